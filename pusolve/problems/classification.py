@@ -1,0 +1,67 @@
+"""Supervised binary classification: the baseline that PU learning is measured against."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from pusolve.errors import InputError
+from pusolve.form import NormalForm
+from pusolve.problems.base import MarginProblem
+from pusolve.problems.labels import positive_mask
+from pusolve.problems.options import as_loss
+from pusolve.rows import Meter, is_dask, load_rows
+
+_LOSSES = ("hinge", "logistic", "squared", "double_hinge", "ramp")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassificationProblem(MarginProblem):
+    """Minimise mean ℓ(y·f) + (λ/2)‖w‖².
+
+    Parameters
+    ----------
+    X : matrix of shape (n, d)
+    y : array of shape (n,)
+        Two values, of which 1 (or True) is the positive class. The attribute ``y`` holds −1/1.
+    lam : float
+        λ > 0.
+    loss : {"hinge", "logistic", "squared", "double_hinge", "ramp"}
+    loss_scale : float
+        Multiplies ℓ.
+    fit_intercept : bool
+    sample_weight : array of shape (n,), optional
+    """
+
+    X: Any
+    y: Any
+    _: KW_ONLY
+    lam: float
+    loss: str
+    loss_scale: float = 1.0
+    fit_intercept: bool = True
+    sample_weight: Any = None
+
+    _MATRICES = ("X",)
+    _VECTORS = ("y", "sample_weight")
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        why_not = "there is no solver for it."
+        self._set(loss=as_loss(self.loss, "ClassificationProblem", _LOSSES, why_not))
+
+    def _load(self) -> None:
+        if is_dask(self.X) or is_dask(self.y):
+            raise InputError(
+                "ClassificationProblem needs its data in memory. Call compute() on it, or on a "
+                "sample."
+            )
+        signs = np.where(positive_mask(self.y, 1, name="y")[0], 1.0, -1.0)
+        rows, names = load_rows(self.X, "X", y=signs, weight=self.sample_weight)
+        if np.ptp(signs[np.broadcast_to(rows.weight, len(signs)) > 0]) == 0:
+            raise InputError("y has only one class with any weight. Give rows of both classes.")
+        weight = None if self.sample_weight is None else rows.weight
+        self._set(_rows=rows, feature_names=names, X=rows.X, y=rows.y, sample_weight=weight)
+
+    def _normal_form(self, meter: Meter) -> NormalForm:
+        return self._form_of(self._rows, meter, 1.0)

@@ -1,0 +1,104 @@
+"""What the problems on a positive and an unlabeled sample share."""
+
+from typing import Any, Self
+
+from pusolve.errors import InputError, unknown_choice
+from pusolve.problems.base import MarginProblem
+from pusolve.problems.labels import positive_mask
+from pusolve.problems.options import as_prior
+from pusolve.rows import Rows, load_rows
+from pusolve.rows.load import check_columns
+
+SAMPLINGS = ("two-sample", "one-sample")
+
+
+class TwoSampleProblem(MarginProblem):
+    """A problem on positives P and unlabeled rows U."""
+
+    X_pos: Any
+    X_unl: Any
+    prior: float
+    pos_weight: Any
+    unl_weight: Any
+    _positives: Rows
+
+    _MATRICES = ("X_pos", "X_unl")
+    _VECTORS = ("pos_weight", "unl_weight")
+
+    @classmethod
+    def from_labels(
+        cls,
+        X: Any,
+        s: Any,
+        *,
+        prior: float,
+        lam: float,
+        sampling: str = "two-sample",
+        pos_label: Any = None,
+        sample_weight: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Build the problem from one table and a column that marks its labelled positives.
+
+        Parameters
+        ----------
+        X : matrix of shape (n, d)
+        s : array of shape (n,)
+            0/1, −1/1 or booleans; or any two values, with ``pos_label``.
+        sampling : {"two-sample", "one-sample"}
+            With "two-sample", U is the rows without a label and ``prior`` the share of positives
+            among them. With "one-sample", the labelled rows were picked at random from the
+            table's positives: U is every row and ``prior`` the share in the whole table.
+        sample_weight : array of shape (n,), optional
+        **options
+            The constructor's other arguments, such as ``loss``.
+        """
+        if sampling not in SAMPLINGS:
+            raise unknown_choice("sampling", sampling, SAMPLINGS)
+        for name in options.keys() & set(cls._VECTORS):
+            raise InputError(f"from_labels takes sample_weight, one for each row, not {name}.")
+        rows, names = load_rows(X, "X", weight=sample_weight)
+        labelled = positive_mask(s, pos_label)[0]
+        if len(labelled) != rows.n_rows:
+            raise InputError(
+                f"s has {len(labelled)} labels, but X has {rows.n_rows} rows. Give one label a row."
+            )
+        if sampling == "two-sample" and labelled.all():
+            raise InputError("Every row is labelled, so U is empty. Add unlabeled rows.")
+        pos = labelled.nonzero()[0]
+        unl = (~labelled).nonzero()[0] if sampling == "two-sample" else slice(None)
+        if sample_weight is not None:
+            options |= {"pos_weight": rows.weight[pos], "unl_weight": rows.weight[unl]}
+        problem = cls(rows.X[pos], rows.X[unl], prior=prior, lam=lam, **options)  # type: ignore[call-arg]
+        problem._set(feature_names=names)
+        return problem
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        self._set(prior=as_prior(self.prior))
+
+    def _load(self) -> None:
+        pos, pos_names = load_rows(
+            self.X_pos, "X_pos", weight=self.pos_weight, weight_name="pos_weight"
+        )
+        unl, names = load_rows(
+            self.X_unl, "X_unl", weight=self.unl_weight, weight_name="unl_weight"
+        )
+        check_columns("X_pos", pos.n_features, pos_names, "X_unl", unl.n_features, names)
+        pos.y = 1.0
+        self._set(
+            _positives=pos,
+            _rows=unl,
+            feature_names=names or pos_names,
+            X_pos=pos.X,
+            X_unl=unl.X,
+            pos_weight=None if self.pos_weight is None else pos.weight,
+            unl_weight=None if self.unl_weight is None else unl.weight,
+        )
+
+    def _require_memory(self, what: str) -> None:
+        if not (self._rows.in_memory and self._positives.in_memory):
+            raise InputError(
+                f"{what} needs its data in memory. Dask data works with RidgeProblem and the "
+                "unbiased PUProblem; otherwise call compute() on it, or on a sample."
+            )

@@ -1,0 +1,22 @@
+"""The row-block seam: the only code that knows dense from sparse from Dask."""
+
+from pusolve.rows.base import Meter, OutOfTimeError, Rows, Summary
+from pusolve.rows.block import Block, Indices
+from pusolve.rows.inputs import as_matrix, as_vector, is_dask
+from pusolve.rows.load import load_rows, predict_scores
+from pusolve.rows.memory import MemoryRows
+
+__all__ = [
+    "Block",
+    "Indices",
+    "MemoryRows",
+    "Meter",
+    "OutOfTimeError",
+    "Rows",
+    "Summary",
+    "as_matrix",
+    "as_vector",
+    "is_dask",
+    "load_rows",
+    "predict_scores",
+]
