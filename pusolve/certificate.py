@@ -37,6 +37,10 @@ class Iterate:
     theta: Array
     hint: Multipliers | Smoothed | None = None
 
+    def dual_on(self, loss: Any, block: Block) -> Array:
+        """Return the hinted u of a block's rows, within the domain of g* but not repaired."""
+        return _Recipe(loss, self.theta, self.hint)(block)
+
 
 @dataclass(frozen=True)
 class Certificate:

@@ -3,7 +3,7 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeVar
@@ -97,7 +97,7 @@ class Rows(ABC):
         """Return these rows with weights times ``factor`` and ``centre`` taken from (x, y)."""
 
     @abstractmethod
-    def project(self, thetas: Array) -> "Rows":
+    def project(self, thetas: Sequence[Array]) -> "Rows":
         """Make one pass, and keep each row's scores under ``thetas`` beside it as new features."""
 
     @abstractmethod

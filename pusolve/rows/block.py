@@ -64,6 +64,10 @@ class Block:
         scores += theta[-1]
         return scores
 
+    def pull(self, v: Array) -> Array:
+        """Return Xᵀv."""
+        return self._transposed @ v
+
     def combine(self, v: Array) -> Array:
         """Return Σ vᵢ·(xᵢ, 1)."""
         out = np.empty(self.X.shape[1] + 1)

@@ -134,7 +134,7 @@ class MemoryRows(Rows):
             rows.centre = centre[:-1]
         return rows
 
-    def project(self, thetas: Array) -> "MemoryRows":
+    def project(self, thetas: Sequence[Array]) -> "MemoryRows":
         scores = np.empty((self.n_rows, len(thetas)), order="F")
 
         def store(block: Block) -> None:

@@ -1,0 +1,89 @@
+"""Data for the benchmarks and the tests: synthetic, shipped with scikit-learn, or public."""
+
+import os
+import zipfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+SHIPPED = ("breast_cancer", "wine", "digits")
+TABLES = ("banana", "ionosphere", "magic", "mushroom", "pageblocks", "spambase", "waveform")
+
+
+def data_folder() -> Path:
+    """Return the folder of public data sets, which ``PUSOLVE_DATA`` names."""
+    default = Path(__file__).resolve().parents[2] / "shared" / "data"
+    return Path(os.environ.get("PUSOLVE_DATA", default))
+
+
+def data_file(name: str) -> Path:
+    """Return a public file's path, or raise ``FileNotFoundError`` with the remedy."""
+    path = data_folder() / name
+    if not path.exists():
+        raise FileNotFoundError(f"{name} is absent: set PUSOLVE_DATA to the public data's folder")
+    return path
+
+
+def gaussian_pu(n: int, d: int, *, prior: float = 0.4, seed: int = 0) -> tuple[Any, Any]:
+    """Return n/10 positives and n unlabeled rows, from unit Gaussians whose means are 2 apart."""
+    rng = np.random.default_rng(seed)
+    mean = np.full(d, d**-0.5)
+    positives = rng.standard_normal((n // 10, d)) + mean
+    unlabeled = rng.standard_normal((n, d))
+    unlabeled += np.where(rng.random((n, 1)) < prior, mean[0], -mean[0])
+    return positives, unlabeled
+
+
+@cache
+def table(name: str) -> tuple[Any, Any]:
+    """Return the unscaled features and boolean labels of a name in ``SHIPPED`` or ``TABLES``."""
+    if name in SHIPPED:
+        from sklearn import datasets
+
+        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+        return X, y % 2 == 1
+    values = np.loadtxt(data_file(f"binary/{name}.csv"), delimiter=",", skiprows=1)
+    return values[:, :-1], values[:, -1] == 1
+
+
+def split_pu(
+    X: Any, y: Any, n_pos: int, n_unl: int | None = None, *, seed: int = 0
+) -> tuple[Any, Any, float]:
+    """Draw P, then U from the other rows; return them with the share of positives in U."""
+    rng = np.random.default_rng(seed)
+    positives = rng.choice(np.flatnonzero(y), n_pos, replace=False)
+    unlabeled = rng.permutation(np.setdiff1d(np.arange(len(y)), positives))[:n_unl]
+    return X[positives], X[unlabeled], float(y[unlabeled].mean())
+
+
+def mnist() -> tuple[Any, Any]:
+    """Return 70,000 flattened uint8 images and their digits."""
+    with np.load(data_file("mnist.npz")) as data:
+        return data["X"].reshape(len(data["y"]), -1), data["y"]
+
+
+def adult() -> tuple[Any, Any]:
+    """Return a1a.t: 30,956 sparse rows of 123 binary features, and boolean labels."""
+    from sklearn.datasets import load_svmlight_file
+
+    X, y = load_svmlight_file(str(data_file("binary/a1a.t")), n_features=123)
+    return X, y > 0
+
+
+@cache
+def swissprot() -> tuple[Any, Any, Any]:
+    """Return the tf-idf of the labelled and unlabeled records, and which of these are positive."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    def records(name: str) -> list[str]:
+        with zipfile.ZipFile(data_file(f"swissprot/{name}.zip")) as archive:
+            files = sorted(file for file in archive.namelist() if not file.endswith("/"))
+            return [archive.read(file).decode("latin-1") for file in files]
+
+    labelled, hidden, negative = map(records, "PQN")
+    X = TfidfVectorizer(min_df=2).fit_transform(labelled + hidden + negative)
+    X.sort_indices()
+    truth = np.arange(len(hidden) + len(negative)) < len(hidden)
+    return X[: len(labelled)], X[len(labelled) :], truth

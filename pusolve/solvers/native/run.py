@@ -1,0 +1,51 @@
+"""What a native method is, and what it is told about the solve that it is part of."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from pusolve.certificate import Iterate
+from pusolve.form import NormalForm
+from pusolve.rows import Meter
+
+NEEDS_MEMORY = "it needs the whole matrix at once, and Dask data is never collected"
+
+
+@dataclass
+class Run:
+    """The tolerance, the clock and the record of one solve."""
+
+    tol: float
+    meter: Meter
+    report: Callable[[str], None] | None = None
+    notes: list[str] = field(default_factory=list)
+    latest: Iterate | None = None
+
+    def offer(self, iterate: Iterate, what: str, measure: float) -> None:
+        """Record the answer to give if time runs out, show progress, and check the clock."""
+        self.latest = iterate
+        if self.report:
+            self.report(f"{what} {measure:.3g}, pass {self.meter.passes}")
+        self.meter.check()
+
+    def inner(self) -> "Run":
+        """Return a run for a subproblem, whose iterates are not answers to this problem."""
+        return replace(self, report=None, latest=None)
+
+    def aim(self, form: NormalForm, objective: float) -> float:
+        """Return the gap to stop at.
+
+        A gap of ε leaves the coefficients open to about √ε, so small problems, on which another
+        step costs next to nothing, go well past the tolerance.
+        """
+        entries = form.rows.n_entries
+        tol = self.tol * (1e-6 if entries <= 10**4 else 1e-3 if entries <= 10**5 else 0.7)
+        return form.allowance(max(tol, min(0.7 * self.tol, 1e-15)), objective)
+
+
+@dataclass(frozen=True)
+class Method:
+    """A row of the table of native solvers."""
+
+    name: str
+    iterates: Callable[[NormalForm, Iterate | None, Run], Iterator[Iterate]]
+    declines: Callable[[NormalForm], str | None]
