@@ -1,13 +1,16 @@
 """Experiments on the PU risk: its bias, and how fast its minimiser converges."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pusolve.errors import InputError, PusolveError
+from pusolve.errors import InputError, NegativeRiskWarning
 from pusolve.losses import Array, Loss, get_loss
+from pusolve.problems import PUProblem
+from pusolve.solvers import solve
 from pusolve.theory.arguments import Seed, count, counts, finite_array, generator
 from pusolve.theory.distributions import GaussianClasses, two_classes
 from pusolve.theory.estimates import Curve, Estimate, curve_of, mean_of
@@ -148,9 +151,6 @@ def pu_convergence(
         The number of samples at each point.
     random_state : int, Generator or None
     """
-    from pusolve.problems import PUProblem
-    from pusolve.solvers import solve
-
     classes, ell, rng = two_classes(distribution), get_loss(loss), generator(random_state)
     n_pos, n_unl = counts("n_pos", n_pos), counts("n_unl", n_unl)
     if len(n_pos) != len(n_unl):
@@ -162,7 +162,10 @@ def pu_convergence(
         solution = solve(PUProblem(X_pos, X_unl, prior=classes.priors[1], lam=lam, loss=loss))
         return solution.coef, solution.intercept, solution.objective
 
-    fits = [[fit(sizes) for _ in range(n_repeats)] for sizes in zip(n_pos, n_unl, strict=True)]
+    with warnings.catch_warnings():
+        # A small sample's risk is negative now and then: that is part of the error being measured.
+        warnings.simplefilter("ignore", NegativeRiskWarning)
+        fits = [[fit(sizes) for _ in range(n_repeats)] for sizes in zip(n_pos, n_unl, strict=True)]
     coef, intercept = _true_minimiser(classes, ell, lam)
     optimum = _true_objective(classes, ell, lam, coef, intercept)
 
@@ -182,31 +185,32 @@ def pu_convergence(
 
 
 def _true_minimiser(classes: GaussianClasses, loss: Loss, lam: float) -> tuple[Array, float]:
-    from scipy.optimize import minimize
+    from scipy.optimize import minimize_scalar
 
     # Any part of w across the line between the means only adds noise to the score, which a convex
-    # loss never gains from. That leaves two unknowns, here in units of the classes' spread.
+    # loss never gains from. That leaves two unknowns: a slope, which is at least the distance
+    # between the mean scores and at least their spread, and the score midway between the means.
     difference, middle = classes.means[1] - classes.means[0], classes.means.mean(axis=0)
     length = np.linalg.norm(difference)
-    axis = difference / (length * np.hypot(length, np.sqrt(classes.sigma2)) or 1.0)
+    unit = np.hypot(length, np.sqrt(classes.sigma2))
+    axis = difference / (length or 1.0) / unit
 
-    def model(z: Array) -> tuple[Array, float]:
-        return z[0] * axis, float(z[1] - z[0] * axis @ middle)
+    def model(slope: float, midway: float) -> tuple[Array, float]:
+        return slope * axis, float(midway - slope * axis @ middle)
 
-    result = minimize(
-        lambda z: _true_objective(classes, loss, lam, *model(z)),
-        np.zeros(2),
-        method="Nelder-Mead",
-        options={
-            "initial_simplex": [[0.5, 0], [1.5, 0], [1, 1]],
-            "xatol": 1e-8,
-            "fatol": 1e-13,
-            "maxiter": 2000,
-        },
-    )
-    if not result.success:
-        raise PusolveError(f"The true minimiser was not found ({result.message}); raise lam.")
-    return model(result.x)
+    def argmin(function: Callable[[float], float], low: float, high: float) -> float:
+        return minimize_scalar(function, bounds=(low, high), options={"xatol": 1e-10}).x
+
+    def best_at(slope: float) -> tuple[Array, float]:
+        reach = _REACH * slope + _MARGIN_EDGES[-1]
+        return model(
+            slope, argmin(lambda m: _true_risk(classes, loss, *model(slope, m)), -reach, reach)
+        )
+
+    # Nested line searches cannot stall on a convex function, even a nearly kinked one. The penalty
+    # is at most J(0) ≤ 1 at the minimum, which bounds the slope.
+    steepest = unit * np.sqrt(2 / lam)
+    return best_at(argmin(lambda t: _true_objective(classes, loss, lam, *best_at(t)), 0, steepest))
 
 
 def _true_objective(classes: GaussianClasses, loss: Loss, lam: float, w: Array, b: float) -> float:

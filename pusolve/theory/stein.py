@@ -13,6 +13,7 @@ from pusolve.theory.arguments import finite_array
 from pusolve.theory.shrinkage import variances_of_mean
 
 _STEP = 0.2  # The trapezoid rule's error falls as exp(−π²/step), far below rounding here.
+_CELLS_AT_ONCE = 1_000_000
 _FALSE_ALARMS = 0.05
 
 
@@ -80,6 +81,8 @@ def james_stein_risk(
     """
     mean, variances = _mean_and_variances(mu, sigma2, n, equal=positive_part)
     p, unit = len(mean), variances.mean()
+    if variances.min() < 1e-90 * unit:
+        raise InputError("The variances differ by more than 1e90; leave out the exact entries.")
     with np.errstate(over="ignore"):
         squares = (mean / np.sqrt(unit)) ** 2
         signal = squares.sum()
@@ -120,15 +123,15 @@ def _inverse_moments(squares: Array, variances: Array) -> tuple[float, float]:
     signal = np.add.reduceat(squares[order], starts)  # Sums pairwise, which bincount does not.
     # Below the range the integrand is t. Above it, it falls at least as fast as t^(−1/2).
     low, high = -np.log(len(variances) + signal.sum()) - 40, 80 - np.log(levels[0])
+    nodes = np.exp(low + _STEP * np.arange((high - low) // _STEP))
     inverse = weighted = 0.0
     with np.errstate(over="ignore"):
-        for t in np.exp(low + _STEP * np.arange((high - low) // _STEP)):
-            damping = 1 / (1 + 2 * t * levels)
-            mass = t * np.exp(-sizes @ np.log1p(2 * t * levels) / 2 - t * (signal @ damping))
-            if mass == 0 and t > 1:
-                break
-            inverse += mass
-            weighted += mass * t * ((levels * damping) @ (sizes * levels + signal * damping))
+        for t in np.array_split(nodes, 1 + len(nodes) * len(levels) // _CELLS_AT_ONCE):
+            stretch = 2 * np.outer(t, levels)
+            damping = 1 / (1 + stretch)
+            mass = t * np.exp(-np.log1p(stretch) @ sizes / 2 - t * (damping @ signal))
+            inverse += mass.sum()
+            weighted += (mass * t) @ (levels * damping * (sizes * levels + signal * damping)).sum(1)
     return _STEP * inverse, _STEP * weighted
 
 

@@ -21,6 +21,7 @@ MISTAKES = [
     ("sigma2 must be finite", lambda: t.james_stein([1, 2, 3], sigma2=np.inf)),
     ("one variance or 3", lambda: t.james_stein([1, 2, 3], sigma2=[1, 2])),
     ("equal variances", lambda: t.james_stein_bound([1, 2, 3], sigma2=[1, 2, 3])),
+    ("differ by more", lambda: t.james_stein_risk([0, 0, 0], sigma2=[1, 1e-99, 1])),
     ("n must be a whole number", lambda: t.james_stein_risk([1, 2, 3], sigma2=1, n=2.5)),
     ("lam must be", lambda: t.ridge_mean([1], lam=np.nan)),
     ("empty", lambda: t.empirical_risk([], [])),

@@ -65,7 +65,7 @@ def test_the_problems_have_these_expected_objectives(name, loss):
 @pytest.mark.parametrize("loss", CONVEX)
 def test_errors_fall_at_the_parametric_rate(loss):
     result = theory.pu_convergence(
-        LAW, loss=loss, n_pos=[50, 500, 5000], n_unl=[100, 1000, 10_000], n_repeats=80
+        LAW, loss=loss, n_pos=[50, 500, 5000], n_unl=[100, 1000, 10_000], n_repeats=150
     )
     for curve in (result.parameter_error, result.objective_error):
         assert curve.slope.value == pytest.approx(-0.5, abs=0.1)
@@ -90,3 +90,9 @@ def test_the_true_minimiser_of_the_squared_loss_solves_the_normal_equations(unit
     theta = np.linalg.solve(moments, target)
     np.testing.assert_allclose([*result.coef, result.intercept], theta, rtol=1e-6)
     assert result.objective == pytest.approx(1 - target @ theta, rel=1e-12)
+
+
+def test_the_true_minimiser_of_nearly_separable_classes_sits_at_the_kinks():
+    law = theory.GaussianClasses([49, 53], priors=[0.9, 0.1], sigma2=1e-14)
+    result = theory.pu_convergence(law, lam=1e-3, n_pos=[9], n_unl=[9], n_repeats=2)
+    assert [*result.coef, result.intercept] == pytest.approx([0.5, -25.5], rel=1e-5)
