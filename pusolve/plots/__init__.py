@@ -1,0 +1,10 @@
+"""Pictures of solvers, paths, scores and losses. They need matplotlib, the extra ``plot``.
+
+Each function draws on ``ax``, or on a new figure, and returns the axes. None shows or saves it.
+"""
+
+from pusolve.plots.classifier import plot_boundary, plot_losses, plot_scores
+from pusolve.plots.comparison import plot_comparison
+from pusolve.plots.tuning import plot_cv, plot_path
+
+__all__ = ["plot_boundary", "plot_comparison", "plot_cv", "plot_losses", "plot_path", "plot_scores"]

@@ -1,0 +1,130 @@
+"""Coefficients and cross-validated risk against λ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pusolve.errors import InputError
+from pusolve.losses import Array
+from pusolve.plots.canvas import (
+    COLOURS,
+    GREY,
+    add_legend,
+    display_names,
+    finite_numbers,
+    styled_axes,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_GREY_LINES = 200
+
+
+def plot_path(
+    solutions: Sequence[Any],
+    lams: ArrayLike,
+    *,
+    feature_names: Sequence[str] | None = None,
+    chosen_lam: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot each coefficient against λ.
+
+    The seven largest coefficients are named, and the next 200 are grey.
+
+    Parameters
+    ----------
+    solutions, lams : list of Solution, and array
+        What ``solve_path`` returned, and the values of λ that it was given.
+    feature_names : sequence of str, optional
+        The default is the solutions' own names, or x0, x1, ...
+    chosen_lam : float, optional
+        Marked with a vertical line.
+    ax : matplotlib Axes, optional
+    """
+    grid = finite_numbers("lams", lams, 1)
+    if not np.iterable(solutions) or not all(hasattr(one, "coef") for one in solutions):
+        raise InputError("solutions must be the list that solve_path() returns.")
+    if len(solutions) != len(grid):
+        raise InputError(f"There are {len(solutions)} solutions for {len(grid)} values in lams.")
+    if grid.min() < 0:
+        raise InputError(f"lams must be at least 0, got {grid.min():g}.")
+    order = np.argsort(grid)
+    grid, coefs = grid[order], np.array([solutions[i].coef for i in order])
+    own_names = getattr(solutions[0], "feature_names", None)
+    names = display_names(own_names if feature_names is None else feature_names, coefs.shape[1])
+    largest = np.argsort(-np.nan_to_num(np.abs(coefs)).max(axis=0), kind="stable")
+    named, rest = largest[: len(COLOURS)], largest[len(COLOURS) :]
+
+    ax = styled_axes(ax, ylabel="coefficient")
+    marker = "o" if len(grid) == 1 else ""
+    entries = [
+        (ax.plot(grid, coefs[:, j], color=colour, marker=marker)[0], names[j])
+        for j, colour in zip(named, COLOURS, strict=False)
+    ]
+    if len(rest):
+        shown = coefs[:, rest[:_MOST_GREY_LINES]]
+        lines = ax.plot(grid, shown, color="#C4C4C4", marker=marker, linewidth=0.7, zorder=1)
+        cut = f"next {len(lines)} of " if len(lines) < len(rest) else ""
+        entries.append((lines[0], f"{cut}{len(rest):,} more"))
+    if chosen_lam is not None:
+        line = ax.axvline(chosen_lam, color=GREY, linestyle="--", linewidth=1)
+        entries.append((line, f"λ = {chosen_lam:.3g}"))
+    _lam_axis(ax, grid)
+    add_legend(ax, entries, beside=True)
+    return ax
+
+
+def plot_cv(estimator: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the cross-validated risk against λ, with one curve per basis, and mark the choice.
+
+    Parameters
+    ----------
+    estimator : fitted PUClassifierCV or RidgeRegressorCV
+    ax : matplotlib Axes, optional
+    """
+    results = getattr(estimator, "cv_results_", {})
+    if "mean_risk" not in results:
+        raise InputError(
+            "plot_cv needs a PUClassifierCV or a RidgeRegressorCV after fit(); this "
+            f"{type(estimator).__name__} has no cross-validation results."
+        )
+    lams, risk, best = results["lam"], results["mean_risk"], estimator.best_index_
+    is_pu = "basis" in results
+    curves = np.full(len(lams), "ridge")
+    if is_pu:
+        pairs = zip(results["basis"], results["width"], strict=True)
+        curves = np.array([b if np.isnan(w) else f"Gaussian, width {w:g}" for b, w in pairs])
+
+    what = "error rate (zero-one PU risk)" if is_pu else "mean squared error"
+    ax = styled_axes(ax, ylabel=f"cross-validated {what}")
+    entries: list[tuple[Any, str]] = []
+    for k, name in enumerate(dict.fromkeys(curves)):
+        rows = np.flatnonzero(curves == name)
+        rows, colour = rows[np.argsort(lams[rows])], COLOURS[k % len(COLOURS)]
+        (line,) = ax.plot(lams[rows], risk[rows], ".-", color=colour, markersize=4)
+        entries.append((line, name))
+        if best in rows and "std_risk" in results:
+            low, high = (risk[rows] + sign * results["std_risk"][rows] for sign in (-1, 1))
+            band = ax.fill_between(lams[rows], low, high, color=colour, alpha=0.15, linewidth=0)
+            entries.append((band, "± 1 s.d. over folds"))
+    (ring,) = ax.plot(lams[best], risk[best], "ko", markersize=11, markerfacecolor="none")
+    _lam_axis(ax, lams)
+    add_legend(
+        ax, [*(entries if is_pu else []), (ring, f"chosen: λ = {lams[best]:.3g}")], beside=is_pu
+    )
+    return ax
+
+
+def _lam_axis(ax: Axes, lams: Array) -> None:
+    ax.set_xlabel("λ")
+    if lams.min() > 0:
+        ax.set_xscale("log")
+    elif lams.max() > 0:  # Ridge allows λ = 0, which a log axis would drop without a word.
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(lams[lams > 0].min())))
+        ax.set_xlim(left=0)
