@@ -87,6 +87,10 @@ class Logistic(_Bounded):
     top = 1.0
     bend = 1.0  # A Kullback-Leibler divergence is at most the chi-squared one.
 
+    def smoothed(self, width: float) -> "Logistic | Tempered":
+        """Return this loss with its bend spread over this width, which is 4 as it stands."""
+        return self if width == 4 else Tempered(self, width)
+
     def value(self, f: Array, y: PerRow) -> Array:
         return self.expand(f, y)[0]
 
@@ -131,6 +135,10 @@ class Kinked(_Bounded):
     def top(self) -> float:  # type: ignore[override]
         return float(len(self.kinks))
 
+    def smoothed(self, width: float) -> "Huber":
+        """Return this loss with each kink spread over this width."""
+        return Huber(self, width)
+
     def offsets(self, f: Array, y: PerRow) -> Array:
         """Return z − kink, with one row for each kink."""
         return signed(f, y) - np.array(self.kinks)[:, None]
@@ -153,7 +161,7 @@ class Kinked(_Bounded):
 
 
 @dataclass(frozen=True)
-class Smoothed:
+class Huber:
     """A kinked loss whose slope rises linearly across a band of this width around each kink."""
 
     loss: Kinked
@@ -182,6 +190,25 @@ class Smoothed:
         return value, *self._derivatives(position, v, y)
 
 
+@dataclass(frozen=True)
+class Tempered:
+    """The logistic loss at a higher temperature τ = width/4: τ·g(f/τ)."""
+
+    loss: Logistic
+    width: float
+
+    def derivatives(self, f: Array, y: PerRow) -> tuple[Array, Array]:
+        """Return the first two derivatives of g."""
+        slope, curvature = self.loss.derivatives(f * (4 / self.width), y)
+        return slope, curvature * (4 / self.width)
+
+    def expand(self, f: Array, y: PerRow) -> tuple[Array, Array, PerRow]:
+        """Return g and its first two derivatives."""
+        value, slope, curvature = self.loss.expand(f * (4 / self.width), y)
+        return value * (self.width / 4), slope, curvature * (4 / self.width)
+
+
+Smoothed = Huber | Tempered
 Pointwise = Squared | Logistic | Kinked
 
 POINTWISE: dict[str, Pointwise] = {

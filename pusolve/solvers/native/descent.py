@@ -41,9 +41,9 @@ class Descent:
         self._drift, self._contraction = 0.0, 0.0
         self.gram: Array | None = None
 
-    def begin(self, theta: Array, loss: Any, scale: float = 1.0, gram: Array | None = None) -> None:
-        """Start at θ on a loss whose curvature changes over scores of this ``scale``."""
-        self.loss, self._scale, self._contraction = loss, scale, 0.0
+    def begin(self, theta: Array, loss: Any, width: float, gram: Array | None = None) -> None:
+        """Start at θ on a loss that bends over a band of this width, with a Hessian if one is known."""
+        self.loss, self._width, self._contraction = loss, width, 0.0
         if gram is not None and not self._cheap:
             self._adopt(gram)
         self._settle(self._expand(theta, refresh=gram is None or self._cheap))
@@ -53,9 +53,9 @@ class Descent:
         at, direction, decrement = self.at, self.direction, self.decrement
         if not 0 < decrement < np.inf:
             return False
-        fresh, small = self._drift == 0, self.movement < 0.1 * self._scale
+        fresh, small = self._drift == 0, self.movement < 0.05 * self._width
         self._drift += self.movement
-        refresh = self._cheap or self._drift > 0.3 * self._scale or self._contraction > 0.3
+        refresh = self._cheap or self._drift > 0.08 * self._width or self._contraction > 0.3
         trial = self._expand(at.theta + direction, refresh=refresh)
         remaining = -(trial.gradient @ direction) / decrement
         noise = 16 * EPS * (at.risk + np.abs(self.form.linear) @ np.abs(at.theta) + abs(at.value))
@@ -102,22 +102,3 @@ class Descent:
         for (moved, change), share in zip(self._pairs, reversed(shares), strict=True):
             result += (share - change @ result / (moved @ change)) * moved
         return result
-
-
-def sample_size(form: NormalForm) -> int:
-    """Return the size of a sample worth solving first, or 0 if the problem is small already."""
-    n, d = form.rows.n_rows, form.n_features
-    size = int(np.clip(n / 24, 30 * d, 600 * d if form.rows.in_memory else 4e6 / d + 30 * d))
-    size = max(size, 1000)
-    return size if n >= 5 * size else 0
-
-
-def begin_from_sample(descent: Descent, theta: Array, loss: Any, scale: float = 1.0) -> None:
-    """Start at a sample's answer, pulled towards zero if the sample was overfitted."""
-    form, zero = descent.form, np.zeros_like(theta)
-    descent.begin(theta, loss, scale)
-    at_zero = form.mass * loss.expand(np.zeros(1), -1.0)[0][0] + form.constant
-    if not descent.at.value <= at_zero:
-        slope = float(form.expand(zero, loss).gradient @ theta)
-        length = search_rows(form, loss, zero, theta, slope) if slope < 0 else 0.0
-        descent.begin(length * theta if length else zero, loss, scale)

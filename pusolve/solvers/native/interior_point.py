@@ -46,9 +46,8 @@ class _Path:
             self.kernel = cached_kernel(form) if whole else self.block.kernel()
         self.entropic = not isinstance(form.loss, Kinked)
         self.kinks = np.array(form.loss.kinks if isinstance(form.loss, Kinked) else [0.0])[:, None]
-        self.theta = self._least_squares() if theta is None else theta
+        self.theta, mu = self._cold_start() if theta is None or mu is None else (theta, mu)
         s = signed(self.block.scores(self.theta), self.block.y) - self.kinks
-        mu = mu or max(1.0, self.block.total(np.abs(s[0])) / form.mass)
         # The exact centre for these scores, written so that neither multiplier cancels.
         larger = (np.abs(s) + np.hypot(s, 2 * mu)) / 2
         self.push = mu + np.where(_SIDES * s < 0, larger, mu * mu / larger)
@@ -59,11 +58,18 @@ class _Path:
             return FeatureSystem(self.form, self.block, D)
         return KernelSystem(self.form, self.block, D, self.kernel)
 
-    def _least_squares(self) -> Array:
-        """Minimise with g replaced by a parabola, which finds the scale of the scores."""
-        ones = np.ones(len(self.block))
-        slope = signed(ones * self.form.loss.top / 2, self.block.y)
-        return self._system(self.block.weight * ones / 4).solve(-4 * slope, self.form.linear)[0]
+    def _cold_start(self) -> tuple[Array, float]:
+        """Return zero, and a μ as large as the scores can be.
+
+        Too large a μ costs a few iterations; too small a one, hundreds.
+        """
+        form, block, zero = self.form, self.block, np.zeros(self.form.n_features + 1)
+        middle = signed(np.full(len(block), form.loss.top / 2), block.y)
+        gradient = form.complete_gradient(block.moment(middle), zero)
+        if form.fit_intercept:
+            gradient -= gradient[-1] / form.mass * block.moment(1.0)
+        scores = block.scores(gradient / form.lam)
+        return zero, 1 + block.total(np.abs(scores - block.total(scores) / form.mass)) / form.mass
 
     def measure(self) -> tuple[Iterate, float, float]:
         """Return the current iterate, its objective, and an estimate of its gap."""

@@ -2,52 +2,37 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from pusolve.certificate import Iterate, certify
+from pusolve.certificate import Iterate
 from pusolve.form import Logistic, NormalForm
 from pusolve.solvers.memory_limit import too_large
-from pusolve.solvers.native.descent import Descent, begin_from_sample, sample_size
+from pusolve.solvers.native.continuation import NATURAL_WIDTH, Continuation
 from pusolve.solvers.native.run import Method, Run
 
 
 def declines(form: NormalForm) -> str | None:
     if not isinstance(form.loss, Logistic):
         return "it is for the logistic loss"
-    return too_large(8 * 12 * form.n_features**2)
-
-
-def _begin(form: NormalForm, start: Iterate | None, run: Run) -> Descent:
-    descent = Descent(form, 0.15 * form.mass)
-    if start is not None:
-        descent.begin(start.theta, form.loss, gram=form.cache.get("hessian"))
-    elif size := sample_size(form):
-        rough = _begin(form.sampled(size), None, run)
-        for _ in range(8):
-            run.meter.check()
-            # The sample's own error in the scores is about 2·√(d/size).
-            if rough.movement < 2 * np.sqrt(form.n_features / size) or not rough.step():
-                break
-        settled = rough.movement < 1
-        begin_from_sample(descent, rough.at.theta + settled * rough.direction, form.loss)
-    else:
-        descent.begin(np.zeros(form.n_features + 1), form.loss)
-    return descent
+    return too_large(8 * 48 * form.n_features**2)
 
 
 def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    descent = _begin(form, start, run)
-    # In memory, the interior point is a quicker way out of a long crawl.
-    for _ in range(60 if form.rows.in_memory else 500):
-        at = descent.at
-        iterate, aim = Iterate(at.theta), run.aim(form, at.value)
-        form.cache["hessian"] = descent.gram
-        if descent.decrement <= 2 * aim and certify(form, iterate, run.tol).gap <= aim:
-            yield iterate
-        run.offer(iterate, "Newton: decrement", descent.decrement)
-        if not descent.step():
+    path = Continuation(form, run)
+    if start is None:
+        path.begin_cold()
+    else:
+        path.begin(start.theta, NATURAL_WIDTH, form.cache.get("hessian"))
+        path.converge(at_least=form.rows.n_rows / 8, patience=4)
+    ratio, previous = 0.25, float("inf")
+    while path.width > NATURAL_WIDTH and path.converge(ratio / 4):
+        if path.smoothing_is_negligible():
             break
-    yield Iterate(descent.at.theta)
+        # Once the count stops falling, the rows that are left stay in the band for good.
+        settled, previous = path.count > 0.75 * previous, path.count
+        ratio = max(ratio / 2, 0.01) if settled else 0.25
+        path.narrow(ratio, floor=NATURAL_WIDTH, extrapolate=True)
+    for iterate in path.finish():
+        form.cache["hessian"] = path.descent.gram
+        yield iterate
 
 
 NEWTON = Method("newton", iterates, declines)
