@@ -1,0 +1,1 @@
+"""One module for each command. Its ``run`` returns whether the command passed."""

@@ -1,0 +1,97 @@
+"""From the problem flags and a data set to one of the library's problems."""
+
+from argparse import Namespace
+from typing import Any
+
+from pusolve.cli.dataset import Dataset, input_paths
+from pusolve.cli.features.transform import Transform, standardizer
+from pusolve.errors import InputError, unknown_choice
+from pusolve.losses import LOSSES
+from pusolve.problems import PUProblem, RidgeProblem, WeightedPUProblem
+
+_PU_FLAGS = ("prior", "positive", "loss", "loss_scale", "risk", "sampling", "basis")
+_TRAINABLE = [name for name in LOSSES if name not in ("zero_one", "exponential")]
+
+
+def check_flags(args: Namespace, *, chooses: bool = False) -> None:
+    """Refuse flags that contradict each other, before any time goes into reading."""
+    input_paths(args)
+    if args.target is not None:
+        for name in _PU_FLAGS:
+            if getattr(args, name, None) not in (None, "linear"):
+                flag = "--" + name.replace("_", "-")
+                raise InputError(f"{flag} is for PU learning (--label), but --target means ridge.")
+        if not chooses and args.lam is None and args.alpha is None:
+            raise InputError("Give --lam or --alpha: it is part of the problem. fit can choose it.")
+        return
+    if args.alpha is not None:
+        raise InputError("--alpha is for ridge regression (--target). Give --lam.")
+    if args.lam == 0:
+        raise InputError("--lam must be above 0 for PU learning, or the risk can fall without end.")
+    if args.loss is not None and args.loss not in LOSSES:
+        raise unknown_choice("--loss", args.loss, _TRAINABLE)
+    if args.loss is not None and args.risk != "weighted" and not LOSSES[args.loss].linear_composite:
+        other = ", or give --risk weighted" if args.loss in _TRAINABLE else ""
+        raise InputError(
+            f"With the {args.loss} loss the PU risk is not convex. Use double_hinge, logistic or "
+            f"squared{other}."
+        )
+    absent = [f"--{name}" for name in ("prior", "lam") if getattr(args, name) is None]
+    if absent and not chooses:
+        ridge = "" if args.label or args.positives else " For ridge, give --target COL."
+        raise InputError(
+            f"Give {' and '.join(absent)}: a PU problem is defined by its prior and its lam. fit "
+            f"can choose them.{ridge}"
+        )
+
+
+def settings_of(args: Namespace, data: Dataset) -> dict[str, Any]:
+    """The flags with their defaults filled in. A prior or λ that is yet to be chosen is None."""
+    outcome = data.outcome
+    settings = {"lam": args.lam, "fit_intercept": not args.no_intercept, "weight": outcome.weight}
+    if data.task == "ridge":
+        if args.alpha is not None:
+            settings["lam"] = args.alpha / (2 * data.total_weight)
+        return {"target": outcome.target, **settings}
+    return {
+        "label": outcome.label,
+        "positive": list(outcome.positive),
+        "prior": args.prior,
+        "loss": args.loss or ("ramp" if args.risk == "weighted" else "double_hinge"),
+        "loss_scale": args.loss_scale or 1.0,
+        "risk": args.risk or "unbiased",
+        "sampling": args.sampling or "two-sample",
+        **settings,
+    }
+
+
+def flagged_transform(args: Namespace, data: Dataset) -> Transform:
+    if not args.standardize:
+        return Transform()
+    return standardizer(data.X, data.weight, center=not args.no_intercept)
+
+
+def _named(X: Any, names: tuple[str, ...] | None) -> Any:
+    """A frame around the same memory, so that exports and messages carry the columns' names."""
+    import numpy as np
+    import pandas as pd
+
+    if names is None or not isinstance(X, np.ndarray) or X.shape[1] != len(names):
+        return X
+    return pd.DataFrame(X, columns=pd.Index(names), copy=False)
+
+
+def pose(data: Dataset, settings: dict[str, Any], transform: Transform) -> Any:
+    X = transform.apply(data.X)
+    if transform.sigma is None:
+        X = _named(X, data.encoder.feature_names)
+    shared = {name: settings[name] for name in ("lam", "fit_intercept")}
+    if data.task == "ridge":
+        return RidgeProblem(X, data.y, sample_weight=data.weight, **shared)
+    shared |= {name: settings[name] for name in ("prior", "loss", "loss_scale", "sampling")}
+    if settings["risk"] == "weighted":
+        return WeightedPUProblem.from_labels(X, data.y, sample_weight=data.weight, **shared)
+    nonnegative = settings["risk"] == "nonnegative"
+    return PUProblem.from_labels(
+        X, data.y, sample_weight=data.weight, nonnegative=nonnegative, **shared
+    )
