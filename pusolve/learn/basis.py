@@ -1,0 +1,110 @@
+"""Gaussian basis functions, which turn a linear model into a non-linear one."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.validation import check_is_fitted
+
+from pusolve.errors import InputError
+from pusolve.learn.inputs import make_rng, validated
+from pusolve.losses import Array
+
+_MEDIAN_ROWS = 300
+
+
+class GaussianBasis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Map each row x to exp(−‖x − c‖² / 2σ²), one column for each centre c.
+
+    Distances mix the columns, so give them comparable units first.
+
+    Parameters
+    ----------
+    sigma : float, optional
+        The width σ. By default, the median distance between different training rows.
+    n_centers : int or None, default 100
+        How many training rows to draw as centres. With None, or with fewer rows, all are used.
+    random_state : int, Generator, RandomState or None, default 0
+
+    Attributes
+    ----------
+    centers_ : array or CSR matrix of shape (n_centers, n_features)
+        Sparse where the training rows were.
+    sigma_ : float
+    """
+
+    def __init__(
+        self, sigma: float | None = None, *, n_centers: int | None = 100, random_state: Any = 0
+    ) -> None:
+        self.sigma = sigma
+        self.n_centers = n_centers
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the centres and the width. ``y`` is ignored."""
+        sigma = self.sigma
+        if sigma is not None and not (isinstance(sigma, Real) and 0 < sigma < np.inf):
+            raise InputError(
+                f"sigma must be a positive number, or None for the median distance, got {sigma!r}."
+            )
+        check_n_centers(self.n_centers)
+        X = validated(self, X, reset=True)
+        order = make_rng(self.random_state).permutation(X.shape[0])
+        self.centers_ = X[np.sort(order[: self.n_centers])].astype(np.float64)
+        self.sigma_ = _median_distance(X[order[:_MEDIAN_ROWS]]) if sigma is None else float(sigma)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Return the basis functions at the rows of ``X``, of shape (n_rows, n_centers)."""
+        check_is_fitted(self)
+        X = validated(self, X, reset=False)
+        return gaussian(squared_distances(X, self.centers_), self.sigma_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.centers_.shape[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def check_n_centers(n_centers: Any) -> None:
+    """Refuse anything but a positive whole number or None."""
+    if n_centers is not None and not (isinstance(n_centers, Integral) and int(n_centers) > 0):
+        raise InputError(
+            f"n_centers must be a positive whole number, or None for every row, got {n_centers!r}."
+        )
+
+
+def squared_distances(X: Any, centers: Any) -> Array:
+    """Return ‖x − c‖² for every row and centre."""
+    X, centers = X.astype(np.float64, copy=False), centers.astype(np.float64, copy=False)
+    if not sp.issparse(X) and not sp.issparse(centers):
+        # The expansion below cancels, and would lose the distances under a large offset.
+        origin = np.median(centers, axis=0)
+        X, centers = X - origin, centers - origin
+    norms = row_norms(X, squared=True)[:, None] + row_norms(centers, squared=True)
+    distances = norms - 2 * safe_sparse_dot(X, centers.T, dense_output=True)
+    # What is left below this is rounding: the two rows are the same.
+    distances[distances < 1e-14 * norms] = 0
+    return distances
+
+
+def gaussian(distances: Array, sigma: float) -> Array:
+    """Turn squared distances into basis functions of width ``sigma``."""
+    values = np.exp(distances * (-0.5 / sigma**2))
+    # Products of such values are subnormal numbers, which slow every later step many times over.
+    values[values < 1e-100] = 0
+    return values
+
+
+def _median_distance(X: Any) -> float:
+    distances = squared_distances(X, X)
+    apart = distances[distances > 0]
+    # Where all rows are the same, any width serves.
+    return float(np.sqrt(np.median(apart))) if apart.size else 1.0

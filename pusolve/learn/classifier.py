@@ -1,0 +1,97 @@
+"""A linear PU classifier with a given penalty."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from pusolve.learn.classifier_base import BasePUClassifier
+from pusolve.learn.inputs import in_memory, registered
+from pusolve.problems.options import as_positive
+from pusolve.solvers import solve
+
+
+class PUClassifier(BasePUClassifier):
+    """A linear classifier, fitted to positives and unlabeled rows by minimising the PU risk.
+
+    It takes the columns as they are, so scale them first, or use ``PUClassifierCV``. ``X`` and
+    ``y`` may be Dask collections.
+
+    Parameters
+    ----------
+    prior : float or "auto", default "auto"
+        The share of positives (see ``sampling``). "auto" calls ``estimate_prior``.
+    loss : {"double_hinge", "logistic", "squared", "ramp"}, default "double_hinge"
+        The logistic and squared losses give ``predict_proba``. The ramp gives a local optimum.
+    lam : float, default 0.01
+        The penalty λ > 0.
+    sampling : {"two-sample", "one-sample"}, default "two-sample"
+        With "two-sample", ``prior`` is the share of positives among the rows without a label, and
+        the classifier is for rows like them. With "one-sample", the labelled rows were picked at
+        random from the table's positives, and both refer to the whole table.
+    pos_label : optional
+        The label of the positives. Not needed for 0/1, −1/1 or booleans.
+    nonnegative : bool, default False
+        Minimise the non-negative risk, as in ``PUProblem``.
+    fit_intercept : bool, default True
+    solver : str or solver object, default "auto"
+    tol : float, default 1e-8
+        The relative duality gap that the answer must meet.
+    random_state : int, Generator, RandomState or None, default 0
+        Seeds the estimate of the prior.
+
+    Attributes
+    ----------
+    classes_ : array of shape (2,)
+        The other label, then the positive one, even where that is not their sorted order.
+    coef_ : array of shape (n_features,)
+    intercept_ : float
+    prior_ : float
+        The prior that was used.
+    prior_estimate_ : PriorEstimate or None
+        With ``prior="auto"``, the estimate and its interval.
+    solution_ : Solution
+        The certified solution.
+    """
+
+    def __init__(
+        self,
+        prior: float | str = "auto",
+        *,
+        loss: str = "double_hinge",
+        lam: float = 1e-2,
+        sampling: str = "two-sample",
+        pos_label: Any = None,
+        nonnegative: bool = False,
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        tol: float = 1e-8,
+        random_state: Any = 0,
+    ) -> None:
+        self.prior = prior
+        self.loss = loss
+        self.lam = lam
+        self.sampling = sampling
+        self.pos_label = pos_label
+        self.nonnegative = nonnegative
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows ``X``, whose labelled positives are marked in ``y``."""
+        self._check_options()
+        lam = as_positive(self.lam, "lam")
+        X = registered(self, X, reset=True)
+        matrix = in_memory(X, "X")
+        labelled = self._read_labels(y, matrix.shape[0])
+        self._set_prior(matrix, labelled, self._read_weights(sample_weight, labelled))
+        problem = self._problem(X, labelled, sample_weight, lam)
+        self._keep(solve(problem, self.solver, tol=self.tol))
+        return self
+
+    def decision_function(self, X: Any) -> Any:
+        """Return ``X @ coef_ + intercept_``, lazily where ``X`` is a Dask collection."""
+        check_is_fitted(self, "solution_")
+        return self.solution_.decision_function(registered(self, X, reset=False))

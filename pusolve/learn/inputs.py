@@ -1,0 +1,105 @@
+"""Input checks that give scikit-learn's behaviour with pusolve's errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from pusolve.errors import InputError
+from pusolve.losses import Array
+from pusolve.rows import is_dask, load_rows
+from pusolve.rows.load import as_weights
+
+
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    """Turn scikit-learn's complaints about the input into ``InputError``."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def registered(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Record or check the columns of ``X``, leaving its values for the problem to check."""
+    with as_input_error():
+        if not is_dask(X) and not hasattr(X, "columns"):
+            X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator)
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return X
+
+
+def validated(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Record or check the columns of ``X``, and return it as a finite array or CSR matrix."""
+    return in_memory(registered(estimator, X, reset=reset), "X")
+
+
+def in_memory(X: Any, name: str) -> Any:
+    """Return a finite array or CSR matrix."""
+    if is_dask(X):
+        raise InputError(
+            f"{name} is a Dask collection, but this step needs its rows in memory. Pass a random "
+            "sample that fits."
+        )
+    return load_rows(X, name)[0].X
+
+
+def decline_dask(estimator: Any, plain: str, *data: Any) -> None:
+    """Refuse to cross-validate on Dask data; ``plain`` names the estimator that takes it."""
+    if any(map(is_dask, data)):
+        raise InputError(
+            f"{type(estimator).__name__} does not take Dask data, because cross-validation needs "
+            "its rows in memory. Fit it on a random sample that fits, then give the lam_ that it "
+            f"chose to {plain}, which does take Dask data."
+        )
+
+
+def target_column(estimator: Any, y: Any) -> Any:
+    """Return ``y`` as a vector; a Dask collection is left as it is."""
+    if y is None:
+        raise InputError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    if is_dask(y):
+        return y
+    with as_input_error():
+        # Strings and booleans keep their type, so that predictions can be given in it.
+        return column_or_1d(np.asarray(y), warn=True)
+
+
+def weights_or_ones(weight: Any, name: str, length: int, of: str) -> Array:
+    """Return validated weights for the rows of the matrix called ``of``."""
+    return np.ones(length) if weight is None else as_weights(weight, name, length, of)
+
+
+def descending_lams(lams: Any, *, allow_zero: bool) -> Array:
+    """Return the distinct values of a user's grid, from the largest down."""
+    try:
+        values = np.atleast_1d(np.asarray(lams, dtype=np.float64))
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    valid = np.isfinite(values) & ((values >= 0) if allow_zero else (values > 0))
+    if values.ndim != 1 or not values.size or not valid.all():
+        kind = "non-negative" if allow_zero else "positive"
+        raise InputError(
+            f"lams must be a list of finite, {kind} numbers, or None for a grid that suits the "
+            f"data, got {lams!r}."
+        )
+    return np.unique(values)[::-1].copy()
+
+
+def make_rng(random_state: Any) -> np.random.Generator:
+    """Return a generator for anything that scikit-learn or NumPy takes as a seed."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(
+            "random_state must be a non-negative whole number, a NumPy Generator or RandomState, "
+            f"or None, got {random_state!r}."
+        ) from None

@@ -1,0 +1,221 @@
+"""Estimation of the class prior from positives and unlabeled rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+from sklearn.tree import ExtraTreeRegressor
+
+from pusolve.errors import InputError
+from pusolve.learn.inputs import in_memory, make_rng, weights_or_ones
+from pusolve.losses import Array
+from pusolve.rows.inputs import column_names
+from pusolve.rows.load import check_columns
+
+_TREES = 300
+_MIN_ROWS = 2
+# Beyond this many rows of a sample the error is mostly bias, which more rows hardly reduce.
+_MAX_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class PriorEstimate:
+    """An estimate of the share of positives among the unlabeled rows.
+
+    Attributes
+    ----------
+    prior : float
+        The estimate, strictly between 0 and 1.
+    low, high : float
+        An approximate 95% interval. ``low`` assumes that some region holds positives alone;
+        without that assumption the data give no lower bound above 0.
+    """
+
+    prior: float
+    low: float
+    high: float
+
+
+def estimate_prior(
+    X_pos: Any,
+    X_unl: Any,
+    *,
+    pos_weight: ArrayLike | None = None,
+    unl_weight: ArrayLike | None = None,
+    random_state: Any = 0,
+) -> PriorEstimate:
+    """Estimate the share of positives among the unlabeled rows.
+
+    Extremely randomised trees learn to tell the two samples apart. Where their out-of-bag score is
+    highest there should be positives alone, so the share of unlabeled rows there, over the share
+    of the labelled ones, is the prior (best-bin estimation, Garg et al. 2021). Where negatives
+    occur everywhere that positives do, the prior cannot be identified and the estimate is too high.
+
+    The result depends neither on the order of the rows nor on the units of the columns.
+
+    Parameters
+    ----------
+    X_pos, X_unl : array, data frame or sparse matrix
+        The labelled positives and the unlabeled rows. ``X_unl`` may contain
+        all the rows of ``X_pos``. At most 20,000 rows of each, drawn at random, are used.
+    pos_weight, unl_weight : array, optional
+        Non-negative weights of the rows.
+    random_state : int, Generator, RandomState or None, default 0
+
+    Returns
+    -------
+    PriorEstimate
+    """
+    rng = make_rng(random_state)
+    pos, unl = in_memory(X_pos, "X_pos"), in_memory(X_unl, "X_unl")
+    names = column_names(X_pos), column_names(X_unl)
+    check_columns("X_unl", unl.shape[1], names[1], "X_pos", pos.shape[1], names[0])
+    weight = np.concatenate(
+        [
+            weights_or_ones(pos_weight, "pos_weight", pos.shape[0], "X_pos"),
+            weights_or_ones(unl_weight, "unl_weight", unl.shape[0], "X_unl"),
+        ]
+    )
+    used = np.flatnonzero(weight)
+    labelled, weight = used < pos.shape[0], weight[used]
+    if min(labelled.sum(), (~labelled).sum()) < _MIN_ROWS:
+        raise InputError(
+            f"Estimating the prior needs at least {_MIN_ROWS} positive and {_MIN_ROWS} unlabeled "
+            f"samples, got {labelled.sum()} and {(~labelled).sum()}. Give the prior yourself."
+        )
+    if sp.issparse(pos) or sp.issparse(unl):
+        X = sp.vstack([sp.csr_array(pos), sp.csr_array(unl)], format="csr")
+    else:
+        X = np.vstack([pos, unl])
+    ranks = _ranks(X if len(used) == X.shape[0] else X[used], labelled)
+    keys = _row_keys(ranks, rng)
+
+    samples = []
+    for rows in (np.flatnonzero(labelled), np.flatnonzero(~labelled)):
+        rows = rows[np.lexsort((weight[rows], keys[rows]))]
+        if len(rows) > _MAX_ROWS:
+            rows = rows[np.sort(rng.choice(len(rows), _MAX_ROWS, replace=False))]
+        samples.append(rows)
+    rows = np.concatenate(samples)
+    bags = _bags(keys[samples[0]], keys[samples[1]])
+    scores = _out_of_bag_scores(ranks[rows], labelled[rows], bags, rng)
+    pos_scores, unl_scores = np.split(scores, [len(samples[0])])
+    return _best_bin(pos_scores, unl_scores, weight[samples[0]], weight[samples[1]])
+
+
+def _ranks(X: Any, labelled: NDArray[np.bool_]) -> Any:
+    """Replace each value by its rank in its column, which forgets units, offsets and signs."""
+    n, d = X.shape
+    if sp.issparse(X):
+        ranks = sp.csc_array(X, dtype=np.float64, copy=True)
+        ranks.sum_duplicates()
+        ranks.eliminate_zeros()
+        for j in np.flatnonzero(np.diff(ranks.indptr)):
+            values = ranks.data[ranks.indptr[j] : ranks.indptr[j + 1]]
+            # Counted from the rank of zero, so that the zeros stay zeros.
+            column = _centred_ranks(np.append(values, 0.0))
+            values[:] = column[:-1] - column[-1] + np.sign(values) * (n - len(values) - 1)
+        lean = n * ranks[labelled].sum(axis=0) - labelled.sum() * ranks.sum(axis=0)
+        return sp.csr_array(ranks * np.where(lean < 0, -1.0, 1.0), dtype=np.float32)
+    ranks = np.empty((n, d), dtype=np.float32)
+    for j in range(d):
+        column = _centred_ranks(X[:, j])
+        ranks[:, j] = -column if column[labelled].sum() < 0 else column
+    return ranks
+
+
+def _centred_ranks(values: Array) -> NDArray[np.int64]:
+    """Count the values below each one, less those above it."""
+    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (2 * np.cumsum(counts) - counts - len(values))[position]
+
+
+def _row_keys(ranks: Any, rng: np.random.Generator) -> NDArray[np.int64]:
+    """Hash the rows. Integer sums are exact, so equal rows get equal keys wherever they stand."""
+    return ranks.astype(np.int64) @ rng.integers(2**62, size=ranks.shape[1])
+
+
+def _bags(pos_keys: NDArray[np.int64], unl_keys: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Number the rows; where U contains P, a positive and its copy share a number.
+
+    A tree that has seen either of the two is not out of bag for the other. Both keys are sorted.
+    """
+    n_pos, n_unl = len(pos_keys), len(unl_keys)
+    copy_number = np.arange(n_pos) - np.searchsorted(pos_keys, pos_keys)
+    twin = np.searchsorted(unl_keys, pos_keys) + copy_number
+    has_twin = twin < np.searchsorted(unl_keys, pos_keys, side="right")
+    if has_twin.mean() < 0.9:
+        # A few chance duplicates are separate draws, and tying them would bias the estimate.
+        return np.arange(n_pos + n_unl)
+    return np.concatenate([np.where(has_twin, twin, n_unl + np.arange(n_pos)), np.arange(n_unl)])
+
+
+def _out_of_bag_scores(
+    X: Any, labelled: NDArray[np.bool_], bags: NDArray[np.intp], rng: np.random.Generator
+) -> Array:
+    """Estimate each row's chance of being labelled, from the trees that did not see it."""
+    n, d = X.shape
+    columns = X
+    if sp.issparse(X):
+        # The trees read only 32-bit indices.
+        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+        columns = X.tocsc()
+    tree = ExtraTreeRegressor(
+        # The score must be smooth: single-row leaves would rank the top bin by noise.
+        min_samples_split=max(2, round(3 * n ** (1 / 3))),
+        max_features=max(1, round(min(d / 2, 3 * np.sqrt(d)))),
+        random_state=np.random.RandomState(rng.integers(2**32)),
+    )
+    target = labelled.astype(np.float64)
+    # One vote for the base rate gives a score even to a row that was in every bag.
+    total, votes = np.full(n, target.mean()), np.ones(n)
+    for _ in range(_TREES):
+        in_bag = (rng.random(n) < 2 / 3)[bags]
+        if in_bag.any():
+            tree.fit(columns, target, sample_weight=in_bag * 1.0, check_input=False)
+            total += np.where(in_bag, 0, tree.predict(X, check_input=False))
+            votes += ~in_bag
+    return total / votes
+
+
+def _tail_shares(scores: Array, weight: Array, cuts: Array) -> tuple[Array, float]:
+    """Return the share of the weight at or above each cut, and the effective sample size."""
+    order = np.argsort(scores, kind="stable")
+    share = weight[order] / weight.sum()
+    tails = np.append(np.cumsum(share[::-1])[::-1], 0.0)
+    return np.minimum(tails[np.searchsorted(scores[order], cuts)], 1), 1 / float(share @ share)
+
+
+def _variance(share: Array, n: float) -> Array:
+    # The second term keeps a share of exactly 0 or 1 from looking certain.
+    return share * (1 - share) / n + 1 / n**2
+
+
+def _best_bin(
+    pos_scores: Array, unl_scores: Array, pos_weight: Array, unl_weight: Array
+) -> PriorEstimate:
+    cuts = np.unique(pos_scores)
+    q_pos, n_pos = _tail_shares(pos_scores, pos_weight, cuts)
+    q_unl, n_unl = _tail_shares(unl_scores, unl_weight, cuts)
+    ratio = q_unl / q_pos
+    error = np.sqrt(_variance(q_unl, n_unl) + ratio**2 * _variance(q_pos, n_pos)) / q_pos
+
+    # A small bin is pure but noisy, a large one precise but holds negatives. Garg et al. choose by
+    # a uniform (DKW) confidence bound. Bins whose bounds differ by less than the noise are equally
+    # good, so they are averaged; averaging tames the noise, and a third of the margin is enough.
+    margin = np.sqrt(np.log(4 / 0.1) / 2) * (n_pos**-0.5 + n_unl**-0.5) / q_pos
+    bound = ratio + margin / 3
+    best = np.argmin(bound)
+    trust = np.exp((bound[best] - bound) / error[best])
+    trust /= trust.sum()
+    # The problems need a prior inside (0, 1), and half a row is all that the sample resolves.
+    floor = 0.5 / max(n_unl, 2)
+    prior = float(np.clip(trust @ ratio, floor, 1 - floor))
+
+    # Impurity only raises the ratio. How far is judged by its rise from the bins half as large.
+    purer = np.searchsorted(-q_pos, -q_pos / 2).clip(max=len(cuts) - 1)
+    impurity = max(0.0, float(trust @ (ratio - ratio[purer])))
+    spread = 1.96 * float(trust @ error)
+    return PriorEstimate(prior, max(0.0, prior - spread - 2 * impurity), min(1.0, prior + spread))

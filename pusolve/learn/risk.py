@@ -1,0 +1,220 @@
+"""Risks and metrics of a classifier, estimated from positives and unlabeled rows alone.
+
+Each rests on one identity: a mean over U is π times the mean over the positives plus 1 − π times
+the mean over the negatives.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pusolve.errors import InputError, unknown_choice
+from pusolve.losses import Array, get_loss
+from pusolve.problems.labels import positive_mask
+from pusolve.problems.options import as_flag, as_number, as_prior
+from pusolve.problems.samples import SAMPLINGS
+from pusolve.rows import as_vector
+from pusolve.rows.load import as_weights
+
+
+def pu_risk(
+    pos_scores: ArrayLike,
+    unl_scores: ArrayLike,
+    *,
+    prior: float,
+    loss: str = "zero_one",
+    nonnegative: bool = False,
+    pos_weight: ArrayLike | None = None,
+    unl_weight: ArrayLike | None = None,
+) -> float:
+    """Estimate the mean loss of a classifier: π·mean_P[ℓ(f) − ℓ(−f)] + mean_U ℓ(−f).
+
+    On rows that the classifier was not fitted to, the estimate is unbiased. It can be negative.
+
+    Parameters
+    ----------
+    pos_scores, unl_scores : array
+        The scores f of the positives and of the unlabeled rows; above 0 means positive.
+    prior : float
+        π, the share of positives among the unlabeled rows.
+    loss : str, default "zero_one"
+        Any name in ``LOSSES``. The default gives the error rate, where a score of exactly 0 is an
+        error for either class.
+    nonnegative : bool, default False
+        Raise the part due to the negatives, mean_U ℓ(−f) − π·mean_P ℓ(−f), to at least 0.
+    pos_weight, unl_weight : array, optional
+        Make the means weighted ones.
+
+    Returns
+    -------
+    float
+    """
+    prior, ell = as_prior(prior), get_loss(loss)
+    pos, pos_share = _sample(pos_scores, pos_weight, "pos")
+    unl, unl_share = _sample(unl_scores, unl_weight, "unl")
+    with np.errstate(over="ignore", invalid="ignore"):
+        risk = prior * (pos_share @ ell.composite(pos)) + unl_share @ ell(-unl)
+        if as_flag(nonnegative, "nonnegative"):
+            risk = np.maximum(risk, prior * (pos_share @ ell(pos)))
+    if not np.isfinite(risk):
+        raise InputError(
+            f"The {loss} loss overflows on scores as large as "
+            f"{max(np.abs(pos).max(), np.abs(unl).max()):g}. Scale them down, or use another loss."
+        )
+    return float(risk)
+
+
+@dataclass(frozen=True)
+class PUMetrics:
+    """Estimates for rows like the unlabeled ones, each clipped to [0, 1].
+
+    Attributes
+    ----------
+    error, precision, recall, f1 : float
+        At the threshold. ``precision`` is NaN if no unlabeled row is called positive.
+    auc : float
+        The chance that a positive outscores a negative; a tie counts a half.
+    """
+
+    error: float
+    precision: float
+    recall: float
+    f1: float
+    auc: float
+
+
+def pu_metrics(
+    pos_scores: ArrayLike,
+    unl_scores: ArrayLike,
+    *,
+    prior: float,
+    threshold: float = 0.0,
+    pos_weight: ArrayLike | None = None,
+    unl_weight: ArrayLike | None = None,
+) -> PUMetrics:
+    """Estimate error, precision, recall, F1 and AUC without negatives.
+
+    Parameters
+    ----------
+    pos_scores, unl_scores, prior, pos_weight, unl_weight
+        As in ``pu_risk``. Use rows that the classifier was not fitted to.
+    threshold : float, default 0
+        A score above it is called positive. Use 0.5 for probabilities.
+
+    Returns
+    -------
+    PUMetrics
+    """
+    prior, threshold = as_prior(prior), as_number(threshold, "threshold")
+    if np.isnan(threshold):
+        raise InputError("threshold is NaN. Give the score above which a row is called positive.")
+    pos, pos_share = _sample(pos_scores, pos_weight, "pos")
+    unl, unl_share = _sample(unl_scores, unl_weight, "unl")
+    recall = pos_share @ (pos > threshold)
+    called = unl_share @ (unl > threshold)
+    precision = min(prior * recall / called, 1.0) if called else np.nan
+    f1 = 2 * precision * recall / (precision + recall) if called and recall else 0.0
+
+    order = np.argsort(unl)
+    below = np.append(0.0, np.cumsum(unl_share[order]))
+    wins = sum(below[np.searchsorted(unl[order], pos, side)] for side in ("left", "right")) / 2
+    # Against the positives hidden in U, a positive wins half the time.
+    auc = (pos_share @ wins - prior / 2) / (1 - prior)
+    error = prior * (1 - 2 * recall) + called
+    return PUMetrics(*np.clip([error, precision, recall, f1, auc], 0, 1).tolist())
+
+
+def _sample(scores: Any, weight: Any, which: str) -> tuple[Array, Array]:
+    """Return the scores that have weight, and the share of each."""
+    name = f"{which}_scores"
+    try:
+        length = len(scores)
+    except TypeError:
+        raise InputError(f"{name} must be an array of scores, got {scores!r}.") from None
+    if not length:
+        raise InputError(f"{name} is empty. It needs the score of at least one row.")
+    values = as_vector(scores, name, length, "row")
+    if weight is None:
+        return values, np.full(length, 1 / length)
+    weights = as_weights(weight, f"{which}_weight", length, name)
+    return values[weights > 0], weights[weights > 0] / weights.sum()
+
+
+def pu_scorer(
+    *,
+    prior: float,
+    loss: str = "zero_one",
+    nonnegative: bool = False,
+    sampling: str = "two-sample",
+    pos_label: Any = None,
+) -> "_PUScorer":
+    """Return a ``scoring`` argument for scikit-learn: minus ``pu_risk``, so that higher is better.
+
+    Parameters
+    ----------
+    prior, nonnegative
+        As in ``pu_risk``.
+    loss : str, default "zero_one"
+        The default scores any classifier, by its ``predict``. Other losses need its
+        ``decision_function``.
+    sampling, pos_label
+        What the labels mean, as in ``PUClassifier``.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``.
+    """
+    check_sampling(sampling)
+    nonnegative = as_flag(nonnegative, "nonnegative")
+    return _PUScorer(as_prior(prior), get_loss(loss).name, nonnegative, sampling, pos_label)
+
+
+def check_sampling(sampling: Any) -> None:
+    """Refuse an unknown ``sampling``."""
+    if sampling not in SAMPLINGS:
+        raise unknown_choice("sampling", sampling, SAMPLINGS)
+
+
+def risk_of_table(
+    scores: Array, labelled: Any, weight: Array | None, sampling: str, **options: Any
+) -> float:
+    """Return ``pu_risk`` for one table, whose labelled positives are marked in ``labelled``."""
+    unlabeled = ~labelled if sampling == "two-sample" else slice(None)
+    if weight is not None:
+        options |= {"pos_weight": weight[labelled], "unl_weight": weight[unlabeled]}
+    return pu_risk(scores[labelled], scores[unlabeled], **options)
+
+
+@dataclass(frozen=True)
+class _PUScorer:
+    prior: float
+    loss: str
+    nonnegative: bool
+    sampling: str
+    pos_label: Any
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        labelled, _, positive = positive_mask(y, self.pos_label, name="y")
+        if self.loss == "zero_one":
+            scores = np.where(np.asarray(estimator.predict(X)) == positive, 1.0, -1.0)
+        elif hasattr(estimator, "decision_function"):
+            # A decision function speaks for the second class.
+            flipped = getattr(estimator, "classes_", [None])[0] == positive
+            scores = np.asarray(estimator.decision_function(X)) * (-1 if flipped else 1)
+        else:
+            raise InputError(
+                f"The {self.loss} loss needs a decision_function, which "
+                f'{type(estimator).__name__} lacks. Use loss="zero_one".'
+            )
+        scores = as_vector(scores, "The estimator's output", len(labelled), "label in y")
+        if sample_weight is not None:
+            sample_weight = as_weights(sample_weight, "sample_weight", len(labelled), "X")
+        options = {"prior": self.prior, "loss": self.loss, "nonnegative": self.nonnegative}
+        return -risk_of_table(scores, labelled, sample_weight, self.sampling, **options)
+
+    # scikit-learn's searches ask this before they pass sample weights on.
+    def _accept_sample_weight(self) -> bool:
+        return True
