@@ -1,22 +1,28 @@
 """Supervised binary classification: the baseline that PU learning is measured against."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.form import NormalForm
 from pusolve.problems.base import MarginProblem
+from pusolve.problems.explicit import Explicit
 from pusolve.problems.labels import positive_mask
 from pusolve.problems.options import as_loss
+from pusolve.problems.qp import QP, QPWriter
 from pusolve.rows import Meter, is_dask, load_rows
+
+if TYPE_CHECKING:
+    from pusolve.problems.program import Model
 
 _LOSSES = ("hinge", "logistic", "squared", "double_hinge", "ramp")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassificationProblem(MarginProblem):
+class ClassificationProblem(MarginProblem, Explicit):
     """Minimise mean ℓ(y·f) + (λ/2)‖w‖².
 
     Parameters
@@ -62,6 +68,18 @@ class ClassificationProblem(MarginProblem):
             raise InputError("y has only one class with any weight. Give rows of both classes.")
         weight = None if self.sample_weight is None else rows.weight
         self._set(_rows=rows, feature_names=names, X=rows.X, y=rows.y, sample_weight=weight)
+
+    def _write_cvxpy(self, model: "Model") -> Any:
+        import cvxpy as cp
+
+        margins = cp.multiply(self.y, model.scores(self.X))
+        risk = model.mean_loss(self.loss, margins, self.sample_weight)
+        return self.loss_scale * risk + model.lam / 2 * cp.sum_squares(model.coef)
+
+    def _write_qp(self, qp: QPWriter) -> QP:
+        margins = sparse.diags_array(self.y) @ qp.scores(self.X)
+        risk = qp.mean_loss(self.loss, sparse.csr_array(margins), self.sample_weight)
+        return qp.minimise(self.loss_scale * risk + qp.lam / 2 * qp.squared_norm())
 
     def _normal_form(self, meter: Meter) -> NormalForm:
         return self._form_of(self._rows, meter, 1.0)

@@ -1,19 +1,24 @@
 """PU learning with the unbiased risk, and with its non-negative correction."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pusolve.form import NormalForm
 from pusolve.losses import LOSSES, Array, get_loss
+from pusolve.problems.explicit import Explicit
 from pusolve.problems.options import as_flag, as_loss
+from pusolve.problems.qp import QP, QPWriter
 from pusolve.problems.samples import TwoSampleProblem
 from pusolve.rows import Meter
+
+if TYPE_CHECKING:
+    from pusolve.problems.program import Model
 
 _LOSSES = [name for name, loss in LOSSES.items() if loss.linear_composite]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PUProblem(TwoSampleProblem):
+class PUProblem(TwoSampleProblem, Explicit):
     """Minimise π·mean_P[ℓ(f) − ℓ(−f)] + mean_U ℓ(−f) + (λ/2)‖w‖².
 
     Parameters
@@ -56,6 +61,30 @@ class PUProblem(TwoSampleProblem):
             loss=as_loss(self.loss, "PUProblem", _LOSSES, why_not),
             nonnegative=as_flag(self.nonnegative, "nonnegative"),
         )
+
+    def _write_cvxpy(self, model: "Model") -> Any:
+        import cvxpy as cp
+
+        # ℓ(m) − ℓ(−m) = −a·m, so positives enter only through their mean.
+        a = LOSSES[self.loss].composite_slope
+        composite = -a * model.mean_score(self.X_pos, self.pos_weight)  # type: ignore[operator]
+        unlabeled = model.mean_loss(self.loss, -model.scores(self.X_unl), self.unl_weight)
+        risk = model.prior * composite + unlabeled
+        if self.nonnegative:
+            # A + max(0, B) is max(A, A + B), and A + B is the unbiased risk, which is convex.
+            positive = model.mean_loss(self.loss, model.scores(self.X_pos), self.pos_weight)
+            risk = cp.maximum(model.prior * positive, risk)
+        return self.loss_scale * risk + model.lam / 2 * cp.sum_squares(model.coef)
+
+    def _write_qp(self, qp: QPWriter) -> QP:
+        a = LOSSES[self.loss].composite_slope
+        composite = -a * qp.mean_score(self.X_pos, self.pos_weight)  # type: ignore[operator]
+        unlabeled = qp.mean_loss(self.loss, -qp.scores(self.X_unl), self.unl_weight)
+        risk = self.prior * composite + unlabeled
+        if self.nonnegative:
+            positive = qp.mean_loss(self.loss, qp.scores(self.X_pos), self.pos_weight)
+            risk = qp.maximum(self.prior * positive, risk)
+        return qp.minimise(self.loss_scale * risk + qp.lam / 2 * qp.squared_norm())
 
     def _normal_form(self, meter: Meter) -> NormalForm:
         """Build the form of the unbiased risk."""

@@ -1,19 +1,24 @@
 """Ridge regression."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.form import POINTWISE, NormalForm, prepare_rows
 from pusolve.problems.base import Problem
+from pusolve.problems.explicit import Explicit
 from pusolve.problems.options import as_flag, as_positive
+from pusolve.problems.qp import QP, QPWriter
 from pusolve.rows import Meter, load_rows
+
+if TYPE_CHECKING:
+    from pusolve.problems.program import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RidgeProblem(Problem):
+class RidgeProblem(Problem, Explicit):
     """Minimise (1/2n)·‖y − Xw − b‖² + λ‖w‖².
 
     Parameters
@@ -61,6 +66,17 @@ class RidgeProblem(Problem):
         rows, names = load_rows(self.X, "X", y=self.y, weight=self.sample_weight)
         weight = None if self.sample_weight is None else rows.weight
         self._set(_rows=rows, feature_names=names, X=rows.X, y=rows.y, sample_weight=weight)
+
+    def _write_cvxpy(self, model: "Model") -> Any:
+        import cvxpy as cp
+
+        residuals = model.scores(self.X) - model.targets(self.y)
+        risk = model.mean_square(residuals, self.sample_weight) / 2
+        return risk + model.lam * cp.sum_squares(model.coef)
+
+    def _write_qp(self, qp: QPWriter) -> QP:
+        risk = 0.5 * qp.mean_square(qp.scores(self.X), qp.targets(self.y), self.sample_weight)
+        return qp.minimise(risk + qp.lam * qp.squared_norm())
 
     def _normal_form(self, meter: Meter) -> NormalForm:
         rows, centre = prepare_rows(

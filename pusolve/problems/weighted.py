@@ -1,21 +1,26 @@
 """PU learning as cost-sensitive classification of P against U."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
 from pusolve.form import NormalForm
 from pusolve.losses import LOSSES
+from pusolve.problems.explicit import Explicit
 from pusolve.problems.options import as_loss
+from pusolve.problems.qp import QP, QPWriter
 from pusolve.problems.samples import TwoSampleProblem
 from pusolve.rows import Block, MemoryRows, Meter
+
+if TYPE_CHECKING:
+    from pusolve.problems.program import Model
 
 _LOSSES = ("ramp", "hinge", "logistic", "squared", "double_hinge")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WeightedPUProblem(TwoSampleProblem):
+class WeightedPUProblem(TwoSampleProblem, Explicit):
     """Minimise 2π·mean_P ℓ(f) + mean_U ℓ(−f) − π + (λ/2)‖w‖².
 
     The risk is unbiased for the ramp loss, which is not convex and is solved to a local optimum.
@@ -65,6 +70,21 @@ class WeightedPUProblem(TwoSampleProblem):
     def _load(self) -> None:
         super()._load()
         self._require_memory("WeightedPUProblem")
+
+    def _write_cvxpy(self, model: "Model") -> Any:
+        import cvxpy as cp
+
+        positive = model.mean_loss(self.loss, model.scores(self.X_pos), self.pos_weight)
+        unlabeled = model.mean_loss(self.loss, -model.scores(self.X_unl), self.unl_weight)
+        risk = 2 * model.prior * positive + unlabeled - model.prior
+        return self.loss_scale * risk + model.lam / 2 * cp.sum_squares(model.coef)
+
+    def _write_qp(self, qp: QPWriter) -> QP:
+        positive = qp.mean_loss(self.loss, qp.scores(self.X_pos), self.pos_weight)
+        unlabeled = qp.mean_loss(self.loss, -qp.scores(self.X_unl), self.unl_weight)
+        risk = 2 * self.prior * positive + unlabeled
+        objective = self.loss_scale * risk + qp.lam / 2 * qp.squared_norm()
+        return qp.minimise(objective, offset=-self.loss_scale * self.prior)
 
     def _normal_form(self, meter: Meter) -> NormalForm:
         samples = zip((self._positives, self._rows), self.class_weights, strict=True)
