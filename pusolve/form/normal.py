@@ -177,6 +177,7 @@ def prepare_rows(
 
     Centring costs a copy of each block as it is read, so other columns are left alone.
     """
+    rows.validate(meter)
     summary = rows.summary()
     low, high = summary.low, summary.high
     far = np.minimum(np.abs(low), np.abs(high)) > _FAR * (high - low)

@@ -3,11 +3,13 @@
 from typing import Any, Self
 
 from pusolve.errors import InputError, unknown_choice
+from pusolve.form import NormalForm
 from pusolve.problems.base import MarginProblem
-from pusolve.problems.labels import positive_mask
+from pusolve.problems.labels import ChunkedLabels, positive_mask
 from pusolve.problems.options import as_prior
-from pusolve.rows import Rows, load_rows
-from pusolve.rows.load import check_columns
+from pusolve.rows import Meter, Rows, is_dask, load_rows
+from pusolve.rows.inputs import column_names
+from pusolve.rows.load import beside_memory, check_columns, pair_samples
 
 SAMPLINGS = ("two-sample", "one-sample")
 
@@ -44,7 +46,8 @@ class TwoSampleProblem(MarginProblem):
         ----------
         X : matrix of shape (n, d)
         s : array of shape (n,)
-            0/1, −1/1 or booleans; or any two values, with ``pos_label``.
+            0/1, −1/1 or booleans; or any two values, with ``pos_label``. ``X``, ``s`` and
+            ``sample_weight`` may be Dask collections, whose values the first solve checks.
         sampling : {"two-sample", "one-sample"}
             With "two-sample", U is the rows without a label and ``prior`` the share of positives
             among them. With "one-sample", the labelled rows were picked at random from the
@@ -57,8 +60,12 @@ class TwoSampleProblem(MarginProblem):
             raise unknown_choice("sampling", sampling, SAMPLINGS)
         for name in options.keys() & set(cls._VECTORS):
             raise InputError(f"from_labels takes sample_weight, one for each row, not {name}.")
+        options |= {"prior": prior, "lam": lam}
+        labels = ChunkedLabels(pos_label, needs_unlabeled=sampling == "two-sample")
+        if is_dask(X):
+            return cls._from_dask(X, s, labels, sample_weight, options)
         rows, names = load_rows(X, "X", weight=sample_weight)
-        labelled = positive_mask(s, pos_label)[0]
+        labelled = positive_mask(beside_memory(s, "s", rows.n_rows, "X"), pos_label)[0]
         if len(labelled) != rows.n_rows:
             raise InputError(
                 f"s has {len(labelled)} labels, but X has {rows.n_rows} rows. Give one label a row."
@@ -69,8 +76,25 @@ class TwoSampleProblem(MarginProblem):
         unl = (~labelled).nonzero()[0] if sampling == "two-sample" else slice(None)
         if sample_weight is not None:
             options |= {"pos_weight": rows.weight[pos], "unl_weight": rows.weight[unl]}
-        problem = cls(rows.X[pos], rows.X[unl], prior=prior, lam=lam, **options)  # type: ignore[call-arg]
+        problem = cls(rows.X[pos], rows.X[unl], **options)  # type: ignore[call-arg]
         problem._set(feature_names=names)
+        return problem
+
+    @classmethod
+    def _from_dask(
+        cls, X: Any, s: Any, labels: ChunkedLabels, weight: Any, options: dict[str, Any]
+    ) -> Self:
+        from pusolve.rows.dask_load import split_dask
+
+        if not is_dask(s):
+            s = positive_mask(s, labels.pos_label)[0]
+            labels = ChunkedLabels(True, labels.needs_unlabeled)
+        pos, unl = split_dask(X, s, labels, weight, keep_labelled=not labels.needs_unlabeled)
+        if weight is not None:
+            options |= {"pos_weight": pos.weight, "unl_weight": unl.weight}
+        problem = cls(pos.X, unl.X, **options)  # type: ignore[call-arg]
+        # These two check the labels as well, and report a fault by its row in the whole table.
+        problem._set(_positives=pos, _rows=unl, feature_names=column_names(X))
         return problem
 
     def _check_options(self) -> None:
@@ -86,6 +110,7 @@ class TwoSampleProblem(MarginProblem):
         )
         check_columns("X_pos", pos.n_features, pos_names, "X_unl", unl.n_features, names)
         pos.y = 1.0
+        pair_samples(pos, unl)
         self._set(
             _positives=pos,
             _rows=unl,
@@ -95,6 +120,10 @@ class TwoSampleProblem(MarginProblem):
             pos_weight=None if self.pos_weight is None else pos.weight,
             unl_weight=None if self.unl_weight is None else unl.weight,
         )
+
+    def _form_of(self, rows: Rows, meter: Meter, mass: float, constant: float = 0.0) -> NormalForm:
+        self._positives.validate(meter)
+        return super()._form_of(rows, meter, mass, constant)
 
     def _require_memory(self, what: str) -> None:
         if not (self._rows.in_memory and self._positives.in_memory):

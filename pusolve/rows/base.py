@@ -77,6 +77,9 @@ class Rows(ABC):
         """The number of stored values, which is what a pass costs."""
         return self.n_rows * self.n_features
 
+    def validate(self, meter: Meter) -> None:  # noqa: B027
+        """Make the pass that validates the rows, if it is still to be made, and count it here."""
+
     @abstractmethod
     def summary(self) -> Summary:
         """Validate the rows on the first call, and describe them."""

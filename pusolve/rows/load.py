@@ -1,4 +1,7 @@
-"""Choose the storage for a user's data, and validate its values."""
+"""Choose the storage for a user's data, and validate its values.
+
+Dask is an extra, so its storage is imported only once Dask data has been met.
+"""
 
 from typing import Any
 
@@ -8,16 +11,14 @@ from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.rows import threads
 from pusolve.rows.base import Rows
-from pusolve.rows.block import Block
-from pusolve.rows.inputs import (
-    LARGEST,
-    Names,
-    as_matrix,
-    as_vector,
-    column_names,
-    reject_value,
-)
+from pusolve.rows.inputs import Names, as_matrix, as_vector, column_names, is_dask
 from pusolve.rows.memory import MemoryRows
+from pusolve.rows.values import (
+    first_bad_value,
+    reject_entry,
+    reject_negative_weight,
+    reject_zero_weights,
+)
 
 
 def load_rows(
@@ -25,52 +26,54 @@ def load_rows(
 ) -> tuple[Rows, Names]:
     """Wrap a matrix with its optional targets and weights, and return it with its column names.
 
-    Data in memory is validated now. The result's ``X``, ``y`` and ``weight`` hold the inputs.
+    Data in memory is validated now, and Dask data on its first pass. The result's ``X``, ``y`` and
+    ``weight`` hold the inputs.
     """
     names = column_names(X)
+    if is_dask(X):
+        from pusolve.rows.dask_load import load_dask
+
+        return load_dask(X, name, y, weight, weight_name), names
     rows = MemoryRows(as_matrix(X, name))
     if y is not None:
+        y = beside_memory(y, "y", rows.n_rows, name)
         rows.y = as_vector(y, "y", rows.n_rows, f"row of {name}")
     if weight is not None:
+        weight = beside_memory(weight, weight_name, rows.n_rows, name)
         rows.weight = as_weights(weight, weight_name, rows.n_rows, name)
     with threads.claimed(), np.errstate(all="ignore"):
         found = rows.reduce(first_bad_value)
-    if found:
-        row, column, value = found[0]
-        label = f" ({names[column]!r})" if names else ""
-        reject_value(name, value, f"row {row}, column {column}{label}")
+    for row, column, value in found[:1]:
+        reject_entry(name, names, value, f"row {row}", column)
     return rows, names
+
+
+def beside_memory(vector: Any, name: str, length: int, of: str) -> Any:
+    """Collect a Dask vector that goes with a matrix in memory, where one more column will fit."""
+    if not is_dask(vector):
+        return vector
+    from pusolve.rows.dask_load import collect_vector
+
+    return collect_vector(vector, name, length, of)
+
+
+def pair_samples(positives: Rows, unlabeled: Rows) -> None:
+    """Have one pass validate both samples and take the mean of the positives."""
+    if not positives.in_memory:
+        from pusolve.rows.dask_load import share_first_pass
+
+        share_first_pass(positives, unlabeled)
 
 
 def as_weights(weight: Any, name: str, length: int, of: str) -> Array:
     """Validate one non-negative weight for each row of the matrix called ``of``."""
     weights = as_vector(weight, name, length, f"row of {of}")
-    if weights.min() < 0:
+    if weights.min(initial=0) < 0:
         row = int(np.argmax(weights < 0))
-        raise InputError(
-            f"{name} is negative at position {row} ({weights[row]:g}). Weights must be zero or "
-            "more; a weight of zero drops the row."
-        )
+        reject_negative_weight(name, row, weights[row])
     if not weights.any():
-        raise InputError(f"{name} is all zero, which leaves {of} empty. Give some row a weight.")
+        reject_zero_weights(name, of)
     return weights
-
-
-def first_bad_value(block: Block) -> list[tuple[int, int, float]]:
-    """Return the row, column and value of a block's first unusable entry, if there is one."""
-    values = block.X.data if block.is_sparse else block.X.ravel(order="K")
-    # One dot product sees NaN, inf and overflow, and is the fastest way to read memory.
-    if values @ values <= LARGEST**2:
-        return []
-    values = block.X.data if block.is_sparse else block.X.ravel()
-    bad = np.flatnonzero(~(np.abs(values) <= LARGEST))
-    if not bad.size:
-        return []
-    if block.is_sparse:
-        row, column = block.X.indptr.searchsorted(bad[0], "right") - 1, block.X.indices[bad[0]]
-    else:
-        row, column = divmod(bad[0], block.n_features)
-    return [(block.start + int(row), int(column), float(values[bad[0]]))]
 
 
 def check_columns(name: str, width: int, names: Names, of: str, d: int, expected: Names) -> None:
@@ -93,4 +96,8 @@ def predict_scores(X: Any, theta: Array, expected: Names) -> Any:
     """Return Xw + b for a user's matrix; lazily for a Dask collection."""
     rows, names = load_rows(X, "X")
     check_columns("X", rows.n_features, names, "the model", len(theta) - 1, expected)
+    if is_dask(X):
+        from pusolve.rows.dask_rows import lazy_scores
+
+        return lazy_scores(rows, theta)
     return rows.per_row(lambda block: block.scores(theta))

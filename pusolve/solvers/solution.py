@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.rows import predict_scores
+from pusolve.rows import is_dask, predict_scores
 from pusolve.rows.inputs import Names
 
 Status = Literal["optimal", "inaccurate", "failed", "local"]
@@ -25,7 +25,8 @@ class Solution:
         three are recomputed from the data.
     dual : array or None
         The feasible multipliers behind the bound, one for each row that the loss is applied to.
-        Lazy for Dask data; None if the solve failed, and for the ramp loss.
+        Lazy for Dask data, and then left out of a pickle. None if the solve failed, and for the
+        ramp loss.
     status : {"optimal", "inaccurate", "failed", "local"}
         "optimal" means gap ≤ tol·max(|objective|, J₀), and "local" is its counterpart for the
         ramp loss. "failed" means that there is no answer, and ``coef`` is NaN.
@@ -60,6 +61,10 @@ class Solution:
         for values in (self.coef, self.dual):
             if isinstance(values, np.ndarray):
                 values.flags.writeable = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A lazy dual is a recipe that holds the data, or a cluster's references to it.
+        return {**vars(self), "dual": None if is_dask(self.dual) else self.dual}
 
     def decision_function(self, X: Any) -> Any:
         """Return the scores X·coef + intercept; lazily if ``X`` is a Dask collection."""

@@ -1,0 +1,171 @@
+"""Rows that Dask holds: each task treats its chunk as rows in memory, and the results are added."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pusolve.errors import InputError
+from pusolve.losses import Array
+from pusolve.rows.base import Meter, Rows, Summary, T
+from pusolve.rows.block import Block, Indices
+from pusolve.rows.dask_graph import Graph, Task
+from pusolve.rows.dask_inputs import Sizes
+from pusolve.rows.dask_survey import ChunkRows, Found, survey
+from pusolve.rows.dask_table import Chunk, Side, Table
+from pusolve.rows.memory import MemoryRows
+from pusolve.rows.values import first_bad_value, reject_entry
+
+
+def _wrap(y: float, factor: float, centre: Array | None, start: int, chunk: Chunk) -> MemoryRows:
+    weight, labels = chunk.vectors.get("weight", 1.0), chunk.vectors.get("y", y)
+    rows = ChunkRows(chunk.X, weight, labels, start=start)
+    return rows.view(factor=factor, centre=centre, meter=Meter())
+
+
+def _call(method: str, settings: Any, rows: MemoryRows, **arguments: Any) -> Any:
+    with np.errstate(**settings):  # Another thread or process does not inherit them.
+        return getattr(rows, method)(**arguments)
+
+
+def _on_chunk(method: str, **arguments: Any) -> Callable[[MemoryRows], Any]:
+    return partial(_call, method, np.geterr(), **arguments)
+
+
+def _take(positions: Indices, rows: MemoryRows) -> list[Block]:
+    return [rows.take(positions)]
+
+
+def _project(function: Callable[[MemoryRows], MemoryRows], rows: MemoryRows) -> MemoryRows:
+    scores = function(rows)
+    return ChunkRows(scores.X, scores.weight, scores.y, start=scores.start)
+
+
+@dataclass
+class DaskRows(Rows):
+    """One side of a table. Nothing is read until the first ``summary``, and no chunk is kept."""
+
+    table: Table
+    side: Side
+    X: Any
+    y: Any = -1.0
+    weight: Any = 1.0
+    factor: float = 1.0
+    centre: Array | None = None
+    meter: Meter = field(default_factory=Meter)
+    kept: tuple[Any, list[Any]] | None = None  # The scores of a projection, and their keys.
+
+    in_memory = False
+    is_sparse = False
+
+    def __post_init__(self) -> None:
+        self.n_features = self.table.n_features
+
+    @property
+    def n_rows(self) -> int:  # type: ignore[override]
+        return self._found.summary.n_rows
+
+    @property
+    def _found(self) -> Found:
+        self.validate(self.meter)
+        return self.table.found[self.side]
+
+    def validate(self, meter: Meter) -> None:
+        survey(self.table, meter)
+
+    def summary(self) -> Summary:
+        return self._found.summary
+
+    def mean(self, centre: Array | None) -> Array:
+        moments = self._found.moments
+        if moments is None:
+            return super().mean(centre)
+        point = np.zeros(self.n_features) if centre is None else centre[:-1]
+        return np.append(moments.mean_from(point), 1.0)
+
+    def _chunks(self) -> tuple[Graph, list[Task], Sizes]:
+        """Return a graph to build on, and the task and length of each chunk that has rows."""
+        sizes = self._found.sizes
+        filled = tuple(filter(None, sizes))
+        if self.kept is not None:
+            return Graph(self.kept[:1]), self.kept[1], filled
+        y = -1.0 if "y" in self.table.vectors else self.y
+        wrap, starts = partial(_wrap, y, self.factor, self.centre), np.cumsum([0, *sizes]).tolist()
+        tasks = [
+            (partial(wrap, starts[index]), task)
+            for index, task in enumerate(self.table.side_tasks(self.side))
+            if sizes[index]
+        ]
+        return Graph(self.table.sources), tasks, filled
+
+    def _begin_pass(self) -> tuple[Graph, list[Task], Sizes]:
+        self.meter.check()
+        self.meter.passes += 1
+        return self._chunks()
+
+    def reduce(self, function: Callable[[Block], T], *, gram: bool = False) -> T:
+        graph, chunks, _ = self._begin_pass()
+        return graph.total(graph.calls(_on_chunk("reduce", function=function, gram=gram), chunks))
+
+    def per_row(self, function: Callable[[Block], Array]) -> Any:
+        graph, chunks, sizes = self._chunks()
+        return graph.array(graph.calls(_on_chunk("per_row", function=function), chunks), sizes)
+
+    def view(self, *, factor: float, centre: Array | None, meter: Meter) -> "DaskRows":
+        centre = self.centre if centre is None else centre
+        return replace(self, factor=self.factor * factor, centre=centre, meter=meter)
+
+    def project(self, thetas: Sequence[Array]) -> "DaskRows":
+        graph, chunks, _ = self._begin_pass()
+        project = partial(_project, _on_chunk("project", thetas=list(thetas)))
+        # Reading two scores a row is no pass over the data, but it does take time.
+        meter = Meter(deadline=self.meter.deadline)
+        rows = replace(self, kept=graph.keep(graph.calls(project, chunks)), meter=meter)
+        rows.n_features = len(thetas)
+        return rows
+
+    def take(self, ids: Indices) -> Block:
+        graph, chunks, sizes = self._begin_pass()
+        starts = np.cumsum([0, *sizes])
+        groups = np.split(ids, ids.searchsorted(starts[1:-1]))
+        tasks = [
+            (partial(_take, group - start), chunk)
+            for chunk, start, group in zip(chunks, starts, groups, strict=False)
+            if len(group)
+        ]
+        return Block.stack(graph.total(tasks or [(partial(_take, ids), chunks[0])]))
+
+    def whole(self) -> Block:
+        raise InputError(
+            f"This step needs all of {self.table.sides[self.side]} at once, and Dask data is never "
+            "collected. If it fits in memory, call compute() on it first."
+        )
+
+
+def _scores(
+    theta: Array, reject: Callable[..., None], where: str, first: int, chunk: Chunk
+) -> Array:
+    if not len(chunk):
+        return np.empty(0)
+    rows = ChunkRows(chunk.X, start=first)
+    with np.errstate(all="ignore"):
+        for row, column, value in rows.reduce(first_bad_value)[:1]:
+            reject(value, f"row {row} {where}", column)
+    return rows.per_row(lambda block: block.scores(theta))
+
+
+def lazy_scores(rows: Rows, theta: Array) -> Any:
+    """Return Xw + b with the chunks of X. Each task validates its own, so one pass does it all."""
+    assert isinstance(rows, DaskRows)
+    table = rows.table
+    score = partial(_scores, theta, partial(reject_entry, table.name, table.names))
+    starts = np.cumsum([0, *(table.sizes or ())]).tolist()
+    tasks = [
+        (partial(score, f"(in chunk {index})", starts[index]), chunk)
+        if table.sizes
+        else (partial(score, f"of chunk {index}", 0), chunk)
+        for index, chunk in enumerate(table.side_tasks(None))
+    ]
+    return Graph(table.sources).array(tasks, table.sizes)
