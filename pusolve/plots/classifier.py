@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError
-from pusolve.losses import get_loss
+from pusolve.losses import LOSSES, get_loss
 from pusolve.plots.canvas import (
     BLUE,
     COLOURS,
@@ -44,7 +45,9 @@ def plot_scores(pos_scores: ArrayLike, unl_scores: ArrayLike, *, ax: Axes | None
     low, high = min(quantiles.min(), 0), max(quantiles.max(), 0)
     reach, both = (high - low) or np.inf, np.r_[pos, unl, 0]
     low, high = max(low - reach, both.min()), min(high + reach, both.max())
-    edges = np.histogram_bin_edges([low, high], int(np.clip(np.sqrt(len(both)), 10, 50)))
+    if high - low < 1e-250:  # Bars of no width have no density.
+        low, high = -0.5, 0.5
+    edges = np.linspace(low, high, int(np.clip(np.sqrt(len(both)), 10, 50)) + 1)
     beyond = np.count_nonzero((both < low) | (both > high))
 
     note = f" (the outermost bars include {beyond:,} beyond them)" if beyond else ""
@@ -52,7 +55,7 @@ def plot_scores(pos_scores: ArrayLike, unl_scores: ArrayLike, *, ax: Axes | None
     entries: list[tuple[Any, str]] = []
     for scores, name, colour in ((unl, "unlabeled", GREY), (pos, "positive", BLUE)):
         heights, _ = np.histogram(scores.clip(low, high), edges, density=True)
-        bars = ax.stairs(heights, edges, fill=True, color=colour, alpha=0.55)
+        bars = ax.stairs(heights, edges, fill=True, fc=(colour, 0.3), ec=colour, linewidth=1.5)
         entries.append((bars, f"{name} ({len(scores):,})"))
     entries.append((ax.axvline(0, color="k", linestyle="--", linewidth=1), "threshold"))
     add_legend(ax, entries, beside=True)
@@ -85,9 +88,11 @@ def plot_boundary(
             "Solution or a fitted classifier."
         )
     for name, X in (("X_pos", X_pos), ("X_unl", X_unl)):
-        if np.shape(X)[1:] != (2,):
+        # The shape comes first, so that a wide sparse matrix is never made dense.
+        shape = X.shape if hasattr(X, "shape") else finite_numbers(name, X, 2).shape
+        if shape[1:] != (2,):
             raise InputError(
-                f"A boundary can be drawn for two features, but {name} has shape {np.shape(X)}. "
+                f"A boundary can be drawn for two features, but {name} has shape {shape}. "
                 "plot_scores() works for any number."
             )
     fitted_on = getattr(model, "feature_names_in_", getattr(model, "feature_names", None))
@@ -117,9 +122,10 @@ def plot_boundary(
     entries: list[tuple[Any, str]] = []
     for points, name, colour in ((unl, "unlabeled", GREY), (pos, "positive", BLUE)):
         shown = np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS]
-        dots = ax.scatter(
-            points[shown, 0], points[shown, 1], s=12, color=colour, alpha=0.7, linewidth=0, zorder=2
-        )
+        style: dict[str, Any] = {"s": 11, "alpha": 0.6, "linewidth": 0}
+        if name == "positive":
+            style = {"s": 24, "edgecolor": "w", "linewidth": 0.4}
+        dots = ax.scatter(points[shown, 0], points[shown, 1], color=colour, zorder=2, **style)
         cut = f"{len(shown):,} of " if len(shown) < len(points) else ""
         entries.append((dots, f"{name} ({cut}{len(points):,})"))
     if scores.max() > 0:
@@ -154,13 +160,16 @@ def plot_losses(
     ax = styled_axes(ax, xlabel="margin m", ylabel="loss")
     margins = np.linspace(-2.5, 2.5, 1000)
     entries = []
-    for k, loss in enumerate(chosen):
-        # Losses coincide over whole stretches, so each is drawn thinner than the one beneath it.
-        colour, width = COLOURS[k % len(COLOURS)], 2.6 - 1.3 * k / max(len(chosen) - 1, 1)
-        (line,) = ax.plot(margins, loss(margins), color=colour, linewidth=width)
-        ax.plot(margins, loss.composite(margins), color=colour, linewidth=1.2, linestyle="--")
+    colours = dict(zip(LOSSES, cycle([*COLOURS[:3], *reversed(COLOURS[3:])])))
+    for loss in chosen:
+        # Losses coincide over whole stretches, so those that PUProblem takes are pale bands on
+        # which the thin lines of the others stay visible.
+        width, alpha = (3.5, 0.6) if loss.linear_composite else (1.2, 1.0)
+        style: dict[str, Any] = {"color": colours[loss.name], "linewidth": width, "alpha": alpha}
+        (line,) = ax.plot(margins, loss(margins), **style)
+        ax.plot(margins, loss.composite(margins), dashes=(7 / width, 4 / width), **style)
         shape = "linear" if loss.linear_composite else "not linear"
-        entries.append((line, f"{loss.name.replace('_', ' ')} (composite {shape})"))
+        entries.append((line, f"{loss.name} (composite {shape})"))
     entries.append((ax.plot([], [], "--", color=GREY)[0], "composite ℓ(m) − ℓ(−m)"))
     ax.set(xlim=(-2.5, 2.5), ylim=(-4, 5))
     add_legend(ax, entries, loc="lower left")
