@@ -125,7 +125,9 @@ def choose(
             chosen.append("lam")
         if basis != "linear":
             found = search.basis_
-            centres = () if found is None else (found.centers_, float(found.sigma_))
+            centres: Any = (
+                () if found is None else (found.centers_, float(found.sigma_), search.whitening_)
+            )
             transform = Transform(search.mean_, search.scale_, *centres)
             chosen.append("basis")
     return Choice(settings, transform, interval, search, chosen)

@@ -15,6 +15,7 @@ from pusolve.cli.files.source import as_text, source_name
 from pusolve.cli.files.table import Note, ReadOptions, Table, default_names, listing, quote
 from pusolve.cli.model import Model
 from pusolve.cli.model_file import parse_model
+from pusolve.cli.posing import Posed
 from pusolve.errors import InputError
 
 _COEF = ["coef", "coefs", "coefficient", "coefficients", "w", "weights", "beta", "theta"]
@@ -110,13 +111,13 @@ def _from_table(table: Table) -> Coefficients:
     return Coefficients(table.source, np.concatenate(list(values.values())), names)
 
 
-def read_coefficients(path: str, note: Note) -> Coefficients | Model:
+def read_coefficients(path: str) -> Coefficients | Model:
     source, (kind, data) = source_name(path), read.open_file(path)
     if kind in ("NumPy", "MATLAB"):
         return _from_fields(source, read.load_variables(source, kind, data))
     # A list of numbers has no header as a rule, so the table reader's notes would be noise.
     options = ReadOptions(lambda text: None, summary_rows=False)
-    if kind == "text" and (text := as_text(source, data, options).lstrip()).startswith(
+    if kind == "text" and (text := as_text(source, data[:], options).lstrip()).startswith(
         (b"{", b"[")
     ):
         try:
@@ -155,7 +156,7 @@ def _by_name(
     return np.array([matched[name] for name in features]), intercept
 
 
-def match(
+def _match(
     given: Coefficients,
     features: Sequence[str] | None,
     width: int,
@@ -182,3 +183,26 @@ def match(
     more = f" --intercept {intercept} needs one more." if isinstance(intercept, str) else ""
     shown = f": {listing(features)}" if features else ""
     raise InputError(f"{has}{shown}.{more} --features chooses the features and their order.")
+
+
+def answer_for(
+    posed: Posed, given: Coefficients | Model, source: str, flag: float | str | None, note: Note
+) -> tuple[np.ndarray, float]:
+    """Coefficients and an intercept on the problem's own columns. ``flag`` is --intercept."""
+    names, width = posed.data.encoder.feature_names, posed.data.encoder.width
+    if isinstance(given, Coefficients):
+        coef, intercept = _match(given, names, width, flag, note)
+        if intercept is None and posed.problem.fit_intercept:
+            note(
+                f"{source} has no intercept, so it is taken as 0. Name one in the file, or give "
+                "check --intercept B; for a model without one, give --no-intercept."
+            )
+        return coef, intercept or 0.0
+    if flag is not None:
+        raise InputError(f"{source} has its own intercept. Leave --intercept out.")
+    coef = given.coef
+    if given._transform is not posed.transform:
+        if given._transform.sigma is not None:
+            raise InputError(f"{source} has a Gaussian basis, so it solves a different problem.")
+        coef, _ = _match(Coefficients(source, coef, given.feature_names), names, width, None, note)
+    return posed.transform.solved(coef, given.intercept)

@@ -84,7 +84,7 @@ def _draw_path(sample: Dataset, choice: Choice, note: Note, ax: Any) -> None:
         note(f"The path leaves out {len(lams) - len(good)} values of lambda, not being certified.")
     names: Sequence[str] | None = sample.encoder.feature_names
     if choice.transform.sigma is not None:
-        names = [f"centre {j + 1}" for j in range(problem.n_features)]
+        names = [f"direction {j + 1}" for j in range(problem.n_features)]
     elif names is None:
         names = [f"x{j + sample.encoder.first_index}" for j in range(problem.n_features)]
     plot_path([solutions[i] for i in good], lams[good], feature_names=names, chosen_lam=lam, ax=ax)

@@ -29,7 +29,13 @@ def _basis_fields(transform: Transform) -> dict[str, Any]:
         centers = {key: getattr(centers, key).tolist() for key in ("data", "indices", "indptr")}
     else:
         centers = centers.tolist()
-    return {"type": "gaussian", "sigma": transform.sigma, "centers": centers}
+    whitening = transform.whitening.tolist()
+    return {
+        "type": "gaussian",
+        "sigma": transform.sigma,
+        "centers": centers,
+        "whitening": whitening,
+    }
 
 
 def _column_fields(column: Column) -> dict[str, Any]:
@@ -149,9 +155,10 @@ def _transform(steps: Any, basis: Any, width: int) -> Transform:
     if _get(basis, "type", "linear", "gaussian") == "linear":
         return Transform(mean, scale)
     centers = _centers(_get(basis, "centers", list, dict), width)
-    if not centers.shape[0]:
-        raise _Damage("'centers' is empty")
-    return Transform(mean, scale, centers, _number(basis, "sigma", 1e-150, 1e150))
+    whitening = np.array([_array(row, "whitening", None) for row in _get(basis, "whitening", list)])
+    if not whitening.size or len(whitening) != centers.shape[0]:
+        raise _Damage("'whitening' needs a row for each centre")
+    return Transform(mean, scale, centers, _number(basis, "sigma", 1e-150, 1e150), whitening)
 
 
 def _check_settings(settings: Any, task: str) -> None:

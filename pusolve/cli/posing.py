@@ -1,10 +1,16 @@
 """From the problem flags and a data set to one of the library's problems."""
 
 from argparse import Namespace
+from dataclasses import dataclass
 from typing import Any
 
-from pusolve.cli.dataset import Dataset, input_paths
+import numpy as np
+import pandas as pd
+
+from pusolve.cli.console import Console
+from pusolve.cli.dataset import Dataset, input_paths, load_dataset
 from pusolve.cli.features.transform import Transform, standardizer
+from pusolve.cli.model import Model
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import LOSSES
 from pusolve.problems import PUProblem, RidgeProblem, WeightedPUProblem
@@ -73,9 +79,6 @@ def flagged_transform(args: Namespace, data: Dataset) -> Transform:
 
 def _named(X: Any, names: tuple[str, ...] | None) -> Any:
     """A frame around the same memory, so that exports and messages carry the columns' names."""
-    import numpy as np
-    import pandas as pd
-
     if names is None or not isinstance(X, np.ndarray) or X.shape[1] != len(names):
         return X
     return pd.DataFrame(X, columns=pd.Index(names), copy=False)
@@ -95,3 +98,44 @@ def pose(data: Dataset, settings: dict[str, Any], transform: Transform) -> Any:
     return PUProblem.from_labels(
         X, data.y, sample_weight=data.weight, nonnegative=nonnegative, **shared
     )
+
+
+@dataclass(frozen=True)
+class Posed:
+    """A problem, and how its columns came from the data's."""
+
+    problem: Any
+    data: Dataset
+    transform: Transform
+
+
+def _fill_from_model(args: Namespace, model: Model) -> None:
+    """Let a saved model's settings stand in for the flags that were left out."""
+    for flag in ("features", "ignore", "categorical", "numeric", "standardize"):
+        if getattr(args, flag):
+            raise InputError(
+                f"A saved model brings its own columns and scaling. Leave --{flag} out."
+            )
+    saved = dict(model.settings)
+    if args.label or args.target or args.positives:
+        saved |= {"label": None, "target": None}
+    if args.alpha is not None:
+        saved["lam"] = None
+    marks = saved.get("positive") or [None]
+    saved["positive"] = marks[0] if len(marks) == 1 and saved.get("label") else None
+    saved["missing"] = model._missing
+    for name in ("label", "target", "weight", "lam", "missing", *_PU_FLAGS[:-1]):
+        if getattr(args, name) is None:
+            setattr(args, name, saved.get(name))
+    args.no_intercept |= not saved["fit_intercept"]
+
+
+def pose_flags(args: Namespace, console: Console, model: Model | None = None) -> Posed:
+    """Read the data and pose the problem that the flags, or else a saved model, spell out."""
+    if model is not None:
+        _fill_from_model(args, model)
+    check_flags(args)
+    with console.working("reading"):
+        data = load_dataset(args, console.note, None if model is None else model._encoder)
+    transform = flagged_transform(args, data) if model is None else model._transform
+    return Posed(pose(data, settings_of(args, data), transform), data, transform)

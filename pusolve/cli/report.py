@@ -71,7 +71,7 @@ def _error_text(report: dict[str, Any]) -> str:
     if report["task"] == "ridge":
         return f"{value:.4g} root mean squared, {how}"
     if value < 0:
-        return f"below 0 ({value:.1%}) {how}: the model overfits or the prior is too high"
+        return f"{value:.1%} {how}; below 0 means few errors, overfitting or too high a prior"
     constant = min(report["prior"], 1 - report["prior"])
     return f"{value:.1%} {how} (the best constant answer has {constant:.1%})"
 

@@ -21,6 +21,7 @@ _PYTHON_TO_FLAGS = {
     "Raise lam, standardise the features,": "Raise --lam, give --standardize,",
     "pass nonnegative=True": "give --risk nonnegative",
     "solver='auto'": "--solver auto",
+    "build the problem with fit_intercept=True": "leave --no-intercept out",
     "fit_intercept=False": "--no-intercept",
 }
 

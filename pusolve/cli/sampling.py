@@ -8,6 +8,7 @@ import numpy as np
 from pusolve.cli.dataset import Dataset
 
 _ROWS = 50_000
+_FEWEST = 2000
 _POSITIVES = 10_000
 _CELLS = 20_000_000
 
@@ -22,7 +23,7 @@ class SampleRates:
 
     @classmethod
     def of(cls, task: str, n_rows: int, n_positive: int, width: int, seed: int) -> "SampleRates":
-        most = max(min(_ROWS, _CELLS // width), 2000)
+        most = max(min(_ROWS, _CELLS // width), _FEWEST)
         if task == "ridge":
             return cls(min(most / n_rows, 1.0), min(most / n_rows, 1.0), seed)
         positive = min(_POSITIVES, most) / max(n_positive, 1)

@@ -83,8 +83,15 @@ FORMS = {
 }
 
 
+@pytest.fixture(params=["small", "as if large"])
+def either_size(request, monkeypatch):
+    """A large file is mapped and read in place, which must make no difference."""
+    if request.param != "small":
+        monkeypatch.setattr(source, "_MAPPED_BYTES", 10)
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_clean_matrix(load, customers, encoded, form):
+def test_every_form_gives_the_clean_matrix(load, customers, encoded, form, either_size):
     data, _ = load(FORMS[form](customers))
     assert_array_equal(data.X, encoded)
     assert_array_equal(data.y, customers.label == 1)
@@ -184,7 +191,7 @@ def test_skipped_rows_are_reported(load, customers):
     ],
     ids=lambda value: repr(value)[:30],
 )
-def test_a_bad_file_is_explained(load, contents, message):
+def test_a_bad_file_is_explained(load, contents, message, either_size):
     with pytest.raises(InputError, match=message):
         load(contents)
 

@@ -1,6 +1,7 @@
 """``pusolve fit``: choose what is open, solve, save the model and report."""
 
 import math
+import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from pusolve.cli.model_file import write_model
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
 from pusolve.cli.report import fit_report, fit_text
 from pusolve.cli.sampling import sample_in_memory
-from pusolve.errors import NotConvergedError
+from pusolve.errors import NegativeRiskWarning, NotConvergedError
 from pusolve.solvers import Solution, solve
 from pusolve.solvers.table import look_up
 
@@ -66,7 +67,11 @@ def _fit(args: Namespace, console: Console, data: Dataset, sample: Dataset) -> N
     settings, transform = settings_of(args, data), flagged_transform(args, data)
     choice = choose(args, console, data, sample, settings, transform)
     problem = pose(data, choice.settings, choice.transform)
-    solution = _solve(args, console, problem)
+    with warnings.catch_warnings():
+        if "lam" in choice.chosen:
+            # Held-out rows have judged overfitting, and better than the training risk's sign can.
+            warnings.simplefilter("ignore", NegativeRiskWarning)
+        solution = _solve(args, console, problem)
     model = _model(args, data, choice, solution)
     report = fit_report(data, sample, choice, model, solution)
     if args.output is not None:

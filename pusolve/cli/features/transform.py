@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pusolve.rows import is_dask
 
-_BLOCK_ROWS = 20_000
+_BLOCK_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,8 @@ class Transform:
     scale: np.ndarray | None = None
     centers: Any = None
     sigma: float | None = None
+    # The problem is posed on the basis times this, so that its penalty is the kernel norm.
+    whitening: Any = None
 
     def standardized(self, X: Any) -> Any:
         if self.mean is None or self.scale is None:
@@ -29,26 +31,37 @@ class Transform:
             return (X.toarray() - self.mean) / self.scale
         return sparse.csr_array(X @ sparse.diags_array(1 / self.scale))
 
-    def apply(self, X: Any) -> Any:
-        if is_dask(X) and self.scale is not None:
-            width = X.shape[1] if self.sigma is None else self.centers.shape[0]
-            return X.map_blocks(self.apply, chunks=(X.chunks[0], (width,)), meta=np.empty((0, 0)))
-        Z = self.standardized(X)
-        if self.sigma is None:
-            return Z
+    def _basis(self, X: Any) -> np.ndarray:
         from pusolve.learn.basis import gaussian, squared_distances
 
-        return gaussian(squared_distances(Z, self.centers), self.sigma)
+        assert self.sigma is not None
+        return gaussian(squared_distances(self.standardized(X), self.centers), self.sigma)
+
+    def apply(self, X: Any) -> Any:
+        """The columns that the problem is posed on."""
+        if is_dask(X) and self.scale is not None:
+            width = X.shape[1] if self.sigma is None else self.whitening.shape[1]
+            return X.map_blocks(self.apply, chunks=(X.chunks[0], (width,)), meta=np.empty((0, 0)))
+        if self.sigma is None:
+            return self.standardized(X)
+        Z = np.empty((X.shape[0], self.whitening.shape[1]))
+        for rows in _blocks(len(Z)):
+            Z[rows] = self._basis(X[rows]) @ self.whitening
+        return Z
 
     def saved(self, coef: np.ndarray, intercept: float) -> tuple[np.ndarray, float]:
-        """A problem's answer as a model keeps it: if linear, in the columns' own units."""
-        if self.sigma is not None or self.mean is None or self.scale is None:
+        """A problem's answer as a model keeps it: in the columns' own units, or by centre."""
+        if self.sigma is not None:
+            return self.whitening @ coef, intercept
+        if self.mean is None or self.scale is None:
             return coef, intercept
         return coef / self.scale, float(intercept - (coef / self.scale) @ self.mean)
 
     def solved(self, coef: np.ndarray, intercept: float) -> tuple[np.ndarray, float]:
         """Undo ``saved``."""
-        if self.sigma is not None or self.mean is None or self.scale is None:
+        if self.sigma is not None:
+            return np.linalg.lstsq(self.whitening, coef)[0], intercept
+        if self.mean is None or self.scale is None:
             return coef, intercept
         return coef * self.scale, float(intercept + coef @ self.mean)
 
@@ -57,13 +70,17 @@ class Transform:
         if self.sigma is None and sparse.issparse(X):
             return X @ coef
         scores = np.empty(X.shape[0])
-        for start in range(0, len(scores), _BLOCK_ROWS):
-            block = X[start : start + _BLOCK_ROWS]
-            block = block if sparse.issparse(block) else np.ascontiguousarray(block)
+        for rows in _blocks(len(scores)):
+            block = X[rows] if sparse.issparse(X) else np.ascontiguousarray(X[rows])
             # Unlike BLAS, this rounds a row the same way wherever it stands in the file.
-            terms = (block if self.sigma is None else self.apply(block)) * coef
-            scores[start : start + _BLOCK_ROWS] = terms.sum(axis=1)
+            scores[rows] = ((block if self.sigma is None else self._basis(block)) * coef).sum(
+                axis=1
+            )
         return scores
+
+
+def _blocks(n_rows: int) -> list[slice]:
+    return [slice(start, start + _BLOCK_ROWS) for start in range(0, n_rows, _BLOCK_ROWS)]
 
 
 def _scaling(mean: np.ndarray, variance: np.ndarray, *, center: bool) -> Transform:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import warnings
 from collections import Counter
@@ -13,9 +14,12 @@ import pandas as pd
 
 from pusolve.cli.files.cells import decimal_mark, is_numeric_dtype, looks_numeric
 from pusolve.cli.files.layout import header_position, to_table, too_many_cells
+from pusolve.cli.files.source import MappedText
 from pusolve.cli.files.table import (
+    MAX_CELLS,
     MAX_COLUMNS,
     MAX_LINE_BYTES,
+    MAX_ROWS,
     ReadOptions,
     Table,
     check_limit,
@@ -24,6 +28,8 @@ from pusolve.cli.files.table import (
 )
 from pusolve.errors import InputError
 
+Text = bytes | MappedText
+
 _HEAD_ROWS = 200
 _SEP_LINE = re.compile(rb'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _MARKED_NUMBER = re.compile(rb"(?<![\w.,])\d+(?:[.,]\d+)+(?![\w.,])")
@@ -31,16 +37,15 @@ _MARKED_NUMBER = re.compile(rb"(?<![\w.,])\d+(?:[.,]\d+)+(?![\w.,])")
 _ROUNDS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 
 
-def _head_lines(source: str, data: bytes, count: int) -> list[str]:
-    stream = io.BytesIO(data)
+def _head_lines(source: str, data: Text, count: int) -> list[str]:
+    stream: Any = io.BytesIO(data) if isinstance(data, bytes) else data
     lines: list[str] = []
     # Of a very wide table a few rows say enough.
     while len(lines) < count and (stream.tell() < 1 << 19 or len(lines) < count - _HEAD_ROWS + 12):
-        line = stream.readline(MAX_LINE_BYTES + 1)
-        if not line:
+        if not (line := stream.readline()):
             break
         check_limit(source, len(line), MAX_LINE_BYTES, "bytes in one line")
-        lines.append(line.decode())
+        lines.append(line.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", " "))
     return lines
 
 
@@ -73,14 +78,18 @@ def _guess_separator(lines: list[str]) -> str:
     return best if merits[best] else " " if merit(" ") > 1.8 else ","
 
 
-def _decimal(source: str, data: bytes, body: list[list[str]], separator: str) -> str:
+def _decimal(source: str, data: Text, body: list[list[str]], separator: str) -> str:
     cells = [cell for row in body for cell in row[:500]]
     if separator == "," or any(
         "." in cell and looks_numeric(cell) and not re.search(r"\.\d{3}\b", cell) for cell in cells
     ):
         return decimal_mark(source, cells, separator)
     # The first rows may hold whole numbers only, or only numbers that read both ways.
-    marked = _MARKED_NUMBER.finditer(data) if b"." in data or b"," in data else iter(())
+    marked = (
+        _MARKED_NUMBER.finditer(data)
+        if max(data.find(b".", 0), data.find(b",", 0)) >= 0
+        else iter(())
+    )
     later = (
         match[0].decode()
         for match in islice(marked, 20_000)
@@ -90,11 +99,8 @@ def _decimal(source: str, data: bytes, body: list[list[str]], separator: str) ->
     return decimal_mark(source, chain(cells, later), separator)
 
 
-def _parse(source: str, data: bytes, skip: int, **dialect: Any) -> pd.DataFrame:
-    """Read every record from line ``skip`` + 1 on. Blank ones stay, to keep the count of lines."""
-    stream = io.BytesIO(data)
-    for _ in range(skip):
-        stream.readline()
+def _parse(source: str, data: Text, skip: int, **dialect: Any) -> pd.DataFrame:
+    """Read every record after the first ``skip``. Blank ones stay, to keep the count of lines."""
     if _ROUNDS and len(data) < 64 << 20:
         dialect["float_precision"] = "round_trip"
     try:
@@ -102,20 +108,21 @@ def _parse(source: str, data: bytes, skip: int, **dialect: Any) -> pd.DataFrame:
             # A column that turns from numbers to text far down is sorted out cell by cell.
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             return pd.read_csv(
-                stream,
+                io.BytesIO(data) if isinstance(data, bytes) else os.path.abspath(data.path),
+                compression=None,
+                skiprows=skip,
                 header=None,
                 index_col=False,
                 skip_blank_lines=False,
-                skipinitialspace=True,
                 keep_default_na=False,
                 na_values=[""],
                 **dialect,
             )
     except pd.errors.ParserError as error:
         if found := re.search(r"fields in line (\d+)", str(error)):
-            raise too_many_cells(source, f"line {int(found[1]) + skip}") from None
+            raise too_many_cells(source, f"line {found[1]}") from None
         if found := re.search(r"inside string starting at row (\d+)", str(error)):
-            raise _open_quote(source, int(found[1]) + skip + 1) from None
+            raise _open_quote(source, int(found[1]) + 1) from None
         raise InputError(f"{source} cannot be read as a table: {error}") from None
 
 
@@ -145,7 +152,7 @@ def _line_numbers(source: str, frame: pd.DataFrame, skip: int, separator: str) -
     return lines
 
 
-def read_delimited(source: str, data: bytes, options: ReadOptions) -> Table:
+def read_delimited(source: str, data: Text, options: ReadOptions) -> Table:
     """Read UTF-8 text with line feeds."""
     separator = options.separator
     if declared := _SEP_LINE.match(data):
@@ -170,12 +177,17 @@ def read_delimited(source: str, data: bytes, options: ReadOptions) -> Table:
         wanted = {name_key(name) for name in options.expected}
         as_text = {j: str for j, name in enumerate(head[header]) if name_key(name) not in wanted}
     skip = header + 1 + sum(cell.count("\n") for row in head[: header + 1] for cell in row)
-    n_lines = _count_lines(data)
+    # Counting takes a tenth of the time of parsing, so it is done only where it can matter.
+    roughly = 4 * len(data) * len(lines) // sum(map(len, lines))
+    matters = data.find(b'"', 0) >= 0 or roughly > min(MAX_ROWS, MAX_CELLS // width)
+    n_lines = _count_lines(data) if matters else 0
     check_shape(source, n_lines, width)
     frame = _parse(
         source,
         data,
-        skip,
+        header + 1,
+        # This too slows pandas.
+        skipinitialspace=any(separator + " " in line for line in lines),
         sep=r"\s+" if separator == " " else separator,
         decimal=decimal,
         # One more, for rows that end in a separator.
@@ -184,17 +196,18 @@ def read_delimited(source: str, data: bytes, options: ReadOptions) -> Table:
     )
     if frame[width].isna().all():
         del frame[width]
+    check_shape(source, len(frame), width)
     frame.index = pd.RangeIndex(skip + 1, skip + 1 + len(frame))
     if n_lines > skip + len(frame):
         frame.index = pd.Index(_line_numbers(source, frame, skip, separator))
     return to_table(source, frame, head, header, options, line_word="line", decimal=decimal)
 
 
-def _count_lines(data: bytes) -> int:
+def _count_lines(data: Text) -> int:
     codes = np.frombuffer(data, dtype=np.uint8)
     step = 1 << 18
     count = sum(np.count_nonzero(codes[i : i + step] == 10) for i in range(0, len(codes), step))
-    return int(count) + (not data.endswith(b"\n"))
+    return int(count) + (data[-1:] != b"\n")
 
 
 def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:

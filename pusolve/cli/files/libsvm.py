@@ -16,7 +16,7 @@ _PAIR = re.compile(rb"(qid|\d+):[^:,;]+")
 
 
 def is_libsvm(data: bytes) -> bool:
-    lines = [line.partition(b"#")[0].split()[:20] for line in data[:50_000].split(b"\n")[:50]]
+    lines = [line.partition(b"#")[0].split()[:20] for line in data.split(b"\n")[:50]]
     lines = [tokens for tokens in lines if tokens]
     # A row of zeros is a bare label, and a row to be scored may have none.
     rows = [tokens[1:] or tokens for tokens in lines if len(tokens) > 1 or b":" in tokens[0]]

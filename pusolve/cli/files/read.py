@@ -4,9 +4,10 @@ import io
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from pusolve.cli.files.delimited import read_delimited
-from pusolve.cli.files.source import as_text, read_bytes, source_name
+from pusolve.cli.files.source import MappedText, as_text, map_text, read_bytes, source_name
 from pusolve.cli.files.table import MAX_BYTES, ReadOptions, Table, check_limit, listing
 from pusolve.errors import InputError, PusolveError
 
@@ -22,6 +23,7 @@ _FOREIGN = {
     b"\x80\x05\x95": "a pickle, and loading one can run code",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
 }
+_MARKUP = (b"{", b"[{", b"[\n", b"<!doc", b"<html", b"<?xml")
 _BY_ENDING = {".xlsx": "Excel", ".parquet": "Parquet", ".npz": "NumPy", ".npy": "NumPy"}
 
 
@@ -58,8 +60,10 @@ def _open_zip(source: str, data: bytes) -> tuple[str, bytes]:
         return "text", archive.read(names[0])
 
 
-def open_file(path: str) -> tuple[str, bytes]:
-    """The format of a file, and its contents."""
+def open_file(path: str) -> tuple[str, Any]:
+    """The format of a file, and its contents as bytes or as mapped text."""
+    if (mapped := map_text(path)) is not None:
+        return "text", mapped
     source, data = source_name(path), read_bytes(path)
     if data.startswith(b"PK\x03\x04"):
         return _open_zip(source, data)
@@ -90,7 +94,7 @@ def load_variables(source: str, kind: str, data: bytes) -> dict:
         return (arrays.load_numpy if kind == "NumPy" else arrays.load_matlab)(source, data)
 
 
-def parse_table(source: str, kind: str, data: bytes, options: ReadOptions) -> Table:
+def parse_table(source: str, kind: str, data: Any, options: ReadOptions) -> Table:
     from pusolve.cli.files import arrays, excel, frames, libsvm
 
     for flag, value, kinds in [
@@ -103,16 +107,14 @@ def parse_table(source: str, kind: str, data: bytes, options: ReadOptions) -> Ta
         if value is not None and kind not in kinds:
             options.note(f"{flag} has no effect on {source}, which is {kind}.")
     if kind == "text":
-        text = as_text(source, data, options)
-        if (
-            text[:200]
-            .lstrip()
-            .lower()
-            .startswith((b"{", b"[{", b"[\n", b"<!doc", b"<html", b"<?x"))
-        ):
+        as_it_is = isinstance(data, MappedText) and options.encoding is None
+        text = data if as_it_is else as_text(source, data[:], options)
+        if text[:200].lstrip().lower().startswith(_MARKUP):
             raise _foreign(source, "JSON, HTML or XML, not a table")
-        if options.separator is None and libsvm.is_libsvm(text):
-            return libsvm.read_libsvm(source, text)
+        if options.separator is None and libsvm.is_libsvm(text[:50_000]):
+            return libsvm.read_libsvm(
+                source, as_text(source, data[:], options) if as_it_is else text
+            )
         return read_delimited(source, text, options)
     with damage_reported(source, kind):
         if kind == "Excel":

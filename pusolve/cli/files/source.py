@@ -5,10 +5,14 @@ import codecs
 import gzip
 import io
 import lzma
+import mmap
+import re
 import sys
 import zlib
 from pathlib import Path
 from typing import IO, Any
+
+import numpy as np
 
 from pusolve.cli.files.table import MAX_BYTES, MAX_LINE_BYTES, ReadOptions, check_limit, quote
 from pusolve.errors import InputError
@@ -22,6 +26,34 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_MAPPED_BYTES = 8 << 20
+
+
+class MappedText(mmap.mmap):
+    """A large UTF-8 file that needs no repair, so that pandas can read it in place on all cores."""
+
+    path: str
+
+
+def map_text(path: str) -> MappedText | None:
+    """Map the file, if it is large and ``as_text`` would at most drop its mark and its CRs."""
+    try:
+        if not Path(path).is_file() or not _MAPPED_BYTES <= Path(path).stat().st_size <= MAX_BYTES:
+            return None
+        with open(path, "rb") as stream:
+            data = MappedText(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        start = data[:4096].removeprefix(codecs.BOM_UTF8).lstrip()
+        if re.match(rb'```|"?sep=', start, re.IGNORECASE) or re.search(rb"\0|\r[^\n]", start):
+            return None
+        # As signed bytes, NUL and everything outside ASCII are at most 0.
+        if np.frombuffer(data, np.int8).min() <= 0:
+            blocks = (data[i : i + (1 << 20)] for i in range(0, len(data), 1 << 20))
+            if any("\0" in text for text in codecs.iterdecode(blocks, "utf-8")):
+                return None
+    except (OSError, UnicodeError):
+        return None
+    data.path = path
+    return None if data[-1:] == b"\x1a" else data
 
 
 def source_name(path: str) -> str:

@@ -1,0 +1,199 @@
+"""`pusolve predict`, saved models, and the safety of what is written."""
+
+import io
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_svmlight_file
+
+from pusolve import InputError, PusolveWarning, load_model
+from pusolve.cli.files.atomic import replacing
+
+VERSION_1 = Path(__file__).with_name("model_v1.json")
+
+
+def table(text, **options):
+    return pd.read_csv(io.StringIO(text), **options)
+
+
+@pytest.fixture
+def scores(cli, customers, encoded):
+    """Fit m.json to d.csv, and return the scores that its coefficients give."""
+    customers.to_csv("d.csv", index=False)
+    cli("fit d.csv --label label --prior 0.3 --lam 0.5 --standardize -o m.json")
+    model = json.loads(Path("m.json").read_text())
+    return pytest.approx(encoded @ model["coef"] + model["intercept"], abs=1e-12)
+
+
+def test_identifiers_are_kept_and_features_matched_by_name(cli, customers, scores):
+    other = customers.assign(region=customers.region.str.lower(), score=1).iloc[:, ::-1]
+    other.rename(columns=str.upper).to_csv("new.csv", index=False, sep=";", decimal=",")
+    out = table(cli("predict m.json new.csv --keep age").out, dtype={"CUSTOMER ID": str})
+    copied = ["input_SCORE", "LABEL", "AGE", "JOINED", "CUSTOMER ID"]
+    assert list(out) == ["row", *copied, "score", "prediction"]
+    assert list(out["CUSTOMER ID"]) == list(customers["customer id"])
+    assert out.score.to_numpy() == scores
+    assert_array_equal(out.prediction, out.score > 0)
+
+
+@pytest.mark.parametrize("name", ["s.tsv", "s.csv.gz", "s.xlsx", "s.parquet"])
+def test_output_formats(cli, scores, name):
+    assert cli(f"predict m.json d.csv -o {name} --json").json["n_written"] == 120
+    readers = {"s.tsv": pd.read_table, "s.xlsx": pd.read_excel, "s.parquet": pd.read_parquet}
+    assert readers.get(name, pd.read_csv)(name).score.to_numpy() == scores
+
+
+def test_ranking_lists_the_likeliest_hidden_positives(cli, customers, scores):
+    customers.assign(label=customers.label.map({1: "yes", 0: "no"})).to_csv("d.csv", index=False)
+    result = cli("predict m.json d.csv --top 5 --json")
+    hidden = pd.Series(scores.expected)[customers.label == 0].nlargest(5)
+    assert [(x["rank"], x["row"]) for x in result.json["rows"]] == list(
+        enumerate(hidden.index + 1, 1)
+    )
+    assert f"leaves out the {customers.label.sum()} rows" in result.err
+
+
+def test_missing_cells_and_new_categories(cli, customers, scores):
+    new = customers[:3].assign(age=[30, None, 30], region=["North", "North", "East"])
+    new.to_csv("new.csv", index=False)
+    assert "line 3 (data row 2), column 'age'" in cli("predict m.json new.csv", code=2).err
+    dropped = cli("predict m.json new.csv --missing drop")
+    assert list(table(dropped.out).row) == [1, 3]
+    assert "'East' in line 4" in dropped.err
+    model = load_model("m.json")
+    X = np.c_[
+        [30, customers.age.mean(), 30], new[["balance", "usage"]], [1, 1, 0], np.zeros((3, 2))
+    ]
+    imputed = table(cli("predict m.json new.csv --missing impute").out)
+    assert_allclose(imputed.score, X @ model.coef + model.intercept)
+    new.drop(columns="usage").to_csv("new.csv")
+    assert "lacks the feature column(s) 'usage'" in cli("predict m.json new.csv", code=2).err
+
+
+@pytest.mark.parametrize("basis", ["linear", "gaussian"])
+def test_python_gives_the_commands_scores(cli, customers, encoded, basis):
+    customers.to_csv("d.csv", index=False)
+    cli(f"fit d.csv --label label --prior 0.3 --lam 0.01 --basis {basis} -o m.json")
+    expected = [row["score"] for row in cli("predict m.json d.csv --json").json["rows"]]
+    model, before = load_model(Path("m.json")), customers.copy()
+    raw = customers[["age", "balance", "usage", "region"]]
+    for X in (customers, pl.from_pandas(customers), raw.to_numpy(), raw.values.tolist(), encoded):
+        assert_array_equal(model.decision_function(X), expected)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(raw), np.array(expected) > 0)
+    assert customers.equals(before)
+    with pytest.warns(PusolveWarning, match="'East'"):
+        model.predict(raw.assign(region="East"))
+    with pytest.raises(InputError, match="the 4 columns 'age'"):
+        model.predict(encoded[:, :5])
+    with pytest.raises(InputError, match="row 1, column 'age'"):
+        model.predict(raw.assign(age=np.nan))
+
+
+@pytest.mark.parametrize("basis", ["linear", "gaussian"])
+def test_libsvm_test_files_may_be_narrower_or_wider(cli, basis):
+    lines = [f"{(-1) ** i} 1:{i % 2 + i / 10} {2 + i % 3}:1\n" for i in range(20)]
+    Path("train").write_text("".join(lines))
+    cli(f"fit train --prior 0.4 --lam 0.1 --basis {basis} -o m.json")
+    expected = load_model("m.json").decision_function([[2, 1, 0, 0]])
+    for line, noted in [("1 1:2 2:1", False), ("1:2 2:1", False), ("-1 0:5 1:2 2:1 9:3", True)]:
+        Path("test").write_text(line)
+        result = cli("predict m.json test")
+        assert_allclose(table(result.out).score, expected)
+        assert ("outside the training file's range" in result.err) == noted
+
+
+def test_a1a(cli, data_dir):
+    cli("fit --prior 0.1 --lam 0.1 --loss logistic -o m.json", data_dir / "binary/a1a")
+    out = table(cli("predict m.json", data_dir / "binary/a1a.t").out)
+    X, y = load_svmlight_file(data_dir / "binary/a1a.t", n_features=123)
+    model = load_model("m.json")
+    assert_array_equal(out.label, y)
+    assert_allclose(out.score, X[:, :119] @ model.coef + model.intercept)
+
+
+def test_a_version_1_file_still_means_the_same():
+    frame = pd.DataFrame({"size": [1.0, 4.0], "colour": ["red", "blue"]})
+    model = load_model(VERSION_1)
+    assert model.feature_names == ("size", "colour=blue", "colour=red")
+    assert_allclose(model.decision_function(frame), [0.9747657351, -0.8519448893])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format_version": 1', '"format_version": 2', "newer than the 1.*Upgrade"),
+        ('"coef": [', '"coef": [1, ', "'coef' has 4 entries where 3"),
+        ('"coef": [', '"coef": ["1", ', "'coef' is not a list of numbers"),
+        ('"intercept": ', '"intercept": NaN, "was": ', "'intercept' cannot be nan"),
+        ('"basis"', '"bases"', "'basis' is missing"),
+        ("\n}", "", "cut short"),
+    ],
+)
+def test_a_damaged_model_is_explained(tmp_path, old, new, message):
+    (tmp_path / "m.json").write_text(VERSION_1.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        load_model(tmp_path / "m.json")
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_any_changed_field_is_harmless_or_an_input_error(tmp_path, data):
+    fields = holder = json.loads(VERSION_1.read_text())
+    while True:
+        key = data.draw(
+            st.sampled_from(list(holder if type(holder) is dict else range(len(holder))))
+        )
+        if (
+            not isinstance(holder[key], dict | list)
+            or not holder[key]
+            or not data.draw(st.integers(0, 4))
+        ):
+            break
+        holder = holder[key]
+    holder[key] = data.draw(st.sampled_from([None, True, -1, 10**400, "x", [], [[1]], {}]))
+    (tmp_path / "m.json").write_text(json.dumps(fields))
+    try:
+        found = load_model(tmp_path / "m.json").decision_function([[1.0, "red"]])
+    except InputError:
+        return
+    assert np.isfinite(found).all()
+
+
+def test_swapped_arguments(cli, scores):
+    assert "the model comes first" in cli("predict d.csv m.json", code=2).err
+
+
+def test_text_stays_text(cli, customers, scores):
+    cells = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "-2.5", "\x1b[31mred"]
+    customers[:6].assign(**{"=name": cells}).to_csv("new.csv", index=False)
+    out = table(cli("predict m.json new.csv").out)
+    assert list(out["'=name"]) == ["'=1+1", "'@SUM(A1)", "'-2+3", "'+cmd|x", "-2.5", "\\x1b[31mred"]
+    cli("predict m.json new.csv -o s.xlsx")
+    column = openpyxl.load_workbook("s.xlsx").active["E"]
+    assert [(cell.value, cell.data_type) for cell in column[:2]] == [("=name", "s"), ("=1+1", "s")]
+    customers.rename(columns={"age": "\x1b[2Jage"}).to_csv("d.csv", index=False)
+    assert "\n\\x1b[2Jage" in cli("fit d.csv --target usage --lam 1").out
+
+
+def test_a_failed_write_keeps_the_earlier_file(tmp_path):
+    target = tmp_path / "out.csv"
+    target.write_text("earlier")
+    target.chmod(0o640)
+    with pytest.raises(InputError, match="No space"), replacing(target) as scratch:
+        scratch.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert target.read_text() == "earlier"
+    (tmp_path / "link").symlink_to(target)
+    with replacing(tmp_path / "link") as scratch:
+        scratch.write_text("later")
+    assert (target.read_text(), target.stat().st_mode & 0o777) == ("later", 0o640)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "out.csv"]
