@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from pusolve.errors import InputError, unknown_choice
 from pusolve.form import POINTWISE, NormalForm, prepare_rows
 from pusolve.losses import LOSSES, Array
+from pusolve.problems.explicit import Explicit
 from pusolve.problems.options import as_flag, as_number, as_positive
 from pusolve.rows import Meter, Rows, as_vector, threads
 from pusolve.rows.inputs import Names
 
 
-class Problem(ABC):
+class Problem(Explicit, ABC):
     """An immutable learning problem for the model f(x) = w·x + b.
 
     Attributes

@@ -9,7 +9,6 @@ from scipy import sparse
 from pusolve.errors import InputError
 from pusolve.form import NormalForm
 from pusolve.problems.base import MarginProblem
-from pusolve.problems.explicit import Explicit
 from pusolve.problems.labels import positive_mask
 from pusolve.problems.options import as_loss
 from pusolve.problems.qp import QP, QPWriter
@@ -22,7 +21,7 @@ _LOSSES = ("hinge", "logistic", "squared", "double_hinge", "ramp")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassificationProblem(MarginProblem, Explicit):
+class ClassificationProblem(MarginProblem):
     """Minimise mean ℓ(y·f) + (λ/2)‖w‖².
 
     Parameters

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from pusolve.form import NormalForm
 from pusolve.losses import LOSSES, Array, get_loss
-from pusolve.problems.explicit import Explicit
 from pusolve.problems.options import as_flag, as_loss
 from pusolve.problems.qp import QP, QPWriter
 from pusolve.problems.samples import TwoSampleProblem
@@ -18,7 +17,7 @@ _LOSSES = [name for name, loss in LOSSES.items() if loss.linear_composite]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PUProblem(TwoSampleProblem, Explicit):
+class PUProblem(TwoSampleProblem):
     """Minimise π·mean_P[ℓ(f) − ℓ(−f)] + mean_U ℓ(−f) + (λ/2)‖w‖².
 
     Parameters

@@ -8,7 +8,6 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.form import POINTWISE, NormalForm, prepare_rows
 from pusolve.problems.base import Problem
-from pusolve.problems.explicit import Explicit
 from pusolve.problems.options import as_flag, as_positive
 from pusolve.problems.qp import QP, QPWriter
 from pusolve.rows import Meter, load_rows
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RidgeProblem(Problem, Explicit):
+class RidgeProblem(Problem):
     """Minimise (1/2n)·‖y − Xw − b‖² + λ‖w‖².
 
     Parameters

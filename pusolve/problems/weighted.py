@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from pusolve.form import NormalForm
 from pusolve.losses import LOSSES
-from pusolve.problems.explicit import Explicit
 from pusolve.problems.options import as_loss
 from pusolve.problems.qp import QP, QPWriter
 from pusolve.problems.samples import TwoSampleProblem
@@ -20,7 +19,7 @@ _LOSSES = ("ramp", "hinge", "logistic", "squared", "double_hinge")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WeightedPUProblem(TwoSampleProblem, Explicit):
+class WeightedPUProblem(TwoSampleProblem):
     """Minimise 2π·mean_P ℓ(f) + mean_U ℓ(−f) − π + (λ/2)‖w‖².
 
     The risk is unbiased for the ramp loss, which is not convex and is solved to a local optimum.

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pusolve.certificate import Certificate, Iterate, certify
-from pusolve.form import NormalForm
+from pusolve.form import NormalForm, Squared
 from pusolve.rows import Meter, OutOfTimeError
-from pusolve.solvers.native.run import Method, Run
+from pusolve.solvers.native.run import Method, Run, TooSlowError, factoring_cost
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,9 @@ def solve_form(
     claimed = "stalled"
     for position, method in enumerate(methods):
         name, run.latest, trouble = method.name, None, "could not be certified"
+        # An interior point factors some twenty times, and the closed form once.
+        cost = factoring_cost(form) * (1 if isinstance(form.loss, Squared) else 20)
+        run.patience = max(cost, 100) if position + 1 < len(methods) else math.inf
         try:
             for failures, iterate in enumerate(method.iterates(form, start, run)):
                 if judge(iterate, name):
@@ -57,6 +60,8 @@ def solve_form(
                     break
         except np.linalg.LinAlgError as error:
             trouble = f"broke down ({error})"
+        except TooSlowError:
+            trouble = "was converging slowly"
         except OutOfTimeError:
             claimed = "time_limit"
         if run.latest is not None and judge(run.latest, name, quick=True):

@@ -94,6 +94,12 @@ class Session:
         usable = values.shape == (self.form.rows.n_rows,) and np.isfinite(values).all()
         return Multipliers(values) if usable else None
 
+    def _as_answer(self, start: Iterate) -> Answer:
+        hint = start.hint
+        full = isinstance(hint, Multipliers) and hint.ids is None
+        dual = hint.values * self.form.dual_unit if full else None  # type: ignore[union-attr]
+        return Answer(*self.form.unpack(start.theta), dual=dual)
+
     def solve(
         self, problem: Problem, start: Iterate | None, deadline: float
     ) -> tuple[Solution, Iterate | None]:
@@ -133,7 +139,7 @@ class Session:
             problem,
             tol=self.tol,
             time_limit=None if left == math.inf else max(left, 1e-3),
-            start=start and Answer(*form.unpack(start.theta)),
+            start=start and self._as_answer(start),
         )
         if not isinstance(answer, Answer):
             raise InputError(

@@ -9,7 +9,7 @@ from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
 from pusolve.solvers.native.interior_point import INTERIOR_POINT
 from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
-from pusolve.solvers.native.run import Method
+from pusolve.solvers.native.run import Method, factoring_cost
 from pusolve.solvers.native.screening import SCREENING
 from pusolve.solvers.osqp_direct import OSQPSolver
 
@@ -58,9 +58,7 @@ def choose(form: NormalForm) -> tuple[list[Method], str]:
     rows = form.rows
     n, d = rows.n_rows, rows.n_features
     order = min(n, d)
-    # What one factorisation costs, in passes over the data.
-    factoring = (max(n, d) * order**2 / 12 + order**3 / 36) / max(rows.n_entries, 1)
-    factoring /= 4 if rows.is_sparse else 1
+    factoring = factoring_cost(form)
     wide_sparse = rows.is_sparse and d > n
     if isinstance(form.loss, Squared):
         direct = not rows.in_memory or factoring < 300 or order <= 200

@@ -36,7 +36,7 @@ def _newton_direction(form: NormalForm, block: Block, D: Array, gradient: Array,
             return KernelSystem(form, rows, D, rows.kernel()).solve(np.zeros(order), gradient)[0]
         return -Hessian(rows.gram(D), form.lam, form.fit_intercept).solve(gradient)
     goal = 0.1 * float(np.linalg.norm(gradient[:-1]))
-    return -conjugate_gradients(form, rows, D, gradient, goal, run.meter.check, limit=200)
+    return -conjugate_gradients(form, rows, D, gradient, goal, run, limit=200)
 
 
 def _step_length(

@@ -32,12 +32,12 @@ class Continuation:
 
     width: float
 
-    def __init__(self, form: NormalForm, run: Run) -> None:
+    def __init__(self, form: NormalForm, run: Run, engine: type[Descent] = Descent) -> None:
         assert not isinstance(form.loss, Squared)
         self.form, self.loss, self.run = form, form.loss, run
-        self.descent = Descent(form, 0.2 * form.loss.top * form.mass)
-        # In memory, the interior point is a quicker way out of a long crawl.
-        self.steps_left = 120 if form.rows.in_memory else 1000
+        self.descent = engine(form, run)
+        # A safer method, where there is one, is the quicker way out of a long crawl.
+        self.steps_left = 120 if run.patience < np.inf else 1000
         self._history: list[tuple[float, Array]] = []
 
     @property
@@ -65,7 +65,7 @@ class Continuation:
             self.begin(zero, NATURAL_WIDTH)
             self.converge(at_least=form.rows.n_rows / 8)
             return
-        rough = Continuation(form.sampled(size), self.run.inner())
+        rough = Continuation(form.sampled(size), self.run.inner(), type(self.descent))
         rough.steps_left = 25
         rough.begin_cold()
         # With fewer rows than this, the band would not cover the sample's own error.
@@ -129,11 +129,16 @@ class Continuation:
         length = search_rows(self.form, loss, theta, step, slope) if slope < 0 else 0.0
         self.begin(theta + length * step if length else theta, self.width)
 
-    def smoothing_is_negligible(self) -> bool:
-        """Whether the smoothed slopes would do as a dual: a row's slack is below width/4."""
+    def negligible_width(self) -> float:
+        """Return the width below which the smoothed slopes will do as a dual.
+
+        Narrower still would be worse: the slopes magnify the scores' rounding error by 1/width.
+        """
         at = self.descent.at
-        slack = at.cross[-1] * self.width**2 / (16 if isinstance(self.loss, Kinked) else 4)
-        return bool(self.count and slack <= self.run.aim(self.form, at.value) / 2)
+        band = float(at.cross[-1]) * self.width or self.form.mass
+        # The slack of a row in the band averages less than this share of the width.
+        share = 1 / 16 if isinstance(self.loss, Kinked) else 1 / 4
+        return self.form.allowance(self.run.tol, at.value) / 2 / (share * band)
 
     def finish(self) -> Iterator[Iterate]:
         """Converge at this width, and yield each point whose gradient is small enough."""
@@ -144,7 +149,7 @@ class Continuation:
             gradient = at.gradient
             if len(at.cross) > 1 and at.cross[-1] > 0:
                 gradient = gradient - gradient[-1] / at.cross[-1] * at.cross
-            aim = self.run.aim(form, at.value)
+            aim = self.run.aim(form, at.value) / (1 if descent.loss is self.loss else 2)
             if gradient @ gradient / form.lam + descent.decrement <= 2 * aim:
                 yield self.iterate()
             self.run.offer(self.iterate(), "Newton: decrement", descent.decrement)

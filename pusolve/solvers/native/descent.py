@@ -12,6 +12,7 @@ from pusolve.form import Expansion, NormalForm
 from pusolve.form.cholesky import EPS, Hessian
 from pusolve.losses import Array
 from pusolve.solvers.native.line_search import search_rows
+from pusolve.solvers.native.run import Run
 
 
 class Descent:
@@ -30,9 +31,9 @@ class Descent:
     decrement: float
     movement: float
 
-    def __init__(self, form: NormalForm, curvature: float) -> None:
-        """``curvature`` is a guess at Σ weight·g″, which sets the first sampling rate."""
-        self.form, self._curvature = form, curvature
+    def __init__(self, form: NormalForm, run: Run) -> None:
+        self.form, self.run = form, run
+        self._curvature = 0.2 * form.loss.top * form.mass  # A guess, for the first sampling rate.
         n, d = form.rows.n_rows, form.n_features
         # About as costly as the pass itself. Where passes are what costs, never sample.
         self._budget = max(24 * d, 6 * n / d, 2e6 / d**2) if form.rows.in_memory else np.inf

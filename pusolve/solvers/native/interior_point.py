@@ -46,12 +46,15 @@ class _Path:
             self.kernel = cached_kernel(form) if whole else self.block.kernel()
         self.entropic = not isinstance(form.loss, Kinked)
         self.kinks = np.array(form.loss.kinks if isinstance(form.loss, Kinked) else [0.0])[:, None]
-        self.theta, mu = self._cold_start() if theta is None or mu is None else (theta, mu)
+        # The barrier weighs all rows alike, so a light row keeps a larger product v·lower.
+        self.spread = form.mass / len(self.block) / self.block.weight
+        self.theta, level = self._cold_start() if theta is None or mu is None else (theta, mu)
         s = signed(self.block.scores(self.theta), self.block.y) - self.kinks
+        level = level * self.spread
         # The exact centre for these scores, written so that neither multiplier cancels.
-        larger = (np.abs(s) + np.hypot(s, 2 * mu)) / 2
-        self.push = mu + np.where(_SIDES * s < 0, larger, mu * mu / larger)
-        self.box = mu / self.push
+        larger = (np.abs(s) + np.hypot(s, 2 * level)) / 2
+        self.push = level + np.where(_SIDES * s < 0, larger, level * level / larger)
+        self.box = level / self.push
 
     def _system(self, D: Array) -> FeatureSystem | KernelSystem:
         if self.kernel is None:
@@ -69,7 +72,8 @@ class _Path:
         if form.fit_intercept:
             gradient -= gradient[-1] / form.mass * block.moment(1.0)
         scores = block.scores(gradient / form.lam)
-        return zero, 1 + block.total(np.abs(scores - block.total(scores) / form.mass)) / form.mass
+        size = block.total(np.abs(scores - block.total(scores) / form.mass)) / form.mass
+        return zero, (1 + size) / np.min(self.spread)
 
     def measure(self) -> tuple[Iterate, float, float]:
         """Return the current iterate, its objective, and an estimate of its gap."""
@@ -116,7 +120,7 @@ class _Path:
         length, cross = min(longest, 1), d_box * d_push
         second_order = block.total(np.add.reduce(cross, axis=(0, 1))) / self.slackness
         centring = max(1 - length + length**2 * second_order, 1e-3) ** 3
-        mu = self.slackness / (self.form.mass * 2 * len(self.kinks))
+        mu = self.spread * self.slackness / (self.form.mass * 2 * len(self.kinks))
         # After a short predictor step the second-order term describes a point that is out of reach.
         theta, d_box, d_push, longest = direction(centring * mu - min(1, 4 * length) ** 2 * cross)
         length = min(1, longest * (0.999 if centring < 1e-3 else 0.98))
@@ -131,8 +135,11 @@ def follow_path(
     """Iterate from θ, whose scores are off by about ``mu``, or from a cold start."""
     path = _Path(form, theta, mu)
     best, least, lowest, idle = None, np.inf, np.inf, 0
-    for _ in range(200):
+    for count in range(300):
         iterate, objective, gap = path.measure()
+        if mu and count == 10 and path.slackness > 0.01 * mu * form.mass:
+            yield from follow_path(form, run)  # The answer was further off than was thought.
+            return
         form.rows.meter.passes += 3
         if not np.isfinite(gap):
             break

@@ -15,8 +15,9 @@ def declines(form: NormalForm) -> str | None:
     return too_large(8 * 48 * form.n_features**2)
 
 
-def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    path = Continuation(form, run)
+def follow(path: Continuation, start: Iterate | None) -> Iterator[Iterate]:
+    """Converge at whatever temperature that takes, then cool to the logistic loss itself."""
+    form = path.form
     if start is None:
         path.begin_cold()
     else:
@@ -24,15 +25,19 @@ def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iter
         path.converge(at_least=form.rows.n_rows / 8, patience=4)
     ratio, previous = 0.25, float("inf")
     while path.width > NATURAL_WIDTH and path.converge(ratio / 4):
-        if path.smoothing_is_negligible():
+        if path.width <= path.negligible_width():
             break
         # Once the count stops falling, the rows that are left stay in the band for good.
         settled, previous = path.count > 0.75 * previous, path.count
         ratio = max(ratio / 2, 0.01) if settled else 0.25
-        path.narrow(ratio, floor=NATURAL_WIDTH, extrapolate=True)
+        path.narrow(ratio, floor=max(NATURAL_WIDTH, path.negligible_width() / 2), extrapolate=True)
     for iterate in path.finish():
         form.cache["hessian"] = path.descent.gram
         yield iterate
+
+
+def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+    return follow(Continuation(form, run), start)
 
 
 NEWTON = Method("newton", iterates, declines)

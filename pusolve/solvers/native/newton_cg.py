@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from pusolve.certificate import Iterate
-from pusolve.form import Kinked, NormalForm, Squared
+from pusolve.form import Expansion, Kinked, NormalForm, Squared
 from pusolve.losses import Array
-from pusolve.rows import Block
-from pusolve.solvers.native.line_search import search
+from pusolve.solvers.native.continuation import Continuation
+from pusolve.solvers.native.descent import Descent
+from pusolve.solvers.native.newton import follow
 from pusolve.solvers.native.run import NEEDS_MEMORY, Method, Run
 from pusolve.solvers.native.systems import conjugate_gradients
 
@@ -19,53 +20,51 @@ def declines(form: NormalForm) -> str | None:
     return None if form.rows.in_memory else NEEDS_MEMORY
 
 
-def _step_length(
-    form: NormalForm, block: Block, theta: Array, f: Array, direction: Array, slope: float
-) -> float:
-    change = block.scores(direction)
+class _Truncated(Descent):
+    """Takes each Newton step from conjugate gradients, more exactly as the gradient falls."""
 
-    def loss_part(t: float) -> tuple[float, float]:
-        _, u, curvature = form.loss.expand(f + t * change, block.y)  # type: ignore[union-attr]
-        return block.total(u * change), block.total(curvature * change * change)
+    _first_norm = 0.0
 
-    return search(form, theta, direction, loss_part, slope)
+    def _expand(self, theta: Array, *, refresh: bool) -> Expansion:
+        return self.form.expand(theta, self.loss)
+
+    def _solve(self, gradient: Array) -> Array:
+        form, block, self._pairs = self.form, self.form.rows.whole(), []
+        norm = float(np.linalg.norm(gradient))
+        self._first_norm = max(self._first_norm, norm)
+        enough = np.sqrt(form.lam * self.run.aim(form, self.at.value))
+        goal = max(min(0.2, np.sqrt(norm / (self._first_norm or 1))) * norm, 0.5 * enough)
+        if norm <= enough:
+            return gradient / (form.lam + self.at.cross[-1])
+        D = block.weight * self.loss.derivatives(block.scores(self.at.theta), block.y)[1]
+        return conjugate_gradients(form, block, D, gradient, goal, self.run)
+
+
+def _quadratic(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+    block = form.rows.whole()
+    D = np.broadcast_to(2 * block.weight, len(block)).copy()
+    # From zero, CG stays in the row space, so at λ = 0 it finds the answer of least norm.
+    theta = start.theta if start and form.lam else np.zeros(form.n_features + 1)
+    first_norm, previous = 0.0, np.inf
+    for _ in range(200):
+        at = form.expand(theta)
+        norm = float(np.linalg.norm(at.gradient))
+        first_norm = first_norm or norm
+        enough = np.sqrt(form.lam * run.aim(form, at.value)) if form.lam else 1e-13 * first_norm
+        if norm <= enough:
+            yield Iterate(theta)
+        run.offer(Iterate(theta), "conjugate gradients: gradient", norm)
+        if not at.value < previous:
+            break
+        previous, goal = at.value, max(0.5 * min(enough, norm), 1e-12 * norm)
+        theta = theta - conjugate_gradients(form, block, D, at.gradient, goal, run, limit=5000)
+    yield Iterate(theta)
 
 
 def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    assert not isinstance(form.loss, Kinked)
-    block = form.rows.whole()
-    # From zero, CG stays in the row space, so at λ = 0 it finds the answer of least norm.
-    theta = start.theta if start and form.lam else np.zeros(form.n_features + 1)
-    first_norm, least, stalls = 0.0, np.inf, 0
-
-    def tick() -> None:
-        run.meter.passes += 1
-        run.meter.check()
-
-    for _ in range(100):
-        f = block.scores(theta)
-        value, u, curvature = form.loss.expand(f, block.y)
-        objective = form.total(block.total(value), theta)
-        gradient = form.complete_gradient(block.moment(u), theta)
-        run.meter.passes += 1
-        norm = float(np.linalg.norm(gradient))
-        first_norm = first_norm or norm
-        goal = np.sqrt(form.lam * run.aim(form, objective)) if form.lam else 1e-13 * first_norm
-        if norm <= goal:
-            yield Iterate(theta)
-        run.offer(Iterate(theta), "Newton-CG: gradient", norm)
-        D = np.broadcast_to(block.weight * curvature, len(block)).copy()
-        # A quadratic needs one exact solve; other losses are not worth it far from the answer.
-        forcing = 1e-9 if isinstance(form.loss, Squared) else min(0.2, (norm / first_norm) ** 0.5)
-        accuracy = max(forcing * norm, 0.5 * min(goal, norm))
-        direction = -conjugate_gradients(form, block, D, gradient, accuracy, tick)
-        slope = float(gradient @ direction)
-        stalls = stalls + 1 if norm > least / 2 and -slope < 1e-14 * abs(objective) else 0
-        least = min(least, norm)
-        if not slope < 0 or stalls > 2:
-            break
-        theta = theta + _step_length(form, block, theta, f, direction, slope) * direction
-    yield Iterate(theta)
+    if isinstance(form.loss, Squared):
+        return _quadratic(form, start, run)
+    return follow(Continuation(form, run, _Truncated), start)
 
 
 NEWTON_CG = Method("newton_cg", iterates, declines)

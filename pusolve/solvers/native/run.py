@@ -1,5 +1,6 @@
 """What a native method is, and what it is told about the solve that it is part of."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -8,6 +9,20 @@ from pusolve.form import NormalForm
 from pusolve.rows import Meter
 
 NEEDS_MEMORY = "it needs the whole matrix at once, and Dask data is never collected"
+
+
+class TooSlowError(Exception):
+    """An iterative method has cost about as much as the direct one behind it will."""
+
+
+def factoring_cost(form: NormalForm) -> float:
+    """Estimate what forming and factoring a Newton matrix costs, in passes over the data."""
+    rows = form.rows
+    order = min(rows.n_rows, rows.n_features)
+    work = max(rows.n_rows, rows.n_features) * order**2
+    if rows.is_sparse:  # A stored entry costs about four dense ones in a pass.
+        work = min(work, 200 * rows.n_entries**2 / max(rows.n_rows, rows.n_features)) / 4
+    return (work + order**3 / (12 if rows.is_sparse else 3)) / 12 / max(rows.n_entries, 1)
 
 
 @dataclass
@@ -19,6 +34,13 @@ class Run:
     report: Callable[[str], None] | None = None
     notes: list[str] = field(default_factory=list)
     latest: Iterate | None = None
+    patience: float = math.inf  # Passes of CG that are worth making before a fallback is cheaper.
+
+    def spend(self, passes: float) -> None:
+        """Account for an iteration of conjugate gradients, and check the clock."""
+        self.meter.passes += passes >= 1
+        self.patience -= passes
+        self.meter.check()
 
     def offer(self, iterate: Iterate, what: str, measure: float) -> None:
         """Record the answer to give if time runs out, show progress, and check the clock."""
@@ -26,6 +48,8 @@ class Run:
         if self.report:
             self.report(f"{what} {measure:.3g}, pass {self.meter.passes}")
         self.meter.check()
+        if self.patience < 0:
+            raise TooSlowError
 
     def inner(self) -> "Run":
         """Return a run for a subproblem, whose iterates are not answers to this problem."""

@@ -42,7 +42,7 @@ def _follow(path: Continuation) -> Iterator[Iterate]:
     few = max(1.6 * leaf, few if form.rows.in_memory else min(few, _COLLECTED / form.n_features))
     caution, ratio, previous = 1.0, 0.25, np.inf
     while path.converge(0.25 if ratio >= 0.25 else ratio / 10):
-        if path.smoothing_is_negligible():
+        if path.width <= path.negligible_width():
             yield from path.finish()
             return
         count = path.count
@@ -58,7 +58,7 @@ def _follow(path: Continuation) -> Iterator[Iterate]:
         if few < count < 4 * few and not stuck:
             ratio = max(0.25, 0.7 * few / count)
         previous = count if ratio <= 0.25 else np.inf
-        path.narrow(ratio, extrapolate=ratio < 0.25)
+        path.narrow(ratio, floor=path.negligible_width() / 2, extrapolate=ratio < 0.25)
 
 
 def _split(loss: Kinked, anchor: Array, margin: float, block: Block) -> tuple:

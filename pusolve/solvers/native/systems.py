@@ -3,14 +3,13 @@
 minimise  ½·Σ Dᵢ·(fᵢ − tᵢ)² + c·θ + (λ/2)‖w‖².
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from pusolve.form import NormalForm
 from pusolve.form.cholesky import Cholesky, Hessian
 from pusolve.losses import Array
 from pusolve.rows import Block
+from pusolve.solvers.native.run import Run
 
 
 class FeatureSystem:
@@ -61,10 +60,9 @@ def conjugate_gradients(
     D: Array,
     rhs: Array,
     goal: float,
-    tick: Callable[[], None],
+    run: Run,
     *,
     limit: int = 1000,
-    jacobi: bool = True,
 ) -> Array:
     """Solve Hθ = rhs until the residual's norm is at most ``goal``, without forming H.
 
@@ -74,16 +72,16 @@ def conjugate_gradients(
     mean = block.pull(D) / mass if mass > 0 else np.zeros(form.n_features)
     residual = rhs[:-1] - rhs[-1] * mean
     inverse: Array | float = 1.0
-    if jacobi and form.lam:
+    if form.lam:
         # Only columns that dwarf λ are rescaled: the rest share one eigenvalue, which CG exploits.
         variance = np.maximum(block.column_squares(D) - mass * mean**2, 0)
         inverse = 1 / (form.lam + 0.01 * variance)
     w, direction = np.zeros(form.n_features), inverse * residual
     energy = residual @ direction
     for _ in range(limit):
-        if residual @ residual <= goal**2:
+        if residual @ residual <= goal**2 or run.patience < 0:
             break
-        tick()
+        run.spend(len(block) / form.rows.n_rows)
         f = block.X @ direction
         if mass > 0:
             f -= (D @ f) / mass
