@@ -11,6 +11,7 @@ from uuid import uuid4
 import cloudpickle
 import dask.array as da
 import numpy as np
+from dask.core import reverse_dict
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
@@ -20,6 +21,7 @@ Task = Any
 
 _FAN_IN = 8
 _INLINE_BYTES = 2**16
+_MOST_FUSED = 32  # More tasks than this behind one chunk are a computation, and stay parallel.
 
 
 def _fresh_name(purpose: str) -> str:
@@ -28,6 +30,25 @@ def _fresh_name(purpose: str) -> str:
 
 def _apply(function: Callable[[Any], Any], argument: Any) -> Any:
     return function(argument)
+
+
+def _absorb_inputs(graph: dict[Any, Any], keys: Sequence[Any]) -> None:
+    """Fuse each key's task with all tasks that serve it alone.
+
+    Dask fuses only chains. A read that forks into X and y would stay several tasks, between which
+    a cluster may move the whole chunk to another worker.
+    """
+    users = reverse_dict({key: task.dependencies for key, task in graph.items()})
+    for key in keys:
+        group, waiting = {key}, list(graph[key].dependencies)
+        while waiting and len(group) <= _MOST_FUSED:
+            other = waiting.pop()
+            own = other in graph and other not in group and users[other] <= group
+            if own and not getattr(graph[other], "block_fusion", False):
+                group.add(other)
+                waiting += graph[other].dependencies
+        if 1 < len(group) <= _MOST_FUSED:
+            graph[key] = graph[key].fuse(*[graph.pop(each) for each in group], key=key)
 
 
 class Graph:
@@ -55,17 +76,22 @@ class Graph:
     def _graph(self, name: str) -> Any:
         return HighLevelGraph.from_collections(name, self._tasks, dependencies=self._sources)
 
+    def _optimised(self, name: str, outputs: list[Any], leaves: list[Any]) -> Any:
+        # Done last and as a whole, so that a read which two collections share stays one read.
+        graph = da.optimize(self._graph(name), [*outputs, *leaves])
+        if isinstance(graph, HighLevelGraph):  # The user has turned fusion off.
+            return graph
+        _absorb_inputs(graph, leaves)
+        return HighLevelGraph.from_collections(name, graph)
+
     def total(self, tasks: Sequence[Task]) -> Any:
         """Run the tasks and add their results, in a tree and in order."""
-        keys = self._add(_fresh_name("pass"), tasks)
+        keys = leaves = self._add(_fresh_name("pass"), tasks)
         while len(keys) > 1:
             groups = [keys[first : first + _FAN_IN] for first in range(0, len(keys), _FAN_IN)]
             keys = self._add(_fresh_name("add"), [(add_all, group) for group in groups])
-        # Optimised last and as a whole: a read that X and y share must stay one task.
         name = keys[0][0]
-        optimised = da.optimize(self._graph(name), keys)
-        graph = HighLevelGraph.from_collections(name, dict(optimised))
-        return Delayed(keys[0], graph, layer=name).compute()
+        return Delayed(keys[0], self._optimised(name, keys, leaves), layer=name).compute()
 
     def array(self, tasks: Sequence[Task], sizes: Sequence[float] | None, *width: int) -> Any:
         """Return the tasks' results as a lazy array of floats, top to bottom."""
@@ -81,4 +107,5 @@ class Graph:
         """
         name = _fresh_name("kept")
         keys = self._add(name, tasks)
-        return da.Array(self._graph(name), name, ((1,) * len(keys),), dtype=object).persist(), keys
+        holder = da.Array(self._optimised(name, keys, keys), name, ((1,) * len(keys),), object)
+        return holder.persist(optimize_graph=False), keys

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from dask.sizeof import sizeof
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
@@ -17,6 +18,12 @@ from pusolve.rows.dask_survey import ChunkRows, Found, survey
 from pusolve.rows.dask_table import Chunk, Side, Table
 from pusolve.rows.memory import MemoryRows
 from pusolve.rows.values import first_bad_value, reject_entry
+
+
+@sizeof.register((Block, MemoryRows))
+def _bytes(rows: Block | MemoryRows) -> int:
+    # A cluster goes by this to decide what to spill, and what is too large to move.
+    return sizeof(rows.X) + sizeof(rows.weight) + sizeof(rows.y)
 
 
 def _wrap(y: float, factor: float, centre: Array | None, start: int, chunk: Chunk) -> MemoryRows:

@@ -1,5 +1,6 @@
 """The first pass over Dask data: it validates every value, and measures what solvers ask for."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.rows.base import Meter, Summary, T, add
+from pusolve.rows.base import Meter, Summary, T, add, add_all
 from pusolve.rows.block import Block
 from pusolve.rows.dask_graph import Graph, Task
 from pusolve.rows.dask_inputs import Sizes
@@ -146,16 +147,14 @@ def _needs_matrix(table: Table) -> bool:
 
 
 def _read(tables: list[Table], *, again: bool) -> list[_Ledger]:
-    placed = [
-        ((index + 0.5) / len(series), (partial(_file_under, number), task))
-        for number, table in enumerate(tables)
-        for series in _series(table, skip_matrix=again and not _needs_matrix(table))
-        for index, task in enumerate(series)
-    ]
-    # Tasks that may share a read are neighbours in the tree, so Dask can soon release that read.
-    placed.sort(key=lambda pair: pair[0])
+    # Chunks at the same place in their collections may come from one read, so they share a task.
+    places = defaultdict(list)
+    for number, table in enumerate(tables):
+        for series in _series(table, skip_matrix=again and not _needs_matrix(table)):
+            for index, task in enumerate(series):
+                places[(index + 0.5) / len(series)].append((partial(_file_under, number), task))
     graph = Graph([source for table in tables for source in table.sources])
-    ledgers = graph.total([task for _, task in placed])
+    ledgers = graph.total([(add_all, places[place]) for place in sorted(places)])
     return [ledgers[number] for number in range(len(tables))]
 
 
