@@ -6,8 +6,9 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy.special import expit
 
-from pusolve.losses import Array
+from pusolve.losses import LOSSES, Array
 from pusolve.problems.units import Units, shares
 
 
@@ -54,12 +55,13 @@ class Model:
             cp.Variable(name="intercept") if problem.fit_intercept else cp.Constant(0.0)
         )
         self.lam = cp.Parameter(nonneg=True, name="lam", value=problem.lam)
-        self.one = 1.0 if units is None else cp.Parameter(nonneg=True, name="one", value=1.0)
+        self.one = cp.Constant(1.0) if units is None else cp.Parameter(nonneg=True, value=1.0)
         self.prior: Any = None
         if hasattr(problem, "prior"):
             self.prior = cp.Parameter(nonneg=True, name="prior", value=problem.prior)
         self.constraints: list[cp.Constraint] = []
         self.slopes: list[Callable[[], Array]] = []
+        self._fills: list[tuple[cp.Variable, Callable[[], Array]]] = []
 
     def scores(self, X: Any) -> cp.Expression:
         """Return f(x) for each row."""
@@ -105,6 +107,7 @@ class Model:
         if loss == "double_hinge":
             pieces.append(slack >= -2 * m)
         self.constraints += pieces
+        self._fills.append((slack, lambda: self.one.value * LOSSES[loss](m.value / self.one.value)))
 
         def pull() -> Array:
             # Piece k has slope −k, and a row's multipliers add up to its weight in the objective.
@@ -119,12 +122,25 @@ class Model:
         one = self.one * np.ones(m.size)
         cones = [cp.ExpCone(-m - slack, one, wrong), cp.ExpCone(-slack, one, right)]
         self.constraints += [*cones, wrong + right <= one]
+        self._fills += [
+            (slack, lambda: self.one.value * LOSSES["logistic"](m.value / self.one.value)),
+            (wrong, lambda: self.one.value * expit(-m.value / self.one.value)),
+            (right, lambda: self.one.value - wrong.value),
+        ]
 
         def pull() -> Array:
             first, second = (cone.dual_variables[0].value for cone in cones)
             return first / (first + second)
 
         return pull
+
+    def assign(self, v: Array, c: float) -> None:
+        """Give the model's variables these values, and the others the best values for them."""
+        self.v.value = v
+        if isinstance(self.intercept, cp.Variable):
+            self.intercept.value = c
+        for variable, fill in self._fills:
+            variable.value = fill()
 
     def minimise(self, objective: cp.Expression) -> Program:
         """Finish the program."""

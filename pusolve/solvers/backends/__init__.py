@@ -1,0 +1,1 @@
+"""What ``CvxpySolver`` and ``OSQPSolver`` are built from."""

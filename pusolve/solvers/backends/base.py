@@ -1,0 +1,146 @@
+"""What ``CvxpySolver`` and ``OSQPSolver`` share: refusals, options, and the report of a run."""
+
+import copy
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from pusolve.errors import InputError
+from pusolve.problems import RidgeProblem
+from pusolve.solvers.backends.interrupts import interruptible
+from pusolve.solvers.backends.quiet import quiet
+from pusolve.solvers.backends.scaling import Scaled, loss_rows, scale
+from pusolve.solvers.backends.settings import Backend, Options
+from pusolve.solvers.external import Answer
+from pusolve.solvers.memory_limit import too_large
+
+T = TypeVar("T")
+
+
+class BackendSolver(ABC):
+    """Scales a problem, hands it to a backend, and turns whatever happens into an ``Answer``."""
+
+    name: str
+    _backend: Backend
+    _options: Options
+    _bytes_per_entry: int  # Of the constraint matrix, at the peak.
+    _path: dict[str, Any] | None = None  # What the last solve of a path left for the next.
+
+    @abstractmethod
+    def _lacks(self, problem: Any) -> str | None:
+        """Return why the backend cannot take this kind of program, or None."""
+
+    @abstractmethod
+    def _run(
+        self, scaled: Scaled, kept: dict, tol: float, deadline: float, start: Answer | None
+    ) -> Answer:
+        """Solve. ``kept`` is empty, or holds what was built with these column scales."""
+
+    def declines(self, problem: Any) -> str | None:
+        """Return why this solver cannot take the problem, or None if it can."""
+        return problem._why_no_program() or self._lacks(problem) or too_large(self._bytes(problem))
+
+    def for_path(self) -> Self:
+        """Return a copy that keeps its work between the values of λ of one problem."""
+        other = copy.copy(self)
+        other._path = {}
+        return other
+
+    def solve(
+        self,
+        problem: Any,
+        *,
+        tol: float = 1e-8,
+        time_limit: float | None = None,
+        start: Answer | None = None,
+    ) -> Answer:
+        """Return the backend's answer, uncertified. ``pusolve.solve`` calls this and judges it."""
+        if reason := self.declines(problem):
+            raise InputError(f"Solver {self.name!r} declines this problem: {reason}.")
+        deadline = math.inf if time_limit is None else time.perf_counter() + time_limit
+        kept = {} if self._path is None else self._path
+        with np.errstate(all="ignore"), quiet(self._verbose):
+            scaled = scale(problem, deadline, kept.get("units"))
+            if "units" not in kept or scaled.units.spread is not kept["units"].spread:
+                kept.clear()
+            kept["units"] = scaled.units
+            try:
+                answer = self._run(scaled, kept, tol, deadline, start)
+            except Exception as error:  # Each backend has its own kinds. Ctrl-C is not among them.
+                note = f"{self.name} raised {type(error).__name__}: {str(error).rstrip('.')}."
+                answer = Answer(None, claimed="solver_error", note=note)
+        return self._reported(problem, answer, kept, deadline)
+
+    def _reported(self, problem: Any, answer: Answer, kept: dict, deadline: float) -> Answer:
+        notes = [answer.note]
+        if answer.coef is not None and not np.isfinite([*answer.coef, answer.intercept]).all():  # type: ignore[misc]
+            answer = Answer(None, claimed=answer.claimed)
+            notes.append(f"{self.name} returned values that are not finite.")
+        if answer.coef is None:
+            kept.clear()
+        elif problem.lam == 0:
+            notes.append("If columns are dependent, this minimiser need not be that of least norm.")
+        if time.perf_counter() >= deadline:
+            notes.append("The time limit was reached.")
+        return replace(answer, note=" ".join(filter(None, notes)))
+
+    @property
+    def _verbose(self) -> bool:
+        return bool(self._options.get("verbose"))
+
+    def _settings(self, tol: float, size: int, deadline: float) -> Options:
+        """Return our options under the user's. Of two time limits the earlier holds."""
+        options = self._backend.options(tol, size) | self._options
+        if (key := self._backend.time_option) and deadline < math.inf:
+            left = max(deadline - time.perf_counter(), 1e-4)  # 0 is an error, or means no limit.
+            options[key] = min(left, options.get(key) or left)
+        return options
+
+    def _call(self, call: Callable[[], T]) -> T:
+        """Run the backend, and raise the Ctrl-C that it caught."""
+        if self._backend.interrupted is None:
+            return call()
+
+        def muted() -> T:
+            with quiet(self._verbose):
+                return call()
+
+        raw = interruptible(muted)
+        if self._backend.interrupted(raw):
+            raise KeyboardInterrupt
+        return raw
+
+    def _check_options(self) -> None:
+        """Try the user's options on a toy problem, since only the backend knows which it takes."""
+        if not self._options.keys() - {"verbose"}:
+            return
+        trial = copy.copy(self)
+        trial._options = {**self._options, "verbose": False}
+        toy = scale(RidgeProblem([[0.0], [1.0]], [0.0, 1.0], lam=1.0), math.inf)
+        try:
+            with np.errstate(all="ignore"), quiet():
+                trial._run(toy, {}, 1e-4, math.inf, None)
+        except Exception as error:
+            raise InputError(
+                f"{self.name} does not take the options {self._options}: {type(error).__name__}: "
+                f"{error}. They go to the backend as they are; see its manual for names and values."
+            ) from error
+
+    def _bytes(self, problem: Any) -> float:
+        matrices = [X for X, *_ in loss_rows(problem)]
+        n, d = sum(X.shape[0] for X in matrices), problem.n_features
+        entries = sum(X.nnz if sparse.issparse(X) else X.size for X in matrices)
+        copies = 2 if getattr(problem, "loss", None) == "double_hinge" else 1
+        # Sparse rows fill the factor in too: at worst its corner of order min(n, d) is dense.
+        order = min(n, d, entries)
+        fill = min(order**2 / 2, entries**2 / max(n, d))
+        return self._bytes_per_entry * (copies * entries + 10 * n + 3 * d) + 16 * fill
+
+    def _options_repr(self) -> list[str]:
+        return [f"{name}={value!r}" for name, value in self._options.items()]

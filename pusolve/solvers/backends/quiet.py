@@ -1,0 +1,50 @@
+"""Keep a backend from printing and warning. OSQP prints even when it is not verbose."""
+
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from typing import Any
+
+_lock = threading.Lock()
+_muted: set[int] = set()
+_undo = ExitStack()
+
+
+class _Filter:
+    """Standard output, less what the muted threads write."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        if self._stream is None or threading.get_ident() in _muted:
+            return len(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def quiet(verbose: bool = False) -> Iterator[None]:
+    """Mute this thread, unless ``verbose``.
+
+    Both settings are global, so the first thread in changes them and the last one out restores them.
+    """
+    if verbose:
+        yield
+        return
+    try:
+        with _lock:
+            if not _muted:
+                _undo.enter_context(redirect_stdout(_Filter(sys.stdout)))  # type: ignore[type-var]
+                _undo.enter_context(warnings.catch_warnings(action="ignore"))
+            _muted.add(threading.get_ident())
+        yield
+    finally:
+        with _lock:
+            _muted.discard(threading.get_ident())
+            if not _muted:
+                _undo.close()
