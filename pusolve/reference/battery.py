@@ -1,0 +1,109 @@
+"""Small problems that a solver must get right: planted ones, and ones that break solvers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pusolve.losses import LOSSES, Array
+from pusolve.problems import (
+    ClassificationProblem,
+    Problem,
+    PUProblem,
+    RidgeProblem,
+    WeightedPUProblem,
+)
+
+Cases = Iterator[tuple[str, Problem]]
+
+PLANTED_COEF, PLANTED_INTERCEPT = (1.0, -0.5, 0.25, 0.75), -0.25
+_UNITS = np.array([1e-2, 1.0, 30.0, 1e3])
+
+
+def battery() -> dict[str, Problem]:
+    """Return the problems by name, as "kind/loss/case". The data is dense and always the same."""
+    cases = {f"ridge/squared/{name}": problem for name, problem in _ridge()}
+    for loss in ("squared", "logistic", "double_hinge"):
+        cases |= {f"pu/{loss}/{name}": problem for name, problem in _pu(loss)}
+    for loss in ("hinge", "logistic", "squared"):
+        positives, unlabeled = _samples(np.random.default_rng(3), 15, 40, 4)
+        X, y = np.vstack([positives, unlabeled]), np.repeat([1, -1], [15, 40])
+        for name, units in (("plain", 1.0), ("unscaled", _UNITS)):
+            cases[f"weighted_pu/{loss}/{name}"] = WeightedPUProblem(
+                positives * units, unlabeled * units, prior=0.4, lam=0.05, loss=loss
+            )
+            cases[f"classification/{loss}/{name}"] = ClassificationProblem(
+                X * units, y, lam=0.05, loss=loss
+            )
+    return dict(sorted(cases.items(), key=lambda case: case[0].rpartition("/")[0]))
+
+
+def _table(rng: np.random.Generator, n: int, d: int) -> Array:
+    """Correlated columns, off centre, so that no slip hides behind a symmetry."""
+    return np.round(rng.standard_normal((n, d)) + 0.7 * rng.standard_normal((n, 1)) + 0.3, 3)
+
+
+def _samples(rng: np.random.Generator, n_pos: int, n_unl: int, d: int) -> tuple[Array, Array]:
+    hidden = np.where(np.arange(n_unl) < 0.4 * n_unl, 0.5, -0.5)[:, None]
+    return _table(rng, n_pos, d) + 0.5, _table(rng, n_unl, d) + hidden
+
+
+def _ridge() -> Cases:
+    rng = np.random.default_rng(1)
+    X, w, lam = _table(rng, 30, 4), np.array(PLANTED_COEF), 0.1
+    # Residuals r with mean 0 and mean(r·x) = 2λw make the gradient vanish at the planted model.
+    design = np.column_stack([X, np.ones(30)]).T / 30
+    noise = rng.standard_normal(30)
+    noise += np.linalg.lstsq(design, np.append(2 * lam * w, 0) - design @ noise, rcond=None)[0]
+    y = X @ w + PLANTED_INTERCEPT + noise
+    yield "planted", RidgeProblem(X, y, lam=lam)
+    yield "no_intercept", RidgeProblem(X, y + 2, lam=lam, fit_intercept=False)
+    yield "weights", RidgeProblem(X, y, lam=lam, sample_weight=rng.integers(0, 5, 30))
+    yield "least_squares", RidgeProblem(X, y, lam=0)
+    yield "unscaled", RidgeProblem(X * _UNITS, y, lam=1e-3)
+    yield "far_from_zero", RidgeProblem(X + 1e6, y, lam=lam)
+    yield "tiny_units", RidgeProblem(X * 1e-6, y * 1e-6, lam=lam * 1e-12)
+    yield "large_targets", RidgeProblem(X, (y + 50) * 1e4, lam=lam)
+    yield "collinear", RidgeProblem(np.column_stack([X, 2 * X[:, 0]]), y, lam=1e-9)
+    yield "constant_column", RidgeProblem(np.column_stack([X, np.full(30, 3.0)]), y, lam=lam)
+    yield "wide", RidgeProblem(_table(rng, 8, 20), y[:8], lam=0.01)
+
+
+def _planted_pu(rng: np.random.Generator, loss: str) -> PUProblem:
+    """Choose the model and its dual first, and then the prior and positives that fit them."""
+    w, b, lam = np.array(PLANTED_COEF), PLANTED_INTERCEPT, 0.1
+    positives, unlabeled = _samples(rng, 12, 40, 4)
+    if loss == "double_hinge":  # Put a row on each kink, where a solver is most likely to stall.
+        unlabeled[:2, 0] += (np.array([-1, 1]) - unlabeled[:2] @ w - b) / w[0]
+    f = unlabeled @ w + b
+    slopes = {
+        "squared": 2 * (f + 1),
+        "logistic": 1 / (1 + np.exp(-f)),
+        "double_hinge": np.append([0.4, 1.7], 1.0 * (f[2:] > -1) + (f[2:] > 1)),
+    }[loss]
+    pull = slopes.mean()
+    positives += (slopes @ unlabeled / 40 + lam * w) / pull - positives.mean(axis=0)
+    prior = pull / -float(LOSSES[loss].composite(1.0))
+    return PUProblem(positives, unlabeled, prior=prior, lam=lam, loss=loss)
+
+
+def _pu(loss: str) -> Cases:
+    rng = np.random.default_rng(2)
+    yield "planted", _planted_pu(rng, loss)
+    P, U = _samples(rng, 12, 40, 4)
+
+    def pose(positives: Array = P, unlabeled: Array = U, **options: Any) -> PUProblem:
+        return PUProblem(positives, unlabeled, prior=0.4, lam=0.05, loss=loss).replace(**options)
+
+    yield "no_intercept", pose(fit_intercept=False)
+    yield "weights", pose(pos_weight=rng.integers(1, 4, 12), unl_weight=rng.integers(0, 5, 40))
+    yield "loss_scale", pose(loss_scale=0.25 if loss == "squared" else 0.5)
+    yield "rare_positives", pose(prior=0.02, lam=0.01)
+    yield "unscaled", pose(P * _UNITS, U * _UNITS)
+    yield "far_from_zero", pose(P + 1e4, U + 1e4)
+    yield "negative_risk", pose(prior=0.8, lam=1e-4)
+    yield "one_positive", pose(P[:1])
+    yield "duplicate_rows", pose(P, np.vstack([U[::2], U[::2], P[:4]]))
+    yield "collinear", pose(*(np.column_stack([X, 2 * X[:, 0], np.ones(len(X))]) for X in (P, U)))
+    yield "wide", pose(*_samples(rng, 4, 10, 20))
+    yield "nonnegative", pose(prior=0.8, lam=0.01, nonnegative=True)

@@ -1,0 +1,98 @@
+"""Someone's answer, the digits it was given to, and how much a match with it proves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+
+from pusolve.losses import Array
+from pusolve.reference.tables import Moments
+
+_FEWEST_DIGITS = 4  # A shorter number, such as 2.5, is taken to have lost trailing zeros.
+_SAMPLE = 256
+
+Map = Callable[[Array], Array]
+
+
+def rounding_of(theta: Array) -> Array:
+    """Return how far each number can be from the one that was rounded to it.
+
+    Rounding keeps either significant digits or decimals. Both are read off the longest number,
+    and the wrong reading is never the coarser of the two.
+    """
+    sizes = np.abs(theta)
+    sample = sizes[(sizes > 1e-200) & (sizes < 1e30)][:_SAMPLE]
+    if not sample.size:
+        return np.zeros_like(theta)
+    single = sample.astype(np.float32)
+    if (single == sample).all():
+        sample = single  # Its shortest digits are then those of a float32.
+    printed = [Decimal(str(value)).normalize().as_tuple() for value in sample]
+    digits = max(_FEWEST_DIGITS, *(len(each.digits) for each in printed))
+    decimals = max(_FEWEST_DIGITS, *(-int(each.exponent) for each in printed))
+    leading = 10 ** np.floor(np.log10(np.maximum(sizes, 1e-300)))
+    step = np.maximum(leading * 10.0 ** (1 - digits), 10.0**-decimals)
+    return np.maximum(step / 2, sizes * np.finfo(sample.dtype).eps)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """An answer θ = (w, b), its rounding, and the stated problem's solution, in the same units."""
+
+    theta: Array
+    rounding: Array
+    stated: Array
+
+    def mapped(self, convert: Map, spread: Map = lambda rounding: rounding) -> "Claim":
+        """Change the units. ``spread`` says what that does to the rounding."""
+        return Claim(convert(self.theta), spread(self.rounding), convert(self.stated))
+
+    def mismatch(self, solved: Array, columns: Moments, excess_ratio: float | None) -> float:
+        """Return the answer's distance from ``solved``, as a share of what there is to explain.
+
+        What there is to explain is its distance from the stated solution, or from zero if that is
+        nearer. One large column can dominate a norm, and one free parameter can then fit it, so
+        the typical coefficient must match as well. The hinge losses' intercept is not unique:
+        for them, ``excess_ratio`` may vouch for it.
+        """
+        miss, error = self.theta - solved, self.theta - self.stated
+        beyond = np.maximum(np.abs(miss) - self.rounding, 0)
+
+        def slopes(v: Array) -> float:
+            return float(np.linalg.norm(columns.spread * v[:-1]))
+
+        def level(v: Array) -> float:
+            return abs(float(columns.mean @ v[:-1] + v[-1]))
+
+        size, to_explain = slopes(self.theta), float(np.hypot(slopes(error), level(error)))
+        if not (size > 0 and to_explain > 0):
+            return np.inf
+        slack = float(np.abs(columns.mean) @ self.rounding[:-1] + self.rounding[-1])
+        in_level = max(level(miss) - slack, 0) / to_explain
+        if excess_ratio is not None:
+            in_level = min(in_level, excess_ratio)
+        w = np.abs(self.theta[:-1])
+        larger = np.maximum(w, np.abs(solved[:-1]))
+        telling = (larger > 1e-9 * larger.max()) & (columns.spread > 0)
+        if not telling.any():
+            return np.inf
+        moved = np.clip(np.abs(error[:-1]), min(to_explain / size, 1) * larger, larger)[telling]
+        each = np.sort(beyond[:-1][telling] / moved)
+        # Rounding excuses a miss, but it also blurs the evidence: some coefficient must be sharp.
+        blurred = np.sort(np.abs(miss[:-1])[telling] / moved)[min(1, len(moved) - 1)] / 30
+        typical = each[(2 * len(each)) // 3]
+        return float(max(slopes(beyond) / min(to_explain, size), in_level, typical, blurred))
+
+
+def largest_mismatch(n_features: int, n_fitted: int) -> float:
+    """Return the mismatch that chance explains too rarely to matter.
+
+    Each fitted parameter absorbs one coefficient, and only the others are evidence. A mismatch r
+    in s of those has a chance of about rˢ. Errors are seldom spread evenly, though, and gradient
+    descent runs close to the path of λ, so a fitted parameter never earns the loosest limit.
+    """
+    spare = n_features - n_fitted
+    if spare <= 0:
+        return -1.0
+    return 1e-5 if spare == 1 else 1e-3 if spare == 2 or n_fitted else 1e-2
