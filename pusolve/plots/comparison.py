@@ -29,8 +29,8 @@ _STATUS_STYLE = {"optimal": (BLUE, "o"), "local": (GREEN, "s"), "inaccurate": (R
 def plot_comparison(comparison: Any, *, ax: Axes | None = None) -> Axes:
     """Plot each solver's time against its accuracy. The best are at the lower left.
 
-    Accuracy is the excess over the best lower bound. An excess below the rounding of the objective
-    is drawn at that level. Rows without a time or an answer are listed under the axes.
+    Accuracy is each row's ``excess``. One below the rounding of the objective is drawn at that
+    level. Candidates, which have no time, and solvers without an answer are listed under the axes.
 
     Parameters
     ----------
@@ -48,8 +48,10 @@ def plot_comparison(comparison: Any, *, ax: Axes | None = None) -> Axes:
     points[:, 1] = points[:, 1].clip(floor)
     shown = [row for row, ok in zip(rows, drawn, strict=True) if ok]
 
-    ax = styled_axes(ax, xlabel="seconds", ylabel="objective − best lower bound")
+    ax = styled_axes(ax, xlabel="seconds", ylabel="excess objective")
     ax.set(xscale="log", yscale="log")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.tick_params(which="minor", labelbottom=False)
     entries = []
     for status in dict.fromkeys(row.status for row in shown):
         colour, marker = _STATUS_STYLE.get(status, ("k", "X"))
@@ -59,16 +61,17 @@ def plot_comparison(comparison: Any, *, ax: Axes | None = None) -> Axes:
         )
         entries.append((dots, status))
     if shown:
-        ax.set_xlim(points[:, 0].min() / 2, points[:, 0].max() * 4)
+        ax.set_xlim(points[:, 0].min() / 2, points[:, 0].max() * 6)
         ax.set_ylim(points[:, 1].min() / 10, points[:, 1].max() * 10)
-        add_legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=len(entries))
+        add_legend(ax, entries, beside=True)
     absent = [
-        f"{plain_text(row.solver)} ({'no time' if np.isfinite(excess) else row.status})"
+        f"{plain_text(row.solver)} ({row.status}"
+        + (f", excess {excess:.1e})" if np.isfinite(excess) else ")")
         for row, ok, excess in zip(rows, drawn, table[:, 1], strict=True)
         if not ok
     ]
     if absent:
-        note = textwrap.fill("Not shown: " + ", ".join(absent), 100)
+        note = textwrap.fill("Not shown: " + ", ".join(absent), 90)
         _text(ax, note, (0, 0), (0, -38), xycoords="axes fraction", va="top", color="#555555")
     _label_points(ax, points, [plain_text(row.solver) for row in shown])
     return ax
@@ -83,6 +86,7 @@ def _label_points(ax: Axes, points: Array, labels: list[str]) -> None:
     """Put each label at the nearest place where it covers no point and no other label."""
     from matplotlib.transforms import Bbox
 
+    ax.figure.figure.draw_without_rendering()  # The layout settles the size of the axes.
     dot = 9 * ax.figure.dpi / 72
     taken = [Bbox([at - dot / 2, at + dot / 2]) for at in ax.transData.transform(points)]
     rises = [0, *(sign * 12 * step for step in range(1, 12) for sign in (1, -1))]
