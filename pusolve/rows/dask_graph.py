@@ -79,10 +79,9 @@ class Graph:
     def _optimised(self, name: str, outputs: list[Any], leaves: list[Any]) -> Any:
         # Done last and as a whole, so that a read which two collections share stays one read.
         graph = da.optimize(self._graph(name), [*outputs, *leaves])
-        if isinstance(graph, HighLevelGraph):  # The user has turned fusion off.
-            return graph
-        _absorb_inputs(graph, leaves)
-        return HighLevelGraph.from_collections(name, graph)
+        if not isinstance(graph, HighLevelGraph):  # It is one if the user has turned fusion off.
+            _absorb_inputs(graph, leaves)
+        return HighLevelGraph.from_collections(name, dict(graph))
 
     def total(self, tasks: Sequence[Task]) -> Any:
         """Run the tasks and add their results, in a tree and in order."""

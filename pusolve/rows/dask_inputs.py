@@ -11,7 +11,7 @@ from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.rows.dask_graph import Task
-from pusolve.rows.inputs import as_matrix, is_dask
+from pusolve.rows.inputs import as_matrix
 
 Sizes = tuple[int, ...]
 
@@ -26,7 +26,8 @@ class Chunks:
 
 
 def _is_frame(data: Any) -> bool:
-    return is_dask(data) and hasattr(data, "map_partitions") and hasattr(data, "ndim")
+    # Asked of the type, because a Delayed has every attribute.
+    return hasattr(type(data), "map_partitions") and hasattr(type(data), "ndim")
 
 
 def _require_numbers(data: Any, name: str) -> None:

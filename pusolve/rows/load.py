@@ -29,12 +29,11 @@ def load_rows(
     Data in memory is validated now, and Dask data on its first pass. The result's ``X``, ``y`` and
     ``weight`` hold the inputs.
     """
-    names = column_names(X)
     if is_dask(X):
         from pusolve.rows.dask_load import load_dask
 
-        return load_dask(X, name, y, weight, weight_name), names
-    rows = MemoryRows(as_matrix(X, name))
+        return load_dask(X, name, y, weight, weight_name), column_names(X)
+    rows, names = MemoryRows(as_matrix(X, name)), column_names(X)
     if y is not None:
         y = beside_memory(y, "y", rows.n_rows, name)
         rows.y = as_vector(y, "y", rows.n_rows, f"row of {name}")
