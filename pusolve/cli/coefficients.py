@@ -189,7 +189,7 @@ def answer_for(
     posed: Posed, given: Coefficients | Model, source: str, flag: float | str | None, note: Note
 ) -> tuple[np.ndarray, float]:
     """Coefficients and an intercept on the problem's own columns. ``flag`` is --intercept."""
-    names, width = posed.data.encoder.feature_names, posed.data.encoder.width
+    names, width = posed.feature_names, posed.width
     if isinstance(given, Coefficients):
         coef, intercept = _match(given, names, width, flag, note)
         if intercept is None and posed.problem.fit_intercept:

@@ -48,7 +48,8 @@ class Console:
 
     def result(self, text: str, data: dict[str, Any]) -> None:
         if self.as_json:
-            print(json.dumps(_plain({**data, "notes": self.notes}), indent=2))
+            notes = [*self.notes, *data.get("notes", ())]
+            print(json.dumps(_plain({**data, "notes": notes}), indent=2))
         elif text:
             print(printable(text))
 

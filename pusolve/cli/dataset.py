@@ -133,8 +133,10 @@ def _read_tables(args: Namespace, note: Note) -> list[Table]:
         return [read.read_table(path, options) for path in paths]
     source, (kind, data) = source_name(paths[0]), read.open_file(paths[0])
     if kind in ("NumPy", "MATLAB") and not (args.label or args.target or args.variable):
-        samples = ("X_pos", "X_unl")
-        if set(samples) <= set(read.load_variables(source, kind, data)):
+        samples, found = ("X_pos", "X_unl"), read.load_variables(source, kind, data)
+        if "formula" in found:
+            note(f"The settings stored in {source} are not used: the flags set the problem.")
+        if set(samples) <= set(found):
             return [
                 read.parse_table(f"{source} ({x})", kind, data, replace(options, variable=x))
                 for x in samples

@@ -11,13 +11,14 @@ import numpy as np
 
 from pusolve.cli.choose import Choice, basis_of
 from pusolve.cli.dataset import Dataset
-from pusolve.cli.files.atomic import check_output, replacing
+from pusolve.cli.files.destination import check_output
 from pusolve.cli.files.frames import require_extra
 from pusolve.cli.files.table import Note
 from pusolve.cli.model import Model
 from pusolve.cli.parser import PANELS
 from pusolve.cli.posing import pose
 from pusolve.errors import InputError, NegativeRiskWarning, unknown_choice
+from pusolve.reference.atomic import replacing
 
 _ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
 

@@ -32,6 +32,7 @@ above_zero = _checked(float, lambda x: 0 < x < math.inf, "a number above 0, such
 from_zero = _checked(float, lambda x: 0 <= x < math.inf, "a number, 0 or more, such as 0.01")
 count = _checked(int, lambda x: x > 0, "a whole number above 0")
 natural = _checked(int, lambda x: 0 <= x < 2**32, "a whole number, 0 or more")
+path = _checked(str, bool, "a file name")
 _decimal = _checked(_DECIMALS.__getitem__, bool, "point or comma")
 _separator = _checked(
     lambda text: _SEPARATORS.get(text, text),
@@ -67,6 +68,7 @@ def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
     parser.add_argument(
         "data",
         nargs="?",
+        type=path,
         metavar="DATA",
         help="CSV, TSV (also .gz, or - for standard input), Excel, Parquet, LIBSVM, .npz or .mat"
         + (", or a folder of Parquet files" if chooses else ""),
@@ -74,8 +76,13 @@ def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
     add = parser.add_argument_group("what to learn").add_argument
     add("--label", metavar="COL", help="PU learning: the column that marks the known positives")
     add("--positive", metavar="VALUE", help="the label of the positives, if not 1, yes or TRUE")
-    add("--positives", metavar="FILE", help="PU learning from two files: the known positives")
-    add("--unlabeled", "--unlabelled", metavar="FILE", help="and the unlabeled rows")
+    add(
+        "--positives",
+        type=path,
+        metavar="FILE",
+        help="PU learning from two files: the known positives",
+    )
+    add("--unlabeled", "--unlabelled", type=path, metavar="FILE", help="and the unlabeled rows")
     add("--target", metavar="COL", help="ridge regression: the column to predict")
     add("--weight", metavar="COL", help="a column of row weights")
 

@@ -10,12 +10,12 @@ from scipy import sparse
 
 from pusolve.cli.features.encoding import Column, Encoder
 from pusolve.cli.features.transform import Transform
-from pusolve.cli.files.atomic import replacing
 from pusolve.cli.files.source import read_bytes
 from pusolve.cli.files.table import MAX_SPARSE_COLUMNS
 from pusolve.cli.model import Model
 from pusolve.errors import InputError
 from pusolve.losses import LOSSES
+from pusolve.reference.atomic import replacing
 
 FORMAT = "pusolve-model"
 FORMAT_VERSION = 1

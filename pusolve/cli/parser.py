@@ -109,7 +109,7 @@ def _add_predict(commands: Any) -> None:
     )
     add = parser.add_argument
     add("model", metavar="MODEL", help="a file saved by pusolve fit")
-    add("data", metavar="DATA", help="any file or folder that fit reads")
+    add("data", type=flags.path, metavar="DATA", help="any file or folder that fit reads")
     add(
         "-o",
         "--output",
@@ -170,6 +170,7 @@ def _add_reference(commands: Any) -> None:
         "check someone's coefficients, and say what they did differently",
         "data.csv --target y --lam 0.1 --coef from_r.csv",
         "data.mat --label s --prior 0.3 --lam 0.01 --coef w.mat --intercept -0.42",
+        "exported.mat --coef w.csv --intercept last",
         "data.csv --coef model.json",
     )
     add = parser.add_argument

@@ -1,6 +1,6 @@
 """From the problem flags and a data set to one of the library's problems."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,8 @@ import pandas as pd
 from pusolve.cli.console import Console
 from pusolve.cli.dataset import Dataset, input_paths, load_dataset
 from pusolve.cli.features.transform import Transform, standardizer
+from pusolve.cli.files.read import load_variables, open_file
+from pusolve.cli.flags import add_problem
 from pusolve.cli.model import Model
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import LOSSES
@@ -105,8 +107,29 @@ class Posed:
     """A problem, and how its columns came from the data's."""
 
     problem: Any
-    data: Dataset
+    feature_names: tuple[str, ...] | None
+    width: int
     transform: Transform
+
+
+def describes_problem(args: Namespace) -> bool:
+    """Whether any problem flag but DATA was given."""
+    parser = ArgumentParser()
+    add_problem(parser)
+    defaults = vars(parser.parse_args([]))
+    return any(getattr(args, name) != value for name, value in defaults.items() if name != "data")
+
+
+def _exported(args: Namespace) -> Posed | None:
+    """A file from ``pusolve export`` holds its settings too, so it needs no flags."""
+    if not (args.data or "").lower().endswith((".npz", ".mat")) or describes_problem(args):
+        return None
+    from pusolve.reference.export import read_export
+
+    if "formula" not in load_variables(args.data, *open_file(args.data)):
+        return None
+    problem = read_export(args.data)
+    return Posed(problem, problem.feature_names, problem.n_features, Transform())
 
 
 def _fill_from_model(args: Namespace, model: Model) -> None:
@@ -132,10 +155,13 @@ def _fill_from_model(args: Namespace, model: Model) -> None:
 
 def pose_flags(args: Namespace, console: Console, model: Model | None = None) -> Posed:
     """Read the data and pose the problem that the flags, or else a saved model, spell out."""
+    if exported := _exported(args):
+        return exported
     if model is not None:
         _fill_from_model(args, model)
     check_flags(args)
     with console.working("reading"):
         data = load_dataset(args, console.note, None if model is None else model._encoder)
     transform = flagged_transform(args, data) if model is None else model._transform
-    return Posed(pose(data, settings_of(args, data), transform), data, transform)
+    problem = pose(data, settings_of(args, data), transform)
+    return Posed(problem, data.encoder.feature_names, data.encoder.width, transform)

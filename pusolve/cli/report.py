@@ -47,7 +47,6 @@ def fit_report(
     return {
         **report,
         "n_dropped": data.n_dropped,
-        "n_features": data.encoder.width,
         "n_sampled": sample.n_rows if sample.n_rows < data.n_rows else None,
         "categorical": [c.name for c in data.encoder.columns if c.levels is not None],
         **model.settings,
@@ -59,8 +58,6 @@ def fit_report(
         "passes": solution.passes,
         "solver_notes": solution.notes,
         **_error(sample, choice, model),
-        "feature_names": model.feature_names,
-        "coef": model.coef,
         "intercept": model.intercept,
     }
 

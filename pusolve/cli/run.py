@@ -13,25 +13,10 @@ from importlib import import_module
 
 from pusolve.cli.console import Console
 from pusolve.cli.parser import build_parser
+from pusolve.cli.terminal import in_flags
 from pusolve.errors import NotConvergedError, PusolveError, PusolveWarning
 
 OK, FAILED, BAD_INPUT, BUG, INTERRUPTED, PIPE_CLOSED = 0, 1, 2, 3, 130, 141
-
-_PYTHON_TO_FLAGS = {
-    "Raise lam, standardise the features,": "Raise --lam, give --standardize,",
-    "pass nonnegative=True": "give --risk nonnegative",
-    "solver='auto'": "--solver auto",
-    "build the problem with fit_intercept=True": "leave --no-intercept out",
-    "fit_intercept=False": "--no-intercept",
-}
-
-
-def _in_flags(message: object) -> str:
-    """The library's advice, for someone who has flags and no Python."""
-    text = str(message)
-    for python, flag in _PYTHON_TO_FLAGS.items():
-        text = text.replace(python, flag)
-    return text
 
 
 @contextmanager
@@ -60,7 +45,7 @@ def _dispatch(argv: list[str], console: Console) -> int:
         return import_module("pusolve.cli.demo").run()
     with warnings.catch_warnings(), _termination_as_interrupt():
         warnings.simplefilter("always", PusolveWarning)
-        warnings.showwarning = lambda message, *_, **__: console.note(_in_flags(message))
+        warnings.showwarning = lambda message, *_, **__: console.note(in_flags(message))
         passed = import_module(f"pusolve.cli.commands.{args.command}").run(args, console)
     return OK if passed else FAILED
 
@@ -78,9 +63,9 @@ def run(argv: Sequence[str] | None) -> int:
         sys.stdout.flush()
         return code
     except NotConvergedError as error:
-        return console.error(_in_flags(error), FAILED)
+        return console.error(in_flags(error), FAILED)
     except PusolveError as error:
-        return console.error(_in_flags(error), BAD_INPUT)
+        return console.error(in_flags(error), BAD_INPUT)
     except MemoryError:
         remedy = "Use fewer columns, or a folder of Parquet files, which is streamed."
         return console.error(f"The data does not fit in memory. {remedy}", BAD_INPUT)

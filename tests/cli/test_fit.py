@@ -166,7 +166,9 @@ def test_an_uncertified_answer_exits_1_and_keeps_the_earlier_model(cli):
     assert Path("m.json").read_text() == "earlier"
 
 
-@pytest.mark.parametrize("command", ["", *"fit predict compare check export vectors demo".split()])
+@pytest.mark.parametrize(
+    "command", ["", "fit", "predict", "compare", "check", "export", "vectors", "demo"]
+)
 def test_help_has_an_example(cli, command):
     assert f"example:\n  pusolve {command}" in cli(f"{command} --help").out
 

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_svmlight_file
 
 from pusolve import InputError, PusolveWarning, load_model
-from pusolve.cli.files.atomic import replacing
+from pusolve.reference.atomic import replacing
 
 VERSION_1 = Path(__file__).with_name("model_v1.json")
 
@@ -109,6 +109,24 @@ def test_libsvm_test_files_may_be_narrower_or_wider(cli, basis):
         result = cli("predict m.json test")
         assert_allclose(table(result.out).score, expected)
         assert ("outside the training file's range" in result.err) == noted
+
+
+@pytest.mark.parametrize("flags", ["", "--basis gaussian"])
+def test_empty_libsvm_columns_change_nothing(cli, flags):
+    for name, index in [("narrow", 2), ("wide", 150_000)]:
+        Path(name).write_text(
+            "".join(f"{i % 2} 1:{i % 2 + i / 9} {index}:{i % 3}\n" for i in range(20))
+        )
+        cli(f"fit {name} --prior 0.4 --lam 0.1 --standardize {flags} -o {name}.json")
+    narrow, wide = (table(cli(f"predict {x}.json {x}").out).score for x in ("narrow", "wide"))
+    assert_allclose(wide, narrow)
+
+
+def test_one_column_with_decimal_commas(cli):
+    Path("d.csv").write_text("x,y\n0,1\n1,3\n2,5\n3,7\n")
+    Path("new.csv").write_text("X\n1,5\n2,25\n")
+    cli("fit d.csv --target y --alpha 5 -o m.json")
+    assert_allclose(table(cli("predict m.json new.csv").out).prediction, [4, 4.75])
 
 
 def test_a1a(cli, data_dir):

@@ -155,6 +155,12 @@ def test_a_table_without_a_header_loses_no_row(load):
     assert "no header" in notes
 
 
+@pytest.mark.parametrize("row", ["NaN,NaN", "abc,4"])
+def test_a_bad_row_is_not_taken_for_the_header(load, row):
+    with pytest.raises(InputError, match="line 2, column"):
+        load(f"1,2\n{row}\n5,6\n7,8\n9,1\n", "--target x2")
+
+
 def test_numbers_can_be_names(load):
     data, _ = load("kind,400,410\nyes,1.5,2\nno,2.5,3\nno,1,1\n", "--label kind")
     assert data.encoder.feature_names == ("400", "410")

@@ -10,9 +10,10 @@ from pusolve.cli import drawing
 from pusolve.cli.choose import Choice, check_choosable, choose
 from pusolve.cli.console import Console
 from pusolve.cli.dataset import Dataset, input_paths, load_dataset
-from pusolve.cli.files.atomic import check_output
+from pusolve.cli.files.destination import check_output
 from pusolve.cli.model import Model
 from pusolve.cli.model_file import write_model
+from pusolve.cli.narrowing import narrowed, occupied_columns, widened
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
 from pusolve.cli.report import fit_report, fit_text
 from pusolve.cli.sampling import sample_in_memory
@@ -64,6 +65,9 @@ def _model(args: Namespace, data: Dataset, choice: Choice, solution: Solution) -
 
 def _fit(args: Namespace, console: Console, data: Dataset, sample: Dataset) -> None:
     panels = drawing.fit_panels(args, data)
+    encoder, used = data.encoder, occupied_columns(data)
+    if used is not None:
+        data, sample = narrowed(data, used), narrowed(sample, used)
     settings, transform = settings_of(args, data), flagged_transform(args, data)
     choice = choose(args, console, data, sample, settings, transform)
     problem = pose(data, choice.settings, choice.transform)
@@ -74,8 +78,14 @@ def _fit(args: Namespace, console: Console, data: Dataset, sample: Dataset) -> N
         solution = _solve(args, console, problem)
     model = _model(args, data, choice, solution)
     report = fit_report(data, sample, choice, model, solution)
+    saved = model if used is None else widened(model, used, encoder)
+    report |= {
+        "n_features": encoder.width,
+        "feature_names": saved.feature_names,
+        "coef": saved.coef,
+    }
     if args.output is not None:
-        write_model(args.output, model)
+        write_model(args.output, saved)
     if panels:
         with console.working("drawing"):
             drawing.draw_fit(args.plot, panels, sample, choice, model, console.note)

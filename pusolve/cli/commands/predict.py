@@ -15,7 +15,7 @@ from pusolve.cli.dataset import read_options
 from pusolve.cli.features import labels
 from pusolve.cli.features.encoding import read_values, rows_to_keep
 from pusolve.cli.features.roles import named_columns
-from pusolve.cli.files.atomic import check_output
+from pusolve.cli.files.destination import check_output
 from pusolve.cli.files.read import read_table
 from pusolve.cli.files.table import Note, Table, quote
 from pusolve.cli.files.write import check_table_name, write_table

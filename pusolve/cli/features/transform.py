@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pusolve.errors import InputError
 from pusolve.rows import is_dask
 
 _BLOCK_ROWS = 5000
@@ -85,12 +86,18 @@ def _blocks(n_rows: int) -> list[slice]:
 
 def _scaling(mean: np.ndarray, variance: np.ndarray, *, center: bool) -> Transform:
     """Scale to variance 1, and centre if an intercept can take up the shift."""
+    if not np.isfinite(variance).all():
+        raise InputError(
+            f"Feature {np.argmin(np.isfinite(variance)) + 1} holds numbers whose squares overflow, "
+            "so it cannot be standardised. Rescale it to below 1e150."
+        )
     spread = np.sqrt(np.maximum(variance, 0))
     # What is left in a constant column is rounding.
     scale = np.where(spread > 1e-13 * np.abs(mean), spread, 1.0)
     return Transform(mean if center else np.zeros_like(mean), scale)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def standardizer(X: Any, weight: np.ndarray | None, *, center: bool) -> Transform:
     """As scikit-learn's StandardScaler, which takes a second to import. Zeros stay sparse."""
     if is_dask(X):

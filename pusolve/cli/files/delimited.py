@@ -59,8 +59,12 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
         csv.field_size_limit(previous)
 
 
-def _guess_separator(lines: list[str]) -> str:
+def _guess_separator(lines: list[str], options: ReadOptions) -> str:
     lines = [line for line in lines if line.strip()]
+    # One column with decimal commas would pass for two.
+    alone = [name_key(name) for name in options.expected] == [name_key(x) for x in lines[:1]]
+    if (alone or options.decimal == ",") and all(map(looks_numeric, lines[1:])):
+        return ";" if "," in "".join(lines) else ","
 
     def merit(separator: str) -> float:
         """High where most rows split, into equally many cells, which are then numbers."""
@@ -159,7 +163,9 @@ def read_delimited(source: str, data: Text, options: ReadOptions) -> Table:
         separator = separator or declared[1].decode(errors="replace")
         data = data[declared.end() - 1 :]
     lines = _head_lines(source, data, _HEAD_ROWS + (options.header_row or 0))
-    separator = separator or _guess_separator(lines[max((options.header_row or 1) - 1, 0) :])
+    separator = separator or _guess_separator(
+        lines[max((options.header_row or 1) - 1, 0) :], options
+    )
     head = _split(lines, separator)
     check_limit(source, max(map(len, head)), MAX_COLUMNS, "columns")
     header = header_position(source, head, options)

@@ -64,27 +64,31 @@ def header_position(source: str, head: Sequence[Sequence[Any]], options: ReadOpt
         texts = {name_key(c) for c in row if isinstance(c, str) and not looks_numeric(c)}
         return _Row(position, filled, count, len(known) - count, len(expected & texts))
 
-    candidates, run = [], 0
+    candidates, run, after_data = [], 0, False
+    first = next(iter(rows))
     for position, cells_in_row in rows.items():
         row = describe(position, cells_in_row)
         wide = 2 * row.filled >= len(used)
         data = wide and row.numbers > 0 and not row.words and not row.expected
-        run = run + 1 if data else 0
+        run, after_data = run + 1 if data else 0, after_data or data
         if run == 3:
             break
-        if wide and not data:
+        # The lower a row stands, the likelier it is to be data with a bad cell.
+        if after_data:
+            wordy = row.words > 1 and not row.numbers
+        else:
+            wordy = row.words >= (1 if position == first else max(row.numbers, 1))
+        if wide and (wordy or row.expected or not numeric):
             candidates.append(row)
-    first = next(iter(rows))
     if candidates:
-        best = max(candidates, key=lambda row: (row.expected, row.words, row.filled))
-        # Lower down, a row of mostly numbers is data with a bad cell.
-        if best.position == first or best.expected or best.words >= best.numbers:
-            return best.position
-    # pandas names columns 0, 1, 2...
-    cells = [str(cell).strip() for cell in rows[first] if not _blank(cell)]
-    if len(rows) > 1 and len(cells) > 2 and cells == [str(j) for j in range(len(cells))]:
-        return first
-    return -1
+        return max(candidates, key=lambda row: (row.expected, row.words, row.filled)).position
+    return first if len(rows) > 1 and _is_pandas_header(rows[first]) else -1
+
+
+def _is_pandas_header(row: Sequence[Any]) -> bool:
+    """pandas names columns 0, 1, 2... and leaves the cell above its index blank."""
+    cells = [str(cell).strip() for cell in row if not _blank(cell)]
+    return (len(cells) > 2 or _blank(row[0])) and cells == [str(j) for j in range(len(cells))]
 
 
 def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:

@@ -90,6 +90,8 @@ def open_file(path: str) -> tuple[str, Any]:
 def load_variables(source: str, kind: str, data: bytes) -> dict:
     from pusolve.cli.files import arrays
 
+    if kind not in ("NumPy", "MATLAB"):
+        return {}
     with damage_reported(source, kind):
         return (arrays.load_numpy if kind == "NumPy" else arrays.load_matlab)(source, data)
 

@@ -9,11 +9,11 @@ from typing import IO, Any
 
 import pandas as pd
 
-from pusolve.cli.files.atomic import replacing
 from pusolve.cli.files.cells import is_numeric_dtype
 from pusolve.cli.files.frames import require_extra
 from pusolve.cli.terminal import printable
 from pusolve.errors import InputError
+from pusolve.reference.atomic import replacing
 
 _EXCEL_ROWS = 1_048_575
 # What a spreadsheet would run. A signed number is harmless.

@@ -1,10 +1,7 @@
-"""Write a file so that a failure leaves the earlier one whole."""
+"""Whether an output may go where the user asked."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 from pusolve.errors import InputError
@@ -31,26 +28,3 @@ def check_output(path: str | None, inputs: Iterable[str | None], *, dash: bool =
             raise InputError(f"Writing {path} would destroy {name}. Choose another name.")
         if other.is_dir() and other in target.parents and target.suffix == ".parquet":
             raise InputError(f"{path} would become part of the data in {name}. Write it elsewhere.")
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path of the same name, which replaces ``path`` if the block succeeds."""
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            # A pipe or a device has no contents to lose, and must not be replaced by a file.
-            yield Path(path)
-            return
-        target = Path(path).resolve()
-        with tempfile.TemporaryDirectory(prefix=".pusolve-", dir=target.parent) as folder:
-            scratch = Path(folder, Path(path).name)
-            yield scratch
-            with scratch.open("rb+") as stream:
-                os.fsync(stream.fileno())
-            if target.exists():
-                shutil.copymode(target, scratch)
-            scratch.replace(target)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error

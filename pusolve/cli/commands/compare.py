@@ -1,0 +1,36 @@
+"""``pusolve compare``: one problem, every solver."""
+
+from argparse import Namespace
+from functools import partial
+
+from pusolve.cli import drawing
+from pusolve.cli.coefficients import answer_for, read_coefficients
+from pusolve.cli.console import Console
+from pusolve.cli.dataset import input_paths
+from pusolve.cli.posing import pose_flags
+from pusolve.reference.compare import compare
+
+
+def run(args: Namespace, console: Console) -> bool:
+    drawing.check_plot(args.plot, [*input_paths(args), *args.candidate])
+    given = {path: read_coefficients(path) for path in args.candidate}
+    posed = pose_flags(args, console)
+    candidates = {
+        path: answer_for(posed, answer, path, None, console.note) for path, answer in given.items()
+    }
+    solvers = None if args.solvers is None else [x.strip() for x in args.solvers.split(",")]
+    with console.working("comparing") as detail:
+        comparison = compare(
+            posed.problem,
+            solvers,
+            tol=args.tol,
+            time_limit=args.time_limit,
+            candidates=candidates or None,
+            progress=detail,
+        )
+    if args.plot is not None:
+        from pusolve.plots import plot_comparison
+
+        drawing.save(args.plot, [partial(plot_comparison, comparison)])
+    console.result(str(comparison), comparison.to_dict())
+    return comparison.agree

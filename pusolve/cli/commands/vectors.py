@@ -1,0 +1,19 @@
+"""``pusolve vectors``: write problems with their certified solutions."""
+
+from argparse import Namespace
+
+from pusolve.cli.console import Console
+from pusolve.cli.files.destination import check_output
+from pusolve.cli.posing import describes_problem, pose_flags
+from pusolve.reference.vectors import write_vectors
+
+
+def run(args: Namespace, console: Console) -> bool:
+    check_output(args.output, [args.data, args.positives, args.unlabeled])
+    own = args.data is not None or describes_problem(args)
+    problem = pose_flags(args, console).problem if own else None
+    with console.working("solving"):
+        names = [vector.name for vector in write_vectors(args.output, problem)]
+    what = "the problem and its solution" if own else f"{len(names)} problems and their solutions"
+    console.result(f"Wrote {what} to {args.output}.", {"output": args.output, "cases": names})
+    return True
