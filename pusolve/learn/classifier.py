@@ -1,21 +1,27 @@
 """A linear PU classifier with a given penalty."""
 
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.inputs import in_memory, registered
+from pusolve.learn.prior import MAX_ROWS
 from pusolve.problems.options import as_positive
+from pusolve.rows import Rows, is_dask
 from pusolve.solvers import solve
+
+_SAMPLE_CELLS = 5_000_000
 
 
 class PUClassifier(BasePUClassifier):
     """A linear classifier, fitted to positives and unlabeled rows by minimising the PU risk.
 
     It takes the columns as they are, so scale them first, or use ``PUClassifierCV``. ``X`` and
-    ``y`` may be Dask collections.
+    ``y`` may be Dask collections; the prior is then estimated from a sample of the rows.
 
     Parameters
     ----------
@@ -84,14 +90,51 @@ class PUClassifier(BasePUClassifier):
         self._check_options()
         lam = as_positive(self.lam, "lam")
         X = registered(self, X, reset=True)
-        matrix = in_memory(X, "X")
-        labelled = self._read_labels(y, matrix.shape[0])
-        self._set_prior(matrix, labelled, self._read_weights(sample_weight, labelled))
-        problem = self._problem(X, labelled, sample_weight, lam)
+        if is_dask(X):
+            problem = self._dask_problem(X, y, sample_weight, lam)
+        else:
+            matrix = in_memory(X, "X")
+            labelled = self._read_labels(y, matrix.shape[0])
+            self._set_prior(matrix, labelled, self._read_weights(sample_weight, labelled))
+            problem = self._problem(X, labelled, sample_weight, lam, prior=self.prior_)
         self._keep(solve(problem, self.solver, tol=self.tol))
         return self
+
+    def _dask_problem(self, X: Any, y: Any, sample_weight: Any, lam: float) -> Any:
+        """Pose the problem, and learn the labels and the prior without collecting the rows."""
+        pos_label = self.pos_label
+        if not is_dask(y):
+            y, pos_label = self._read_labels(y, None), None
+        estimated = isinstance(self.prior, str)
+        self.prior_, self.prior_estimate_ = 0.5 if estimated else float(self.prior), None
+        pose = partial(self._problem, X, y, sample_weight, lam, pos_label=pos_label)
+        problem = pose(prior=self.prior_)
+        if is_dask(y):
+            problem._rows.summary()  # The solve's own first pass, which it then need not repeat.
+            distinct = problem._rows.table.distinct_labels
+            self._read_labels(np.array(distinct, dtype=_numpy_type(y)), None)
+        if estimated:
+            apart = (
+                problem if self.sampling == "two-sample" else pose(prior=0.5, sampling="two-sample")
+            )
+            pos, unl = apart._positives, apart._rows
+            labelled, others = pos.summary().total_weight, unl.summary().total_weight
+            self._estimate_prior(_sample(pos), _sample(unl), labelled / (labelled + others))
+        return problem.replace(prior=self.prior_)
 
     def decision_function(self, X: Any) -> Any:
         """Return ``X @ coef_ + intercept_``, lazily where ``X`` is a Dask collection."""
         check_is_fitted(self, "solution_")
         return self.solution_.decision_function(registered(self, X, reset=False))
+
+
+def _numpy_type(y: Any) -> Any:
+    """Return the type of Dask labels, or None to infer one where it is not NumPy's own."""
+    dtype = getattr(y, "dtype", None)
+    return dtype if isinstance(dtype, np.dtype) else None
+
+
+def _sample(rows: Rows) -> tuple[Any, Any]:
+    """Fetch rows for the estimate of the prior, with their weights."""
+    block = rows.sample(min(rows.n_rows, MAX_ROWS, max(_SAMPLE_CELLS // rows.n_features, 1000)))
+    return block.X, np.broadcast_to(block.weight, block.X.shape[0])

@@ -1,6 +1,8 @@
 """What the PU classifiers share: labels, the prior, the problem and predictions."""
 
+import math
 import warnings
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -17,7 +19,9 @@ from pusolve.learn.risk import check_sampling
 from pusolve.losses import Array, get_loss
 from pusolve.problems import PUProblem, WeightedPUProblem
 from pusolve.problems.labels import positive_mask
-from pusolve.problems.options import as_flag, as_prior
+from pusolve.problems.options import as_flag, as_positive, as_prior
+from pusolve.rows import is_dask
+from pusolve.rows.load import beside_memory
 from pusolve.solvers import Solution
 
 _LOSSES = ("double_hinge", "logistic", "squared", "ramp")
@@ -41,11 +45,13 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
     pos_label: Any
     nonnegative: bool
     fit_intercept: bool
+    tol: float
     random_state: Any
+    prior_estimate_: PriorEstimate | None
 
     def predict(self, X: Any) -> Any:
         """Return the positive label where the score is above 0, and the other label elsewhere."""
-        return _pointwise(self.decision_function(X), _labels, self.classes_)
+        return _pointwise(self.decision_function(X), partial(_labels, classes=self.classes_))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Any:
@@ -54,7 +60,7 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
         The chance of a positive is 1/(1 + e^−f) under the logistic loss, and (f + 1)/2, clipped to
         [0, 1], under the squared loss. Other losses have none.
         """
-        return _pointwise(self.decision_function(X), _probabilities, self.loss)
+        return _pointwise(self.decision_function(X), partial(_probabilities, loss=self.loss))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -67,6 +73,7 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
     def _check_options(self) -> None:
         """Catch a mistaken option before any time is spent on the prior."""
         check_sampling(self.sampling)
+        as_positive(self.tol, "tol")
         if not isinstance(self.prior, str):
             as_prior(self.prior)
         elif self.prior != "auto":
@@ -81,20 +88,16 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
         if as_flag(self.nonnegative, "nonnegative") and self.loss == "ramp":
             raise InputError('nonnegative=True needs a convex loss, such as "double_hinge".')
 
-    def _read_labels(self, y: Any, n_rows: int) -> NDArray[np.bool_]:
+    def _read_labels(self, y: Any, n_rows: int | None) -> NDArray[np.bool_]:
         """Set ``classes_``, and return which rows are labelled positives."""
-        y = target_column(self, y)
-        if len(y) != n_rows:
+        y = target_column(self, y if n_rows is None else beside_memory(y, "y", n_rows, "X"))
+        if n_rows is not None and len(y) != n_rows:
             raise InputError(
                 f"y has {len(y)} labels, but X has {n_rows} rows. Give one label a row."
             )
         distinct = list(dict.fromkeys(y.tolist())) if y.dtype == object else np.unique(y).tolist()
-        self._set_classes(distinct, y.dtype, y)
-        return y == self.classes_[1]
-
-    def _set_classes(self, distinct: list[Any], dtype: Any, y: Any) -> None:
         pos_label = self.pos_label
-        numeric = all(isinstance(label, Real) and np.isfinite(label) for label in distinct)
+        numeric = all(isinstance(label, Real) and math.isfinite(label) for label in distinct)
         if pos_label is None and numeric and len(distinct) == 2:
             pos_label = max(distinct)
             if sorted(distinct) not in ([0, 1], [-1, 1]):
@@ -102,10 +105,10 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
                     f"y holds {min(distinct)!r} and {pos_label!r}. The larger is taken as "
                     "positive, as in scikit-learn; pass pos_label to say which is.",
                     PusolveWarning,
-                    stacklevel=4,
+                    stacklevel=3,
                 )
         try:
-            _, negative, positive = positive_mask(y, pos_label, name="y")
+            labelled, negative, positive = positive_mask(y, pos_label, name="y")
         except InputError as error:
             # scikit-learn's tools recognise these two faults by their wording.
             if len(distinct) > 2 and numeric and any(label % 1 for label in distinct):
@@ -119,7 +122,8 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"y has only one class: every row is labelled {positive!r}. Add unlabeled rows."
             )
-        self.classes_ = np.array([negative, positive], dtype=dtype)
+        self.classes_ = np.array([negative, positive], dtype=y.dtype)
+        return labelled
 
     def _read_weights(self, sample_weight: Any, labelled: NDArray[np.bool_]) -> Array:
         weight = weights_or_ones(sample_weight, "sample_weight", len(labelled), "X")
@@ -132,16 +136,18 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
 
     def _set_prior(self, X: Any, labelled: NDArray[np.bool_], weight: Array) -> None:
         """Set ``prior_`` and ``prior_estimate_``."""
-        self.prior_estimate_: PriorEstimate | None = None
-        if not isinstance(self.prior, str):
-            self.prior_ = float(self.prior)
-            return
+        if isinstance(self.prior, str):
+            samples = (X[labelled], weight[labelled]), (X[~labelled], weight[~labelled])
+            self._estimate_prior(*samples, float(weight @ labelled / weight.sum()))
+        else:
+            self.prior_, self.prior_estimate_ = float(self.prior), None
+
+    def _estimate_prior(
+        self, pos: tuple[Any, Any], unl: tuple[Any, Any], labelled_share: float
+    ) -> None:
+        """Set the prior from labelled and other rows, each given with its weights."""
         hidden = estimate_prior(
-            X[labelled],
-            X[~labelled],
-            pos_weight=weight[labelled],
-            unl_weight=weight[~labelled],
-            random_state=self.random_state,
+            pos[0], unl[0], pos_weight=pos[1], unl_weight=unl[1], random_state=self.random_state
         )
         if hidden.high == 1 or (hidden.low == 0 and self.sampling == "two-sample"):
             share = "all" if hidden.high == 1 else "none"
@@ -150,27 +156,26 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
                 f"{hidden.prior:.3g}, interval {hidden.low:.3g} to {hidden.high:.3g}), so the "
                 "classifier may answer one class only. Give the prior, or more labelled rows.",
                 PusolveWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         # With one sample the prior is a share of the whole table, labelled rows included.
-        known = float(weight @ labelled / weight.sum()) if self.sampling == "one-sample" else 0.0
+        known = labelled_share if self.sampling == "one-sample" else 0.0
         shares = (known + (1 - known) * share for share in (hidden.prior, hidden.low, hidden.high))
         self.prior_estimate_ = PriorEstimate(*shares)
         self.prior_ = self.prior_estimate_.prior
 
-    def _problem(self, X: Any, labelled: Any, sample_weight: Any, lam: float) -> Any:
+    def _problem(self, X: Any, labels: Any, sample_weight: Any, lam: float, **changes: Any) -> Any:
+        options: dict[str, Any] = {
+            "loss": self.loss,
+            "sampling": self.sampling,
+            "fit_intercept": self.fit_intercept,
+        }
+        if self.nonnegative:
+            options["nonnegative"] = True
         # The ramp is symmetric, so its weighted problem is the unbiased one.
         kind = WeightedPUProblem if self.loss == "ramp" else PUProblem
         return kind.from_labels(
-            X,
-            labelled,
-            prior=self.prior_,
-            lam=lam,
-            loss=self.loss,
-            sampling=self.sampling,
-            sample_weight=sample_weight,
-            fit_intercept=self.fit_intercept,
-            **({"nonnegative": True} if self.nonnegative else {}),
+            X, labels, lam=lam, sample_weight=sample_weight, **options | changes
         )
 
     def _keep(self, solution: Solution) -> None:
@@ -178,8 +183,13 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
         self.coef_, self.intercept_ = solution.coef, solution.intercept
 
 
-def _pointwise(scores: Any, function: Any, option: Any) -> Any:
-    return function(scores, option)
+def _pointwise(scores: Any, function: Any) -> Any:
+    """Apply ``function``; to a Dask array lazily, a chunk at a time."""
+    if not is_dask(scores):
+        return function(scores)
+    meta = function(np.empty(0))
+    shape = {"new_axis": 1, "chunks": (scores.chunks[0], (2,))} if meta.ndim == 2 else {}
+    return scores.map_blocks(function, meta=meta, **shape)
 
 
 def _labels(scores: Array, classes: NDArray[Any]) -> NDArray[Any]:

@@ -46,7 +46,7 @@ class PUClassifierCV(BasePUClassifier):
     basis : {"auto", "linear", "gaussian"}, default "auto"
         "linear" takes the columns as given. "gaussian" standardises them and tries Gaussian bases
         of three widths. "auto" standardises them and tries a linear model as well.
-    n_centers : int or None, default 100
+    n_centers : int or None, default 200
         The size of a Gaussian basis, as in ``GaussianBasis``.
     cv : int, splitter or list of (train, test) indices, default 5
     sampling, pos_label, nonnegative, fit_intercept, solver, tol
@@ -69,7 +69,8 @@ class PUClassifierCV(BasePUClassifier):
     lams_ : array
         The candidates for the chosen basis, from the largest down.
     cv_risk_ : float
-        The estimated error rate of the choice. Having been chosen, it is a little optimistic.
+        The estimated error rate of the choice, clipped to [0, 1]. Having been chosen, it is
+        optimistic, and with few positives it is noisy.
     cv_results_ : dict of arrays
         For each candidate: ``basis``, ``width`` (a multiple of the median distance, NaN for the
         linear model), ``lam``, and ``mean_risk`` and ``std_risk`` over the folds.
@@ -91,7 +92,7 @@ class PUClassifierCV(BasePUClassifier):
         loss: str = "double_hinge",
         lams: ArrayLike | None = None,
         basis: str = "auto",
-        n_centers: int | None = 100,
+        n_centers: int | None = 200,
         cv: Any = 5,
         sampling: str = "two-sample",
         pos_label: Any = None,
@@ -186,7 +187,9 @@ class PUClassifierCV(BasePUClassifier):
                 name = "linear" if widths[index] is None else f"Gaussian, width {widths[index]:g}"
                 say(f"fold {number} of {len(folds)}: {name}")
                 posed = replace(train, X=features.transform(train.X))
-                problem = self._problem(posed.X, posed.labelled, posed.problem_weight, 1.0)
+                problem = self._problem(
+                    posed.X, posed.labelled, posed.problem_weight, 1.0, prior=self.prior_
+                )
                 risk = partial(self._risk, replace(held_out, X=features.transform(held_out.X)))
                 if index < len(grids):
                     path = solve_path(problem, grids[index], **options)
@@ -229,7 +232,7 @@ class PUClassifierCV(BasePUClassifier):
         best = self.best_index_ = int(np.argmin(self.cv_results_["mean_risk"].round(12)))
         self.lams_ = grids[owner[best]]
         self.lam_ = float(self.cv_results_["lam"][best])
-        self.cv_risk_ = float(self.cv_results_["mean_risk"][best])
+        self.cv_risk_ = float(np.clip(self.cv_results_["mean_risk"][best], 0, 1))
         return widths[owner[best]]
 
     def _refit(self, table: Table, width: float | None, seed: int) -> None:
@@ -237,7 +240,9 @@ class PUClassifierCV(BasePUClassifier):
             table = table.take(np.flatnonzero(table.weight))
         [features] = self._features(table, [width], seed)
         Z = features.transform(table.X)
-        problem = self._problem(Z, table.labelled, table.problem_weight, self.lam_)
+        problem = self._problem(
+            Z, table.labelled, table.problem_weight, self.lam_, prior=self.prior_
+        )
         self._keep(solve(problem, self.solver, tol=self.tol))
         self.mean_, self.scale_ = features.mean, features.scale
         self.basis_, self.whitening_ = features.basis, features.whitening

@@ -12,6 +12,8 @@ from pusolve.learn.basis import GaussianBasis, gaussian, squared_distances
 from pusolve.losses import Array
 
 _BLOCK_ROWS = 20_000
+# A column that is non-zero in fewer rows than this is scaled as if it were so in this many.
+_RARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,9 @@ def fit_features(
     mean, scale = np.zeros(d), np.ones(d)
     if standardise:
         scaler = StandardScaler(with_mean=False).fit(X, sample_weight=weight)
-        scale = scaler.scale_
-        if NZ:
-            scale = scale / np.sqrt(np.clip(weight @ (X != 0) / weight.sum(), 1e-12, 1))
+        # Unit variance would make a rare word or category outweigh all else in its few rows.
+        filled = weight @ (X != 0) / weight.sum()
+        scale = scaler.scale_ / np.sqrt(np.where(filled > 0, np.minimum(filled / _RARE, 1), 1))
         if centre and not sp.issparse(X):
             mean = scaler.mean_
     linear = Features(mean, scale)
@@ -97,6 +99,3 @@ def fit_features(
         keep = values > 1e-6 * values[-1]
         candidates.append(Features(mean, scale, basis, vectors[:, keep] / np.sqrt(values[keep])))
     return candidates
-
-
-NZ = False

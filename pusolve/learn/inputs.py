@@ -27,10 +27,20 @@ def as_input_error() -> Iterator[None]:
 def registered(estimator: Any, X: Any, *, reset: bool) -> Any:
     """Record or check the columns of ``X``, leaving its values for the problem to check."""
     with as_input_error():
-        if not is_dask(X) and not hasattr(X, "columns"):
+        # pusolve reads these itself: check_array would collect them, or drop names or a mask.
+        if not (is_dask(X) or hasattr(X, "columns") or np.ma.is_masked(X)):
             X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator)
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        validate_data(
+            estimator, _stand_in(X) if is_dask(X) else X, reset=reset, skip_check_array=True
+        )
     return X
+
+
+def _stand_in(X: Any) -> Any:
+    """Return no rows with the columns of a Dask collection; asking for its length would read it."""
+    if X.ndim != 2 or not hasattr(X, "chunks"):
+        return X._meta
+    return np.empty((0, X.shape[1])) if X.shape[1] >= 0 else X._meta
 
 
 def validated(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -66,6 +76,8 @@ def target_column(estimator: Any, y: Any) -> Any:
         )
     if is_dask(y):
         return y
+    if np.ma.is_masked(y):
+        raise InputError("y has masked entries. Fill them in, or drop their rows.")
     with as_input_error():
         # Strings and booleans keep their type, so that predictions can be given in it.
         return column_or_1d(np.asarray(y), warn=True)

@@ -33,7 +33,6 @@ class RidgeErrors:
     loo: Array
     gcv: Array
     dof: Array
-    method: str
 
 
 @dataclass(frozen=True)
@@ -83,17 +82,21 @@ def ridge_errors(
     if lams is None:
         lams = _span(spectrum.values, spectrum.noise, spectrum.smallest_column) / (2 * total)
     alphas = 2 * total * lams
-    sums, method = spectrum.sums(alphas), "gram"
-    if sums is None:
-        sums, method = _sums_by_svd(data, alphas), "svd"
-    loo, gcv, dof = sums
-    return RidgeErrors(lams, loo / total, gcv / total, dof, method)
+    loo, gcv, dof = spectrum.sums(alphas) or _sums_by_svd(data, alphas)
+    return RidgeErrors(lams, loo / total, gcv / total, dof)
 
 
 def _column_means(X: Any, share: Array) -> Array:
-    if sp.issparse(X) or X.dtype == np.float64:
-        return share @ X
-    return np.einsum("i,ij->j", share, X)  # Converts as it reads; @ would copy all of X.
+    """Return the means; exactly for a constant column, whose rounding would pass for a signal."""
+    if sp.issparse(X):
+        low, high = (extreme(axis=0).toarray().ravel() for extreme in (X.min, X.max))
+        return np.where(low == high, low, share @ X)
+    # einsum converts as it reads, where @ would copy all of X.
+    mean = share @ X if X.dtype == np.float64 else np.einsum("i,ij->j", share, X)
+    for column in np.flatnonzero(np.isclose(mean, X[0], rtol=1e-9, atol=0)):
+        if np.all(X[:, column] == X[0, column]):
+            mean[column] = X[0, column]
+    return mean
 
 
 def _span(values: Array, noise: float, smallest_column: float) -> Array:
@@ -123,9 +126,7 @@ class _ColumnSpectrum:
         self.moment = moment @ self.vectors
         self.noise = _EPS * self.values[-1]
         diagonal = np.diag(gram)
-        # Centring leaves rounding in a constant column, which must not count as a small one.
-        varies = diagonal > (1e3 * _EPS * data.mean) ** 2 * data.X.shape[0]
-        self.smallest_column = float(diagonal.min(initial=np.inf, where=varies))
+        self.smallest_column = float(diagonal.min(initial=np.inf, where=diagonal > 0))
 
     def sums(self, alphas: Array) -> Sums | None:
         """Return the two sums of squares and the degrees of freedom, or None if inaccurate."""

@@ -14,10 +14,9 @@ from pusolve.losses import Array
 from pusolve.rows.inputs import column_names
 from pusolve.rows.load import check_columns
 
-_TREES = 300
 _MIN_ROWS = 2
 # Beyond this many rows of a sample the error is mostly bias, which more rows hardly reduce.
-_MAX_ROWS = 20_000
+MAX_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -95,8 +94,8 @@ def estimate_prior(
     samples = []
     for rows in (np.flatnonzero(labelled), np.flatnonzero(~labelled)):
         rows = rows[np.lexsort((weight[rows], keys[rows]))]
-        if len(rows) > _MAX_ROWS:
-            rows = rows[np.sort(rng.choice(len(rows), _MAX_ROWS, replace=False))]
+        if len(rows) > MAX_ROWS:
+            rows = rows[np.sort(rng.choice(len(rows), MAX_ROWS, replace=False))]
         samples.append(rows)
     rows = np.concatenate(samples)
     bags = _bags(keys[samples[0]], keys[samples[1]])
@@ -112,7 +111,7 @@ def _ranks(X: Any, labelled: NDArray[np.bool_]) -> Any:
         ranks = sp.csc_array(X, dtype=np.float64, copy=True)
         ranks.sum_duplicates()
         ranks.eliminate_zeros()
-        for j in np.flatnonzero(np.diff(ranks.indptr)):
+        for j in np.flatnonzero(np.diff(ranks.indptr)).tolist():
             values = ranks.data[ranks.indptr[j] : ranks.indptr[j + 1]]
             # Counted from the rank of zero, so that the zeros stay zeros.
             column = _centred_ranks(np.append(values, 0.0))
@@ -171,7 +170,8 @@ def _out_of_bag_scores(
     target = labelled.astype(np.float64)
     # One vote for the base rate gives a score even to a row that was in every bag.
     total, votes = np.full(n, target.mean()), np.ones(n)
-    for _ in range(_TREES):
+    # Many rows average the noise out as many trees do, and at the same cost.
+    for _ in range(np.clip(700_000 // n, 100, 300)):
         in_bag = (rng.random(n) < 2 / 3)[bags]
         if in_bag.any():
             tree.fit(columns, target, sample_weight=in_bag * 1.0, check_input=False)

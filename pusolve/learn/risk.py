@@ -112,8 +112,8 @@ def pu_metrics(
         raise InputError("threshold is NaN. Give the score above which a row is called positive.")
     pos, pos_share = _sample(pos_scores, pos_weight, "pos")
     unl, unl_share = _sample(unl_scores, unl_weight, "unl")
-    recall = pos_share @ (pos > threshold)
-    called = unl_share @ (unl > threshold)
+    recall = float(pos_share @ (pos > threshold))
+    called = float(unl_share @ (unl > threshold))
     precision = min(prior * recall / called, 1.0) if called else np.nan
     f1 = 2 * precision * recall / (precision + recall) if called and recall else 0.0
 
