@@ -121,28 +121,31 @@ class _ColumnSpectrum:
         for rows, block in data.blocks():
             gram += block.T @ block
             moment += data.target[rows] @ block
-        self.data = data
+        self.data, self.gram, self.moment = data, gram, moment
         self.values, self.vectors = np.linalg.eigh(gram)
-        self.moment = moment @ self.vectors
         self.noise = _EPS * self.values[-1]
         diagonal = np.diag(gram)
         self.smallest_column = float(diagonal.min(initial=np.inf, where=diagonal > 0))
 
     def sums(self, alphas: Array) -> Sums | None:
         """Return the two sums of squares and the degrees of freedom, or None if inaccurate."""
-        data, shifted = self.data, self.values[:, None] + alphas
-        if not self.noise < _ACCURACY * shifted.min():
+        data, values, vectors = self.data, self.values, self.vectors
+        if self.noise < _ACCURACY * (values[0] + alphas.min()):
+            error = self.noise / (values[0] + alphas.min())
+        else:
+            values, vectors, error = _graded_eigenvectors(self.gram, alphas.min())
+        if not error < _ACCURACY:
             return None
-        inverse = 1 / shifted
-        coefs = self.moment[:, None] * inverse
+        inverse = 1 / (values[:, None] + alphas)
+        coefs = (self.moment @ vectors)[:, None] * inverse
         # No α gives a larger leverage than the smallest, so its column alone is watched.
         weakest = int(np.argmin(alphas))
-        needed = (self.noise / shifted.min() + _EPS) / _ACCURACY
+        needed = (error + _EPS) / _ACCURACY
         room = 1 - data.constant**2
         loo, squares = np.zeros(len(alphas)), np.zeros(len(alphas))
         for rows, block in data.blocks():
             # Transposed, so that the pointwise steps run along the long axis.
-            rotated = self.vectors.T @ block.T
+            rotated = vectors.T @ block.T
             residuals = coefs.T @ rotated
             residuals -= data.target[rows]
             squares += np.vecdot(residuals, residuals)
@@ -152,8 +155,26 @@ class _ColumnSpectrum:
                 return None
             residuals /= slack
             loo += np.vecdot(residuals, residuals)
-        dof = self.values @ inverse + data.constant @ data.constant
+        dof = values @ inverse + data.constant @ data.constant
         return loo, squares / (1 - dof / len(room)) ** 2, dof
+
+
+def _graded_eigenvectors(gram: Array, alpha: float) -> tuple[Array, Array, float]:
+    """Decompose XᵀX where the columns differ in units; return the relative error at α as well.
+
+    The Gram matrix of the scaled columns is accurate, and gives a small R with RᵀR = XᵀX. The
+    singular values of R feel the units, but not their squares.
+    """
+    norms = np.sqrt(np.diag(gram))
+    divisors = np.where(norms > 0, norms, 1)
+    cosines = gram / np.outer(divisors, divisors)
+    np.fill_diagonal(cosines, 1)
+    values, vectors = np.linalg.eigh(cosines)
+    _, singular, right = np.linalg.svd(np.sqrt(values.clip(0))[:, None] * vectors.T * norms)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        from_angles = values[-1] / (max(values[0], 0) + alpha / divisors.max() ** 2)
+        from_units = 2 * singular[0] / np.sqrt(singular[-1] ** 2 + alpha)
+    return singular**2, right.T, _EPS * (from_angles + from_units)
 
 
 class _RowSpectrum:

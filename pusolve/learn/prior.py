@@ -17,6 +17,8 @@ from pusolve.rows.load import check_columns
 _MIN_ROWS = 2
 # Beyond this many rows of a sample the error is mostly bias, which more rows hardly reduce.
 MAX_ROWS = 20_000
+# Up to this size, trees grow faster on a dense copy of sparse data.
+_DENSE_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ def estimate_prior(
         )
     if sp.issparse(pos) or sp.issparse(unl):
         X = sp.vstack([sp.csr_array(pos), sp.csr_array(unl)], format="csr")
+        if X.shape[0] * X.shape[1] <= _DENSE_CELLS:
+            X = X.toarray()
     else:
         X = np.vstack([pos, unl])
     ranks = _ranks(X if len(used) == X.shape[0] else X[used], labelled)

@@ -107,7 +107,7 @@ def default_lams(table: Table, *, own_units: bool) -> Array:
             smallest, 1e-2 * variances.min(initial=total, where=variances > 1e-20 * total)
         )
     # In half decades.
-    top, bottom = round(2 * np.log10(0.2 * total)), round(2 * np.log10(smallest))
+    top, bottom = round(2 * np.log10(total)), round(2 * np.log10(smallest))
     step = -(-(top - bottom + 1) // _MAX_LAMS)
     return 10.0 ** (np.arange(top, bottom - step, -step) / 2)
 

@@ -24,9 +24,11 @@ def test_row_order_and_column_units_change_nothing(draw):
     assert estimate_prior(disguised(pos), disguised(unl)) == estimate_prior(pos, unl)
 
 
-def test_sparse_rows_give_the_dense_answer_in_any_order(draw):
+def test_sparse_rows_give_the_dense_answer_in_any_order(draw, monkeypatch):
     data = draw(300, 600, gap=6)
     pos, unl = (np.where(np.abs(X) > 1, X, 0) for X in (data.pos, data.unl))
+    assert estimate_prior(sp.csr_array(pos), unl) == estimate_prior(pos, unl)
+    monkeypatch.setattr("pusolve.learn.prior._DENSE_CELLS", 0)
     found = estimate_prior(sp.csr_matrix(pos), sp.coo_array(unl))
     assert found == estimate_prior(sp.csc_array(pos[::-1] * 7), unl[::-1] * 7)
     assert found.prior == pytest.approx(estimate_prior(pos, unl).prior, abs=0.03)

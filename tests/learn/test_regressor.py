@@ -63,7 +63,9 @@ def hard_designs():
     outlier = X.copy()
     outlier[0, 0] = 1e7
     return {
-        "units": X * [1e-5, 1, 1e5],
+        "units": X * [1e-3, 1, 1e3],
+        "units beside a constant": X * [1e3, 0, 1e-3],
+        "extreme units": X * [1e-5, 1, 1e5],
         "offset": X + 1e6,
         "collinear": np.column_stack([X, 2 * X[:, 0], np.ones(12)]),
         "polynomial": np.vander(np.arange(12.0), 7)[:, :-1],
