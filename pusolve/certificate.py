@@ -36,6 +36,7 @@ class Iterate:
 
     theta: Array
     hint: Multipliers | Smoothed | None = None
+    next_theta: Array | None = None  # One step on and not checked: the better point to build on.
 
     def dual_on(self, loss: Any, block: Block) -> Array:
         """Return the hinted u of a block's rows, within the domain of g* but not repaired."""
@@ -141,6 +142,11 @@ def _slopes(loss: Any, theta: Array, block: Block) -> Array:
     return loss.slope(block.scores(theta), block.y)
 
 
+def _slopes_after(theta: Array, step: Array, block: Block) -> Array:
+    # Not the scores of θ − step: the step corrects these very scores, rounding errors and all.
+    return 2 * (block.scores(theta) - block.y) - 2 * block.scores(step)
+
+
 def _from_slopes(form: NormalForm, theta: Array) -> Certificate | None:
     """Certify a smooth loss with u = g′(f), whose slack is zero and whose room is g″(f)."""
     at = form.expand(theta)
@@ -158,7 +164,7 @@ def _from_curvature(form: NormalForm, theta: Array) -> Certificate:
     at, factor = form.expand(theta), quadratic.factor(form)
     step = factor.solve(at.gradient)
     gap = abs(at.gradient @ step) / 2 / (1 - factor.error) if factor.error <= 0.5 else np.inf
-    dual = partial(_repaired, form, 0.0, [], partial(_slopes, form.loss, theta - step))
+    dual = partial(_repaired, form, 0.0, [], partial(_slopes_after, theta, step))
     return _conclude(form, theta, at.risk, gap, dual)
 
 

@@ -141,14 +141,10 @@ def _expand_block(loss: Smooth, theta: Array, rate: float, keep: bool, block: Bl
     value, slope, curvature = loss.expand(block.scores(theta), block.y)
     hessian = _sampled_gram(block, block.weight * curvature, rate) if rate else None
     if isinstance(loss, Smoothed):
-        cross, n_curved, keep = (
-            np.array([block.total(curvature)]),
-            np.count_nonzero(curvature),
-            False,
-        )
+        cross, n_curved = np.array([block.total(curvature)]), int(np.count_nonzero(curvature))
     else:
         cross, n_curved = block.moment(curvature), 0
-    kept = [slope] if keep else []
+    kept = [slope] if keep and not isinstance(loss, Smoothed) else []
     return block.total(value), block.moment(slope), cross, n_curved, hessian, kept
 
 

@@ -4,8 +4,10 @@ For the margin losses g(f) = ℓ(y·f). They are written in z = −y·f, where t
 v ≥ 0; the dual variable is the slope in f, u = −y·v. Unlabeled rows have y = −1, so z = f there.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
@@ -35,6 +37,11 @@ def clamp(values: Array, low: float, high: float) -> Array:
     """``np.clip`` without its overhead, which dominates on small blocks."""
     out = np.maximum(values, low)
     return np.minimum(out, high, out=out)
+
+
+def _count(masks: Iterable[Any]) -> Array:
+    """Add boolean arrays as bytes, which is several times faster than casting each to floats."""
+    return reduce(np.add, (mask.view(np.uint8) for mask in masks)).astype(np.float64)
 
 
 class Squared:
@@ -147,11 +154,18 @@ class Kinked(_Bounded):
         """Split a slope into one share in [0, 1] for each kink, filling them in order."""
         return clamp(signed(u, y) - np.arange(self.top)[:, None], 0, 1)
 
+    def distance(self, f: Array, y: PerRow) -> Array:
+        """Return the distance to the nearest kink."""
+        z = signed(f, y)
+        return reduce(np.minimum, (np.abs(z - kink) for kink in self.kinks))
+
     def value(self, f: Array, y: PerRow) -> Array:
-        return np.add.reduce(np.maximum(self.offsets(f, y), 0))
+        z = signed(f, y)
+        return reduce(np.add, (np.maximum(z - kink, 0) for kink in self.kinks))
 
     def slope(self, f: Array, y: PerRow) -> Array:
-        return signed(np.add.reduce(self.offsets(f, y) > 0, dtype=np.float64), y)
+        z = signed(f, y)
+        return signed(_count(z > kink for kink in self.kinks), y)
 
     def slack(self, f: Array, y: PerRow, u: Array) -> Slack:
         s, v = self.offsets(f, y), self.pieces(u, y)
@@ -174,7 +188,7 @@ class Huber:
         return position, clamp(position, 0, 1)
 
     def _derivatives(self, position: Array, v: Array, y: PerRow) -> tuple[Array, Array]:
-        inside = np.add.reduce(position == v, dtype=np.float64)
+        inside = _count(position == v)
         inside *= 1 / self.width
         return signed(np.add.reduce(v), y), inside
 

@@ -54,7 +54,7 @@ class _Triangle:
 
     @classmethod
     def of(cls, matrix: Array) -> "_Triangle":
-        return cls(np.linalg.qr(matrix, mode="r"))
+        return cls(np.asarray(np.linalg.qr(matrix, mode="r")))
 
     def __add__(self, other: "_Triangle") -> "_Triangle":
         return self.of(np.vstack([self.R, other.R]))

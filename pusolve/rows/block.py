@@ -19,7 +19,7 @@ Indices = NDArray[np.intp]
 # A quantity with one value a row, or a float where all rows share it.
 PerRow = Array | float
 
-_CACHE_ENTRIES = 2**17  # 1 MB: a second product over the same rows finds them in cache.
+_CACHE_ENTRIES = 2**18  # 2 MB: a second product over the same rows finds them in cache.
 _DENSE_IS_FASTER = 0.04  # Above this density BLAS beats a sparse matrix product.
 
 
@@ -138,6 +138,23 @@ class Block:
     def take(self, index: Indices) -> "Block":
         """Copy some rows."""
         return Block(self.X[index], pick(self.weight, index), pick(self.y, index))
+
+    def compact(self) -> "tuple[Indices, Block] | None":
+        """Return the columns in use and the block on those alone, if most columns are empty."""
+        X = self.X
+        if not self.is_sparse or not 0 < X.nnz < 4 * X.shape[1]:
+            return None
+        used = np.zeros(X.shape[1], dtype=bool)
+        used[X.indices] = True
+        columns = used.nonzero()[0]
+        if 2 * len(columns) > len(used):
+            return None
+        renumbered = np.empty(len(used), dtype=X.indices.dtype)
+        renumbered[columns] = np.arange(len(columns))
+        parts = X.data, renumbered[X.indices], X.indptr
+        return columns, Block(
+            sparse.csr_array(parts, (len(self), len(columns))), self.weight, self.y
+        )
 
     def locate(self, ids: Indices) -> tuple[slice, Indices]:
         """Find the sorted row numbers ``ids`` that fall here: their slice, and their positions."""

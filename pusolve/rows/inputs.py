@@ -88,7 +88,7 @@ def _as_numbers(data: Any, name: str) -> np.ndarray:
             f"{name}.compute()."
         )
     if np.ma.isMaskedArray(data):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(data.astype(np.float64), np.nan)
     try:
         values = np.asarray(data)
     except ValueError as error:

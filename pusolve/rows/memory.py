@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ class MemoryRows(Rows):
         if count == 1:
             return [self.whole()]
         edges = np.linspace(0, self.n_rows, count + 1).astype(int)
-        return [self._read(slice(a, b), a) for a, b in zip(edges, edges[1:], strict=False)]
+        return [self._read(slice(a, b), a) for a, b in pairwise(edges)]
 
     def reduce(
         self, function: Callable[[Block], T], *, gram: bool = False, parallel: bool = True

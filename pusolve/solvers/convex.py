@@ -56,7 +56,7 @@ def solve_form(
             for failures, iterate in enumerate(method.iterates(form, start, run)):
                 if judge(iterate, name):
                     return seen[-1]
-                if failures >= 5:
+                if failures >= 15:
                     break
         except np.linalg.LinAlgError as error:
             trouble = f"broke down ({error})"

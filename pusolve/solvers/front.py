@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.certificate import Iterate
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
 from pusolve.problems import Problem, PUProblem
 from pusolve.problems.options import as_flag, as_positive
 from pusolve.rows import Meter, threads
 from pusolve.solvers.external import Solver
+from pusolve.solvers.extrapolate import Trail
 from pusolve.solvers.native.run import Method
 from pusolve.solvers.progress import Progress, reporter
 from pusolve.solvers.session import Session, reason_to_decline
@@ -130,45 +130,21 @@ def _solve_all(
     ):
         session = Session(problems[order[-1]], chosen, tol, report)
         guess = session.read_start(problems[0], start)
-        trail: list[tuple[float, Iterate]] = []
+        trail = Trail()
         for index in order:
             problem = problems[index]
             solution, iterate = session.solve(
-                problem, _predict(trail, problem.lam) or guess, deadline
+                problem, trail.predict(problem.lam) or guess, deadline
             )
             if strict and solution.status not in ("optimal", "local"):
                 raise NotConvergedError(_explain(problem, solution), solution)
             if report:
                 report(f"λ = {problem.lam:g}: {solution.status}, gap {solution.gap:.1e}")
             if iterate is not None:
-                trail = [
-                    *(each for each in trail[-3:] if each[0] != problem.lam),
-                    (problem.lam, iterate),
-                ]
+                trail.add(problem.lam, iterate)
             solutions[index] = solution
     _warn_of_overfitting([(problems[index], solutions[index]) for index in order])
     return [solutions[index] for index in range(len(problems))]
-
-
-def _predict(trail: list[tuple[float, Iterate]], lam: float) -> Iterate | None:
-    """Extrapolate the last answers in log λ, to the degree at which their differences still fall."""
-    if not trail:
-        return None
-    last = trail[-1][1]
-    if not lam:
-        return last
-    knots = np.log([each[0] for each in reversed(trail)])
-    table = [each[1].theta for each in reversed(trail)]
-    theta, factor, previous = last.theta, 1.0, np.linalg.norm(last.theta)
-    for degree in range(1, len(trail)):
-        spans = knots[:-degree] - knots[degree:]
-        table = [(a - b) / span for a, b, span in zip(table, table[1:], spans, strict=False)]
-        factor *= math.log(lam) - knots[degree - 1]
-        size = abs(factor) * np.linalg.norm(table[0])
-        if not size < previous:
-            break
-        theta, previous = theta + factor * table[0], size
-    return Iterate(theta, last.hint)
 
 
 def _explain(problem: Problem, solution: Solution) -> str:

@@ -57,7 +57,9 @@ def _descend(
 ) -> tuple[Outcome, list[float]]:
     """Return the last step's outcome, holding the final θ, and the objective after each step."""
     values, start = [objective(theta)], Iterate(theta)
-    for _ in range(200):
+    for step in range(200):
+        if run.report:
+            run.report(f"concave-convex step {step}: objective {values[-1]:.17g}")
         with untimed(run.meter):
             majorant = _majorant(form, theta)
         outcome = convex(majorant, start, replace(run, tol=run.tol / 4))

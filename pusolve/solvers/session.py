@@ -139,7 +139,7 @@ class Session:
             problem,
             tol=self.tol,
             time_limit=None if left == math.inf else max(left, 1e-3),
-            start=start and self._as_answer(start),
+            start=self._as_answer(start) if start else None,
         )
         if not isinstance(answer, Answer):
             raise InputError(

@@ -74,6 +74,8 @@ def choose(form: NormalForm) -> tuple[list[Method], str]:
             why = "only the rows on a kink need enter a Newton system"
     elif not rows.in_memory or (n >= d and (d <= 150 or (factoring < 100 and n >= 8 * d))):
         plan, why = [NEWTON, INTERIOR_POINT], "the loss is smooth and its Hessian is small"
+    elif order <= 150 and not wide_sparse:
+        plan, why = [INTERIOR_POINT, NEWTON_CG], "its Newton systems are small"
     else:
         plan, why = [NEWTON_CG, INTERIOR_POINT], "the loss is smooth and its Hessian is large"
     storage = "Dask" if not rows.in_memory else "sparse" if rows.is_sparse else "dense"

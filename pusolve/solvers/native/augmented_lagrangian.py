@@ -1,7 +1,8 @@
 """An augmented Lagrangian with semismooth Newton steps, for a kinked loss on wide or sparse data.
 
 Each subproblem smooths the kinks around the current dual, so the band need not shrink to nothing.
-Only the rows inside it have curvature, and a Newton step touches only those.
+Only the rows inside it have curvature, and a Newton step touches only those. Rows far outside it
+are set aside, with their slopes in the linear term, and looked at again from time to time.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from pusolve.form import Kinked, NormalForm
 from pusolve.form.cholesky import Hessian
 from pusolve.form.pointwise import clamp, signed
 from pusolve.losses import Array
-from pusolve.rows import Block
+from pusolve.solvers.native.continuation import NATURAL_WIDTH
 from pusolve.solvers.native.line_search import search
 from pusolve.solvers.native.run import NEEDS_MEMORY, Method, Run
 from pusolve.solvers.native.systems import KernelSystem, conjugate_gradients
@@ -27,81 +28,141 @@ def declines(form: NormalForm) -> str | None:
     return None if form.rows.in_memory else NEEDS_MEMORY
 
 
-def _newton_direction(form: NormalForm, block: Block, D: Array, gradient: Array, run: Run) -> Array:
-    active = D.nonzero()[0]
-    rows, D = block.take(active), D[active]
-    order = min(len(active), form.n_features)
-    if 0 < order <= (_DIRECT_ORDER if not rows.is_sparse else 100):
-        if len(active) < form.n_features:
-            return KernelSystem(form, rows, D, rows.kernel()).solve(np.zeros(order), gradient)[0]
-        return -Hessian(rows.gram(D), form.lam, form.fit_intercept).solve(gradient)
-    goal = 0.1 * float(np.linalg.norm(gradient[:-1]))
-    return -conjugate_gradients(form, rows, D, gradient, goal, run, limit=200)
+class _Lagrangian:
+    """θ, the dual ``centre`` and the ``width`` of the band, on the rows that are in play."""
+
+    def __init__(self, form: NormalForm, run: Run, theta: Array, centre: Array, width: float):
+        assert isinstance(form.loss, Kinked)
+        self.full, self.loss, self.run = form, form.loss, run
+        self.theta, self.width, self.all_shares = theta, width, centre
+        self.error = np.inf  # An estimate of the subproblem's excess, from the last step.
+        self.form, self.block, self.ids = form, form.rows.whole(), np.arange(form.rows.n_rows)
+        self.centre, self.offsets = (
+            centre,
+            self.loss.offsets(self.block.scores(theta), self.block.y),
+        )
+
+    def review(self, margin: float) -> None:
+        """Look at every row, and keep in play those within ``margin`` of the band."""
+        whole, loss = self.full.rows.whole(), self.loss
+        self.all_shares[:, self.ids] = self.centre
+        everyone = len(self.ids) == len(whole)
+        offsets = self.offsets if everyone else loss.offsets(whole.scores(self.theta), whole.y)
+        # Positive where the row's share is 0 or 1 and its score agrees, by this much.
+        safety = np.where(self.all_shares == 1, offsets, -offsets * (self.all_shares == 0))
+        ids = (np.minimum.reduce(safety) <= margin).nonzero()[0]
+        if 2 * len(ids) > len(whole):
+            ids, self.form, self.block = np.arange(len(whole)), self.full, whole
+        else:
+            v = np.add.reduce(self.all_shares)
+            v[ids] = 0
+            lift = whole.total(np.add.reduce(self.all_shares * offsets) * (v > 0))
+            fixed = whole.moment(signed(v, whole.y))
+            constant = self.full.constant + lift - fixed @ self.theta
+            self.form = self.full.altered(linear=self.full.linear + fixed, constant=constant)
+            self.block = whole.take(ids)
+        self.ids, self.offsets, self.centre = ids, offsets[:, ids], self.all_shares[:, ids]
+
+    def measure(self) -> tuple[float, float, float]:
+        """Return the objective and the two parts of the gap, as the rows in play show them."""
+        form, block, offsets = self.form, self.block, self.offsets
+        self.position = offsets / self.width + self.centre
+        self.shares = clamp(self.position, 0, 1)
+        moment = block.moment(signed(np.add.reduce(self.shares), block.y))
+        self.gradient = form.complete_gradient(moment, self.theta)
+        self.run.spend(len(block) / self.full.rows.n_rows)
+        objective = form.total(block.total(np.add.reduce(np.maximum(offsets, 0))), self.theta)
+        slack = block.total(np.add.reduce(offsets * ((offsets > 0) - self.shares)))
+        return objective, slack, float(self.gradient @ self.gradient) / (2 * form.lam)
+
+    def iterate(self) -> Iterate:
+        v = np.add.reduce(self.all_shares)
+        v[self.ids] = np.add.reduce(self.shares)
+        return Iterate(self.theta, Multipliers(signed(v, self.full.rows.whole().y)))
+
+    def _direction(self) -> Array:
+        form, gradient = self.form, self.gradient
+        inside = np.add.reduce(self.position == self.shares, dtype=np.float64)
+        active = inside.nonzero()[0]
+        self.n_active = len(active)
+        D = self.block.weight * inside / self.width
+        if len(active) > max(len(inside) / 2, _DIRECT_ORDER):
+            rows = self.block  # A copy would cost more than it saves.
+        else:
+            rows, D = self.block.take(active), D[active]
+        if 0 < min(len(active), form.n_features) <= (60 if rows.is_sparse else _DIRECT_ORDER):
+            if len(active) >= form.n_features:
+                return -Hessian(rows.gram(D), form.lam, form.fit_intercept).solve(gradient)
+            system = KernelSystem(form, rows, np.maximum(D, 1e-300), rows.kernel())
+            return system.solve(np.zeros(len(active)), gradient)[0]
+        goal = 0.1 * float(np.linalg.norm(gradient))
+        return -conjugate_gradients(form, rows, D, gradient, goal, self.run, limit=200)
+
+    def is_solved(self, slack: float, residual: float) -> bool:
+        """Whether the subproblem's error is small beside the move that the dual would make."""
+        move = self.width * self.block.total(np.add.reduce((self.shares - self.centre) ** 2))
+        return residual <= 0.1 * slack or (self.error <= 0.7 * move and residual <= 100 * slack)
+
+    def step(self) -> float:
+        """Take a Newton step, and return how far the scores moved."""
+        block, direction = self.block, self._direction()
+        slope = float(self.gradient @ direction)
+        if not slope < 0:
+            return 0.0
+        change = signed(block.scores(direction), block.y)
+        rate = change / self.width
+
+        def loss_part(t: float) -> tuple[float, float]:
+            moved = self.position + t * rate
+            v = clamp(moved, 0, 1)
+            inside = np.add.reduce(moved == v, dtype=np.float64)
+            return block.total(np.add.reduce(v) * change), block.total(inside * change * rate)
+
+        length = search(self.form, self.theta, direction, loss_part, slope, accuracy=0.1)
+        self.theta, self.offsets = self.theta + length * direction, self.offsets + length * change
+        self.error = -slope * (1.1 - min(length, 1))
+        return length * float(np.abs(change).max(initial=0))
 
 
-def _step_length(
-    form: NormalForm,
-    block: Block,
-    theta: Array,
-    direction: Array,
-    slope: float,
-    position: Array,
-    change: Array,
-    width: float,
-) -> float:
-    rate = change / width
-
-    def loss_part(t: float) -> tuple[float, float]:
-        moved = position + t * rate
-        v = clamp(moved, 0, 1)
-        inside = np.add.reduce(moved == v, dtype=np.float64)
-        return block.total(np.add.reduce(v) * change), block.total(inside * change * rate)
-
-    return search(form, theta, direction, loss_part, slope, accuracy=0.1)
+def follow_multipliers(
+    form: NormalForm, run: Run, start: Iterate | None, width: float, limit: int = 2000
+) -> Iterator[Iterate]:
+    """Take up to ``limit`` steps from a start whose scores are off by about ``width``."""
+    loss, n = form.loss, form.rows.n_rows
+    assert isinstance(loss, Kinked)
+    theta, centre = np.zeros(form.n_features + 1), np.full((len(loss.kinks), n), 0.5)
+    if start is not None:
+        block = form.rows.whole()
+        theta, centre = start.theta, loss.pieces(start.dual_on(loss, block), block.y)
+    state = _Lagrangian(form, run, theta, centre, width)
+    steps, rounds, moved, margin, reviewed = 0, 0, np.inf, np.inf, False
+    for _ in range(limit):
+        objective, slack, residual = state.measure()
+        if slack + residual <= run.aim(form, objective):
+            if not reviewed and len(state.ids) < n:
+                state.centre, reviewed = state.shares, True
+                state.review(margin)
+                continue
+            yield state.iterate()
+        run.offer(state.iterate(), "augmented Lagrangian: gap", slack + residual)
+        if steps and (not moved or state.is_solved(slack, residual)):
+            state.centre = state.shares
+            # A narrower band speeds up the dual and slows down Newton's method.
+            if residual <= 10 * slack and steps <= 5:
+                state.width /= 2.7 if steps <= 2 else 1.5
+            steps, rounds = 0, rounds + 1
+            if not margin / 4 <= moved <= margin and n > 500:
+                margin = moved
+                state.review(margin)
+            state.measure()
+        elif not rounds and steps > 2 and state.n_active < n / 10 and moved > state.width:
+            state.width *= 10  # The scores are far larger than the band was made for.
+            state.measure()
+        moved, steps, reviewed = state.step(), steps + 1, False
 
 
 def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    loss, block = form.loss, form.rows.whole()
-    assert isinstance(loss, Kinked)
-    theta, width = np.zeros(form.n_features + 1), 4.0
-    centre = np.full((len(loss.kinks), len(block)), 0.5)
-    if start is not None:
-        theta, width = start.theta, 0.5
-        centre = loss.pieces(start.dual_on(loss, block), block.y)
-    offsets = loss.offsets(block.scores(theta), block.y)
-    decrement, steps = np.inf, 0
-    for _ in range(400):
-        position = offsets / width + centre
-        v = clamp(position, 0, 1)
-        # The subproblem is solved well enough once its error is small beside the dual's move.
-        if decrement <= width * block.total(np.add.reduce((v - centre) ** 2)):
-            centre, width = v, width / (3 if steps <= 2 else 1.5 if steps <= 5 else 1)
-            position, steps = offsets / width + centre, 0
-            v_next = clamp(position, 0, 1)
-        else:
-            v_next = v
-        v = v_next
-        u = signed(np.add.reduce(v), block.y)
-        gradient = form.complete_gradient(block.moment(u), theta)
-        run.meter.passes += 1
-        objective = form.total(block.total(np.add.reduce(np.maximum(offsets, 0))), theta)
-        gap = block.total(np.add.reduce(offsets * ((offsets > 0) - v)))
-        gap += gradient @ gradient / (2 * form.lam)
-        iterate = Iterate(theta, Multipliers(u))
-        if gap <= run.aim(form, objective):
-            yield iterate
-        run.offer(iterate, "augmented Lagrangian: gap", gap)
-        D = block.weight * np.add.reduce(position == v, dtype=np.float64) / width
-        direction = _newton_direction(form, block, D, gradient, run)
-        slope = float(gradient @ direction)
-        if not slope < 0:
-            decrement, steps = 0.0, 9
-            continue
-        change = signed(block.scores(direction), block.y)
-        length = _step_length(form, block, theta, direction, slope, position, change, width)
-        theta, offsets = theta + length * direction, offsets + length * change
-        decrement, steps = -slope * min(1, 1.1 - min(length, 1)), steps + 1
-    yield iterate
+    return follow_multipliers(form, run, start, NATURAL_WIDTH if start is None else 0.5)
 
 
 AUGMENTED_LAGRANGIAN = Method("augmented_lagrangian", iterates, declines)

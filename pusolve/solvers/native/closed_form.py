@@ -42,7 +42,7 @@ def _refined(form: NormalForm, theta: Array, run: Run, *, doubled: bool) -> Arra
         run.offer(Iterate(theta), "refining: last correction", np.sqrt(previous))
         gradient = quadratic.exact_gradient(form, theta) if doubled else form.expand(theta).gradient
         step = factor.solve(gradient)
-        size = abs(gradient @ step)
+        size = abs(float(gradient @ step))
         if not size < 4 * previous:
             break
         theta = theta - step

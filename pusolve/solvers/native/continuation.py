@@ -37,7 +37,7 @@ class Continuation:
         self.form, self.loss, self.run = form, form.loss, run
         self.descent = engine(form, run)
         # A safer method, where there is one, is the quicker way out of a long crawl.
-        self.steps_left = 120 if run.patience < np.inf else 1000
+        self.steps_left = 120 if run.patience < np.inf or not run.certifies else 1000
         self._history: list[tuple[float, Array]] = []
 
     @property
@@ -51,7 +51,7 @@ class Continuation:
     def iterate(self) -> Iterate:
         """Return the current point, with the smoothed slopes as its dual."""
         loss = self.descent.loss
-        return Iterate(self.descent.at.theta, None if loss is self.loss else loss)
+        return Iterate(self.descent.at.theta, None if loss is self.loss else loss, self.estimate())
 
     def begin(self, theta: Array, width: float, gram: Array | None = None) -> None:
         self.width = width
@@ -65,7 +65,7 @@ class Continuation:
             self.begin(zero, NATURAL_WIDTH)
             self.converge(at_least=form.rows.n_rows / 8)
             return
-        rough = Continuation(form.sampled(size), self.run.inner(), type(self.descent))
+        rough = Continuation(form.sampled(size), self.run.inner(form), type(self.descent))
         rough.steps_left = 25
         rough.begin_cold()
         # With fewer rows than this, the band would not cover the sample's own error.

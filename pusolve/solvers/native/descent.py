@@ -43,7 +43,7 @@ class Descent:
         self.gram: Array | None = None
 
     def begin(self, theta: Array, loss: Any, width: float, gram: Array | None = None) -> None:
-        """Start at θ on a loss that bends over a band of this width, with a Hessian if one is known."""
+        """Start at θ on a loss that bends over this width, with a Hessian if one is known."""
         self.loss, self._width, self._contraction = loss, width, 0.0
         if gram is not None and not self._cheap:
             self._adopt(gram)

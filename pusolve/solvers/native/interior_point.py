@@ -48,9 +48,9 @@ class _Path:
         self.kinks = np.array(form.loss.kinks if isinstance(form.loss, Kinked) else [0.0])[:, None]
         # The barrier weighs all rows alike, so a light row keeps a larger product v·lower.
         self.spread = form.mass / len(self.block) / self.block.weight
-        self.theta, level = self._cold_start() if theta is None or mu is None else (theta, mu)
+        self.theta, mu = self._cold_start() if theta is None or mu is None else (theta, mu)
         s = signed(self.block.scores(self.theta), self.block.y) - self.kinks
-        level = level * self.spread
+        level = mu * self.spread
         # The exact centre for these scores, written so that neither multiplier cancels.
         larger = (np.abs(s) + np.hypot(s, 2 * level)) / 2
         self.push = level + np.where(_SIDES * s < 0, larger, level * level / larger)
@@ -148,7 +148,7 @@ def follow_path(
         idle = idle + 1 if gap > least / 2 and min(path.slackness, 10 * least) < allowed else 0
         if gap < least:
             best, least = iterate, gap
-        if gap <= min(run.aim(form, objective), 1e-2 * allowed) or (idle and least < allowed / 2):
+        if gap <= min(run.aim(form, objective), 0.1 * allowed) or (idle and least < allowed / 2):
             yield best or iterate
         if idle > 5:
             break

@@ -19,7 +19,7 @@ def factoring_cost(form: NormalForm) -> float:
     """Estimate what forming and factoring a Newton matrix costs, in passes over the data."""
     rows = form.rows
     order = min(rows.n_rows, rows.n_features)
-    work = max(rows.n_rows, rows.n_features) * order**2
+    work: float = max(rows.n_rows, rows.n_features) * order**2
     if rows.is_sparse:  # A stored entry costs about four dense ones in a pass.
         work = min(work, 200 * rows.n_entries**2 / max(rows.n_rows, rows.n_features)) / 4
     return (work + order**3 / (12 if rows.is_sparse else 3)) / 12 / max(rows.n_entries, 1)
@@ -34,6 +34,8 @@ class Run:
     report: Callable[[str], None] | None = None
     notes: list[str] = field(default_factory=list)
     latest: Iterate | None = None
+    certifies: bool = True  # Whether what is yielded goes to the certificate.
+    size: int = 0  # The entries of the problem that this one is a part of, if any.
     patience: float = math.inf  # Passes of CG that are worth making before a fallback is cheaper.
 
     def spend(self, passes: float) -> None:
@@ -51,9 +53,12 @@ class Run:
         if self.patience < 0:
             raise TooSlowError
 
-    def inner(self) -> "Run":
-        """Return a run for a subproblem, whose iterates are not answers to this problem."""
-        return replace(self, report=None, latest=None)
+    def inner(self, form: NormalForm) -> "Run":
+        """Return a run for a subproblem of ``form``, whose iterates are not answers to it."""
+        size = self.size or form.rows.n_entries
+        return replace(
+            self, report=None, latest=None, certifies=False, patience=math.inf, size=size
+        )
 
     def aim(self, form: NormalForm, objective: float) -> float:
         """Return the gap to stop at.
@@ -61,7 +66,7 @@ class Run:
         A gap of ε leaves the coefficients open to about √ε, so small problems, on which another
         step costs next to nothing, go well past the tolerance.
         """
-        entries = form.rows.n_entries
+        entries = self.size or form.rows.n_entries
         tol = self.tol * (1e-6 if entries <= 10**4 else 1e-3 if entries <= 10**5 else 0.7)
         return form.allowance(max(tol, min(0.7 * self.tol, 1e-15)), objective)
 

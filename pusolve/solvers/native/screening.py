@@ -6,20 +6,21 @@ of the same kind, solved in the same way or by the interior point. Fixed rows th
 crossed a kink are added, until there are none.
 """
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
 from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Kinked, NormalForm
-from pusolve.losses import Array
-from pusolve.rows import Block, Indices, MemoryRows
+from pusolve.rows import MemoryRows
 from pusolve.solvers.memory_limit import too_large
+from pusolve.solvers.native.augmented_lagrangian import follow_multipliers
 from pusolve.solvers.native.continuation import Continuation
 from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.native.run import Method, Run
+from pusolve.solvers.native.working_set import WorkingSet
 
+_NARROW = 80  # Columns. Past this, factoring every row of a working set is the larger cost.
 _COLLECTED = 2**23  # The most entries that are gathered from rows that are not in memory.
 
 
@@ -49,8 +50,8 @@ def _follow(path: Continuation) -> Iterator[Iterate]:
         stuck = count > 0.75 * previous
         if count <= few or (stuck and count <= min(n / 3, 8 * few)):
             share = min(1, leaf / (count + 1)) if count <= 1.6 * leaf else 1
-            if found := _screen(form, path.estimate(), caution * share * path.width / 2, path.run):
-                yield found
+            near = WorkingSet.gather(form, path.estimate(), caution * share * path.width / 2)
+            if (yield from _screen(form, near, Iterate(near.anchor, path.descent.loss), path.run)):
                 return
             caution *= 3
         # Rows that sit on a kink at the optimum never leave the band, so stop waiting for them.
@@ -61,93 +62,96 @@ def _follow(path: Continuation) -> Iterator[Iterate]:
         path.narrow(ratio, floor=path.negligible_width() / 2, extrapolate=ratio < 0.25)
 
 
-def _split(loss: Kinked, anchor: Array, margin: float, block: Block) -> tuple:
-    """Return the linear term of the rows far from a kink, and the other rows with their numbers."""
-    f = block.scores(anchor)
-    near = (np.minimum.reduce(np.abs(loss.offsets(f, block.y))) <= margin).nonzero()[0]
-    slope = loss.slope(f, block.y)
-    slope[near] = 0
-    return block.moment(slope), [near + block.start], [block.take(near)]
-
-
-def _crossed(
-    loss: Kinked, anchor: Array, theta: Array, ids: Indices, share: float, block: Block
-) -> tuple:
-    """Count the fixed rows whose slope differs at θ, and return at most a ``share`` of the block."""
-    wrong = loss.slope(block.scores(theta), block.y) != loss.slope(block.scores(anchor), block.y)
-    wrong[block.locate(ids)[1]] = False
-    found = wrong.nonzero()[0]
-    kept = found[: int(share * len(block)) + 32]
-    return (len(found), [kept + block.start], [block.take(kept)]) if len(found) else (0, [], [])
-
-
-def _screen(form: NormalForm, anchor: Array, margin: float, run: Run) -> Iterate | None:
-    """Solve exactly on the rows within ``margin`` of a kink; None if that set was far too small."""
-    loss = form.loss
-    assert isinstance(loss, Kinked)
-    fixed, numbers, blocks = form.rows.reduce(partial(_split, loss, anchor, margin))
-    theta = anchor
+def _screen(
+    form: NormalForm, near: WorkingSet, start: Iterate, run: Run
+) -> Generator[Iterate, None, bool]:
+    """Solve on the working set and widen it until it is right; False if it was far too small."""
     for _ in range(10):
-        ids, block = np.concatenate(numbers), Block.stack(blocks)
-        order = np.argsort(ids, kind="stable")
-        if theta is not anchor:
-            ids, block = ids[order], block.take(order)
-        numbers, blocks = [ids], [block]
-        reduced = form.altered(
-            rows=MemoryRows.of(block), linear=form.linear + fixed, mass=block.total(1.0)
-        )
-        found = _solve_reduced(reduced, theta, margin, run.inner())
+        reduced = near.reduced(form)
+        if reduced is None:
+            return False
+        found = _solve_reduced(reduced, _restricted(start, near), near.margin, run.inner(form))
         if found is None:
-            return None
-        theta, dual = found
-        visit = partial(_crossed, loss, anchor, theta, ids, 2 * len(ids) / form.rows.n_rows)
-        count, new_numbers, new_blocks = form.rows.reduce(visit)
-        if not count:
-            return Iterate(theta, Multipliers(dual, ids))
-        if count > max(len(ids), 100):
-            return None
-        added = Block.stack(new_blocks)
-        fixed = fixed - added.moment(loss.slope(added.scores(anchor), added.y))
-        numbers += new_numbers
-        blocks.append(added)
-    return None
+            return False
+        start = Iterate(found.theta, Multipliers(found.dual_on(near.loss, near.block), near.ids))
+        # The certificate reads every row anyway, so it is the first to look for crossed ones.
+        if run.certifies:
+            yield start
+        wider = near.widened(form, start.theta)
+        if wider is near and not run.certifies:
+            yield start
+        if wider is None or wider is near:
+            return wider is near
+        near = wider
+    return False
 
 
-def _solve_reduced(
-    form: NormalForm, theta: Array, margin: float, run: Run
-) -> tuple[Array, Array] | None:
-    """Return θ and the dual of every row, or None if these rows cannot balance the intercept."""
-    block = form.rows.whole()
-    highest = form.loss.top * (form.mass - block.total(block.y)) / 2
-    balanced = highest - form.loss.top * form.mass < -form.linear[-1] < highest
-    if not form.mass > 0 or (form.fit_intercept and not balanced):
-        return None
+def _restricted(start: Iterate, near: WorkingSet) -> Iterate:
+    """Carry a start's dual over to the rows of a working set."""
+    hint = start.hint
+    if not isinstance(hint, Multipliers):
+        return start
+    if hint.ids is None:
+        return Iterate(start.theta, Multipliers(hint.values[near.ids]))
+    _, old, new = np.intersect1d(hint.ids, near.ids, assume_unique=True, return_indices=True)
+    return Iterate(start.theta, Multipliers(hint.values[old], new))
+
+
+def _solve_reduced(form: NormalForm, start: Iterate, margin: float, run: Run) -> Iterate | None:
     found = None
-    if len(block) > 3 * _leaf_size(form):
-        smoothing = Continuation(form, run)
-        smoothing.begin(theta, margin / 2)
-        found = next(_follow(smoothing), None)
-    found = found or next(follow_path(form, run, theta, margin / 8), None)
-    return None if found is None else (found.theta, found.dual_on(form.loss, block))
+    if form.rows.n_rows > 3 * _leaf_size(form):
+        path = Continuation(form, run)
+        path.begin(start.theta, margin / 2)
+        found = next(_follow(path), None)
+    elif form.n_features > _NARROW:
+        found = next(follow_multipliers(form, run, start, margin / 2, 60), None)
+    return found or next(follow_path(form, run, start.theta, margin / 8), None)
+
+
+def _from_start(form: NormalForm, start: Iterate, run: Run) -> Iterator[Iterate]:
+    """Screen at once, trusting the start as far as the last one deserved; else smooth from it."""
+    assert isinstance(form.loss, Kinked)
+    n, d = form.rows.n_rows, form.n_features
+    if "sample" not in form.cache:
+        form.cache["sample"] = form.rows.sample(min(n, 1000))
+    sample = form.cache["sample"]
+    scores = sample.scores(start.theta)
+    distances = np.sort(form.loss.distance(scores, sample.y))
+
+    def margin_for(count: float) -> float:
+        """Return the distance from a kink within which about ``count`` rows lie."""
+        rank = min(count / n, 0.5) * len(sample)
+        return max(distances[int(max(rank, 10))] * min(rank / 10, 1), 1e-9)
+
+    margin = margin_for(_leaf_size(form))
+    if "miss" in form.cache:
+        margin = max(margin_for(3 * d), 6 * form.cache["miss"])
+
+    def candidates() -> Iterator[Iterate]:
+        if start.hint is not None and np.mean(distances <= margin) < max(0.2, 30 * d / n):
+            near = WorkingSet.gather(form, start.theta, margin)
+            if (yield from _screen(form, near, start, run)):
+                return
+        path = Continuation(form, run)
+        path.begin(start.theta, max(2 * margin, 2 * margin_for(3 * np.sqrt(n * d)), 1e-3))
+        path.converge(at_least=min(np.sqrt(n * d), n / 6))
+        yield from _follow(path)
+
+    for found in candidates():
+        form.cache["miss"] = float(np.sqrt(np.mean((sample.scores(found.theta) - scores) ** 2)))
+        yield found
 
 
 def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    assert isinstance(form.loss, Kinked)
     if form.rows.n_rows <= 2 * _leaf_size(form):
         block = form.rows.take(np.arange(form.rows.n_rows))
         yield from follow_path(form.altered(rows=MemoryRows.of(block)), run)
-        return
-    smoothing = Continuation(form, run)
-    if start is None:
-        smoothing.begin_cold()
+    elif start is not None:
+        yield from _from_start(form, start, run)
     else:
-        n, d = form.rows.n_rows, form.n_features
-        sample = form.rows.sample(min(n, 2000))
-        offsets = np.abs(form.loss.offsets(sample.scores(start.theta), sample.y)).min(axis=0)
-        share = min(0.5, max(2 * np.sqrt(d / n), _leaf_size(form) / n))
-        smoothing.begin(start.theta, max(2 * np.quantile(offsets, share), 1e-3))
-        smoothing.converge(at_least=share * n / 6)
-    yield from _follow(smoothing)
+        path = Continuation(form, run)
+        path.begin_cold()
+        yield from _follow(path)
 
 
 SCREENING = Method("screening", iterates, declines)

@@ -4,6 +4,7 @@ minimise  ½·Σ Dᵢ·(fᵢ − tᵢ)² + c·θ + (λ/2)‖w‖².
 """
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from pusolve.form import NormalForm
 from pusolve.form.cholesky import Cholesky, Hessian
@@ -68,15 +69,21 @@ def conjugate_gradients(
 
     The intercept is eliminated exactly, which centres the columns without touching them.
     """
+    if form.lam and (compact := block.compact()):
+        # On a column that none of these rows has, H is just λ.
+        columns, block = compact
+        theta, columns = rhs / form.lam, np.append(columns, form.n_features)
+        theta[columns] = conjugate_gradients(form, block, D, rhs[columns], goal, run, limit=limit)
+        return theta
     mass = D.sum() if form.fit_intercept else 0.0
-    mean = block.pull(D) / mass if mass > 0 else np.zeros(form.n_features)
+    mean = block.pull(D) / mass if mass > 0 else np.zeros(block.n_features)
     residual = rhs[:-1] - rhs[-1] * mean
     inverse: Array | float = 1.0
     if form.lam:
         # Only columns that dwarf λ are rescaled: the rest share one eigenvalue, which CG exploits.
         variance = np.maximum(block.column_squares(D) - mass * mean**2, 0)
         inverse = 1 / (form.lam + 0.01 * variance)
-    w, direction = np.zeros(form.n_features), inverse * residual
+    w, direction = np.zeros(block.n_features), inverse * residual
     energy = residual @ direction
     for _ in range(limit):
         if residual @ residual <= goal**2 or run.patience < 0:
@@ -86,13 +93,12 @@ def conjugate_gradients(
         if mass > 0:
             f -= (D @ f) / mass
         f *= D
-        image = block.pull(f)
-        image += form.lam * direction
+        image = daxpy(direction, block.pull(f), a=form.lam)
         curvature = direction @ image
         if not curvature > 0:
             break
-        w += energy / curvature * direction
-        residual -= energy / curvature * image
+        w = daxpy(direction, w, a=energy / curvature)
+        residual = daxpy(image, residual, a=-energy / curvature)
         scaled = inverse * residual if isinstance(inverse, np.ndarray) else residual
         previous, energy = energy, residual @ scaled
         direction *= energy / previous
