@@ -39,12 +39,14 @@ def _absorb_inputs(graph: dict[Any, Any], keys: Sequence[Any]) -> None:
     a cluster may move the whole chunk to another worker.
     """
     users = reverse_dict({key: task.dependencies for key, task in graph.items()})
+    # What follows a shuffle's barrier must run on one particular worker, so it stays apart too.
+    barriers = {key for key, task in graph.items() if getattr(task, "block_fusion", False)}
+    movable = graph.keys() - barriers.union(*(users[key] for key in barriers))
     for key in keys:
         group, waiting = {key}, list(graph[key].dependencies)
         while waiting and len(group) <= _MOST_FUSED:
             other = waiting.pop()
-            own = other in graph and other not in group and users[other] <= group
-            if own and not getattr(graph[other], "block_fusion", False):
+            if other in movable and other not in group and users[other] <= group:
                 group.add(other)
                 waiting += graph[other].dependencies
         if 1 < len(group) <= _MOST_FUSED:

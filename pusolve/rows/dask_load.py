@@ -1,6 +1,7 @@
 """Turn a user's Dask collections into rows."""
 
 import math
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from pusolve.rows.load import as_weights
 
 def _own_length(vector: Any) -> int:
     """Return the length to validate a vector at. The table compares it with that of X."""
-    return vector.shape[0] if getattr(vector, "shape", ()) else np.size(vector)
+    if hasattr(vector, "shape"):
+        return vector.shape[0] if vector.shape else 1
+    return len(vector) if isinstance(vector, Sized) else 1
 
 
 def _vectors(name: str, y: Any, weight: Any, weight_name: str) -> dict[str, tuple[str, Any]]:

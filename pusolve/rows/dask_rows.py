@@ -6,29 +6,27 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from dask.sizeof import sizeof
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.rows.base import Meter, Rows, Summary, T
 from pusolve.rows.block import Block, Indices
+from pusolve.rows.dask_chunk import ChunkRows, SortedRows
 from pusolve.rows.dask_graph import Graph, Task
 from pusolve.rows.dask_inputs import Sizes
-from pusolve.rows.dask_survey import ChunkRows, Found, survey
+from pusolve.rows.dask_survey import Found, survey
 from pusolve.rows.dask_table import Chunk, Side, Table
 from pusolve.rows.memory import MemoryRows
 from pusolve.rows.values import first_bad_value, reject_entry
 
 
-@sizeof.register((Block, MemoryRows))
-def _bytes(rows: Block | MemoryRows) -> int:
-    # A cluster goes by this to decide what to spill, and what is too large to move.
-    return sizeof(rows.X) + sizeof(rows.weight) + sizeof(rows.y)
-
-
-def _wrap(y: float, factor: float, centre: Array | None, start: int, chunk: Chunk) -> MemoryRows:
+def _wrap(
+    y: float, factor: float, centre: Array | None, shuffled: bool, start: int, chunk: Chunk
+) -> MemoryRows:
     weight, labels = chunk.vectors.get("weight", 1.0), chunk.vectors.get("y", y)
     rows = ChunkRows(chunk.X, weight, labels, start=start)
+    if shuffled and not rows.is_sparse:
+        rows = SortedRows.arrange(rows)
     return rows.view(factor=factor, centre=centre, meter=Meter())
 
 
@@ -99,7 +97,8 @@ class DaskRows(Rows):
         if self.kept is not None:
             return Graph(self.kept[:1]), self.kept[1], filled
         y = -1.0 if "y" in self.table.vectors else self.y
-        wrap, starts = partial(_wrap, y, self.factor, self.centre), np.cumsum([0, *sizes]).tolist()
+        wrap = partial(_wrap, y, self.factor, self.centre, self.table.is_shuffled)
+        starts = np.cumsum([0, *sizes]).tolist()
         tasks = [
             (partial(wrap, starts[index]), task)
             for index, task in enumerate(self.table.side_tasks(self.side))

@@ -1,7 +1,6 @@
 """The first pass over Dask data: it validates every value, and measures what solvers ask for."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,8 +9,8 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.rows.base import Meter, Summary, T, add, add_all
-from pusolve.rows.block import Block
+from pusolve.rows.base import Meter, Summary, add, add_all
+from pusolve.rows.dask_chunk import ChunkRows
 from pusolve.rows.dask_graph import Graph, Task
 from pusolve.rows.dask_inputs import Sizes
 from pusolve.rows.dask_table import Chunk, Labels, Side, Table
@@ -23,15 +22,6 @@ from pusolve.rows.values import (
     reject_negative_weight,
     reject_zero_weights,
 )
-
-
-class ChunkRows(MemoryRows):
-    """The rows of one task. Dask has put a task on every core, so this starts no threads."""
-
-    def reduce(
-        self, function: Callable[[Block], T], *, gram: bool = False, parallel: bool = False
-    ) -> T:
-        return super().reduce(function, gram=gram, parallel=False)
 
 
 @dataclass(frozen=True)

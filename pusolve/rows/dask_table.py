@@ -1,8 +1,9 @@
 """A Dask matrix and the vectors that go with its rows, lined up chunk by chunk."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -137,6 +138,13 @@ class Table:
     @property
     def sources(self) -> list[Any]:
         return [chunks.source for chunks in self.chunks.values()]
+
+    @cached_property
+    def is_shuffled(self) -> bool:
+        """Whether X may come out of a shuffle. A false alarm costs only a sort of each chunk."""
+        keys = self.chunks["X"].source.__dask_graph__()
+        names = {key[0] if isinstance(key, tuple) else key for key in keys}
+        return any(re.search("shuffle|p2p", str(name), re.IGNORECASE) for name in names)
 
     def vectors_share_source(self) -> bool:
         """Whether reading the vectors means reading what X is made from."""

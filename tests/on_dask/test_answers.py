@@ -148,6 +148,31 @@ def test_any_chunking(cuts, label_cuts, known, loss, fit_intercept):
     assert_same_optimum(found, solve(PUProblem.from_labels(X, s, **options)))
 
 
+@pytest.mark.parametrize("as_array", [False, True])
+def test_rows_whose_order_changes_on_every_read(as_array):
+    X, s = labelled_table()
+    frame = dd.from_pandas(named(X, s=s, key=np.arange(len(X)) % 7), 4).shuffle("key")
+    rng = np.random.default_rng(0)
+    # A shuffle may repeat its order by chance; this never does.
+    frame = frame.map_partitions(
+        lambda part: part.iloc[rng.permutation(len(part))], meta=frame._meta
+    )
+    table = frame.drop(columns="key")
+    if as_array:
+        table = table.astype(float).to_dask_array()
+    lazy = (table[:, :-1], table[:, -1]) if as_array else (table.drop(columns="s"), table["s"])
+    found = solve(PUProblem.from_labels(*lazy, **OPTIONS))
+    assert_same_optimum(found, solve(PUProblem.from_labels(X, s, **OPTIONS)))
+
+
+def test_dual_follows_the_order_that_set_index_gives():
+    P, U = gaussian_pu(3000, 4)
+    frame = dd.from_pandas(named(U, key=U[:, 0]), 4).set_index("key")
+    found = solve(PUProblem(P, frame, loss="squared", **OPTIONS))
+    expected = solve(PUProblem(P, U, loss="squared", **OPTIONS))
+    np.testing.assert_allclose(found.dual.compute(), expected.dual[U[:, 0].argsort()], atol=1e-12)
+
+
 def test_lazy_dual_proves_the_bound():
     P, U = gaussian_pu(3000, 4)
     prior, lam = OPTIONS.values()

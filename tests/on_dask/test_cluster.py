@@ -52,6 +52,10 @@ def test_a_cluster_certifies_and_survives_the_loss_of_a_worker(client, tmp_path)
     with pytest.raises(InputError, match="NaN at row 0"):
         solve(pu_problem(frame.assign(x0=np.nan)))
 
+    # Each of these two partitions is made from shuffled pieces that sit on both workers.
+    shuffled = frame.shuffle("x0", npartitions=4).repartition(npartitions=2)
+    assert_same_optimum(solve(pu_problem(shuffled)), expected)
+
     # The doomed worker holds chunks, and scores such as a line search keeps.
     held = frame.persist()
     distributed.wait(held)
