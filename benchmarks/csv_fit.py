@@ -2,8 +2,8 @@
 
 Run with ``python -m benchmarks.csv_fit``. The target is a ratio of at most 2.
 
-``pandas.read_csv`` is timed alone, in a process that has already imported pandas. The command is
-timed whole: starting Python, reading, checking, solving, certifying and saving the model.
+The command reads, checks, solves, certifies and saves the model. It and ``pandas.read_csv`` each
+run in a fresh process, and are timed twice: the whole process, and the work after the imports.
 """
 
 import argparse
@@ -17,12 +17,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.timing import describe_machine
+
 TARGET = 2.0
 _READ = """
 import sys, time, pandas
 start = time.perf_counter()
 pandas.read_csv(sys.argv[1])
-print(time.perf_counter() - start)
+print(time.perf_counter() - start, file=sys.stderr)
+"""
+_FIT = """
+import sys, time, pusolve.cli.commands.fit
+start = time.perf_counter()
+pusolve.cli.main()
+print(time.perf_counter() - start, file=sys.stderr)
 """
 
 
@@ -35,39 +43,40 @@ def write_data(path: Path, n_rows: int, float_format: str | None) -> None:
     frame.to_csv(path, index=False, float_format=float_format)
 
 
-def python(*arguments: object) -> tuple[float, str]:
+def timed(script: str, *arguments: object) -> tuple[float, float]:
+    """Return the seconds of the whole process, and of the work that it timed itself."""
     start = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
+    command = [sys.executable, "-c", script, *map(str, arguments)]
     done = subprocess.run(command, check=True, capture_output=True, text=True)
-    return time.perf_counter() - start, done.stdout
+    return time.perf_counter() - start, float(done.stderr)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
-    print(f"{args.rows:,} × 20, pandas {pd.__version__}, best of {args.repeats}")
-    print(f"{'numbers':<16}{'MB':>5}{'read_csv':>10}{'fit':>8}{'of it, solve':>14}{'ratio':>7}")
+    print(describe_machine(["pandas", "numpy"]))
+    print(f"{args.rows:,} × 20, double hinge, best of {args.repeats}.\n")
+    print("| Numbers | File | Timed | `read_csv` | `pusolve fit` | Ratio |\n" + "|---" * 6 + "|")
     ratios = []
     with tempfile.TemporaryDirectory() as folder:
         data, model = Path(folder, "data.csv"), Path(folder, "model.json")
-        flags = ["--label", "label", "--prior", 0.3, "--lam", 1e-3, "--json", "-o", model]
+        flags = ["--label", "label", "--prior", 0.3, "--lam", 1e-3, "-o", model]
         for name, float_format in [("full precision", None), ("6 decimals", "%.6f")]:
             write_data(data, args.rows, float_format)
-            reads, fits = [], []
             # In turn, so that a busy spell of the machine slows both.
-            for _ in range(args.repeats):
-                reads.append(float(python("-c", _READ, data)[1]))
-                fits.append(python("-m", "pusolve", "fit", data, *flags))
-            seconds, printed = min(fits)
-            report = json.loads(printed)
-            assert report["status"] == "optimal" and report["n_rows"] == args.rows
-            ratios.append(seconds / min(reads))
-            print(
-                f"{name:<16}{data.stat().st_size / 1e6:>5.0f}{min(reads):>9.2f}s{seconds:>7.2f}s"
-                f"{report['seconds']:>13.2f}s{ratios[-1]:>7.2f}"
-            )
+            rounds = [
+                (timed(_READ, data), timed(_FIT, "fit", data, *flags)) for _ in range(args.repeats)
+            ]
+            assert json.loads(model.read_text())["certificate"]["status"] == "optimal"
+            model.unlink()
+            best = np.min(rounds, axis=0).T
+            for part, (read, fit) in zip(["whole process", "after imports"], best, strict=True):
+                ratios.append(fit / read)
+                size = data.stat().st_size / 1e6
+                print(f"| {name} | {size:.0f} MB | {part} | {read:.2f} s | {fit:.2f} s | ", end="")
+                print(f"{ratios[-1]:.2f} |")
     return int(max(ratios) > TARGET)
 
 

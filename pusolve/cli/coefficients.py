@@ -8,11 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.cli.features.encoding import Column, fault_error, read_values
+from pusolve.cli.features.values import Column, fault_error, read_values
 from pusolve.cli.files import cells, read
 from pusolve.cli.files.arrays import flat
 from pusolve.cli.files.source import as_text, source_name
-from pusolve.cli.files.table import Note, ReadOptions, Table, default_names, listing, quote
+from pusolve.cli.files.table import (
+    Note,
+    ReadOptions,
+    Table,
+    default_names,
+    listing,
+    name_key,
+    quote,
+)
 from pusolve.cli.model import Model
 from pusolve.cli.model_file import parse_model
 from pusolve.cli.posing import Posed
@@ -35,7 +43,7 @@ class Coefficients:
 
 def _key(name: str) -> str:
     """R writes regionNorth and (Intercept) where others write region=North and intercept_."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", name_key(name))
 
 
 def _vector(source: str, values: Any) -> np.ndarray:

@@ -9,15 +9,9 @@ from typing import Any
 import numpy as np
 
 from pusolve.cli.features import labels
-from pusolve.cli.features.encoding import (
-    Column,
-    Encoder,
-    Values,
-    read_values,
-    rows_to_keep,
-    tally,
-)
+from pusolve.cli.features.encoding import Encoder, tally
 from pusolve.cli.features.roles import Roles, choose_columns, named_columns
+from pusolve.cli.features.values import Column, Values, read_values, rows_to_keep
 from pusolve.cli.files import read
 from pusolve.cli.files.source import source_name
 from pusolve.cli.files.table import Note, ReadOptions, Table, listing, quote

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pusolve.cli.features.encoding import Encoder, read_values, rows_to_keep
+from pusolve.cli.features.encoding import Encoder
 from pusolve.cli.features.transform import Transform
+from pusolve.cli.features.values import read_values, rows_to_keep
 from pusolve.cli.files.frames import frame_table
 from pusolve.cli.files.table import Table, listing
 from pusolve.errors import InputError, PusolveWarning

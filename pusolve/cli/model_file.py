@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pusolve.cli.features.encoding import Column, Encoder
+from pusolve.cli.features.encoding import Encoder
 from pusolve.cli.features.transform import Transform
+from pusolve.cli.features.values import Column
 from pusolve.cli.files.source import read_bytes
 from pusolve.cli.files.table import MAX_SPARSE_COLUMNS
 from pusolve.cli.model import Model

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from pusolve.cli.dataset import Dataset
-from pusolve.cli.features.encoding import Column, Encoder
+from pusolve.cli.features.encoding import Encoder
+from pusolve.cli.features.values import Column
 from pusolve.cli.model import Model
 
 _WIDE = 100_000

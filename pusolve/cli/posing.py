@@ -64,6 +64,7 @@ def settings_of(args: Namespace, data: Dataset) -> dict[str, Any]:
     return {
         "label": outcome.label,
         "positive": list(outcome.positive),
+        "positive_given": args.positive is not None,
         "prior": args.prior,
         "loss": args.loss or ("ramp" if args.risk == "weighted" else "double_hinge"),
         "loss_scale": args.loss_scale or 1.0,
@@ -144,8 +145,8 @@ def _fill_from_model(args: Namespace, model: Model) -> None:
         saved |= {"label": None, "target": None}
     if args.alpha is not None:
         saved["lam"] = None
-    marks = saved.get("positive") or [None]
-    saved["positive"] = marks[0] if len(marks) == 1 and saved.get("label") else None
+    named = saved.get("label") and saved.get("positive_given")
+    saved["positive"] = saved["positive"][0] if named else None
     saved["missing"] = model._missing
     for name in ("label", "target", "weight", "lam", "missing", *_PU_FLAGS[:-1]):
         if getattr(args, name) is None:

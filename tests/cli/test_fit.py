@@ -160,6 +160,14 @@ def test_a_mistake_is_explained_with_exit_code_2(cli, line, message):
     assert message in result.json["error"]
 
 
+@pytest.mark.parametrize(
+    ("line", "extra"), [(f"{GIVEN} --plot p.png", "plot"), ("fit . --label label", "dask")]
+)
+def test_a_missing_extra_is_named(cli, monkeypatch, line, extra):
+    monkeypatch.setattr("pusolve.cli.files.frames.find_spec", lambda name: None)
+    assert f"pip install 'pusolve[{extra}]'" in cli(line, code=2).err
+
+
 def test_an_uncertified_answer_exits_1_and_keeps_the_earlier_model(cli):
     Path("m.json").write_text("earlier")
     assert "--time-limit" in cli(f"{GIVEN} --time-limit 1e-9 -o m.json", code=1).err
@@ -191,8 +199,9 @@ def test_as_a_process_it_imports_only_what_it_needs():
         done = subprocess.run(command, capture_output=True, text=True, check=True)
         return {row.split("|")[-1].strip() for row in done.stderr.splitlines()}
 
-    assert not imported("--help") & {"pandas", "scipy"}
-    assert imported(GIVEN) & {"pandas", "sklearn", "cvxpy", "matplotlib", "dask"} == {"pandas"}
+    heavy = {"pandas", "sklearn", "cvxpy", "matplotlib", "dask"}
+    assert not imported("--help") & heavy
+    assert imported(GIVEN) & heavy == {"pandas"}
 
 
 def test_sloths_go_from_file_to_ranked_sites_in_two_commands(cli, data_dir):

@@ -186,6 +186,15 @@ def test_any_changed_field_is_harmless_or_an_input_error(tmp_path, data):
     assert np.isfinite(found).all()
 
 
+@pytest.mark.parametrize("name", ["new.xlsx", "new.parquet"])
+def test_whole_identifiers_stay_whole_beside_a_blank(cli, customers, scores, name):
+    new = customers[:2].assign(ticket=pd.array([123456789012345, None]))
+    new.to_excel(name) if name.endswith("xlsx") else new.to_parquet(name)
+    assert ",123456789012345," in cli(f"predict m.json {name}").out
+    rows = cli(f"predict m.json {name} --json").json["rows"]
+    assert [row["ticket"] for row in rows] == [123456789012345, None]
+
+
 def test_swapped_arguments(cli, scores):
     assert "the model comes first" in cli("predict d.csv m.json", code=2).err
 

@@ -33,4 +33,6 @@ def run(args: Namespace, console: Console) -> bool:
 
         drawing.save(args.plot, [partial(plot_comparison, comparison)])
     console.result(str(comparison), comparison.to_dict())
-    return comparison.agree
+    # A backend that falls short is a finding. A candidate that does is a failed check.
+    right = {row.solver for row in comparison.rows if row.status in ("optimal", "local")}
+    return bool(right) and right >= set(candidates)

@@ -1,6 +1,5 @@
 """``pusolve predict``: score the rows of a file."""
 
-import json
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,8 +12,8 @@ import pandas as pd
 from pusolve.cli.console import Console
 from pusolve.cli.dataset import read_options
 from pusolve.cli.features import labels
-from pusolve.cli.features.encoding import read_values, rows_to_keep
 from pusolve.cli.features.roles import named_columns
+from pusolve.cli.features.values import read_values, rows_to_keep
 from pusolve.cli.files.destination import check_output
 from pusolve.cli.files.read import read_table
 from pusolve.cli.files.table import Note, Table, quote
@@ -118,10 +117,7 @@ def _emit(
     to_file = args.output not in (None, "-")
     if console.as_json and not to_file:
         whole = pd.concat(frames())
-        summary["rows"] = json.loads(whole.to_json(orient="records", date_format="iso"))
-        # pandas would round the scores.
-        for record, score in zip(summary["rows"], whole[scorer.key].tolist(), strict=True):
-            record[scorer.key] = score
+        summary["rows"] = whole.astype(object).where(whole.notna(), None).to_dict("records")
     else:
         write_table(args.output, frames())
     if counts["known_positive"]:

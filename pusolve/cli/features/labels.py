@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from pusolve.cli.features.encoding import level
+from pusolve.cli.features.values import level
 from pusolve.cli.files import cells
 from pusolve.cli.files.table import Note, Table, listing, quote
 from pusolve.errors import InputError

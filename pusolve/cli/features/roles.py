@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pusolve.cli.features.encoding import Column
+from pusolve.cli.features.values import Column
 from pusolve.cli.files import cells
 from pusolve.cli.files.table import Note, Table, listing, name_key, quote
 from pusolve.errors import InputError

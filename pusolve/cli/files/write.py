@@ -37,14 +37,16 @@ def check_table_name(path: str | None) -> None:
         )
 
 
+def _inert_column(cells: pd.Series) -> pd.Series:
+    if is_numeric_dtype(cells):
+        return cells
+    # Kept as objects, or whole numbers beside a blank would be written as 12.0.
+    return pd.Series([_inert(cell) for cell in cells.tolist()], cells.index, dtype=object)
+
+
 def _write_text(stream: IO[str], parts: Iterable[pd.DataFrame], separator: str) -> None:
     for count, part in enumerate(parts):
-        safe = pd.DataFrame(
-            {
-                _inert(name): cells if is_numeric_dtype(cells) else cells.astype(object).map(_inert)
-                for name, cells in part.items()
-            }
-        )
+        safe = pd.DataFrame({_inert(name): _inert_column(cells) for name, cells in part.items()})
         safe.to_csv(stream, sep=separator, index=False, header=not count, lineterminator="\n")
 
 

@@ -28,8 +28,9 @@ from pusolve.cli.dataset import (
     stacked,
 )
 from pusolve.cli.features import labels
-from pusolve.cli.features.encoding import Column, Encoder, Tally, tally
+from pusolve.cli.features.encoding import Encoder, Tally, tally
 from pusolve.cli.features.roles import named_columns
+from pusolve.cli.features.values import Column
 from pusolve.cli.files.table import Note, Table
 from pusolve.cli.sampling import SampleRates
 from pusolve.cli.stream.cluster import in_order, task
