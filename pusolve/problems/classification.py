@@ -73,7 +73,7 @@ class ClassificationProblem(MarginProblem):
 
         margins = cp.multiply(self.y, model.scores(self.X))
         risk = model.mean_loss(self.loss, margins, self.sample_weight)
-        return self.loss_scale * risk + model.lam / 2 * cp.sum_squares(model.coef)
+        return self.loss_scale * risk + model.lam / 2 * model.squared_norm()
 
     def _write_qp(self, qp: QPWriter) -> QP:
         margins = sparse.diags_array(self.y) @ qp.scores(self.X)

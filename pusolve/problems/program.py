@@ -50,7 +50,6 @@ class Model:
     def __init__(self, problem: Any, units: Units | None = None) -> None:
         self.units = units or Units()
         self.v = cp.Variable(problem.n_features, name="coef")
-        self.coef = self.v if units is None else cp.multiply(1 / units.spread, self.v)
         self.intercept = (
             cp.Variable(name="intercept") if problem.fit_intercept else cp.Constant(0.0)
         )
@@ -62,6 +61,13 @@ class Model:
         self.constraints: list[cp.Constraint] = []
         self.slopes: list[Callable[[], Array]] = []
         self._fills: list[tuple[cp.Variable, Callable[[], Array]]] = []
+
+    def squared_norm(self) -> cp.Expression:
+        """Return ‖w‖²."""
+        if np.ndim(self.units.spread) == 0:
+            return cp.sum_squares(self.v) / self.units.spread**2
+        # For sum_squares(v / spread), cvxpy would bring the badly scaled w back as a variable.
+        return self.units.spread**-2.0 @ cp.square(self.v)
 
     def scores(self, X: Any) -> cp.Expression:
         """Return f(x) for each row."""
@@ -136,11 +142,11 @@ class Model:
 
     def assign(self, v: Array, c: float) -> None:
         """Give the model's variables these values, and the others the best values for them."""
-        self.v.value = v
+        self.v.save_value(v)  # Unlike ``value``, it takes the NaN of a failed solve too.
         if isinstance(self.intercept, cp.Variable):
-            self.intercept.value = c
+            self.intercept.save_value(np.array(c))
         for variable, fill in self._fills:
-            variable.value = fill()
+            variable.save_value(fill())
 
     def minimise(self, objective: cp.Expression) -> Program:
         """Finish the program."""

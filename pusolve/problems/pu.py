@@ -73,7 +73,7 @@ class PUProblem(TwoSampleProblem):
             # A + max(0, B) is max(A, A + B), and A + B is the unbiased risk, which is convex.
             positive = model.mean_loss(self.loss, model.scores(self.X_pos), self.pos_weight)
             risk = cp.maximum(model.prior * positive, risk)
-        return self.loss_scale * risk + model.lam / 2 * cp.sum_squares(model.coef)
+        return self.loss_scale * risk + model.lam / 2 * model.squared_norm()
 
     def _write_qp(self, qp: QPWriter) -> QP:
         a = LOSSES[self.loss].composite_slope

@@ -67,11 +67,9 @@ class RidgeProblem(Problem):
         self._set(_rows=rows, feature_names=names, X=rows.X, y=rows.y, sample_weight=weight)
 
     def _write_cvxpy(self, model: "Model") -> Any:
-        import cvxpy as cp
-
         residuals = model.scores(self.X) - model.targets(self.y)
         risk = model.mean_square(residuals, self.sample_weight) / 2
-        return risk + model.lam * cp.sum_squares(model.coef)
+        return risk + model.lam * model.squared_norm()
 
     def _write_qp(self, qp: QPWriter) -> QP:
         risk = 0.5 * qp.mean_square(qp.scores(self.X), qp.targets(self.y), self.sample_weight)

@@ -71,12 +71,10 @@ class WeightedPUProblem(TwoSampleProblem):
         self._require_memory("WeightedPUProblem")
 
     def _write_cvxpy(self, model: "Model") -> Any:
-        import cvxpy as cp
-
         positive = model.mean_loss(self.loss, model.scores(self.X_pos), self.pos_weight)
         unlabeled = model.mean_loss(self.loss, -model.scores(self.X_unl), self.unl_weight)
         risk = 2 * model.prior * positive + unlabeled - model.prior
-        return self.loss_scale * risk + model.lam / 2 * cp.sum_squares(model.coef)
+        return self.loss_scale * risk + model.lam / 2 * model.squared_norm()
 
     def _write_qp(self, qp: QPWriter) -> QP:
         positive = qp.mean_loss(self.loss, qp.scores(self.X_pos), self.pos_weight)

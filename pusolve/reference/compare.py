@@ -84,7 +84,7 @@ def compare(
     if not entrants:
         raise InputError("There is nothing to compare. Give solvers or candidates, or neither.")
     form = problem._normal_form(Meter())
-    rows = []
+    rows: list[Row] = []
     with (
         reporter(progress) as report,
         warnings.catch_warnings(action="ignore", category=NegativeRiskWarning),
@@ -190,12 +190,12 @@ def _judge(problem: Problem, form: NormalForm, rows: list[Row], tol: float) -> C
         if row.solution is not None:
             excess = max(row.objective - (lowest if is_ramp(problem) else bound), 0.0)
             within = excess <= form.allowance(tol, row.objective)
-            row = replace(
-                row,
-                excess=excess,
-                coef_error=float(np.linalg.norm(row.solution.coef - first.coef)) / norm,
-                status="optimal" if within and not is_ramp(problem) else row.status,
-            )
+            error = float(np.linalg.norm(row.solution.coef - first.coef)) / norm
+            row = replace(row, excess=excess, coef_error=error)
+            if within and not is_ramp(problem):
+                row = replace(row, status="optimal")
+            elif within and first.status == "local" and error <= math.sqrt(tol):
+                row = replace(row, status="local")  # It is the local optimum that was proved.
             agree &= within or row.status == "optimal"
             if row.status == "inaccurate" and not row.note:
                 row = replace(row, note=_shortfall(problem, row))

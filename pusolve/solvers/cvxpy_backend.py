@@ -3,20 +3,21 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pusolve.errors import InputError, unknown_choice
 from pusolve.solvers.backends.base import BackendSolver
+from pusolve.solvers.backends.cost import Cost, estimate
 from pusolve.solvers.backends.scaling import Scaled, dual_hint
-from pusolve.solvers.backends.settings import BACKENDS, Backend, Options
-from pusolve.solvers.backends.warm import canonical_start
+from pusolve.solvers.backends.settings import BACKENDS, Options
+from pusolve.solvers.backends.warm import canonical_start, move_origin
 from pusolve.solvers.external import Answer
 
 # ECOS_BB is ECOS again, for integers, and DIFFCP wraps the other backends.
 _REPEATS = ("ecos_bb", "diffcp")
-_FIRST_ORDER = ("osqp", "scs")
 
 
 def _cones(backend: str) -> set[str]:
@@ -61,8 +62,6 @@ class CvxpySolver(BackendSolver):
         If the backend is not installed, or does not take the options.
     """
 
-    _bytes_per_entry = 400
-
     def __init__(self, backend: str, **options: Any) -> None:
         self._key = str(backend).lower().removeprefix("cvxpy:")
         if self._key not in (installed := installed_backends()):
@@ -73,7 +72,7 @@ class CvxpySolver(BackendSolver):
                 )
             raise unknown_choice("backend", backend, installed)
         self.name = f"cvxpy:{self._key}"
-        self._backend, self._options = BACKENDS.get(self._key, Backend()), options
+        self._options = options
         self._check_options()
 
     def __repr__(self) -> str:
@@ -83,6 +82,9 @@ class CvxpySolver(BackendSolver):
         reason = problem._why_no_qp()
         needed = "ExpCone" if getattr(problem, "loss", None) == "logistic" else "SOC"
         return None if needed in _cones(self._key) else reason
+
+    def _cost(self, problem: Any) -> Cost:
+        return estimate(problem, bytes_per_entry=400, dense_in_features=self._key == "highs")
 
     def _run(
         self, scaled: Scaled, kept: dict, tol: float, deadline: float, start: Answer | None
@@ -97,74 +99,76 @@ class CvxpySolver(BackendSolver):
             kept.update(model=model, program=program.problem, cache={})
         model, program, cache = kept["model"], kept["program"], kept["cache"]
         model.lam.value, model.one.value = scaled.lam, 1 / scaled.units.size
-        size = sum(variable.size for variable in program.variables())
+        if start is not None:
+            model.assign(*scaled.units.pack(np.asarray(start.coef), start.intercept))
+        settings = partial(self._settings, tol, sum(each.size for each in program.variables()))
         # These are the steps of Problem.solve(), which hides the backend's result when it fails.
         data, chain, inverse = program.get_problem_data(
-            self._key.upper(), solver_opts=self._settings(tol, size, math.inf)
+            self._key.upper(), solver_opts=settings(math.inf)
         )
         if not _is_finite(data):  # ECOS would take it without a word.
             return Answer(None, claimed="not_run", note="The scaled program overflows float64.")
         if time.perf_counter() >= deadline:
-            return Answer(None, claimed="time_limit", note="Compiling took all the time.")
+            return Answer(None, claimed="time_limit", note="Compiling used up the time limit.")
 
         def call(options: Options) -> Any:
             options = {k: v for k, v in options.items() if k not in ("verbose", "use_quad_obj")}
             solve = chain.solver.solve_via_data
             return self._call(lambda: solve(data, True, self._verbose, options, cache))
 
-        note = ""
-        if self._key not in _FIRST_ORDER:
-            cache.clear()  # Clarabel would keep the options and the equilibration of its last solve.
+        if self._key not in ("osqp", "scs"):
+            cache.clear()  # Clarabel would keep the options and the scaling of its last solve.
         elif start is not None and not cache:
-            model.assign(*scaled.units.pack(np.asarray(start.coef), start.intercept))
-            self._seed(data, cache, call, self._settings(tol, size, math.inf))
-        options = self._settings(tol, size, deadline)
-        if self._key == "ecos" and deadline < math.inf:
-            allowed = options["max_iters"]
-            options["max_iters"] = _ecos_iterations(data, call, options, deadline)
-        elif self._backend.time_option is None and deadline < math.inf:
-            note = f"time_limit cannot stop {self.name}: give CvxpySolver its own option for that."
-        raw = call(options)
-        if self._key == "ecos" and deadline < math.inf:
-            if allowed > options["max_iters"] == raw["info"]["iter"]:
-                note = f"The time limit allowed ECOS {options['max_iters']} iterations."
+            self._seed(data, cache, call, settings(math.inf))
+        has_kinks = bool(program.constraints)  # Of the programs that HiGHS takes.
+        shift = move_origin(data, model.v) if self._key == "highs" and has_kinks else 0.0
+        raw, note = self._call_in_time(data, call, settings(deadline), deadline)
         result = chain.invert(raw, inverse)
         if result.status not in SOLUTION_PRESENT:
             note = f"{self.name} stopped with {result.status!r}. {note}".strip()
             return Answer(None, claimed=result.status, note=note)
-        if not np.isfinite(result.primal_vars[model.v.id]).all():
-            return Answer(np.full(model.v.size, np.nan), claimed=result.status, note=note)
         program.unpack(result)
-        dual = (
-            dual_hint(scaled, [slopes() for slopes in model.slopes]) if result.dual_vars else None
-        )
-        found = scaled.units.unpack(model.v.value, float(model.intercept.value))
-        return Answer(*found, dual=dual, claimed=result.status, note=note)
+        v, c = model.v.value + shift, float(model.intercept.value)
+        model.assign(v, c)
+        has_duals = result.dual_vars or not program.constraints
+        dual = dual_hint(scaled, [slopes() for slopes in model.slopes]) if has_duals else None
+        return Answer(*scaled.units.unpack(v, c), dual=dual, claimed=result.status, note=note)
 
     def _seed(self, data: dict, cache: dict, call: Callable, options: Options) -> None:
-        """Put the variables' values where cvxpy looks for a warm start: its last solve."""
+        """Put the variables' values where cvxpy looks for a warm start: in its last solve."""
         x, y, s = canonical_start(data)
         if self._key == "scs":
             cache["SCS"] = {"x": x, "y": y, "s": s}
-            return
-        call(options | {"max_iter": 1, "polishing": False})
-        cache["OSQP"][0].warm_start(x, y)
+        else:
+            call(options | {"max_iter": 1, "polishing": False})
+            cache["OSQP"][0].warm_start(x, y)
+
+    def _call_in_time(
+        self, data: dict, call: Callable, options: Options, deadline: float
+    ) -> tuple[Any, str]:
+        """Return the backend's raw result, and a note if it has no time limit of its own."""
+        if deadline == math.inf or self._backend.time_option:
+            return call(options), ""
+        if self._key != "ecos":
+            note = f"time_limit cannot stop {self.name}: give CvxpySolver its own option for that."
+            return call(options), note
+        limit, G = options["max_iters"], data["G"]
+        # Far more than an iteration can take. If even that fits, a trial would be a waste.
+        if limit * 1e-6 * G.nnz * max(1, math.sqrt(G.nnz) / 100) < deadline - time.perf_counter():
+            return call(options), ""
+        # So time one iteration. With the starting point, that makes two factorisations.
+        raw, allowed = call(options | {"max_iters": 1}), 1
+        timing = raw["info"]["timing"]
+        left = deadline - time.perf_counter() - timing["tsetup"]
+        if (fits := int(2 * left / max(timing["tsolve"], 1e-6)) - 1) > 1:
+            allowed = min(fits, limit)
+            raw = call(options | {"max_iters": allowed})
+        cut_short = allowed < limit and raw["info"]["exitFlag"] != 0
+        note = f"The time limit allowed ECOS {allowed} of its {limit} iterations."
+        return raw, note if cut_short else ""
 
 
 def _is_finite(data: dict) -> bool:
     arrays = (data.get(key) for key in ("P", "q", "c", "A", "b", "F", "G", "h"))
     values = (a.data if hasattr(a, "nnz") else a for a in arrays if a is not None)
     return all(np.isfinite(each).all() for each in values)
-
-
-def _ecos_iterations(data: dict, call: Callable, options: Options, deadline: float) -> int:
-    """Return how many iterations fit before the deadline. ECOS has no time limit, so time one."""
-    allowed, G = options["max_iters"], data["G"]
-    entries = G.nnz + (data["A"].nnz if data["A"] is not None else 0)
-    # Far more than an iteration can take. If even that fits, the trial would be a waste.
-    if allowed * 1e-6 * entries * max(1, math.sqrt(entries) / 100) < deadline - time.perf_counter():
-        return allowed
-    timing = call(options | {"max_iters": 1})["info"]["timing"]
-    # The trial factorises twice: once for the starting point and once for its step.
-    left = deadline - time.perf_counter() - timing["tsetup"]
-    return int(min(max(left / (timing["tsolve"] / 2) - 1, 1), allowed))

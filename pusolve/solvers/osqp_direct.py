@@ -8,8 +8,8 @@ import numpy as np
 from pusolve.losses import Array
 from pusolve.problems.qp import QP, QPWriter
 from pusolve.solvers.backends.base import BackendSolver
+from pusolve.solvers.backends.cost import Cost, estimate
 from pusolve.solvers.backends.scaling import Scaled, dual_hint
-from pusolve.solvers.backends.settings import BACKENDS
 from pusolve.solvers.backends.warm import multipliers
 from pusolve.solvers.external import Answer
 
@@ -33,9 +33,7 @@ class OSQPSolver(BackendSolver):
         If OSQP does not take the settings.
     """
 
-    name = "osqp"
-    _backend = BACKENDS["osqp"]
-    _bytes_per_entry = 170
+    name = _key = "osqp"
 
     def __init__(self, **settings: Any) -> None:
         self._options = settings
@@ -46,6 +44,9 @@ class OSQPSolver(BackendSolver):
 
     def _lacks(self, problem: Any) -> str | None:
         return problem._why_no_qp()
+
+    def _cost(self, problem: Any) -> Cost:
+        return estimate(problem, bytes_per_entry=150)
 
     def _run(
         self, scaled: Scaled, kept: dict, tol: float, deadline: float, start: Answer | None

@@ -9,14 +9,15 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.problems import RidgeProblem
+from pusolve.solvers.backends.child import solve_in_child
+from pusolve.solvers.backends.cost import Cost
 from pusolve.solvers.backends.interrupts import interruptible
 from pusolve.solvers.backends.quiet import quiet
-from pusolve.solvers.backends.scaling import Scaled, loss_rows, scale
-from pusolve.solvers.backends.settings import Backend, Options
+from pusolve.solvers.backends.scaling import Scaled, scale
+from pusolve.solvers.backends.settings import BACKENDS, Backend, Options
 from pusolve.solvers.external import Answer
 from pusolve.solvers.memory_limit import too_large
 
@@ -27,14 +28,17 @@ class BackendSolver(ABC):
     """Scales a problem, hands it to a backend, and turns whatever happens into an ``Answer``."""
 
     name: str
-    _backend: Backend
+    _key: str  # In BACKENDS.
     _options: Options
-    _bytes_per_entry: int  # Of the constraint matrix, at the peak.
     _path: dict[str, Any] | None = None  # What the last solve of a path left for the next.
 
     @abstractmethod
     def _lacks(self, problem: Any) -> str | None:
         """Return why the backend cannot take this kind of program, or None."""
+
+    @abstractmethod
+    def _cost(self, problem: Any) -> Cost:
+        """Estimate what the problem takes."""
 
     @abstractmethod
     def _run(
@@ -44,7 +48,8 @@ class BackendSolver(ABC):
 
     def declines(self, problem: Any) -> str | None:
         """Return why this solver cannot take the problem, or None if it can."""
-        return problem._why_no_program() or self._lacks(problem) or too_large(self._bytes(problem))
+        reason = problem._why_no_program() or self._lacks(problem)
+        return reason or too_large(self._cost(problem).n_bytes)
 
     def for_path(self) -> Self:
         """Return a copy that keeps its work between the values of λ of one problem."""
@@ -63,14 +68,24 @@ class BackendSolver(ABC):
         """Return the backend's answer, uncertified. ``pusolve.solve`` calls this and judges it."""
         if reason := self.declines(problem):
             raise InputError(f"Solver {self.name!r} declines this problem: {reason}.")
+        # No backend looks at the clock while it compiles or factorises.
+        if time_limit is not None and self._cost(problem).blind_seconds > max(2, time_limit / 4):
+            alone = copy.copy(self)
+            alone._path = None
+            return solve_in_child(alone, problem, tol, time_limit, start)
+        return self._solve_here(problem, tol, time_limit, start)
+
+    def _solve_here(
+        self, problem: Any, tol: float, time_limit: float | None, start: Answer | None
+    ) -> Answer:
         deadline = math.inf if time_limit is None else time.perf_counter() + time_limit
         kept = {} if self._path is None else self._path
         with np.errstate(all="ignore"), quiet(self._verbose):
-            scaled = scale(problem, deadline, kept.get("units"))
-            if "units" not in kept or scaled.units.spread is not kept["units"].spread:
-                kept.clear()
-            kept["units"] = scaled.units
             try:
+                scaled = scale(problem, deadline, kept.get("units"))
+                if "units" not in kept or scaled.units.spread is not kept["units"].spread:
+                    kept.clear()
+                kept["units"] = scaled.units
                 answer = self._run(scaled, kept, tol, deadline, start)
             except Exception as error:  # Each backend has its own kinds. Ctrl-C is not among them.
                 note = f"{self.name} raised {type(error).__name__}: {str(error).rstrip('.')}."
@@ -86,9 +101,13 @@ class BackendSolver(ABC):
             kept.clear()
         elif problem.lam == 0:
             notes.append("If columns are dependent, this minimiser need not be that of least norm.")
-        if time.perf_counter() >= deadline:
+        if time.perf_counter() >= deadline and "time limit" not in answer.note:
             notes.append("The time limit was reached.")
         return replace(answer, note=" ".join(filter(None, notes)))
+
+    @property
+    def _backend(self) -> Backend:
+        return BACKENDS.get(self._key, Backend())
 
     @property
     def _verbose(self) -> bool:
@@ -131,16 +150,6 @@ class BackendSolver(ABC):
                 f"{self.name} does not take the options {self._options}: {type(error).__name__}: "
                 f"{error}. They go to the backend as they are; see its manual for names and values."
             ) from error
-
-    def _bytes(self, problem: Any) -> float:
-        matrices = [X for X, *_ in loss_rows(problem)]
-        n, d = sum(X.shape[0] for X in matrices), problem.n_features
-        entries = sum(X.nnz if sparse.issparse(X) else X.size for X in matrices)
-        copies = 2 if getattr(problem, "loss", None) == "double_hinge" else 1
-        # Sparse rows fill the factor in too: at worst its corner of order min(n, d) is dense.
-        order = min(n, d, entries)
-        fill = min(order**2 / 2, entries**2 / max(n, d))
-        return self._bytes_per_entry * (copies * entries + 10 * n + 3 * d) + 16 * fill
 
     def _options_repr(self) -> list[str]:
         return [f"{name}={value!r}" for name, value in self._options.items()]

@@ -31,7 +31,7 @@ class _Filter:
 def quiet(verbose: bool = False) -> Iterator[None]:
     """Mute this thread, unless ``verbose``.
 
-    Both settings are global, so the first thread in changes them and the last one out restores them.
+    Both settings are global: the first thread in changes them, and the last out restores them.
     """
     if verbose:
         yield
@@ -39,7 +39,7 @@ def quiet(verbose: bool = False) -> Iterator[None]:
     try:
         with _lock:
             if not _muted:
-                _undo.enter_context(redirect_stdout(_Filter(sys.stdout)))  # type: ignore[type-var]
+                _undo.enter_context(redirect_stdout(_Filter(sys.stdout)))
                 _undo.enter_context(warnings.catch_warnings(action="ignore"))
             _muted.add(threading.get_ident())
         yield

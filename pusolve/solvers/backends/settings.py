@@ -51,14 +51,21 @@ def _osqp(tol: float, size: int) -> Options:
         # Every problem here has a minimum, but a weak penalty looks like none at the default.
         "eps_dual_inf": 1e-14,
         "eps_prim_inf": 1e-14,
-        "max_iter": 20_000,
+        "max_iter": 100_000,
+        "scaling": 0,  # Its own equilibration undoes ours.
+        "adaptive_rho_interval": 200,  # Adapting sooner keeps it from settling.
         "polishing": True,
     }
 
 
 def _scs(tol: float, size: int) -> Options:
+    import scs
+
     aim = _aim(tol, 1e-1)
-    return {"eps_abs": aim, "eps_rel": aim, "eps_infeas": 1e-14, "max_iters": 20_000}
+    options: Options = {"eps_abs": aim, "eps_rel": aim, "eps_infeas": 1e-14, "max_iters": 100_000}
+    if hasattr(scs, "LinearSolver"):  # Such releases prefer MKL, which is slower on these systems.
+        options["linear_solver"] = "qdldl"
+    return options
 
 
 def _highs(tol: float, size: int) -> Options:
@@ -66,6 +73,8 @@ def _highs(tol: float, size: int) -> Options:
     return {
         "primal_feasibility_tolerance": aim,
         "dual_feasibility_tolerance": aim,
+        # The default moves the minimiser, and without any it fails on dependent columns.
+        "qp_regularization_value": 1e-11,
         # Its active-set method can cycle for ever.
         "qp_iteration_limit": 1000 + 20 * size,
     }

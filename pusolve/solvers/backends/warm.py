@@ -1,4 +1,4 @@
-"""Complete a start for OSQP and SCS, which gain little from a primal point alone."""
+"""Starting points. OSQP and SCS gain little from a primal one without its multipliers."""
 
 from typing import Any
 
@@ -41,3 +41,19 @@ def canonical_start(data: dict) -> tuple[Array, Array, Array]:
         y = multipliers(A, data["P"] @ x + data["c" if conic else "q"], s)
         y[equal:] = np.maximum(y[equal:], 0)
     return x, y, s
+
+
+def move_origin(data: dict, variable: Any) -> Array:
+    """Count a variable of cvxpy's QP from its value, or from a random point. Return that origin.
+
+    HiGHS starts with its free variables at zero. At w = 0 all rows reach a kink together, and its
+    active-set method stalls on the ties.
+    """
+    origin = variable.value
+    if origin is None or not origin.any():
+        origin = np.random.default_rng(0).normal(size=variable.size) / np.sqrt(variable.size)
+    x, first = np.zeros(len(data["q"])), data["param_prob"].var_id_to_col[variable.id]
+    x[first : first + variable.size] = origin
+    data["q"] = data["q"] + data["P"] @ x
+    data["b"], data["G"] = data["b"] - data["A"] @ x, data["G"] - data["F"] @ x
+    return origin

@@ -1,0 +1,45 @@
+"""Run a backend in another process, which can be stopped in the middle of a factorisation."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pusolve.solvers.external import Answer
+
+_GRACE = 3.0  # Seconds to start Python and import cvxpy, and to hand the last iterate back.
+
+
+def solve_in_child(
+    solver: Any, problem: Any, tol: float, time_limit: float, start: Answer | None
+) -> Answer:
+    """Return the solver's answer, or stop it soon after the limit. Ctrl-C stops it too."""
+    allowed = 1.1 * time_limit + _GRACE
+    with tempfile.TemporaryDirectory() as folder:
+        reply = Path(folder, "answer")
+        try:
+            done = subprocess.run(
+                [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+                input=pickle.dumps((reply, solver, problem, tol, time_limit, start)),
+                stdout=None if solver._verbose else subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                timeout=allowed,
+            )
+        except subprocess.TimeoutExpired:
+            note = f"It had no iterate by the time limit, and was stopped after {allowed:.3g} s."
+            return Answer(None, claimed="time_limit", note=note)
+        if done.returncode:
+            last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            note = f"Its process ended with code {done.returncode}. {last}".strip()
+            return Answer(None, claimed="solver_error", note=note)
+        return pickle.loads(reply.read_bytes())
+
+
+def serve() -> None:
+    """Answer the request on standard input."""
+    reply, solver, *request = pickle.load(sys.stdin.buffer)
+    reply.write_bytes(pickle.dumps(solver._solve_here(*request)))
