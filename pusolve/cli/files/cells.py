@@ -99,6 +99,8 @@ def decimal_mark(source: str, cells: Iterable[Any], separator: str | None) -> st
                 either.setdefault("." if "." in cell else ",", cell.strip())
             elif point is not None or comma is not None:
                 votes["." if comma is None else ","] += 1
+                if abs(votes["."] - votes[","]) > 200:
+                    break
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
     # Programs separate with commas only where the decimal mark is a point, and with semicolons
