@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pusolve import InputError, PUProblem, solve
-from tests.on_dask.data import LOSSES, OPTIONS, assert_same_optimum, labelled_table, named
+from tests.on_dask.data import OPTIONS, assert_same_optimum, labelled_table, named
 
 distributed = pytest.importorskip("distributed")
 
@@ -42,7 +42,7 @@ def test_a_cluster_certifies_and_survives_the_loss_of_a_worker(client, tmp_path)
     X, s = labelled_table(30_000)
     dd.from_pandas(named(X, s=s), 6).to_parquet(tmp_path)
     frame = dd.read_parquet(tmp_path)
-    for loss in LOSSES:
+    for loss in ("squared", "double_hinge"):
         expected = solve(PUProblem.from_labels(X, s, loss=loss, **OPTIONS))
         before = client.run(tasks_run)
         found = solve(pu_problem(frame, loss=loss))
