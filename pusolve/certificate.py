@@ -17,6 +17,7 @@ import numpy as np
 
 from pusolve.form import Kinked, NormalForm, Smoothed, Squared, quadratic
 from pusolve.form.cholesky import EPS
+from pusolve.form.exact import exact_expansion
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices
 from pusolve.rows.block import pick
@@ -94,16 +95,21 @@ def certify(form: NormalForm, iterate: Iterate, tol: float, *, quick: bool = Fal
         zeros = partial(form.rows.per_row, lambda block: np.zeros(len(block)))
         found = replace(found, gap=found.objective - form.constant, dual=zeros)
     if curved and not found.proves(form, tol):
-        found = min(found, _from_curvature(form, theta), key=lambda each: each.gap)
+        found = min(found, _from_curvature(form, theta, tol), key=lambda each: each.gap)
     return found
 
 
 def _conclude(
-    form: NormalForm, theta: Array, risk: float, gap: float, dual: Callable[[], Any]
+    form: NormalForm,
+    theta: Array,
+    risk: float,
+    gap: float,
+    dual: Callable[[], Any],
+    exact: bool = False,
 ) -> Certificate:
     """Allow for the rounding of the objective itself, so that the bound holds in float64 too."""
     size = risk + float(np.abs(form.linear) @ np.abs(theta)) + form.penalty(theta)
-    gap += 4 * EPS * (size + abs(form.constant))
+    gap += 4 * EPS * (size + abs(form.constant)) + (0 if exact else form.cancellation(theta, risk))
     return Certificate(theta, form.total(risk, theta), float(gap) if gap >= 0 else np.inf, dual)
 
 
@@ -159,13 +165,20 @@ def _from_slopes(form: NormalForm, theta: Array) -> Certificate | None:
     return _conclude(form, theta, at.risk, gap, dual)
 
 
-def _from_curvature(form: NormalForm, theta: Array) -> Certificate:
+def _from_curvature(form: NormalForm, theta: Array, tol: float) -> Certificate:
     """Certify a quadratic by its excess ½·gᵀH⁻¹g; u is then the slope at the minimiser."""
     at, factor = form.expand(theta), quadratic.factor(form)
-    step = factor.solve(at.gradient)
-    gap = abs(at.gradient @ step) / 2 / (1 - factor.error) if factor.error <= 0.5 else np.inf
-    dual = partial(_repaired, form, 0.0, [], partial(_slopes_after, theta, step))
-    return _conclude(form, theta, at.risk, gap, dual)
+    risk, gradient = at.risk, at.gradient
+    # H⁻¹ magnifies the gradient's rounding error as much as the columns are dependent.
+    exact = isinstance(factor, quadratic.OrthogonalFactor) or (
+        form.cancellation(theta, risk) > form.allowance(tol / 10, at.value)
+    )
+    if exact:
+        risk, gradient = exact_expansion(form, theta)
+    step = factor.solve(gradient)
+    gap = abs(gradient @ step) / 2 / (1 - factor.error) if factor.error <= 0.5 else np.inf
+    correction = partial(_slopes_after, theta, factor.solve(at.gradient))
+    return _conclude(form, theta, risk, gap, partial(_repaired, form, 0.0, [], correction), exact)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.form import doubled
+from pusolve.form.cholesky import EPS
 from pusolve.form.pointwise import Logistic, Pointwise, Smoothed, Squared
 from pusolve.losses import Array
 from pusolve.rows import Block, MemoryRows, Meter, Rows
@@ -46,6 +47,8 @@ class NormalForm:
         The user's dual variable is this multiple of the slope of g.
     centre : array or None
         What was taken from each (x, y).
+    extent : array or float
+        The rough size of each centred column, for estimates of rounding error.
     cache : dict
         What does not depend on λ, such as the Gram matrix. A path shares it between its solves.
     """
@@ -60,6 +63,7 @@ class NormalForm:
     constant: float = 0.0
     dual_unit: float = 1.0
     centre: Array | None = None
+    extent: Array | float = 0.0
     cache: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -115,6 +119,18 @@ class NormalForm:
         risk = self.rows.reduce(lambda block: block.total(loss.value(block.scores(theta), block.y)))
         return self.total(risk, theta)
 
+    def cancellation(self, theta: Array, risk: float) -> float:
+        """Estimate the error that rounding in Xw puts into Σ weight·g.
+
+        It matters only where large terms cancel, as they do between nearly dependent columns.
+        """
+        noise = EPS * float(np.linalg.norm(self.extent * theta[:-1]))
+        # The rows' errors are independent, so their first-order effects add like a random walk.
+        averaged = noise / np.sqrt(self.rows.n_rows)
+        if isinstance(self.loss, Squared):
+            return 2 * averaged * np.sqrt(self.mass * risk) + self.mass * noise * noise
+        return self.mass * self.loss.top * averaged
+
     def allowance(self, tol: float, objective: float) -> float:
         """Return the largest gap that counts as optimal."""
         return tol * max(abs(objective), self.baseline)
@@ -168,10 +184,11 @@ def _sampled_gram(block: Block, diagonal: Any, rate: float) -> Array:
 
 def prepare_rows(
     rows: Rows, meter: Meter, *, mass: float, fit_intercept: bool, centre_y: bool = False
-) -> tuple[Rows, Array | None]:
+) -> tuple[Rows, Array | None, Array]:
     """Scale the weights to sum to ``mass``, and centre whatever lies far from zero.
 
-    Centring costs a copy of each block as it is read, so other columns are left alone.
+    Centring costs a copy of each block as it is read, so other columns are left alone. Returns the
+    rows with their centre and extent.
     """
     rows.validate(meter)
     summary = rows.summary()
@@ -180,4 +197,5 @@ def prepare_rows(
     far[-1] &= centre_y
     # The intercept absorbs the centre, and a value this close to it is subtracted exactly.
     centre = np.where(far, low, 0.0) if fit_intercept and far.any() else None
-    return rows.view(factor=mass / summary.total_weight, centre=centre, meter=meter), centre
+    extent = np.where(far & fit_intercept, high - low, np.maximum(high, -low))[:-1]
+    return rows.view(factor=mass / summary.total_weight, centre=centre, meter=meter), centre, extent

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import linalg
 
 from pusolve.form.cholesky import EPS, Hessian
-from pusolve.form.doubled import sum_pairs, two_product, two_sum
 from pusolve.form.normal import NormalForm
 from pusolve.losses import Array
 from pusolve.rows import Block
@@ -42,7 +41,9 @@ class GramFactor(Hessian):
 
     def __init__(self, form: NormalForm) -> None:
         super().__init__(normal_equations(form)[0], form.lam, form.fit_intercept)
-        self.amplification = self.condition()
+        # A column whose squares vanish is either zero or so small that they underflowed.
+        vanished = normal_equations(form)[0].diagonal().min() + form.lam < 1e-290
+        self.amplification = np.inf if vanished else self.condition()
         self.error = 64 * EPS * np.sqrt(form.n_features + 1) * self.amplification
 
 
@@ -79,19 +80,19 @@ class OrthogonalFactor:
         d, lam = form.n_features, form.lam
         self._mass, self._lam = 2 * form.mass if form.fit_intercept else np.inf, lam
         self._mean, A = _centred_root(form)
-        squares = np.einsum("ij,ij->j", A, A) + 2 * form.mass * self._mean**2
+        lengths = np.hypot(np.hypot.reduce(A, axis=0), np.sqrt(2 * form.mass) * self._mean)
         self._span: Array | None = None
-        wide = form.rows.n_rows <= d
-        if wide and lam > 1e-26 * squares.sum():
+        wide, size = form.rows.n_rows <= d, np.hypot.reduce(lengths)
+        if wide and np.sqrt(lam) > 1e-13 * size:
             _, values, self._span = linalg.svd(A, full_matrices=False, lapack_driver="gesvd")
             self._root = self._span.T / np.sqrt(values**2 + lam)
-            self.error = 8 * EPS * np.sqrt(squares.sum() / lam)
+            self.error = 8 * EPS * size / np.sqrt(lam)
             return
         if not wide:
-            A, squares = np.vstack([A, np.sqrt(lam) * np.eye(d)]), squares + lam
-        scale = np.sqrt(np.where(squares > 0, squares, 1.0))[:, None]
+            A, lengths = np.vstack([A, np.sqrt(lam) * np.eye(d)]), np.hypot(lengths, np.sqrt(lam))
+        scale = np.where(lengths > 0, lengths, 1.0)[:, None]
         _, values, Vt = linalg.svd(A / scale.T, full_matrices=False, lapack_driver="gesvd")
-        noise = 4 * EPS * max(values[0], 1) * np.sqrt(np.log2(2 * form.rows.n_rows) + len(values))
+        noise = 8 * EPS * max(values[0], 1) * np.sqrt(np.log2(2 * form.rows.n_rows) + d)
         rank = np.count_nonzero(values > noise)
         self._root = Vt[:rank].T / values[:rank] / scale
         self.error = noise / values[rank - 1] / 2 if rank else 0.0
@@ -152,38 +153,3 @@ def factor(form: NormalForm, *, orthogonal: bool = False) -> GramFactor | Orthog
             found = OrthogonalFactor(form)
         form.cache["factor"] = form.lam, found
     return found
-
-
-@dataclass(frozen=True)
-class _Pair:
-    """A vector held as high + low, which ``+`` keeps in doubled precision."""
-
-    high: Array
-    low: Array
-
-    def __add__(self, other: "_Pair") -> "_Pair":
-        high, error = two_sum(self.high, other.high)
-        return _Pair(high, error + self.low + other.low)
-
-
-def exact_gradient(form: NormalForm, theta: Array) -> Array:
-    """Return the gradient, accumulated in doubled precision and rounded once."""
-    total = form.rows.reduce(partial(_exact_block, theta)) + _Pair(form.linear, 0 * theta)
-    total += _Pair(*two_product(form.lam, np.append(theta[:-1], 0.0)))
-    gradient = total.high + total.low
-    gradient[-1] *= form.fit_intercept
-    return gradient
-
-
-def _exact_block(theta: Array, block: Block) -> _Pair:
-    weight = np.broadcast_to(2 * block.weight, len(block))
-    y = np.broadcast_to(block.y, len(block))
-    parts = []
-    for rows, X in block.dense_pieces():
-        A = np.column_stack([X, np.ones(len(X)), y[rows]])
-        residual, tail = sum_pairs(*two_product(A, np.append(theta, -1.0)), axis=1)
-        u, error = two_product(weight[rows], residual)
-        high, low = two_product(A[:, :-1], u[:, None])
-        low += A[:, :-1] * (error + weight[rows] * tail)[:, None]
-        parts.append(_Pair(*sum_pairs(high, low, axis=0)))
-    return add_all(parts)

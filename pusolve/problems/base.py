@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError, unknown_choice
-from pusolve.form import POINTWISE, NormalForm, prepare_rows
+from pusolve.form import POINTWISE, NormalForm, Squared, prepare_rows
+from pusolve.form.exact import exact_expansion
 from pusolve.losses import LOSSES, Array
 from pusolve.problems.explicit import Explicit
 from pusolve.problems.options import as_flag, as_number, as_positive
@@ -53,7 +54,13 @@ class Problem(Explicit, ABC):
         """Build the form for one solve. Nothing in it outlives that, so nothing can go stale."""
 
     def _objective(self, form: NormalForm, theta: Array) -> float:
-        return form.objective(theta)
+        value = form.objective(theta)
+        risk = max(value - form.total(0.0, theta), 0)
+        if isinstance(form.loss, Squared) and form.cancellation(theta, risk) > form.allowance(
+            1e-13, value
+        ):
+            return form.total(exact_expansion(form, theta)[0], theta)
+        return value
 
     def _set(self, **attributes: Any) -> None:
         self.__dict__.update(attributes)
@@ -137,7 +144,9 @@ class MarginProblem(Problem):
     def _form_of(self, rows: Rows, meter: Meter, mass: float, constant: float = 0.0) -> NormalForm:
         """Apply the loss to ``rows``, weighing ``mass`` in all. The ramp becomes half a hinge."""
         unit = self.loss_scale / 2 if self.loss == "ramp" else self.loss_scale
-        rows, centre = prepare_rows(rows, meter, mass=mass * unit, fit_intercept=self.fit_intercept)
+        rows, centre, extent = prepare_rows(
+            rows, meter, mass=mass * unit, fit_intercept=self.fit_intercept
+        )
         return NormalForm(
             rows,
             POINTWISE["hinge" if self.loss == "ramp" else self.loss],
@@ -149,11 +158,12 @@ class MarginProblem(Problem):
             constant=self.loss_scale * constant,
             dual_unit=unit,
             centre=centre,
+            extent=extent,
         )
 
     def _objective(self, form: NormalForm, theta: Array) -> float:
         if self.loss != "ramp":
-            return form.objective(theta)
+            return super()._objective(form, theta)
         ramp = LOSSES["ramp"]
         risk = form.rows.reduce(lambda block: block.total(2 * ramp(block.y * block.scores(theta))))
         return form.total(risk, theta)

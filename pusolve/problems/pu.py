@@ -104,7 +104,7 @@ class PUProblem(TwoSampleProblem):
         return form.altered(rows=rows, linear=0 * form.linear, mass=mass)
 
     def _objective(self, form: NormalForm, theta: Array) -> float:
-        unbiased = form.objective(theta)
+        unbiased = super()._objective(form, theta)
         if not self.nonnegative:
             return unbiased
         return max(unbiased, self._positive_form(form).objective(theta))

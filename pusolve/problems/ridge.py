@@ -11,6 +11,7 @@ from pusolve.problems.base import Problem
 from pusolve.problems.options import as_flag, as_positive
 from pusolve.problems.qp import QP, QPWriter
 from pusolve.rows import Meter, load_rows
+from pusolve.rows.inputs import LARGEST
 
 if TYPE_CHECKING:
     from pusolve.problems.program import Model
@@ -76,10 +77,14 @@ class RidgeProblem(Problem):
         return qp.minimise(risk + qp.lam * qp.squared_norm())
 
     def _normal_form(self, meter: Meter) -> NormalForm:
-        rows, centre = prepare_rows(
+        rows, centre, extent = prepare_rows(
             self._rows, meter, mass=0.5, fit_intercept=self.fit_intercept, centre_y=True
         )
         summary = self._rows.summary()
+        if 0 < max(summary.high[-1], -summary.low[-1]) < 1 / LARGEST:
+            raise InputError(
+                f"y is so small that its square underflows. Rescale it to above {1 / LARGEST:g}."
+            )
         spread = summary.y_variance + (0.0 if self.fit_intercept else summary.y_mean**2)
         return NormalForm(
             rows,
@@ -91,4 +96,5 @@ class RidgeProblem(Problem):
             baseline=spread / 2,
             dual_unit=0.5,
             centre=centre,
+            extent=extent,
         )

@@ -164,10 +164,10 @@ def _suits_blas(X: np.ndarray) -> bool:
 
 
 def _sparse_range(X: Any) -> tuple[Array, Array]:
-    """Bracket the columns that have no zero. The rest need no centre and are given as zero."""
+    """Bracket each column, with work in proportion to the entries and not to the columns."""
     low, high = np.zeros((2, X.shape[1]))
     full = np.flatnonzero(np.bincount(X.indices) == X.shape[0])
-    if full.size:
-        values = X[:, full].toarray()
-        low[full], high[full] = values.min(axis=0), values.max(axis=0)
+    low[full], high[full] = np.inf, -np.inf  # Every other column holds a zero.
+    np.minimum.at(low, X.indices, X.data)
+    np.maximum.at(high, X.indices, X.data)
     return low, high

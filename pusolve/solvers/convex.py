@@ -45,7 +45,6 @@ def solve_form(
         seen.append(Outcome(certificate, iterate, name, "optimal"))
         return certificate.proves(form, run.tol)
 
-    origin = Iterate(np.zeros(form.n_features + 1))
     claimed = "stalled"
     for position, method in enumerate(methods):
         name, run.latest, trouble = method.name, None, "could not be certified"
@@ -72,9 +71,10 @@ def solve_form(
         if position + 1 < len(methods):
             run.notes.append(f"{name} {trouble}, so auto moved to {methods[position + 1].name}.")
             start = None
-    for fallback in (start, origin):
-        if fallback and not any(each.certificate.objective <= form.baseline for each in seen):
-            judge(fallback, name, quick=True)
+    if start:
+        judge(start, name, quick=True)
+    if not any(each.certificate.objective <= form.baseline for each in seen):
+        judge(Iterate(np.zeros(form.n_features + 1)), name, quick=True)
     best = min(seen, key=lambda each: each.certificate.objective)
     certificate = best.certificate
     for other in seen:

@@ -89,3 +89,19 @@ def test_a_flat_direction_does_not_hide_a_large_excess():
     solution = solve(problem, Says([0.0, 0.0]), strict=False)
     assert solution.status == "inaccurate"
     assert solution.lower_bound <= 1e-9
+
+
+@pytest.mark.parametrize("size", [1e9, 1e12, 1e15])
+@pytest.mark.parametrize("lam", [0, 1e-60])
+def test_cancellation_in_the_scores_does_not_lift_the_bound(size, lam):
+    rng = np.random.default_rng(0)
+    x, y = np.round(rng.normal(size=40), 3), rng.normal(size=40)
+    problem = RidgeProblem(np.c_[x, 2 * x], y, lam=lam)
+    best = solve(problem)
+    found = solve(problem, Says(best.coef + size * np.array([2, -1]), best.intercept), strict=False)
+    assert found.lower_bound <= best.objective + 1e-15
+
+
+def test_a_column_whose_squares_underflow_still_counts():
+    solution = solve(RidgeProblem(1e-200 * np.arange(4.0)[:, None], [1, 3, 5, 7], lam=0))
+    assert solution.coef == pytest.approx([2e200])

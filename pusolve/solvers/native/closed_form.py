@@ -7,6 +7,7 @@ import numpy as np
 from pusolve.certificate import Iterate
 from pusolve.form import NormalForm, Squared, quadratic
 from pusolve.form.cholesky import EPS
+from pusolve.form.exact import exact_expansion
 from pusolve.losses import Array
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native.run import Method, Run
@@ -40,7 +41,7 @@ def _refined(form: NormalForm, theta: Array, run: Run, *, doubled: bool) -> Arra
     factor, previous = quadratic.factor(form), np.inf
     for _ in range(8 if doubled else 1):
         run.offer(Iterate(theta), "refining: last correction", np.sqrt(previous))
-        gradient = quadratic.exact_gradient(form, theta) if doubled else form.expand(theta).gradient
+        gradient = exact_expansion(form, theta)[1] if doubled else form.expand(theta).gradient
         step = factor.solve(gradient)
         size = abs(float(gradient @ step))
         if not size < 4 * previous:
