@@ -1,7 +1,9 @@
 """``check``: is an answer optimal, and if not, what does it solve?"""
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +14,13 @@ from pusolve.form.cholesky import EPS
 from pusolve.losses import Array
 from pusolve.problems import Problem, RidgeProblem
 from pusolve.problems.options import as_flag, as_positive
-from pusolve.reference import diagnose as diagnosing
 from pusolve.reference.claim import Claim, rounding_of
-from pusolve.reference.family import convex_near, solve_tightly
+from pusolve.reference.diagnose import Inquiry
+from pusolve.reference.family import columns_of, convex_near, solve_tightly
 from pusolve.reference.variants import skipped_kinds
 from pusolve.reference.verdict import Diagnosis, Verdict
 from pusolve.rows import Block, Meter, threads
+from pusolve.rows.load import check_columns
 from pusolve.solvers import Solution
 from pusolve.solvers.front import _require_problem
 from pusolve.solvers.progress import Progress, reporter
@@ -59,7 +62,7 @@ def check(
     """
     _require_problem(problem)
     tol, diagnose = as_positive(tol, "tol", "The default is 1e-6."), as_flag(diagnose, "diagnose")
-    theta = np.append(*problem.replace(fit_intercept=True)._check_model(coef, intercept))
+    theta = _read_answer(problem, coef, intercept)
     notes = []
     # A wild answer may overflow; its objective is then rightly infinite.
     with threads.claimed(), np.errstate(all="ignore"), reporter(progress) as report:
@@ -69,27 +72,41 @@ def check(
         feasible = problem.fit_intercept or not theta[-1]
         objective = problem._objective(form, form.pack(theta[:-1], theta[-1]))
         objective = objective if feasible and math.isfinite(objective) else math.inf
-        # Descending from the answer too shows whether it is a local optimum of the ramp.
-        start = (theta[:-1], theta[-1]) if is_ramp(problem) and objective < math.inf else None
-        solution = solve_tightly(problem, tol, start=start, progress=report or False)
+        solution = solve_tightly(problem, tol, progress=report or False)
         allowance = form.allowance(tol, objective if objective < math.inf else solution.objective)
+        if is_ramp(problem) and objective < solution.objective:
+            # The answer beats our starts. Descending from it shows whether it is a local optimum.
+            solution = solve_tightly(problem, tol, start=(theta[:-1], theta[-1]))
         excess = _excess(solution, objective, allowance)
         ok, best = excess <= allowance, np.append(solution.coef, solution.intercept)
         claim = Claim(theta, rounding_of(theta), best)
         claim.rounding[-1] *= bool(problem.fit_intercept or theta[-1])
         diagnoses: tuple[Diagnosis, ...] = ()
         skipped: tuple[str, ...] = ()
-        if is_ramp(problem):
-            notes.append(_about_ramp(problem, theta, solution, tol, ok, feasible))
-        if not ok and feasible and _is_rounded(claim):
+        if not ok and feasible and is_ramp(problem) and _is_local_optimum(problem, theta, tol):
+            notes.append(
+                "The answer is a local optimum, but another start reaches the lower objective "
+                f"{solution.objective:.8g}. A correct local method can end here."
+            )
+        elif not ok and feasible and _is_rounded(claim):
             notes.append(
                 "The answer is the solution, rounded, and on this data the rounding alone costs "
                 "more than tol allows. Give more digits (17 are exact), or raise tol."
             )
         elif not ok and diagnose:
-            diagnoses = diagnosing.diagnose(problem, claim, tol, excess, report)
+            diagnoses, remarks = _investigate(problem, claim, form.baseline, tol, excess, report)
             skipped = skipped_kinds(problem)
-            notes += _about_search(problem, diagnoses, skipped)
+            notes += remarks
+        if is_ramp(problem):
+            notes.append(
+                "The ramp loss is not convex: the comparison is with the best local optimum that "
+                "was found, and no certificate rules out a better one."
+            )
+        if skipped:
+            notes.append(
+                f"Dask data is never collected, so these were not tried: {', '.join(skipped)}, and "
+                "the hinge and ramp losses. To try them, run your solver and check on a sample."
+            )
         return Verdict(
             ok=ok,
             objective=objective,
@@ -102,6 +119,15 @@ def check(
             notes=tuple(notes),
             solution=solution,
         )
+
+
+def _read_answer(problem: Problem, coef: Any, intercept: float) -> Array:
+    """Return θ. An intercept that the problem forbids is a wrong answer, not bad input."""
+    theta = np.append(*problem.replace(fit_intercept=True)._check_model(coef, intercept))
+    names = tuple(map(str, coef.keys())) if hasattr(coef, "keys") else ()
+    if problem.feature_names and set(names) == set(problem.feature_names):
+        check_columns("coef", len(names), names, "the data", len(names), problem.feature_names)
+    return theta
 
 
 def _excess(solution: Solution, objective: float, allowance: float) -> float:
@@ -133,19 +159,9 @@ def _about_intercept(form: NormalForm, theta: Array) -> str:
     )
 
 
-def _about_ramp(
-    problem: Problem, theta: Array, solution: Solution, tol: float, ok: bool, feasible: bool
-) -> str:
-    caveat = "The ramp loss is not convex, so no certificate rules out a better answer elsewhere."
-    if ok:
-        return f"{caveat} None of our starts found one."
-    near = convex_near(problem, theta) if feasible else None
-    if near is not None and check(near, theta[:-1], theta[-1], tol=tol, diagnose=False):
-        return (
-            "The answer is a local optimum of the ramp loss, but another start reaches the lower "
-            f"objective {solution.objective:.8g}. A correct local method can end here."
-        )
-    return "The ramp loss is not convex: the comparison is with the best local optimum found."
+def _is_local_optimum(problem: Problem, theta: Array, tol: float) -> bool:
+    near = convex_near(problem, theta)
+    return near is not None and check(near, theta[:-1], theta[-1], tol=tol, diagnose=False).ok
 
 
 def _is_rounded(claim: Claim) -> bool:
@@ -156,21 +172,37 @@ def _is_rounded(claim: Claim) -> bool:
     return bool(coarse and (miss <= 1.1 * claim.rounding + own_error).all())
 
 
-def _about_search(problem: Problem, found: tuple[Diagnosis, ...], skipped: tuple) -> list[str]:
-    notes = []
-    if not found:
+def _investigate(
+    problem: Problem,
+    claim: Claim,
+    baseline: float,
+    tol: float,
+    excess: float,
+    report: Callable[[str], None] | None,
+) -> tuple[tuple[Diagnosis, ...], list[str]]:
+    """Return the diagnoses, or notes on why there are none."""
+    columns = columns_of(problem)
+    if np.linalg.norm(columns.spread * claim.theta[:-1]) <= 1e-7 * np.sqrt(baseline):
+        return (), [
+            "No nearby problem is named: the answer gives every row the same score, which is "
+            "optimal for many, such as one with a huge λ or with U taken as negatives."
+        ]
+    inquiry = Inquiry(problem, claim, columns, tol, excess)
+    if diagnoses := inquiry.diagnoses(report):
+        return diagnoses, []
+    notes = [
+        "No nearby problem that was tried explains the answer. The solver may have stopped early, "
+        "or used other data or another objective. A slip shows only in an answer that solves its "
+        "own problem within tol."
+    ]
+    if problem.n_features == 1:
+        notes.append("With one feature some λ fits nearly any answer, so none is estimated.")
+    elif inquiry.is_first_step:
         notes.append(
-            "No nearby problem that was tried explains the answer. The solver may have stopped "
-            "early, or used other data or another objective."
+            "The coefficients point down the gradient at zero. A solver's first step does, and "
+            "so does the solution under a very large λ."
         )
-        if problem.n_features == 1:
-            notes.append("With one feature some λ fits nearly any answer, so none is estimated.")
-    if skipped:
-        notes.append(
-            f"Dask data is never collected, so these were not tried: {', '.join(skipped)}, and the "
-            "hinge and ramp losses. To try them, run your solver and this check on a sample."
-        )
-    return notes
+    return (), notes
 
 
 def _differing(ours: Array, theirs: Array, margin: float | None, block: Block) -> float:

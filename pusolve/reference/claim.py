@@ -48,6 +48,17 @@ class Claim:
         """Change the units. ``spread`` says what that does to the rounding."""
         return Claim(convert(self.theta), spread(self.rounding), convert(self.stated))
 
+    def novelty(self, downhill: Array, columns: Moments) -> float:
+        """Return what a blend of the stated solution and a first step leaves, like ``mismatch``."""
+        w, stated, first = (
+            columns.spread * v for v in (self.theta[:-1], self.stated[:-1], downhill)
+        )
+        plane = np.column_stack([v / (np.linalg.norm(v) or 1.0) for v in (stated, first)])
+        to_explain = min(np.linalg.norm(w - stated), np.linalg.norm(w))
+        if not (np.isfinite(plane).all() and 0 < to_explain < np.inf):
+            return 0.0
+        return float(np.linalg.norm(w - plane @ np.linalg.lstsq(plane, w)[0]) / to_explain)
+
     def mismatch(self, solved: Array, columns: Moments, excess_ratio: float | None) -> float:
         """Return the answer's distance from ``solved``, as a share of what there is to explain.
 
@@ -85,14 +96,17 @@ class Claim:
         return float(max(slopes(beyond) / min(to_explain, size), in_level, typical, blurred))
 
 
-def largest_mismatch(n_features: int, n_fitted: int) -> float:
+def largest_mismatch(spare: int, novelty: float, *, fitted: bool, paired: bool) -> float:
     """Return the mismatch that chance explains too rarely to matter.
 
-    Each fitted parameter absorbs one coefficient, and only the others are evidence. A mismatch r
-    in s of those has a chance of about rˢ. Errors are seldom spread evenly, though, and gradient
-    descent runs close to the path of λ, so a fitted parameter never earns the loosest limit.
+    Each fitted parameter absorbs one coefficient, and only the ``spare`` ones are evidence. A
+    mismatch r in s of those has a chance of about rˢ. Errors are seldom spread evenly, though:
+    gradient descent runs close to the path of λ, and closer still to one of the many paths that
+    a fitted value ``paired`` with another slip can follow. Those need a sharper match, unless
+    the match also accounts for nearly all of the answer's ``novelty``, which descent does not.
     """
-    spare = n_features - n_fitted
     if spare <= 0:
         return -1.0
-    return 1e-5 if spare == 1 else 1e-3 if spare == 2 or n_fitted else 1e-2
+    by_dimension = 1e-5 if spare == 1 else 1e-3 if spare == 2 else 1e-2
+    limit = min(by_dimension, 1e-2 if not fitted else 1e-4 if paired else 1e-3)
+    return max(limit, min(novelty / 20, 1e-2 if fitted else 3e-2)) if spare >= 4 else limit

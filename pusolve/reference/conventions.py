@@ -2,6 +2,7 @@
 
 from pusolve.problems import Problem, RidgeProblem
 from pusolve.problems.samples import TwoSampleProblem
+from pusolve.reference.family import samples_of
 
 Named = dict[float, str]
 
@@ -40,10 +41,14 @@ def named_lams(problem: Problem, other: Problem) -> Named:
 
 
 def _counts(problem: Problem) -> list[tuple[float, str]]:
-    n = problem._rows.summary().total_weight
-    if not isinstance(problem, TwoSampleProblem):
-        return [(n, "rows")]
-    return [(n, "unlabeled rows"), (n + problem._positives.summary().total_weight, "rows in all")]
+    """Return each number that may have been taken for n."""
+    summaries = [rows.summary() for rows in samples_of(problem)]
+    pools = {"rows": summaries}
+    if len(summaries) > 1:
+        pools = {"unlabeled rows": summaries[1:], "rows in all": summaries}
+    counts = [(float(sum(s.n_rows for s in pool)), name) for name, pool in pools.items()]
+    weights = [sum(s.total_weight for s in pool) for pool in pools.values()]
+    return counts + [(n, f"{name}, by weight") for n, name in zip(weights, pools, strict=True)]
 
 
 def _ridge_sums(lam: float, n: float) -> list[tuple[float, str, str]]:

@@ -12,8 +12,9 @@ from pusolve.form import Kinked, NormalForm
 from pusolve.losses import Array
 from pusolve.problems import ClassificationProblem, Problem, PUProblem
 from pusolve.problems.base import MarginProblem
-from pusolve.reference.tables import weights_of
-from pusolve.rows import Block, Meter
+from pusolve.problems.samples import TwoSampleProblem
+from pusolve.reference.tables import Moments, moments, weights_of
+from pusolve.rows import Block, Meter, Rows
 from pusolve.solvers import Solution, solve
 from pusolve.solvers.session import is_ramp
 
@@ -58,8 +59,23 @@ def samples_of(problem: Problem) -> list[Any]:
     return [problem._rows] if positives is None else [positives, problem._rows]
 
 
+def positives_of(problem: TwoSampleProblem) -> Rows:
+    """Return P with the label 1 on every block; blocks cached during validation lack it."""
+    return problem._positives.view(factor=1.0, centre=None, meter=Meter())
+
+
+def columns_of(problem: Problem) -> Moments:
+    """Return the moments that measure a model's scores."""
+    found = moments(*samples_of(problem))
+    return found if problem.fit_intercept else found.about_zero()
+
+
 def _totals(loss: Any, thetas: list[Array], block: Block) -> Array:
     return np.array([block.total(loss.value(block.scores(theta), block.y)) for theta in thetas])
+
+
+def _slopes_at_zero(loss: Any, block: Block) -> Array:
+    return block.moment(loss.slope(np.zeros(len(block)), block.y))
 
 
 def _bend(loss: Any, theta: Array, rounding: Array, block: Block) -> Array:
@@ -104,6 +120,15 @@ class Risk:
 
     def __call__(self, thetas: list[Array]) -> Array:
         return self.pieces(thetas).max(axis=0)
+
+    def gradient_at_zero(self) -> Array:
+        """Return the gradient of the first form where every score is zero."""
+        form = self.forms[0]
+        moment = form.rows.reduce(partial(_slopes_at_zero, form.loss))
+        gradient = moment + form.linear
+        if form.centre is not None:
+            gradient[:-1] += gradient[-1] * form.centre[:-1]
+        return gradient
 
     def cost_of_rounding(self, theta: Array, rounding: Array) -> float:
         """Bound the excess risk that rounding an optimum to θ can have caused.

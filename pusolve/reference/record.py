@@ -1,7 +1,6 @@
 """A problem as plain named values: what every stored format holds, and how it is read back."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from numbers import Real
 from typing import Any
 
@@ -67,7 +66,6 @@ def to_record(problem: Problem) -> dict[str, Any]:
             "on a sample, and build the problem from that."
         )
     kind = kind_of(problem)
-    assert len(fields(KINDS[kind])) == len(_SETTINGS[kind] + problem._MATRICES + problem._VECTORS)
     record: dict[str, Any] = {"kind": kind, "formula": formula(problem)}
     record |= {name: getattr(problem, name) for name in _SETTINGS[kind]}
     weights = [name for name in problem._VECTORS if name != "y"]

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from pusolve.losses import Array
 from pusolve.problems import Problem
 from pusolve.reference.claim import Claim
-from pusolve.reference.family import Family, samples_of
-from pusolve.reference.tables import Moments, moments
+from pusolve.reference.family import Family, columns_of
+from pusolve.reference.tables import Moments
 from pusolve.solvers import Solution
 
 EXACT = 1e-6  # A mismatch that our own solutions' error could cause.
@@ -39,6 +39,7 @@ class Trial:
     certified: bool  # Whether the excess is within tol, plus what rounding can have cost.
     needs_rounding: bool
     mismatch: float
+    leftover: float  # The share of the stated excess that remains, beyond a good solver's error.
 
 
 class Search:
@@ -50,6 +51,7 @@ class Search:
         self._problem, self._family, self._claim = problem, family, claim
         self._tol, self._stated_excess = tol, stated_excess
         self._risk, theta = family.risks[-1], claim.theta
+        self.is_kinked = self._risk.is_kinked
         self._trials: dict[tuple[float, float], Trial] = {}
         self._latest: Solution | None = None
         self._rounding = self._risk.cost_of_rounding(theta, claim.rounding)
@@ -73,8 +75,7 @@ class Search:
 
     @cached_property
     def columns(self) -> Moments:
-        found = moments(*samples_of(self._problem))
-        return found if self._problem.fit_intercept else found.about_zero()
+        return columns_of(self._problem)
 
     def _probe(self, steps: list[Array]) -> None:
         theta = self._claim.theta
@@ -105,10 +106,9 @@ class Search:
         # Passing here by a hair, where the stated problem fails by a hair, explains nothing.
         ratio = max(excess - rounding, 0.0) / self._stated_excess
         certified = excess <= allowed + rounding and ratio <= 0.1
-        mismatch = self._claim.mismatch(
-            solved, self.columns, ratio if self._risk.is_kinked else None
-        )
-        trial = Trial(lam, prior, excess, certified, excess > allowed, mismatch)
+        mismatch = self._claim.mismatch(solved, self.columns, ratio if self.is_kinked else None)
+        leftover = max(excess - rounding - allowed / 100, 0.0) / self._stated_excess
+        trial = Trial(lam, prior, excess, certified, excess > allowed, mismatch, leftover)
         return self._trials.setdefault((lam, prior), trial)
 
     def fit(self, lam: float | None, prior: float | None) -> Trial | None:
@@ -154,6 +154,8 @@ class Search:
         noise = 1e-14 * (np.abs(self._here) @ point) + 1e-300
         rows = self._rises / np.maximum(self._bends @ point, noise)[:, None]
         scaled = rows[:, free] * point[free]
+        if not np.isfinite(rows @ point).all():
+            return point
         change = np.linalg.lstsq(scaled, -(rows @ point), rcond=None)[0]
         moved = point.copy()
         moved[free] *= 1 + change

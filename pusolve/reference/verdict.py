@@ -83,7 +83,7 @@ class Verdict:
         return f"Verdict(ok={self.ok}, excess={self.excess:.3g}, diagnoses={kinds})"
 
     def __str__(self) -> str:
-        local = self.solution.dual is None
+        local = self.solution.status == "local"
         word = "Not optimal" if not self.ok else "Locally optimal" if local else "Optimal"
         lines = [f"{word}."]
         if math.isfinite(self.objective):

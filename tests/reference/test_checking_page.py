@@ -1,0 +1,20 @@
+"""The code on docs/checking.md runs, and prints what the page shows."""
+
+import re
+from pathlib import Path
+
+PAGE = (Path(__file__).parents[2] / "docs" / "checking.md").read_text(encoding="utf-8")
+
+
+def test_the_page_runs_as_written(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names, printed, compared = {}, "", 0
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL):
+        if language == "python":
+            exec(block, names)
+            printed = " ".join(capsys.readouterr().out.split())
+        elif language == "text":
+            for piece in block.split("..."):
+                assert " ".join(piece.split()) in printed
+            compared += 1
+    assert compared >= 3
