@@ -11,16 +11,6 @@ from pusolve.errors import (
     PusolveWarning,
 )
 from pusolve.losses import LOSSES, Loss
-from pusolve.problems import ClassificationProblem, PUProblem, RidgeProblem, WeightedPUProblem
-from pusolve.solvers import (
-    Answer,
-    CvxpySolver,
-    OSQPSolver,
-    Solution,
-    solve,
-    solve_path,
-    solvers_for,
-)
 
 if TYPE_CHECKING:
     from pusolve.cli.model import load_model
@@ -30,10 +20,20 @@ if TYPE_CHECKING:
     from pusolve.learn.prior import PriorEstimate, estimate_prior
     from pusolve.learn.regressor import RidgeRegressor, RidgeRegressorCV
     from pusolve.learn.risk import pu_metrics, pu_risk, pu_scorer
+    from pusolve.problems import ClassificationProblem, PUProblem, RidgeProblem, WeightedPUProblem
     from pusolve.reference.check import Diagnosis, Verdict, check
     from pusolve.reference.compare import Comparison, compare
     from pusolve.reference.export import export
     from pusolve.reference.vectors import read_vectors, write_vectors
+    from pusolve.solvers import (
+        Answer,
+        CvxpySolver,
+        OSQPSolver,
+        Solution,
+        solve,
+        solve_path,
+        solvers_for,
+    )
 
 __version__ = "0.1.0"
 
@@ -77,7 +77,7 @@ __all__ = [
     "write_vectors",
 ]
 
-# Loaded on first use, so that importing the package loads neither cvxpy nor scikit-learn.
+# Loaded on first use, so that importing pusolve is quick, and loads neither cvxpy nor scikit-learn.
 _LAZY = {
     "cli.model": ("load_model",),
     "learn.basis": ("GaussianBasis",),
@@ -86,10 +86,20 @@ _LAZY = {
     "learn.prior": ("PriorEstimate", "estimate_prior"),
     "learn.regressor": ("RidgeRegressor", "RidgeRegressorCV"),
     "learn.risk": ("pu_metrics", "pu_risk", "pu_scorer"),
+    "problems": ("ClassificationProblem", "PUProblem", "RidgeProblem", "WeightedPUProblem"),
     "reference.check": ("Diagnosis", "Verdict", "check"),
     "reference.compare": ("Comparison", "compare"),
     "reference.export": ("export",),
     "reference.vectors": ("read_vectors", "write_vectors"),
+    "solvers": (
+        "Answer",
+        "CvxpySolver",
+        "OSQPSolver",
+        "Solution",
+        "solve",
+        "solve_path",
+        "solvers_for",
+    ),
 }
 
 if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt name.

@@ -52,7 +52,7 @@ def claimed() -> Iterator[int]:
 @contextmanager
 def released(order: int) -> Iterator[None]:
     """Give BLAS its threads back for one operation on a matrix of this order, if it is large."""
-    if order < _LARGE or _holders != 1:
+    if order < _LARGE or _holders != 1 or min(_allowances, default=1) == 1:
         yield
         return
     with _lock:
