@@ -21,6 +21,9 @@ def expected_failures(estimator):
     if getattr(estimator, "prior", None) == "auto":
         reason = "The prior's trees are random, and the check leaves them one unlabeled row."
         failures |= dict.fromkeys(WEIGHTS_AS_REPEATS, reason)
+    if getattr(estimator, "basis", "linear") != "linear":
+        reason = "Centres and width come from the rows as listed, and copies change that list."
+        failures |= dict.fromkeys(WEIGHTS_AS_REPEATS, reason)
     return failures
 
 
@@ -32,7 +35,8 @@ def expected_failures(estimator):
         RidgeRegressorCV(),
         PUClassifier(),
         PUClassifier(0.3, loss="logistic"),
-        PUClassifierCV(0.3, loss="squared", cv=2),
+        PUClassifierCV(0.3, loss="squared", basis="linear", cv=2),
+        PUClassifierCV(0.3, loss="squared", basis="gaussian", cv=2),
     ],
     expected_failed_checks=expected_failures,
 )
