@@ -145,21 +145,28 @@ class NormalForm:
         loss = loss or self.loss
         last_loss, last_theta, sums = self.cache.get("expansion", (None, None, None))
         if hessian_rate or last_loss != loss or not np.array_equal(theta, last_theta):
-            visit = partial(_expand_block, loss, theta, hessian_rate, self.rows.in_memory)
+            # A squared loss has constant curvature, so a Gram matrix already holds its cross term.
+            known = self.cache["gram"][0][-1] if "gram" in self.cache else None
+            keep = self.rows.in_memory
+            visit = partial(_expand_block, loss, theta, hessian_rate, keep, known is None)
             sums = self.rows.reduce(visit, gram=hessian_rate > 0)
+            sums = sums if known is None else (*sums[:2], known, *sums[3:])
             self.cache["expansion"] = loss, theta.copy(), sums
         risk, moment, *rest = sums
         gradient = self.complete_gradient(moment, theta)
         return Expansion(theta, risk, self.total(risk, theta), gradient, *rest)
 
 
-def _expand_block(loss: Smooth, theta: Array, rate: float, keep: bool, block: Block) -> tuple:
+def _expand_block(
+    loss: Smooth, theta: Array, rate: float, keep: bool, crossed: bool, block: Block
+) -> tuple:
     value, slope, curvature = loss.expand(block.scores(theta), block.y)
     hessian = _sampled_gram(block, block.weight * curvature, rate) if rate else None
+    cross: Array | None
     if isinstance(loss, Smoothed):
         cross, n_curved = np.array([block.total(curvature)]), int(np.count_nonzero(curvature))
     else:
-        cross, n_curved = block.moment(curvature), 0
+        cross, n_curved = block.moment(curvature) if crossed else None, 0
     kept = [slope] if keep and not isinstance(loss, Smoothed) else []
     return block.total(value), block.moment(slope), cross, n_curved, hessian, kept
 

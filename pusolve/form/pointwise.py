@@ -39,7 +39,7 @@ def clamp(values: Array, low: float, high: float) -> Array:
     return np.minimum(out, high, out=out)
 
 
-def _count(masks: Iterable[Any]) -> Array:
+def count_true(masks: Iterable[Any]) -> Array:
     """Add boolean arrays as bytes, which is several times faster than casting each to floats."""
     return reduce(np.add, (mask.view(np.uint8) for mask in masks)).astype(np.float64)
 
@@ -165,7 +165,7 @@ class Kinked(_Bounded):
 
     def slope(self, f: Array, y: PerRow) -> Array:
         z = signed(f, y)
-        return signed(_count(z > kink for kink in self.kinks), y)
+        return signed(count_true(z > kink for kink in self.kinks), y)
 
     def slack(self, f: Array, y: PerRow, u: Array) -> Slack:
         s, v = self.offsets(f, y), self.pieces(u, y)
@@ -188,7 +188,7 @@ class Huber:
         return position, clamp(position, 0, 1)
 
     def _derivatives(self, position: Array, v: Array, y: PerRow) -> tuple[Array, Array]:
-        inside = _count(position == v)
+        inside = count_true(position == v)
         inside *= 1 / self.width
         return signed(np.add.reduce(v), y), inside
 

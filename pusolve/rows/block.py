@@ -58,6 +58,11 @@ class Block:
     def _transposed(self) -> Any:
         return self.X.T  # Cached because SciPy validates the matrix on every transposition.
 
+    @cached_property
+    def _squares(self) -> Any:
+        X = self.X
+        return sparse.csc_array((X.data**2, X.indices, X.indptr), X.shape[::-1])
+
     def scores(self, theta: Array) -> Array:
         """Return f = Xw + b."""
         scores = self.X @ theta[:-1]
@@ -112,13 +117,18 @@ class Block:
         if not self.is_sparse:
             with threads.released(len(self)):
                 return self.X @ self.X.T
-        return (self.X @ self._transposed).toarray()
+        # A few columns are in most rows, as common words are. They are cheaper as a dense product.
+        columns = self.X.tocsc()
+        common = np.diff(columns.indptr) > max(_DENSE_IS_FASTER * len(self), 8)
+        head, tail = columns[:, common].toarray(), columns[:, ~common]
+        kernel = head @ head.T
+        kernel += (tail @ tail.T).toarray()
+        return kernel
 
     def column_squares(self, diagonal: Array) -> Array:
         """Return the diagonal of Xᵀ·diag(diagonal)·X."""
         if self.is_sparse:
-            X = self.X
-            return sparse.csc_array((X.data**2, X.indices, X.indptr), X.shape[::-1]) @ diagonal
+            return self._squares @ diagonal
         return sum(
             (diagonal[rows] @ (X * X) for rows, X in self.dense_pieces()),
             np.zeros(self.n_features),
@@ -139,8 +149,9 @@ class Block:
         """Copy some rows."""
         return Block(self.X[index], pick(self.weight, index), pick(self.y, index))
 
+    @cached_property
     def compact(self) -> "tuple[Indices, Block] | None":
-        """Return the columns in use and the block on those alone, if most columns are empty."""
+        """The columns in use, and the block on those alone, if most columns are empty."""
         X = self.X
         if not self.is_sparse or not 0 < X.nnz < 4 * X.shape[1]:
             return None

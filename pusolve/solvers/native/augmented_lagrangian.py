@@ -12,7 +12,7 @@ import numpy as np
 from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Kinked, NormalForm
 from pusolve.form.cholesky import Hessian
-from pusolve.form.pointwise import clamp, signed
+from pusolve.form.pointwise import clamp, count_true, signed
 from pusolve.losses import Array
 from pusolve.solvers.native.continuation import NATURAL_WIDTH
 from pusolve.solvers.native.line_search import search
@@ -63,16 +63,21 @@ class _Lagrangian:
             self.block = whole.take(ids)
         self.ids, self.offsets, self.centre = ids, offsets[:, ids], self.all_shares[:, ids]
 
-    def measure(self) -> tuple[float, float, float]:
-        """Return the objective and the two parts of the gap, as the rows in play show them."""
-        form, block, offsets = self.form, self.block, self.offsets
-        self.position = offsets / self.width + self.centre
+    def differentiate(self) -> None:
+        """Find the dual that the subproblem implies at θ, and its gradient."""
+        block = self.block
+        self.position = self.offsets / self.width + self.centre
         self.shares = clamp(self.position, 0, 1)
         moment = block.moment(signed(np.add.reduce(self.shares), block.y))
-        self.gradient = form.complete_gradient(moment, self.theta)
+        self.gradient = self.form.complete_gradient(moment, self.theta)
         self.run.spend(len(block) / self.full.rows.n_rows)
-        objective = form.total(block.total(np.add.reduce(np.maximum(offsets, 0))), self.theta)
-        slack = block.total(np.add.reduce(offsets * ((offsets > 0) - self.shares)))
+
+    def measure(self) -> tuple[float, float, float]:
+        """Return the objective and the two parts of the gap, as the rows in play show them."""
+        self.differentiate()
+        form, block, losses = self.form, self.block, np.maximum(self.offsets, 0)
+        objective = form.total(block.total(np.add.reduce(losses)), self.theta)
+        slack = block.total(np.add.reduce(losses - self.offsets * self.shares))
         return objective, slack, float(self.gradient @ self.gradient) / (2 * form.lam)
 
     def iterate(self) -> Iterate:
@@ -82,21 +87,20 @@ class _Lagrangian:
 
     def _direction(self) -> Array:
         form, gradient = self.form, self.gradient
-        inside = np.add.reduce(self.position == self.shares, dtype=np.float64)
+        inside = count_true(self.position == self.shares)
         active = inside.nonzero()[0]
-        self.n_active = len(active)
-        D = self.block.weight * inside / self.width
-        if len(active) > max(len(inside) / 2, _DIRECT_ORDER):
-            rows = self.block  # A copy would cost more than it saves.
-        else:
-            rows, D = self.block.take(active), D[active]
-        if 0 < min(len(active), form.n_features) <= (60 if rows.is_sparse else _DIRECT_ORDER):
-            if len(active) >= form.n_features:
-                return -Hessian(rows.gram(D), form.lam, form.fit_intercept).solve(gradient)
-            system = KernelSystem(form, rows, np.maximum(D, 1e-300), rows.kernel())
+        block, D, self.n_active = self.block, self.block.weight * inside / self.width, len(active)
+        # Where most rows are active, a copy of them would cost more than it saves.
+        few = 60 if block.is_sparse else _DIRECT_ORDER
+        if len(active) <= max(len(block) * (0.65 if block.is_sparse else 0.5), few):
+            block, D = block.take(active), D[active]
+        if form.n_features <= min(len(active), _DIRECT_ORDER):
+            return -Hessian(block.gram(D), form.lam, form.fit_intercept).solve(gradient)
+        if 0 < len(active) <= few:
+            system = KernelSystem(form, block, np.maximum(D, 1e-300), block.kernel())
             return system.solve(np.zeros(len(active)), gradient)[0]
         goal = 0.1 * float(np.linalg.norm(gradient))
-        return -conjugate_gradients(form, rows, D, gradient, goal, self.run, limit=200)
+        return -conjugate_gradients(form, block, D, gradient, goal, self.run, limit=200)
 
     def is_solved(self, slack: float, residual: float) -> bool:
         """Whether the subproblem's error is small beside the move that the dual would make."""
@@ -115,10 +119,10 @@ class _Lagrangian:
         def loss_part(t: float) -> tuple[float, float]:
             moved = self.position + t * rate
             v = clamp(moved, 0, 1)
-            inside = np.add.reduce(moved == v, dtype=np.float64)
+            inside = count_true(moved == v)
             return block.total(np.add.reduce(v) * change), block.total(inside * change * rate)
 
-        length = search(self.form, self.theta, direction, loss_part, slope, accuracy=0.1)
+        length = search(self.form, self.theta, direction, loss_part, slope, accuracy=0.2)
         self.theta, self.offsets = self.theta + length * direction, self.offsets + length * change
         self.error = -slope * (1.1 - min(length, 1))
         return length * float(np.abs(change).max(initial=0))
@@ -149,15 +153,15 @@ def follow_multipliers(
             state.centre = state.shares
             # A narrower band speeds up the dual and slows down Newton's method.
             if residual <= 10 * slack and steps <= 5:
-                state.width /= 2.7 if steps <= 2 else 1.5
+                state.width /= 2.3 if steps <= 2 else 1.5
             steps, rounds = 0, rounds + 1
-            if not margin / 4 <= moved <= margin and n > 500:
+            if not margin / 6 <= moved <= margin and n > 500:
                 margin = moved
-                state.review(margin)
-            state.measure()
+                state.review(margin / 2)
+            state.differentiate()
         elif not rounds and steps > 2 and state.n_active < n / 10 and moved > state.width:
             state.width *= 10  # The scores are far larger than the band was made for.
-            state.measure()
+            state.differentiate()
         moved, steps, reviewed = state.step(), steps + 1, False
 
 

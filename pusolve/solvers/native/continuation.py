@@ -22,8 +22,9 @@ NATURAL_WIDTH = 4.0  # The logistic loss's own. For a hinge, it holds every row 
 def _sample_size(form: NormalForm) -> int:
     """Return the size of a sample worth solving first, or 0 if the problem is small already."""
     n, d = form.rows.n_rows, form.n_features
-    most = 600 * d if form.rows.in_memory else 4e6 / d + 30 * d
-    size = max(int(min(max(n / 24, 30 * d), most)), 1000)
+    most = 1000 * d if form.rows.in_memory else 4e6 / d + 60 * d
+    # A smaller sample would be overfitted, which is a worse start than zero.
+    size = max(int(min(max(n / 10, 60 * d), most)), 1000)
     return size if n >= 5 * size else 0
 
 
@@ -57,17 +58,19 @@ class Continuation:
         self.width = width
         self.descent.begin(theta, self.loss.smoothed(width), width, gram)
 
+    def _begin_at_zero(self) -> None:
+        self.begin(np.zeros(self.form.n_features + 1), NATURAL_WIDTH)
+        self.converge(at_least=self.form.rows.n_rows / 8)
+
     def begin_cold(self) -> None:
         """Start from the answer on a sample, or from zero."""
-        form, zero = self.form, np.zeros(self.form.n_features + 1)
-        size = _sample_size(form)
+        form, size = self.form, _sample_size(self.form)
         if not size:
-            self.begin(zero, NATURAL_WIDTH)
-            self.converge(at_least=form.rows.n_rows / 8)
+            self._begin_at_zero()
             return
         rough = Continuation(form.sampled(size), self.run.inner(form), type(self.descent))
         rough.steps_left = 25
-        rough.begin_cold()
+        rough._begin_at_zero()
         # With fewer rows than this, the band would not cover the sample's own error.
         enough = 3 * np.sqrt(size * form.n_features)
         if isinstance(self.loss, Kinked):
@@ -76,10 +79,17 @@ class Continuation:
                     break
                 rough.narrow(max(0.25, enough / rough.count))
         else:
-            rough.converge(0.5 * np.sqrt(form.n_features / size))
+            # Past the sample's own error, further steps would only fit its noise.
+            error = np.sqrt(form.n_features / size) * form.mass
+            for _ in range(4):
+                descent = rough.descent
+                if descent.movement * descent.at.cross[-1] <= error or not descent.step():
+                    break
         self.begin(rough.estimate(), rough.width)
         at_zero = form.mass * self.descent.loss.expand(np.zeros(1), -1.0)[0][0] + form.constant
-        self._retreat(zero, at_zero)  # The sample may have been overfitted.
+        self._retreat(
+            np.zeros(form.n_features + 1), at_zero
+        )  # The sample may have been overfitted.
         self.converge(at_least=min(enough / size, 0.75) * form.rows.n_rows / 6)
 
     def converge(self, accuracy: float = 0.25, at_least: float = 0, patience: int = 0) -> bool:

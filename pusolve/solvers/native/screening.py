@@ -20,7 +20,7 @@ from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.native.run import Method, Run
 from pusolve.solvers.native.working_set import WorkingSet
 
-_NARROW = 80  # Columns. Past this, factoring every row of a working set is the larger cost.
+_NARROW = 150  # Columns. Past this, factoring every row of a working set is the larger cost.
 _COLLECTED = 2**23  # The most entries that are gathered from rows that are not in memory.
 
 

@@ -69,7 +69,7 @@ def conjugate_gradients(
 
     The intercept is eliminated exactly, which centres the columns without touching them.
     """
-    if form.lam and (compact := block.compact()):
+    if form.lam and (compact := block.compact):
         # On a column that none of these rows has, H is just λ.
         columns, block = compact
         theta, columns = rhs / form.lam, np.append(columns, form.n_features)
