@@ -195,6 +195,8 @@ def _investigate(
         "or used other data or another objective. A slip shows only in an answer that solves its "
         "own problem within tol."
     ]
+    if 2 * np.count_nonzero(claim.sharp) < np.count_nonzero(claim.theta[:-1]):
+        notes.append("Most coefficients have under four significant digits. More may show a slip.")
     if problem.n_features == 1:
         notes.append("With one feature some λ fits nearly any answer, so none is estimated.")
     elif inquiry.is_first_step:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pusolve.losses import Array
 from pusolve.reference.tables import Moments
@@ -47,6 +48,11 @@ class Claim:
     def mapped(self, convert: Map, spread: Map = lambda rounding: rounding) -> "Claim":
         """Change the units. ``spread`` says what that does to the rounding."""
         return Claim(convert(self.theta), spread(self.rounding), convert(self.stated))
+
+    @property
+    def sharp(self) -> NDArray[np.bool_]:
+        """Which coefficients have four significant digits. Six decimals may leave fewer."""
+        return self.rounding[:-1] <= 5.001 * 10.0**-_FEWEST_DIGITS * np.abs(self.theta[:-1])
 
     def novelty(self, downhill: Array, columns: Moments) -> float:
         """Return what a blend of the stated solution and a first step leaves, like ``mismatch``."""

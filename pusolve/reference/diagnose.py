@@ -32,10 +32,15 @@ class _Explanation:
     mismatch: float
 
     def gives_way_to(self, other: "_Explanation") -> bool:
-        """Whether the other matches decisively better. One more fitted slip can fit mere noise."""
-        elaborate = other.n_slips > self.n_slips and other.n_fitted > self.n_fitted
+        return bool(other.diagnoses) and self.is_beaten_by(
+            other.n_slips, other.n_fitted, other.mismatch
+        )
+
+    def is_beaten_by(self, n_slips: int, n_fitted: int, mismatch: float) -> bool:
+        """Whether that match is decisively better. One more fitted slip can fit mere noise."""
+        elaborate = n_slips > self.n_slips and n_fitted > self.n_fitted
         factor = 1000 if elaborate and self.diagnoses else 20
-        return bool(other.diagnoses) and self.mismatch > factor * max(other.mismatch, EXACT)
+        return self.mismatch > factor * max(mismatch, EXACT)
 
 
 @dataclass(frozen=True)
@@ -72,24 +77,22 @@ class Inquiry:
         for variant in variants(self.problem, self.claim):
             if report:
                 report(f"looking for a slip of kind {variant.kind or 'lam'}")
-            # Once one slip explains everything, only its equals are of interest.
-            settled = any(len(each.diagnoses) == 1 and each.mismatch <= EXACT for each in found)
-            found += self._explain(variant, vary_lam=not settled)
+            found += self._explain(variant, [each for each in found if len(each.diagnoses) == 1])
         return _ranked(found)
 
-    def _explain(self, variant: Variant, *, vary_lam: bool) -> Iterator[_Explanation]:
+    def _explain(self, variant: Variant, rivals: list[_Explanation]) -> Iterator[_Explanation]:
         """Try the stated and the recognised values first, and only then fitted ones."""
         stated = self.problem
         family = Family.of(variant.problem, variant.claim.theta, vary_prior=variant.seeks_prior)
         if family is None:
             return
         search = Search(variant.problem, family, variant.claim, self.tol, self.excess)
-        lam_names = named_lams(stated, variant.problem) if vary_lam else {}
+        lam_names = named_lams(stated, variant.problem)
         prior_names: Named = {}
         if variant.kind == "prior" and isinstance(stated, TwoSampleProblem):
             prior_names = named_priors(stated)
         lams: list[float | None] = [stated.lam] if variant.kind else []
-        lams += [*lam_names, None] if vary_lam else []
+        lams += [*lam_names, None]
         priors: list[float | None] = [*prior_names, None] if variant.seeks_prior else [0.0]
 
         def complexity(option: Option) -> tuple[bool, int]:
@@ -97,7 +100,10 @@ class Inquiry:
 
         options = sorted(product(lams, priors), key=complexity)
         for (changes_lam, n_fitted), equals in groupby(options, complexity):
-            exact = False
+            n_slips, exact = (variant.kind is not None) + changes_lam, False
+            # Skip a pair if even an exact match would lose to a single slip that is already known.
+            if n_slips == 2 and not all(r.is_beaten_by(2, n_fitted, EXACT) for r in rivals):
+                continue
             for option in equals:
                 trial = search.fit(*option)
                 if not (trial and trial.certified):
@@ -106,27 +112,30 @@ class Inquiry:
                 if self._convinces(variant, search, option, trial):
                     diagnoses = _describe(stated, variant, search, trial, lam_names, prior_names)
                     exact |= trial.mismatch <= EXACT
-                n_slips = (variant.kind is not None) + changes_lam
                 yield _Explanation(diagnoses, n_slips, n_fitted, trial.mismatch)
             if exact:
                 return
 
     def _convinces(self, variant: Variant, search: Search, option: Option, trial: Trial) -> bool:
         """Whether a certified trial matches too well for that to be chance."""
-        stated, n_features = self.problem, int(np.count_nonzero(search.columns.spread))
-        fits_lam = option[0] is None
+        stated, fits_lam = self.problem, option[0] is None
         fits_prior = option[1] is None or (variant.kind == "prior" and not variant.seeks_prior)
+        fitted, telling = fits_lam or fits_prior, search.columns.spread > 0
+        # A fitted value can match a coefficient of one or two digits whatever produced it.
+        n_features = int(np.count_nonzero(telling & variant.claim.sharp if fitted else telling))
         # The intercept's condition fixes a prior, though at a kink only to within one row.
-        prior_is_known = stated.fit_intercept and not (search.is_kinked and n_features == 1)
+        # Beside a fitted λ it needs a coefficient of its own: descent in a plane mimics the pair.
+        doubtful = n_features <= 2 if fits_lam else search.is_kinked and n_features == 1
+        prior_is_known = stated.fit_intercept and not doubtful
         spare = n_features - fits_lam - (fits_prior and not prior_is_known)
         paired = variant.kind is not None and trial.lam != stated.lam
         novelty = self.claim.novelty(self._downhill, self.columns)
-        limit = largest_mismatch(spare, novelty, fitted=fits_lam or fits_prior, paired=paired)
+        limit = largest_mismatch(spare, novelty, fitted=fitted, paired=paired)
         if trial.mismatch > limit:
             return False
         # Descent leaves its error along the flattest direction, and λ moves the solution mostly
         # along that one too. The objective, which weighs the steep directions, tells them apart.
-        if trial.leftover > (1e-4 if fits_lam or fits_prior else 1e-2):
+        if trial.leftover > (1e-4 if fitted else 1e-2):
             return False
         if fits_lam and (search.is_kinked or paired) and self.is_first_step:
             return False

@@ -237,7 +237,8 @@ def _refit(
 ) -> dict[int, float] | None:
     """Return new factors for ``count`` terms under which the functions agree, if there are any."""
     values, sizes, expected = _design(terms, columns)
-    weight = 1 / (sizes @ expected + np.abs(theirs) + 1e-300)
+    scale = sizes @ expected + np.abs(theirs)
+    weight = 1 / np.where(scale > 1e-150, scale, np.inf)
     best, least = None, rtol
     for chosen in map(list, combinations(range(len(terms)), count)):
         factors, design = expected.copy(), weight[:, None] * values[:, chosen]

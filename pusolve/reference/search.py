@@ -129,8 +129,11 @@ class Search:
         best: Trial | None = None
         point, stalls = None, 0
         for _ in range(_STEPS):
-            cuts = self._cuts - (self._passable if best is None else [best.excess, 0, 0])
-            region = _clip(_clip(box, self._cuts - self._passable), cuts)
+            # Look only where the answer can still pass, and can do better than so far.
+            cuts = self._cuts - self._passable
+            if best is not None:
+                cuts = np.vstack([cuts, self._cuts - [best.excess, 0, 0]])
+            region = _clip(box, cuts)
             if not len(region):
                 break
             middle = np.where(free, region.mean(axis=0), box[0])

@@ -176,10 +176,13 @@ def read_vectors(path: str | os.PathLike[str]) -> tuple[Vector, ...]:
 
 def _read_case(case: dict[str, Any]) -> Vector:
     record, solution = dict(case["problem"]), case["solution"]
+    if not isinstance(case["name"], str):
+        raise InputError(f"its name is {case['name']!r}, not text.")
     for name in ("X", "X_pos", "X_unl"):
         if isinstance(parts := record.get(name), dict):
             arrays = parts["data"], parts["indices"], parts["indptr"]
-            record[name] = sparse.csr_array(arrays, shape=tuple(parts["shape"]), dtype=np.float64)
+            shape = tuple(map(int, parts["shape"]))  # Other languages may write 3 as 3.0.
+            record[name] = sparse.csr_array(arrays, shape=shape, dtype=np.float64)
             record[name].check_format(full_check=True)
     problem = from_record(record)
     coef, intercept = problem._check_model(solution["coef"], solution["intercept"])
@@ -193,4 +196,4 @@ def _read_case(case: dict[str, Any]) -> Vector:
     n_rows = sum(rows.n_rows for rows in (samples_of(problem) if stacked else [problem._rows]))
     dual = as_vector(solution["dual"], "dual", n_rows, "row that the loss is applied to")
     bounds = objective, lower_bound, baseline
-    return Vector(str(case["name"]), problem, coef, intercept, *bounds, dual)
+    return Vector(case["name"], problem, coef, intercept, *bounds, dual)

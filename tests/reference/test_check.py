@@ -93,7 +93,7 @@ def test_rounding_is_read_off_the_digits(seed, style):
     )
     assert (np.abs(given - exact) <= 1.001 * rounding_of(given)).all()
     assert (rounding_of(given) <= np.maximum(1e-4 * np.abs(exact), 1e-6)).all()
-    assert (rounding_of(exact) <= 1e-15 * np.abs(exact)).all()
+    assert (rounding_of(exact) <= 5e-15 * np.abs(exact)).all()  # Fifteen digits may be exact.
 
 
 def test_an_intercept_where_the_problem_has_none():

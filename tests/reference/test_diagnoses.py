@@ -98,6 +98,16 @@ def test_lam_is_recovered(seed, factor, loss, rounding):
     assert verdict.diagnoses[0].value == pytest.approx(0.1 * factor, rel=1e-3)
 
 
+@pytest.mark.parametrize("loss", ["logistic", "double_hinge"])
+def test_prior_and_lam_where_the_risk_is_far_below_zero(loss):
+    # The coefficients are near 1e4 here, which is beyond the cvxpy backends.
+    P, U, prior = real_pu("breast_cancer", seed=2)
+    problem = PUProblem(P, U, prior=prior, lam=1e-5, loss=loss)
+    other = solve(problem.replace(prior=0.6 * prior, lam=2.21e-6), tol=1e-10)
+    verdict = check(problem, *six_digits(other.coef, other.intercept))
+    assert_named(verdict, "prior", pytest.approx(0.6 * prior, rel=0.01), lam=2.21e-6)
+
+
 def assert_named_on_a_table(name, loss):
     P, U, prior = real_pu(name)
     problem = PUProblem(P, U, prior=prior, lam=0.5, loss=loss)

@@ -100,6 +100,18 @@ def test_early_stopping_is_not_mistaken_for_a_larger_lam(loss, d, intercept):
     assert_unexplained(problem, [path[1], path[3], path[15], path[100], quasi_newton.x])
 
 
+@pytest.mark.parametrize("seed", [2, 4])
+@pytest.mark.parametrize("name", ["wine", "breast_cancer"])
+def test_early_steps_on_an_unscaled_table_that_six_decimals_leave_few_digits_of(name, seed):
+    P, U, prior = real_pu(name, seed)
+    problem = PUProblem(P, U, prior=prior, lam=0.01, loss="logistic", fit_intercept=False)
+    path, step = [np.zeros(U.shape[1])], len(U) / np.linalg.norm(U, 2) ** 2 / 2
+    for _ in range(20):
+        w = path[-1]
+        path.append(w - step * (expit(U @ w) @ U / len(U) - prior * P.mean(axis=0) + 0.01 * w))
+    assert_unexplained(problem, [np.append(w.round(6), 0) for w in path[5::5]])
+
+
 def test_descent_on_uncorrelated_columns_which_runs_closest_to_the_path_of_lam():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((400, 5))

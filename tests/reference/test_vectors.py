@@ -115,8 +115,9 @@ def test_version_1_stays_readable():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_saved_again_on_windows(tmp_path, encoding):
-    (tmp_path / "saved.json").write_text(FIXTURE.read_text(), encoding, newline="\r\n")
+def test_a_file_saved_again_by_another_program(tmp_path, encoding):
+    text = json.dumps(json.loads(FIXTURE.read_text(), parse_int=float), indent=1)
+    (tmp_path / "saved.json").write_text(text, encoding, newline="\r\n")
     assert len(read_vectors(tmp_path / "saved.json")) == 5
 
 
@@ -129,6 +130,7 @@ def test_a_file_saved_again_on_windows(tmp_path, encoding):
         ('"cases": [', '"cases": ', "not valid JSON"),
         ('"cases"', '"rows"', "no list of cases"),
         ('"lam": 0.625', '"lam": 0.5', "Case 1 .* its objective is"),
+        ('"name": "ridge"', '"name": null', "its name is None"),
         ('"lam"', '"lambda"', "it lacks lam"),
         ('"dual"', '"duals"', "it lacks 'dual'"),
         ('"dual": [', '"dual": [0, ', "dual has shape"),
