@@ -89,23 +89,23 @@ def _ridge(n: int, d: int, target: float | None = None) -> Case:
     return Case(name, data, {"lam": 1e-3}, "scikit-learn Ridge", peers.ridge, target)
 
 
-def _tall(n: int, d: int) -> tuple[str, Callable[[], Builder]]:
+def tall(n: int, d: int) -> tuple[str, Callable[[], Builder]]:
     return f"{n:,} × {d}", partial(gaussian, n, d)
 
 
-_MNIST = "MNIST 60,000 × 784", mnist
-_ADULT = "a1a.t 27,956 × 123 sparse", adult
-_TEXT = "SwissProt tf-idf 4,906 × 15,844", swissprot
+MNIST = "MNIST 60,000 × 784", mnist
+ADULT = "a1a.t 27,956 × 123 sparse", adult
+TEXT = "SwissProt tf-idf 4,906 × 15,844", swissprot
 
 CASES = [
-    _pu("double_hinge", *_tall(10_000, 50), 1e-3, "cvxpy with Clarabel", 500),
-    _pu("logistic", *_tall(10_000, 50), 1e-3, "cvxpy with Clarabel", 250),
-    _pu("double_hinge", *_tall(10**6, 50), 1e-4, "Gram", 6),
-    _pu("logistic", *_tall(10**6, 50), 1e-4, "Gram", 4),
-    _pu("squared", *_tall(10**6, 50), 1e-4, "Gram", 2),
-    _pu("double_hinge", *_tall(100_000, 100), 1e-3, "ReHLine", 20),
-    _pu("logistic", *_tall(100_000, 100), 1e-3, "newton-cholesky", 3),
-    _pu("logistic", *_tall(100_000, 100), 1e-3, "lbfgs"),
+    _pu("double_hinge", *tall(10_000, 50), 1e-3, "cvxpy with Clarabel", 500),
+    _pu("logistic", *tall(10_000, 50), 1e-3, "cvxpy with Clarabel", 250),
+    _pu("double_hinge", *tall(10**6, 50), 1e-4, "Gram", 6),
+    _pu("logistic", *tall(10**6, 50), 1e-4, "Gram", 4),
+    _pu("squared", *tall(10**6, 50), 1e-4, "Gram", 2),
+    _pu("double_hinge", *tall(100_000, 100), 1e-3, "ReHLine", 20),
+    _pu("logistic", *tall(100_000, 100), 1e-3, "newton-cholesky", 3),
+    _pu("logistic", *tall(100_000, 100), 1e-3, "lbfgs"),
     _pu(
         "double_hinge",
         "Gaussian basis 1,000 × 1,200",
@@ -116,14 +116,14 @@ CASES = [
     ),
     _ridge(200_000, 200, 1),
     _ridge(1000, 10_000),
-    _pu("double_hinge", *_MNIST, 1e-2, "Gram"),
-    _pu("double_hinge", *_MNIST, 1e-2, "ReHLine"),
-    _pu("logistic", *_MNIST, 1e-2, "newton-cholesky"),
-    _pu("double_hinge", *_ADULT, 1e-3, "ReHLine"),
-    _pu("logistic", *_ADULT, 1e-3, "newton-cholesky"),
+    _pu("double_hinge", *MNIST, 1e-2, "Gram"),
+    _pu("double_hinge", *MNIST, 1e-2, "ReHLine"),
+    _pu("logistic", *MNIST, 1e-2, "newton-cholesky"),
+    _pu("double_hinge", *ADULT, 1e-3, "ReHLine"),
+    _pu("logistic", *ADULT, 1e-3, "newton-cholesky"),
     *(
-        _pu("double_hinge", *_TEXT, lam, "ReHLine", 1 if lam == 1e-3 else None)
+        _pu("double_hinge", *TEXT, lam, "ReHLine", 1 if lam == 1e-3 else None)
         for lam in (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
     ),
-    _pu("logistic", *_TEXT, 1e-3, "lbfgs"),
+    _pu("logistic", *TEXT, 1e-3, "lbfgs"),
 ]

@@ -39,13 +39,17 @@ def _path(build: Any) -> None:
 
 def paths() -> Iterator[list[str]]:
     yield ["30 values of λ, 1e-1 to 1e-5; target ≤ 10 cold solves", *LOSSES]
-    for n, d in ((10_000, 50), (100_000, 100), (10**6, 50)):
+    shapes = [cases.tall(10_000, 50), cases.tall(100_000, 100), cases.tall(10**6, 50)]
+    for name, data in [
+        *shapes,
+        *([cases.ADULT, cases.TEXT] if datasets.data_folder().is_dir() else []),
+    ]:
         cells = []
         for loss in LOSSES:
-            build = partial(cases.gaussian(n, d), loss=loss)
+            build = partial(data(), loss=loss)
             path, ten = best_times(partial(_path, build), partial(_cold, build), budget=4)
             cells.append(f"{duration(path)}: **{10 * path / ten:.1f}** cold solves")
-        yield [f"{n:,} × {d}", *cells]
+        yield [name, *cells]
 
 
 def _peak(build: Any, **options: Any) -> int:

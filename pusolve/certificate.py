@@ -135,12 +135,11 @@ def _repaired(
     loss, unit = form.loss, form.dual_unit
 
     def finish(u: Array) -> Array:
-        u += tilt * loss.room(u)
-        u *= unit
-        return u
+        u = u + tilt * loss.room(u)
+        return u if unit == 1 else unit * u
 
     if kept:
-        return np.concatenate([finish(u.copy()) for u in kept])
+        return np.concatenate([finish(u) for u in kept])
     return form.rows.per_row(lambda block: finish(recipe(block)))
 
 
