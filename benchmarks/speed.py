@@ -20,8 +20,7 @@ from pusolve import NegativeRiskWarning, RidgeRegressorCV, solve, solvers_for
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PACKAGES = ["numpy", "scipy", "cvxpy", "clarabel", "scikit-learn", "rehline"]
-# Solvers that begin with one long factorisation, which a time limit cannot interrupt.
-FACTOR_FIRST = {"closed_form", "qr", "newton", "screening", "interior_point"}
+ITERATIVE = ("newton_cg", "augmented_lagrangian")
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,10 @@ def _best_native(build: Any, chosen: str, seconds: float) -> float:
     problem, best = build(), seconds
     natives = [n for n in solvers_for(problem) if n not in (chosen, "osqp") and ":" not in n]
     for name in natives:
-        if name in FACTOR_FIRST and problem.n_features > 5000 and name != "closed_form":
-            continue
+        rows = problem.X if hasattr(problem, "X") else problem.X_unl
+        order = rows.shape[1] if name in ("newton", "screening") else min(rows.shape)
+        if name not in ITERATIVE and order > 4000:
+            continue  # A time limit cannot interrupt its first factorisation.
 
         def run(name: str = name) -> Any:
             return solve(build(), name, time_limit=2 * seconds, strict=False)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pusolve.problems import ClassificationProblem, PUProblem, RidgeProblem, WeightedPUProblem
     from pusolve.reference.check import Diagnosis, Verdict, check
     from pusolve.reference.compare import Comparison, compare
-    from pusolve.reference.export import export
+    from pusolve.reference.export import export, read_export
     from pusolve.reference.vectors import read_vectors, write_vectors
     from pusolve.solvers import (
         Answer,
@@ -70,6 +70,7 @@ __all__ = [
     "pu_metrics",
     "pu_risk",
     "pu_scorer",
+    "read_export",
     "read_vectors",
     "solve",
     "solve_path",
@@ -89,7 +90,7 @@ _LAZY = {
     "problems": ("ClassificationProblem", "PUProblem", "RidgeProblem", "WeightedPUProblem"),
     "reference.check": ("Diagnosis", "Verdict", "check"),
     "reference.compare": ("Comparison", "compare"),
-    "reference.export": ("export",),
+    "reference.export": ("export", "read_export"),
     "reference.vectors": ("read_vectors", "write_vectors"),
     "solvers": (
         "Answer",

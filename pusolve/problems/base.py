@@ -15,7 +15,7 @@ from pusolve.losses import LOSSES, Array
 from pusolve.problems.explicit import Explicit
 from pusolve.problems.options import as_flag, as_number, as_positive
 from pusolve.rows import Meter, Rows, as_vector, threads
-from pusolve.rows.inputs import Names
+from pusolve.rows.inputs import Names, as_numbers
 
 
 class Problem(Explicit, ABC):
@@ -85,10 +85,11 @@ class Problem(Explicit, ABC):
 
     def _check_model(self, coef: Any, intercept: Any) -> tuple[Array, float]:
         """Validate a user's answer; scikit-learn's shapes (1, d) and (1,) are taken too."""
-        if np.ndim(coef) == 2 and np.shape(coef)[0] == 1:
-            coef = np.asarray(coef)[0]
-        if np.shape(intercept) == (1,):
-            intercept = np.asarray(intercept)[0]
+        coef, intercept = as_numbers(coef, "coef"), as_numbers(intercept, "intercept")
+        if coef.ndim == 2 and len(coef) == 1:
+            coef = coef[0]
+        if intercept.shape == (1,):
+            intercept = intercept[0]
         w = as_vector(coef, "coef", self.n_features, "feature")
         b = as_number(intercept, "intercept")
         if not np.isfinite(b):

@@ -34,7 +34,7 @@ def as_matrix(data: Any, name: str) -> Any:
     """
     if hasattr(data, "columns") and hasattr(data, "dtypes"):
         data = _from_frame(data, name)
-    X = data if sparse.issparse(data) else _as_numbers(data, name)
+    X = data if sparse.issparse(data) else as_numbers(data, name)
     if X.ndim and X.shape[0] == 0:
         raise InputError(f"{name} is empty. It needs at least one row.")
     if X.ndim != 2:
@@ -53,7 +53,7 @@ def as_matrix(data: Any, name: str) -> Any:
 
 def as_vector(data: Any, name: str, length: int, per: str) -> Array:
     """Return a read-only float64 copy with ``length`` finite entries, one for each ``per``."""
-    values = _as_numbers(data.toarray() if sparse.issparse(data) else data, name)
+    values = as_numbers(data.toarray() if sparse.issparse(data) else data, name)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.shape != (length,):
@@ -81,7 +81,7 @@ def reject_value(name: str, value: float, where: str) -> NoReturn:
     )
 
 
-def _as_numbers(data: Any, name: str) -> np.ndarray:
+def as_numbers(data: Any, name: str) -> np.ndarray:
     if is_dask(data):
         raise InputError(
             f"{name} is a Dask collection, but must be in memory here. If it fits, pass "
@@ -145,7 +145,7 @@ def _from_frame(frame: Any, name: str) -> Any:
         return frame.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError):
         for column, values in frame.items():
-            _as_numbers(values, f"Column {column!r} of {name}")
+            as_numbers(values, f"Column {column!r} of {name}")
         raise
 
 

@@ -3,6 +3,7 @@
 Dask is an extra, so its storage is imported only once Dask data has been met.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def load_rows(
         weight = beside_memory(weight, weight_name, rows.n_rows, name)
         rows.weight = as_weights(weight, weight_name, rows.n_rows, name)
     with threads.claimed(), np.errstate(all="ignore"):
-        found = rows.reduce(first_bad_value)
+        found = replace(rows).reduce(first_bad_value)  # On a copy, so that no blocks stay cached.
     for row, column, value in found[:1]:
         reject_entry(name, names, value, f"row {row}", column)
     return rows, names

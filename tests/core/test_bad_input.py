@@ -104,6 +104,7 @@ def test_labels(s, options, message):
         (lambda p: RidgeProblem.from_alpha(X, X[:, 0], alpha=-1), "alpha must be"),
         (lambda p: WeightedPUProblem(**GOOD, loss="exponential"), "Use one of"),
         (lambda p: ClassificationProblem(X, [1] * 4, lam=1, loss="hinge"), "one class"),
+        (lambda p: p.objective([[1], [2, 3]]), "not rectangular"),
         (lambda p: p.objective([1, 2]), "needs 3 values"),
         (lambda p: p.replace(fit_intercept=False).objective([1, 2, 3], 1), "fixes it at 0"),
         (lambda p: p.replace(lamda=1), "Did you mean 'lam'"),
