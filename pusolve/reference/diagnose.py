@@ -139,11 +139,22 @@ class Inquiry:
             return False
         if fits_lam and (search.is_kinked or paired) and self.is_first_step:
             return False
+        # Solvers stall on a kink beside the solution. With few features, nearby values lead there.
+        if fitted and search.is_kinked and spare <= 2 and _barely_differs(stated, variant, trial):
+            return False
         if variant.seeks_prior and is_nonnegative(stated):
             # The search was on the unbiased risk, which is the stated one only above the floor.
             pieces = Risk.of(stated.replace(prior=trial.prior)).pieces([variant.claim.theta])
             return bool(pieces[0, 0] >= pieces[1, 0])
         return True
+
+
+def _barely_differs(stated: Problem, variant: Variant, trial: Trial) -> bool:
+    """Whether the only changes are of under 5% to λ and the prior."""
+    changes = [trial.lam / stated.lam - 1]
+    if variant.seeks_prior and isinstance(stated, TwoSampleProblem):
+        changes.append(trial.prior / stated.prior - 1)
+    return (variant.kind is None or variant.seeks_prior) and max(map(abs, changes)) < 0.05
 
 
 def _ranked(found: list[_Explanation]) -> tuple[Diagnosis, ...]:
