@@ -8,6 +8,7 @@ import numpy as np
 
 from pusolve.form import doubled
 from pusolve.form.cholesky import EPS
+from pusolve.form.hessian import sampled_gram
 from pusolve.form.pointwise import Logistic, Pointwise, Smoothed, Squared
 from pusolve.losses import Array
 from pusolve.rows import Block, MemoryRows, Meter, Rows
@@ -149,8 +150,10 @@ class NormalForm:
             known = self.cache["gram"][0][-1] if "gram" in self.cache else None
             keep = self.rows.in_memory
             visit = partial(_expand_block, loss, theta, hessian_rate, keep, known is None)
-            sums = self.rows.reduce(visit, gram=hessian_rate > 0)
-            sums = sums if known is None else (*sums[:2], known, *sums[3:])
+            exact = hessian_rate == np.inf
+            risk, moment, cross, count, gram, slopes = self.rows.reduce(visit, gram=exact)
+            cross = cross if known is None else known
+            sums = risk, moment, cross, count, gram and gram.matrix(), slopes
             self.cache["expansion"] = loss, theta.copy(), sums
         risk, moment, *rest = sums
         gradient = self.complete_gradient(moment, theta)
@@ -161,32 +164,14 @@ def _expand_block(
     loss: Smooth, theta: Array, rate: float, keep: bool, crossed: bool, block: Block
 ) -> tuple:
     value, slope, curvature = loss.expand(block.scores(theta), block.y)
-    hessian = _sampled_gram(block, block.weight * curvature, rate) if rate else None
+    hessian = sampled_gram(block, block.weight * curvature, rate) if rate else None
     cross: Array | None
     if isinstance(loss, Smoothed):
-        cross, n_curved = np.array([block.total(curvature)]), int(np.count_nonzero(curvature))
+        cross, n_curved = np.array([block.total(curvature)]), int(np.count_nonzero(curvature != 0))
     else:
         cross, n_curved = block.moment(curvature) if crossed else None, 0
     kept = [slope] if keep and not isinstance(loss, Smoothed) else []
     return block.total(value), block.moment(slope), cross, n_curved, hessian, kept
-
-
-def _sampled_gram(block: Block, diagonal: Any, rate: float) -> Array:
-    if not isinstance(diagonal, np.ndarray):
-        return block.gram(diagonal)
-    if rate == np.inf:
-        chosen = np.flatnonzero(diagonal > 1e-20 * diagonal.max())
-    else:
-        # Systematic sampling: a row is drawn when the running sum of the chances passes a whole
-        # number. The phase differs by block, so that thinly sampled blocks stay unbiased.
-        phase = block.start * 0.6180339887498949 % 1
-        ticks = np.floor(np.minimum(diagonal * rate, 1).cumsum() + phase)
-        ticks[1:] -= ticks[:-1].copy()
-        chosen = ticks.nonzero()[0]
-        diagonal = np.maximum(diagonal, 1 / rate)
-    if len(chosen) == len(block):
-        return block.gram(diagonal)
-    return block.take(chosen).gram(diagonal[chosen])
 
 
 def prepare_rows(

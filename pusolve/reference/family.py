@@ -12,9 +12,8 @@ from pusolve.form import Kinked, NormalForm
 from pusolve.losses import Array
 from pusolve.problems import ClassificationProblem, Problem, PUProblem
 from pusolve.problems.base import MarginProblem
-from pusolve.problems.samples import TwoSampleProblem
 from pusolve.reference.tables import Moments, moments, weights_of
-from pusolve.rows import Block, Meter, Rows
+from pusolve.rows import Block, Meter
 from pusolve.solvers import Solution, solve
 from pusolve.solvers.session import is_ramp
 
@@ -57,11 +56,6 @@ def samples_of(problem: Problem) -> list[Any]:
     """Return the problem's rows as given: P and then U, or its one table."""
     positives = getattr(problem, "_positives", None)
     return [problem._rows] if positives is None else [positives, problem._rows]
-
-
-def positives_of(problem: TwoSampleProblem) -> Rows:
-    """Return P with the label 1 on every block; blocks cached during validation lack it."""
-    return problem._positives.view(factor=1.0, centre=None, meter=Meter())
 
 
 def columns_of(problem: Problem) -> Moments:

@@ -11,7 +11,6 @@ from pusolve.losses import LOSSES, Array
 from pusolve.problems import ClassificationProblem, Problem, PUProblem, RidgeProblem
 from pusolve.problems.base import MarginProblem
 from pusolve.problems.samples import TwoSampleProblem
-from pusolve.reference.family import positives_of
 from pusolve.rows import Block, Rows
 
 
@@ -81,13 +80,13 @@ def terms_of(problem: Problem, thetas: Array, rtol: float, loss: str | None) -> 
         elif isinstance(problem, TwoSampleProblem):
             scale, weight = problem.loss_scale, problem.loss_scale * problem.prior
             unlabeled = mean("the unlabeled term mean_U ℓ(−f)", scale, problem._rows)
-            correction = mean("the correction −π·mean_P ℓ(−f)", -weight, positives_of(problem), -1)
+            correction = mean("the correction −π·mean_P ℓ(−f)", -weight, problem._positives, -1)
             if isinstance(problem, PUProblem):
-                yield mean("the positive term π·mean_P ℓ(f)", weight, positives_of(problem))
+                yield mean("the positive term π·mean_P ℓ(f)", weight, problem._positives)
                 yield from (correction, unlabeled)
                 yield _floor(unlabeled, correction, problem.nonnegative, rtol)
             else:
-                yield mean("the positive term 2π·mean_P ℓ(f)", 2 * weight, positives_of(problem))
+                yield mean("the positive term 2π·mean_P ℓ(f)", 2 * weight, problem._positives)
                 yield unlabeled
                 yield Term(correction.name, correction.values, correction.size, 0.0)
                 yield exact("the constant −π", np.full(len(thetas), -weight), 0 * thetas, 1.0)

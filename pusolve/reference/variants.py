@@ -21,7 +21,7 @@ from pusolve.problems.base import MarginProblem
 from pusolve.problems.samples import TwoSampleProblem
 from pusolve.reference import tables
 from pusolve.reference.claim import Claim
-from pusolve.reference.family import Risk, positives_of, samples_of
+from pusolve.reference.family import Risk, samples_of
 from pusolve.rows import Block
 from pusolve.solvers.session import is_nonnegative, is_ramp
 
@@ -216,7 +216,7 @@ def _shift(by: Array, theta: Array) -> Array:
 
 
 def _resampled(problem: TwoSampleProblem, claim: Claim) -> Iterator[Variant]:
-    positives, unlabeled = positives_of(problem).whole(), problem._rows.whole()
+    positives, unlabeled = problem._positives.whole(), problem._rows.whole()
     # If U holds every positive, the stated sampling is one-sample, and the other leaves them out.
     rest = tables.without(unlabeled, positives)
     share = positives.total(1.0) / (positives.total(1.0) + unlabeled.total(1.0))

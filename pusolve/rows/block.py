@@ -23,10 +23,14 @@ _CACHE_ENTRIES = 2**18  # 2 MB: a second product over the same rows finds them i
 _DENSE_IS_FASTER = 0.04  # Above this density BLAS beats a sparse matrix product.
 
 
-def rows_per_block(n_features: int, *, gram: bool = False) -> int:
-    """How many dense rows to handle at once; a Gram needs enough to amortise its d² output."""
+def rows_per_block(n_features: int, *, gram: bool = False, n_rows: int = 0) -> int:
+    """How many dense rows to handle at once; a Gram needs enough to amortise its d² output.
+
+    Very large data takes larger blocks, which its threads contend less for the GIL over.
+    """
     floor = min(max(4 * n_features, 512), 4096) if gram else 16
-    return min(max(_CACHE_ENTRIES // n_features, floor), 2**14)
+    entries = min(max(_CACHE_ENTRIES, n_rows * n_features // 48), 2 * _CACHE_ENTRIES)
+    return min(max(entries // n_features, floor), 2**14)
 
 
 def pick(values: PerRow, index: Any) -> PerRow:
@@ -65,18 +69,21 @@ class Block:
 
     def scores(self, theta: Array) -> Array:
         """Return f = Xw + b."""
-        scores = self.X @ theta[:-1]
+        plain = not self.is_sparse and self.X.flags.forc
+        scores = np.dot(self.X, theta[:-1]) if plain else self.X @ theta[:-1]
         scores += theta[-1]
         return scores
 
     def pull(self, v: Array) -> Array:
         """Return Xᵀv."""
+        if not self.is_sparse and self.X.flags.forc:
+            return np.dot(v, self.X)  # Unlike ``@``, this frees the GIL for a short result too.
         return self._transposed @ v
 
     def combine(self, v: Array) -> Array:
         """Return Σ vᵢ·(xᵢ, 1)."""
         out = np.empty(self.X.shape[1] + 1)
-        out[:-1] = self._transposed @ v
+        out[:-1] = self.pull(v)
         out[-1] = np.add.reduce(v)
         return out
 

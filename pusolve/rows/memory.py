@@ -15,7 +15,8 @@ from pusolve.rows import threads
 from pusolve.rows.base import Meter, Rows, Summary, T, add_all
 from pusolve.rows.block import Block, Indices, PerRow, pick, rows_per_block
 
-_PARALLEL_ENTRIES = 2**21  # Below this, starting threads costs more than it saves.
+_PARALLEL_WORK = 2**24  # Dense entries read. Below this, threads cost more than they save.
+_HEAVY = 8  # The least that a sparse entry, or an entry of a Gram pass, counts for.
 _GROUPS = 8  # Fixed, so that the order of additions, and the answer, is the same on any machine.
 _SUMMARY_ROWS = 64
 
@@ -84,7 +85,7 @@ class MemoryRows(Rows):
     @cached_property
     def _sparse_blocks(self) -> list[Block]:
         # Each block adds a result of length d, so sparse rows are split only to feed threads.
-        count = min(4, self.n_rows) if self.X.nnz >= _PARALLEL_ENTRIES else 1
+        count = min(4, self.n_rows) if _HEAVY * self.X.nnz >= _PARALLEL_WORK else 1
         if count == 1:
             return [self.whole()]
         edges = np.linspace(0, self.n_rows, count + 1).astype(int)
@@ -94,7 +95,7 @@ class MemoryRows(Rows):
         self, function: Callable[[Block], T], *, gram: bool = False, parallel: bool = True
     ) -> T:
         self.meter.passes += 1
-        step = rows_per_block(self.n_features, gram=gram)
+        step = rows_per_block(self.n_features, gram=gram, n_rows=self.n_rows)
         items: Sequence[Any] = (
             self._sparse_blocks if self.is_sparse else range(0, self.n_rows, step)
         )
@@ -108,7 +109,8 @@ class MemoryRows(Rows):
             with np.errstate(**settings):  # A new thread does not inherit them.
                 return add_all(map(visit, group))
 
-        if not parallel or self.n_entries < _PARALLEL_ENTRIES:
+        work = self.n_entries * (_HEAVY if gram or self.is_sparse else 1)
+        if not parallel or work < _PARALLEL_WORK:
             return add_all(map(visit, items))
         size = -(-len(items) // _GROUPS)
         groups = [items[first : first + size] for first in range(0, len(items), size)]

@@ -13,7 +13,7 @@ def first_bad_value(block: Block) -> list[tuple[int, int, float]]:
     """Return the row, column and value of a block's first unusable entry, if there is one."""
     values = block.X.data if block.is_sparse else block.X.ravel(order="K")
     # One dot product sees NaN, inf and overflow, and is the fastest way to read memory.
-    if values @ values <= LARGEST**2:
+    if np.dot(values, values) <= LARGEST**2:
         return []
     values = block.X.data if block.is_sparse else block.X.ravel()
     bad = np.flatnonzero(~(np.abs(values) <= LARGEST))

@@ -120,7 +120,7 @@ def test_a_distant_origin_moves_only_the_intercept(loss):
 
 @pytest.mark.parametrize("loss", PU_LOSSES)
 def test_threads_change_neither_the_answer_nor_the_callers_limits(loss):
-    problem = PUProblem(*gaussian_pu(120_000, 20), prior=0.4, lam=1e-3, loss=loss)
+    problem = PUProblem(*gaussian_pu(430_000, 40), prior=0.4, lam=1e-3, loss=loss)
     alone = solve(problem)
     with threadpool_limits(2):
         before = threadpool_info()
