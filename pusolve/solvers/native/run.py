@@ -40,7 +40,7 @@ class Run:
 
     def spend(self, passes: float) -> None:
         """Account for an iteration of conjugate gradients, and check the clock."""
-        self.meter.passes += passes >= 1
+        self.meter.passes += passes >= 1 and self.certifies  # A subproblem has its own rows.
         self.patience -= passes
         self.meter.check()
 
