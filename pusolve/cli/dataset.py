@@ -179,14 +179,19 @@ def parse_part(
     note: Note,
     *,
     all_positive: bool = False,
+    texts: Any = None,
 ) -> Part:
-    """Parse features and outcome, and apply --missing. An outcome is never imputed."""
+    """Parse features and outcome, and apply --missing. An outcome is never imputed.
+
+    ``texts`` is the label column, if it has been read already.
+    """
     numbers = [Column(name) for name in (outcome.target, outcome.weight) if name is not None]
     given, unknown = read_values(table, numbers)
     remedy = "Correct the file, or give --missing drop to leave such rows out."
     y = np.full(len(table), all_positive) if outcome.target is None else given[outcome.target]
     if outcome.label is not None:
-        texts = labels.read_labels(table, table.require(outcome.label, "--label"))
+        if texts is None:
+            texts = labels.read_labels(table, table.require(outcome.label, "--label"))
         y = labels.marked(texts, outcome.positive)
         if outcome.blank_is_missing and (blank := labels.marked(texts, [labels.BLANK])).any():
             unknown[outcome.label] = np.flatnonzero(blank)
@@ -259,8 +264,10 @@ def load_dataset(args: Namespace, note: Note, encoder: Encoder | None = None) ->
     tables = _read_tables(args, note)
     main, paired = tables[-1], len(tables) == 2
     outcome = find_outcome(args, main, paired=paired)
+    texts = None
     if outcome.label is not None:
-        counts = labels.count_labels(labels.read_labels(main, outcome.label))
+        texts = labels.read_labels(main, outcome.label)
+        counts = labels.count_labels(texts)
         positive, doubt = labels.positive_labels(outcome.label, counts, args.positive, note)
         outcome = replace(outcome, positive=positive, blank_is_missing=doubt)
     if encoder is None and any(table.sparse is not None for table in tables):
@@ -271,7 +278,9 @@ def load_dataset(args: Namespace, note: Note, encoder: Encoder | None = None) ->
         columns = shared_columns(columns, tables[0], main, note)
     policy = args.missing or "error"
     parts = [
-        parse_part(table, columns, outcome, policy, note, all_positive=table is not main)
+        parse_part(
+            table, columns, outcome, policy, note, all_positive=table is not main, texts=texts
+        )
         for table in tables
     ]
     y = stacked([part.y for part in parts])

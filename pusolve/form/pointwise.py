@@ -10,7 +10,6 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from pusolve.losses import Array
 from pusolve.rows.block import PerRow
@@ -125,8 +124,8 @@ class Logistic(_Bounded):
         z, v = signed(f, y), signed(u, y)
         tail = np.log1p(np.exp(-np.abs(z)))
         # v·log(v/p) and (1 − v)·log((1 − v)/(1 − p)) for p = σ(z), without ever forming 1 − p.
-        upper = xlogy(v, v) + v * (np.maximum(-z, 0) + tail)
-        lower = xlogy(1 - v, 1 - v) + (1 - v) * (np.maximum(z, 0) + tail)
+        upper = v * (np.log(np.maximum(v, 1e-300)) + np.maximum(-z, 0) + tail)
+        lower = (1 - v) * (np.log(np.maximum(1 - v, 1e-300)) + np.maximum(z, 0) + tail)
         lean = signed((1 - v) * upper - v * lower, y)
         return Slack(np.maximum(upper + lower, 0), v * (1 - v), lean)
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from pusolve.cli.files.table import (
     quote,
 )
 from pusolve.errors import InputError
+from pusolve.rows import threads
 
 # Past this many one-hot columns the matrix is mostly zeros, and is stored sparsely.
 _DENSE_LEVELS = 500
@@ -31,6 +33,11 @@ _BLOCK_ROWS = 4096
 Tally = dict[str, Counter]
 
 
+def _plain_sum(column: np.ndarray) -> float:
+    with np.errstate(all="ignore"):
+        return column.sum()
+
+
 def tally(parts: Iterable[Values]) -> Tally:
     total: Tally = {}
     for values in parts:
@@ -38,9 +45,10 @@ def tally(parts: Iterable[Values]) -> Tally:
             counts = total.setdefault(name, Counter())
             if isinstance(column, pd.Categorical):
                 counts.update({text: n for text, n in column.value_counts().items() if n})
+            elif abs(plain := _plain_sum(column)) < 2.0**900:
+                counts.update({"sum": plain * 2.0**-40, "count": len(column)})
             else:
-                known = np.isfinite(column)
-                usable = column if known.all() else column[known]
+                usable = column[np.isfinite(column)]
                 # Scaled by a power of two, which is exact, so that the sum cannot overflow.
                 counts.update({"sum": (usable * 2.0**-40).sum(), "count": len(usable)})
     return total
@@ -149,11 +157,7 @@ class Encoder:
                 rows, positions = _positions(table, values[column.name], column, note)
                 X[rows, start + positions] = 1
             start += len(column.levels or [None])
-        # Columns become rows in blocks that fit the cache, which is five times faster.
-        for first in range(0, len(X), _BLOCK_ROWS):
-            block = slice(first, first + _BLOCK_ROWS)
-            for j, numbers in numeric.items():
-                X[block, j] = numbers[block]
+        _copy_columns(numeric, X)
         return X
 
     def _block(self, table: Table, values: Values, column: Column, note: Note) -> Any:
@@ -192,6 +196,24 @@ class Encoder:
             )
         entries = X.data[known], (X.row[known], index[known])
         return sparse.csr_array(entries, shape=(X.shape[0], self.width))
+
+
+def _copy_columns(columns: dict[int, np.ndarray], X: np.ndarray) -> None:
+    """Columns become rows in blocks that fit the cache, which is five times faster."""
+    places: Any = slice(None) if len(columns) == X.shape[1] else list(columns)
+
+    def copy(rows: range) -> None:
+        for first in rows:
+            block = slice(first, first + _BLOCK_ROWS)
+            X[block, places] = np.array([numbers[block] for numbers in columns.values()]).T
+
+    starts = range(0, len(X) if columns else 0, _BLOCK_ROWS)
+    if len(starts) < 32:
+        copy(starts)
+        return
+    # Much of the time goes on touching new memory, which threads can share.
+    with threads.claimed() as workers, ThreadPoolExecutor(workers) as pool:
+        list(pool.map(copy, (starts[k : k + 16] for k in range(0, len(starts), 16))))
 
 
 def _filled(values: np.ndarray, fill: float) -> np.ndarray:

@@ -53,7 +53,8 @@ def read_labels(table: Table, name: str) -> pd.Categorical:
     codes, seen = cells.distinct(table.frame[name])
     texts = np.array([label_text(cell, table.decimal) for cell in seen], dtype=object)
     merged, levels = pd.factorize(texts)
-    return pd.Categorical.from_codes(merged[codes], pd.Index(levels, dtype=object))
+    narrow = merged.astype(np.min_scalar_type(-len(texts)))
+    return pd.Categorical.from_codes(narrow[codes], pd.Index(levels, dtype=object), validate=False)
 
 
 def count_labels(labels: pd.Categorical) -> Counter:

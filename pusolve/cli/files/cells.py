@@ -126,7 +126,8 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     except (TypeError, NotImplementedError):
         # Lists and records, as Parquet can hold, have no hash.
         codes, cells = pd.factorize(column.map(str, na_action="ignore"))
-    return np.where(codes < 0, len(cells), codes), [*cells.tolist(), ""]
+    codes[codes < 0] = len(cells)
+    return codes, [*cells.tolist(), ""]
 
 
 def numbers(column: pd.Series, decimal: str) -> np.ndarray:

@@ -92,10 +92,13 @@ def _is_pandas_header(row: Sequence[Any]) -> bool:
 
 
 def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    rows = np.arange(len(frame))
+    rows: Any = None if frame.shape[1] else np.arange(len(frame))
     # Numeric columns first: one of them usually clears every row at no cost.
     for name in sorted(frame.columns[:50], key=lambda name: not is_numeric_dtype(frame[name])):
-        rows = rows[blanks(frame[name].iloc[rows] if len(rows) < len(frame) else frame[name])]
+        if rows is None:
+            rows = np.flatnonzero(blanks(frame[name]))
+        else:
+            rows = rows[blanks(frame[name].iloc[rows])]
         if not len(rows):
             return frame
     cells = frame.iloc[rows].to_numpy(dtype=object)

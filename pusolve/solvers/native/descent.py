@@ -35,8 +35,12 @@ class Descent:
         self.form, self.run = form, run
         self._curvature = 0.2 * form.loss.top * form.mass  # A guess, for the first sampling rate.
         n, d = form.rows.n_rows, form.n_features
-        # About as costly as the pass itself. Where passes are what costs, never sample.
-        self._budget = max(8 * d, 6 * n / d, 2e6 / d**2) if form.rows.in_memory else np.inf
+        # At most as costly as the pass itself. Where passes are what costs, never sample.
+        self._budget = (
+            max(8 * d, 6 * n / d * min(1, d / 50) ** 2, 2e6 / d**2)
+            if form.rows.in_memory
+            else np.inf
+        )
         self._cheap = n * d * d <= 2e6 or not form.rows.in_memory
         self._pairs: list[tuple[Array, Array]] = []
         self._drift, self._contraction = 0.0, 0.0
