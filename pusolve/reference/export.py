@@ -117,7 +117,7 @@ def _write_mat(record: dict[str, Any], stream: Any) -> None:
 
 def _read_mat(stream: Any) -> dict[str, Any]:
     record: dict[str, Any] = {}
-    for name, value in io.loadmat(stream).items():
+    for name, value in io.loadmat(stream, spmatrix=False).items():
         if name in _MATRICES + _VECTORS:
             record[name] = value
             if sparse.issparse(value):

@@ -116,7 +116,7 @@ def test_compare_with_candidates(cli, peer):
 
 def test_an_export_holds_the_encoded_problem_and_can_be_checked(cli, peer, customers, encoded):
     cli(f"export {PU} -o p.mat")
-    stored = loadmat("p.mat")
+    stored = loadmat("p.mat", spmatrix=False)
     assert_array_equal(stored["X_unl"], encoded[customers.label == 0])
     assert (stored["prior"], stored["lam"]) == (0.3, 0.5)
     report = cli(f"fit {PU} --json").json

@@ -108,7 +108,7 @@ def test_the_qp_in_npz_and_mat(tmp_path, name):
         )
         assert_solves(QPS[name], Q, file["qp_q"], A, file["qp_l"], file["qp_u"], file["qp_offset"])
     export(QPS[name], tmp_path / "problem.mat")
-    file = io.loadmat(tmp_path / "problem.mat")
+    file = io.loadmat(tmp_path / "problem.mat", spmatrix=False)
     q, low, high, offset = (file[f"qp_{part}"][:, 0] for part in ("q", "l", "u", "offset"))
     assert_solves(QPS[name], file["qp_P"], q, file["qp_A"], low, high, offset[0])
 
@@ -117,7 +117,7 @@ def test_the_qp_in_npz_and_mat(tmp_path, name):
 def test_the_data_and_settings_suffice(tmp_path, suffix):
     path = tmp_path / f"problem.{suffix}"
     export(OTHERS["logistic"], path)
-    file = dict(np.load(path)) if suffix == "npz" else io.loadmat(path)
+    file = dict(np.load(path)) if suffix == "npz" else io.loadmat(path, spmatrix=False)
     settings = {name: file[name].item() for name in ("prior", "lam", "loss")}
     weights = file["pos_weight"].ravel(), file["unl_weight"].ravel()
     answer = solve_pu(file["X_pos"], file["X_unl"], weights=weights, **settings)

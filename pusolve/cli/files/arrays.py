@@ -48,7 +48,7 @@ def load_matlab(source: str, data: bytes) -> Variables:
         for name, shape, kind in whosmat(io.BytesIO(data)):
             if kind not in ("sparse", "logical"):
                 check_shape(f"{source} ({name})", int(np.prod(shape, dtype=object)) // 100, 100)
-        loaded = loadmat(io.BytesIO(data))
+        loaded = loadmat(io.BytesIO(data), spmatrix=False)
     except NotImplementedError:
         raise InputError(
             f"{source} is a MATLAB 7.3 (HDF5) file. Save it with save(..., '-v7')."
