@@ -1,9 +1,8 @@
-import os
-from pathlib import Path
-
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
+
+from benchmarks.datasets import data_folder
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -12,8 +11,7 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of public data sets; tests that need it skip where it is absent."""
-    default = Path(__file__).resolve().parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("PUSOLVE_DATA", default))
+    folder = data_folder()
     if not folder.is_dir():
         pytest.skip("the public data sets are absent: set PUSOLVE_DATA to their folder")
     return folder

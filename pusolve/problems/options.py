@@ -28,6 +28,13 @@ def as_positive(value: object, name: str, why: str = "", *, or_zero: bool = Fals
     return number
 
 
+def as_time_limit(value: object) -> float | None:
+    """Return seconds, or None for no limit."""
+    if value is None or value == math.inf:
+        return None
+    return as_positive(value, "time_limit", "Use None for no limit.")
+
+
 def as_flag(value: object, name: str) -> bool:
     """Return a boolean; a string such as "False" would silently count as true."""
     if not isinstance(value, bool | np.bool_):

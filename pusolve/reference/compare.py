@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from pusolve.errors import InputError, NegativeRiskWarning
 from pusolve.form import NormalForm
 from pusolve.problems import Problem
-from pusolve.problems.options import as_positive
+from pusolve.problems.answers import split_answer
+from pusolve.problems.options import as_positive, as_time_limit
 from pusolve.reference.comparison import Comparison, Row
 from pusolve.rows import Meter
 from pusolve.solvers import Answer, Solver, solve, solvers_for
@@ -77,8 +77,7 @@ def compare(
     """
     _require_problem(problem)
     tol = as_positive(tol, "tol", "The default is 1e-8.")
-    if time_limit is not None and time_limit != math.inf:
-        time_limit = as_positive(time_limit, "time_limit", "Use None for no limit.")
+    time_limit = as_time_limit(time_limit)
     given = _read_candidates(problem, candidates)
     entrants = [*_read_solvers(problem, solvers), *given]
     if not entrants:
@@ -123,24 +122,13 @@ def _read_candidates(problem: Problem, candidates: Any) -> list[_Candidate]:
     read = []
     for name, value in candidates.items():
         try:
-            model = problem._check_model(*_as_model(value))
+            if hasattr(value, "fit") and not (hasattr(value, "coef") or hasattr(value, "coef_")):
+                raise InputError("it has no coef_. Fit it first; it must be a linear model.")
+            model = problem._check_model(*split_answer(value))
         except ValueError as error:
             raise InputError(f"Candidate {name!r} does not fit this problem: {error}") from None
         read.append(_Candidate(str(name), Answer(*model, claimed="")))
     return read
-
-
-def _as_model(value: Any) -> tuple[Any, Any]:
-    for suffix in ("", "_"):
-        if hasattr(value, f"coef{suffix}"):
-            coef = getattr(value, f"coef{suffix}")
-            intercept = getattr(value, f"intercept{suffix}", 0.0)
-            return coef.toarray() if sparse.issparse(coef) else coef, intercept
-    if hasattr(value, "fit"):
-        raise InputError("it has no coef_. Fit it first; it must be a linear model.")
-    if isinstance(value, tuple | list) and len(value) == 2 and np.ndim(value[0]):
-        return value[0], value[1]
-    return value, 0.0
 
 
 def _distinct_names(entrants: list[Any]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pusolve.errors import InputError, NotConvergedError, unknown_choice
 from pusolve.problems import Problem
+from pusolve.problems.answers import split_answer
 from pusolve.problems.options import as_positive
 from pusolve.reference.check import Verdict, check
 from pusolve.reference.vectors import as_named
@@ -120,12 +121,6 @@ def _run(solver: Callable[[Any], Any], name: str, problem: Problem, tol: float) 
 
 
 def _model_of(answer: Any) -> tuple[Any, Any]:
-    for suffix in ("", "_"):
-        if hasattr(answer, f"coef{suffix}"):
-            return getattr(answer, f"coef{suffix}"), getattr(answer, f"intercept{suffix}", 0.0)
     if answer is None:
         raise InputError("The solver returned None. It must return (coef, intercept).")
-    is_pair = isinstance(answer, tuple | list) and len(answer) == 2
-    if is_pair and hasattr(answer[0], "__len__") and getattr(answer[0], "shape", None) != ():
-        return answer[0], answer[1]
-    return answer, 0.0
+    return split_answer(answer)

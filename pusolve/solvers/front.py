@@ -11,7 +11,7 @@ import numpy as np
 
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
 from pusolve.problems import Problem, PUProblem
-from pusolve.problems.options import as_flag, as_positive
+from pusolve.problems.options import as_flag, as_positive, as_time_limit
 from pusolve.rows import Meter, threads
 from pusolve.solvers.external import Solver
 from pusolve.solvers.extrapolate import Trail
@@ -43,7 +43,7 @@ def solve(
         The status is "optimal" if gap ≤ tol·max(|objective|, J₀).
     time_limit : float, optional
         Seconds, after which the best iterate so far is certified and returned.
-    start : Solution, (coef, intercept) or coef, optional
+    start : Solution, fitted linear model, (coef, intercept) or coef, optional
         Where to start from.
     strict : bool
         Raise if the status is neither "optimal" nor "local".
@@ -112,10 +112,7 @@ def _solve_all(
     progress: Progress,
 ) -> list[Solution]:
     tol, strict = as_positive(tol, "tol", "The default is 1e-8."), as_flag(strict, "strict")
-    deadline = math.inf
-    if time_limit is not None and time_limit != math.inf:
-        seconds = as_positive(time_limit, "time_limit", "Use None for no limit.")
-        deadline = time.perf_counter() + seconds
+    deadline = time.perf_counter() + (as_time_limit(time_limit) or math.inf)
     chosen = None if isinstance(solver, str) and solver.lower() == "auto" else look_up(solver)
     if len(problems) > 1 and chosen is not None and hasattr(chosen, "for_path"):
         chosen = chosen.for_path()

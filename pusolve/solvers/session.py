@@ -12,6 +12,7 @@ from pusolve.certificate import Certificate, Iterate, Multipliers, certify
 from pusolve.errors import InputError
 from pusolve.form import NormalForm
 from pusolve.problems import Problem, PUProblem
+from pusolve.problems.answers import split_answer
 from pusolve.problems.base import MarginProblem
 from pusolve.rows import Meter
 from pusolve.solvers.convex import Outcome, solve_form, untimed
@@ -74,14 +75,8 @@ class Session:
         """Take a solution, an answer, a pair (coef, intercept) or coefficients alone."""
         if start is None:
             return None
-        if hasattr(start, "coef"):
-            coef, intercept = start.coef, getattr(start, "intercept", 0.0)
-        elif isinstance(start, tuple) and len(start) == 2 and np.ndim(start[0]):
-            coef, intercept = start
-        else:
-            coef, intercept = start, 0.0
         try:
-            model = problem._check_model(coef, intercept)
+            model = problem._check_model(*split_answer(start))
         except InputError as error:
             raise InputError(f"start does not fit this problem: {error}") from None
         return Iterate(self.form.pack(*model), self._hint(problem, getattr(start, "dual", None)))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tracemalloc
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -112,6 +113,13 @@ def test_a_path_matches_cold_solves_in_the_order_given(kind, shape):
     for lam, found in zip(lams, solve_path(problem, lams), strict=True):
         cold = solve(problem.replace(lam=lam))
         assert abs(found.objective - cold.objective) <= found.gap + cold.gap
+
+
+def test_a_start_may_be_a_fitted_model_or_a_pair():
+    planted = plant("logistic", 500, 4)
+    fitted = SimpleNamespace(coef_=planted.coef[None], intercept_=[planted.intercept])
+    for start in (fitted, [planted.coef, planted.intercept]):
+        assert solve(planted.problem, start=start).passes == 1
 
 
 def test_a_ridge_path_factors_once_and_reaches_zero():
