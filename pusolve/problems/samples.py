@@ -84,7 +84,7 @@ class TwoSampleProblem(MarginProblem):
     def _from_dask(
         cls, X: Any, s: Any, labels: ChunkedLabels, weight: Any, options: dict[str, Any]
     ) -> Self:
-        from pusolve.rows.dask_load import split_dask
+        from pusolve.rows.dask.load import split_dask
 
         if not is_dask(s):
             s = positive_mask(s, labels.pos_label)[0]

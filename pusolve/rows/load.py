@@ -14,12 +14,7 @@ from pusolve.rows import threads
 from pusolve.rows.base import Rows
 from pusolve.rows.inputs import Names, as_matrix, as_vector, column_names, is_dask
 from pusolve.rows.memory import MemoryRows
-from pusolve.rows.values import (
-    first_bad_value,
-    reject_entry,
-    reject_negative_weight,
-    reject_zero_weights,
-)
+from pusolve.rows.values import as_weights, first_bad_value, reject_entry
 
 
 def load_rows(
@@ -31,7 +26,7 @@ def load_rows(
     ``weight`` hold the inputs.
     """
     if is_dask(X):
-        from pusolve.rows.dask_load import load_dask
+        from pusolve.rows.dask.load import load_dask
 
         return load_dask(X, name, y, weight, weight_name), column_names(X)
     rows, names = MemoryRows(as_matrix(X, name)), column_names(X)
@@ -52,7 +47,7 @@ def beside_memory(vector: Any, name: str, length: int, of: str) -> Any:
     """Collect a Dask vector that goes with a matrix in memory, where one more column will fit."""
     if not is_dask(vector):
         return vector
-    from pusolve.rows.dask_load import collect_vector
+    from pusolve.rows.dask.load import collect_vector
 
     return collect_vector(vector, name, length, of)
 
@@ -60,20 +55,9 @@ def beside_memory(vector: Any, name: str, length: int, of: str) -> Any:
 def pair_samples(positives: Rows, unlabeled: Rows) -> None:
     """Have one pass validate both samples and take the mean of the positives."""
     if not positives.in_memory:
-        from pusolve.rows.dask_load import share_first_pass
+        from pusolve.rows.dask.load import share_first_pass
 
         share_first_pass(positives, unlabeled)
-
-
-def as_weights(weight: Any, name: str, length: int, of: str) -> Array:
-    """Validate one non-negative weight for each row of the matrix called ``of``."""
-    weights = as_vector(weight, name, length, f"row of {of}")
-    if weights.min(initial=0) < 0:
-        row = int(np.argmax(weights < 0))
-        reject_negative_weight(name, row, weights[row])
-    if not weights.any():
-        reject_zero_weights(name, of)
-    return weights
 
 
 def check_columns(name: str, width: int, names: Names, of: str, d: int, expected: Names) -> None:
@@ -97,7 +81,7 @@ def predict_scores(X: Any, theta: Array, expected: Names) -> Any:
     rows, names = load_rows(X, "X")
     check_columns("X", rows.n_features, names, "the model", len(theta) - 1, expected)
     if is_dask(X):
-        from pusolve.rows.dask_rows import lazy_scores
+        from pusolve.rows.dask.rows import lazy_scores
 
         return lazy_scores(rows, theta)
     return rows.per_row(lambda block: block.scores(theta))

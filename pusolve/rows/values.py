@@ -1,12 +1,13 @@
 """Find the values that no solver can use, and word the errors, for every storage alike."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from pusolve.errors import InputError
+from pusolve.losses import Array
 from pusolve.rows.block import Block
-from pusolve.rows.inputs import LARGEST, Names, reject_value
+from pusolve.rows.inputs import LARGEST, Names, as_vector, reject_value
 
 
 def first_bad_value(block: Block) -> list[tuple[int, int, float]]:
@@ -24,6 +25,17 @@ def first_bad_value(block: Block) -> list[tuple[int, int, float]]:
     else:
         row, column = divmod(bad[0], block.n_features)
     return [(block.start + int(row), int(column), float(values[bad[0]]))]
+
+
+def as_weights(weight: Any, name: str, length: int, of: str) -> Array:
+    """Validate one non-negative weight for each row of the matrix called ``of``."""
+    weights = as_vector(weight, name, length, f"row of {of}")
+    if weights.min(initial=0) < 0:
+        row = int(np.argmax(weights < 0))
+        reject_negative_weight(name, row, weights[row])
+    if not weights.any():
+        reject_zero_weights(name, of)
+    return weights
 
 
 def reject_entry(name: str, names: Names, value: float, row: str, column: int) -> NoReturn:

@@ -12,7 +12,7 @@ from dask.callbacks import Callback
 from benchmarks.datasets import gaussian_pu
 from pusolve import PUProblem, RidgeProblem, solve, solve_path
 from pusolve.rows import Meter, OutOfTimeError
-from pusolve.rows.dask_graph import Graph
+from pusolve.rows.dask.graph import Graph
 from tests.on_dask.data import LOSSES, OPTIONS, Source, labelled_table, named
 
 TARGETS = {"squared": 3, "logistic": 10, "double_hinge": 25}

@@ -11,11 +11,11 @@ from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.rows.base import Meter, Rows, Summary, T
 from pusolve.rows.block import Block, Indices
-from pusolve.rows.dask_chunk import ChunkRows, SortedRows
-from pusolve.rows.dask_graph import Graph, Task
-from pusolve.rows.dask_inputs import Sizes
-from pusolve.rows.dask_survey import Found, survey
-from pusolve.rows.dask_table import Chunk, Side, Table
+from pusolve.rows.dask.aligned import AlignedTable, Chunk, Side
+from pusolve.rows.dask.chunk import ChunkRows, SortedRows
+from pusolve.rows.dask.graph import Graph, Task
+from pusolve.rows.dask.inputs import Sizes
+from pusolve.rows.dask.survey import Found, survey
 from pusolve.rows.memory import MemoryRows
 from pusolve.rows.values import first_bad_value, reject_entry
 
@@ -52,7 +52,7 @@ def _project(function: Callable[[MemoryRows], MemoryRows], rows: MemoryRows) -> 
 class DaskRows(Rows):
     """One side of a table. Nothing is read until the first ``summary``, and no chunk is kept."""
 
-    table: Table
+    table: AlignedTable
     side: Side
     X: Any
     y: Any = -1.0

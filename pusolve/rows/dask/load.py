@@ -9,11 +9,11 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.rows.base import Rows
-from pusolve.rows.dask_inputs import check_vector
-from pusolve.rows.dask_rows import DaskRows
-from pusolve.rows.dask_table import Chunk, Labels, Side, Table
+from pusolve.rows.dask.aligned import AlignedTable, Chunk, Labels, Side
+from pusolve.rows.dask.inputs import check_vector
+from pusolve.rows.dask.rows import DaskRows
 from pusolve.rows.inputs import as_vector, is_dask
-from pusolve.rows.load import as_weights
+from pusolve.rows.values import as_weights
 
 
 def _own_length(vector: Any) -> int:
@@ -42,7 +42,7 @@ def load_dask(X: Any, name: str, y: Any, weight: Any, weight_name: str) -> DaskR
     """Wrap a Dask matrix and its vectors, and read none of them."""
     vectors = _vectors(name, y, weight, weight_name)
     given = {role: values for role, (_, values) in vectors.items()}
-    return DaskRows(Table(X, name, vectors), None, X, **given)
+    return DaskRows(AlignedTable(X, name, vectors), None, X, **given)
 
 
 def share_first_pass(positives: Rows, unlabeled: Rows) -> None:
@@ -71,7 +71,7 @@ def split_dask(
     if is_dask(s):
         check_vector(s, "s", numeric=False)
     vectors = {**_vectors("X", None, weight, "sample_weight"), "labels": ("s", s)}
-    table = Table(X, "X", vectors, labels)
+    table = AlignedTable(X, "X", vectors, labels)
     unlabeled = None if keep_labelled else False
     table.sides = {True: "X_pos", unlabeled: "X_unl"}
     if len(table.aligned_roles()) < len(vectors):

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from pusolve.errors import InputError
-from pusolve.rows.dask_graph import Task
+from pusolve.rows.dask.graph import Task
 from pusolve.rows.inputs import as_matrix
 
 Sizes = tuple[int, ...]
@@ -33,7 +33,9 @@ def _is_frame(data: Any) -> bool:
 def _require_numbers(data: Any, name: str) -> None:
     """Reject a type that is not numeric as it would be rejected in memory."""
     if _is_frame(data):
-        empty = data._meta if data.ndim == 2 else data._meta.to_frame()
+        from dask.dataframe.utils import make_meta  # Slow to import, and arrays do not need it.
+
+        empty = make_meta(data if data.ndim == 2 else data.to_frame())
         as_matrix(empty.reset_index(drop=True).reindex([0]), name)
     else:
         as_matrix(np.zeros((1, 1), data.dtype), name)

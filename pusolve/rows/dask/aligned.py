@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.rows.dask_graph import Graph, Task
-from pusolve.rows.dask_inputs import Sizes, cut, matrix_width
+from pusolve.rows.dask.graph import Graph, Task
+from pusolve.rows.dask.inputs import Sizes, cut, matrix_width
 from pusolve.rows.inputs import Names, as_matrix, column_names, is_dask
 
 # Which rows of a table are meant: the labelled ones, the others, or with None all of them.
@@ -100,7 +100,7 @@ def _checked(where: str, size: int | None, chunk: Chunk) -> Chunk:
     return chunk
 
 
-class Table:
+class AlignedTable:
     """The user's collections, which are only ever read inside tasks.
 
     Attributes
@@ -111,7 +111,7 @@ class Table:
         The samples that the table provides, with the name of each.
     averaged : bool
         Whether a problem needs the mean of these rows.
-    companions : list of Table
+    companions : list of AlignedTable
         The tables that one pass validates together, so that a source they share is read once.
     found : dict
         What that pass learnt about each side; empty until then.

@@ -10,10 +10,10 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.rows.base import Meter, Summary, add, add_all
-from pusolve.rows.dask_chunk import ChunkRows
-from pusolve.rows.dask_graph import Graph, Task
-from pusolve.rows.dask_inputs import Sizes
-from pusolve.rows.dask_table import Chunk, Labels, Side, Table
+from pusolve.rows.dask.aligned import AlignedTable, Chunk, Labels, Side
+from pusolve.rows.dask.chunk import ChunkRows
+from pusolve.rows.dask.graph import Graph, Task
+from pusolve.rows.dask.inputs import Sizes
 from pusolve.rows.inputs import LARGEST, reject_value
 from pusolve.rows.memory import MemoryRows
 from pusolve.rows.values import (
@@ -121,7 +121,7 @@ def _file_under(number: int, found: dict) -> _Ledger:
     return _Ledger({number: _Ledger(found)})
 
 
-def _series(table: Table, *, skip_matrix: bool) -> list[list[Task]]:
+def _series(table: AlignedTable, *, skip_matrix: bool) -> list[list[Task]]:
     """Return the tasks that inspect the chunks, and those that measure each vector's."""
     inspect = partial(_inspect, table.labels, list(table.sides))
     chunks = table.tasks(table.aligned_roles(), skip_matrix=skip_matrix)
@@ -132,11 +132,11 @@ def _series(table: Table, *, skip_matrix: bool) -> list[list[Task]]:
     ]
 
 
-def _needs_matrix(table: Table) -> bool:
+def _needs_matrix(table: AlignedTable) -> bool:
     return table.averaged or table.labels is not None
 
 
-def _read(tables: list[Table], *, again: bool) -> list[_Ledger]:
+def _read(tables: list[AlignedTable], *, again: bool) -> list[_Ledger]:
     # Chunks at the same place in their collections may come from one read, so they share a task.
     places = defaultdict(list)
     for number, table in enumerate(tables):
@@ -148,7 +148,7 @@ def _read(tables: list[Table], *, again: bool) -> list[_Ledger]:
     return [ledgers[number] for number in range(len(tables))]
 
 
-def _judge(table: Table, ledger: _Ledger) -> None:
+def _judge(table: AlignedTable, ledger: _Ledger) -> None:
     """Record the lengths, and raise for the first fault."""
     for role, chunks in table.chunks.items():
         if ("sizes", role) in ledger:
@@ -169,7 +169,7 @@ def _judge(table: Table, ledger: _Ledger) -> None:
         raise InputError(f"{table.name} is empty. It needs at least one row.")
 
 
-def _conclude(table: Table, ledger: _Ledger, ranges: Moments | None = None) -> None:
+def _conclude(table: AlignedTable, ledger: _Ledger, ranges: Moments | None = None) -> None:
     """Describe each side. ``ranges`` stands in for X if this ledger was made without it."""
     if table.labels is not None:
         table.distinct_labels = list(dict.fromkeys(ledger["labels"]))
@@ -188,7 +188,7 @@ def _conclude(table: Table, ledger: _Ledger, ranges: Moments | None = None) -> N
     table.found = found
 
 
-def survey(table: Table, meter: Meter) -> None:
+def survey(table: AlignedTable, meter: Meter) -> None:
     """Validate a table and its companions in one pass, unless that has been done.
 
     A vector that lines up with X only once the lengths are known takes a second look.
