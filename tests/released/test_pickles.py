@@ -1,0 +1,140 @@
+"""What the release pickled opens, whole, and works."""
+
+import pickle
+
+import numpy as np
+import osqp
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import load_svmlight_file
+
+import pusolve
+from tests.released.stored import EXPECTED, FILES, each, unpickled
+
+X = pd.read_csv(FILES / "table.csv")[["a", "b", "c"]].to_numpy()[:20]
+# The answer, verdict, comparison and QP are all of the problem "pu_dense".
+OPTIMUM = EXPECTED["problems"]["pu_dense"]["objective"]
+
+
+def assert_holds(found, old):
+    """Compare an object with the plain values that the release's attributes had."""
+    if isinstance(old, dict):
+        for attribute, value in old.items():
+            assert_holds(getattr(found, attribute), value)
+    elif isinstance(old, list):
+        for item, value in zip(
+            found.toarray() if sparse.issparse(found) else found, old, strict=True
+        ):
+            assert_holds(item, value)
+    else:
+        np.testing.assert_equal(found, old)
+
+
+@each("attributes")
+def test_every_attribute_is_kept(name, old):
+    stored = unpickled(name)
+    assert_holds(stored, old)
+    assert repr(stored)
+    assert_holds(pickle.loads(pickle.dumps(stored)), old)
+
+
+@each("problems")
+def test_a_problem_is_evaluated_solved_and_changed(name, old):
+    problem = unpickled(name)
+    assert problem.objective(np.ones(3)) == pytest.approx(old["at_ones"], rel=1e-12)
+    solution = pusolve.solve(problem)
+    assert solution.status == old["status"]
+    assert solution.objective == pytest.approx(old["objective"], abs=1e-7)
+    changed = pusolve.solve(problem.replace(lam=2 * problem.lam))
+    assert changed.objective == pytest.approx(old["doubled_lam"], abs=1e-7)
+
+
+def test_a_sparse_problem_has_the_same_optimum():
+    found = pusolve.solve(unpickled("problem")).objective
+    assert found == pytest.approx(EXPECTED["pickles"]["problem"], abs=1e-7)
+
+
+@pytest.mark.parametrize("name", ["classifier", "classifier_cv", "regressor", "regressor_cv"])
+def test_an_estimator_scores_as_it_did(name):
+    stored = unpickled(name)
+    assert repr(clone(stored)) == repr(stored)  # These read every argument, the newer ones too.
+    score = getattr(stored, "decision_function", None) or stored.predict
+    np.testing.assert_allclose(score(X), EXPECTED["pickles"][name], rtol=1e-10)
+
+
+def test_a_solution_scores_as_it_did():
+    stored = unpickled("solution")
+    assert stored.status in repr(stored)
+    np.testing.assert_allclose(stored.decision_function(X), EXPECTED["pickles"]["solution"], 1e-10)
+
+
+@each("losses")
+def test_a_loss_has_the_same_values(name, old):
+    loss, margins = unpickled(f"loss_{name}"), np.linspace(-2, 2, 9)
+    np.testing.assert_allclose(loss(margins), old, rtol=1e-14)
+    np.testing.assert_allclose(loss.composite(margins), np.subtract(old, old[::-1]), atol=1e-14)
+    assert isinstance(loss, pusolve.Loss)
+    assert loss.linear_composite == pusolve.LOSSES[name].linear_composite
+
+
+def test_an_answer_is_certified():
+    class Stored:
+        name = "stored"
+
+        def solve(self, problem, **_):
+            return unpickled("answer")
+
+    solution = pusolve.solve(unpickled("pu_dense"), Stored())
+    assert (solution.status, solution.claimed) == ("optimal", "solved")
+    assert solution.objective == pytest.approx(OPTIMUM, abs=1e-7)
+
+
+def test_a_verdict_reports_its_diagnosis():
+    verdict = unpickled("verdict")
+    assert not verdict
+    assert verdict.diagnoses == (unpickled("diagnosis"),)
+    assert verdict.diagnoses[0].message in str(verdict)
+
+
+def test_a_comparison_is_printed_and_converted():
+    comparison = unpickled("comparison")
+    solvers = ["interior_point", "osqp", "closed_form", "mine"]
+    assert [row["solver"] for row in comparison.to_dict()["rows"]] == solvers
+    assert all(solver in str(comparison) for solver in solvers)
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("cvxpy_solver", "CvxpySolver('clarabel', max_iter=77)"),
+        ("osqp_solver", "OSQPSolver(max_iter=7777)"),
+    ],
+)
+def test_a_solver_keeps_its_options_and_solves(name, shown):
+    solver = unpickled(name)
+    assert repr(solver) == shown
+    found = pusolve.solve(unpickled("pu_dense"), solver, tol=1e-6).objective
+    assert found == pytest.approx(OPTIMUM, abs=1e-6)
+
+
+def test_a_qp_is_solved_and_unpacked():
+    qp, solver = unpickled("qp"), osqp.OSQP()
+    solver.setup(qp.P, qp.q, qp.A, qp.l, qp.u, eps_abs=1e-9, eps_rel=1e-9, verbose=False)
+    result = solver.solve(raise_error=True)
+    assert result.info.obj_val + qp.offset == pytest.approx(OPTIMUM, abs=1e-7)
+    assert unpickled("pu_dense").objective(*qp.unpack(result.x)) == pytest.approx(OPTIMUM, abs=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")  # Of the cells that are imputed.
+@pytest.mark.parametrize("name", ["linear", "ridge", "imputed", "sparse", "gaussian"])
+def test_a_loaded_model_scores_as_it_did(name):
+    model, old = unpickled(f"model_{name}"), EXPECTED["fits"][name]
+    path = FILES / old["flags"].split()[0]
+    rows = load_svmlight_file(path)[0] if name == "sparse" else pd.read_csv(path)
+    np.testing.assert_allclose(model.decision_function(rows)[:40], old["scores"], 1e-10, 1e-8)
+    loaded = pusolve.load_model(FILES / f"{name}.json")
+    assert (model.task, model.feature_names) == (loaded.task, loaded.feature_names)
+    assert model.settings.items() <= loaded.settings.items()
+    assert model.certificate["objective"] == old["objective"]
