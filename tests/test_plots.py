@@ -224,7 +224,7 @@ MISTAKES = {
     "must hold numbers": lambda: plots.plot_scores(["high"], [1]),
     "needs a decision_function": lambda: plots.plot_boundary(object(), POS, UNL),
     "two features": lambda: plots.plot_boundary(LINE, np.eye(3), np.eye(3)),
-    "X_unl must hold numbers": lambda: plots.plot_boundary(LINE, POS, [[1, 2], [3]]),
+    "X_unl is not rectangular": lambda: plots.plot_boundary(LINE, POS, [[1, 2], [3]]),
     "Did you mean 'hinge'": lambda: plots.plot_losses("hing"),
     "losses is empty": lambda: plots.plot_losses([]),
 }

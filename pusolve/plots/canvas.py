@@ -10,6 +10,7 @@ from scipy import sparse
 
 from pusolve.errors import InputError, PusolveError
 from pusolve.losses import Array
+from pusolve.rows.inputs import as_array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,8 +69,9 @@ def plain_text(name: object) -> str:
 
 
 def finite_numbers(name: str, values: Any, ndim: int) -> Array:
+    values = as_array(values.toarray() if sparse.issparse(values) else values, name)
     try:
-        array = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
+        array = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from None
     if array.ndim != ndim or array.size == 0:

@@ -20,6 +20,7 @@ from pusolve.plots.canvas import (
     finite_numbers,
     styled_axes,
 )
+from pusolve.rows.inputs import column_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,7 +97,7 @@ def plot_boundary(
                 "plot_scores() works for any number."
             )
     fitted_on = getattr(model, "feature_names_in_", getattr(model, "feature_names", None))
-    sources = (getattr(X_pos, "columns", None), getattr(X_unl, "columns", None), fitted_on)
+    sources = (column_names(X_pos), column_names(X_unl), fitted_on)
     known = [list(map(str, source)) for source in sources if source is not None]
     if any(other != known[0] for other in known):
         raise InputError(f"X_pos, X_unl and the model must have the same columns, got {known}.")

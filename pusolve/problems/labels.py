@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pusolve.errors import InputError
+from pusolve.rows.inputs import as_array
 
 _MOST_COUNTED = 100  # A column of measurements would otherwise send every value to the client.
 
@@ -18,7 +19,7 @@ def positive_mask(
 
     Without ``pos_label`` the labels must be 0/1, −1/1 or booleans.
     """
-    values = np.asarray(labels)
+    values = as_array(labels, name)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:

@@ -1,8 +1,11 @@
 """Turn what users pass into matrices and vectors, or say what is wrong with it."""
 
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_like_dataframe
 from scipy import sparse
 
 from pusolve.errors import InputError
@@ -21,7 +24,11 @@ def is_dask(data: object) -> bool:
 
 def column_names(data: Any) -> Names:
     """Return a frame's column names, or None for an array or for pandas' default numbering."""
-    columns = list(getattr(data, "columns", ()))
+    if is_dask(data) or is_pandas_like_dataframe(data):  # Their names may repeat.
+        columns = list(getattr(data, "columns", ()))
+    else:
+        frame = _wrapped(data, "the frame")
+        columns = frame.columns if isinstance(frame, nw.DataFrame) else []
     if columns == list(range(len(columns))):
         return None
     return tuple(map(str, columns))
@@ -32,8 +39,8 @@ def as_matrix(data: Any, name: str) -> Any:
 
     Large inputs are not copied. The values are not checked here.
     """
-    if hasattr(data, "columns") and hasattr(data, "dtypes"):
-        data = _from_frame(data, name)
+    if isinstance(frame := _wrapped(data, name), nw.DataFrame):
+        data = _from_frame(frame, column_names(data), name)
     X = data if sparse.issparse(data) else as_numbers(data, name)
     if X.ndim and X.shape[0] == 0:
         raise InputError(f"{name} is empty. It needs at least one row.")
@@ -81,25 +88,62 @@ def reject_value(name: str, value: float, where: str) -> NoReturn:
     )
 
 
+def as_array(data: Any, name: str) -> np.ndarray:
+    """Return an array of any dtype, in which a masked or null entry is NaN, or None among text.
+
+    Use it in place of ``np.asarray``, which hands over whatever value lies under the mask.
+    """
+    found = _wrapped(data, name)
+    if isinstance(data, list | tuple) and any(
+        issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, data))
+    ):
+        data = [item.tolist() if np.ma.isMaskedArray(item) else item for item in data]
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise InputError(f"{name} is not rectangular: its rows differ in length.") from error
+    missing: Any = np.ma.getmask(data) if np.ma.isMaskedArray(data) else None
+    if isinstance(found, nw.Series):
+        missing = found.is_null().to_numpy()
+    elif isinstance(found, nw.DataFrame) and values.size:
+        missing = np.column_stack([column.is_null().to_numpy() for column in found.iter_columns()])
+    if values.dtype.names or np.shape(missing) != values.shape or not np.any(missing):
+        return values
+    blank: Any = np.nan if values.dtype.kind in "biufc" else None
+    return np.where(missing, blank, values)
+
+
+def _wrapped(data: Any, name: str) -> Any:
+    """Return a frame or a series, of any library, as narwhals' own, and all else as it is."""
+    if isinstance(data, np.ndarray) or is_dask(data):
+        return data
+    if is_pandas_like_dataframe(data):  # Numbered, since narwhals allows no name to repeat.
+        data = data.copy(deep=False)
+        data.columns = range(data.shape[1])
+    try:
+        found = nw.from_native(data, pass_through=True, allow_series=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"The columns of {name} need different names. {error}") from None
+    if isinstance(found, nw.LazyFrame):
+        raise InputError(f"{name} is a lazy frame. Call collect() or compute() on it first.")
+    return found
+
+
 def as_numbers(data: Any, name: str) -> np.ndarray:
+    """Return an array of booleans, integers or floats, in which a missing entry is NaN."""
     if is_dask(data):
         raise InputError(
             f"{name} is a Dask collection, but must be in memory here. If it fits, pass "
             f"{name}.compute()."
         )
-    if np.ma.isMaskedArray(data):
-        data = np.ma.filled(data.astype(np.float64), np.nan)
-    try:
-        values = np.asarray(data)
-    except ValueError as error:
-        raise InputError(f"{name} is not rectangular: its rows differ in length.") from error
+    values = as_array(data, name)
     if values.dtype == object and values.ndim:
         return _from_objects(values, name)
     if values.dtype.kind not in "biuf":
         kind = type(data).__name__ if values.dtype == object else f"dtype {values.dtype}"
         raise InputError(
-            f"{name} must hold real numbers, got {kind}. Pass an array, a list, a pandas or "
-            "Polars frame or a SciPy sparse matrix, with any text encoded as numbers."
+            f"{name} must hold real numbers, got {kind}. Pass an array, a list, a data frame "
+            "or a SciPy sparse matrix, with any text encoded as numbers."
         )
     return values
 
@@ -119,34 +163,51 @@ def _from_objects(values: np.ndarray, name: str) -> Array:
         raise
 
 
-def _from_frame(frame: Any, name: str) -> Any:
-    if not hasattr(frame, "to_numpy"):
-        raise InputError(f"{name} is a lazy frame. Call collect() or compute() on it first.")
-    is_polars = hasattr(frame, "schema") and not hasattr(frame, "iloc")
-    for column, dtype in zip(frame.columns, frame.dtypes, strict=True):
-        if is_polars:
-            numeric = dtype.is_numeric() or dtype.to_python() is bool
-        else:
-            numeric = dtype.kind in "biuf" or str(dtype) == "object"
-        if not numeric:
-            raise InputError(
-                f"Column {column!r} of {name} has type {dtype}, not numbers. Drop it, or encode "
-                "it as numbers (one-hot, for categories)."
-            )
+def _from_frame(frame: nw.DataFrame[Any], names: Names, name: str) -> Any:
+    """Return a frame's numbers: in their own type if they share one, and otherwise as float64."""
+    labels = names or range(frame.shape[1])
+    places = (f"Column {label!r} of {name}" for label in labels)
+    if is_pandas_like_dataframe(frame.to_native()):
+        return _from_pandas(frame.to_native(), places)
+    dtypes = frame.schema.dtypes()
+    if len(set(dtypes)) == 1 and _is_plain(dtypes[0]):
+        return frame.to_numpy()
+    X = np.empty(frame.shape, order="F")
+    for index, (column, dtype) in enumerate(zip(frame.iter_columns(), dtypes, strict=True)):
+        place = next(places)
+        if not (dtype.is_numeric() or dtype == nw.Boolean):
+            _reject_column(place, dtype)
+        # Arrow refuses a cast that rounds, so NumPy converts the types that it has.
+        X[:, index] = (column if _is_plain(dtype) else column.cast(nw.Float64)).to_numpy()
+    return X
+
+
+def _from_pandas(frame: Any, places: Iterable[str]) -> Any:
+    """Narwhals knows nothing of pandas' sparse columns, Python objects and blocks of columns."""
     dtypes = list(frame.dtypes)
-    if is_polars:
-        plain = all(dtype.is_float() or dtype.is_integer() for dtype in dtypes)
-        return (frame if plain else frame.cast(float)).to_numpy()
     if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
         return frame.sparse.to_coo()
-    if len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind != "O":
+    for index, (place, dtype) in enumerate(zip(places, dtypes, strict=True)):
+        if dtype.kind in "biuf":
+            continue
+        if str(dtype) != "object":
+            _reject_column(place, dtype)
+        frame.isetitem(index, as_numbers(frame.iloc[:, index], place))  # On ``_wrapped``'s copy.
+    if len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype):
         return frame.to_numpy()
-    try:
-        return frame.to_numpy(dtype=np.float64, na_value=np.nan)
-    except (TypeError, ValueError):
-        for column, values in frame.items():
-            as_numbers(values, f"Column {column!r} of {name}")
-        raise
+    return frame.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _reject_column(place: str, dtype: Any) -> NoReturn:
+    raise InputError(
+        f"{place} has type {dtype}, not numbers. Drop it, or encode it as numbers (one-hot, for "
+        "categories)."
+    )
+
+
+def _is_plain(dtype: Any) -> bool:
+    """Whether NumPy has this type of number."""
+    return dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
 
 
 def _as_csr(X: Any, name: str) -> Any:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.rows.inputs import as_array
 
 Seed = int | np.random.Generator | None
 
@@ -18,6 +19,7 @@ def finite_array(name: str, value: Any, *ndims: int) -> Array:
     """Return a read-only float64 copy of ``value``, whose dimension must be one of ``ndims``."""
     if sparse.issparse(value):
         raise InputError(f"{name} must be dense here; pass {name}.toarray().")
+    value = as_array(value, name)
     try:
         if np.iscomplexobj(value):
             raise TypeError("it is complex")

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import Array
+from pusolve.rows.inputs import as_array
 from pusolve.theory.arguments import Seed, count, counts, finite_array, generator
 from pusolve.theory.distributions import Distribution, any_distribution, evaluate
 from pusolve.theory.estimates import Curve, Estimate, curve_of, mean_of
@@ -59,7 +60,7 @@ def empirical_risk(y: ArrayLike, predictions: ArrayLike, *, loss: str = "squared
 
 
 def _labels(name: str, values: ArrayLike) -> NDArray[Any]:
-    labels = np.asarray(values)
+    labels = as_array(values, name)
     if labels.ndim == 1 and labels.size and all(isinstance(label, str) for label in labels):
         return labels.astype(str)
     if labels.dtype.kind in "iu" and labels.ndim == 1 and labels.size:
