@@ -117,7 +117,7 @@ class MemoryRows(Rows):
         with threads.claimed() as workers:
             if workers == 1:
                 return add_all(map(visit_group, groups))
-            with ThreadPoolExecutor(workers) as pool:
+            with ThreadPoolExecutor(workers, initializer=threads.limit_worker) as pool:
                 return add_all(pool.map(visit_group, groups))
 
     def per_row(self, function: Callable[[Block], Array]) -> Array:

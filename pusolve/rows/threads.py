@@ -3,62 +3,85 @@
 BLAS does not parallelise elementwise work, and NumPy's and SciPy's separate thread pools spin
 against each other on small products. So while pusolve works, BLAS is held to one thread and the
 allowance that it had, as set by threadpoolctl or the environment, goes to row blocks instead.
+
+A limit may hold for the calling thread alone (MKL, and OpenBLAS on OpenMP) or for the process
+(OpenBLAS on its own threads, where threadpoolctl obeys only the thread that set a limit first).
+One rule serves both: each thread lowers only the limits that it sees above one, and itself puts
+those back. No thread can then mistake another's limit of one for the value to restore.
 """
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 _LARGE = 768  # From this order on, a threaded factorisation repays waking the pool.
-_lock = threading.Lock()
-_holders = 0
-_allowances: list[int] = []
+_lock = threading.Lock()  # Makes one step of reading a limit and lowering it.
+
+
+class _Claim(threading.local):
+    """What this thread took from BLAS: each library's allowance, or None outside ``claimed``."""
+
+    allowances: dict[LibController, int] | None = None
+    workers = 1
+
+
+_claim = _Claim()
 
 
 @cache
-def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
-def _set_blas(*, threaded: bool) -> None:
-    for library, allowance in zip(_libraries(), _allowances, strict=True):
-        if allowance > 1:
-            library.set_num_threads(allowance if threaded else 1)
+def _threaded() -> dict[LibController, int]:
+    """Return the libraries that this thread may run on several threads, and on how many."""
+    counts = {library: library.get_num_threads() or 1 for library in _blas().lib_controllers}
+    return {library: count for library, count in counts.items() if count > 1}
 
 
 @contextmanager
 def claimed() -> Iterator[int]:
-    """Hold BLAS to one thread and yield the number of threads that row blocks may use."""
-    global _holders
-    with _lock:  # Counted, because the setting is global and solves may overlap.
-        if _holders == 0:
-            _allowances[:] = [library.get_num_threads() or 1 for library in _libraries()]
-            _set_blas(threaded=False)
-        _holders += 1
-    try:
-        yield min(_allowances, default=1)
-    finally:
+    """Hold BLAS to one thread and yield the number of threads that row blocks may use.
+
+    A pool of more than one such thread must start each with ``limit_worker``.
+    """
+    if _claim.allowances is not None:
+        yield _claim.workers
+        return
+    with ExitStack() as undo:
         with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _set_blas(threaded=True)
+            allowances, workers = _threaded(), 1
+            if allowances:
+                paths = [library.filepath for library in allowances]
+                undo.enter_context(_blas().select(filepath=paths).limit(limits=1))
+                if len(allowances) == len(_blas().lib_controllers) and not _threaded():
+                    workers = min(allowances.values())
+        try:
+            _claim.allowances, _claim.workers = allowances, workers
+            yield workers
+        finally:
+            _claim.allowances = None
+
+
+def limit_worker() -> None:
+    """Hold BLAS to one thread in a new thread. For pools that end before ``claimed`` does."""
+    for library in _threaded():
+        library.set_num_threads(1)
 
 
 @contextmanager
 def released(order: int) -> Iterator[None]:
     """Give BLAS its threads back for one operation on a matrix of this order, if it is large."""
-    if order < _LARGE or _holders != 1 or min(_allowances, default=1) == 1:
-        yield
-        return
-    with _lock:
-        _set_blas(threaded=True)
+    allowances = (_claim.allowances or {}) if order >= _LARGE else {}
     try:
+        for library, allowance in allowances.items():
+            library.set_num_threads(allowance)
         yield
     finally:
         with _lock:
-            _set_blas(threaded=_holders == 0)
+            for library in allowances:
+                library.set_num_threads(1)
