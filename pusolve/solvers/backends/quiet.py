@@ -3,12 +3,13 @@
 import sys
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any
 
 _lock = threading.Lock()
-_muted: set[int] = set()
+_muted: Counter[int] = Counter()  # How many calls of ``quiet`` each thread is inside.
 _undo = ExitStack()
 
 
@@ -36,15 +37,18 @@ def quiet(verbose: bool = False) -> Iterator[None]:
     if verbose:
         yield
         return
+    thread = threading.get_ident()
     try:
         with _lock:
             if not _muted:
                 _undo.enter_context(redirect_stdout(_Filter(sys.stdout)))
                 _undo.enter_context(warnings.catch_warnings(action="ignore"))
-            _muted.add(threading.get_ident())
+            _muted[thread] += 1
         yield
     finally:
         with _lock:
-            _muted.discard(threading.get_ident())
+            _muted[thread] -= 1
+            if _muted[thread] <= 0:
+                del _muted[thread]
             if not _muted:
                 _undo.close()
