@@ -27,6 +27,20 @@ class NotConvergedError(PusolveError):
         self.solution = solution
 
 
+class NoSolutionError(PusolveError):
+    """The problem is proven to be unbounded or infeasible.
+
+    Attributes
+    ----------
+    solution : Solution
+        The proof: a feasible point and its ``ray``, or Farkas ``multipliers``.
+    """
+
+    def __init__(self, message: str, solution: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+
 class PusolveWarning(UserWarning):
     """Base class of pusolve's warnings."""
 

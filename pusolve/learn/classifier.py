@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.inputs import in_memory, registered
 from pusolve.learn.prior import MAX_ROWS
-from pusolve.problems.options import as_positive
+from pusolve.options import as_positive
 from pusolve.rows import Rows, is_dask
 from pusolve.solvers import solve
 

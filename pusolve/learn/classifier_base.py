@@ -19,7 +19,7 @@ from pusolve.learn.risk import check_sampling
 from pusolve.losses import Array, get_loss
 from pusolve.problems import PUProblem, WeightedPUProblem
 from pusolve.problems.labels import positive_mask
-from pusolve.problems.options import as_flag, as_positive, as_prior
+from pusolve.options import as_flag, as_positive, as_prior
 from pusolve.rows import is_dask
 from pusolve.rows.load import beside_memory
 from pusolve.solvers import Solution

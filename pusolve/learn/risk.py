@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import Array, get_loss
 from pusolve.problems.labels import positive_mask
-from pusolve.problems.options import as_flag, as_number, as_prior
+from pusolve.options import as_flag, as_number, as_prior
 from pusolve.problems.samples import SAMPLINGS
 from pusolve.rows import as_vector
 from pusolve.rows.load import as_weights

@@ -13,7 +13,7 @@ from pusolve.form import POINTWISE, NormalForm, Squared, prepare_rows
 from pusolve.form.exact import exact_expansion
 from pusolve.losses import LOSSES, Array
 from pusolve.problems.explicit import Explicit
-from pusolve.problems.options import as_flag, as_number, as_positive
+from pusolve.options import as_flag, as_number, as_positive
 from pusolve.rows import Meter, Rows, as_vector, threads
 from pusolve.rows.inputs import Names, as_numbers
 

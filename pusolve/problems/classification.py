@@ -10,7 +10,7 @@ from pusolve.errors import InputError
 from pusolve.form import NormalForm
 from pusolve.problems.base import MarginProblem
 from pusolve.problems.labels import positive_mask
-from pusolve.problems.options import as_loss
+from pusolve.options import as_loss
 from pusolve.problems.qp import QP, QPWriter
 from pusolve.rows import Meter, is_dask, load_rows
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pusolve.form import NormalForm
 from pusolve.losses import LOSSES, Array, get_loss
-from pusolve.problems.options import as_flag, as_loss
+from pusolve.options import as_flag, as_loss
 from pusolve.problems.qp import QP, QPWriter
 from pusolve.problems.samples import TwoSampleProblem
 from pusolve.rows import Meter

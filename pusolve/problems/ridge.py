@@ -8,7 +8,7 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.form import POINTWISE, NormalForm, prepare_rows
 from pusolve.problems.base import Problem
-from pusolve.problems.options import as_flag, as_positive
+from pusolve.options import as_flag, as_positive
 from pusolve.problems.qp import QP, QPWriter
 from pusolve.rows import Meter, load_rows
 from pusolve.rows.inputs import LARGEST

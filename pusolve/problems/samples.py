@@ -6,7 +6,7 @@ from pusolve.errors import InputError, unknown_choice
 from pusolve.form import NormalForm
 from pusolve.problems.base import MarginProblem
 from pusolve.problems.labels import ChunkedLabels, positive_mask
-from pusolve.problems.options import as_prior
+from pusolve.options import as_prior
 from pusolve.rows import Meter, Rows, is_dask, load_rows
 from pusolve.rows.inputs import column_names
 from pusolve.rows.load import beside_memory, check_columns, pair_samples

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from pusolve.form import NormalForm
 from pusolve.losses import LOSSES
-from pusolve.problems.options import as_loss
+from pusolve.options import as_loss
 from pusolve.problems.qp import QP, QPWriter
 from pusolve.problems.samples import TwoSampleProblem
 from pusolve.rows import Block, MemoryRows, Meter

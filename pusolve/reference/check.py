@@ -13,7 +13,7 @@ from pusolve.form import NormalForm
 from pusolve.form.cholesky import EPS
 from pusolve.losses import Array
 from pusolve.problems import Problem, RidgeProblem
-from pusolve.problems.options import as_flag, as_positive
+from pusolve.options import as_flag, as_positive
 from pusolve.reference.claim import Claim, rounding_of
 from pusolve.reference.diagnose import Inquiry
 from pusolve.reference.family import columns_of, convex_near, solve_tightly

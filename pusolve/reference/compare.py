@@ -13,7 +13,7 @@ from pusolve.errors import InputError, NegativeRiskWarning
 from pusolve.form import NormalForm
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
-from pusolve.problems.options import as_positive, as_time_limit
+from pusolve.options import as_positive, as_time_limit
 from pusolve.reference.comparison import Comparison, Row
 from pusolve.rows import Meter
 from pusolve.solvers import Answer, Solver, solve, solvers_for

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pusolve.errors import InputError, NotConvergedError, unknown_choice
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
-from pusolve.problems.options import as_positive
+from pusolve.options import as_positive
 from pusolve.reference.check import Verdict, check
 from pusolve.reference.vectors import as_named
 

@@ -11,7 +11,7 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.problems import Problem, RidgeProblem
-from pusolve.problems.options import as_positive
+from pusolve.options import as_positive
 from pusolve.reference.family import samples_of, solve_tightly
 from pusolve.reference.tables import moments
 from pusolve.reference.terms import Term, terms_of

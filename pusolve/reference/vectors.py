@@ -12,7 +12,7 @@ from scipy import sparse
 from pusolve.errors import InputError, NotConvergedError
 from pusolve.losses import Array
 from pusolve.problems import Problem
-from pusolve.problems.options import as_number
+from pusolve.options import as_number
 from pusolve.reference.atomic import as_path, replacing
 from pusolve.reference.battery import battery
 from pusolve.reference.family import samples_of, solve_tightly

@@ -11,7 +11,7 @@ import numpy as np
 
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
 from pusolve.problems import Problem, PUProblem
-from pusolve.problems.options import as_flag, as_positive, as_time_limit
+from pusolve.options import as_flag, as_positive, as_time_limit
 from pusolve.rows import Meter, threads
 from pusolve.solvers.external import Solver
 from pusolve.solvers.extrapolate import Trail

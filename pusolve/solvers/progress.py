@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from pusolve.problems.options import as_flag
+from pusolve.options import as_flag
 
 Progress = bool | Callable[[str], None]
 

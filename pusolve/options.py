@@ -1,13 +1,11 @@
 """Checks on scalar options. Each is written so that NaN fails it."""
 
 import math
-from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.losses import get_loss
 
 
 def as_number(value: object, name: str) -> float:
@@ -51,14 +49,3 @@ def as_prior(prior: object) -> float:
             "positives among the unlabeled rows; estimate_prior() can estimate it."
         )
     return number
-
-
-def as_loss(name: str, problem: str, accepted: Sequence[str], why_not: str) -> str:
-    """Return the name of a loss that ``problem`` takes."""
-    if get_loss(name).name in accepted:
-        return name
-    if name == "zero_one":
-        why_not = "it is neither convex nor continuous, and serves for evaluation with pu_risk()."
-    raise InputError(
-        f"{problem} does not take the {name} loss: {why_not} Use one of: {', '.join(accepted)}."
-    )

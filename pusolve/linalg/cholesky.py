@@ -3,10 +3,9 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from pusolve.losses import Array
-from pusolve.rows import threads
-
-EPS = float(np.finfo(np.float64).eps)
+from pusolve.linalg import threads
+from pusolve.linalg.rounding import EPS
+from pusolve.losses import Array, PerRow
 
 
 class Cholesky:
@@ -16,13 +15,13 @@ class Cholesky:
     diagonal. The result is then still a good preconditioner, but no longer an inverse.
     """
 
-    def __init__(self, matrix: Array, ridge: Array | float) -> None:
+    def __init__(self, matrix: Array, ridge: PerRow, jitter: float = 0.0) -> None:
         order = len(matrix)
         diagonal = matrix.diagonal() + ridge
         if not np.isfinite(diagonal).all():
             raise np.linalg.LinAlgError("the Newton matrix overflowed")
         self._scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-        self.jitter = 0.0
+        self.jitter = jitter
         while self.jitter < 1:
             scaled = matrix * self._scale
             scaled *= self._scale[:, None]
@@ -36,7 +35,16 @@ class Cholesky:
         raise np.linalg.LinAlgError("the Newton matrix is not positive definite")
 
     def solve(self, rhs: Array) -> Array:
-        return lapack.dpotrs(self._factor, rhs * self._scale, lower=1)[0] * self._scale
+        scale = self._scale if rhs.ndim == 1 else self._scale[:, None]
+        return lapack.dpotrs(self._factor, rhs * scale, lower=1)[0] * scale
+
+    def root(self) -> Array:
+        """Return the R for which RᵀR is the matrix."""
+        return np.triu(self._factor.T) / self._scale
+
+    def inverse_root(self) -> Array:
+        """Return the W for which WWᵀ is the inverse."""
+        return np.triu(lapack.dtrtri(self._factor, lower=1)[0].T) * self._scale[:, None]
 
     def condition(self) -> float:
         """Estimate the norm of the scaled inverse: the factor by which rounding is amplified."""
@@ -44,18 +52,3 @@ class Cholesky:
             return np.inf
         reciprocal = lapack.dpocon(self._factor, 1.0, uplo="L")[0]
         return 1 / reciprocal if reciprocal > 0 else np.inf
-
-
-class Hessian(Cholesky):
-    """The factor of a (d + 1)² Gram matrix plus the penalty, which spares the intercept."""
-
-    def __init__(self, gram: Array, lam: float, fit_intercept: bool) -> None:
-        ridge = np.full(len(gram), lam)
-        ridge[-1] = 0
-        self._size = len(gram) if fit_intercept else len(gram) - 1
-        super().__init__(gram[: self._size, : self._size], ridge[: self._size])
-
-    def solve(self, rhs: Array) -> Array:
-        if self._size == len(rhs):
-            return super().solve(rhs)
-        return np.append(super().solve(rhs[:-1]), 0.0)

@@ -1,0 +1,185 @@
+"""``Loss``: a formula for people, and a shape for the solvers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from enum import Enum
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pusolve.errors import InputError
+from pusolve.losses.lines import Envelope
+from pusolve.losses.piecewise import Piecewise
+from pusolve.losses.shape import Array, PerRow, Piece, Shape
+from pusolve.losses.user import UserFunction, inspect_function
+from pusolve.options import as_number, as_positive
+
+
+class Argument(Enum):
+    """How a row's score f and label y reach a loss, and what the shape's z is."""
+
+    MARGIN = "m"  # y = ±1, m = y·f and z = −m.
+    RESIDUAL = "r"  # y is real, r = y − f and z = −r.
+    LOG_RATE = "f"  # y ≥ 0 and z = f. The loss is g(z) − y·f.
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss ℓ. Call it on margins m = y·f or, for a regression loss, on residuals r = y − f.
+
+    Take one from ``LOSSES``, name one, or build one with ``huber``, ``quantile``,
+    ``piecewise_linear`` or ``smooth``.
+
+    Attributes
+    ----------
+    name : str
+    formula : str
+    convex : bool
+    symmetric : bool
+        Whether ℓ(m) + ℓ(−m) = 1, which makes ``WeightedPUProblem`` unbiased.
+    composite_slope : float or None
+        The a in ℓ(m) − ℓ(−m) = −a·m, or None where that composite is not linear.
+    parameters : tuple
+        The arguments of the method that built it, if one did.
+    """
+
+    name: str
+    formula: str
+    _value: Callable[[Array], Array] = field(repr=False, compare=False)
+    convex: bool = True
+    symmetric: bool = False
+    composite_slope: float | None = None
+    _: KW_ONLY
+    parameters: tuple[Any, ...] = field(default=(), repr=False)
+    # The loss is shape(z) + tilt·z + constant. One without a shape can only be evaluated.
+    shape: Shape | None = field(default=None, repr=False, compare=False)
+    tilt: float = field(default=0.0, repr=False)
+    constant: float = field(default=0.0, repr=False)
+    argument: Argument = field(default=Argument.MARGIN, repr=False)
+    # Whether it is called on margins. The square is, although it takes real labels too.
+    is_margin: bool = field(default=True, repr=False)
+    atom: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def linear_composite(self) -> bool:
+        """Whether ℓ(m) − ℓ(−m) is linear, which makes ``PUProblem`` convex."""
+        return self.composite_slope is not None
+
+    def __call__(self, margins: ArrayLike) -> Array:
+        """Return ℓ(m)."""
+        return self._value(np.asarray(margins, dtype=np.float64))
+
+    def composite(self, margins: ArrayLike) -> Array:
+        """Return ℓ(m) − ℓ(−m), the loss that the unbiased risk puts on a positive."""
+        m = np.asarray(margins, dtype=np.float64)
+        if self.composite_slope is not None:
+            return -self.composite_slope * m
+        return self(m) - self(-m)
+
+    def at(self, scores: Array, y: PerRow) -> Array:
+        """Return the loss of each score f, given its label."""
+        if self.argument is Argument.LOG_RATE:
+            return self(scores) - y * scores
+        if self.argument is Argument.MARGIN:
+            return self(y * scores)
+        return self(y - scores + 1) if self.is_margin else self(y - scores)
+
+    @classmethod
+    def huber(cls, delta: float) -> "Loss":
+        """Return Huber's loss: r²/2 up to |r| = δ, then δ·(|r| − δ/2)."""
+        delta = as_positive(delta, "delta", "It is the residual at which the loss turns linear.")
+        formula = f"r²/2 up to |r| = {delta:g}, then {delta:g}·(|r| − {delta / 2:g})"
+        return cls.of_residual("huber", formula, Piece(0.0, -delta, delta, 1.0), delta)
+
+    @classmethod
+    def quantile(cls, tau: float) -> "Loss":
+        """Return the pinball loss max(τ·r, (τ − 1)·r), whose minimiser is the τ quantile."""
+        tau = as_number(tau, "tau")
+        if not 0 < tau < 1:
+            raise InputError(f"tau must lie strictly between 0 and 1, got {tau!r}; 0.5 is the median.")
+        # 1 − τ is rounded down, so that every dual in the box is feasible for the exact loss.
+        high = 1 - tau if math.fsum([1, -tau, tau - 1]) >= 0 else math.nextafter(1 - tau, 0)
+        formula = f"max({tau:g}·r, −{1 - tau:g}·r)"
+        return cls.of_residual("quantile", formula, Piece(0.0, -tau, high), tau)
+
+    @classmethod
+    def of_residual(cls, name: str, formula: str, piece: Piece, *parameters: float) -> "Loss":
+        """Return the regression loss that is one piece. Not for users."""
+        shape = Piecewise((piece,))
+        return cls(
+            name,
+            formula,
+            partial(_mirrored, shape),
+            parameters=parameters,
+            shape=shape,
+            argument=Argument.RESIDUAL,
+            is_margin=False,
+        )
+
+    @classmethod
+    def piecewise_linear(cls, slopes: ArrayLike, intercepts: ArrayLike) -> "Loss":
+        """Return the margin loss maxₖ (slopesₖ·m + interceptsₖ).
+
+        Its composite slope, if it has one, is found from the lines.
+        """
+        lines = Envelope.of(slopes, intercepts)
+        shape, tilt, constant = lines.decompose()
+        return cls(
+            "piecewise_linear",
+            lines.formula,
+            lines,
+            composite_slope=lines.composite_slope(),
+            parameters=(lines.slopes, lines.intercepts),
+            shape=shape,
+            tilt=tilt,
+            constant=constant,
+        )
+
+    @classmethod
+    def smooth(
+        cls,
+        value: UserFunction,
+        slope: UserFunction,
+        curvature: UserFunction,
+        *,
+        composite_slope: float | None = None,
+        cvxpy: Callable[[Any], Any] | None = None,
+    ) -> "Loss":
+        """Return a margin loss of your own, which must be convex and differentiable.
+
+        The functions are tested on a grid. Proofs then trust them, and list ``user_loss`` among
+        their assumptions.
+
+        Parameters
+        ----------
+        value, slope, curvature : callables
+            ℓ, ℓ′ and ℓ″, each from an array of margins to an array of the same shape.
+        composite_slope : float, optional
+            The a in ℓ(m) − ℓ(−m) = −a·m, if there is one. The unbiased PU risk needs it.
+        cvxpy : callable, optional
+            ℓ on a cvxpy expression, elementwise. The backends and ``to_cvxpy`` need it.
+
+        Raises
+        ------
+        InputError
+            If ℓ is not convex, or a derivative or the composite slope is wrong.
+        """
+        if composite_slope is not None:
+            composite_slope = as_number(composite_slope, "composite_slope")
+        shape = inspect_function(value, slope, curvature, composite_slope, cvxpy)
+        return cls(
+            "smooth",
+            "a user's function of m",
+            value,
+            composite_slope=composite_slope,
+            parameters=(value, slope, curvature),
+            shape=shape,
+            atom=cvxpy,
+        )
+
+
+def _mirrored(shape: Shape, r: Array) -> Array:
+    return shape.value(-r.ravel()).reshape(r.shape)

@@ -1,0 +1,137 @@
+"""What the solvers and the certificate ask of the function g that is applied to each row.
+
+Every loss, matrix penalty and constraint comes down to a function of one number z. Its slope, and
+so its dual variable, is called v. For a margin loss z = −y·f, and for a residual loss z = f − y.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+# A quantity with one value per row, or a float where all rows share it.
+PerRow = Array | float
+
+
+def clamp(values: Array, low: PerRow, high: PerRow) -> Array:
+    """``np.clip`` without its overhead, which dominates on small blocks."""
+    out = np.maximum(values, low)
+    return np.minimum(out, high, out=out)
+
+
+class Piece(NamedTuple):
+    """The maximum over low ≤ v ≤ high of v·(z − kink) − softness·v²/2."""
+
+    kink: float
+    low: float
+    high: float
+    softness: float = 0.0
+
+
+class Dual(NamedTuple):
+    """A dual variable in the domain of g*, with its Fenchel-Young slack g(z) + g*(v) − v·z.
+
+    For |t| up to the shape's ``reach``, v + t·room stays in the domain, and the square root of its
+    slack is at most √((1 + |t|/reach)·slack) + |t|·√(bend·room).
+    """
+
+    v: Array
+    slack: Array
+    room: PerRow
+
+
+class Shape(ABC):
+    """A function g of one number, convex unless it has a ``concave_part``.
+
+    Attributes
+    ----------
+    low, high : float
+        The slopes at −∞ and +∞, which are the ends of the domain of g*.
+    width : float
+        The length over which the slope crosses its range: 0 at a kink, inf if it has no ends.
+    pieces : tuple of Piece
+        What g is the sum of. Empty unless g is piecewise linear-quadratic.
+    curvature : float or None
+        g″, where it is a constant.
+    is_polyhedral : bool
+        Whether g is piecewise linear.
+    is_constraint : bool
+        Whether g is zero on an interval and infinite elsewhere. Its ``value`` is then zero.
+    has_conjugate : bool
+        Whether ``linearise`` is available, which the interior point needs.
+    room_is_curvature : bool
+        Whether the room of the dual g′(z) is g″(z), so that a Newton pass also serves a proof.
+    bend, reach : float
+        See ``Dual``.
+    floor : float
+        A lower bound on g.
+    error : float
+        A bound on the absolute error of a value or a slack, beside their relative errors.
+    assumption : str or None
+        What a proof takes on trust about g.
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+    width: float = math.inf
+    pieces: tuple[Piece, ...] = ()
+    curvature: float | None = None
+    is_polyhedral = False
+    is_constraint = False
+    has_conjugate = True
+    room_is_curvature = False
+    bend = 1.0
+    reach = 1.0
+    floor = 0.0
+    error = 0.0
+    assumption: str | None = None
+
+    @property
+    def convex_part(self) -> "Shape":
+        """The function that, less ``concave_part``, makes g."""
+        return self
+
+    @property
+    def concave_part(self) -> "Shape | None":
+        """The convex function that is subtracted in g, or None if g is convex."""
+        return None
+
+    @abstractmethod
+    def expand(self, z: Array) -> tuple[Array, Array, PerRow]:
+        """Return g and its first two derivatives. Not for a shape whose ``width`` is zero."""
+
+    def derivatives(self, z: Array) -> tuple[Array, PerRow]:
+        """Return g′ and g″."""
+        return self.expand(z)[1:]
+
+    def value(self, z: Array) -> Array:
+        return self.expand(z)[0]
+
+    def slope(self, z: Array) -> Array:
+        """Return g′, or a subgradient at a kink."""
+        return self.derivatives(z)[0]
+
+    def smoothed(self, width: float) -> "Shape":
+        """Return a function above g that bends over at least this width."""
+        return self
+
+    @abstractmethod
+    def dual(self, z: Array, v: Array) -> Dual:
+        """Move v into the domain of g*, and measure it against z."""
+
+    @abstractmethod
+    def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
+        """Bound |g′| within ``error`` of a point where it is ``slope``.
+
+        The bound is affine in ``slope``, and does not fall as either argument grows.
+        """
+
+    def linearise(self, z: Array, v: Array, distances: Array) -> tuple[Array, PerRow]:
+        """Return the derivative of g* at v and its slope, for a Newton step towards z.
+
+        ``distances`` holds v − low and high − v, for the ends that are finite.
+        """
+        raise NotImplementedError

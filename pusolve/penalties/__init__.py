@@ -1,0 +1,6 @@
+"""The penalties: pointwise mathematics on coefficients. Nothing here sees the data."""
+
+from pusolve.penalties.power import norm_shape
+from pusolve.penalties.separable import Penalty
+
+__all__ = ["Penalty", "norm_shape"]
