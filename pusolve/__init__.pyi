@@ -6,6 +6,7 @@ from . import theory as theory
 from .cli.model import load_model as load_model
 from .errors import InputError as InputError
 from .errors import NegativeRiskWarning as NegativeRiskWarning
+from .errors import NoSolutionError as NoSolutionError
 from .errors import NotConvergedError as NotConvergedError
 from .errors import PusolveError as PusolveError
 from .errors import PusolveWarning as PusolveWarning
@@ -22,9 +23,17 @@ from .learn.risk import pu_scorer as pu_scorer
 from .losses import LOSSES as LOSSES
 from .losses import Loss as Loss
 from .problems import ClassificationProblem as ClassificationProblem
+from .problems import Problem as Problem
 from .problems import PUProblem as PUProblem
 from .problems import RidgeProblem as RidgeProblem
 from .problems import WeightedPUProblem as WeightedPUProblem
+from .problems import bounds as bounds
+from .problems import l1 as l1
+from .problems import l2 as l2
+from .problems import lq as lq
+from .problems import mean_loss as mean_loss
+from .problems import mean_score as mean_score
+from .problems import quadratic as quadratic
 from .reference.check import Diagnosis as Diagnosis
 from .reference.check import Verdict as Verdict
 from .reference.check import check as check

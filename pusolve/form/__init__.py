@@ -1,15 +1,8 @@
-"""The normal form that native solvers and the certificate share, and its calculus."""
+"""The one form that native solvers and the certificate see, and its calculus."""
 
-from pusolve.form.normal import Expansion, NormalForm, prepare_rows
-from pusolve.form.pointwise import POINTWISE, Kinked, Logistic, Smoothed, Squared
+from pusolve.form.coordinates import Coordinates
+from pusolve.form.expansion import Expansion, expand
+from pusolve.form.form import Form
+from pusolve.form.parts import Label, Mean, Part, Source
 
-__all__ = [
-    "POINTWISE",
-    "Expansion",
-    "Kinked",
-    "Logistic",
-    "NormalForm",
-    "Smoothed",
-    "Squared",
-    "prepare_rows",
-]
+__all__ = ["Coordinates", "Expansion", "Form", "Label", "Mean", "Part", "Source", "expand"]

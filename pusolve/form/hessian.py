@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pusolve.losses import Array
-from pusolve.rows import Block
-from pusolve.rows.block import PerRow, rows_per_block
+from pusolve.losses import Array, PerRow
+from pusolve.rows import Block, pick
+from pusolve.rows.block import rows_per_block
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class GramSum:
 
 
 def sampled_gram(block: Block, diagonal: PerRow, rate: float) -> GramSum:
-    """Estimate Σ diagonal·(x, 1)(x, 1)ᵀ, taking a row with probability min(1, rate·diagonal)."""
+    """Estimate Σ diagonal·aaᵀ, taking a row with probability min(1, rate·diagonal)."""
     if not isinstance(diagonal, np.ndarray):
         return GramSum(block.gram(diagonal))
     if rate == np.inf:
@@ -46,4 +46,5 @@ def sampled_gram(block: Block, diagonal: PerRow, rate: float) -> GramSum:
         diagonal = np.maximum(diagonal, 1 / rate)
     if len(chosen) == len(block):
         return GramSum(block.gram(diagonal))
-    return GramSum(0.0, (Block(block.X[chosen], diagonal[chosen], 0.0),))
+    drawn = Block(block.X[chosen], diagonal[chosen], 0.0, one=pick(block.one, chosen))
+    return GramSum(0.0, (drawn,))

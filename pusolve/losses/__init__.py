@@ -21,3 +21,10 @@ __all__ = [
     "clamp",
     "get_loss",
 ]
+
+
+def __getattr__(name: str) -> Loss:
+    """Resolve the functions that version 1 pickles of a ``Loss`` name, such as ``_hinge``."""
+    if name.startswith("_") and name[1:] in LOSSES:
+        return LOSSES[name[1:]]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

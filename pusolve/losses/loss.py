@@ -63,6 +63,11 @@ class Loss:
     is_margin: bool = field(default=True, repr=False)
     atom: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # In a version 1 pickle, the function's name leads to today's loss of that name.
+        current = state["_value"]
+        self.__dict__.update(vars(current) if isinstance(current, Loss) else state)
+
     @property
     def linear_composite(self) -> bool:
         """Whether ℓ(m) − ℓ(−m) is linear, which makes ``PUProblem`` convex."""
@@ -99,7 +104,9 @@ class Loss:
         """Return the pinball loss max(τ·r, (τ − 1)·r), whose minimiser is the τ quantile."""
         tau = as_number(tau, "tau")
         if not 0 < tau < 1:
-            raise InputError(f"tau must lie strictly between 0 and 1, got {tau!r}; 0.5 is the median.")
+            raise InputError(
+                f"tau must lie strictly between 0 and 1, got {tau!r}; 0.5 is the median."
+            )
         # 1 − τ is rounded down, so that every dual in the box is feasible for the exact loss.
         high = 1 - tau if math.fsum([1, -tau, tau - 1]) >= 0 else math.nextafter(1 - tau, 0)
         formula = f"max({tau:g}·r, −{1 - tau:g}·r)"

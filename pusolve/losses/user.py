@@ -48,7 +48,9 @@ def _require(holds: Any, fault: str, remedy: str) -> None:
         raise InputError(f"Loss.smooth: {fault} at m = {where:.4g}. {remedy}")
 
 
-def _require_derivative(name: str, of: str, primitive: Array, derivative: Array, noise: Array) -> None:
+def _require_derivative(
+    name: str, of: str, primitive: Array, derivative: Array, noise: Array
+) -> None:
     quotient = (primitive[2] - primitive[0]) / (2 * _STEP)
     # By the mean value theorem, the quotient lies among the derivative's values nearby.
     allowed = _AGREEMENT * np.abs(derivative[1]) + noise / _STEP

@@ -1,9 +1,31 @@
-"""The learning problems: each has its objective, its cvxpy program and its normal form."""
+"""Terms, the convexity rule, ``Problem``, and the named problems that are built from them."""
 
-from pusolve.problems.base import Problem
 from pusolve.problems.classification import ClassificationProblem
+from pusolve.problems.problem import Problem, require_problem
 from pusolve.problems.pu import PUProblem
+from pusolve.problems.regularisers import Bounds, Norm, bounds, l1, l2, lq, quadratic
 from pusolve.problems.ridge import RidgeProblem
+from pusolve.problems.risks import MeanLoss, MeanScore, mean_loss, mean_score
+from pusolve.problems.terms import Term
 from pusolve.problems.weighted import WeightedPUProblem
 
-__all__ = ["ClassificationProblem", "PUProblem", "Problem", "RidgeProblem", "WeightedPUProblem"]
+__all__ = [
+    "Bounds",
+    "ClassificationProblem",
+    "MeanLoss",
+    "MeanScore",
+    "Norm",
+    "PUProblem",
+    "Problem",
+    "RidgeProblem",
+    "Term",
+    "WeightedPUProblem",
+    "bounds",
+    "l1",
+    "l2",
+    "lq",
+    "mean_loss",
+    "mean_score",
+    "quadratic",
+    "require_problem",
+]

@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from scipy import sparse
+import numpy as np
+
+from pusolve.errors import InputError
+from pusolve.losses import Array
+from pusolve.options import as_number
+from pusolve.rows import as_vector
+from pusolve.rows.inputs import as_numbers, densified
 
 
 def split_answer(answer: Any) -> tuple[Any, Any]:
@@ -14,9 +20,30 @@ def split_answer(answer: Any) -> tuple[Any, Any]:
         if hasattr(answer, f"coef{suffix}"):
             coef = getattr(answer, f"coef{suffix}")
             intercept = getattr(answer, f"intercept{suffix}", 0.0)
-            return coef.toarray() if sparse.issparse(coef) else coef, intercept
+            return densified(coef), intercept
     # Two bare numbers are two coefficients, and a 0-d array has a __len__ that raises.
     is_pair = isinstance(answer, tuple | list) and len(answer) == 2
     if is_pair and hasattr(answer[0], "__len__") and getattr(answer[0], "shape", None) != ():
         return answer[0], answer[1]
     return answer, 0.0
+
+
+def read_model(
+    coef: Any, intercept: Any, n_features: int, fit_intercept: bool
+) -> tuple[Array, float]:
+    """Validate a user's answer; scikit-learn's shapes (1, d) and (1,) are taken too."""
+    coef, intercept = as_numbers(coef, "coef"), as_numbers(intercept, "intercept")
+    if coef.ndim == 2 and len(coef) == 1:
+        coef = coef[0]
+    if intercept.shape == (1,):
+        intercept = intercept[0]
+    w = as_vector(coef, "coef", n_features, "feature")
+    b = as_number(intercept, "intercept")
+    if not np.isfinite(b):
+        raise InputError(f"intercept must be finite, got {b}.")
+    if b and not fit_intercept:
+        raise InputError(
+            f"intercept is {b:g}, but this problem fixes it at 0. Leave it out, or build the "
+            "problem with fit_intercept=True."
+        )
+    return w, b

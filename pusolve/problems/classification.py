@@ -1,23 +1,16 @@
 """Supervised binary classification: the baseline that PU learning is measured against."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from pusolve.errors import InputError
-from pusolve.form import NormalForm
-from pusolve.problems.base import MarginProblem
+from pusolve.losses import Loss
 from pusolve.problems.labels import positive_mask
-from pusolve.options import as_loss
-from pusolve.problems.qp import QP, QPWriter
-from pusolve.rows import Meter, is_dask, load_rows
-
-if TYPE_CHECKING:
-    from pusolve.problems.program import Model
-
-_LOSSES = ("hinge", "logistic", "squared", "double_hinge", "ramp")
+from pusolve.problems.margins import MarginProblem
+from pusolve.problems.terms import Term
+from pusolve.rows import Rows, is_dask, load_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,56 +22,45 @@ class ClassificationProblem(MarginProblem):
     X : matrix of shape (n, d)
     y : array of shape (n,)
         Two values, of which 1 (or True) is the positive class. The attribute ``y`` holds −1/1.
+        Dask labels are read into memory.
     lam : float
         λ > 0.
-    loss : {"hinge", "logistic", "squared", "double_hinge", "ramp"}
+    loss : str or Loss
+        Any margin loss but "zero_one".
     loss_scale : float
         Multiplies ℓ.
     fit_intercept : bool
     sample_weight : array of shape (n,), optional
+    penalty, constraints
+        As for ``Problem``. A penalty takes the place of ½‖w‖².
     """
 
     X: Any
     y: Any
     _: KW_ONLY
     lam: float
-    loss: str
+    loss: str | Loss
     loss_scale: float = 1.0
     fit_intercept: bool = True
     sample_weight: Any = None
+    penalty: Term | None = None
+    constraints: Any = ()
 
-    _MATRICES = ("X",)
-    _VECTORS = ("y", "sample_weight")
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        why_not = "there is no solver for it."
-        self._set(loss=as_loss(self.loss, "ClassificationProblem", _LOSSES, why_not))
+    DATA = ("X", "y", "sample_weight")
 
     def _load(self) -> None:
-        if is_dask(self.X) or is_dask(self.y):
-            raise InputError(
-                "ClassificationProblem needs its data in memory. Call compute() on it, or on a "
-                "sample."
-            )
-        signs = np.where(positive_mask(self.y, 1, name="y")[0], 1.0, -1.0)
+        labels = self.y.compute() if is_dask(self.y) else self.y
+        signs = np.where(positive_mask(labels, 1, name="y")[0], 1.0, -1.0)
         rows, names = load_rows(self.X, "X", y=signs, weight=self.sample_weight)
-        if np.ptp(signs[np.broadcast_to(rows.weight, len(signs)) > 0]) == 0:
+        counted = signs[rows.weight > 0] if isinstance(rows.weight, np.ndarray) else signs
+        if np.ptp(counted) == 0:
             raise InputError("y has only one class with any weight. Give rows of both classes.")
         weight = None if self.sample_weight is None else rows.weight
         self._set(_rows=rows, feature_names=names, X=rows.X, y=rows.y, sample_weight=weight)
 
-    def _write_cvxpy(self, model: "Model") -> Any:
-        import cvxpy as cp
+    @property
+    def samples(self) -> dict[str, Rows]:
+        return {"X": vars(self)["_rows"]}
 
-        margins = cp.multiply(self.y, model.scores(self.X))
-        risk = model.mean_loss(self.loss, margins, self.sample_weight)
-        return self.loss_scale * risk + model.lam / 2 * model.squared_norm()
-
-    def _write_qp(self, qp: QPWriter) -> QP:
-        margins = sparse.diags_array(self.y) @ qp.scores(self.X)
-        risk = qp.mean_loss(self.loss, sparse.csr_array(margins), self.sample_weight)
-        return qp.minimise(self.loss_scale * risk + qp.lam / 2 * qp.squared_norm())
-
-    def _normal_form(self, meter: Meter) -> NormalForm:
-        return self._form_of(self._rows, meter, 1.0)
+    def _written_risks(self) -> tuple[Term, ...]:
+        return (self._mean_loss(self.samples["X"]),)

@@ -3,13 +3,14 @@
 from typing import Any, Self
 
 from pusolve.errors import InputError, unknown_choice
-from pusolve.form import NormalForm
-from pusolve.problems.base import MarginProblem
-from pusolve.problems.labels import ChunkedLabels, positive_mask
 from pusolve.options import as_prior
-from pusolve.rows import Meter, Rows, is_dask, load_rows
+from pusolve.problems.labels import ChunkedLabels, positive_mask
+from pusolve.problems.margins import MarginProblem
+from pusolve.problems.risks import relabelled
+from pusolve.problems.terms import Term
+from pusolve.rows import Rows, is_dask, load_rows
 from pusolve.rows.inputs import column_names
-from pusolve.rows.load import beside_memory, check_columns, pair_samples
+from pusolve.rows.load import beside_memory, check_columns
 
 SAMPLINGS = ("two-sample", "one-sample")
 
@@ -23,9 +24,9 @@ class TwoSampleProblem(MarginProblem):
     pos_weight: Any
     unl_weight: Any
     _positives: Rows
+    _unlabeled: Rows
 
-    _MATRICES = ("X_pos", "X_unl")
-    _VECTORS = ("pos_weight", "unl_weight")
+    DATA = ("X_pos", "X_unl", "pos_weight", "unl_weight")
 
     @classmethod
     def from_labels(
@@ -58,7 +59,7 @@ class TwoSampleProblem(MarginProblem):
         """
         if sampling not in SAMPLINGS:
             raise unknown_choice("sampling", sampling, SAMPLINGS)
-        for name in options.keys() & set(cls._VECTORS):
+        for name in options.keys() & {"pos_weight", "unl_weight"}:
             raise InputError(f"from_labels takes sample_weight, one for each row, not {name}.")
         options |= {"prior": prior, "lam": lam}
         labels = ChunkedLabels(pos_label, needs_unlabeled=sampling == "two-sample")
@@ -77,8 +78,7 @@ class TwoSampleProblem(MarginProblem):
         if sample_weight is not None:
             options |= {"pos_weight": rows.weight[pos], "unl_weight": rows.weight[unl]}
         problem = cls(rows.X[pos], rows.X[unl], **options)  # type: ignore[call-arg]
-        problem._set(feature_names=names)
-        return problem
+        return problem.named(names) if names else problem
 
     @classmethod
     def _from_dask(
@@ -94,8 +94,8 @@ class TwoSampleProblem(MarginProblem):
             options |= {"pos_weight": pos.weight, "unl_weight": unl.weight}
         problem = cls(pos.X, unl.X, **options)  # type: ignore[call-arg]
         # These two check the labels as well, and report a fault by its row in the whole table.
-        problem._set(_positives=pos, _rows=unl, feature_names=column_names(X))
-        return problem
+        problem._set(_positives=pos, _unlabeled=unl)
+        return problem.named(column_names(X))
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -110,10 +110,9 @@ class TwoSampleProblem(MarginProblem):
         )
         check_columns("X_pos", pos.n_features, pos_names, "X_unl", unl.n_features, names)
         pos.y = 1.0
-        pair_samples(pos, unl)
         self._set(
             _positives=pos,
-            _rows=unl,
+            _unlabeled=unl,
             feature_names=names or pos_names,
             X_pos=pos.X,
             X_unl=unl.X,
@@ -121,13 +120,10 @@ class TwoSampleProblem(MarginProblem):
             unl_weight=None if self.unl_weight is None else unl.weight,
         )
 
-    def _form_of(self, rows: Rows, meter: Meter, mass: float, constant: float = 0.0) -> NormalForm:
-        self._positives.validate(meter)
-        return super()._form_of(rows, meter, mass, constant)
+    @property
+    def samples(self) -> dict[str, Rows]:
+        return {"P": self._positives, "U": self._unlabeled}
 
-    def _require_memory(self, what: str) -> None:
-        if not (self._rows.in_memory and self._positives.in_memory):
-            raise InputError(
-                f"{what} needs its data in memory. Dask data works with RidgeProblem and the "
-                "unbiased PUProblem; otherwise call compute() on it, or on a sample."
-            )
+    def _on_positives(self, y: float) -> Term:
+        """Return π·mean_P ℓ(y·f)."""
+        return self.prior * self._mean_loss(relabelled(self._positives, y))

@@ -1,7 +1,7 @@
 """The row-block seam: the only code that knows dense from sparse from Dask."""
 
-from pusolve.rows.base import Meter, OutOfTimeError, Rows, Summary
-from pusolve.rows.block import Block, Indices
+from pusolve.rows.base import Meter, OutOfTimeError, Reading, Rows, Summary, add_all, is_far
+from pusolve.rows.block import Block, Indices, pick
 from pusolve.rows.inputs import as_matrix, as_vector, is_dask
 from pusolve.rows.load import load_rows, predict_scores
 from pusolve.rows.memory import MemoryRows
@@ -12,11 +12,15 @@ __all__ = [
     "MemoryRows",
     "Meter",
     "OutOfTimeError",
+    "Reading",
     "Rows",
     "Summary",
+    "add_all",
     "as_matrix",
     "as_vector",
     "is_dask",
+    "is_far",
     "load_rows",
+    "pick",
     "predict_scores",
 ]

@@ -4,16 +4,18 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
-from pusolve.losses import Array
+from pusolve.losses import Argument, Array
 from pusolve.rows.block import Block, Indices
 
 T = TypeVar("T")
+
+_FAR = 8  # A column this many of its own ranges from zero loses digits when it is squared.
 
 
 class OutOfTimeError(Exception):
@@ -32,26 +34,74 @@ class Meter:
             raise OutOfTimeError
 
 
+def is_far(low: Any, high: Any) -> Any:
+    """Whether a range lies so far from zero that any two of its values subtract exactly."""
+    return np.minimum(np.abs(low), np.abs(high)) > _FAR * (high - low)
+
+
 @dataclass(frozen=True)
 class Summary:
     """What validation learns about the rows as given.
 
-    ``low`` and ``high`` bracket a sample of each column and, in their last entry, of y. They only
-    guide the choice of a centre, so a sample will do.
+    Attributes
+    ----------
+    y_low, y_high : float
+        The range of the labels.
+    y_is_sign : bool
+        Whether every label is −1 or 1.
+    low, high : arrays
+        Each column's range where that ``is_far``, and elsewhere a part of its range that is not.
+    squares : array
+        Each column's sum of squares, without the weights.
+    longest_row, longest_sum : int
+        The most operations behind a score, and behind a sum over the rows.
     """
 
     n_rows: int
     total_weight: float
+    largest_weight: float
     y_mean: float
     y_variance: float
+    y_low: float
+    y_high: float
+    y_is_sign: bool
     low: Array
     high: Array
+    squares: Array
+    longest_row: int
+    longest_sum: int
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a solve reads some rows.
+
+    Attributes
+    ----------
+    factor : float
+        Multiplies the weights.
+    centre, y_centre : array or None, and float
+        What is taken from each x and y.
+    argument : Argument or None
+        Rewrites the labels and offsets, so that the shape's z is −y·(f + offset) in every row.
+    one : float
+        The rows' entry for the intercept: 1, or 0 where there is none.
+    homogeneous : bool
+        Drops the offsets, so that z is linear in θ.
+    """
+
+    factor: float = 1.0
+    centre: Array | None = None
+    y_centre: float = 0.0
+    argument: Argument | None = None
+    one: float = 1.0
+    homogeneous: bool = False
 
 
 def add(a: Any, b: Any) -> Any:
     """Merge two results of a reduction: tuples by entry, all else by ``+`` (so lists join)."""
     if isinstance(a, tuple):
-        return tuple(map(add, a, b))
+        return getattr(type(a), "_make", tuple)(map(add, a, b))
     return None if a is None else a + b
 
 
@@ -61,13 +111,18 @@ def add_all(results: Iterable[T]) -> T:
 
 
 class Rows(ABC):
-    """Weighted, labelled rows, reached block by block."""
+    """Weighted, labelled rows, reached block by block.
+
+    ``X``, ``y``, ``weight`` and ``offset`` hold the inputs. Each of the last three is one value per
+    row, or a float that all rows share.
+    """
 
     X: Any
     y: Any
     weight: Any
+    offset: Any
     in_memory: bool
-    is_sparse: bool
+    storage: str  # "dense", "sparse" or "Dask", for people.
     n_rows: int
     n_features: int
     meter: Meter
@@ -77,12 +132,25 @@ class Rows(ABC):
         """The number of stored values, which is what a pass costs."""
         return self.n_rows * self.n_features
 
+    @property
+    def factoring_cost(self) -> float:
+        """Estimate what forming and factoring a Newton matrix costs, in passes over the rows."""
+        order = min(self.n_rows, self.n_features)
+        return order / 12 + order**2 / 36 / max(self.n_rows, self.n_features)
+
     def validate(self, meter: Meter) -> None:  # noqa: B027
         """Make the pass that validates the rows, if it is still to be made, and count it here."""
 
-    @abstractmethod
     def summary(self) -> Summary:
         """Validate the rows on the first call, and describe them."""
+        found, y = self._describe(), self.y
+        if not isinstance(y, float):
+            return found
+        return replace(found, y_mean=y, y_variance=0.0, y_low=y, y_high=y, y_is_sign=abs(y) == 1)
+
+    @abstractmethod
+    def _describe(self) -> Summary:
+        """Return the summary. What it says of a label that all rows share may be out of date."""
 
     @abstractmethod
     def reduce(self, function: Callable[[Block], T], *, gram: bool = False) -> T:
@@ -93,11 +161,11 @@ class Rows(ABC):
 
     @abstractmethod
     def per_row(self, function: Callable[[Block], Array]) -> Any:
-        """Return one value a row; lazily where the rows are not in memory."""
+        """Return one value per row; lazily where the rows are not in memory."""
 
     @abstractmethod
-    def view(self, *, factor: float, centre: Array | None, meter: Meter) -> "Rows":
-        """Return these rows with weights times ``factor`` and ``centre`` taken from (x, y)."""
+    def view(self, reading: Reading, meter: Meter) -> "Rows":
+        """Return these rows as a solve reads them."""
 
     @abstractmethod
     def project(self, thetas: Sequence[Array]) -> "Rows":
@@ -111,10 +179,14 @@ class Rows(ABC):
     def whole(self) -> Block:
         """Return all rows as one block. Only for rows that are in memory."""
 
+    @abstractmethod
+    def matches(self, other: "Rows") -> bool:
+        """Whether two samples have equal features, weights and offsets. Labels do not count."""
+
     def mean(self, centre: Array | None) -> Array:
-        """Return the weighted mean of (x − centre, 1)."""
-        rows = self.view(factor=1 / self.summary().total_weight, centre=centre, meter=Meter())
-        return rows.reduce(lambda block: block.moment(1.0))
+        """Return the weighted mean of x − centre."""
+        rows = self.view(Reading(1 / self.summary().total_weight, centre), Meter())
+        return rows.reduce(lambda block: block.moment(1.0))[:-1]
 
     def sample(self, size: int) -> Block:
         """Draw one row from each of ``size`` equal runs, so that sorted data is covered evenly."""

@@ -4,7 +4,7 @@ The model θ = (w, b) is one vector of length d + 1. The column of ones is never
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pusolve.losses import Array
-from pusolve.rows import threads
+from pusolve.linalg import threads
+from pusolve.losses import Array, PerRow
 
 Indices = NDArray[np.intp]
-# A quantity with one value a row, or a float where all rows share it.
-PerRow = Array | float
 
 _CACHE_ENTRIES = 2**18  # 2 MB: a second product over the same rows finds them in cache.
 _DENSE_IS_FASTER = 0.04  # Above this density BLAS beats a sparse matrix product.
@@ -30,7 +28,7 @@ def rows_per_block(n_features: int, *, gram: bool = False, n_rows: int = 0) -> i
     """
     floor = min(max(4 * n_features, 512), 4096) if gram else 16
     entries = min(max(_CACHE_ENTRIES, n_rows * n_features // 48), 2 * _CACHE_ENTRIES)
-    return min(max(entries // n_features, floor), 2**14)
+    return min(max(entries // n_features, floor), 2**14) // 16 * 16
 
 
 def pick(values: PerRow, index: Any) -> PerRow:
@@ -40,12 +38,17 @@ def pick(values: PerRow, index: Any) -> PerRow:
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive rows, dense or CSR, with their weights and labels; the first is row ``start``."""
+    """Consecutive rows, dense or CSR, with their weights, labels and offsets.
+
+    The first is row ``start``. ``one`` is each row's entry for the intercept, so a = (x, one).
+    """
 
     X: Any
     weight: PerRow
     y: PerRow
     start: int = 0
+    offset: PerRow = 0.0
+    one: PerRow = 1.0
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -57,6 +60,20 @@ class Block:
     @property
     def is_sparse(self) -> bool:
         return not isinstance(self.X, np.ndarray)
+
+    @property
+    def n_entries(self) -> int:
+        return self.X.nnz if self.is_sparse else self.X.size
+
+    @property
+    def cheap_order(self) -> int:
+        """The most rows whose kernel is quicker to factor than to run conjugate gradients on."""
+        return 60 if self.is_sparse else 400
+
+    @property
+    def share_worth_copying(self) -> float:
+        """The largest share of the rows that is quicker to copy out than to multiply by zeros."""
+        return 0.65 if self.is_sparse else 0.5
 
     @cached_property
     def _transposed(self) -> Any:
@@ -71,8 +88,22 @@ class Block:
         """Return f = Xw + b."""
         plain = not self.is_sparse and self.X.flags.forc
         scores = np.dot(self.X, theta[:-1]) if plain else self.X @ theta[:-1]
-        scores += theta[-1]
+        scores += theta[-1] * self.one
         return scores
+
+    def signed(self, values: Array) -> Array:
+        """Return −y·values, which maps a change in f to one in z, a slope in z to one in f."""
+        y = self.y
+        return values if not isinstance(y, np.ndarray) and y == -1 else -y * values
+
+    def arguments(self, scores: Array) -> Array:
+        """Return z = −y·(f + offset)."""
+        shifted = isinstance(self.offset, np.ndarray) or self.offset
+        return self.signed(scores + self.offset if shifted else scores)
+
+    def z(self, theta: Array) -> Array:
+        """Return the argument of each row's shape under the model θ."""
+        return self.arguments(self.scores(theta))
 
     def pull(self, v: Array) -> Array:
         """Return Xᵀv."""
@@ -81,14 +112,15 @@ class Block:
         return self._transposed @ v
 
     def combine(self, v: Array) -> Array:
-        """Return Σ vᵢ·(xᵢ, 1)."""
+        """Return Σ vᵢ·aᵢ."""
         out = np.empty(self.X.shape[1] + 1)
         out[:-1] = self.pull(v)
-        out[-1] = np.add.reduce(v)
+        one = self.one
+        out[-1] = one @ v if isinstance(one, np.ndarray) else one * np.add.reduce(v)
         return out
 
     def moment(self, v: PerRow) -> Array:
-        """Return Σ weightᵢ·vᵢ·(xᵢ, 1)."""
+        """Return Σ weightᵢ·vᵢ·aᵢ."""
         weighted = self.weight * v
         if not isinstance(weighted, np.ndarray):
             weighted = np.full(len(self), weighted)
@@ -100,8 +132,15 @@ class Block:
             return float(self.weight @ v if isinstance(v, np.ndarray) else self.weight.sum() * v)
         return self.weight * float(np.add.reduce(v) if isinstance(v, np.ndarray) else v * len(self))
 
+    def squares(self, v: PerRow) -> float:
+        """Return Σ (weightᵢ·vᵢ)²."""
+        if not isinstance(self.weight, np.ndarray):
+            return self.weight**2 * float(v @ v if isinstance(v, np.ndarray) else v * v * len(self))
+        weighted = self.weight * v
+        return float(weighted @ weighted)
+
     def gram(self, diagonal: PerRow) -> Array:
-        """Return Σ diagonalᵢ·(xᵢ, 1)(xᵢ, 1)ᵀ for a non-negative diagonal."""
+        """Return Σ diagonalᵢ·aᵢaᵢᵀ for a non-negative diagonal."""
         n, d = self.X.shape
         out = np.zeros((d + 1, d + 1))
         if self.is_sparse and self.X.nnz < _DENSE_IS_FASTER * n * d:
@@ -116,21 +155,41 @@ class Block:
                     out[:d, :d] += diagonal * (X.T @ X)
         if not isinstance(diagonal, np.ndarray):
             diagonal = np.full(n, diagonal)
-        out[d] = out[:, d] = self.combine(diagonal)
+        out[d] = out[:, d] = self.combine(diagonal * self.one)
         return out
 
-    def kernel(self) -> Array:
-        """Return XXᵀ."""
+    def kernel(self, scale: PerRow = 1.0) -> Array:
+        """Return X·diag(scale)·Xᵀ."""
+        if isinstance(scale, np.ndarray):
+            return self.scaled(np.sqrt(scale)).kernel()
         if not self.is_sparse:
             with threads.released(len(self)):
-                return self.X @ self.X.T
+                return scale * (self.X @ self.X.T)
         # A few columns are in most rows, as common words are. They are cheaper as a dense product.
         columns = self.X.tocsc()
         common = np.diff(columns.indptr) > max(_DENSE_IS_FASTER * len(self), 8)
         head, tail = columns[:, common].toarray(), columns[:, ~common]
         kernel = head @ head.T
         kernel += (tail @ tail.T).toarray()
-        return kernel
+        return scale * kernel
+
+    def scaled(self, factors: Array) -> "Block":
+        """Return the rows with each column times its factor."""
+        X = self.X
+        if not self.is_sparse:
+            return replace(self, X=X * factors)
+        parts = X.data * factors[X.indices], X.indices, X.indptr
+        return replace(self, X=sparse.csr_array(parts, X.shape))
+
+    def magnitudes(self) -> "Block":
+        """Return the rows with the absolute value of every entry."""
+        return replace(self, X=abs(self.X))
+
+    def columns(self, index: Indices) -> "Block":
+        """Return the rows on these sorted columns."""
+        if len(index) == self.n_features:
+            return self
+        return replace(self, X=self.X[:, index] if self.is_sparse else self.X.take(index, axis=1))
 
     def column_squares(self, diagonal: Array) -> Array:
         """Return the diagonal of Xᵀ·diag(diagonal)·X."""
@@ -143,7 +202,7 @@ class Block:
 
     def dense_pieces(self) -> Iterator[tuple[slice, Array]]:
         """Yield the rows as small dense arrays, so that no temporary is as large as the block."""
-        step = rows_per_block(self.n_features, gram=True)
+        step = rows_per_block(max(self.n_features, 1), gram=True)
         for first in range(0, len(self), step):
             rows = slice(first, first + step)
             yield rows, self.X[rows].toarray() if self.is_sparse else self.X[rows]
@@ -152,9 +211,24 @@ class Block:
         """Return all rows as one dense array."""
         return self.X.toarray() if self.is_sparse else self.X
 
-    def take(self, index: Indices) -> "Block":
-        """Copy some rows."""
-        return Block(self.X[index], pick(self.weight, index), pick(self.y, index))
+    def design(self) -> Array:
+        """Return the rows aᵢ as one dense array."""
+        return np.column_stack([self.dense(), np.broadcast_to(self.one, len(self))])
+
+    def pieces(self) -> Iterator[tuple[slice, "Block"]]:
+        """Yield the rows in runs that are small enough to be made dense."""
+        step = rows_per_block(max(self.n_features, 1), gram=True)
+        for first in range(0, len(self), step):
+            yield slice(first, first + step), self.take(slice(first, first + step))
+
+    def take(self, index: Indices | slice) -> "Block":
+        """Return some rows."""
+        weight, y, offset, one = (pick(v, index) for v in self._vectors)
+        return Block(self.X[index], weight, y, 0, offset, one)
+
+    @property
+    def _vectors(self) -> tuple[PerRow, ...]:
+        return self.weight, self.y, self.offset, self.one
 
     @cached_property
     def compact(self) -> "tuple[Indices, Block] | None":
@@ -170,9 +244,7 @@ class Block:
         renumbered = np.empty(len(used), dtype=X.indices.dtype)
         renumbered[columns] = np.arange(len(columns))
         parts = X.data, renumbered[X.indices], X.indptr
-        return columns, Block(
-            sparse.csr_array(parts, (len(self), len(columns))), self.weight, self.y
-        )
+        return columns, replace(self, X=sparse.csr_array(parts, (len(self), len(columns))))
 
     def locate(self, ids: Indices) -> tuple[slice, Indices]:
         """Find the sorted row numbers ``ids`` that fall here: their slice, and their positions."""
@@ -183,17 +255,26 @@ class Block:
     def stack(blocks: Sequence["Block"]) -> "Block":
         """Join blocks, top to bottom."""
         if len(blocks) == 1:
-            return Block(blocks[0].X, blocks[0].weight, blocks[0].y)
+            return replace(blocks[0], start=0) if blocks[0].start else blocks[0]
 
-        def join(values: list[PerRow]) -> PerRow:
+        def join(values: Sequence[PerRow]) -> PerRow:
             if not any(isinstance(v, np.ndarray) for v in values) and len(set(values)) == 1:
                 return values[0]
             pairs = zip(values, blocks, strict=True)
             return np.concatenate([np.broadcast_to(v, len(block)) for v, block in pairs])
 
-        if any(block.is_sparse for block in blocks):
+        size = sum(map(len, blocks)) * blocks[0].n_features
+        if 2 * sum(block.n_entries for block in blocks if not block.is_sparse) < size:
             parts = [sparse.csr_array(block.X, dtype=np.float64) for block in blocks]
             X = sparse.vstack(parts, format="csr")
         else:
-            X = np.concatenate([block.X for block in blocks])
-        return Block(X, join([b.weight for b in blocks]), join([b.y for b in blocks]))
+            X = np.concatenate([block.dense() for block in blocks])
+        weight, y, offset, one = map(join, zip(*(b._vectors for b in blocks), strict=True))
+        return Block(X, weight, y, 0, offset, one)
+
+    @staticmethod
+    def identity(columns: Indices, n_features: int, weight: PerRow, offset: PerRow) -> "Block":
+        """Return the rows whose z are these coefficients plus ``offset``."""
+        n = len(columns)
+        X = sparse.csr_array((np.ones(n), columns, np.arange(n + 1)), (n, n_features))
+        return Block(X, weight, -1.0, 0, offset, 0.0)

@@ -60,7 +60,7 @@ def as_matrix(data: Any, name: str) -> Any:
 
 def as_vector(data: Any, name: str, length: int, per: str) -> Array:
     """Return a read-only float64 copy with ``length`` finite entries, one for each ``per``."""
-    values = as_numbers(data.toarray() if sparse.issparse(data) else data, name)
+    values = as_numbers(densified(data), name)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.shape != (length,):
@@ -218,3 +218,14 @@ def _as_csr(X: Any, name: str) -> Any:
         X = X.copy()  # SciPy sorts indices in place, and they may still be the caller's.
         X.sum_duplicates()
     return X
+
+
+def entry_names(values: Any) -> Names:
+    """Return the index of a pandas Series with one value per column, if it is made of names."""
+    keys = tuple(values.keys()) if hasattr(values, "keys") else ()
+    return keys if keys and all(isinstance(key, str) for key in keys) else None
+
+
+def densified(values: Any) -> Any:
+    """Return a vector or a small matrix as it is, or as an array if it is sparse."""
+    return values.toarray() if sparse.issparse(values) else values

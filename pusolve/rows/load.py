@@ -3,24 +3,30 @@
 Dask is an extra, so its storage is imported only once Dask data has been met.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pusolve.errors import InputError
+from pusolve.linalg import threads
 from pusolve.losses import Array
-from pusolve.rows import threads
 from pusolve.rows.base import Rows
 from pusolve.rows.inputs import Names, as_matrix, as_vector, column_names, is_dask
 from pusolve.rows.memory import MemoryRows
-from pusolve.rows.values import as_weights, first_bad_value, reject_entry
+from pusolve.rows.values import as_weights, reject_entry
 
 
 def load_rows(
-    X: Any, name: str, *, y: Any = None, weight: Any = None, weight_name: str = "sample_weight"
+    X: Any,
+    name: str,
+    *,
+    y: Any = None,
+    weight: Any = None,
+    weight_name: str = "sample_weight",
+    offset: Any = None,
 ) -> tuple[Rows, Names]:
-    """Wrap a matrix with its optional targets and weights, and return it with its column names.
+    """Wrap a matrix with its optional targets, weights and offsets, and return it with its column names.
 
     Data in memory is validated now, and Dask data on its first pass. The result's ``X``, ``y`` and
     ``weight`` hold the inputs.
@@ -28,17 +34,18 @@ def load_rows(
     if is_dask(X):
         from pusolve.rows.dask.load import load_dask
 
-        return load_dask(X, name, y, weight, weight_name), column_names(X)
+        return load_dask(X, name, y, weight, weight_name, offset), column_names(X)
     rows, names = MemoryRows(as_matrix(X, name)), column_names(X)
-    if y is not None:
-        y = beside_memory(y, "y", rows.n_rows, name)
-        rows.y = as_vector(y, "y", rows.n_rows, f"row of {name}")
+    for role, values in (("y", y), ("offset", offset)):
+        if values is not None:
+            values = beside_memory(values, role, rows.n_rows, name)
+            setattr(rows, role, as_vector(values, role, rows.n_rows, f"row of {name}"))
     if weight is not None:
         weight = beside_memory(weight, weight_name, rows.n_rows, name)
         rows.weight = as_weights(weight, weight_name, rows.n_rows, name)
     with threads.claimed(), np.errstate(all="ignore"):
-        found = replace(rows).reduce(first_bad_value)  # On a copy, so that no blocks stay cached.
-    for row, column, value in found[:1]:
+        found = rows.first_bad_value()
+    for row, column, value in found:
         reject_entry(name, names, value, f"row {row}", column)
     return rows, names
 
@@ -52,12 +59,12 @@ def beside_memory(vector: Any, name: str, length: int, of: str) -> Any:
     return collect_vector(vector, name, length, of)
 
 
-def pair_samples(positives: Rows, unlabeled: Rows) -> None:
-    """Have one pass validate both samples and take the mean of the positives."""
-    if not positives.in_memory:
-        from pusolve.rows.dask.load import share_first_pass
+def share_first_pass(samples: Sequence[Rows], averaged: Sequence[Rows]) -> None:
+    """Have one pass validate all samples that still need it, and take the means of some."""
+    if not all(rows.in_memory for rows in samples):
+        from pusolve.rows.dask.load import make_companions
 
-        share_first_pass(positives, unlabeled)
+        make_companions(samples, averaged)
 
 
 def check_columns(name: str, width: int, names: Names, of: str, d: int, expected: Names) -> None:

@@ -3,22 +3,25 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pusolve.losses import Array
-from pusolve.rows import threads
-from pusolve.rows.base import Meter, Rows, Summary, T, add_all
-from pusolve.rows.block import Block, Indices, PerRow, pick, rows_per_block
+from pusolve.linalg import threads
+from pusolve.losses import Argument, Array, PerRow
+from pusolve.rows.base import Meter, Reading, Rows, Summary, T, add_all, is_far
+from pusolve.rows.block import Block, Indices, pick, rows_per_block
+from pusolve.rows.inputs import LARGEST
+from pusolve.rows.values import first_bad_value
 
 _PARALLEL_WORK = 2**24  # Dense entries read. Below this, threads cost more than they save.
 _HEAVY = 8  # The least that a sparse entry, or an entry of a Gram pass, counts for.
 _GROUPS = 8  # Fixed, so that the order of additions, and the answer, is the same on any machine.
 _SUMMARY_ROWS = 64
+_FOLD = 16
 
 
 @dataclass
@@ -28,6 +31,8 @@ class MemoryRows(Rows):
     X: Any
     weight: PerRow = 1.0
     y: PerRow = -1.0
+    offset: PerRow = 0.0
+    one: PerRow = 1.0
     centre: Array | None = None
     start: int = 0
     meter: Meter = field(default_factory=Meter)
@@ -37,42 +42,58 @@ class MemoryRows(Rows):
     def __post_init__(self) -> None:
         self.n_rows, self.n_features = self.X.shape
         self.is_sparse = not isinstance(self.X, np.ndarray)
+        self.storage = "sparse" if self.is_sparse else "dense"
 
     @classmethod
-    def of(cls, block: Block) -> "MemoryRows":
+    def of(cls, block: Block, meter: Meter | None = None) -> "MemoryRows":
         """Wrap a block."""
-        return cls(block.X, block.weight, block.y)
+        return cls(block.X, block.weight, block.y, block.offset, block.one, meter=meter or Meter())
 
     @property
     def n_entries(self) -> int:
         return self.X.nnz if self.is_sparse else self.X.size
 
-    def summary(self) -> Summary:
+    @property
+    def factoring_cost(self) -> float:
+        if not self.is_sparse:
+            return super().factoring_cost
+        order, length = sorted((self.n_rows, self.n_features))
+        # A stored entry costs about four dense ones in a pass.
+        work = min(length * order**2, 200 * self.n_entries**2 / length) / 4
+        return (work + order**3 / 12) / 12 / max(self.n_entries, 1)
+
+    def first_bad_value(self) -> list[tuple[int, int, float]]:
+        """Return the row, column and value of the first unusable entry, if there is one."""
+        # The summary's pass sees NaN, inf and overflow too. Sparse rows put it off, since it
+        # takes memory for every column, occupied or not.
+        if not self.is_sparse and self._describe().squares.max() <= LARGEST**2:
+            return []
+        return replace(self).reduce(first_bad_value)[:1]  # On a copy, so that no blocks stay.
+
+    def _describe(self) -> Summary:
         return self._summary
 
     @cached_property
     def _summary(self) -> Summary:
-        weight, y, n = self.weight, self.y, self.n_rows
+        weight, y, n, d = self.weight, self.y, self.n_rows, self.n_features
         counted = np.flatnonzero(weight) if isinstance(weight, np.ndarray) else range(n)
         stride = -(-len(counted) // _SUMMARY_ROWS)
-        sample = self.take(np.asarray(counted[::stride]))
-        if sample.is_sparse:
-            low, high = _sparse_range(sample.X)
-        else:
-            low, high = sample.X.min(axis=0), sample.X.max(axis=0)
+        low, high = _column_range(self.take(np.asarray(counted[::stride]) + self.start).X)
+        far = np.flatnonzero(is_far(low, high))
+        squares, total, ranges = replace(self, meter=Meter()).reduce(partial(_survey, far))
+        if far.size:
+            low[far], high[far] = np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))
         everything = Block(self.X, weight, y)
-        total = everything.total(1.0)
-        anchor = float(np.min(sample.y))  # Subtracted first, so that a constant y has variance 0.
-        offset = everything.total(y - anchor) / total
-        variance = everything.total((y - anchor - offset) ** 2) / total
-        return Summary(
-            n,
-            total,
-            anchor + offset,
-            variance,
-            np.append(low, anchor),
-            np.append(high, np.max(sample.y)),
-        )
+        y_low, y_high = float(np.min(y)), float(np.max(y))
+        # The least label is subtracted first, so that a constant y has variance 0.
+        shift = everything.total(y - y_low) / total
+        variance = everything.total((y - y_low - shift) ** 2) / total
+        is_sign = abs(y_low) == abs(y_high) == 1 and bool(np.all(np.abs(y) == 1))
+        steps = [rows_per_block(d, gram=gram, n_rows=n) for gram in (False, True)]
+        chain = n if self.is_sparse else min(n, max(steps) + n // min(steps) + _GROUPS)
+        longest = int(np.diff(self.X.indptr).max()) if self.is_sparse else d
+        labels = y_low + shift, variance, y_low, y_high, is_sign
+        return Summary(n, total, float(np.max(weight)), *labels, low, high, squares, longest, chain)
 
     def _read(self, index: Any, start: int) -> Block:
         X = self.X[index]
@@ -80,7 +101,12 @@ class MemoryRows(Rows):
             X = np.subtract(X, self.centre, dtype=np.float64)
         elif not self.is_sparse and not _suits_blas(X):
             X = np.ascontiguousarray(X, dtype=np.float64)
-        return Block(X, pick(self.weight, index), pick(self.y, index), self.start + start)
+        weight, y, offset, one = (pick(v, index) for v in self._vectors)
+        return Block(X, weight, y, self.start + start, offset, one)
+
+    @property
+    def _vectors(self) -> tuple[PerRow, ...]:
+        return self.weight, self.y, self.offset, self.one
 
     @cached_property
     def _sparse_blocks(self) -> list[Block]:
@@ -123,18 +149,23 @@ class MemoryRows(Rows):
     def per_row(self, function: Callable[[Block], Array]) -> Array:
         return np.concatenate(self.reduce(lambda block: [function(block)]))
 
-    def view(self, *, factor: float, centre: Array | None, meter: Meter) -> "MemoryRows":
-        rows = replace(self, weight=self.weight * factor, meter=meter)
+    def view(self, reading: Reading, meter: Meter) -> "MemoryRows":
+        y, offset, centre = self.y, self.offset, reading.centre
+        if reading.argument is Argument.RESIDUAL:
+            offset = offset + (reading.y_centre - y)
+        if reading.argument in (Argument.RESIDUAL, Argument.LOG_RATE):
+            y = -1.0
+        weight, offset = self.weight * reading.factor, 0.0 if reading.homogeneous else offset
+        rows = replace(self, weight=weight, y=y, offset=offset, one=reading.one, meter=meter)
         if centre is None:
             return rows
-        rows.y = self.y - centre[-1]
-        columns = np.flatnonzero(centre[:-1])
+        columns = np.flatnonzero(centre)
         if columns.size and self.is_sparse:
             # A column far from zero is full already, so centring it costs no sparsity.
             ones = sparse.csr_array(np.ones((self.n_rows, 1)))
-            rows.X = self.X - ones @ sparse.csr_array(centre[None, :-1])
+            rows.X = self.X - ones @ sparse.csr_array(centre[None])
         elif columns.size:
-            rows.centre = centre[:-1]
+            rows.centre = centre
         return rows
 
     def project(self, thetas: Sequence[Array]) -> "MemoryRows":
@@ -146,7 +177,7 @@ class MemoryRows(Rows):
                 scores[first : first + len(block), column] = block.scores(theta)
 
         self.reduce(store)
-        return MemoryRows(scores, self.weight, self.y, start=self.start)
+        return MemoryRows(scores, self.weight, self.y, self.offset, start=self.start)
 
     def take(self, ids: Indices) -> Block:
         return self._read(ids, -self.start)
@@ -157,16 +188,55 @@ class MemoryRows(Rows):
     @cached_property
     def _whole(self) -> Block:
         if self.is_sparse:
-            return Block(self.X, self.weight, self.y, self.start)
+            return Block(self.X, self.weight, self.y, self.start, self.offset, self.one)
         return self._read(slice(None), 0)
+
+    def matches(self, other: Rows) -> bool:
+        if not isinstance(other, MemoryRows) or self.X.shape != other.X.shape:
+            return False
+        if not (np.all(self.weight == other.weight) and np.all(self.offset == other.offset)):
+            return False
+        if self.X is other.X:
+            return True
+        if self.is_sparse or other.is_sparse:
+            return not (sparse.csr_array(self.X) != sparse.csr_array(other.X)).nnz
+        step = rows_per_block(self.n_features)
+        runs = (slice(first, first + step) for first in range(0, self.n_rows, step))
+        return all(np.array_equal(self.X[run], other.X[run]) for run in runs)
+
+    def occupied(self) -> Indices | None:
+        """Return the sorted columns that hold an entry, or None if most of them may."""
+        if not self.is_sparse or 2 * self.X.nnz > self.n_features:
+            return None
+        return np.unique(self.X.indices).astype(np.intp)
+
+    def narrowed(self, columns: Indices) -> "MemoryRows":
+        """Return the rows on some sorted columns, among which are all that are ``occupied``."""
+        X = self.X
+        parts = X.data, columns.searchsorted(X.indices), X.indptr
+        return replace(self, X=sparse.csr_array(parts, (self.n_rows, len(columns))))
+
+
+def _survey(far: Indices, block: Block) -> tuple[Array, float, list[Any]]:
+    """Return the columns' sums of squares, the total weight, and the range of the far columns."""
+    X = block.X
+    if block.is_sparse:
+        squares = np.bincount(X.indices, X.data**2, block.n_features)
+    elif X.flags.c_contiguous and len(X) % _FOLD == 0:
+        folded = X.reshape(-1, _FOLD * block.n_features)  # Longer rows suit einsum's inner loop.
+        squares = np.einsum("ij,ij->j", folded, folded).reshape(_FOLD, -1).sum(axis=0)
+    else:
+        squares = np.einsum("ij,ij->j", X, X)
+    return squares, block.total(1.0), [_column_range(block.columns(far).X)] if far.size else []
 
 
 def _suits_blas(X: np.ndarray) -> bool:
     return X.dtype == np.float64 and X.itemsize in X.strides and min(X.strides) > 0
 
 
-def _sparse_range(X: Any) -> tuple[Array, Array]:
-    """Bracket each column, with work in proportion to the entries and not to the columns."""
+def _column_range(X: Any) -> tuple[Array, Array]:
+    if isinstance(X, np.ndarray):
+        return X.min(axis=0), X.max(axis=0)
     low, high = np.zeros((2, X.shape[1]))
     full = np.flatnonzero(np.bincount(X.indices) == X.shape[0])
     low[full], high[full] = np.inf, -np.inf  # Every other column holds a zero.

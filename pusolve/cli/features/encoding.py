@@ -22,7 +22,7 @@ from pusolve.cli.files.table import (
     quote,
 )
 from pusolve.errors import InputError
-from pusolve.rows import threads
+from pusolve.linalg import threads
 
 # Past this many one-hot columns the matrix is mostly zeros, and is stored sparsely.
 _DENSE_LEVELS = 500

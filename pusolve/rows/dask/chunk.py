@@ -34,10 +34,11 @@ class SortedRows(ChunkRows):
 
     @classmethod
     def arrange(cls, rows: MemoryRows) -> "SortedRows":
-        values = pd.DataFrame(rows.X, copy=False).assign(y=rows.y, weight=rows.weight)
+        vectors = {"weight": rows.weight, "y": rows.y, "offset": rows.offset}
+        values = pd.DataFrame(rows.X, copy=False).assign(**vectors)
         order = pd.util.hash_pandas_object(values, index=False).to_numpy().argsort()
-        weight, y = pick(rows.weight, order), pick(rows.y, order)
-        return cls(rows.X[order], weight, y, start=rows.start, order=order)
+        weight, y, offset = (pick(vector, order) for vector in vectors.values())
+        return cls(rows.X[order], weight, y, offset, start=rows.start, order=order)
 
     def per_row(self, function: Callable[[Block], Array]) -> Array:
         values = np.empty(self.n_rows)
@@ -48,4 +49,4 @@ class SortedRows(ChunkRows):
 @sizeof.register((Block, MemoryRows))
 def _bytes(rows: Block | MemoryRows) -> int:
     # A cluster goes by this to decide what to spill, and what is too large to move.
-    return sizeof(rows.X) + sizeof(rows.weight) + sizeof(rows.y)
+    return sum(map(sizeof, (rows.X, rows.weight, rows.y, rows.offset)))

@@ -1,7 +1,7 @@
 """Turn a user's Dask collections into rows."""
 
 import math
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -23,11 +23,16 @@ def _own_length(vector: Any) -> int:
     return len(vector) if isinstance(vector, Sized) else 1
 
 
-def _vectors(name: str, y: Any, weight: Any, weight_name: str) -> dict[str, tuple[str, Any]]:
+def _vectors(
+    name: str, y: Any, weight: Any, weight_name: str, offset: Any = None
+) -> dict[str, tuple[str, Any]]:
     """Validate what is in memory in full, and of the rest the metadata."""
     vectors = {}
-    if y is not None:
-        vectors["y"] = "y", y if is_dask(y) else as_vector(y, "y", _own_length(y), f"row of {name}")
+    for role, values in (("y", y), ("offset", offset)):
+        if values is not None:
+            if not is_dask(values):
+                values = as_vector(values, role, _own_length(values), f"row of {name}")
+            vectors[role] = role, values
     if weight is not None:
         if not is_dask(weight):
             weight = as_weights(weight, weight_name, _own_length(weight), name)
@@ -38,19 +43,21 @@ def _vectors(name: str, y: Any, weight: Any, weight_name: str) -> dict[str, tupl
     return vectors
 
 
-def load_dask(X: Any, name: str, y: Any, weight: Any, weight_name: str) -> DaskRows:
+def load_dask(X: Any, name: str, y: Any, weight: Any, weight_name: str, offset: Any) -> DaskRows:
     """Wrap a Dask matrix and its vectors, and read none of them."""
-    vectors = _vectors(name, y, weight, weight_name)
+    vectors = _vectors(name, y, weight, weight_name, offset)
     given = {role: values for role, (_, values) in vectors.items()}
     return DaskRows(AlignedTable(X, name, vectors), None, X, **given)
 
 
-def share_first_pass(positives: Rows, unlabeled: Rows) -> None:
-    """See ``pair_samples``."""
-    assert isinstance(positives, DaskRows)
-    positives.table.averaged = True
-    if isinstance(unlabeled, DaskRows):
-        positives.table.companions = unlabeled.table.companions = [positives.table, unlabeled.table]
+def make_companions(samples: Sequence[Rows], averaged: Sequence[Rows]) -> None:
+    """See ``share_first_pass``."""
+    tables = list(dict.fromkeys(rows.table for rows in samples if isinstance(rows, DaskRows)))
+    for table in tables:
+        table.companions = tables
+    for rows in averaged:
+        if isinstance(rows, DaskRows):
+            rows.table.averaged = True
 
 
 def _floats(chunk: Chunk) -> Any:

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from dask.base import tokenize
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.rows.base import Meter, Rows, Summary, T
+from pusolve.rows.base import Meter, Reading, Rows, Summary, T
 from pusolve.rows.block import Block, Indices
 from pusolve.rows.dask.aligned import AlignedTable, Chunk, Side
 from pusolve.rows.dask.chunk import ChunkRows, SortedRows
@@ -21,13 +22,14 @@ from pusolve.rows.values import first_bad_value, reject_entry
 
 
 def _wrap(
-    y: float, factor: float, centre: Array | None, shuffled: bool, start: int, chunk: Chunk
+    y: float, offset: float, reading: Reading, shuffled: bool, start: int, chunk: Chunk
 ) -> MemoryRows:
-    weight, labels = chunk.vectors.get("weight", 1.0), chunk.vectors.get("y", y)
-    rows = ChunkRows(chunk.X, weight, labels, start=start)
+    given = chunk.vectors.get
+    vectors = given("weight", 1.0), given("y", y), given("offset", offset)
+    rows = ChunkRows(chunk.X, *vectors, start=start)
     if shuffled and not rows.is_sparse:
         rows = SortedRows.arrange(rows)
-    return rows.view(factor=factor, centre=centre, meter=Meter())
+    return rows.view(reading, Meter())
 
 
 def _call(method: str, settings: Any, rows: MemoryRows, **arguments: Any) -> Any:
@@ -45,7 +47,7 @@ def _take(positions: Indices, rows: MemoryRows) -> list[Block]:
 
 def _project(function: Callable[[MemoryRows], MemoryRows], rows: MemoryRows) -> MemoryRows:
     scores = function(rows)
-    return ChunkRows(scores.X, scores.weight, scores.y, start=scores.start)
+    return ChunkRows(scores.X, scores.weight, scores.y, scores.offset, start=scores.start)
 
 
 @dataclass
@@ -57,13 +59,13 @@ class DaskRows(Rows):
     X: Any
     y: Any = -1.0
     weight: Any = 1.0
-    factor: float = 1.0
-    centre: Array | None = None
+    offset: Any = 0.0
+    reading: Reading = field(default_factory=Reading)
     meter: Meter = field(default_factory=Meter)
     kept: tuple[Any, list[Any]] | None = None  # The scores of a projection, and their keys.
 
     in_memory = False
-    is_sparse = False
+    storage = "Dask"
 
     def __post_init__(self) -> None:
         self.n_features = self.table.n_features
@@ -80,15 +82,23 @@ class DaskRows(Rows):
     def validate(self, meter: Meter) -> None:
         survey(self.table, meter)
 
-    def summary(self) -> Summary:
+    def _describe(self) -> Summary:
         return self._found.summary
 
     def mean(self, centre: Array | None) -> Array:
         moments = self._found.moments
         if moments is None:
             return super().mean(centre)
-        point = np.zeros(self.n_features) if centre is None else centre[:-1]
-        return np.append(moments.mean_from(point), 1.0)
+        point = np.zeros(self.n_features) if centre is None else centre
+        return moments.mean_from(point)
+
+    def matches(self, other: Rows) -> bool:
+        if not isinstance(other, DaskRows):
+            return False
+        if self.table is other.table:
+            return self.side == other.side
+        mine, theirs = ((rows.X, rows.weight, rows.offset) for rows in (self, other))
+        return tokenize(mine) == tokenize(theirs)
 
     def _chunks(self) -> tuple[Graph, list[Task], Sizes]:
         """Return a graph to build on, and the task and length of each chunk that has rows."""
@@ -97,7 +107,8 @@ class DaskRows(Rows):
         if self.kept is not None:
             return Graph(self.kept[:1]), self.kept[1], filled
         y = -1.0 if "y" in self.table.vectors else self.y
-        wrap = partial(_wrap, y, self.factor, self.centre, self.table.is_shuffled)
+        offset = 0.0 if "offset" in self.table.vectors else self.offset
+        wrap = partial(_wrap, y, offset, self.reading, self.table.is_shuffled)
         starts = np.cumsum([0, *sizes]).tolist()
         tasks = [
             (partial(wrap, starts[index]), task)
@@ -119,9 +130,8 @@ class DaskRows(Rows):
         graph, chunks, sizes = self._chunks()
         return graph.array(graph.calls(_on_chunk("per_row", function=function), chunks), sizes)
 
-    def view(self, *, factor: float, centre: Array | None, meter: Meter) -> "DaskRows":
-        centre = self.centre if centre is None else centre
-        return replace(self, factor=self.factor * factor, centre=centre, meter=meter)
+    def view(self, reading: Reading, meter: Meter) -> "DaskRows":
+        return replace(self, reading=reading, meter=meter)
 
     def project(self, thetas: Sequence[Array]) -> "DaskRows":
         graph, chunks, _ = self._begin_pass()

@@ -9,7 +9,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.rows.base import Meter, Summary, add, add_all
+from pusolve.rows.base import Meter, Summary, add, add_all, is_far
 from pusolve.rows.dask.aligned import AlignedTable, Chunk, Labels, Side
 from pusolve.rows.dask.chunk import ChunkRows
 from pusolve.rows.dask.graph import Graph, Task
@@ -22,6 +22,8 @@ from pusolve.rows.values import (
     reject_negative_weight,
     reject_zero_weights,
 )
+
+_MERGING = 12  # The operations that adding one more chunk's mean takes.
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Moments:
     @classmethod
     def of(cls, rows: MemoryRows) -> "Moments":
         summary = rows.summary()
-        return cls(summary, rows.mean(np.append(_anchor(summary), 0.0))[:-1])
+        return cls(summary, rows.mean(_anchor(summary)))
 
     def mean_from(self, point: Array) -> Array:
         """Return the mean of x − point."""
@@ -51,18 +53,26 @@ class Moments:
         merged = Summary(
             a.n_rows + b.n_rows,
             total,
+            max(a.largest_weight, b.largest_weight),
             a.y_mean + q * step if p >= q else b.y_mean - p * step,
             p * a.y_variance + q * b.y_variance + p * q * step * step,
+            min(a.y_low, b.y_low),
+            max(a.y_high, b.y_high),
+            a.y_is_sign and b.y_is_sign,
             np.minimum(a.low, b.low),
             np.maximum(a.high, b.high),
+            a.squares + b.squares,
+            max(a.longest_row, b.longest_row),
+            max(a.longest_sum, b.longest_sum),
         )
         anchor = _anchor(merged)
         return Moments(merged, p * self.mean_from(anchor) + q * other.mean_from(anchor))
 
 
 def _anchor(summary: Summary) -> Array:
-    """Return the point of each column's range that is nearest to zero."""
-    return np.clip(0.0, summary.low[:-1], summary.high[:-1])
+    """Return the value nearest to zero of each column that is far from it, and else zero."""
+    low, high = summary.low, summary.high
+    return np.where(is_far(low, high), np.clip(0.0, low, high), 0.0)
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,7 @@ class _Ledger(dict):
 def _faults(chunk: Chunk) -> list[tuple[str, int, int, float]]:
     """Return the role, row, column and value of the first unusable entry of each array."""
     faults = [("X", *fault) for fault in ChunkRows(chunk.X).reduce(first_bad_value)[:1]]
-    for role, lowest in (("y", -LARGEST), ("weight", 0.0)):
+    for role, lowest in (("y", -LARGEST), ("offset", -LARGEST), ("weight", 0.0)):
         values = chunk.vectors.get(role, np.empty(0))
         bad = np.flatnonzero(~((values >= lowest) & (values <= LARGEST)))
         faults += [(role, int(row), 0, float(values[row])) for row in bad[:1]]
@@ -179,11 +189,16 @@ def _conclude(table: AlignedTable, ledger: _Ledger, ranges: Moments | None = Non
         if ("moments", side) not in ledger:
             reject_zero_weights(table.vectors["weight"][0], name)
         sizes, moments = tuple(ledger["rows", side]), ledger["moments", side]
-        summary = replace(moments.summary, n_rows=sum(sizes))
+        chain = moments.summary.longest_sum + _MERGING * len(sizes)
+        summary = replace(moments.summary, n_rows=sum(sizes), longest_sum=chain)
         if ranges is not None:
-            low = np.append(ranges.summary.low[:-1], summary.low[-1])
-            high = np.append(ranges.summary.high[:-1], summary.high[-1])
-            summary, moments = replace(summary, low=low, high=high), None
+            of_x = ranges.summary
+            chain = max(chain, of_x.longest_sum + _MERGING * len(sizes))
+            summary = replace(summary, low=of_x.low, high=of_x.high, squares=of_x.squares)
+            summary, moments = (
+                replace(summary, longest_row=of_x.longest_row, longest_sum=chain),
+                None,
+            )
         found[side] = Found(sizes, summary, moments)
     table.found = found
 

@@ -1,0 +1,103 @@
+"""A smooth form near a point, from one pass: what a Newton step and its certificate both need."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pusolve.form.form import Form
+from pusolve.form.hessian import GramSum, sampled_gram
+from pusolve.form.parts import Label, Part
+from pusolve.losses import Array, PerRow
+from pusolve.rows import Block, add_all
+
+
+class PartSums(NamedTuple):
+    """One part's share of an expansion. The last four are left out where no proof can use them."""
+
+    risk: float  # Σ ω·g
+    moment: Array  # Σ ω·u·a, with u the slope in f
+    curvature: float  # Σ ω·g″
+    n_curved: int  # The rows with g″ > 0, for a piecewise shape.
+    gram: GramSum | None
+    cross: Array | None = None  # Σ ω·g″·a
+    slope_squares: float = 0.0  # Σ (ω·u)²
+    offset_squares: float = 0.0
+    duals: list[tuple[Array, PerRow]] | None = None  # u and g″ by block, for rows in memory.
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The objective near θ.
+
+    ``value`` is the whole objective. ``gradient`` and ``hessian`` are those of the parts that are
+    smooth. The gradient also has the linear term and the ridge, and the Hessian has no ridge.
+    """
+
+    theta: Array
+    parts: tuple[Part, ...]
+    sums: list[PartSums]
+    risk: float
+    value: float
+    gradient: Array
+    curvature: float  # Σ ω·g″ over the observations.
+    hessian: Array | None
+
+
+def expand(
+    form: Form, theta: Array, *, hessian_rate: float = 0.0, proof: bool = False
+) -> Expansion:
+    """Expand a form whose losses have no kinks.
+
+    An observation enters the Hessian with probability min(1, hessian_rate·ω·g″): 0 asks for no
+    Hessian and inf for the exact one. ``proof`` adds the sums that let the pass on which a solver
+    stops serve the certificate too.
+    """
+    proof = proof and all(part.shape.room_is_curvature for part in form.parts)
+    visit = partial(_visit, theta, hessian_rate, proof, form.in_memory)
+    sums: list[PartSums] = form.each(visit, gram=hessian_rate == np.inf)
+    risk = sum(each.risk for each in sums)
+    gradient = sum((each.moment for each in sums), form.linear + form.penalty.ridge * theta)
+    hessian = None
+    if hessian_rate:
+        nothing = GramSum(np.zeros((len(theta), len(theta))))
+        hessian = add_all([each.gram for each in sums if each.gram] or [nothing]).matrix()
+    curvature = sum(each.curvature for each in sums)
+    value = form.total(risk, theta)
+    return Expansion(theta, form.parts, sums, risk, value, gradient, curvature, hessian)
+
+
+def _visit(
+    theta: Array, rate: float, proof: bool, keep: bool, part: Label, block: Block
+) -> PartSums:
+    shape, z = part.shape, block.z(theta)
+    if not part.is_data and shape.curvature is None:
+        return PartSums(block.total(shape.value(z)), np.zeros(len(theta)), 0.0, 0, None)
+    value, slope, curvature = shape.expand(z)
+    u, gram = block.signed(slope), None
+    if shape.concave_part is not None:
+        curvature = np.abs(curvature)  # So that the Newton step goes downhill.
+    if rate:
+        gram = sampled_gram(block, block.weight * curvature, rate if part.is_data else np.inf)
+    counted = shape.pieces and isinstance(curvature, np.ndarray)
+    sums = PartSums(
+        block.total(value),
+        block.moment(u),
+        block.total(curvature) * part.is_data,
+        int(np.count_nonzero(curvature != 0)) if counted else len(block),
+        gram,
+    )
+    if not proof:
+        return sums
+    return sums._replace(
+        cross=block.moment(curvature),
+        slope_squares=block.squares(u),
+        offset_squares=offset_squares(block),
+        duals=[(u, curvature)] if keep else [],
+    )
+
+
+def offset_squares(block: Block) -> float:
+    offset = block.offset
+    return float(offset @ offset if isinstance(offset, np.ndarray) else offset**2 * len(block))

@@ -1,0 +1,182 @@
+"""The form: Σ ωᵢ·gᵢ(zᵢ) + c·θ + constant + Σ hⱼ(θⱼ), with θ = (w, b)."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from pusolve.form.coordinates import Coordinates
+from pusolve.form.parts import Label, Mean, Part
+from pusolve.losses import Array
+from pusolve.penalties import Penalty
+from pusolve.rows import Block, Indices, Meter
+
+_LEAST_ALLOWANCE = 1e-305  # A gap that is all underflow passes even where the objective is zero.
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A problem as the native solvers and the certificate see it.
+
+    Without an intercept, every row's entry for it is 0 and it has a ridge, so b stays at 0.
+
+    Attributes
+    ----------
+    parts : tuple of Part
+    penalty : Penalty
+    means : tuple of (Fraction, Mean)
+        The linear terms with their multipliers, which ``linear`` and ``constant`` include.
+    tilt, lift : array or float, and float
+        The rest of ``linear`` and ``constant``.
+    baseline : float
+        J₀, the floor under the scale of a relative gap.
+    scale : float
+        The usual size of a score: 1 for margins, and the spread of y for residuals.
+    spread : array
+        The root mean square of each column of the data, or 1 where that is zero.
+    """
+
+    parts: tuple[Part, ...]
+    penalty: Penalty
+    baseline: float
+    scale: float
+    spread: Array
+    coordinates: Coordinates
+    meter: Meter
+    means: tuple[tuple[Fraction, Mean], ...] = ()
+    tilt: Array | float = 0.0
+    lift: float = 0.0
+
+    @cached_property
+    def linear(self) -> Array:
+        """The vector c."""
+        start = np.zeros(self.n_features + 1) + self.tilt
+        return sum((float(multiplier) * mean.moment for multiplier, mean in self.means), start)
+
+    @cached_property
+    def constant(self) -> float:
+        return self.lift + sum(float(multiplier) * mean.shift for multiplier, mean in self.means)
+
+    @cached_property
+    def data(self) -> tuple[Part, ...]:
+        """The parts that are observations."""
+        return tuple(part for part in self.parts if part.is_data)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.spread) - 1
+
+    @cached_property
+    def n_rows(self) -> int:
+        """The number of observations."""
+        return sum(part.rows.n_rows for part in self.data)
+
+    @cached_property
+    def n_entries(self) -> int:
+        return sum(part.rows.n_entries for part in self.parts)
+
+    @cached_property
+    def mass(self) -> float:
+        """The total weight of the observations, or 1 if there are none."""
+        return sum(part.mass for part in self.data) or 1.0
+
+    @property
+    def in_memory(self) -> bool:
+        return all(part.rows.in_memory for part in self.parts)
+
+    @property
+    def is_convex(self) -> bool:
+        return all(part.shape.concave_part is None for part in self.parts)
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the Hessian is a constant."""
+        return self.penalty.is_quadratic and all(part.shape.curvature for part in self.parts)
+
+    @property
+    def has_smooth_penalties(self) -> bool:
+        """Whether every penalty is a square, and there is no constraint."""
+        return self.penalty.is_quadratic and all(part.is_smooth for part in self.parts)
+
+    @property
+    def width(self) -> float:
+        """The width of the sharpest bend in a loss: zero if there is a kink."""
+        return min((part.shape.width for part in self.data), default=np.inf)
+
+    @property
+    def may_be_unbounded(self) -> bool:
+        """Whether the terms allow it. Only a linear term or a user's loss can fall without end."""
+        return bool(self.linear.any()) or any(part.shape.floor < 0 for part in self.parts)
+
+    def allowance(self, tol: float, objective: float) -> float:
+        """Return the largest gap that counts as optimal."""
+        return max(tol * max(abs(objective), self.baseline), _LEAST_ALLOWANCE)
+
+    def each(self, visit: Callable[[Label, Block], Any], *, gram: bool = False) -> list[Any]:
+        """Make one pass, and return for each part the sum of ``visit`` over its blocks."""
+        passes = self.meter.passes
+        found = [part.rows.reduce(partial(visit, part.label), gram=gram) for part in self.parts]
+        self.meter.passes = min(self.meter.passes, passes + 1)
+        return found
+
+    def total(self, risk: float, theta: Array) -> float:
+        """Complete Σ ω·g to the objective."""
+        return risk + float(self.linear @ theta) + self.constant + self.penalty.value(theta)
+
+    def objective(self, theta: Array) -> float:
+        """Return the objective, which leaves the constraints out."""
+        return self.total(sum(self.each(partial(_risk, theta))), theta)
+
+    def gradient(self, theta: Array) -> Array:
+        """Return the gradient, or a subgradient, of all but the penalty and the constraints."""
+        return sum(self.each(partial(_slopes, theta)), self.linear)
+
+    def having(self, parts: Iterable[Part], tilt: Array | float = 0.0, lift: float = 0.0) -> "Form":
+        """Return the form with other parts, and with tilt·θ + lift added."""
+        return replace(self, parts=tuple(parts), tilt=self.tilt + tilt, lift=self.lift + lift)
+
+    def smoothed(self, width: float) -> "Form":
+        """Return the form in which every loss bends over at least this width."""
+        if width <= self.width:
+            return self
+        return self.having(
+            replace(part, shape=part.shape.smoothed(width)) if part.is_data else part
+            for part in self.parts
+        )
+
+    def sampled(self, size: int) -> "Form":
+        """Return this problem on about this many of its observations."""
+
+        def draw(part: Part) -> Part:
+            # A small sample may weigh as much as a large one, so it keeps more than its share.
+            share = max(part.rows.n_rows / self.n_rows, part.mass / self.mass)
+            block = part.rows.sample(min(int(size * share) + 1, part.rows.n_rows))
+            factor = part.mass / (block.total(1.0) or np.inf)
+            return part.on(replace(block, weight=block.weight * factor))
+
+        return self.having(draw(part) if part.is_data else part for part in self.parts)
+
+    def restricted(self, columns: Indices) -> "Form":
+        """Return the problem in these sorted coefficients and the intercept, the rest being 0."""
+        kept = np.append(columns, self.n_features)
+        return replace(
+            self,
+            parts=tuple(part.on(part.rows.whole().columns(columns)) for part in self.parts),
+            penalty=self.penalty.take(kept),
+            spread=self.spread[kept],
+            coordinates=Coordinates(len(columns)),
+            means=(),
+            tilt=self.linear[kept],
+            lift=self.constant,
+        )
+
+
+def _risk(theta: Array, part: Label, block: Block) -> float:
+    return block.total(part.shape.value(block.z(theta)))
+
+
+def _slopes(theta: Array, part: Label, block: Block) -> Array:
+    return block.moment(block.signed(part.shape.slope(block.z(theta))))

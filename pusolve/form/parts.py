@@ -1,0 +1,150 @@
+"""The sums over rows that a form is made of: those under a shape, and those that are linear."""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pusolve.linalg.rounding import gamma
+from pusolve.losses import Array, PerRow, Shape
+from pusolve.rows import Block, MemoryRows, Meter, Reading, Rows
+
+TINY_NORM = 1e-155  # More than a norm can lose when the squares in it underflow.
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Rows as the user gave them, and how they are read. It is what a proof is about.
+
+    Attributes
+    ----------
+    is_data : bool
+        Whether these are observations, which are averaged, or the rows of a penalty or a
+        constraint, which are summed.
+    """
+
+    given: Rows
+    reading: Reading
+    meter: Meter
+    is_data: bool
+
+    def view(self, multiplier: Fraction) -> Rows:
+        """Return the rows with the weights ω."""
+        return self.given.view(replace(self.reading, factor=self.factor(multiplier)), self.meter)
+
+    def factor(self, multiplier: Fraction) -> float:
+        """Return what turns a given weight into ω."""
+        return float(multiplier) / (self.given.summary().total_weight if self.is_data else 1.0)
+
+    @cached_property
+    def norms(self) -> Array:
+        """Bound the length of each column of the rows aᵢ, without their weights."""
+        summary, centre = self.given.summary(), self.reading.centre
+        root = math.sqrt(summary.n_rows)
+        norms = np.sqrt(summary.squares * (1 + gamma(summary.longest_sum))) + TINY_NORM
+        if centre is not None:
+            reach = np.maximum(summary.high - centre, centre - summary.low)
+            norms = np.where(centre != 0, root * reach, norms)
+        return np.append(norms, root * self.reading.one)
+
+    @cached_property
+    def sum_error(self) -> float:
+        """Bound the error of a weighted sum over the rows, as a share of its terms' sizes.
+
+        One chain of additions is the sum's own, and one is behind the total weight in ω.
+        """
+        return gamma(2 * self.given.summary().longest_sum + 32)
+
+    @cached_property
+    def score_error(self) -> float:
+        """Bound the error of z as a share of Σ|aⱼ·θⱼ| + |offset|."""
+        return gamma(self.given.summary().longest_row + 4)
+
+
+class Label(NamedTuple):
+    """What a pass needs to know of a part. It holds no rows, so it is cheap to send to a worker."""
+
+    slot: int
+    shape: Shape
+    is_data: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Σ ωᵢ·g(zᵢ) over some rows, with zᵢ = −yᵢ·(aᵢ·θ + offsetᵢ).
+
+    Attributes
+    ----------
+    slot : int
+        Names the part in a dual, in every form of one problem.
+    mass : float
+        The sum of the weights ω.
+    source, multiplier
+        What the rows are, exactly. A solver's own subproblems keep them only as a guide to scale.
+    """
+
+    slot: int
+    rows: Rows
+    shape: Shape
+    mass: float
+    source: Source
+    multiplier: Fraction
+
+    @classmethod
+    def of(cls, slot: int, source: Source, shape: Shape, multiplier: Fraction) -> "Part":
+        mass = source.factor(multiplier) * source.given.summary().total_weight
+        return cls(slot, source.view(multiplier), shape, mass, source, multiplier)
+
+    @property
+    def is_data(self) -> bool:
+        return self.source.is_data
+
+    @property
+    def label(self) -> Label:
+        return Label(self.slot, self.shape, self.is_data)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether Newton's method takes it, after smoothing if it is data."""
+        return self.is_data or self.shape.curvature is not None
+
+    def on(self, block: Block) -> "Part":
+        """Return this part on other rows, whose passes are not counted."""
+        rows = MemoryRows.of(block, Meter(deadline=self.rows.meter.deadline))
+        return replace(self, rows=rows, mass=block.total(1.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Mean:
+    """The weighted mean of f + offset over some rows, or of y·(f + offset) if ``labelled``.
+
+    It is moment·θ + shift. ``size`` bounds the length of the weights times those labels, and
+    ``shift_size`` the sizes of the terms in ``shift``.
+    """
+
+    source: Source
+    labelled: bool
+    moment: Array
+    shift: float
+    size: float
+    shift_size: float
+
+    @classmethod
+    def of(cls, source: Source, labelled: bool) -> "Mean":
+        rows, summary = source.given, source.given.summary()
+        if not labelled and isinstance(rows.offset, float):
+            # Dask data has this from the pass that validated it.
+            moment = np.append(rows.mean(source.reading.centre), source.reading.one)
+            size = math.sqrt(summary.largest_weight / summary.total_weight)
+            return cls(source, labelled, moment, rows.offset, size, abs(rows.offset))
+
+        def visit(block: Block) -> tuple[Array, float, float, float]:
+            y: PerRow = block.y if labelled else 1.0
+            shift = y * block.offset
+            return block.moment(y), block.total(shift), block.squares(y), block.total(np.abs(shift))
+
+        moment, shift, squares, shift_size = source.view(Fraction(1)).reduce(visit)
+        return cls(source, labelled, moment, shift, math.sqrt(squares) + TINY_NORM, shift_size)

@@ -1,0 +1,253 @@
+"""From a problem's terms to the form that solvers see."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from pusolve.form import Coordinates, Form, Mean, Part, Source
+from pusolve.losses import Argument, Array, Shape, Wall
+from pusolve.penalties import Penalty, norm_shape
+from pusolve.problems.baseline import usual_loss
+from pusolve.problems.regularisers import Bounds, Norm
+from pusolve.problems.risks import MeanLoss, MeanScore
+from pusolve.problems.statement import Statement
+from pusolve.problems.terms import Term
+from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows, is_far
+
+_CONSTRAINTS = -1  # The owner of the constraints' rows. A term's are owned by its position.
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """The rows of an atom, or some of them: ``ids``, or all if that is None.
+
+    ``owner`` is the position of the atom's term among the risks and then the penalty.
+    """
+
+    atom: Any
+    owner: int
+    multiplier: Fraction
+    source: Source
+    shape: Shape
+    ids: Indices | None = None
+
+
+class Lowering:
+    """Builds the forms of one problem. What does not depend on λ is worked out once.
+
+    ``compact`` leaves out the columns in which no row has an entry, whose coefficients are 0.
+    """
+
+    def __init__(
+        self,
+        statement: Statement,
+        fit_intercept: bool,
+        baseline: float | None,
+        meter: Meter,
+        *,
+        compact: bool = False,
+    ) -> None:
+        self.statement, self.fit_intercept, self.meter = statement, fit_intercept, meter
+        self._terms = (*statement.risks, statement.penalty)
+        self._columns = _occupied(statement) if compact else None
+        self._narrow = {id(rows): self._narrowed(rows) for rows in statement.samples}
+        for rows in self._narrow.values():
+            rows.validate(meter)
+        self.coordinates = self._choose_coordinates()
+        self.slots = list(self._loss_slots())
+        self._means = [list(self._linear_terms(term)) for term in self._terms]
+        self._measure(baseline)
+        self.slots += [*self._norm_slots(), *self._constraint_slots()]
+        self._lower, self._upper = self._plain_bounds()
+        self._parts: dict[int, Part] = {}
+
+    def _narrowed(self, rows: Any) -> Any:
+        return rows if self._columns is None else rows.narrowed(self._columns)
+
+    def _per_column(self, values: Any) -> Any:
+        return self.coordinates.narrow(values) if isinstance(values, np.ndarray) else values
+
+    def _choose_coordinates(self) -> Coordinates:
+        """Centre what lies far from zero. It costs a copy of each block, so the rest is left."""
+        plain = Coordinates(self.statement.n_features, self._columns)
+        summaries = [rows.summary() for rows in self._narrow.values()]
+        if not self.fit_intercept or not summaries:
+            return plain
+        low = reduce(np.minimum, (each.low for each in summaries))
+        far = is_far(low, reduce(np.maximum, (each.high for each in summaries)))
+        atom, *others = self.statement.atoms(MeanLoss | MeanScore)
+        alone = not others and isinstance(atom, MeanLoss) and isinstance(atom.rows.offset, float)
+        targets = alone and atom.loss.argument is Argument.RESIDUAL and not atom.rows.offset
+        y_low, y_high = summaries[0].y_low, summaries[0].y_high
+        return replace(
+            plain,
+            centre=np.where(far, low, 0.0) if far.any() else None,
+            y_centre=y_low if targets and is_far(y_low, y_high) else 0.0,
+        )
+
+    def _data_source(self, rows: Rows, argument: Argument | None) -> Source:
+        centres = self.coordinates.centre, self.coordinates.y_centre
+        reading = Reading(1.0, *centres, argument, one=float(self.fit_intercept))
+        return Source(self._narrow[id(rows)], reading, self.meter, is_data=True)
+
+    def _side_source(self, block: Block) -> Source:
+        return Source(MemoryRows.of(block), Reading(one=0.0), Meter(), is_data=False)
+
+    def _loss_slots(self) -> Iterator[Slot]:
+        for owner, term in enumerate(self._terms):
+            for multiplier, atom in term.select(MeanLoss):
+                atom.check_labels()
+                assert atom.loss.shape is not None
+                source = self._data_source(atom.rows, atom.loss.argument)
+                yield Slot(atom, owner, multiplier, source, atom.loss.shape)
+
+    def _linear_terms(self, term: Term) -> Iterator[tuple[Fraction, Mean]]:
+        """Yield a term's mean scores, and the linear parts of its losses."""
+        found = [(factor, atom.rows, atom.labelled) for factor, atom in term.select(MeanScore)]
+        found += [
+            (-m * Fraction(tilt_of(atom)), atom.rows, True) for m, atom in term.select(MeanLoss)
+        ]
+        for multiplier, rows, labelled in found:
+            if labelled and isinstance(rows.y, float):
+                multiplier, labelled = multiplier * Fraction(rows.y), False
+            if multiplier:
+                yield multiplier, Mean.of(self._data_source(rows, None), labelled)
+
+    def _measure(self, baseline: float | None) -> None:
+        """Set J₀, and the usual sizes of a score and of each column."""
+        losses = [slot for slot in self.slots if slot.owner < len(self.statement.risks)]
+        usual = {
+            id(slot): usual_loss(replace(slot.atom, rows=slot.source.given), self.fit_intercept)
+            for slot in losses
+            if not slot.atom.is_margin
+        }
+        if baseline is None:
+            baseline = self.statement.loss_at_zero
+            baseline += sum(float(slot.multiplier) * usual.get(id(slot), 0.0) for slot in losses)
+        self.baseline, sizes = baseline, []
+        for slot in losses:
+            if slot.atom.loss.argument is Argument.RESIDUAL and not slot.atom.is_margin:
+                sizes.append(_size_at(slot.shape, usual[id(slot)]))
+        self.scale = max(sizes, default=0.0) or 1.0
+        sources = [slot.source for slot in self.slots] or [
+            m.source for ms in self._means for _, m in ms
+        ]
+        d = self.statement.n_features if self._columns is None else len(self._columns)
+        squares = sum((s.norms**2 / s.given.n_rows for s in sources), np.zeros(d + 1))
+        self.spread = np.where(squares > 1e-290, np.sqrt(squares / (len(sources) or 1)), 1.0)
+
+    def _norm_slots(self) -> Iterator[Slot]:
+        d = len(self.spread) - 1
+        for owner, term in enumerate(self._terms):
+            for multiplier, norm in term.select(Norm):
+                if norm.matrix is not None:
+                    block = self._narrowed(MemoryRows(norm.matrix, norm.weights)).whole()
+                elif norm.q in (1, 2):
+                    continue
+                else:
+                    block = Block.identity(np.arange(d), d, self._per_column(norm.weights), 0.0)
+                ids = np.flatnonzero(np.broadcast_to(block.weight, len(block)))
+                if len(ids):
+                    source = self._side_source(block.take(ids) if len(ids) < len(block) else block)
+                    yield Slot(norm, owner, multiplier, source, norm_shape(norm.q), ids)
+
+    def _constraint_slots(self) -> Iterator[Slot]:
+        for each in self.statement.constraints:
+            if each.matrix is None:
+                continue
+            block = self._narrowed(MemoryRows(each.matrix)).whole()
+            lower, upper = (np.broadcast_to(end, len(block)) for end in (each.lower, each.upper))
+            # These weights make 1 a usual size for a multiplier, whatever the units.
+            reach = block.magnitudes().scores(np.append(1 / self.spread[:-1], 0.0))
+            weight = (self.baseline or 1.0) / self.scale / np.where(reach > 0, reach, 1.0)
+            for wall, end, chosen in (
+                (Wall(-math.inf, math.inf), upper, lower == upper),
+                (Wall(0.0, math.inf), upper, lower < upper),
+                (Wall(-math.inf, 0.0), lower, lower < upper),
+            ):
+                if len(ids := np.flatnonzero(chosen & np.isfinite(end))):
+                    source = self._side_source(replace(block, weight=weight, offset=-end).take(ids))
+                    yield Slot(each, _CONSTRAINTS, Fraction(1), source, wall, ids)
+
+    def _plain_bounds(self) -> tuple[Array, Array]:
+        plain = [each for each in self.statement.constraints if each.matrix is None]
+        lower, upper = (np.full(len(self.spread), end) for end in (-np.inf, np.inf))
+        for each in plain:
+            np.maximum(lower[:-1], self._per_column(each.lower), out=lower[:-1])
+            np.minimum(upper[:-1], self._per_column(each.upper), out=upper[:-1])
+        return lower, upper
+
+    def _penalty(self, factors: Sequence[Fraction]) -> Penalty:
+        ridge, lasso = np.zeros((2, len(self.spread)))
+        for factor, term in zip(factors, self._terms, strict=True):
+            for multiplier, norm in term.select(Norm):
+                if norm.matrix is None and norm.q in (1, 2):
+                    weights = float(factor * multiplier) * self._per_column(norm.weights)
+                    (lasso if norm.q == 1 else ridge)[:-1] += weights
+        if not self.fit_intercept:
+            ridge[-1] = (self.baseline or 1.0) / self.scale**2
+        return Penalty(ridge, lasso, self._lower, self._upper)
+
+    def form(self, lam: float, shares: Sequence[Fraction] = (Fraction(1),)) -> Form:
+        """Return the form at λ of the mixture of the risks with these shares."""
+        factors = [*shares, Fraction(lam)]
+        parts, means, lift = [], [], Fraction(0)
+        for number, slot in enumerate(self.slots):
+            factor = 1 if slot.owner == _CONSTRAINTS else factors[slot.owner]
+            if multiplier := factor * slot.multiplier:
+                # The same object from one λ to the next, so that solvers know their own state.
+                if number not in self._parts or self._parts[number].multiplier != multiplier:
+                    self._parts[number] = Part.of(number, slot.source, slot.shape, multiplier)
+                parts.append(self._parts[number])
+        for factor, term, linear in zip(factors, self._terms, self._means, strict=True):
+            means += [(factor * multiplier, mean) for multiplier, mean in linear if factor]
+            floors = (m * Fraction(atom.loss.constant) for m, atom in term.select(MeanLoss))
+            lift += factor * (term.constant + sum(floors))
+        sizes = self.baseline, self.scale, self.spread, self.coordinates, self.meter
+        return Form(tuple(parts), self._penalty(factors), *sizes, tuple(means), lift=float(lift))
+
+    def forms(self, lam: float) -> list[Form]:
+        """Return the form of each risk. The objective is the largest of theirs."""
+        risks = range(len(self.statement.risks))
+        return [self.form(lam, [Fraction(k == chosen) for k in risks]) for chosen in risks]
+
+    def assumptions(self, form: Form) -> set[str]:
+        """Return what the terms of a form ask a proof to take on trust."""
+        atoms = (self.slots[part.slot].atom for part in form.parts)
+        return {atom.assumption for atom in atoms if isinstance(atom, Norm) and atom.assumption}
+
+
+def tilt_of(atom: MeanLoss) -> float:
+    """Return the t for which a loss is its shape less t·y·(f + offset), up to a constant."""
+    return 1.0 if atom.loss.argument is Argument.LOG_RATE else atom.loss.tilt
+
+
+def _size_at(shape: Shape, value: float) -> float:
+    """Return about the residual at which a piecewise shape has this value."""
+    softness, steepest = shape.pieces[0].softness, (shape.high - shape.low) / 2
+    return max(math.sqrt(2 * softness * value), value / steepest)
+
+
+def _occupied(statement: Statement) -> Indices | None:
+    """Return the columns that can have a coefficient, if they are few."""
+    shaped: list[Norm | Bounds] = statement.multiplied
+    matrices = [MemoryRows(each.matrix) for each in shaped if each.matrix is not None]
+    found = []
+    for rows in (*statement.samples, *matrices):
+        columns = rows.occupied() if isinstance(rows, MemoryRows) else None
+        if columns is None:
+            return None
+        found.append(columns)
+    for each in statement.constraints:
+        excludes_zero = (each.lower > 0) | (each.upper < 0)
+        if each.matrix is None and np.any(excludes_zero):
+            if not np.ndim(excludes_zero):
+                return None
+            found.append(np.flatnonzero(excludes_zero))
+    columns = np.unique(np.concatenate([*found, [0]])).astype(np.intp)
+    return columns if 2 * len(columns) <= statement.n_features else None

@@ -1,0 +1,333 @@
+"""``Problem``: a risk, a penalty and constraints."""
+
+import inspect
+from collections.abc import Iterable
+from dataclasses import FrozenInstanceError
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pusolve.errors import InputError, unknown_choice
+from pusolve.form.precise import accurate_objective
+from pusolve.linalg import threads
+from pusolve.losses import Array
+from pusolve.options import as_flag, as_positive
+from pusolve.problems.answers import read_model
+from pusolve.problems.formula import write_formula
+from pusolve.problems.lowering import Lowering
+from pusolve.problems.regularisers import Bounds, l2
+from pusolve.problems.statement import Statement
+from pusolve.problems.terms import Term
+from pusolve.rows import Meter, Rows
+from pusolve.rows.inputs import Names
+
+if TYPE_CHECKING:
+    from pusolve.programs import QP, Program
+
+_L2 = l2()
+
+
+class Problem:
+    """Minimise risk + lam·penalty subject to constraints, over the model f(x) = w·x + b.
+
+    A problem is immutable. ``print`` gives its formula.
+
+    Parameters
+    ----------
+    risk : Term
+        Multiples of ``mean_loss`` and ``mean_score``, and any penalty that ``lam`` should not
+        scale. A loss may be subtracted as it is in the PU risk.
+    lam : float
+        λ ≥ 0.
+    penalty : Term, optional
+        Multiples of ``l1``, ``l2``, ``lq`` and ``quadratic``. None means ``l2()``.
+    constraints : sequence of ``bounds``
+    fit_intercept : bool
+        False fixes b = 0. The intercept is never penalised.
+    baseline : float, optional
+        J₀: an answer is optimal if its gap is at most tol·max(|objective|, J₀). The default is the
+        sum of |multiplier|·ℓ(0) over margin losses, and the best constant model's loss over others.
+
+    Attributes
+    ----------
+    n_features : int
+    feature_names : tuple of str, or None
+        The column names, where the data came as a frame.
+
+    Raises
+    ------
+    InputError
+        If the risk is not convex, or the terms disagree in their columns.
+    """
+
+    risk: Term
+    lam: float
+    penalty: Any
+    constraints: Any
+    fit_intercept: bool
+    baseline: float | None
+    feature_names: Names
+    statement: Statement
+
+    DATA: ClassVar[tuple[str, ...]] = ()  # The arguments that hold data. Matrices start with X.
+
+    def __init__(
+        self,
+        risk: Term,
+        *,
+        lam: float,
+        penalty: Term | None = None,
+        constraints: Iterable[Bounds] = (),
+        fit_intercept: bool = True,
+        baseline: float | None = None,
+    ) -> None:
+        self._set(risk=risk, lam=lam, penalty=penalty, constraints=constraints)
+        self._set(fit_intercept=fit_intercept, baseline=baseline)
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        self._set(feature_names=None)
+        self._check_options()
+        self._load()
+        self._restate()
+
+    def _set(self, **attributes: Any) -> None:
+        self.__dict__.update(attributes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"A problem is immutable. Use replace({name}=...).")
+
+    def _check_options(self) -> None:
+        """Validate and normalise everything but the data."""
+        if self.penalty is not None:
+            _require_term(self.penalty, "penalty", "l1() or 0.5 * l1() + 0.5 * l2()")
+        self._set(
+            lam=self._read_lam(self.lam),
+            constraints=_read_constraints(self.constraints),
+            fit_intercept=as_flag(self.fit_intercept, "fit_intercept"),
+        )
+
+    def _read_lam(self, lam: object) -> float:
+        return as_positive(lam, "lam", "Use 0 for no penalty.", or_zero=True)
+
+    def _load(self) -> None:
+        """Validate the arguments in ``DATA``."""
+
+    def _state(self) -> Statement:
+        """Write the problem in terms."""
+        _require_term(self.risk, "risk", 'mean_loss("squared", X, y)')
+        if self.baseline is not None:
+            self._set(baseline=as_positive(self.baseline, "baseline", or_zero=True))
+        return self._statement_of(Term(self.risk.multiples), added=self.risk.constant)
+
+    def _statement_of(self, *risks: Term, default: Term = _L2, **rest: Any) -> Statement:
+        penalty = default if self.penalty is None else self.penalty
+        return Statement.of(risks, penalty, self.constraints, **rest)
+
+    def _restate(self) -> None:
+        statement = self._state()
+        self._set(statement=statement, feature_names=self.feature_names or statement.names)
+
+    @classmethod
+    @cache
+    def arguments(cls) -> dict[str, Any]:
+        """Return the constructor's arguments, with their defaults."""
+        return {name: each.default for name, each in inspect.signature(cls).parameters.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*self.arguments(), "feature_names")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # All else is derived again, so a pickle outlives changes to it.
+        self._set(**{name: state.get(name, default) for name, default in self.arguments().items()})
+        self._check_options()
+        self._load()
+        self._set(feature_names=state["feature_names"])
+        self._restate()
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        other._set(**vars(self))
+        return other
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some constructor arguments changed. The data is shared."""
+        for name in changes.keys() - self.arguments().keys():
+            raise unknown_choice("argument", name, self.arguments())
+        other = self.__copy__()
+        other._set(**changes)
+        other._check_options()
+        if changes.keys() & {"risk", *self.DATA}:
+            other._set(feature_names=None)
+            other._load()
+            if not any(name == "risk" or name.startswith("X") for name in changes):
+                other._set(feature_names=self.feature_names)
+        if changes.keys() - {"lam", "fit_intercept"}:
+            other._restate()
+        return other
+
+    def named(self, feature_names: Names) -> Self:
+        """Return a copy whose columns have these names."""
+        other = self.__copy__()
+        other._set(feature_names=feature_names)
+        other._restate()
+        return other
+
+    @property
+    def n_features(self) -> int:
+        return self.statement.n_features
+
+    @property
+    def samples(self) -> dict[str, Rows]:
+        """The distinct sets of rows, under the names that the formula gives them."""
+        distinct: list[Rows] = []
+        for _, atom in (*self.risk.multiples, *self.statement.penalty.multiples):
+            rows = getattr(atom, "rows", None)
+            if rows is not None and not any(map(rows.matches, distinct)):
+                distinct.append(rows)
+        numbers = range(1, len(distinct) + 1) if len(distinct) > 1 else [""]
+        return {f"X{number}": rows for number, rows in zip(numbers, distinct, strict=False)}
+
+    def lowered(self, meter: Meter | None = None, *, compact: bool = False) -> Lowering:
+        """Return what builds this problem's forms. Nothing in it outlives a solve."""
+        given = self.statement, self.fit_intercept, self.baseline
+        return Lowering(*given, meter or Meter(), compact=compact)
+
+    def read_model(self, coef: Any, intercept: Any) -> tuple[Array, float]:
+        """Validate a user's answer to this problem."""
+        return read_model(coef, intercept, self.n_features, self.fit_intercept)
+
+    def objective(self, coef: ArrayLike, intercept: float = 0.0) -> float:
+        """Evaluate the objective, with the penalty and without the constraints.
+
+        Parameters
+        ----------
+        coef : array of shape (n_features,)
+        intercept : float
+            Must be 0 if ``fit_intercept`` is false.
+        """
+        model = self.read_model(coef, intercept)
+        with threads.claimed(), np.errstate(all="ignore"):
+            lowering = self.lowered()
+            theta = lowering.coordinates.pack(*model)
+            values = [accurate_objective(form, theta) for form in lowering.forms(self.lam)]
+        return max(values) + float(self.statement.added)
+
+    def gradient(self, coef: ArrayLike, intercept: float = 0.0) -> tuple[Array, float]:
+        """Return the gradient of ``objective`` in the coefficients, and in the intercept.
+
+        At a kink it is one of the subgradients. Its second entry is 0 without an intercept.
+        """
+        model = self.read_model(coef, intercept)
+        with threads.claimed(), np.errstate(all="ignore"):
+            lowering = self.lowered()
+            theta, forms = lowering.coordinates.pack(*model), lowering.forms(self.lam)
+            form = max(forms[::-1], key=lambda f: f.objective(theta)) if forms[1:] else forms[0]
+            slope = form.penalty.ridge * theta + form.penalty.lasso * np.sign(theta)
+            return lowering.coordinates.slopes(form.gradient(theta) + slope)
+
+    def violation(self, coef: ArrayLike) -> float:
+        """Return the most by which the coefficients break a constraint: 0 if they meet them all."""
+        w, worst = self.read_model(coef, 0.0)[0], 0.0
+        for each in self.constraints:
+            values = w if each.matrix is None else each.matrix @ w
+            worst = max(worst, np.max(each.lower - values), np.max(values - each.upper))
+        return float(worst)
+
+    def lam_max(self) -> float:
+        """Return the least ``lam`` at which every coefficient with an ℓ₁ penalty is zero.
+
+        Raises
+        ------
+        InputError
+            If the penalty has no ℓ₁ term or one with a matrix, or a constraint excludes zero.
+        """
+        from pusolve.solvers.lam_max import lam_max
+
+        return lam_max(self)
+
+    def to_cvxpy(self) -> "Program":
+        """Write the problem as a cvxpy program, whose optimal value is that of ``objective``.
+
+        Returns
+        -------
+        Program
+            ``problem`` is DCP, and DPP in the parameters ``lam`` and ``prior``. ``coef`` and
+            ``intercept`` are its variables, to read or to add constraints on.
+
+        Raises
+        ------
+        InputError
+            For a loss that is not convex, and for Dask data.
+        """
+        from pusolve.programs import to_cvxpy  # Importing cvxpy takes about a second.
+
+        return to_cvxpy(self)
+
+    def to_qp(self) -> "QP":
+        """Write the problem as: minimise ½·xᵀPx + qᵀx + offset subject to l ≤ Ax ≤ u.
+
+        Returns
+        -------
+        QP
+            ``P``, ``q``, ``A``, ``l`` and ``u`` as OSQP takes them, ``offset``, and ``unpack(x)``,
+            which returns (coef, intercept).
+
+        Raises
+        ------
+        InputError
+            If a term is not piecewise linear-quadratic, and for Dask data.
+        """
+        from pusolve.programs import to_qp
+
+        return to_qp(self)
+
+    def _written_risks(self) -> tuple[Term, ...]:
+        """Return the risks, of which the largest counts, as they were typed."""
+        return (self.risk,)
+
+    def _formula(self, *, latex: bool) -> str:
+        written = self._written_risks(), self.statement, self.samples
+        return write_formula(*written, self.lam, self.fit_intercept, latex)
+
+    def __str__(self) -> str:
+        return self._formula(latex=False)
+
+    def _repr_latex_(self) -> str:
+        return self._formula(latex=True)
+
+    def __repr__(self) -> str:
+        parts = []
+        for name, default in self.arguments().items():
+            value = getattr(self, name)
+            if name not in self.DATA and value != default:
+                parts.append(f"{name}={value!r}")
+            elif name.startswith("X"):
+                parts.append(f"{name}=<{type(value).__name__} with {self.n_features} columns>")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def require_problem(problem: object) -> None:
+    """Raise the error for an argument that should have been a problem."""
+    if not isinstance(problem, Problem):
+        raise InputError(
+            "problem must be a pusolve problem, such as Problem(risk, lam=...) or "
+            f"PUProblem(X_pos, X_unl, prior=..., lam=...), got {type(problem).__name__}."
+        )
+
+
+def _require_term(value: object, name: str, example: str) -> None:
+    if not isinstance(value, Term):
+        raise InputError(f"{name} must be a term, such as {example}, got {value!r:.80}.")
+
+
+def _read_constraints(given: Any) -> tuple[Bounds, ...]:
+    found = () if given is None else tuple(given) if np.iterable(given) else (given,)
+    for each in found:
+        if not isinstance(each, Bounds):
+            raise InputError(
+                f"constraints must be a list such as [bounds(lower=0)], but holds {each!r:.80}."
+            )
+    return found

@@ -1,0 +1,220 @@
+"""The terms and constraints on the coefficients alone: norms and bounds."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from pusolve.errors import InputError
+from pusolve.losses import PerRow
+from pusolve.options import as_number
+from pusolve.problems.terms import Notation, Term
+from pusolve.rows import MemoryRows, as_matrix, is_dask, load_rows
+from pusolve.rows.inputs import Names, as_numbers, entry_names
+
+_LARGEST_Q = 10_000  # The order up to which Q may be made dense and factored.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Norm:
+    """Σ weightsₖ·|(Mw)ₖ|^q/q, with M the identity if ``matrix`` is None.
+
+    ``assumption`` is what a proof must take on trust about M, if anything.
+    """
+
+    q: float
+    weights: PerRow
+    matrix: Any = None
+    names: Names = None
+    assumption: str | None = None
+
+    def formula(self, notation: Notation) -> str:
+        target, q = "w" if self.matrix is None else "Mw", f"{self.q:g}"
+        if np.ndim(self.weights) or self.weights != 1:
+            weight = notation.pick("cₖ·", "c_k") if np.ndim(self.weights) else f"{self.weights:g} "
+            entry = target if self.matrix is None else f"({target})"
+            body = notation.pick(f"Σ {weight}|{entry}ₖ|", rf"\sum_k {weight}|{entry}_k|")
+            power = notation.pick(f"^{q}/{q}", f"^{{{q}}}/{q}")
+            return body if self.q == 1 else body + power
+        text = {1: f"‖{target}‖₁", 2: f"½‖{target}‖²"}.get(self.q, f"Σ |{target}|^{q}/{q}")
+        latex = rf"\|{target}\|_{{{q}}}" + (f"^{{{q}}}/{q}" if self.q != 1 else "")
+        return notation.pick(text, latex)
+
+    def __repr__(self) -> str:
+        call = {1: "l1(", 2: "l2("}.get(self.q, f"lq({self.q:g}, ")
+        shown = [_show(self.weights)] * bool(np.ndim(self.weights) or self.weights != 1)
+        return (call + ", ".join(shown + _show_matrix(self.matrix))).rstrip(", ") + ")"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bounds:
+    """The constraint lower ≤ Mw ≤ upper, with M the identity if ``matrix`` is None."""
+
+    lower: PerRow
+    upper: PerRow
+    matrix: Any = None
+    names: Names = None
+
+    def _ends(self) -> dict[str, PerRow]:
+        ends = {"lower": self.lower, "upper": self.upper}
+        return {name: end for name, end in ends.items() if np.isfinite(end).any()}
+
+    def formula(self, notation: Notation) -> str:
+        ends = {name: name if np.ndim(end) else f"{end:g}" for name, end in self._ends().items()}
+        target = "w" if self.matrix is None else "Mw"
+        if np.all(self.lower == self.upper):
+            return f"{target} = {'values' if np.ndim(self.lower) else ends['lower']}"
+        chain = filter(None, (ends.get("lower"), target, ends.get("upper")))
+        return notation.pick(" ≤ ", r" \le ").join(chain)
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={_show(end)}" for name, end in self._ends().items()]
+        return f"bounds({', '.join(shown + _show_matrix(self.matrix))})"
+
+
+def _show(values: PerRow) -> str:
+    return f"<{len(values):,} values>" if isinstance(values, np.ndarray) else f"{values:g}"
+
+
+def _show_matrix(matrix: Any) -> list[str]:
+    return [] if matrix is None else ["matrix=<{:,} × {:,}>".format(*matrix.shape)]
+
+
+def _load_matrix(matrix: Any, call: str) -> tuple[Any, Names]:
+    if matrix is None:
+        return None, None
+    if is_dask(matrix):
+        raise InputError(f"The matrix of {call} must be in memory. Call compute() on it.")
+    rows, names = load_rows(matrix, f"The matrix of {call}")
+    assert isinstance(rows, MemoryRows)
+    return rows.whole().X, names
+
+
+def _per_entry(values: Any, name: str, matrix: Any) -> PerRow:
+    """Return one float, or a read-only array with one for each row of the matrix."""
+    found = as_numbers(values, name).astype(np.float64)
+    if found.ndim > 1 or (found.ndim and matrix is not None and len(found) != matrix.shape[0]):
+        each = "coefficient" if matrix is None else f"of the matrix's {matrix.shape[0]} rows"
+        raise InputError(
+            f"{name} has shape {found.shape}. Give one number, or one value for each {each}."
+        )
+    if np.isnan(found).any():
+        raise InputError(f"{name} holds NaN. Every value must be a number.")
+    found.flags.writeable = False
+    return found if found.ndim else float(found)
+
+
+def _norm(call: str, q: float, weights: Any, matrix: Any) -> Term:
+    M, names = _load_matrix(matrix, call)
+    values = _per_entry(weights, f"weights of {call}", M)
+    for bad in np.flatnonzero((values < 0) | np.isinf(values))[:1]:
+        raise InputError(
+            f"The weights of {call} hold {np.ravel(values)[bad]:g} at position {bad}, but must be "
+            "finite and not negative, or the penalty is not convex. A weight of 0 leaves a "
+            "coefficient free, and bounds(0, 0) holds one at zero."
+        )
+    return Term.of(Norm(q, values, M, entry_names(weights) if M is None else names))
+
+
+def l2(weights: Any = 1, *, matrix: Any = None) -> Term:
+    """Return the penalty ½·Σ weightsₖ·(Mw)ₖ².
+
+    Parameters
+    ----------
+    weights : number or array
+        One for each coefficient, or for each row of ``matrix``. A weight of 0 leaves it free.
+    matrix : matrix of shape (m, d), optional
+        M, dense or sparse. The default is the identity.
+    """
+    return _norm("l2()", 2.0, weights, matrix)
+
+
+def l1(weights: Any = 1, *, matrix: Any = None) -> Term:
+    """Return the penalty Σ weightsₖ·|(Mw)ₖ|. The parameters are those of ``l2``."""
+    return _norm("l1()", 1.0, weights, matrix)
+
+
+def lq(q: float, weights: Any = 1, *, matrix: Any = None) -> Term:
+    """Return the penalty Σ weightsₖ·|(Mw)ₖ|^q/q, for q ≥ 1. The rest is as for ``l2``."""
+    q = as_number(q, "q")
+    if not 1 <= q < math.inf:
+        raise InputError(
+            f"lq() needs a finite q of at least 1, got {q:g}. Below 1 the penalty is not convex; "
+            "l1() is the sparsest that is, and bounds() limits the largest coefficient."
+        )
+    return _norm("lq()", q, weights, matrix)
+
+
+def quadratic(Q: Any) -> Term:
+    """Return the penalty ½·wᵀQw, for a positive semidefinite Q such as a kernel matrix.
+
+    It stands for ``l2(matrix=R)``, where RᵀR is Q with any eigenvalues that rounding has made
+    negative set to zero. Proofs then list ``psd`` among their assumptions.
+
+    Raises
+    ------
+    InputError
+        If Q is not square, not symmetric or indefinite, or is of an order above 10,000.
+    """
+    matrix, names = _load_matrix([] if Q is None else Q, "quadratic()")
+    d = matrix.shape[1]
+    if matrix.shape[0] != d or d > _LARGEST_Q:
+        raise InputError(
+            f"quadratic() needs a square Q of an order up to {_LARGEST_Q:,}, got the shape "
+            f"{matrix.shape}. For Q = MᵀM, use l2(matrix=M), which has no such limit."
+        )
+    dtype = as_matrix(Q, "Q").dtype
+    noise = 8 * d * max(np.finfo(dtype if dtype.kind == "f" else float).eps, 2.0**-52)
+    dense = MemoryRows(matrix).whole().dense()
+    diagonal = np.abs(dense.diagonal())
+    if dense.min() >= 0 and np.count_nonzero(dense) == np.count_nonzero(diagonal):
+        return Term.of(Norm(2.0, _per_entry(diagonal, "Q", None), None, names))
+    # With a diagonal of ones, the eigenvalues do not depend on the units of the columns.
+    scale = np.sqrt(np.where(diagonal > 0, diagonal, diagonal.max() or 1.0))
+    scaled = dense / scale / scale[:, None]
+    if np.abs(scaled - scaled.T).max() > max(noise, 1e-8):
+        raise InputError("quadratic() needs a symmetric Q. (Q + Q.T) / 2 gives the same penalty.")
+    values, vectors = linalg.eigh((scaled + scaled.T) / 2)
+    if values[0] < -noise * values[-1]:
+        raise InputError(
+            f"quadratic() needs a positive semidefinite Q, but this one is indefinite: scaled to a "
+            f"unit diagonal, it has the eigenvalue {values[0]:.3g}. So the penalty is not convex. "
+            "Add a multiple of the identity, or check how Q was computed."
+        )
+    root = np.sqrt(values[values > 0])[:, None] * vectors[:, values > 0].T * scale
+    root.flags.writeable = False
+    return Term.of(Norm(2.0, 1.0, root, names, "psd" if values[0] < 0 else None))
+
+
+def bounds(lower: Any = None, upper: Any = None, *, matrix: Any = None) -> Bounds:
+    """Return the constraint lower ≤ Mw ≤ upper.
+
+    Parameters
+    ----------
+    lower, upper : number or array, optional
+        One for each coefficient, or for each row of ``matrix``. Equal ends make an equality, and
+        None or an infinite value is no end.
+    matrix : matrix of shape (m, d), optional
+        M, dense or sparse. The default is the identity.
+    """
+    M, names = _load_matrix(matrix, "bounds()")
+    ends = []
+    for name, given, none in (("lower", lower, -np.inf), ("upper", upper, np.inf)):
+        if isinstance(given, list | tuple):
+            given = [none if each is None else each for each in given]
+        ends.append(_per_entry(none if given is None else given, f"{name} of bounds()", M))
+        names = names or (entry_names(given) if M is None else None)
+    if len({np.size(end) for end in ends if np.ndim(end)}) > 1:
+        raise InputError(
+            f"bounds() has {np.size(ends[0])} values in lower and {np.size(ends[1])} in upper. "
+            "Give equally many, or one number for all."
+        )
+    low, high = np.broadcast_arrays(*np.atleast_1d(*ends))
+    for bad in np.flatnonzero((low > high) | (low == np.inf) | (high == -np.inf))[:1]:
+        raise InputError(
+            f"bounds() has lower = {low[bad]:g} and upper = {high[bad]:g} at position {bad}, and "
+            "no number lies between them. lower must not be above upper; None is no end."
+        )
+    return Bounds(ends[0], ends[1], M, names)

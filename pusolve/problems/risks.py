@@ -1,0 +1,171 @@
+"""The terms that are means over a sample: ``mean_loss`` and ``mean_score``."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pusolve.errors import InputError
+from pusolve.losses import Argument, Loss, get_loss
+from pusolve.problems.terms import Notation, Term
+from pusolve.rows import Rows, as_vector, is_dask, load_rows
+from pusolve.rows.inputs import Names
+
+
+def _show_sample(rows: Rows) -> str:
+    return f"<{rows.n_rows:,} × {rows.n_features:,}>" if rows.in_memory else "<Dask data>"
+
+
+def _mean(rows: Rows, notation: Notation) -> str:
+    name = notation.name(rows)
+    return notation.pick(f"mean_{name}", rf"\operatorname{{mean}}_{{{name}}}")
+
+
+def _score(rows: Rows) -> str:
+    return "f" if isinstance(rows.offset, float) and not rows.offset else "(f + o)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeanLoss:
+    """The weighted mean of a loss. ``rows`` holds ``X``, ``y``, ``weight`` and ``offset``.
+
+    ``regression`` says that the labels of a squared loss are targets, even if all are ±1.
+    """
+
+    loss: Loss
+    rows: Rows
+    names: Names = None
+    regression: bool = False
+
+    @property
+    def is_margin(self) -> bool:
+        """Whether the loss is applied to margins y·f, with y = ±1."""
+        if not self.loss.is_margin or self.loss.argument is Argument.MARGIN:
+            return self.loss.is_margin
+        y = self.rows.y
+        return not (self.regression or is_dask(y)) and bool(np.all(np.abs(y) == 1))
+
+    def check_labels(self) -> None:
+        """Require the labels to lie in the loss's domain. Dask labels must have been read."""
+        y = self.rows.y
+        if self.loss.argument is Argument.RESIDUAL:
+            return
+        if is_dask(y):
+            summary = self.rows.summary()
+            low, high, is_sign = summary.y_low, summary.y_high, summary.y_is_sign
+        else:
+            low, high, is_sign = np.min(y), np.max(y), np.all(np.abs(y) == 1)
+        if self.loss.argument is Argument.MARGIN and not is_sign:
+            raise InputError(
+                f"{self!r}: a margin loss needs every label to be −1 or 1, but y holds others, "
+                f"between {low:g} and {high:g}. For labels 0 and 1, pass 2 * y - 1."
+            )
+        if self.loss.argument is Argument.LOG_RATE and low < 0:
+            raise InputError(
+                f"{self!r}: y holds {low:g}, but counts must be zero or more. For real targets, "
+                "use the squared or the absolute loss."
+            )
+
+    def formula(self, notation: Notation) -> str:
+        y, f = self.rows.y, _score(self.rows)
+        minus, name = notation.pick("−", "-"), self.loss.name
+        name = notation.pick(name, rf"\operatorname{{{name}}}".replace("_", r"\_"))
+        if self.loss.parameters and isinstance(self.loss.parameters[0], float):
+            name += f"[{self.loss.parameters[0]:g}]"
+        label = f"{y:g}" if isinstance(y, float) else "y"
+        if self.is_margin:
+            body = f"{name}({ {'1': '', '-1': minus, 'y': 'y '}[label] }{f})"
+        elif self.loss.argument is Argument.LOG_RATE:
+            body = f"[exp {f} {minus} {label} {f}]"
+        elif self.loss.is_margin:
+            body = f"({label} {minus} {f}){notation.pick('²', '^2')}"
+        else:
+            body = f"{name}({label} {minus} {f})"
+        return f"{_mean(self.rows, notation)} {body}"
+
+    def __repr__(self) -> str:
+        y = f"{self.rows.y:+g}" if isinstance(self.rows.y, float) else "y"
+        return f"mean_loss({self.loss.name!r}, {_show_sample(self.rows)}, {y})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeanScore:
+    """The weighted mean of f + offset, or of y·(f + offset) if it is ``labelled``."""
+
+    rows: Rows
+    names: Names = None
+    labelled: bool = False
+
+    def formula(self, notation: Notation) -> str:
+        return f"{_mean(self.rows, notation)} {'y ' * self.labelled}{_score(self.rows)}"
+
+    def __repr__(self) -> str:
+        return f"mean_score({_show_sample(self.rows)})"
+
+
+def relabelled(rows: Rows, y: float) -> Rows:
+    """Return rows that share one label, under another. What is known of them is kept."""
+    other = copy.copy(rows)
+    other.y = y
+    return other
+
+
+def _shared(values: Any, name: str) -> float | None:
+    """Return a value that is one number for all rows, or None if it is one per row."""
+    if values is None or is_dask(values) or (np.iterable(values) and not isinstance(values, str)):
+        return None
+    return float(as_vector([values], name, 1, "term")[0])
+
+
+def mean_loss(
+    loss: str | Loss, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None
+) -> Term:
+    """Return the weighted mean of a loss at the scores f(X) + offset.
+
+    Parameters
+    ----------
+    loss : str or Loss
+    X : matrix of shape (n, d)
+        An array, a list, a frame, a SciPy sparse matrix or a Dask collection.
+    y : number, or array of shape (n,)
+        −1 or 1 for a margin loss, a count for "poisson", and any real number for the others.
+    sample_weight : array of shape (n,), optional
+    offset : number, or array of shape (n,), optional
+
+    Raises
+    ------
+    InputError
+        If the data is unusable, or a label lies outside the loss's domain.
+    """
+    found = get_loss(loss)
+    try:
+        if found.shape is None:
+            raise InputError("this loss is not continuous. It serves for evaluation, in pu_risk().")
+        if y is None:
+            raise InputError("y is None. Give one label for all rows, or one per row.")
+        label, shift = _shared(y, "y"), _shared(offset, "offset")
+        y, offset = (None if label is not None else y), (None if shift is not None else offset)
+        rows, names = load_rows(X, "X", y=y, weight=sample_weight, offset=offset)
+    except InputError as error:
+        raise InputError(f"mean_loss({found.name!r}, ...): {error}") from None
+    rows.y = rows.y if label is None else label
+    rows.offset = rows.offset if shift is None else shift
+    atom = MeanLoss(found, rows, names)
+    if not is_dask(rows.y):
+        atom.check_labels()
+    return Term.of(atom)
+
+
+def mean_score(X: Any, *, sample_weight: Any = None) -> Term:
+    """Return the weighted mean of the scores f(X). It is linear, so it may be subtracted.
+
+    Parameters
+    ----------
+    X : matrix of shape (n, d)
+    sample_weight : array of shape (n,), optional
+    """
+    try:
+        return Term.of(MeanScore(*load_rows(X, "X", weight=sample_weight)))
+    except InputError as error:
+        raise InputError(f"mean_score(...): {error}") from None

@@ -1,0 +1,107 @@
+"""A problem's terms, checked and merged: what every program, solver and proof starts from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from pusolve.errors import InputError
+from pusolve.problems.convexity import merged
+from pusolve.problems.regularisers import Bounds, Norm
+from pusolve.problems.risks import MeanLoss, MeanScore
+from pusolve.problems.terms import Term
+from pusolve.rows import Rows
+from pusolve.rows.inputs import Names
+from pusolve.rows.load import check_columns, share_first_pass
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """Minimise max(risks) + lam·penalty + added, subject to the constraints.
+
+    In each term, every loss and norm has a positive multiplier.
+
+    Attributes
+    ----------
+    risks : tuple of Term
+        One, or for the non-negative PU risk its floor and then the unbiased risk.
+    loss_at_zero : float
+        The sum of |multiplier|·ℓ(0) over the margin losses of the risk as it was typed.
+    added : Fraction
+        A constant that has no bearing on the tolerance.
+    dual_scale : float
+        ``Solution.dual`` is this multiple of the losses' slopes.
+    """
+
+    risks: tuple[Term, ...]
+    penalty: Term
+    constraints: tuple[Bounds, ...]
+    n_features: int
+    names: Names
+    loss_at_zero: float
+    added: Fraction = Fraction(0)
+    dual_scale: float = 1.0
+
+    @classmethod
+    def of(
+        cls, risks: tuple[Term, ...], penalty: Term, constraints: tuple[Bounds, ...], **rest: Any
+    ) -> "Statement":
+        """Check that all terms agree on the columns, and apply the convexity rule."""
+        atoms = [atom for term in (*risks, penalty) for _, atom in term.multiples]
+        columns = _common_columns([*atoms, *constraints])
+        margins = [(m, atom.loss) for m, atom in risks[-1].select(MeanLoss) if atom.is_margin]
+        at_zero = sum(abs(float(m) * float(loss(np.zeros(1))[0])) for m, loss in margins)
+        risks = tuple(merged(risk, "risk") for risk in risks)
+        statement = cls(risks, merged(penalty, "penalty"), constraints, *columns, at_zero, **rest)
+        averaged = [atom.rows for atom in statement.atoms(MeanScore)]
+        share_first_pass(statement.samples, averaged)
+        return statement
+
+    def atoms(self, kind: Any) -> Iterator[Any]:
+        """Yield the atoms of one kind: those of the risks, then those of the penalty."""
+        return (atom for term in (*self.risks, self.penalty) for _, atom in term.select(kind))
+
+    @property
+    def samples(self) -> list[Rows]:
+        """The rows of every mean."""
+        return [atom.rows for atom in self.atoms(MeanLoss | MeanScore)]
+
+    @property
+    def is_convex(self) -> bool:
+        return all(atom.loss.convex for atom in self.atoms(MeanLoss))
+
+    @property
+    def in_memory(self) -> bool:
+        return all(rows.in_memory for rows in self.samples)
+
+    @property
+    def multiplied(self) -> list[Norm | Bounds]:
+        """What ``Solution.multipliers`` has an array for: matrix penalties, then constraints."""
+        return [*(norm for norm in self.atoms(Norm) if norm.matrix is not None), *self.constraints]
+
+
+def _width(atom: Any) -> int | None:
+    if isinstance(atom, MeanLoss | MeanScore):
+        return atom.rows.n_features
+    if atom.matrix is not None:
+        return atom.matrix.shape[1]
+    vectors = (atom.weights,) if isinstance(atom, Norm) else (atom.lower, atom.upper)
+    return next((len(each) for each in vectors if isinstance(each, np.ndarray)), None)
+
+
+def _common_columns(atoms: list[Any]) -> tuple[int, Names]:
+    """Return the number of coefficients, and their names if a frame gave any."""
+    sized = [(atom, width) for atom in atoms if (width := _width(atom)) is not None]
+    if not sized:
+        raise InputError(
+            "No term says how many coefficients there are. Put a mean_loss or a mean_score in the "
+            "risk."
+        )
+    first, d = next((each for each in sized if each[0].names), sized[0])
+    for atom, width in sized:
+        if atom is not first and (width != d or (atom.names and atom.names != first.names)):
+            check_columns(repr(atom), width, atom.names, repr(first), d, first.names)
+    data = (atom.names for atom in atoms if isinstance(atom, MeanLoss | MeanScore))
+    return d, next(filter(None, data), None)
