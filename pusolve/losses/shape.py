@@ -6,7 +6,7 @@ so its dual variable, is called v. For a margin loss z = −y·f, and for a resi
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,16 @@ class Dual(NamedTuple):
     room: PerRow
 
 
+class ConeWriter(Protocol):
+    """The functions that a conic program can apply to rows z, for a shape to choose from."""
+
+    def softplus(self, z: Any) -> Any: ...
+
+    def exp(self, z: Any) -> Any: ...
+
+    def power(self, z: Any, q: float) -> Any: ...
+
+
 class Shape(ABC):
     """A function g of one number, convex unless it has a ``concave_part``.
 
@@ -72,6 +82,9 @@ class Shape(ABC):
         A bound on the absolute error of a value or a slack, beside their relative errors.
     assumption : str or None
         What a proof takes on trust about g.
+    cone : str or None
+        cvxpy's name for the cone that ``write`` uses, or None if g has no ``write``. A program
+        needs none for a shape that has pieces.
     """
 
     low: float = -math.inf
@@ -88,6 +101,7 @@ class Shape(ABC):
     floor = 0.0
     error = 0.0
     assumption: str | None = None
+    cone: str | None = None
 
     @property
     def convex_part(self) -> "Shape":
@@ -134,4 +148,8 @@ class Shape(ABC):
 
         ``distances`` holds v − low and high − v, for the ends that are finite.
         """
+        raise NotImplementedError
+
+    def write(self, writer: ConeWriter, z: Any) -> Any:
+        """Write g of the rows z into a conic program."""
         raise NotImplementedError

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from pusolve.losses.shape import Array, Dual, PerRow, Shape, clamp
+from pusolve.losses.shape import Array, ConeWriter, Dual, PerRow, Shape, clamp
 
 _EPS = 2.0**-53
 _LEAST = -200.0  # Below this z, subnormal slopes would slow BLAS. They are below 1e-86.
@@ -20,6 +21,7 @@ class Softplus(Shape):
     width: float = 4.0
 
     low, high = 0.0, 1.0
+    cone = "ExpCone"
     room_is_curvature = True
     error = 16 * _EPS  # The slack is a difference of entropies, which are at most log 2.
 
@@ -57,12 +59,16 @@ class Softplus(Shape):
         below, above = distances
         return self.width / 4 * np.log(below / above), self.width / 4 / (below * above)
 
+    def write(self, writer: ConeWriter, z: Any) -> Any:
+        return writer.softplus(z)
+
 
 @dataclass(frozen=True)
 class Exponential(Shape):
     """g = exp z."""
 
     low = 0.0
+    cone = "ExpCone"
     room_is_curvature = True
     error = 1e-80  # What holding z above its least value adds.
 
@@ -82,6 +88,9 @@ class Exponential(Shape):
 
     def linearise(self, z: Array, v: Array, distances: Array) -> tuple[Array, PerRow]:
         return np.log(distances[0]), 1 / distances[0]
+
+    def write(self, writer: ConeWriter, z: Any) -> Any:
+        return writer.exp(z)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from pusolve.losses import Array, Dual, PerRow, Piece, Piecewise, Shape, Square
+from pusolve.losses.shape import ConeWriter
 
 _EPS = 2.0**-53
+_DENOMINATOR = 1024  # The largest in 1/q that cvxpy writes exactly with second-order cones.
 
 
 def norm_shape(q: float) -> Shape:
@@ -24,6 +28,13 @@ class Power(Shape):
     q: float
 
     bend = 0.5
+
+    def __post_init__(self) -> None:
+        ratio = Fraction(1 / self.q).limit_denominator(_DENOMINATOR)
+        self.__dict__["cone"] = "SOC" if ratio and float(1 / ratio) == self.q else "PowCone3D"
+
+    def write(self, writer: ConeWriter, z: Any) -> Any:
+        return writer.power(z, self.q)
 
     def _at(self, v: Array) -> Array:
         """Return the |z| at which the slope has the size of v."""

@@ -1,11 +1,6 @@
-"""The parts that the problems' quadratic programs are written from.
+"""A problem as the matrices of a quadratic program."""
 
-x starts with w and b. Each loss term appends one variable a row: a residual for a square, a slack
-for a hinge. So P is diagonal, A holds the data, and no Gram matrix is formed.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +8,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pusolve.errors import InputError
-from pusolve.losses import Array
-from pusolve.problems.units import Units, shares
+from pusolve.losses import Array, Loss, PerRow, Shape
+from pusolve.problems import Problem
+from pusolve.programs.reasons import require_program, why_no_qp
+from pusolve.programs.units import Units
+from pusolve.programs.writer import Arguments, Reader, Writer, Written
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,136 +50,132 @@ class QP:
         return f"QP(<{len(self.q):,} variables, {len(self.l):,} constraints>)"
 
 
+def to_qp(problem: Problem) -> QP:
+    """Write a problem as a quadratic program. See ``Problem.to_qp``."""
+    require_program(problem)
+    if reason := why_no_qp(problem):
+        raise InputError(f"This problem has no quadratic program: {reason}. Use to_cvxpy().")
+    return QPWriter(problem, Units()).write()
+
+
 def _padded(values: Array, length: int) -> Array:
     return np.append(values, np.zeros(length - len(values)))
 
 
-def _sum(a: Array, b: Array) -> Array:
-    length = max(len(a), len(b))
-    return _padded(a, length) + _padded(b, length)
+def _widened(matrix: Any, width: int) -> Any:
+    return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (matrix.shape[0], width))
 
 
 @dataclass(frozen=True)
-class Term:
-    """Σ linear·x + Σ square·x², over the leading entries of x."""
+class _Linear:
+    """A sparse matrix times the leading entries of x."""
 
-    linear: Array = field(default_factory=lambda: np.zeros(0))
-    square: Array = field(default_factory=lambda: np.zeros(0))
+    matrix: Any
 
-    def __add__(self, other: "Term") -> "Term":
-        return Term(_sum(self.linear, other.linear), _sum(self.square, other.square))
+    def __rmul__(self, factor: float) -> "_Linear":
+        return _Linear(factor * self.matrix)
 
-    def __rmul__(self, factor: float) -> "Term":
-        return Term(factor * self.linear, factor * self.square)
+    def __sub__(self, other: "_Linear") -> "_Linear":
+        width = max(self.matrix.shape[1], other.matrix.shape[1])
+        return _Linear(_widened(self.matrix, width) - _widened(other.matrix, width))
 
 
-class QPWriter:
-    """Collects variables and constraints, in the given units.
+@dataclass(frozen=True)
+class _Sum:
+    """Σ linear·x + Σ square·x² + constant, over the leading entries of x."""
+
+    linear: Array
+    square: Array
+    constant: float = 0.0
+
+    def __add__(self, other: "_Sum | float") -> "_Sum":
+        if not isinstance(other, _Sum):
+            return _Sum(self.linear, self.square, self.constant + other)
+        n = max(len(self.linear), len(other.linear))
+        linear = _padded(self.linear, n) + _padded(other.linear, n)
+        square = _padded(self.square, n) + _padded(other.square, n)
+        return _Sum(linear, square, self.constant + other.constant)
+
+    __radd__ = __add__
+
+    def __rmul__(self, factor: float) -> "_Sum":
+        return _Sum(factor * self.linear, factor * self.square, factor * self.constant)
+
+
+class QPWriter(Writer):
+    """Writes a quadratic program. Every square is of a variable, so P is diagonal.
 
     Attributes
     ----------
-    slopes : list of callables
-        For each loss term, what turns OSQP's x and y into the slope of ℓ at each row's margin.
+    x, y : arrays
+        Set them to a solver's primal and dual solutions before asking for ``hints``.
     """
 
-    def __init__(self, problem: Any, units: Units, lam: float | None = None) -> None:
-        self.units, self.lam = units, problem.lam if lam is None else lam
-        self._d, self._fit_intercept = problem.n_features, problem.fit_intercept
-        self._n_variables = self._d + self._fit_intercept
-        self._A: list[Any] = []
-        self._l: list[Array] = []
-        self._u: list[Array] = []
-        self._fills: list[Callable[[Array], Array]] = []
-        self.slopes: list[Callable[[Array, Array], Array]] = []
+    def __init__(self, problem: Problem, units: Units) -> None:
+        super().__init__(problem, units)
+        self.v = _Linear(sparse.eye_array(problem.n_features, format="csr"))
+        self.x = self.y = np.zeros(0)
+        self._n_variables = problem.n_features + problem.fit_intercept
+        self._rows: list[tuple[Any, Array, Array]] = []
+        self._best: list[Reader] = []
 
-    def squared_norm(self) -> Term:
-        """Return ‖w‖²."""
-        return Term(square=np.ones(self._d) / self.units.spread**2)
-
-    def scores(self, X: Any) -> Any:
-        """Return the matrix that takes (w, b) to f(x)."""
-        X = sparse.csr_array(self.units.features(X))
-        ones = sparse.csr_array(np.ones((X.shape[0], int(self._fit_intercept))))
-        return sparse.hstack([X, ones], format="csr")
-
-    def targets(self, y: Array) -> Array:
-        """Return regression targets in the units of the scores."""
-        return (y - self.units.origin) / self.units.size
-
-    def mean_score(self, X: Any, weight: Array | None) -> Term:
-        """Return the mean of f(x)."""
-        return Term(self.units.gain * self.scores(X).T @ shares(weight, X.shape[0]))
-
-    def mean_square(self, scores: Any, targets: Array, weight: Array | None) -> Term:
-        """Return the mean of r², with r − scores = −targets."""
-        first, n = self._n_variables, len(targets)
-        self._constrain(-scores, -targets, -targets)
-        self._n_variables += n
-        self._fills.append(lambda x: scores @ x[: scores.shape[1]] - targets)
-        self.slopes.append(lambda x, y: 2 * x[first : first + n])
-        return Term(square=np.append(np.zeros(first), self.units.gain * shares(weight, n)))
-
-    def mean_loss(self, loss: str, margins: Any, weight: Array | None) -> Term:
-        """Return the mean of ℓ(m). For a hinge that is the mean of a slack above each piece."""
-        n, one = margins.shape[0], 1 / self.units.size
-        if loss == "squared":
-            return self.mean_square(margins, np.full(n, one), weight)
-        first, share = self._n_variables, shares(weight, n)
-        kept = np.flatnonzero(share)  # A slack that costs nothing could grow without bound.
-        m = margins[kept]
-        # Piece k says slack + k·m ≥ height: slack ≥ 0, slack ≥ 1 − m and slack ≥ −2m.
-        heights = (0.0, one, 0.0) if loss == "double_hinge" else (0.0, one)
-        rows = [self._constrain(k * m, height, np.inf) for k, height in enumerate(heights)]
-        self._n_variables += len(kept)
-
-        def fill(x: Array) -> Array:
-            values = m @ x[: m.shape[1]]
-            return np.max([height - k * values for k, height in enumerate(heights)], axis=0)
-
-        def slopes(x: Array, y: Array) -> Array:
-            # A row's multipliers add up to its weight in the objective.
-            multipliers, values = np.array([y[each] for each in rows]), np.zeros(n)
-            values[kept] = -(np.arange(len(rows)) @ multipliers) / multipliers.sum(axis=0)
-            return values
-
-        self._fills.append(fill)
-        self.slopes.append(slopes)
-        return Term(np.append(np.zeros(first), self.units.gain * share[kept]))
-
-    def maximum(self, *terms: Term) -> Term:
-        """Return the largest of some linear terms: a new variable that lies above each."""
-        first = self._n_variables
-        rows = np.array([_padded(term.linear, first) for term in terms])
-        for row in rows:
-            self._constrain(sparse.csr_array(-row[None]), 0.0, np.inf)
-        self._n_variables += 1
-        self._fills.append(lambda x: np.max(rows @ x, keepdims=True))
-        return Term(np.append(np.zeros(first), 1.0))
-
-    def _constrain(self, matrix: Any, low: Array | float, high: Array | float) -> slice:
-        """Add low ≤ matrix·x + (the variables to come) ≤ high, and return its rows of A."""
-        (n, width), start = matrix.shape, sum(map(len, self._l))
-        between = sparse.csr_array((n, self._n_variables - width))
-        self._A.append(sparse.hstack([matrix, between, sparse.eye_array(n)], format="csr"))
-        self._l.append(np.broadcast_to(low, n))
-        self._u.append(np.broadcast_to(high, n))
-        return slice(start, start + n)
-
-    def minimise(self, objective: Term, offset: float = 0.0) -> QP:
-        """Finish the program."""
-        n = self._n_variables
-        for block in self._A:
-            block.resize((block.shape[0], n))
-        A = sparse.csc_matrix(sparse.vstack(self._A))
+    def write(self) -> QP:
+        """Return the program."""
+        objective = self.objective() + _Sum(*np.zeros((2, self._n_variables)))
+        n, nothing = self._n_variables, (sparse.csr_array((0, 1)), np.zeros(0), np.zeros(0))
+        blocks, low, high = zip(nothing, *self._rows, strict=True)
+        A = sparse.csc_matrix(sparse.vstack([_widened(block, n) for block in blocks]))
         A.eliminate_zeros()
-        P = sparse.csc_matrix(sparse.diags_array(2 * _padded(objective.square, n)))
-        q, low, high = _padded(objective.linear, n), np.hstack(self._l), np.hstack(self._u)
-        return QP(P, q, A, low, high, offset, self._d, self._fit_intercept)
+        P = sparse.csc_matrix(sparse.diags_array(2 * objective.square))
+        layout = self.problem.n_features, self.problem.fit_intercept
+        ends = np.hstack(low), np.hstack(high)
+        return QP(P, objective.linear, A, *ends, float(objective.constant), *layout)
 
     def complete(self, coef: Array, intercept: float) -> Array:
         """Return the best x for the user's model: the inverse of ``unpack``."""
         v, c = self.units.pack(coef, intercept)
-        x = np.append(v, [c][: self._fit_intercept])
-        for fill in self._fills:
-            x = np.append(x, fill(x))
-        return x
+        self.x = np.append(v, [c][: self.problem.fit_intercept])
+        for best in self._best:
+            self.x = np.append(self.x, best())
+        return self.x
+
+    def affine(self, matrix: Any, intercept: PerRow) -> _Linear:
+        column = np.broadcast_to(intercept, matrix.shape[0])[:, None]
+        parts = matrix, column[:, : int(self.problem.fit_intercept)]
+        return _Linear(sparse.hstack([sparse.csr_array(part) for part in parts], format="csr"))
+
+    def variable(self, n: int, name: str, best: Reader) -> _Linear:
+        first, self._n_variables = self._n_variables, self._n_variables + n
+        self._best.append(best)
+        return _Linear(sparse.eye_array(n, first + n, k=first, format="csr"))
+
+    def constrain(self, linear: _Linear, low: PerRow, high: PerRow) -> Reader:
+        n, first = linear.matrix.shape[0], sum(len(each[1]) for each in self._rows)
+        # Adding zero turns −0 into 0, which a file would show.
+        lows, highs = (np.broadcast_to(end, n) / self.units.size + 0.0 for end in (low, high))
+        self._rows.append((linear.matrix, lows, highs))
+        return lambda: self.y[first : first + n]
+
+    def value(self, linear: _Linear) -> Array:
+        return linear.matrix @ self.x[: linear.matrix.shape[1]]
+
+    def total(self, weight: Array, linear: _Linear) -> _Sum:
+        return _Sum(linear.matrix.T @ weight, np.zeros(linear.matrix.shape[1]))
+
+    def squares(self, weight: Array, variable: _Linear) -> _Sum:
+        return _Sum(np.zeros(variable.matrix.shape[1]), variable.matrix.T @ weight)
+
+    def squared_rows(self, z: Arguments) -> _Sum:
+        r = self.variable(len(z.weight), "residual", lambda: self.z_of(z) / self.units.size)
+        self.constrain(r - z.linear, z.offset, z.offset)
+        return self.squares(z.weight, r)
+
+    def largest(self, risks: list[_Sum]) -> tuple[_Sum, Reader]:
+        rows = np.array([_padded(risk.linear, self._n_variables) for risk in risks])
+        linear, heights = _Linear(sparse.csr_array(rows)), np.array([r.constant for r in risks])
+        top = self.variable(1, "risk", lambda: np.max(self.value(linear) + heights, keepdims=True))
+        above = _Linear(top.matrix[[0] * len(risks)]) - linear
+        return self.total(np.ones(1), top), self.constrain(above, self.units.size * heights, np.inf)
+
+    def curved(self, shape: Shape, z: Arguments, loss: Loss | None) -> Written:
+        raise InputError(f"This problem has no quadratic program: {why_no_qp(self.problem)}.")

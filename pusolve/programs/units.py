@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pusolve.losses import Array
+from pusolve.losses import Array, PerRow
+from pusolve.rows import Rows
+from pusolve.rows.matrices import scale_rows, standardised
 
 
 @dataclass(frozen=True)
@@ -14,26 +16,42 @@ class Units:
     """A change of variables that leaves the minimiser alone.
 
     The program's variables v and c give the score f = origin + size·(v·(x − centre)/spread + c),
-    and its objective is ``gain``/``size`` times the problem's (``gain``/``size``² for ridge). The
-    defaults change nothing; a backend is given better ones.
+    and its objective is ``gain``/``size`` times the problem's. The defaults change nothing; a
+    backend is given better ones.
+
+    Attributes
+    ----------
+    drifts : bool
+        Whether ``size`` depends on λ.
     """
 
     centre: Array | None = None
-    spread: Array | float = 1.0
+    spread: PerRow = 1.0
     origin: float = 0.0
     size: float = 1.0
     gain: float = 1.0
+    drifts: bool = False
+
+    @property
+    def are_scaled(self) -> bool:
+        """Whether these are a backend's units, and not the user's."""
+        return isinstance(self.spread, np.ndarray)
 
     def features(self, X: Any) -> Any:
-        """Return (X − centre)/spread in float64. Sparse data stays sparse."""
-        if not sparse.issparse(X):
-            centre = 0.0 if self.centre is None else self.centre
-            return np.subtract(X, centre, dtype=np.float64) / self.spread
-        if self.centre is not None and self.centre.any():
-            X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(self.centre[None])
-        X = sparse.csr_array(X, copy=True)
-        X.data /= np.broadcast_to(self.spread, X.shape[1])[X.indices]
-        return X
+        """Return (X − centre)/spread in float64."""
+        return standardised(X, self.centre, self.spread)
+
+    def side_rows(self, matrix: Any, d: int) -> tuple[Any, Array]:
+        """Return N and lengths with Mw = size·lengths·Nv, for a penalty's or a constraint's M.
+
+        In a backend's units, the largest entry of each row of N is ±1.
+        """
+        matrix = sparse.eye_array(d, format="csr") if matrix is None else matrix
+        rows, lengths = standardised(matrix, None, self.spread), np.ones(matrix.shape[0])
+        if self.are_scaled:
+            largest = abs(sparse.csr_array(rows)).max(axis=1).toarray().ravel()
+            lengths = np.where(largest > 0, largest, 1.0)
+        return scale_rows(rows, 1 / lengths), lengths
 
     def unpack(self, v: Array, c: float) -> tuple[Array, float]:
         """Turn the program's variables into the user's model."""
@@ -47,6 +65,7 @@ class Units:
         return coef * self.spread / self.size, float(intercept + shift - self.origin) / self.size
 
 
-def shares(weight: Array | None, n_rows: int) -> Array:
+def shares(rows: Rows) -> Array:
     """Return each row's share of a mean."""
-    return np.full(n_rows, 1 / n_rows) if weight is None else weight / weight.sum()
+    weight = np.broadcast_to(rows.weight, rows.n_rows)
+    return weight / weight.sum()
