@@ -5,26 +5,24 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from pusolve.solvers.external import Answer
 
 _GRACE = 3.0  # Seconds to start Python and import cvxpy, and to hand the last iterate back.
 
 
-def solve_in_child(
-    solver: Any, problem: Any, tol: float, time_limit: float, start: Answer | None
-) -> Answer:
-    """Return the solver's answer, or stop it soon after the limit. Ctrl-C stops it too."""
+def solve_in_child(solve: Callable[[], Answer], time_limit: float, verbose: bool) -> Answer:
+    """Return the answer, or stop the solve soon after the limit. Ctrl-C stops it too."""
     allowed = 1.1 * time_limit + _GRACE
     with tempfile.TemporaryDirectory() as folder:
         reply = Path(folder, "answer")
         try:
             done = subprocess.run(
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-                input=pickle.dumps((reply, solver, problem, tol, time_limit, start)),
-                stdout=None if solver._verbose else subprocess.DEVNULL,
+                input=pickle.dumps((reply, solve)),
+                stdout=None if verbose else subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
                 timeout=allowed,
@@ -41,5 +39,5 @@ def solve_in_child(
 
 def serve() -> None:
     """Answer the request on standard input."""
-    reply, solver, *request = pickle.load(sys.stdin.buffer)
-    reply.write_bytes(pickle.dumps(solver._solve_here(*request)))
+    reply, solve = pickle.load(sys.stdin.buffer)
+    reply.write_bytes(pickle.dumps(solve()))

@@ -1,11 +1,9 @@
 """What a backend will need for a problem, from its shape alone."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from scipy import sparse
-
-from pusolve.solvers.backends.scaling import loss_rows
+from pusolve.problems import MeanLoss, Problem
+from pusolve.rows import MemoryRows
 
 
 @dataclass(frozen=True)
@@ -16,12 +14,15 @@ class Cost:
     blind_seconds: float
 
 
-def estimate(problem: Any, bytes_per_entry: int, *, dense_in_features: bool = False) -> Cost:
+def estimate(problem: Problem, bytes_per_entry: int, *, dense_in_features: bool = False) -> Cost:
     """Estimate the cost. ``dense_in_features`` is for a backend that keeps a d × d factor."""
-    matrices = [X for X, *_ in loss_rows(problem)]
-    n, d = sum(X.shape[0] for X in matrices), problem.n_features
-    stored = sum(X.nnz if sparse.issparse(X) else X.size for X in matrices)
-    copies = 2 if getattr(problem, "loss", None) == "double_hinge" else 1
+    statement, d = problem.statement, problem.n_features
+    # A row of the data is written once for each piece of its loss.
+    blocks = [(atom.rows, len(atom.loss.shape.pieces) or 1) for atom in statement.atoms(MeanLoss)]
+    blocks += [(MemoryRows(m.matrix), 1) for m in statement.multiplied if m.matrix is not None]
+    n = sum(rows.n_rows for rows, _ in blocks) or 1
+    stored = sum(rows.n_entries for rows, _ in blocks)
+    copies = max((count for _, count in blocks), default=1)
     # A row's variables and constraints, or a feature's, take as much as about ten entries.
     entries = copies * stored + 10 * (n + d)
     # Once a row meets another through its columns, on average, the factor's last corner fills in.

@@ -4,113 +4,121 @@ Backends stop on residuals, and regularise their linear systems by fixed amounts
 the data, the variables and the multipliers are of order one, which is what these units arrange.
 """
 
-import time
-from dataclasses import dataclass, replace
-from typing import Any
+import math
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from pusolve.losses import Array
-from pusolve.problems import PUProblem, RidgeProblem, WeightedPUProblem
-from pusolve.problems.units import Units, shares
-from pusolve.rows import Meter
-from pusolve.solvers.convex import solve_form
-from pusolve.solvers.native.run import Run
+from pusolve.losses import Argument, Array
+from pusolve.problems import MeanLoss, MeanScore, Norm, Problem
+from pusolve.programs.units import Units, shares
+from pusolve.rows.matrices import column_moments, stack_rows
+from pusolve.solvers.rough import rough_solve
 
 _DRIFT = 10  # A path keeps its column scales until one of them is off by this factor.
 
 
-def loss_rows(problem: Any) -> list[tuple[Any, Array | None, Array | float]]:
-    """Return the matrix, weights and labels of each loss term, in the order of the dual."""
-    if not hasattr(problem, "X_unl"):
-        return [(problem.X, problem.sample_weight, problem.y)]
-    positives = (problem.X_pos, problem.pos_weight, 1.0)
-    unlabeled = (problem.X_unl, problem.unl_weight, -1.0)
-    both = isinstance(problem, WeightedPUProblem) or problem.nonnegative
-    return [positives, unlabeled] if both else [unlabeled]
+def risk_can_fall(problem: Problem) -> bool:
+    """Whether only the penalty or the constraints keep the objective from falling without end."""
+    statement = problem.statement
+    terms = statement.risks[0], statement.penalty
+    return any(
+        isinstance(atom, MeanScore) or (isinstance(atom, MeanLoss) and atom.loss.tilt)
+        for term in terms
+        for _, atom in term.multiples
+    )
 
 
-@dataclass(frozen=True)
-class Scaled:
-    """A problem with its ``loss_scale`` divided out, its units, and λ in those units."""
+def rough_objective(problem: Problem, seconds: float) -> float | None:
+    """Return roughly the optimum, if the size of the scores depends on it, or else None.
 
-    problem: Any
-    units: Units
-    lam: float
-    loss_scale: float
+    Where a risk falls and no loss is steeper than a line, the scores grow with |J|, as 1/λ. A
+    rough native solve tells that one number for far less than a failed run of a backend costs.
+    """
+    shapes = [atom.loss.shape for atom in problem.statement.atoms(MeanLoss)]
+    if not risk_can_fall(problem) or any(math.isinf(each.high - each.low) for each in shapes):
+        return None
+    found = rough_solve(problem, seconds)
+    if found is None or not math.isfinite(found[2]):
+        return 0.0
+    return found[2] - float(problem.statement.added)
 
 
-def scale(problem: Any, deadline: float, kept: Units | None = None) -> Scaled:
+def choose_units(problem: Problem, objective: float | None, kept: Units | None = None) -> Units:
     """Choose the units. The column scales of ``kept`` are reused while they are still good."""
     centre, variance, n_rows = _columns(problem)
-    loss_scale = getattr(problem, "loss_scale", 1.0)
-    if isinstance(problem, RidgeProblem):
-        share = shares(problem.sample_weight, n_rows)
-        origin, square = _moments(problem.y[:, None], share, problem.fit_intercept)
-        units = Units(centre, origin=origin[0], size=np.sqrt(square[0]) or 1.0, gain=n_rows)
-        lam, curvature = problem.lam, 2 * problem.lam
-    else:
-        problem = problem.replace(loss_scale=1.0, lam=problem.lam / loss_scale)
-        units = Units(centre, size=_score_size(problem, deadline), gain=n_rows)
-        lam = curvature = problem.lam * units.size
-    spread = np.sqrt(variance + curvature)
+    origin, size = _targets(problem)
+    steepness = _steepness(problem, size)
+    size = max(size, _forced_size(problem, variance), -(objective or 0.0) / steepness)
+    spread = np.sqrt(variance + _stiffness(problem, size, steepness))
     spread[spread == 0] = 1
+    units = Units(centre, spread, origin, size, n_rows / steepness, drifts=objective is not None)
     if kept and np.abs(np.log(spread / kept.spread)).max() < np.log(_DRIFT):
-        return Scaled(problem, replace(units, spread=kept.spread), lam * n_rows, loss_scale)
-    return Scaled(problem, replace(units, spread=spread), lam * n_rows, loss_scale)
+        return replace(units, spread=kept.spread)
+    return units
 
 
-def dual_hint(scaled: Scaled, slopes: list[Array]) -> Array | None:
-    """Turn the slopes of ℓ at each margin into the convention of ``Solution.dual``."""
-    if isinstance(scaled.problem, RidgeProblem):
-        return scaled.units.size * slopes[0] / 2
-    if getattr(scaled.problem, "nonnegative", False):
-        return None  # Its certificate needs the weight that mixes the two risks as well.
-    labels = [label for *_, label in loss_rows(scaled.problem)]
-    dual = np.concatenate([label * slope for label, slope in zip(labels, slopes, strict=True)])
-    return scaled.loss_scale * dual if np.isfinite(dual).all() else None
-
-
-def _columns(problem: Any) -> tuple[Array, Array, int]:
+def _columns(problem: Problem) -> tuple[Array | None, Array, int]:
     """Return a centre for each column, its mean square about that, and the number of rows."""
-    matrices, weights, _ = zip(*loss_rows(problem), strict=True)
-    share = np.concatenate([shares(w, X.shape[0]) for X, w in zip(matrices, weights, strict=True)])
-    share /= len(matrices)
-    if not any(map(sparse.issparse, matrices)):
-        X = np.vstack(matrices, dtype=np.float64)
-        return *_moments(X, share, problem.fit_intercept), len(share)
-    X = sparse.vstack([sparse.csr_array(X, dtype=np.float64) for X in matrices], format="csr")
-    centre, variance = np.zeros(X.shape[1]), X.power(2).T @ share
-    # Centring fills a column in, so only those that are mostly full already are centred.
-    full = np.flatnonzero(2 * np.bincount(X.indices) > X.shape[0])
-    centre[full], variance[full] = _moments(X[:, full].toarray(), share, problem.fit_intercept)
-    return centre, variance, len(share)
+    statement = problem.statement
+    samples = [atom.rows for atom in statement.atoms(MeanLoss)] or statement.samples
+    if not samples:
+        return None, np.zeros(problem.n_features), problem.n_features
+    share = np.concatenate([shares(rows) for rows in samples]) / len(samples)
+    X = stack_rows([rows.X for rows in samples])
+    return *column_moments(X, share, problem.fit_intercept), len(share)
 
 
-def _moments(X: Array, share: Array, centred: bool) -> tuple[Array, Array]:
-    centre = np.zeros(X.shape[1])
-    if centred:
-        anchor = X[np.argmax(share)]  # Subtracted first, so that a constant has no variance at all.
-        centre = anchor + share @ (X - anchor)
-    return centre, share @ (X - centre) ** 2
+def _targets(problem: Problem) -> tuple[float, float]:
+    """Return the usual score, and the usual distance from it. For margins they are 0 and 1."""
+    atoms = list(problem.statement.atoms(MeanLoss))
+    if not atoms or any(atom.is_margin for atom in atoms):
+        return 0.0, 1.0
+    if counts := [atom.rows for atom in atoms if atom.loss.argument is Argument.LOG_RATE]:
+        count = sum(np.sum(shares(rows) * rows.y) for rows in counts) or 1.0
+        exposure = sum(np.sum(shares(rows) * np.exp(rows.offset)) for rows in counts)
+        return float(np.log(count / exposure)) * problem.fit_intercept, 1.0
+    samples = [atom.rows for atom in atoms]
+    y = np.concatenate([np.broadcast_to(rows.y - rows.offset, rows.n_rows) for rows in samples])
+    share = np.concatenate([shares(rows) for rows in samples]) / len(samples)
+    origin, square = column_moments(y[:, None], share, problem.fit_intercept)
+    return float(origin[0]), float(np.sqrt(square[0])) or 1.0
 
 
-def _score_size(problem: Any, deadline: float) -> float:
-    """Return the order of magnitude of the optimal scores.
+def _steepness(problem: Problem, size: float) -> float:
+    """Return the usual slope of the risk in a score."""
+    risk, slopes = problem.statement.risks[-1], []
+    for multiplier, atom in risk.select(MeanLoss):
+        if atom.loss.argument is Argument.LOG_RATE:
+            slope = np.sum(shares(atom.rows) * atom.rows.y) or 1.0
+        elif atom.is_margin or atom.loss.shape is None:
+            slope = 1.0
+        else:
+            slope = np.abs(atom.loss.shape.slope(np.array([-size, size]))).max()
+        slopes.append(float(multiplier) * float(slope))
+    others = (abs(float(multiplier)) for multiplier, _ in risk.multiples)
+    return max(slopes or others, default=1.0)
 
-    Only the unbiased risk can fall far below zero. Where it does, the scores grow with |J|, as 1/λ.
-    A rough native solve tells that one number for far less than a failed run of a backend costs.
-    """
-    if not isinstance(problem, PUProblem) or problem.nonnegative or problem.loss == "squared":
-        return 1.0
-    from pusolve.solvers.table import choose  # The table lists the backends, so it imports this.
 
-    now = time.perf_counter()
-    meter = Meter()
-    form = problem._normal_form(meter)
-    meter.deadline = now + (deadline - now) / 4
-    methods = [method for method in choose(form)[0] if not method.declines(form)]
-    if not methods:
-        return 1.0
-    return max(1.0, -solve_form(form, methods, None, Run(0.5, meter)).certificate.objective)
+def _forced_size(problem: Problem, variance: Array) -> float:
+    """Return about the least scores that the constraints allow."""
+    if not (constraints := problem.statement.constraints):
+        return 0.0
+    units, size = Units(spread=np.sqrt(variance) + np.finfo(float).tiny ** 0.25), 0.0
+    for each in constraints:
+        lengths = units.side_rows(each.matrix, problem.n_features)[1]
+        size = max(size, np.max(np.maximum(each.lower, -each.upper) / lengths))
+    return size
+
+
+def _stiffness(problem: Problem, size: float, steepness: float) -> Array:
+    """Return for each column the variance at which the risk pulls as hard as the norms do."""
+    statement, total = problem.statement, np.zeros(problem.n_features)
+    for factor, term in ((1.0, statement.risks[-1]), (problem.lam, statement.penalty)):
+        for multiplier, norm in term.select(Norm):
+            weights = norm.weights
+            if norm.matrix is not None:
+                weights = (abs(norm.matrix) ** norm.q).T @ (weights * np.ones(norm.matrix.shape[0]))
+            pull = factor * float(multiplier) * weights / steepness
+            total += pull ** (2 / norm.q) * size ** (2 - 2 / norm.q)
+    return total

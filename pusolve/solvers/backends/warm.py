@@ -38,7 +38,7 @@ def canonical_start(data: dict) -> tuple[Array, Array, Array]:
         x[unknown] = lsmr(A[:equal][:, unknown], (b - A @ x)[:equal], atol=1e-13, btol=1e-13)[0]
     s, y = b - A @ x, np.zeros(len(b))
     if linear == len(b):
-        y = multipliers(A, data["P"] @ x + data["c" if conic else "q"], s)
+        y = multipliers(A, data["c" if conic else "q"] + (data["P"] @ x if "P" in data else 0), s)
         y[equal:] = np.maximum(y[equal:], 0)
     return x, y, s
 

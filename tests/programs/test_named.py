@@ -12,42 +12,12 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from pusolve import (
-    ClassificationProblem,
     InputError,
     PUProblem,
     RidgeProblem,
-    WeightedPUProblem,
     solve,
 )
-
-CONVEX = ("squared", "logistic", "double_hinge")
-KINDS = [
-    ("ridge", None),
-    *((kind, loss) for kind in ("pu", "nonnegative") for loss in CONVEX),
-    *((kind, loss) for kind in ("weighted", "classification") for loss in (*CONVEX, "hinge")),
-]
-QPS = [each for each in KINDS if each[1] != "logistic" and each != ("nonnegative", "squared")]
-
-
-def make(kind, loss, *, seed=0, plain=False, fit_intercept=True, store=np.asarray):
-    """A small problem. Unless plain, it has a loss scale and weights, some of them zero."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(30, 4)) * [1, 3, 0.5, 1] + [0, 5, 0, 0]
-    X[:, 2:] *= rng.random((30, 2)) < 0.4
-    X[:8, 0] += 2
-    weight = None if plain else rng.uniform(0.5, 3, 30) * (np.arange(30) % 7 != 3)
-    options = {"lam": 0.05, "fit_intercept": fit_intercept, "sample_weight": weight}
-    if kind == "ridge":
-        return RidgeProblem(store(X), X[:, 0] + rng.normal(size=30) + 3, **options)
-    options |= {"loss": loss, "loss_scale": 1.0 if plain else 0.3}
-    labels = np.arange(30) < 8
-    if kind == "classification":
-        return ClassificationProblem(store(X), labels, **options)
-    if kind == "weighted":
-        return WeightedPUProblem.from_labels(store(X), labels, prior=0.4, **options)
-    nonnegative = kind == "nonnegative"
-    return PUProblem.from_labels(store(X), labels, prior=0.4, nonnegative=nonnegative, **options)
-
+from tests.programs.cases import KINDS, QPS, make
 
 VARIANTS = {
     "plain": {"plain": True},

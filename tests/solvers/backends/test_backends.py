@@ -29,14 +29,14 @@ from pusolve import (
     solve_path,
     solvers_for,
 )
-from pusolve.problems import program
+from pusolve.problems import MeanLoss
+from pusolve.programs.cvxpy_writer import CvxpyWriter
 from pusolve.solvers import memory_limit
-from pusolve.solvers.backends import base, child
+from pusolve.solvers.backends import base, child, installed_backends
 from pusolve.solvers.backends.cost import Cost
 from pusolve.solvers.backends.interrupts import interruptible
-from pusolve.solvers.cvxpy_backend import installed_backends
 from pusolve.solvers.table import external_names, look_up
-from tests.test_programs import KINDS, make
+from tests.programs.cases import KINDS, make
 
 EXTERNAL = external_names()
 TOL, ROUNDING = 1e-8, 1e-11
@@ -44,7 +44,7 @@ needs_ecos = pytest.mark.skipif("cvxpy:ecos" not in EXTERNAL, reason="ECOS is no
 
 x, y = np.arange(4.0)[:, None], np.array([1.0, 3, 5, 7])
 ridge = RidgeProblem.from_alpha
-KNOWN = {  # The problem, w, b and the optimum.
+KNOWN = {  # The problem, w, b or the ends of its range, and the optimum.
     "toy": (ridge(x, y, alpha=5), [1], 2.5, 1.25),
     "tiny": (ridge(x * 1e-6, y * 1e-6, alpha=5e-12), [1], 2.5e-6, 1.25e-12),
     "large y": (ridge(x, y * 1e4, alpha=5), [1e4], 2.5e4, 1.25e8),
@@ -57,16 +57,22 @@ KNOWN = {  # The problem, w, b and the optimum.
         -95 / 3,
         (128 - 34**2 / 10.5) / 16,
     ),
-    "negative risk": (PUProblem([[2]], [[-1], [1]], prior=0.5, lam=1e-4), [1e4], None, -5000),
+    "negative risk": (
+        PUProblem([[2]], [[-1], [1]], prior=0.5, lam=1e-4),
+        [1e4],
+        (1 - 1e4, 1e4 - 1),
+        -5000,
+    ),
 }
 
 
 @pytest.mark.parametrize("case", KNOWN)
 def test_known_answers(case):
     problem, coef, intercept, optimum = KNOWN[case]
-    auto = solve(problem)
+    auto, intercepts = solve(problem), np.broadcast_to(intercept, 2)
+    margin = 1e-6 * np.abs(intercepts).max()
     assert auto.coef == pytest.approx(coef, rel=1e-6)
-    assert intercept is None or auto.intercept == pytest.approx(intercept, rel=1e-6)
+    assert intercepts[0] - margin <= auto.intercept <= intercepts[1] + margin
     baseline = 1.0
     if isinstance(problem, RidgeProblem):
         baseline = problem.objective(
@@ -131,20 +137,10 @@ def test_every_backend_solves_every_kind_in_silence(kind, loss, store, capfd):
             answer = look_up(name).solve(problem)
         objective = problem.objective(answer.coef, answer.intercept)
         assert objective == pytest.approx(exact.objective, rel=1e-7, abs=1e-7), name
-        if kind != "nonnegative":
-            weights = [getattr(problem, each) for each in problem._VECTORS if each != "y"]
-            counted = np.concatenate(weights)[-len(exact.dual) :] > 0
-            assert answer.dual[counted] == pytest.approx(exact.dual[counted], abs=2e-3), name
+        weights = [atom.rows.weight for atom in problem.statement.atoms(MeanLoss)]
+        counted = np.concatenate(weights) > 0
+        assert answer.dual[counted] == pytest.approx(exact.dual[counted], abs=2e-3), name
     assert capfd.readouterr() == ("", "")
-
-
-@pytest.fixture
-def raw_results(monkeypatch):
-    """What the backends returned, in order."""
-    results, call = [], base.BackendSolver._call
-    spy = lambda self, run: results.append(call(self, run)) or results[-1]  # noqa: E731
-    monkeypatch.setattr(base.BackendSolver, "_call", spy)
-    return results
 
 
 def gaussian(n=100, d=3, **options):
@@ -152,25 +148,20 @@ def gaussian(n=100, d=3, **options):
 
 
 @pytest.mark.parametrize("name", ["osqp", "cvxpy:osqp", "cvxpy:scs"])
-def test_a_start_at_the_optimum_saves_the_iterations(name, raw_results):
+def test_a_start_at_the_optimum_saves_the_iterations(name):
     problem = gaussian()
     exact = solve(problem)
-    counts = []
-    for start in (None, (exact.coef, exact.intercept)):
-        solve(problem, name, start=start)
-        last = raw_results[-1]
-        counts.append(last["info"]["iter"] if isinstance(last, dict) else last.info.iter)
+    starts = None, (exact.coef, exact.intercept)
+    counts = [solve(problem, name, start=start).iterations for start in starts]
     assert counts[1] <= 25 < counts[0]
 
 
 @pytest.mark.parametrize("name", EXTERNAL)
 def test_a_path_builds_once(name, monkeypatch):
     built = []
-    for owner, method in ((program.Model, "minimise"), (osqp.OSQP, "setup")):
-        if (method == "setup") == (name == "osqp"):
-            original = getattr(owner, method)
-            spy = lambda *a, f=original, **k: built.append(1) or f(*a, **k)  # noqa: E731
-            monkeypatch.setattr(owner, method, spy)
+    owner, method = (osqp.OSQP, "setup") if name == "osqp" else (CvxpyWriter, "write")
+    original = getattr(owner, method)
+    monkeypatch.setattr(owner, method, lambda *a, **k: built.append(1) or original(*a, **k))
     problem, lams = gaussian(40, prior=0.8), [0.3, 1, 0.03, 0.1]
     path = solve_path(problem, lams, name)
     assert len(built) == 1
@@ -210,22 +201,32 @@ def test_an_unknown_backend_lists_the_choices():
 
 def test_any_other_installed_backend_is_used(monkeypatch):
     monkeypatch.delitem(base.BACKENDS, "clarabel")
-    assert installed_backends()[-1] == "clarabel" or len(EXTERNAL) > 6
+    assert installed_backends().index("clarabel") > installed_backends().index("highs")
     assert "scipy" not in installed_backends()  # It takes linear programs only.
     solution = solve(gaussian(), "cvxpy:clarabel", tol=1e-6, time_limit=60)
     assert "time_limit cannot stop cvxpy:clarabel" in solution.notes[0]
 
 
-@pytest.mark.parametrize("name", EXTERNAL)
-def test_the_time_limit_reaches_the_backend(name, monkeypatch):
+@pytest.fixture
+def still_clock(monkeypatch):
     # Our clock stands still, so all of the limit is left for the backend's own clock to use up.
     clock = SimpleNamespace(perf_counter=lambda: 0.0)
-    for module in ("backends.base", "cvxpy_backend"):
-        monkeypatch.setattr(f"pusolve.solvers.{module}.time", clock)
-    problem = gaussian(1000, 10)
-    answer = look_up(name).solve(problem, time_limit=1e-4)
-    assert answer.claimed not in ("optimal", "solved")
-    assert name != "cvxpy:ecos" or "allowed ECOS 1 of its" in answer.note
+    for module in ("base", "through_cvxpy"):
+        monkeypatch.setattr(f"pusolve.solvers.backends.{module}.time", clock)
+
+
+@pytest.mark.parametrize(
+    "name", ["osqp", "cvxpy:clarabel", "cvxpy:scs", "cvxpy:osqp", "cvxpy:highs"]
+)
+def test_the_time_limit_reaches_the_backend(name, still_clock):
+    answer = look_up(name).solve(gaussian(1000, 10), time_limit=1e-4)
+    assert answer.claimed not in ("optimal", "solved", "solver_error")
+
+
+@needs_ecos
+def test_ecos_is_allowed_the_iterations_that_fit(still_clock):
+    answer = CvxpySolver("ecos").solve(gaussian(1000, 10), time_limit=1e-4)
+    assert answer.claimed != "optimal" and "allowed ECOS 1 of its" in answer.note
 
 
 def test_a_long_factorisation_runs_in_a_process_that_can_be_stopped(monkeypatch):
