@@ -44,8 +44,8 @@ from .reference.export import read_export as read_export
 from .reference.vectors import read_vectors as read_vectors
 from .reference.vectors import write_vectors as write_vectors
 from .solvers import Answer as Answer
-from .solvers import CvxpySolver as CvxpySolver
-from .solvers import OSQPSolver as OSQPSolver
+from .solvers.backends import CvxpySolver as CvxpySolver
+from .solvers.backends import OSQPSolver as OSQPSolver
 from .solvers import Solution as Solution
 from .solvers import solve as solve
 from .solvers import solve_path as solve_path

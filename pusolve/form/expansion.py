@@ -91,7 +91,7 @@ def _visit(
     if not proof:
         return sums
     return sums._replace(
-        cross=block.moment(curvature),
+        cross=block.moment(curvature * block.one),
         slope_squares=block.squares(u),
         offset_squares=offset_squares(block),
         duals=[(u, curvature)] if keep else [],

@@ -26,6 +26,7 @@ class Form:
     Attributes
     ----------
     parts : tuple of Part
+        The observations come first.
     penalty : Penalty
     means : tuple of (Fraction, Mean)
         The linear terms with their multipliers, which ``linear`` and ``constant`` include.
@@ -84,6 +85,16 @@ class Form:
         return sum(part.mass for part in self.data) or 1.0
 
     @property
+    def usual_slope(self) -> float:
+        """The size of a loss's slope where its value is J₀."""
+        return self.baseline / self.mass / self.scale or 1.0
+
+    @property
+    def factoring_cost(self) -> float:
+        """Estimate what forming and factoring a Newton matrix costs, in passes over the rows."""
+        return max((part.rows.factoring_cost for part in self.data), default=0.0)
+
+    @property
     def in_memory(self) -> bool:
         return all(part.rows.in_memory for part in self.parts)
 
@@ -137,6 +148,19 @@ class Form:
     def having(self, parts: Iterable[Part], tilt: Array | float = 0.0, lift: float = 0.0) -> "Form":
         """Return the form with other parts, and with tilt·θ + lift added."""
         return replace(self, parts=tuple(parts), tilt=self.tilt + tilt, lift=self.lift + lift)
+
+    def mixed(self, other: "Form", share: Fraction) -> "Form":
+        """Return (1 − share) times this form plus ``share`` times another risk's of one problem."""
+        common = {part.slot for part in self.parts} & {part.slot for part in other.parts}
+        parts = [part for part in self.parts if part.slot in common]
+        means, tilt, lift = [], 0.0, 0.0
+        for form, factor in ((self, 1 - share), (other, share)):
+            own = [part for part in form.parts if part.slot not in common and factor]
+            parts += [Part.of(p.slot, p.source, p.shape, factor * p.multiplier) for p in own]
+            means += [(factor * multiplier, mean) for multiplier, mean in form.means if factor]
+            tilt, lift = tilt + float(factor) * form.tilt, lift + float(factor) * form.lift
+        ordered = tuple(sorted(parts, key=lambda part: part.slot))
+        return replace(self, parts=ordered, means=tuple(means), tilt=tilt, lift=lift)
 
     def smoothed(self, width: float) -> "Form":
         """Return the form in which every loss bends over at least this width."""

@@ -78,18 +78,17 @@ def sum_pairs(terms: Pair, add: Summation = np.sum, spread: Summation = np.asarr
     return two_sum(add(coarse), add((terms.high - coarse) + terms.low))
 
 
-def sums_vanish(terms: Pair, add: Summation, spread: Summation) -> Any:
-    """Return which groups are proven to sum to exactly zero."""
-    high, low, carried = terms.high, terms.low, 0.0
+def rows_vanish(terms: Pair) -> Any:
+    """Return which rows of a matrix of pairs are proven to sum to exactly zero."""
+    rest = np.hstack([terms.high, terms.low])
+    carried = np.zeros(len(rest))
     for _ in range(8):  # Each round sums some 40 more bits of the terms, exactly.
-        size = add(np.abs(high) + np.abs(low))
-        if not size.any():
+        if not rest.any():
             break
-        size += np.abs(carried)
-        upper, lower = _coarse(high, size, spread), _coarse(low, size, spread)
-        total = two_sum(carried, add(upper + lower))
-        high, low, carried = high - upper, low - lower, np.where(total.low, np.nan, total.high)
-    return (carried == 0) & (add(np.abs(high) + np.abs(low)) == 0)
+        coarse = _coarse(rest, np.abs(rest).sum(axis=1, keepdims=True), np.asarray)
+        total = two_sum(carried, coarse.sum(axis=1))
+        rest, carried = rest - coarse, np.where(total.low, np.nan, total.high)
+    return (carried == 0) & ~rest.any(axis=1)
 
 
 def dot(a: Array, b: Array) -> float:

@@ -69,7 +69,8 @@ class Lowering:
     def _narrowed(self, rows: Any) -> Any:
         return rows if self._columns is None else rows.narrowed(self._columns)
 
-    def _per_column(self, values: Any) -> Any:
+    def per_column(self, values: Any) -> Any:
+        """Return a number as it is, and of one value per column those that θ has."""
         return self.coordinates.narrow(values) if isinstance(values, np.ndarray) else values
 
     def _choose_coordinates(self) -> Coordinates:
@@ -150,7 +151,7 @@ class Lowering:
                 elif norm.q in (1, 2):
                     continue
                 else:
-                    block = Block.identity(np.arange(d), d, self._per_column(norm.weights), 0.0)
+                    block = Block.identity(np.arange(d), d, self.per_column(norm.weights), 0.0)
                 ids = np.flatnonzero(np.broadcast_to(block.weight, len(block)))
                 if len(ids):
                     source = self._side_source(block.take(ids) if len(ids) < len(block) else block)
@@ -178,8 +179,8 @@ class Lowering:
         plain = [each for each in self.statement.constraints if each.matrix is None]
         lower, upper = (np.full(len(self.spread), end) for end in (-np.inf, np.inf))
         for each in plain:
-            np.maximum(lower[:-1], self._per_column(each.lower), out=lower[:-1])
-            np.minimum(upper[:-1], self._per_column(each.upper), out=upper[:-1])
+            np.maximum(lower[:-1], self.per_column(each.lower), out=lower[:-1])
+            np.minimum(upper[:-1], self.per_column(each.upper), out=upper[:-1])
         return lower, upper
 
     def _penalty(self, factors: Sequence[Fraction]) -> Penalty:
@@ -187,15 +188,16 @@ class Lowering:
         for factor, term in zip(factors, self._terms, strict=True):
             for multiplier, norm in term.select(Norm):
                 if norm.matrix is None and norm.q in (1, 2):
-                    weights = float(factor * multiplier) * self._per_column(norm.weights)
+                    weights = float(factor * multiplier) * self.per_column(norm.weights)
                     (lasso if norm.q == 1 else ridge)[:-1] += weights
         if not self.fit_intercept:
             ridge[-1] = (self.baseline or 1.0) / self.scale**2
         return Penalty(ridge, lasso, self._lower, self._upper)
 
-    def form(self, lam: float, shares: Sequence[Fraction] = (Fraction(1),)) -> Form:
-        """Return the form at λ of the mixture of the risks with these shares."""
-        factors = [*shares, Fraction(lam)]
+    def form(self, lam: float, risk: int = -1) -> Form:
+        """Return the form at λ of one of the risks."""
+        factors = [*(Fraction(0) for _ in self.statement.risks), Fraction(lam)]
+        factors[risk % len(self.statement.risks)] = Fraction(1)
         parts, means, lift = [], [], Fraction(0)
         for number, slot in enumerate(self.slots):
             factor = 1 if slot.owner == _CONSTRAINTS else factors[slot.owner]
@@ -213,8 +215,7 @@ class Lowering:
 
     def forms(self, lam: float) -> list[Form]:
         """Return the form of each risk. The objective is the largest of theirs."""
-        risks = range(len(self.statement.risks))
-        return [self.form(lam, [Fraction(k == chosen) for k in risks]) for chosen in risks]
+        return [self.form(lam, risk) for risk in range(len(self.statement.risks))]
 
     def assumptions(self, form: Form) -> set[str]:
         """Return what the terms of a form ask a proof to take on trust."""

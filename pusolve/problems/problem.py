@@ -1,8 +1,9 @@
 """``Problem``: a risk, a penalty and constraints."""
 
+import dataclasses
 import inspect
 from collections.abc import Iterable
-from dataclasses import FrozenInstanceError
+from fractions import Fraction
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,12 +13,13 @@ from numpy.typing import ArrayLike
 from pusolve.errors import InputError, unknown_choice
 from pusolve.form.precise import accurate_objective
 from pusolve.linalg import threads
-from pusolve.losses import Array
+from pusolve.losses import LOSSES, Array, Loss
 from pusolve.options import as_flag, as_positive
 from pusolve.problems.answers import read_model
 from pusolve.problems.formula import write_formula
 from pusolve.problems.lowering import Lowering
 from pusolve.problems.regularisers import Bounds, l2
+from pusolve.problems.risks import MeanLoss
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
 from pusolve.rows import Meter, Rows
@@ -97,7 +99,7 @@ class Problem:
         self.__dict__.update(attributes)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise FrozenInstanceError(f"A problem is immutable. Use replace({name}=...).")
+        raise dataclasses.FrozenInstanceError(f"A problem is immutable. Use replace({name}=...).")
 
     def _check_options(self) -> None:
         """Validate and normalise everything but the data."""
@@ -283,6 +285,27 @@ class Problem:
         from pusolve.programs import to_qp
 
         return to_qp(self)
+
+    def convex_starts(self) -> list["Problem"]:
+        """Return convex problems whose answers are good starts, if this one is not convex."""
+        # At the first scale the double hinge has the ramp's slope, and its value at zero.
+        try:
+            return [self._with_loss(LOSSES["double_hinge"], scale) for scale in (0.5, 1.0)]
+        except InputError:
+            return []
+
+    def _with_loss(self, loss: Loss, scale: float) -> "Problem":
+        """Return this problem with a multiple of a convex loss in place of each that is not."""
+        multiples = (
+            (factor * Fraction(scale), dataclasses.replace(atom, loss=loss))
+            if isinstance(atom, MeanLoss) and not atom.loss.convex
+            else (factor, atom)
+            for factor, atom in self.risk.multiples
+        )
+        shared = {
+            name: getattr(self, name) for name in ("lam", "penalty", "constraints", "fit_intercept")
+        }
+        return Problem(Term(tuple(multiples)), **shared)
 
     def _written_risks(self) -> tuple[Term, ...]:
         """Return the risks, of which the largest counts, as they were typed."""

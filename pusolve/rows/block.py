@@ -185,6 +185,15 @@ class Block:
         """Return the rows with the absolute value of every entry."""
         return replace(self, X=abs(self.X))
 
+    def extent(self) -> Array:
+        """Return the largest absolute entry of each column of the rows aᵢ."""
+        if self.is_sparse:
+            largest = np.zeros(self.n_features)
+            np.maximum.at(largest, self.X.indices, np.abs(self.X.data))
+        else:
+            largest = np.maximum(self.X.max(axis=0), -self.X.min(axis=0))
+        return np.append(largest, np.max(self.one))
+
     def columns(self, index: Indices) -> "Block":
         """Return the rows on these sorted columns."""
         if len(index) == self.n_features:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.linalg.doubled import Pair, Summation, sum_pairs, sums_vanish, two_product
-from pusolve.losses import Array
+from pusolve.linalg.doubled import Pair, Summation, sum_pairs, rows_vanish, two_product
+from pusolve.losses import Array, PerRow
 from pusolve.rows.base import add_all
 from pusolve.rows.block import Block, pick
 
@@ -62,15 +62,15 @@ def precise_combination(block: Block, v: Pair) -> Pair:
     return add_all(sums)
 
 
-def scores_vanish(block: Block, theta: Array) -> Any:
-    """Return for each row whether aᵢ·θ is proven to be exactly zero."""
-    used = np.flatnonzero(theta[:-1])
-    theta, found = np.append(theta[used], theta[-1]), []
-    for _, run in _runs(block.columns(used)):
-        values, rows, columns = _entries(run)
-        terms = two_product(values, theta[columns])
-        add, spread = _grouped(rows, len(run), 1)
+def scores_vanish(block: Block, theta: Array, offset: PerRow = 0.0) -> Any:
+    """Return for each row whether aᵢ·θ + offset is proven to be exactly zero."""
+    used, found = np.flatnonzero(theta[:-1]), []
+    for which, piece in block.columns(used).pieces():
+        shift = np.broadcast_to(pick(offset, which), len(piece))
+        values = np.column_stack([piece.design(), shift])
+        factors = np.append(theta[used], (theta[-1], 1.0))
+        terms = two_product(values, factors)
         # A product that nearly underflows is not split exactly.
-        tiny = (np.abs(terms.high) < 1e-280) & (values != 0) & (theta[columns] != 0)
-        found.append(sums_vanish(terms, add, spread) & (add(1.0 * tiny) == 0))
+        tiny = (np.abs(terms.high) < 1e-280) & (values != 0) & (factors != 0)
+        found.append(rows_vanish(terms) & ~tiny.any(axis=1))
     return np.concatenate(found)

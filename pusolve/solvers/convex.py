@@ -1,82 +1,104 @@
-"""Run native methods on one normal form until an answer is certified."""
+"""Run methods on one convex form until an answer is certified."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from pusolve.certificate import Certificate, Iterate, certify
-from pusolve.form import NormalForm, Squared
-from pusolve.rows import Meter, OutOfTimeError
-from pusolve.solvers.native.run import Method, Run, TooSlowError, factoring_cost
+from pusolve.certificate.rays import feasible_point
+from pusolve.form import Form
+from pusolve.rows import OutOfTimeError
+from pusolve.solvers.protocol import DivergenceError, Method, Run, TooSlowError, untimed
+
+Convex = Callable[[Form, Iterate | None, Run], Certificate]
+# Raises if it can prove that a form has no solution. It is given the method's last iterate.
+Inquest = Callable[[Form, Iterate | None, Run], None]
+
+_MOST_FAILURES = 15  # Candidates of one method that the certificate may turn down.
+_FACTORISATIONS = 20  # What an interior point takes.
+_LEAST_PATIENCE = 100
+_SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling without end.
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A certified iterate, who found it, and why they stopped."""
+def judge(form: Form, iterate: Iterate, run: Run, *, quick: bool = False) -> Certificate:
+    """Certify an iterate, off the clock."""
+    began = time.perf_counter()
+    with untimed(run.meter):
+        found = certify(form, iterate, run.tol, quick=quick)
+    run.record.judging += time.perf_counter() - began
+    return found
 
-    certificate: Certificate
-    iterate: Iterate
-    solver: str
-    claimed: str
 
-
-@contextmanager
-def untimed(meter: Meter) -> Iterator[None]:
-    """Suspend the deadline: even an answer that is cut short gets its certificate."""
-    deadline, meter.deadline = meter.deadline, math.inf
-    try:
-        yield
-    finally:
-        meter.deadline = deadline
+def best_of(candidates: Sequence[Certificate]) -> Certificate:
+    """Return the best answer among some to one problem, with the best of their bounds."""
+    best = min(candidates, key=lambda each: (each.upper, each.objective))
+    for other in candidates:
+        best = best.bounded_by(other)
+    return best
 
 
 def solve_form(
-    form: NormalForm, methods: Sequence[Method], start: Iterate | None, run: Run
-) -> Outcome:
+    form: Form,
+    start: Iterate | None,
+    run: Run,
+    methods: Sequence[Method],
+    inquest: Inquest | None = None,
+) -> Certificate:
     """Return the first answer that is proved optimal, or else the best that any method found."""
-    seen: list[Outcome] = []
+    seen: list[Certificate] = []
 
-    def judge(iterate: Iterate, name: str, *, quick: bool = False) -> bool:
-        with untimed(run.meter):
-            certificate = certify(form, iterate, run.tol, quick=quick)
-        seen.append(Outcome(certificate, iterate, name, "optimal"))
-        return certificate.proves(form, run.tol)
+    def proved(iterate: Iterate, *, quick: bool = False) -> bool:
+        found = judge(form, iterate, run, quick=quick)
+        if found.upper == math.inf > found.objective and (
+            near := feasible_point(form, iterate.theta)
+        ):
+            found = judge(form, replace(iterate, theta=near.theta), run, quick=quick)
+        seen.append(replace(found, solver=name))
+        return found.proves(form, run.tol)
 
-    claimed = "stalled"
-    for position, method in enumerate(methods):
+    claimed, waiting = "stalled", list(methods)
+    doubtful = inquest and form.may_be_unbounded and not form.penalty.is_strong
+    run.floor = form.constant - _SUSPICIOUS * form.baseline if doubtful else -math.inf
+    while waiting:
+        method = waiting.pop(0)
         name, run.latest, trouble = method.name, None, "could not be certified"
-        # An interior point factors some twenty times, and the closed form once.
-        cost = factoring_cost(form) * (1 if isinstance(form.loss, Squared) else 20)
-        run.patience = max(cost, 100) if position + 1 < len(methods) else math.inf
+        cost = form.factoring_cost * (1 if form.is_quadratic else _FACTORISATIONS)
+        run.patience = max(cost, _LEAST_PATIENCE) if waiting else math.inf
         try:
-            for failures, iterate in enumerate(method.iterates(form, start, run)):
-                if judge(iterate, name):
-                    return seen[-1]
-                if failures >= 15:
-                    break
-        except np.linalg.LinAlgError as error:
-            trouble = f"broke down ({error})"
-        except TooSlowError:
-            trouble = "was converging slowly"
+            try:
+                for failures, iterate in enumerate(method.iterates(form, start, run)):
+                    if proved(iterate):
+                        return seen[-1]
+                    if failures >= _MOST_FAILURES:
+                        break
+            except np.linalg.LinAlgError as error:
+                trouble = f"broke down ({error})"
+            except TooSlowError:
+                trouble = "was converging slowly"
+            except DivergenceError:
+                waiting.insert(0, method)  # If there is no ray, it is let go on.
+            if inquest:
+                inquest(form, run.latest, run)
         except OutOfTimeError:
             claimed = "time_limit"
-        if run.latest is not None and judge(run.latest, name, quick=True):
+        inquest, run.floor = None, -math.inf
+        if run.latest is not None and proved(run.latest, quick=True):
             return seen[-1]
         if claimed == "time_limit":
-            run.notes.append("The time limit was reached; this is the best iterate so far.")
+            run.record.notes.append("The time limit was reached; this is the best iterate so far.")
             break
-        if position + 1 < len(methods):
-            run.notes.append(f"{name} {trouble}, so auto moved to {methods[position + 1].name}.")
+        if waiting and waiting[0] is not method:
+            run.record.notes.append(f"{name} {trouble}, so auto moved to {waiting[0].name}.")
             start = None
     if start:
-        judge(start, name, quick=True)
-    if not any(each.certificate.objective <= form.baseline for each in seen):
-        judge(Iterate(np.zeros(form.n_features + 1)), name, quick=True)
-    best = min(seen, key=lambda each: each.certificate.objective)
-    certificate = best.certificate
-    for other in seen:
-        certificate = certificate.bounded_by(other.certificate)
-    return Outcome(certificate, best.iterate, best.solver, claimed)
+        proved(start, quick=True)
+    if not any(each.upper <= form.baseline for each in seen):
+        proved(Iterate(np.zeros(form.n_features + 1)), quick=True)
+    best = best_of(seen)
+    trouble = best.trouble or next(
+        (each.trouble for each in seen if each.upper < math.inf and each.trouble), ""
+    )
+    return replace(best, iterate=replace(best.iterate, claimed=claimed), trouble=trouble)

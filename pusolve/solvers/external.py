@@ -1,5 +1,6 @@
 """What a solver outside the native ones must offer: a backend's wrapper, or a user's object."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Protocol
 
@@ -17,10 +18,15 @@ class Answer:
     intercept : float
     dual : array, optional
         A hint, in the convention of ``Solution.dual``. It need not be feasible.
+    multipliers : sequence of arrays, optional
+        The same for ``Solution.multipliers``.
     claimed : str
         The solver's own word for its status.
     note : str
         Anything else that the user should know, such as why it failed.
+    seconds : float, optional
+        The solver's own time, if that is not all the time that the call took.
+    iterations : int, optional
     """
 
     coef: ArrayLike | None
@@ -29,6 +35,9 @@ class Answer:
     dual: ArrayLike | None = None
     claimed: str = "optimal"
     note: str = ""
+    multipliers: Sequence[ArrayLike] | None = None
+    seconds: float | None = None
+    iterations: int | None = None
 
 
 class Solver(Protocol):

@@ -33,7 +33,7 @@ class Trail:
         # Where the penalty alone holds w back, w grows as 1/λ, and λ·θ is nearly linear in λ.
         scaled, scaled_error = _extrapolate(lams / lam, lams[:, None] * thetas, 1.0, 2)
         theta = smooth if smooth_error <= scaled_error / lam else scaled / lam
-        return Iterate(theta, last.hint) if np.isfinite(theta).all() else last
+        return Iterate(theta, last.hints, state=last.state) if np.isfinite(theta).all() else last
 
 
 def _extrapolate(knots: Array, values: Array, at: float, terms: int) -> tuple[Array, float]:

@@ -2,51 +2,41 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from pusolve.certificate import Certificate, Iterate, Multipliers, certify
+from pusolve.certificate import Certificate, Iterate, floor
+from pusolve.certificate.rays import prove_ray
 from pusolve.errors import InputError
-from pusolve.form import NormalForm
-from pusolve.problems import Problem, PUProblem
+from pusolve.form import Form
+from pusolve.linalg import threads
+from pusolve.linalg.rounding import above, below
+from pusolve.losses import Array
+from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
-from pusolve.problems.base import MarginProblem
-from pusolve.rows import Meter
-from pusolve.solvers.convex import Outcome, solve_form, untimed
+from pusolve.rows import Meter, OutOfTimeError
+from pusolve.solvers import layout
+from pusolve.solvers.convex import judge, solve_form
 from pusolve.solvers.external import Answer, Solver
-from pusolve.solvers.native.run import NEEDS_MEMORY, Method, Run
-from pusolve.solvers.nonnegative import solve_nonnegative
-from pusolve.solvers.ramp import solve_ramp
+from pusolve.solvers.largest import evaluate, largest, solve_largest
+from pusolve.solvers.local import majorant, solve_locally
+from pusolve.solvers.memory_limit import too_large
+from pusolve.solvers.native.plan import NATIVE, choose
+from pusolve.solvers.no_solution import NoMinimumError, escapes, inquest
+from pusolve.solvers.protocol import Method, Run
 from pusolve.solvers.solution import Solution, Status
-from pusolve.solvers.table import choose
+from pusolve.solvers.table import convex_form, reason_to_decline, solver_name
 
-
-def is_ramp(problem: Problem) -> bool:
-    return getattr(problem, "loss", None) == "ramp"
-
-
-def is_nonnegative(problem: Problem) -> bool:
-    return getattr(problem, "nonnegative", False)
-
-
-def solver_name(solver: Method | Solver) -> str:
-    return str(getattr(solver, "name", type(solver).__name__))
-
-
-def reason_to_decline(solver: Method | Solver, problem: Problem, form: NormalForm) -> str | None:
-    """Return why a solver cannot take the problem, or None if it can."""
-    if isinstance(solver, Method):
-        return solver.declines(form)
-    if hasattr(solver, "declines"):
-        return solver.declines(problem)
-    return None if form.rows.in_memory else NEEDS_MEMORY
+_BORROWED = 100  # A bound for an outside answer is this many times tighter than the tolerance.
 
 
 class Session:
-    """Holds the normal form, so that a path pays once for whatever does not depend on λ."""
+    """Holds the lowered problem, so that a path pays once for whatever does not depend on λ."""
 
     def __init__(
         self,
@@ -55,142 +45,262 @@ class Session:
         tol: float,
         report: Callable[[str], None] | None,
     ) -> None:
-        self._clock = time.perf_counter()
-        self.meter, self.solver, self.tol, self.report = Meter(), solver, tol, report
-        self.form = problem._normal_form(self.meter)
-        plan, why = choose(self.form)
-        self.plan = [method for method in plan if not method.declines(self.form)]
-        self.notes = [f"auto chose {self.plan[0].name}: {why}."] if self.plan and not solver else []
-        refused = solver or (None if self.plan else plan[0])
-        if refused and (reason := reason_to_decline(refused, problem, self.form)):
-            way_out = (
-                f"Use solver='auto', which takes it with {self.plan[0].name!r}."
-                if self.plan
-                else "Use fewer features, or load the data into memory."
+        self._clock, self.meter = time.perf_counter(), Meter()
+        self.solver, self.tol, self.report = solver, tol, report
+        self.warnings: list[str] = []
+        self._unbounded: NoMinimumError | None = None
+        self._answer: Answer | None = None
+        native = solver is None or isinstance(solver, Method)
+        if reason := too_large(8 * problem.n_features * (1 if native else 16)):
+            raise InputError(
+                f"The answer has {problem.n_features:,} coefficients, and {reason}. Drop the "
+                "columns that are empty, or hash them into fewer."
             )
-            name = solver_name(refused)
-            raise InputError(f"Solver {name!r} declines this problem: {reason}. {way_out}")
+        self.lowering = problem.lowered(self.meter, compact=native)
+        form = convex_form(self.lowering.form(problem.lam))
+        plan = choose(form)[0]
+        if solver is not None and (reason := reason_to_decline(solver, problem, form)):
+            way_out = f"Use solver='auto', which takes it with {plan[0].name!r}." if plan else ""
+            raise InputError(
+                f"Solver {solver_name(solver)!r} declines this problem: {reason}. {way_out}"
+            )
+        self._first = solver_name(solver or plan[0]) if solver or plan else ""
+        if solver is None and not plan:
+            reasons = "; ".join(f"{name}: {each.declines(form)}" for name, each in NATIVE.items())
+            raise InputError(
+                f"Every native solver declines this problem ({reasons}). Use fewer features, or "
+                "load the data into memory."
+            )
 
     def read_start(self, problem: Problem, start: Any) -> Iterate | None:
         """Take a solution, an answer, a pair (coef, intercept) or coefficients alone."""
         if start is None:
             return None
         try:
-            model = problem._check_model(*split_answer(start))
+            return self._iterate(problem, *split_answer(start), start)
         except InputError as error:
             raise InputError(f"start does not fit this problem: {error}") from None
-        return Iterate(self.form.pack(*model), self._hint(problem, getattr(start, "dual", None)))
 
-    def _hint(self, problem: Problem, dual: Any) -> Multipliers | None:
-        """Keep a dual if it is usable. It can only speed things up, so its absence is harmless."""
-        if not isinstance(dual, np.ndarray | list | tuple) or is_nonnegative(problem):
-            return None
-        values = np.asarray(dual, dtype=np.float64) / self.form.dual_unit
-        usable = values.shape == (self.form.rows.n_rows,) and np.isfinite(values).all()
-        return Multipliers(values) if usable else None
-
-    def _as_answer(self, start: Iterate) -> Answer:
-        hint = start.hint
-        full = isinstance(hint, Multipliers) and hint.ids is None
-        dual = hint.values * self.form.dual_unit if full else None  # type: ignore[union-attr]
-        return Answer(*self.form.unpack(start.theta), dual=dual)
+    def _iterate(self, problem: Problem, coef: Any, intercept: Any, source: Any) -> Iterate:
+        theta = self.lowering.coordinates.pack(*problem.read_model(coef, intercept))
+        duals = (getattr(source, name, None) for name in ("dual", "multipliers"))
+        hints = layout.read_hints(self.lowering, self.lowering.form(problem.lam), *duals)
+        return Iterate(theta, hints, state=source)
 
     def solve(
         self, problem: Problem, start: Iterate | None, deadline: float
     ) -> tuple[Solution, Iterate | None]:
         """Solve at the problem's λ. Also return what the next solve can start from."""
-        self.form = self.form.with_lam(problem._PENALTY * problem.lam)
-        self.meter.deadline = deadline
-        run = Run(self.tol, self.meter, self.report, list(self.notes))
-        if self.solver is None or isinstance(self.solver, Method):
-            methods = [self.solver] if self.solver else self.plan
-            outcome = self._native(problem, methods, start, run)
-        else:
-            outcome = self._external(problem, self.solver, start, run)
+        forms, run = self.lowering.forms(problem.lam), Run(self.tol, self.meter, self.report)
+        began, iterate = time.perf_counter(), None
+        self._name, self._claimed, self._seconds = "", "", None
+        try:
+            if self.solver is None or isinstance(self.solver, Method):
+                self.meter.deadline = deadline
+                found = self._natively(problem, forms, start, run, self.solver)
+            else:
+                found = self._judged(problem, forms, self._ask(problem, start, deadline, run), run)
+            seconds = time.perf_counter() - began - run.record.judging
+            fields, iterate = self._answer_fields(problem, forms, found, run), found.iterate
+        except NoMinimumError as proof:
+            seconds = time.perf_counter() - began - run.record.judging
+            fields = self._proof_fields(problem, proof)
         self.meter.deadline = math.inf
-        solution = self._publish(problem, outcome, run)
-        self._clock, self.meter.passes = time.perf_counter(), 0
-        return solution, None if solution.status == "failed" else outcome.iterate
-
-    def _native(
-        self, problem: Problem, methods: list[Method], start: Iterate | None, run: Run
-    ) -> Outcome:
-        def convex(form: NormalForm, start: Iterate | None, run: Run) -> Outcome:
-            return solve_form(form, methods, start, run)
-
-        if isinstance(problem, PUProblem) and problem.nonnegative:
-            positive = problem._positive_form(self.form)
-            return solve_nonnegative(self.form, positive, convex, start, run)
-        if isinstance(problem, MarginProblem) and is_ramp(problem):
-            return solve_ramp(problem, self.form, convex, start, run)
-        return convex(self.form, start, run)
-
-    def _external(
-        self, problem: Problem, solver: Solver, start: Iterate | None, run: Run
-    ) -> Outcome:
-        form, name = self.form, solver_name(solver)
-        left = self.meter.deadline - time.perf_counter()
-        answer = solver.solve(
-            problem,
+        answer = self._answer
+        solution = Solution(
+            **fields,
+            notes=tuple(dict.fromkeys(run.record.notes)),
             tol=self.tol,
-            time_limit=None if left == math.inf else max(left, 1e-3),
-            start=self._as_answer(start) if start else None,
+            seconds=time.perf_counter() - self._clock,
+            passes=self._passes,
+            feature_names=problem.feature_names,
+            solver_seconds=seconds if self._seconds is None else self._seconds,
+            iterations=answer.iterations if answer else run.record.iterations or None,
         )
+        self._clock, self.meter.passes = time.perf_counter(), 0
+        return solution, None if solution.status == "failed" else iterate
+
+    def _natively(
+        self,
+        problem: Problem,
+        forms: Sequence[Form],
+        start: Iterate | None,
+        run: Run,
+        method: Method | None = None,
+    ) -> Certificate:
+        def convex(form: Form, start: Iterate | None, run: Run) -> Certificate:
+            methods = [method] if method and not method.declines(form) else choose(form)[0]
+            if not self._name:
+                self._name = methods[0].name
+                if method is None:
+                    run.record.notes.append(f"auto chose {self._name}: {choose(form)[1]}.")
+            if (form.penalty.lower > form.penalty.upper).any():
+                raise NoMinimumError("infeasible", form)
+            return solve_form(form, start, run, methods, inquest)
+
+        def starts() -> Iterator[tuple[str, Array]]:
+            coordinates = self.lowering.coordinates
+            if start:
+                yield "the given start", start.theta
+            for near in problem.convex_starts():
+                form = near.lowered(self.meter, compact=coordinates.columns is not None).form(
+                    near.lam
+                )
+                with suppress(NoMinimumError):
+                    model = form.coordinates.unpack(convex(form, None, run).theta)
+                    yield "the double-hinge solution", coordinates.pack(*model)
+            yield "zero", 0 * forms[0].spread
+
+        if not forms[0].is_convex:
+            return solve_locally(forms, starts(), run, convex)
+        # On a path, the ray of a larger λ is likely to serve again.
+        if (known := self._unbounded) and known.ray is not None:
+            with suppress(OutOfTimeError):
+                if ray := prove_ray(forms[0], known.ray):
+                    raise replace(
+                        known, ray=ray.theta, assumptions=known.assumptions | ray.assumptions
+                    )
+        return solve_largest(forms, start, run, convex)
+
+    def _ask(self, problem: Problem, start: Iterate | None, deadline: float, run: Run) -> Answer:
+        """Call an outside solver."""
+        solver: Any = self.solver
+        given = None
+        if start:
+            last = self._answer or start.state
+            duals = {name: getattr(last, name, None) for name in ("dual", "multipliers")}
+            given = Answer(*self.lowering.coordinates.unpack(start.theta), **duals)
+        began = time.perf_counter()
+        limit = None if deadline == math.inf else max(deadline - began, 1e-3)
+        answer = solver.solve(problem, tol=self.tol, time_limit=limit, start=given)
+        seconds, self._name = time.perf_counter() - began, solver_name(solver)
         if not isinstance(answer, Answer):
             raise InputError(
-                f"The solve() method of {name!r} returned {type(answer).__name__}. It must return "
-                "pusolve.Answer(coef, intercept)."
+                f"The solve() method of {self._name!r} returned {type(answer).__name__}. It must "
+                "return pusolve.Answer(coef, intercept)."
             )
-        if answer.note:
-            run.notes.append(answer.note)
+        self._answer, self._seconds = answer, seconds if answer.seconds is None else answer.seconds
+        run.record.notes += filter(None, [answer.note])
+        return answer
+
+    def _judged(
+        self, problem: Problem, forms: Sequence[Form], answer: Answer, run: Run
+    ) -> Certificate:
+        """Certify an outside answer. No time limit applies."""
+        form, self._claimed = forms[-1], answer.claimed
+        aside = Run(max(self.tol / _BORROWED, min(self.tol, 1e-13)), self.meter)
         try:
             if answer.coef is None:
                 raise InputError("it gave no coefficients.")
-            theta = form.pack(*problem._check_model(answer.coef, answer.intercept))
+            iterate = self._iterate(problem, answer.coef, answer.intercept, answer)
         except InputError as error:
-            run.notes.append(f"{name} failed: {error}")
-            nothing = np.full(form.n_features + 1, np.nan)
-            failure = Certificate(nothing, math.inf, math.inf, lambda: None)
-            return Outcome(failure, Iterate(nothing), name, answer.claimed)
-        iterate = Iterate(theta, self._hint(problem, answer.dual))
-        with untimed(self.meter):
-            if is_ramp(problem) or is_nonnegative(problem):
-                found = Certificate(theta, problem._objective(form, theta), math.inf, lambda: None)
+            run.record.notes.append(f"{self._name} failed: {error}")
+            if (
+                len(forms) == 1
+                and form.is_convex
+                and (problem.constraints or not form.penalty.is_strong)
+            ):
+                with threads.claimed():
+                    inquest(form, None, aside)
+            return Certificate(Iterate(np.full(len(form.spread), np.nan)), math.inf)
+        with threads.claimed():
+            if (form.penalty.lower > form.penalty.upper).any():
+                raise NoMinimumError("infeasible", form)
+            if len(forms) == 1 and form.is_convex:
+                found = judge(form, iterate, run)
+                if found.proves(form, self.tol):
+                    return found
+                found = evaluate(forms, iterate.theta, run)[0].bounded_by(found)
             else:
-                found = certify(form, iterate, self.tol)
-        if not found.proves(form, self.tol) and self.plan and not is_ramp(problem):
+                found = largest(evaluate(forms, iterate.theta, run))
+            if found.objective == math.inf or not choose(convex_form(form))[0]:
+                return found
             # Any feasible dual is a proof. A right answer must not fail for want of multipliers.
-            bound = self._native(problem, self.plan, None, Run(self.tol / 100, self.meter))
-            tighter = found.bounded_by(bound.certificate)
-            if tighter is not found:
-                run.notes.append(f"The lower bound comes from the dual that {bound.solver} found.")
-            found = tighter
-        return Outcome(found, iterate, name, answer.claimed)
+            if form.is_convex:
+                bound = self._natively(problem, forms, None, aside)
+            else:
+                majorants = [majorant(each, found.theta) for each in forms]
+                bound = replace(self._natively(problem, majorants, None, aside), duals=lambda: None)
+        tighter = found.bounded_by(bound)
+        if tighter is not found:
+            run.record.notes.append(
+                f"The lower bound comes from the dual that {bound.solver} found."
+            )
+        return tighter
 
-    def _publish(self, problem: Problem, outcome: Outcome, run: Run) -> Solution:
-        form, found = self.form, outcome.certificate
+    def _answer_fields(
+        self, problem: Problem, forms: Sequence[Form], found: Certificate, run: Run
+    ) -> dict[str, Any]:
+        form, lowering = forms[-1], self.lowering
         status: Status = "optimal" if found.proves(form, self.tol) else "inaccurate"
-        if not math.isfinite(found.objective):
+        if found.objective == math.inf:
             status = "failed"
-        elif is_ramp(problem):
-            # The procedure proves nothing globally, beyond that the ramp is never negative.
+        elif not form.is_convex:
+            # The procedure proves nothing globally, beyond that these losses are never negative.
             status = "local" if status == "optimal" else status
-            found = replace(found, gap=found.objective - form.constant)
-        passes = self.meter.passes
-        coef, intercept = form.unpack(found.theta)
-        return Solution(
-            coef=coef,
-            intercept=intercept,
-            objective=found.objective,
-            lower_bound=found.lower_bound if math.isfinite(found.gap) else -math.inf,
-            gap=found.gap,
-            dual=found.dual(),
-            status=status,
-            claimed=outcome.claimed,
-            solver=outcome.solver,
-            notes=tuple(dict.fromkeys(run.notes)),
-            tol=self.tol,
-            seconds=time.perf_counter() - self._clock,
-            passes=passes,
-            feature_names=problem.feature_names,
-        )
+            least = max(
+                floor(each, Certificate(found.iterate, found.objective)).lower for each in forms
+            )
+            found = replace(found, lower=least, assumptions=frozenset(), duals=lambda: None)
+        elif status == "optimal" and len(forms) == 1:
+            with suppress(OutOfTimeError):
+                if escapes(form, found.theta, run):
+                    self.warnings.append(
+                        f"At lam={problem.lam:g} the infimum is not attained: the objective keeps "
+                        "falling as the model grows, as it does on separable rows. The answer is "
+                        "within tol of it, but its size is arbitrary. Add an l2() penalty."
+                    )
+        run.record.notes += filter(None, [found.trouble if status == "inaccurate" else ""])
+        self.meter.deadline, self._passes = math.inf, self.meter.passes
+        coef, intercept = form.coordinates.unpack(found.theta)
+        duals = found.duals()
+        multipliers: tuple[Array, ...] = ()
+        if duals is not None and problem.statement.multiplied:
+            held = layout.bound_multipliers(
+                form, 0 * found.theta if found.r is None else found.r, found.theta
+            )
+            multipliers = layout.user_multipliers(lowering, form, duals, held)
+        objective, lower, gap = _with_constant(found, problem.statement.added)
+        return {
+            "coef": coef,
+            "intercept": intercept,
+            "objective": objective,
+            "lower_bound": lower,
+            "gap": gap,
+            "dual": None if duals is None else layout.user_dual(lowering, duals),
+            "status": status,
+            "claimed": self._claimed or found.iterate.claimed,
+            "solver": found.solver or self._name,
+            "multipliers": multipliers,
+            "violation": problem.violation(coef)
+            if problem.constraints and status != "failed"
+            else 0.0,
+            "assumptions": tuple(sorted(found.assumptions | lowering.assumptions(form))),
+        }
+
+    def _proof_fields(self, problem: Problem, proof: NoMinimumError) -> dict[str, Any]:
+        form, coordinates, self._passes = proof.form, self.lowering.coordinates, self.meter.passes
+        fields: dict[str, Any] = {"status": proof.status, "dual": None, "gap": 0.0}
+        fields |= {"claimed": self._claimed or proof.status, "solver": self._name or self._first}
+        fields["assumptions"] = tuple(sorted(proof.assumptions | self.lowering.assumptions(form)))
+        if proof.theta is not None and proof.ray is not None:
+            self._unbounded = proof
+            coef, intercept = coordinates.unpack(proof.theta)
+            ray = coordinates.unpack(proof.ray, direction=True)
+            fields |= {"coef": coef, "intercept": intercept, "ray": ray}
+            fields |= {"objective": -math.inf, "lower_bound": -math.inf}
+            return fields | {"violation": problem.violation(coef)}
+        fields |= {"coef": np.full(problem.n_features, np.nan), "intercept": math.nan}
+        fields |= {"objective": math.inf, "lower_bound": math.inf, "violation": math.inf}
+        return fields | {
+            "multipliers": layout.farkas_multipliers(self.lowering, form, proof.farkas)
+        }
+
+
+def _with_constant(found: Certificate, constant: Fraction) -> tuple[float, float, float]:
+    """Return the objective, the lower bound and the gap, rounded so that they still hold."""
+    if not constant:
+        return found.objective, found.lower, found.gap
+    nearest = float(constant)
+    lower, upper = below(found.lower + below(nearest)), above(found.upper + above(nearest))
+    return found.objective + nearest, lower, above(upper - lower) if upper > lower else 0.0

@@ -1,5 +1,6 @@
 """A certified answer."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from pusolve.losses import Array
 from pusolve.rows import is_dask, predict_scores
 from pusolve.rows.inputs import Names
 
-Status = Literal["optimal", "inaccurate", "failed", "local"]
+Status = Literal["optimal", "inaccurate", "failed", "local", "unbounded", "infeasible"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,22 +22,34 @@ class Solution:
     coef : array of shape (n_features,)
     intercept : float
     objective, lower_bound, gap : float
-        The optimum lies between ``lower_bound`` and ``objective``, which are ``gap`` apart. All
-        three are recomputed from the data.
+        In real arithmetic, the optimum is at least ``lower_bound``, and the objective of this model
+        is at most ``lower_bound`` + ``gap``. All three are recomputed from the data.
     dual : array or None
-        The feasible multipliers behind the bound, one for each row that the loss is applied to.
-        Lazy for Dask data, and then left out of a pickle. None if the solve failed, and for the
-        ramp loss.
-    status : {"optimal", "inaccurate", "failed", "local"}
-        "optimal" means gap ≤ tol·max(|objective|, J₀), and "local" is its counterpart for the
-        ramp loss. "failed" means that there is no answer, and ``coef`` is NaN.
+        The slopes behind the bound, one for each row that a loss is applied to. Lazy for Dask data,
+        and then left out of a pickle. None if there is no answer, and for a loss that is not convex.
+    multipliers : tuple of arrays
+        Those of each penalty with a matrix, and then of each constraint. One is positive at an
+        upper end, and negative at a lower one. For an infeasible problem they are the proof.
+    violation : float
+        The most by which the model breaks a constraint. Plain bounds hold exactly.
+    ray : (array, float) or None
+        For an unbounded problem, coefficients and an intercept. The objective falls without end as
+        multiples of them are added to this model, which is feasible.
+    assumptions : tuple of str
+        What the proof takes on trust, if anything: "rank", "psd" or "user_loss".
+    status : {"optimal", "inaccurate", "failed", "local", "unbounded", "infeasible"}
+        "optimal" means gap ≤ tol·max(|objective|, J₀), and "local" is its counterpart for a loss
+        that is not convex. Under "failed" and "infeasible", ``coef`` is NaN.
     claimed : str
         The solver's own word, which has no bearing on ``status``.
     solver : str
         The solver that gave this answer.
     notes : tuple of str
         What was chosen and why, and every move to another solver.
-    tol, seconds : float
+    tol : float
+    seconds, solver_seconds : float
+        The whole time, and the solver's alone, without the certificate.
+    iterations : int or None
     passes : int
         How often the rows were read in full, the certificate included.
     feature_names : tuple of str, or None
@@ -56,9 +69,15 @@ class Solution:
     seconds: float
     passes: int
     feature_names: Names
+    multipliers: tuple[Array, ...] = ()
+    violation: float = 0.0
+    ray: tuple[Array, float] | None = None
+    assumptions: tuple[str, ...] = ()
+    solver_seconds: float = math.nan
+    iterations: int | None = None
 
     def __post_init__(self) -> None:
-        for values in (self.coef, self.dual):
+        for values in (self.coef, self.dual, *self.multipliers, *(self.ray or ())):
             if isinstance(values, np.ndarray):
                 values.flags.writeable = False
 

@@ -1,32 +1,13 @@
-"""The table of solvers, and the automatic choice among the native ones."""
+"""Every solver by name: the native methods and the backends."""
 
 from pusolve.errors import InputError, unknown_choice
-from pusolve.form import Kinked, NormalForm, Squared
-from pusolve.solvers.cvxpy_backend import CvxpySolver, installed_backends
+from pusolve.form import Form
+from pusolve.problems import Problem
+from pusolve.solvers.backends import CvxpySolver, OSQPSolver, installed_backends
 from pusolve.solvers.external import Solver
-from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
-from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
-from pusolve.solvers.native.interior_point import INTERIOR_POINT
-from pusolve.solvers.native.newton import NEWTON
-from pusolve.solvers.native.newton_cg import NEWTON_CG
-from pusolve.solvers.native.run import Method, factoring_cost
-from pusolve.solvers.native.screening import SCREENING
-from pusolve.solvers.osqp_direct import OSQPSolver
-
-NATIVE = {
-    method.name: method
-    for method in (
-        CLOSED_FORM,
-        QR,
-        NEWTON,
-        NEWTON_CG,
-        SCREENING,
-        AUGMENTED_LAGRANGIAN,
-        INTERIOR_POINT,
-    )
-}
-
-_FACTORABLE = 6000  # Past this order a factorisation is too slow to serve even as a fallback.
+from pusolve.solvers.local import majorant
+from pusolve.solvers.native.plan import NATIVE
+from pusolve.solvers.protocol import NEEDS_MEMORY, Method
 
 
 def external_names() -> list[str]:
@@ -53,31 +34,21 @@ def look_up(solver: object) -> Method | Solver:
     return CvxpySolver(name.removeprefix("cvxpy:"))
 
 
-def choose(form: NormalForm) -> tuple[list[Method], str]:
-    """Return the methods to try, the fastest first and then ever safer ones, and the reason."""
-    rows = form.rows
-    n, d = rows.n_rows, rows.n_features
-    order = min(n, d)
-    factoring = factoring_cost(form)
-    wide_sparse = rows.is_sparse and d > n
-    if isinstance(form.loss, Squared):
-        direct = not rows.in_memory or factoring < 300 or order <= 200
-        plan = [CLOSED_FORM, QR] if direct else [NEWTON_CG, CLOSED_FORM, QR]
-        why = "one factorisation solves it" if direct else "a factorisation would cost more"
-    elif isinstance(form.loss, Kinked):
-        if not rows.in_memory or (n >= 8 * d and factoring < 150):
-            plan, why = [SCREENING, INTERIOR_POINT], "few of its many rows can lie on a kink"
-        elif order <= 150 and not wide_sparse:
-            plan, why = [INTERIOR_POINT, AUGMENTED_LAGRANGIAN], "its Newton systems are small"
-        else:
-            plan = [AUGMENTED_LAGRANGIAN, INTERIOR_POINT]
-            why = "only the rows on a kink need enter a Newton system"
-    elif not rows.in_memory or (n >= d and (d <= 150 or (factoring < 100 and n >= 8 * d))):
-        plan, why = [NEWTON, INTERIOR_POINT], "the loss is smooth and its Hessian is small"
-    elif order <= 150 and not wide_sparse:
-        plan, why = [INTERIOR_POINT, NEWTON_CG], "its Newton systems are small"
-    else:
-        plan, why = [NEWTON_CG, INTERIOR_POINT], "the loss is smooth and its Hessian is large"
-    storage = "Dask" if not rows.in_memory else "sparse" if rows.is_sparse else "dense"
-    plan = plan if order <= _FACTORABLE else plan[:1]
-    return plan, f"the data is {storage}, {n:,} × {d:,}, and {why}"
+def solver_name(solver: Method | Solver) -> str:
+    return str(getattr(solver, "name", type(solver).__name__))
+
+
+def convex_form(form: Form) -> Form:
+    """Return a form like those that the methods will be given."""
+    return form if form.is_convex else majorant(form, 0 * form.spread)
+
+
+def reason_to_decline(
+    solver: Method | Solver, problem: Problem, form: Form | None = None
+) -> str | None:
+    """Return why a solver cannot take the problem, or None if it can."""
+    if isinstance(solver, Method):
+        return solver.declines(form or convex_form(problem.lowered(compact=True).form(problem.lam)))
+    if hasattr(solver, "declines"):
+        return solver.declines(problem)
+    return None if problem.statement.in_memory else NEEDS_MEMORY

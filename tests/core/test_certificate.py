@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from pusolve import Answer, NotConvergedError, RidgeProblem, solve
 from pusolve.certificate import Iterate, Multipliers, certify
-from pusolve.rows import Meter
 from tests.core.planted import PU_LOSSES, plant, pu_dual_bound
 
 KINDS = ("ridge", *PU_LOSSES)
@@ -39,17 +38,17 @@ def test_any_hint_is_repaired_into_a_true_bound(
     kind, error, hint, bias, fit_intercept, weighted, seed
 ):
     planted = plant(kind, 30, 4, fit_intercept=fit_intercept, weighted=weighted, seed=seed)
-    rng, form = np.random.default_rng(seed), planted.problem._normal_form(Meter())
+    rng, form = np.random.default_rng(seed), planted.problem.lowered().form(planted.problem.lam)
     intercept = planted.intercept + fit_intercept * error * rng.normal()
-    theta = form.pack(planted.coef + error * rng.normal(size=4), intercept)
+    theta = form.coordinates.pack(planted.coef + error * rng.normal(size=4), intercept)
     if hint is not None:
-        dual = solve(planted.problem).dual / form.dual_unit
+        dual = solve(planted.problem).dual / planted.problem.statement.dual_scale
         hint = Multipliers(dual + bias + hint * rng.normal(size=30))
-    found = certify(form, Iterate(theta, hint), 1e-8)
+    found = certify(form, Iterate(theta, {0: hint} if hint else {}), 1e-8)
     rounding = 1e-13 * max(1, abs(found.objective))
-    assert -np.inf < found.lower_bound <= planted.optimum + rounding
+    assert -np.inf < found.lower <= planted.optimum + rounding
     if kind != "ridge":
-        assert found.lower_bound <= pu_dual_bound(planted.problem, found.dual()) + rounding
+        assert found.lower <= pu_dual_bound(planted.problem, found.duals()[0]) + rounding
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -26,7 +26,7 @@ from pusolve import (
 )
 from pusolve.certificate import Iterate
 from pusolve.rows import Meter, OutOfTimeError
-from pusolve.solvers import table
+from pusolve.solvers.native import plan as table
 from tests.core.planted import PU_LOSSES, plant
 from tests.core.test_native import NATIVES, PAIRS
 

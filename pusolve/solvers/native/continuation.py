@@ -10,57 +10,76 @@ from collections.abc import Iterator
 import numpy as np
 
 from pusolve.certificate import Iterate
-from pusolve.form import Kinked, NormalForm, Squared
+from pusolve.form import Form
 from pusolve.losses import Array
-from pusolve.solvers.native.descent import Descent
-from pusolve.solvers.native.line_search import search_rows
-from pusolve.solvers.native.run import Run
+from pusolve.solvers.native.descent import Descent, engine_for
+from pusolve.solvers.protocol import Run
 
-NATURAL_WIDTH = 4.0  # The logistic loss's own. For a hinge, it holds every row at θ = 0.
+NARROWING = 0.25  # The usual ratio of one band to the one before.
+_NATURAL_WIDTH = 4.0  # The logistic loss's own. For a hinge, it holds every row at θ = 0.
+_SAMPLE_STEPS = 25
+_STEPS = 120  # A safer method, where there is one, is the quicker way out of a long crawl.
+_LAST_RESORT_STEPS = 1000
+_WIDENINGS = 8
 
 
-def _sample_size(form: NormalForm) -> int:
+def natural_width(form: Form) -> float:
+    """Return the width of a band that holds most rows before anything is fitted."""
+    return _NATURAL_WIDTH * form.scale
+
+
+def _sample_size(form: Form) -> int:
     """Return the size of a sample worth solving first, or 0 if the problem is small already."""
-    n, d = form.rows.n_rows, form.n_features
-    most = 1000 * d if form.rows.in_memory else 4e6 / d + 60 * d
+    n, d = form.n_rows, form.n_features
+    most = 1000 * d if form.in_memory else 4e6 / d + 60 * d
     # A smaller sample would be overfitted, which is a worse start than zero.
     size = max(int(min(max(n / 10, 60 * d), most)), 1000)
     return size if n >= 5 * size else 0
 
 
 class Continuation:
-    """Newton's method on the loss smoothed to ``width``, with a budget of steps."""
+    """Newton's method on the losses smoothed to ``width``, with a budget of steps."""
 
     width: float
 
-    def __init__(self, form: NormalForm, run: Run, engine: type[Descent] = Descent) -> None:
-        assert not isinstance(form.loss, Squared)
-        self.form, self.loss, self.run = form, form.loss, run
-        self.descent = engine(form, run)
-        # A safer method, where there is one, is the quicker way out of a long crawl.
-        self.steps_left = 120 if run.patience < np.inf or not run.certifies else 1000
+    def __init__(self, form: Form, run: Run, engine: type[Descent] | None = None) -> None:
+        self.form, self.run = form, run
+        self.descent = (engine or engine_for(form))(form, run)
+        has_fallback = run.patience < np.inf or not run.certifies
+        self.steps_left = _STEPS if has_fallback else _LAST_RESORT_STEPS
         self._history: list[tuple[float, Array]] = []
 
     @property
     def count(self) -> float:
         """The number of rows in the band."""
-        at, form = self.descent.at, self.form
-        if isinstance(self.loss, Kinked):
-            return at.n_curved
-        return form.rows.n_rows * float(at.cross[-1]) * self.width / form.mass
+        at, count = self.descent.at, 0.0
+        for part, sums in zip(at.parts[: len(self.form.data)], at.sums, strict=False):
+            if part.shape.width == np.inf:
+                count += part.rows.n_rows
+            elif part.shape.pieces:
+                count += sums.n_curved
+            else:
+                count += part.rows.n_rows * sums.curvature * self.width / part.mass
+        return count
 
-    def iterate(self) -> Iterate:
-        """Return the current point, with the smoothed slopes as its dual."""
-        loss = self.descent.loss
-        return Iterate(self.descent.at.theta, None if loss is self.loss else loss, self.estimate())
+    def iterate(self, theta: Array | None = None) -> Iterate:
+        """Return the current point or another, with the smoothed slopes as its dual."""
+        descent = self.descent
+        pairs = zip(self.form.parts, descent.at.parts, strict=True)
+        hints = {
+            part.slot: smooth.shape for part, smooth in pairs if smooth.shape is not part.shape
+        }
+        theta = descent.at.theta if theta is None else theta
+        return Iterate(theta, {**hints, **descent.hints}, self.estimate(), descent.at)
 
     def begin(self, theta: Array, width: float, gram: Array | None = None) -> None:
         self.width = width
-        self.descent.begin(theta, self.loss.smoothed(width), width, gram)
+        self.descent.begin(theta, width, gram)
 
     def _begin_at_zero(self) -> None:
-        self.begin(np.zeros(self.form.n_features + 1), NATURAL_WIDTH)
-        self.converge(at_least=self.form.rows.n_rows / 8)
+        self.begin(np.zeros(self.form.n_features + 1), natural_width(self.form))
+        self._origin = self.descent.at.theta
+        self.converge(at_least=self.form.n_rows / 8)
 
     def begin_cold(self) -> None:
         """Start from the answer on a sample, or from zero."""
@@ -69,37 +88,43 @@ class Continuation:
             self._begin_at_zero()
             return
         rough = Continuation(form.sampled(size), self.run.inner(form), type(self.descent))
-        rough.steps_left = 25
+        rough.steps_left = _SAMPLE_STEPS
         rough._begin_at_zero()
         # With fewer rows than this, the band would not cover the sample's own error.
         enough = 3 * np.sqrt(size * form.n_features)
-        if isinstance(self.loss, Kinked):
+        if not form.width:
             for _ in range(3):
                 if not rough.converge() or rough.count < 1.5 * enough:
                     break
-                rough.narrow(max(0.25, enough / rough.count))
+                rough.narrow(max(NARROWING, enough / rough.count))
         else:
             # Past the sample's own error, further steps would only fit its noise.
-            error = np.sqrt(form.n_features / size) * form.mass
+            error = np.sqrt(form.n_features / size) * form.baseline / form.scale / np.log(2)
             for _ in range(4):
                 descent = rough.descent
-                if descent.movement * descent.at.cross[-1] <= error or not descent.step():
+                if descent.movement * descent.at.curvature <= error or not descent.step():
                     break
+        origin = rough._origin
+        at_origin = rough.descent.smooth.objective(origin)
+        if not form.penalty.is_strong and not rough.converge():  # The sample may be unbounded.
+            self._begin_at_zero()
+            return
         self.begin(rough.estimate(), rough.width)
-        at_zero = form.mass * self.descent.loss.expand(np.zeros(1), -1.0)[0][0] + form.constant
-        self._retreat(
-            np.zeros(form.n_features + 1), at_zero
-        )  # The sample may have been overfitted.
-        self.converge(at_least=min(enough / size, 0.75) * form.rows.n_rows / 6)
+        self._retreat(origin, at_origin)  # The sample may have been overfitted.
+        self.converge(at_least=min(enough / size, 0.75) * form.n_rows / 6)
+
+    def _offer(self) -> None:
+        descent = self.descent
+        self.run.offer(self.iterate(), "Newton: decrement", descent.decrement, descent.at.value)
 
     def converge(self, accuracy: float = 0.25, at_least: float = 0, patience: int = 0) -> bool:
         """Step until the scores settle to this share of the width; False if the steps run out.
 
         A band with fewer rows than ``at_least`` is widened, after ``patience`` steps.
         """
-        descent, widenings = self.descent, 8
+        descent, widenings = self.descent, _WIDENINGS
         while self.steps_left > 0:
-            self.run.offer(self.iterate(), "Newton: decrement", descent.decrement)
+            self._offer()
             lost = patience <= 0 or descent.movement > 3 * self.width
             if lost and widenings and self.count < at_least:
                 widenings -= 1
@@ -116,7 +141,7 @@ class Continuation:
     def estimate(self) -> Array:
         """Return the minimiser at this width: the last Newton step is taken on trust if small."""
         descent = self.descent
-        return descent.at.theta + (descent.movement <= self.width) * descent.direction
+        return descent.target() if descent.movement <= self.width else descent.at.theta
 
     def narrow(self, ratio: float, *, floor: float = 0.0, extrapolate: bool = False) -> None:
         """Move to a narrower band. While no row leaves it, the minimiser is linear in its width."""
@@ -131,13 +156,8 @@ class Continuation:
 
     def _retreat(self, theta: Array, ceiling: float) -> None:
         """If the objective is above ``ceiling``, which θ is not, go to the best point between."""
-        at, loss = self.descent.at, self.descent.loss
-        if at.value <= ceiling:
-            return
-        step = at.theta - theta
-        slope = float(self.form.expand(theta, loss).gradient @ step)
-        length = search_rows(self.form, loss, theta, step, slope) if slope < 0 else 0.0
-        self.begin(theta + length * step if length else theta, self.width)
+        if not self.descent.at.value <= ceiling:
+            self.begin(self.descent.best_between(theta, self.descent.at.theta), self.width)
 
     def negligible_width(self) -> float:
         """Return the width below which the smoothed slopes will do as a dual.
@@ -145,24 +165,32 @@ class Continuation:
         Narrower still would be worse: the slopes magnify the scores' rounding error by 1/width.
         """
         at = self.descent.at
-        band = float(at.cross[-1]) * self.width or self.form.mass
+        pairs = zip(at.parts, at.sums, strict=True)
+        band = sum(sums.curvature for part, sums in pairs if part.shape.width < np.inf) * self.width
         # The slack of a row in the band averages less than this share of the width.
-        share = 1 / 16 if isinstance(self.loss, Kinked) else 1 / 4
-        return self.form.allowance(self.run.tol, at.value) / 2 / (share * band)
+        share = 1 / 4 if self.form.width else 1 / 16
+        return self.run.allowance(self.form, at.value) / 2 / (share * (band or self.form.mass))
+
+    def _estimated_gap(self) -> float:
+        descent, penalty = self.descent, self.form.penalty
+        at, gradient = descent.at, descent.at.gradient
+        if not (self.form.has_smooth_penalties and penalty.is_strong):
+            # The certificate repairs the dual by a Newton step, with a Hessian that is exact.
+            return 2 * descent.decrement
+        # It removes the intercept's share of the gradient by moving the dual.
+        cross = sum(sums.cross for sums in at.sums if sums.cross is not None)
+        if isinstance(cross, np.ndarray) and cross[-1] > 0:
+            gradient = gradient - gradient[-1] / cross[-1] * cross
+        return (float((gradient / penalty.ridge)[:-1] @ gradient[:-1]) + descent.decrement) / 2
 
     def finish(self) -> Iterator[Iterate]:
-        """Converge at this width, and yield each point whose gradient is small enough."""
+        """Converge at this width, and yield each point whose gap may be small enough."""
         descent, form = self.descent, self.form
         for _ in range(max(self.steps_left, 10)):
-            at = descent.at
-            # The certificate removes the intercept's share of the gradient by moving the dual.
-            gradient = at.gradient
-            if len(at.cross) > 1 and at.cross[-1] > 0:
-                gradient = gradient - gradient[-1] / at.cross[-1] * at.cross
-            aim = self.run.aim(form, at.value) / (1 if descent.loss is self.loss else 2)
-            if gradient @ gradient / form.lam + descent.decrement <= 2 * aim:
-                yield self.iterate()
-            self.run.offer(self.iterate(), "Newton: decrement", descent.decrement)
+            aim = self.run.aim(form, descent.at.value) / (1 if descent.smooth is form else 2)
+            if self._estimated_gap() <= aim:
+                yield self.iterate(descent.answer())
+            self._offer()
             if not descent.step():
                 break
-        yield self.iterate()
+        yield self.iterate(descent.answer())

@@ -1,74 +1,89 @@
-"""Newton's method on a smooth loss, spending as few passes and Hessian rows as it can.
+"""Newton's method on a smooth form, spending as few passes and Hessian rows as it can.
 
 The Hessian comes from a sample of the rows, drawn by curvature during the gradient's own pass. It
-is kept while the scores barely move, and L-BFGS pairs correct it meanwhile.
+is kept while the scores barely move, and BFGS pairs correct it meanwhile.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
-from pusolve.form import Expansion, NormalForm
-from pusolve.form.cholesky import EPS, Hessian
-from pusolve.losses import Array
+from pusolve.certificate import Hint
+from pusolve.form import Expansion, Form, expand
+from pusolve.linalg.cholesky import Cholesky
+from pusolve.linalg.rounding import EPS
+from pusolve.losses import Array, Wall
 from pusolve.solvers.native.line_search import search_rows
-from pusolve.solvers.native.run import Run
+from pusolve.solvers.native.model import minimise_model, sharp_value
+from pusolve.solvers.protocol import Run
+
+_CHEAP_HESSIAN = 2e6  # Multiplications. Below this the exact Hessian is taken at every step.
+_STALE = 0.08  # A Hessian is dropped once the scores have moved by this share of the loss's width,
+_SLOW = 0.3  # or a step leaves this share of the error.
+_MORE_ROWS = 3  # The factor by which a sample grows when its steps are poor.
+_ARMIJO = 1e-3  # A full step must gain this share of what it predicts,
+_MISJUDGED = 0.6  # and leave or overshoot less than this share of the slope.
 
 
 class Descent:
-    """The state of the iteration: the expansion ``at``, and the Newton step from it.
+    """The state of the iteration: the expansion ``at`` of ``smooth``, and the step from it.
 
     Attributes
     ----------
     decrement : float
-        −gradient·direction: twice the decrease that the step predicts.
+        The slope of the objective along the step, negated: twice the decrease that it predicts.
     movement : float
         The root mean square change that the step makes to the scores of the curved rows.
+    hints : mapping
+        The multipliers of the terms that are not smooth.
     """
 
     at: Expansion
     direction: Array
     decrement: float
     movement: float
+    hints: Mapping[int, Hint] = {}
+    _sharp: float | None = None  # What the step adds to the terms that are not smooth.
 
-    def __init__(self, form: NormalForm, run: Run) -> None:
+    def __init__(self, form: Form, run: Run) -> None:
         self.form, self.run = form, run
-        self._curvature = 0.2 * form.loss.top * form.mass  # A guess, for the first sampling rate.
-        n, d = form.rows.n_rows, form.n_features
+        slopes = max((part.shape.high - part.shape.low for part in form.data), default=1.0)
+        # A guess, for the first sampling rate.
+        self._curvature = 0.2 * min(slopes, 5 * form.usual_slope) * form.mass / form.scale
+        n, d = form.n_rows, form.n_features
         # At most as costly as the pass itself. Where passes are what costs, never sample.
-        self._budget = (
-            max(8 * d, 6 * n / d * min(1, d / 50) ** 2, 2e6 / d**2)
-            if form.rows.in_memory
-            else np.inf
-        )
-        self._cheap = n * d * d <= 2e6 or not form.rows.in_memory
+        affordable = max(8 * d, 6 * n / d * min(1, d / 50) ** 2, _CHEAP_HESSIAN / d**2)
+        self._budget = affordable if form.in_memory else np.inf
+        self._cheap = n * d * d <= _CHEAP_HESSIAN or not form.in_memory
         self._pairs: list[tuple[Array, Array]] = []
         self._drift, self._contraction = 0.0, 0.0
         self.gram: Array | None = None
 
-    def begin(self, theta: Array, loss: Any, width: float, gram: Array | None = None) -> None:
-        """Start at θ on a loss that bends over this width, with a Hessian if one is known."""
-        self.loss, self._width, self._contraction = loss, width, 0.0
+    def begin(self, theta: Array, width: float, gram: Array | None = None) -> None:
+        """Start at θ on the form smoothed to this width, with a Hessian if one is known."""
+        self.smooth, self._width, self._contraction = self.form.smoothed(width), width, 0.0
         if gram is not None and not self._cheap:
             self._adopt(gram)
         self._settle(self._expand(theta, refresh=gram is None or self._cheap))
 
     def step(self) -> bool:
         """Take one step, and return whether it made progress."""
-        at, direction, decrement = self.at, self.direction, self.decrement
+        at, direction, decrement, sharp = self.at, self.direction, self.decrement, self._sharp
         if not 0 < decrement < np.inf:
             return False
         fresh, small = self._drift == 0, self.movement < 0.05 * self._width
         self._drift += self.movement
-        refresh = self._cheap or self._drift > 0.08 * self._width or self._contraction > 0.3
-        trial = self._expand(at.theta + direction, refresh=refresh)
-        remaining = -(trial.gradient @ direction) / decrement
+        refresh = self._cheap or self._drift > _STALE * self._width or self._contraction > _SLOW
+        trial = self._expand(self.target(), refresh=refresh)
+        remaining = -(trial.gradient @ direction + (sharp or 0.0)) / decrement
         noise = 16 * EPS * (at.risk + np.abs(self.form.linear) @ np.abs(at.theta) + abs(at.value))
-        decreased = trial.value <= at.value - 1e-3 * decrement + noise
-        if not (decreased and -0.6 < remaining < (0.33 if self._cheap else 0.6)):
-            length = search_rows(self.form, self.loss, at.theta, direction, -decrement)
+        decreased = trial.value <= at.value - _ARMIJO * decrement + noise
+        # A step that ends on a kink or a bound rightly leaves some slope.
+        most = np.inf if sharp is not None else _MISJUDGED / (1.8 if self._cheap else 1)
+        if not (decreased and -_MISJUDGED < remaining < most):
+            length = search_rows(self.smooth, at.theta, direction, -decrement, sharp)
             if length < 0.5 and fresh:
-                self._budget *= 3  # The sample may have missed a rare direction.
+                self._budget *= _MORE_ROWS  # The sample may have missed a rare direction.
             trial = self._expand(at.theta + length * direction, refresh=True)
         if trial.hessian is None:
             pair = trial.theta - at.theta, trial.gradient - at.gradient
@@ -77,28 +92,56 @@ class Descent:
         self._settle(trial)
         self._contraction = np.sqrt(max(self.decrement, 0) / decrement)
         if self._contraction > 0.4 and fresh and small:
-            self._budget *= 3
+            self._budget *= _MORE_ROWS
         return trial.value < at.value - noise or self._contraction < 0.7
 
+    def target(self) -> Array:
+        """Return the end of the full step."""
+        return self.at.theta + self.direction
+
+    def answer(self) -> Array:
+        """Return the point to have certified."""
+        return self.at.theta
+
+    def best_between(self, theta: Array, other: Array) -> Array:
+        """Return the point on a line where the objective is least."""
+        step = other - theta
+        sharp = (
+            None
+            if self._sharp is None
+            else sharp_value(self.form, other) - sharp_value(self.form, theta)
+        )
+        slope = float(expand(self.smooth, theta).gradient @ step) + (sharp or 0.0)
+        length = search_rows(self.smooth, theta, step, slope, sharp) if slope < 0 else 0.0
+        return theta + length * step if length else theta
+
     def _expand(self, theta: Array, *, refresh: bool) -> Expansion:
-        exact = 1.5 * self._budget >= self.form.rows.n_rows or not self._curvature > 0
+        exact = 1.5 * self._budget >= self.form.n_rows or not self._curvature > 0
         rate = np.inf if exact else self._budget / self._curvature
-        return self.form.expand(theta, self.loss, hessian_rate=rate if refresh else 0.0)
+        proof = self.smooth is self.form and self.run.certifies
+        return expand(self.smooth, theta, hessian_rate=rate if refresh else 0.0, proof=proof)
 
     def _adopt(self, gram: Array) -> None:
         self.gram, self._pairs, self._drift = gram, [], 0.0
-        self._factor = Hessian(gram, self.form.lam, self.form.fit_intercept)
+        self._factor: Cholesky | None = None
 
     def _settle(self, at: Expansion) -> None:
         if at.hessian is not None:
             self._adopt(at.hessian)
-        self.at, self._curvature = at, float(at.cross[-1])
-        self.direction = -self._solve(at.gradient)
-        self.decrement = -float(at.gradient @ self.direction)
-        self.movement = np.sqrt(max(self.decrement, 0) / (self._curvature or 1e-300))
+        self.at, self._curvature = at, at.curvature
+        energy = self._find_direction()
+        self.movement = np.sqrt(max(energy, 0) / (self._curvature or 1e-300))
+
+    def _find_direction(self) -> float:
+        """Set the direction and its decrement, and return its square in the Hessian's norm."""
+        self.direction = -self._solve(self.at.gradient)
+        self.decrement = -float(self.at.gradient @ self.direction)
+        return self.decrement
 
     def _solve(self, gradient: Array) -> Array:
         """Apply the inverse Hessian, by the two-loop recursion of L-BFGS."""
+        assert self.gram is not None
+        self._factor = self._factor or Cholesky(self.gram, self.form.penalty.ridge)
         shares = []
         for moved, change in reversed(self._pairs):
             shares.append(moved @ gradient / (moved @ change))
@@ -107,3 +150,47 @@ class Descent:
         for (moved, change), share in zip(self._pairs, reversed(shares), strict=True):
             result += (share - change @ result / (moved @ change)) * moved
         return result
+
+
+class ProximalDescent(Descent):
+    """Each step minimises the quadratic model together with the terms that are not smooth."""
+
+    def begin(self, theta: Array, width: float, gram: Array | None = None) -> None:
+        theta = self.form.penalty.project(theta)
+        super().begin(theta, width, gram)
+        walls = ((part.shape, part.rows.whole()) for part in self.form.parts if not part.is_data)
+        if any(
+            wall.violation(rows.z(theta)).any() for wall, rows in walls if isinstance(wall, Wall)
+        ):
+            # A line search needs both ends to meet the constraints.
+            self._settle(self._expand(self._target, refresh=self._cheap))
+
+    def target(self) -> Array:
+        return self._target
+
+    def answer(self) -> Array:
+        # Only the end of a full step has exact zeros and bounds.
+        penalty, theta = self.form.penalty, self.at.theta
+        ends = (0.0, penalty.lower, penalty.upper)
+        same = all(np.array_equal(theta == end, self._target == end) for end in ends)
+        return theta if same and not self.hints else self._target
+
+    def _find_direction(self) -> float:
+        at, form, gram = self.at, self.form, self.gram
+        assert gram is not None
+        for moved, change in self._pairs:
+            image, change = gram @ moved, change - form.penalty.ridge * moved
+            if min(moved @ image, moved @ change) > 0:
+                gram = gram - np.outer(image, image / (moved @ image))
+                gram += np.outer(change, change / (moved @ change))
+        self.gram, self._pairs = gram, []
+        found = minimise_model(form, at.theta, at.gradient, gram, at.value, self.run)
+        self._target, self.hints, self.direction = found.theta, found.hints, found.theta - at.theta
+        self._sharp = sharp_value(form, found.theta) - sharp_value(form, at.theta)
+        self.decrement = -float(at.gradient @ self.direction) - self._sharp
+        energy = float(self.direction @ gram @ self.direction)
+        return energy + 2 * form.penalty.smooth_value(self.direction)
+
+
+def engine_for(form: Form) -> type[Descent]:
+    return Descent if form.has_smooth_penalties else ProximalDescent

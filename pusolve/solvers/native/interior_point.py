@@ -1,171 +1,401 @@
-"""Mehrotra's interior-point method on the dual box: slower than the rest, and the safest.
+"""Mehrotra's interior-point method on the dual boxes: slower than the rest, and the safest.
 
-Each kink of each row has a share v in [0, 1] of the slope. With s the offset from the kink,
+Each piece of each row has a share v of the slope, between two ends that may be infinite. With s the
+offset from the piece's kink and ψ the derivative of its conjugate,
 
-    s − e(v) + lower − upper = 0,    v·lower = (1 − v)·upper = μ → 0,
+    s − ψ(v) + (multiplier of the low end) − (multiplier of the high end) = 0,
 
-where e is 0 for a kinked loss and the logit for the logistic loss. Eliminating these leaves a
-weighted least-squares problem in θ.
+and each multiplier times v's distance from its end is driven to zero. Losses, penalties and
+constraints all have this form. ℓ₁ terms and plain bounds are rows of the identity, which are never
+stored. Eliminating the shares leaves a weighted least-squares problem in θ.
 """
 
+import copy
+import math
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
-from pusolve.certificate import Iterate, Multipliers
-from pusolve.form import Kinked, NormalForm, Squared
-from pusolve.form.pointwise import signed
-from pusolve.losses import Array
+from pusolve.certificate import Iterate
+from pusolve.form import Form
+from pusolve.losses import Array, Piece, Shape, Wall
+from pusolve.losses.piecewise import PieceTable, add_rows
+from pusolve.penalties import norm_shape
+from pusolve.rows import Block, Indices
 from pusolve.solvers.memory_limit import too_large
-from pusolve.solvers.native.run import NEEDS_MEMORY, Method, Run
-from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, cached_kernel
+from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, Stack
+from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
-_SIDES = np.array([1.0, -1.0])[:, None, None]  # How v and 1 − v move with v.
+_MOST_ITERATIONS = 300
+_MOST_STALLED = 40  # Iterations that do not halve the gap. Without a solution, none does.
+_MOST_IDLE = 5  # The same, once only rounding error is left to remove.
+_WARM_TRIAL = 10  # By this iteration a warm start has cut μ a hundredfold, or was too far off.
+_SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
+_PROXIMAL = 1e-9  # The ridge that the kernel form lends a free coefficient, in natural units.
+_VANISHING = 0.75  # A multiplier that the predictor step cuts to below this share is heading for 0.
+_PROMISING = 1e4  # The certificate may yet mend an estimated gap of this many times the allowed.
+_INTERIOR = 0.05  # A dual with this share of the allowed gap is still well inside its bounds.
 
 
-def declines(form: NormalForm) -> str | None:
-    if isinstance(form.loss, Squared):
-        return "it is for the hinge and logistic losses"
-    if not form.rows.in_memory:
+def declines(form: Form) -> str | None:
+    if form.is_quadratic:
+        return "a squared loss with an ℓ₂ penalty has a closed form"
+    if not all(part.shape.has_conjugate for part in form.parts):
+        return "it needs the conjugate of each loss, which a user's function does not give"
+    if not form.in_memory:
         return NEEDS_MEMORY
-    n, d = form.rows.n_rows, form.n_features
-    return too_large(8 * (5 * min(n, d) ** 2 + 50 * n + form.rows.n_entries))
+    n, d = sum(part.rows.n_rows for part in form.parts), form.n_features
+    return too_large(8 * (5 * min(n, d) ** 2 + 50 * (n + d) + form.n_entries))
+
+
+class _Group:
+    """The rows in ``span``, which share a shape. Arrays have a row for each piece.
+
+    ``distance`` and ``multiplier`` have a layer for each finite end. ``spread`` is each row's
+    weight in the barrier over its weight in the objective.
+    """
+
+    def __init__(self, shape: Shape, span: slice, weight: Array, barrier: Array) -> None:
+        self.shape, self.span, self.weight, self.spread = shape, span, weight, barrier / weight
+        self.table = PieceTable.of(shape.pieces or (Piece(0.0, shape.low, shape.high),))
+        ends = {1.0: self.table.low, -1.0: self.table.high}
+        self.ends = {side: end for side, end in ends.items() if np.isfinite(end).all()}
+        self.sides = np.array(list(self.ends))[:, None, None]  # How each distance moves with v.
+        self.barrier = float(barrier.sum()) * len(self.ends) * len(self.table.kink)
+
+    def start(self, z: Array, mu: float, unit: float) -> None:
+        """Take the shares nearest to the central path at these z. ``unit`` is a usual slope."""
+        s, level = z - self.table.kink, mu * self.spread
+        if len(self.ends) == 2:
+            # The exact centre, written so that neither multiplier cancels.
+            least = level / (self.table.high - self.table.low)
+            larger = (np.abs(s) + np.hypot(s, 2 * least)) / 2
+            self.multiplier = least + np.where(self.sides * s < 0, larger, least * least / larger)
+        else:
+            usual = 1.0 if self.shape.is_constraint else unit
+            self.multiplier = np.abs(self.sides * s) + level / usual
+        self.distance = level / self.multiplier
+        self.v = np.zeros(s.shape)
+        for (side, end), distance in zip(self.ends.items(), self.distance[:1], strict=False):
+            self.v = end + side * distance
+
+    def total(self, values: Array) -> float:
+        """Sum values of any number of layers, under the rows' weights."""
+        return float(np.add.reduce(values @ self.weight, axis=None))
+
+    def slack(self, z: Array) -> float:
+        self.z, self.s = z, z - self.table.kink
+        if not self.shape.is_polyhedral:
+            return self.total(self.shape.dual(z, add_rows(self.v)).slack)
+        below, above = self.distance
+        return self.total(np.abs(self.s) * np.where(self.s > 0, above, below))
+
+    def linearise(self, stiffness: float) -> Array:
+        """Return how much each row's slope yields to its z. An equality is made this stiff."""
+        self.ratios = self.multiplier / self.distance
+        if not self.shape.pieces:
+            psi, resistance = self.shape.linearise(self.z, self.v[0], self.distance[:, 0])
+            self.offsets = self.s - psi
+        else:
+            resistance = self.table.softness
+            self.offsets = self.s - resistance * self.v if np.any(resistance) else self.s
+            if not self.ends and self.shape.is_constraint:
+                resistance = 1 / (stiffness * self.weight)
+        self.compliance = 1 / (np.add.reduce(self.ratios) + resistance)
+        self.row_compliance = add_rows(self.compliance)
+        return self.row_compliance
+
+    def aim(self, products: Array | float) -> Array:
+        """Aim at these products of distance and multiplier. Return each row's mean drive."""
+        self.pulls = products / self.distance
+        self.drive = self.offsets + np.add.reduce(self.sides * self.pulls)
+        if len(self.drive) == 1:
+            self.mean_drive = self.drive[0]
+        else:
+            self.mean_drive = add_rows(self.compliance * self.drive) / self.row_compliance
+        return self.mean_drive
+
+    def follow(self, misfit: Array) -> float:
+        """Work out the step, and return the largest share by which it cuts a positive number."""
+        self.v_step = self.compliance * (misfit + (self.drive - self.mean_drive))
+        self.distance_step = self.sides * self.v_step
+        self.multiplier_step = self.pulls - self.multiplier - self.ratios * self.distance_step
+        if not self.ends:
+            return 0.0
+        return -min(
+            (self.distance_step / self.distance).min(),
+            (self.multiplier_step / self.multiplier).min(),
+        )
+
+    def move(self, length: float) -> None:
+        self.v = self.v + length * self.v_step
+        self.distance = self.distance + length * self.distance_step
+        self.multiplier = self.multiplier + length * self.multiplier_step
+
+    def on_kink(self) -> Array:
+        """Return which rows of one piece end on their kink, going by a predictor step."""
+        after = np.abs(self.multiplier + self.multiplier_step).max(axis=0, initial=0.0)
+        return (after <= _VANISHING * self.multiplier.max(axis=0, initial=0.0))[0]
+
+
+def _coordinate_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]]:
+    """Yield the ℓ₁ term and the bounds as rows: their shape, coordinates, weights and kinks."""
+    penalty = form.penalty
+    if penalty.is_quadratic:
+        return
+    natural = (form.baseline or 1.0) / form.scale * form.spread
+    fixed = penalty.lower == penalty.upper
+    for shape, chosen, weight, kink in (
+        (norm_shape(1), (penalty.lasso > 0) & ~fixed, penalty.lasso, 0 * natural),
+        (Wall(0.0, math.inf), np.isfinite(penalty.upper) & ~fixed, natural, penalty.upper),
+        (Wall(-math.inf, 0.0), np.isfinite(penalty.lower) & ~fixed, natural, penalty.lower),
+        (Wall(-math.inf, math.inf), fixed, natural, penalty.lower),
+    ):
+        if len(index := chosen.nonzero()[0]):
+            yield shape, index, weight[index], kink[index]
 
 
 class _Path:
-    """A point near the central path. ``box`` holds v and 1 − v; ``push`` their multipliers."""
+    """A point near the central path. The stored rows come first, and then the coordinates'."""
 
-    def __init__(self, form: NormalForm, theta: Array | None, mu: float | None) -> None:
-        self.form, self.block = form, form.rows.whole()
-        self.ids = np.flatnonzero(np.broadcast_to(self.block.weight, len(self.block)))
-        if len(self.ids) < len(self.block):
-            self.block = self.block.take(self.ids)
-        self.kernel = None
-        if len(self.block) < form.n_features:
-            whole = len(self.block) == form.rows.n_rows
-            self.kernel = cached_kernel(form) if whole else self.block.kernel()
-        self.entropic = not isinstance(form.loss, Kinked)
-        self.kinks = np.array(form.loss.kinks if isinstance(form.loss, Kinked) else [0.0])[:, None]
-        # The barrier weighs all rows alike, so a light row keeps a larger product v·lower.
-        self.spread = form.mass / len(self.block) / self.block.weight
+    def __init__(self, form: Form, stack: Stack, theta: Array | None, mu: float | None) -> None:
+        self.form, self.stack, d = form, stack, form.n_features
+        none = np.zeros(0, np.intp)
+        whole = stack.block if form.parts else Block.identity(none, d, 1.0, 0.0)
+        weight = np.broadcast_to(whole.weight, len(whole))
+        self.ids = weight.nonzero()[0]
+        self.block = whole if len(self.ids) == len(whole) else whole.take(self.ids)
+        kinds, sizes = [], []
+        pairs = zip(form.parts, stack.spans, strict=True)
+        for kind, same in groupby(pairs, lambda pair: (pair[0].shape, pair[0].is_data)):
+            kinds.append(kind)
+            sizes.append(sum(np.count_nonzero(weight[span]) for _, span in same))
+        extra = list(_coordinate_rows(form))
+        kinds += [(shape, False) for shape, *_ in extra]
+        sizes += [len(index) for _, index, *_ in extra]
+        self.index = np.concatenate([none, *(each[1] for each in extra)])
+        self.kinks = np.concatenate([none, *(each[3] for each in extra)])
+        self.weight = np.concatenate([weight[self.ids], *(each[2] for each in extra)])
+        # The barrier weighs all observations alike, and gives all other rows as much in all.
+        n_data = sum(size for size, (_, is_data) in zip(sizes, kinds, strict=True) if is_data)
+        self.groups, first = [], 0
+        for size, (shape, is_data) in zip(sizes, kinds, strict=True):
+            span, first = slice(first, first + size), first + size
+            if size:
+                barrier = np.full(size, form.mass / (n_data if is_data else sum(sizes) - n_data))
+                self.groups.append(_Group(shape, span, self.weight[span], barrier))
+        self.barrier = sum(group.barrier for group in self.groups)
+        self.unit = form.usual_slope
+        self.natural = form.mass * self.unit / form.scale * form.spread**2  # A usual curvature.
         self.theta, mu = self._cold_start() if theta is None or mu is None else (theta, mu)
-        s = signed(self.block.scores(self.theta), self.block.y) - self.kinks
-        level = mu * self.spread
-        # The exact centre for these scores, written so that neither multiplier cancels.
-        larger = (np.abs(s) + np.hypot(s, 2 * level)) / 2
-        self.push = level + np.where(_SIDES * s < 0, larger, level * level / larger)
-        self.box = level / self.push
+        z = self._z()
+        for group in self.groups:
+            group.start(z[group.span], mu, self.unit)
 
-    def _system(self, D: Array) -> FeatureSystem | KernelSystem:
-        if self.kernel is None:
-            return FeatureSystem(self.form, self.block, D)
-        return KernelSystem(self.form, self.block, D, self.kernel)
+    def _z(self) -> Array:
+        z = self.block.z(self.theta)
+        return np.append(z, self.theta[self.index] - self.kinks) if len(self.index) else z
+
+    def _joined(self, pieces: list[Array]) -> Array:
+        return pieces[0] if len(pieces) == 1 else np.concatenate([np.zeros(0), *pieces])
+
+    def _gathered(self, values: Array) -> Array | float:
+        """Sum by coordinate the values that belong to the coordinates' rows."""
+        if not len(self.index):
+            return 0.0
+        return np.bincount(self.index, values[len(self.block) :], len(self.theta))
 
     def _cold_start(self) -> tuple[Array, float]:
         """Return zero, and a μ as large as the scores can be.
 
         Too large a μ costs a few iterations; too small a one, hundreds.
         """
-        form, block, zero = self.form, self.block, np.zeros(self.form.n_features + 1)
-        middle = signed(np.full(len(block), form.loss.top / 2), block.y)
-        gradient = form.complete_gradient(block.moment(middle), zero)
-        if form.fit_intercept:
-            gradient -= gradient[-1] / form.mass * block.moment(1.0)
-        scores = block.scores(gradient / form.lam)
-        size = block.total(np.abs(scores - block.total(scores) / form.mass)) / form.mass
-        return zero, (1 + size) / np.min(self.spread)
+        form, block, n = self.form, self.block, len(self.block)
+        self.theta = form.penalty.project(np.zeros(form.n_features + 1))
+        z, middle = self._z(), np.zeros(n)
+        size, least = form.scale, 1.0
+        for group in self.groups:
+            # What the row would cost at a usual slope, as a multiple of its weight in the barrier.
+            usual = (
+                1.0
+                if group.shape.is_constraint
+                else min(group.shape.high - group.shape.low, self.unit)
+            )
+            size = max(size, usual * group.total(np.abs(z[group.span])) / form.mass / self.unit)
+            if group.span.stop <= n and len(group.ends) == 2:
+                middle[group.span] = (group.shape.low + group.shape.high) / 2
+        if form.data:
+            least = float(self.groups[0].spread.min())
+        observed = self.ids < form.n_rows  # The observations are the first parts.
+        data, ridge = replace(block, weight=block.weight * observed), form.penalty.ridge
+        gradient = block.moment(block.signed(middle)) + form.linear
+        if not ridge[-1]:
+            gradient -= gradient[-1] / form.mass * data.moment(1.0)
+        scores = block.scores(np.where(ridge > 0, gradient / ridge, 0.0))
+        size += data.total(np.abs(scores - data.total(scores) / form.mass)) / form.mass
+        return self.theta, self.unit * size / least
 
     def measure(self) -> tuple[Iterate, float, float]:
         """Return the current iterate, its objective, and an estimate of its gap."""
-        form, block = self.form, self.block
-        f = block.scores(self.theta)
-        self.s = signed(f, block.y) - self.kinks
-        u = signed(np.add.reduce(self.box[0]), block.y)
-        self.gradient = form.complete_gradient(block.moment(u), self.theta)
-        self.products = self.box * self.push
-        self.slackness = block.total(np.add.reduce(self.products, axis=(0, 1)))
-        objective = form.total(block.total(form.loss.value(f, block.y)), self.theta)
-        if self.entropic:
-            slack = form.loss.slack(f, block.y, form.loss.clip(u, block.y)).value
-        else:
-            slack = np.add.reduce(np.abs(self.s) * np.where(self.s > 0, self.box[1], self.box[0]))
-        w, imbalance = self.gradient[:-1], abs(self.gradient[-1])
-        gap = block.total(slack) + w @ w / (2 * form.lam) + imbalance * (1 + abs(self.theta[-1]))
-        return Iterate(self.theta, Multipliers(u, self.ids)), objective, gap
+        form, block, n, theta, z = self.form, self.block, len(self.block), self.theta, self._z()
+        v = self._joined([add_rows(group.v) for group in self.groups])
+        u, ridge = block.signed(v[:n]), form.penalty.ridge
+        self.residual = block.moment(u) + form.linear + ridge * theta
+        self.residual += self._gathered(self.weight * v) if len(self.index) else 0.0
+        stored = (group for group in self.groups if group.span.stop <= n)
+        risk = sum(group.total(group.shape.value(z[group.span])) for group in stored)
+        gap = sum(group.slack(z[group.span]) for group in self.groups)
+        self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
+        # A residual costs its square over the ridge, or about its product with the coefficient.
+        miss = np.abs(self.residual)
+        reach = np.abs(theta) + form.scale / form.spread
+        gap += float(miss @ np.where(ridge > 0, np.fmin(miss / (2 * ridge), 1e3 * reach), reach))
+        if form.parts and n < len(self.stack.block):
+            u, some = np.zeros(len(self.stack.block)), u
+            u[self.ids] = some
+        self.iterate = Iterate(theta, self.stack.hints(u), state=self.stack)
+        return self.iterate, form.total(risk, theta), gap
+
+    def copy(self) -> "_Path":
+        """Return this point as it stands. Steps replace arrays, and never write into them."""
+        other = copy.copy(self)
+        other.groups = list(map(copy.copy, self.groups))
+        return other
+
+    def answer(self, allowed: float) -> Iterate:
+        return replace(self.iterate, theta=self._purified(allowed))
+
+    def _system(self, held: Array | float = 0.0) -> None:
+        """Factor the Newton system, with this much more curvature on each coordinate."""
+        form, block, n = self.form, self.block, len(self.block)
+        progress = self.complementarity / (form.baseline or 1.0) if self.barrier else 1e-6
+        # An equality must stay stiffer than the inequalities, and within Cholesky's reach.
+        stiffness = 1 / min(max(1e-3 * progress, 1e-14), 1e-6) / (form.baseline or 1.0)
+        self.D = self.weight * self._joined([group.linearise(stiffness) for group in self.groups])
+        ridge = form.penalty.ridge + self._gathered(self.D) + held
+        plain = form.penalty.is_quadratic and form.penalty.is_strong
+        self.system: FeatureSystem | KernelSystem
+        if not 0 < n < form.n_features or (not plain and form.n_features <= _SMALL_ORDER):
+            self.system = FeatureSystem(block, self.D[:n], ridge)
+            return
+        if not plain:
+            ridge[:-1] = np.where(form.penalty.free, _PROXIMAL * self.natural, ridge)[:-1]
+        kernel = (
+            self.stack.kernel(ridge) if block is self.stack.block else block.kernel(1 / ridge[:-1])
+        )
+        self.system = KernelSystem(block, self.D[:n], ridge, kernel)
+
+    def _direction(
+        self, products: list[Array] | None, pull: Array | float = 0.0
+    ) -> tuple[Array, float]:
+        """Aim at these products, or at zero. Also return the longest step that stays inside."""
+        block, n = self.block, len(self.block)
+        aims = products or [0.0] * len(self.groups)
+        drive = self._joined([group.aim(aim) for group, aim in zip(self.groups, aims, strict=True)])
+        linear = (
+            self.residual + self._gathered(self.D * drive) + pull
+            if len(self.index)
+            else self.residual
+        )
+        step, misfit = self.system.solve(-block.signed(drive[:n]), linear)
+        misfit = block.signed(misfit)
+        if len(self.index):
+            misfit = np.append(misfit, step[self.index] + drive[n:])
+        return step, 1 / max([1e-9, *(group.follow(misfit[group.span]) for group in self.groups)])
 
     def advance(self) -> None:
         """Take one predictor-corrector step from the point that was last measured."""
-        box, push, block = self.box, self.push, self.block
-        ratios = push / box
-        resistance, offsets = ratios[0] + ratios[1], self.s
-        if self.entropic:
-            resistance += 1 / (box[0] * box[1])
-            offsets = offsets - np.log(box[0] / box[1])
-        give = 1 / resistance
-        row_give = np.add.reduce(give)
-        system = self._system(block.weight * row_give)
+        self._system()
+        step, longest = self._direction(None)
+        length = min(longest, 1)
+        if self.barrier:
+            crosses = [group.distance_step * group.multiplier_step for group in self.groups]
+            second_order = sum(map(_Group.total, self.groups, crosses)) / self.complementarity
+            centring = min(max(1 - length + length**2 * second_order, 1e-3), 1) ** 3
+            mu = centring * self.complementarity / self.barrier
+            # After a short predictor step the second-order term describes a point out of reach.
+            trust = min(1, 4 * length) ** 2
+            pairs = zip(self.groups, crosses, strict=True)
+            step, longest = self._direction([mu * g.spread - trust * cross for g, cross in pairs])
+            length = min(1, longest * (0.999 if centring < 1e-3 else 0.98))
+        self.theta = self.theta + length * step
+        for group in self.groups:
+            group.move(length)
 
-        def direction(wanted: Array) -> tuple[Array, Array, Array, float]:
-            """Aim at box·push = wanted. Also return the longest step that stays inside."""
-            pulls = wanted / box
-            drive = offsets + pulls[0] - pulls[1]
-            mean_drive = np.add.reduce(give * drive) / row_give
-            theta, misfit = system.solve(-signed(mean_drive, block.y), self.gradient)
-            d_box = _SIDES * (give * (signed(misfit, block.y) + (drive - mean_drive)))
-            d_push = pulls - push - ratios * d_box
-            fall = -min((d_box / box).min(), (d_push / push).min())
-            return theta, d_box, d_push, 1 / max(fall, 1e-9)
-
-        _, d_box, d_push, longest = direction(np.zeros(1))
-        length, cross = min(longest, 1), d_box * d_push
-        second_order = block.total(np.add.reduce(cross, axis=(0, 1))) / self.slackness
-        centring = max(1 - length + length**2 * second_order, 1e-3) ** 3
-        mu = self.spread * self.slackness / (self.form.mass * 2 * len(self.kinks))
-        # After a short predictor step the second-order term describes a point that is out of reach.
-        theta, d_box, d_push, longest = direction(centring * mu - min(1, 4 * length) ** 2 * cross)
-        length = min(1, longest * (0.999 if centring < 1e-3 else 0.98))
-        self.theta = self.theta + length * theta
-        self.box = box + length * d_box
-        self.push = push + length * d_push
+    def _purified(self, allowed: float) -> Array:
+        """Return θ with exact zeros and bounds, the other coordinates having made up for them."""
+        form, n, theta = self.form, len(self.block), self.theta
+        if not len(self.index) and not any(group.shape.is_constraint for group in self.groups):
+            return theta
+        self._system()
+        step = self._direction(None)[0]
+        exact = self._joined([g.on_kink() for g in self.groups if g.span.start >= n]).astype(bool)
+        index, target = self.index[exact], theta.copy()
+        target[index] = self.kinks[exact]
+        if len(index):
+            held = np.zeros(len(theta))
+            held[index] = 1e20 * (self.natural + self._gathered(self.D))[index]
+            self._system(held)
+            step = self._direction(None, held * (theta - target))[0]
+        moved = theta + step
+        moved[index] = target[index]
+        moved, target = form.penalty.project(moved), form.penalty.project(target)
+        return moved if form.objective(moved) <= form.objective(target) + allowed / 10 else target
 
 
 def follow_path(
-    form: NormalForm, run: Run, theta: Array | None = None, mu: float | None = None
+    form: Form,
+    run: Run,
+    theta: Array | None = None,
+    error: float | None = None,
+    stack: Stack | None = None,
 ) -> Iterator[Iterate]:
-    """Iterate from θ, whose scores are off by about ``mu``, or from a cold start."""
-    path = _Path(form, theta, mu)
-    best, least, lowest, idle = None, np.inf, np.inf, 0
-    for count in range(300):
+    """Iterate from θ, whose scores are off by about ``error``, or from a cold start."""
+    stack = stack or Stack.of(form)
+    mu = error and error * form.usual_slope
+    path = _Path(form, stack, theta, mu)
+    best, interior = None, None
+    least, lowest, idle, stalled = np.inf, np.inf, 0, 0
+    for count in range(_MOST_ITERATIONS):
         iterate, objective, gap = path.measure()
-        if mu and count == 10 and path.slackness > 0.01 * mu * form.mass:
-            yield from follow_path(form, run)  # The answer was further off than was thought.
+        if mu and count == _WARM_TRIAL and path.complementarity > mu * path.barrier / 300:
+            yield from follow_path(form, run, stack=stack)
             return
-        form.rows.meter.passes += 3
+        form.meter.passes += 3 * run.certifies
         if not np.isfinite(gap):
             break
-        allowed = form.allowance(run.tol, objective)
-        # Once μ is negligible, only rounding error is left to remove.
-        idle = idle + 1 if gap > least / 2 and min(path.slackness, 10 * least) < allowed else 0
+        allowed = run.allowance(form, objective)
+        stalled = stalled + 1 if gap > least / 2 else 0
+        idle = idle + 1 if stalled and min(path.complementarity, 10 * least) < allowed else 0
         if gap < least:
-            best, least = iterate, gap
-        if gap <= min(run.aim(form, objective), 0.1 * allowed) or (idle and least < allowed / 2):
-            yield best or iterate
-        if idle > 5:
+            best, least = path.copy(), gap
+        if interior is None and gap <= _INTERIOR * allowed and not form.penalty.is_strong:
+            interior = iterate.hints
+        done = gap <= min(run.aim(form, objective), 0.1 * allowed)
+        if best and (done or (idle and least < allowed / 2)):
+            answer = best.answer(allowed)
+            if interior:
+                yield replace(answer, hints=interior)
+                interior = {}
+            yield answer
+        if idle > _MOST_IDLE or stalled > _MOST_STALLED:
             break
         if objective < lowest:
             lowest = objective
-            run.offer(iterate, "interior point: gap", gap)
+            run.offer(iterate, "interior point: gap", gap, objective)
         run.meter.check()
         path.advance()
-    if best:
-        yield best
+    if best and least < _PROMISING * allowed:
+        yield best.answer(allowed)
 
 
-def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     # A point on the boundary is a poor start for this method, so a warm start is only checked.
-    if start:
+    if start and form.penalty.is_quadratic:
         yield start
-    yield from follow_path(form, run)
+    yield from follow_path(form, run, stack=Stack.of(form, start))
 
 
 INTERIOR_POINT = Method("interior_point", iterates, declines)

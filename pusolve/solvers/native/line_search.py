@@ -2,33 +2,37 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
-from pusolve.form import NormalForm
-from pusolve.losses import Array
-from pusolve.rows import Block
+from pusolve.form import Form
+from pusolve.losses import Array, Shape
+from pusolve.rows import Block, add_all
 
 
 def search(
-    form: NormalForm,
+    form: Form,
     theta: Array,
     direction: Array,
     loss_part: Callable[[float], tuple[float, float]],
     initial_slope: float,
     accuracy: float = 0.02,
+    sharp: float | None = None,
 ) -> float:
     """Return a step at which the slope has fallen to ``accuracy`` times the initial one.
 
-    ``loss_part(t)`` gives the first two derivatives of Σ weight·g along the line.
+    ``loss_part(t)`` gives the first two derivatives of Σ ω·g along the line. ``sharp`` is what the
+    terms that are not smooth gain over the whole step. Their chord stands in for them, and the
+    step is then at most 1.
     """
-    bend = form.lam * float(direction[:-1] @ direction[:-1])
-    rest = float(form.linear @ direction) + form.lam * float(theta[:-1] @ direction[:-1])
+    pull = form.penalty.ridge * direction
+    bend = float(pull @ direction)
+    rest = float(form.linear @ direction) + float(pull @ theta) + (sharp or 0.0)
     low, low_slope, high, high_slope = 0.0, initial_slope, math.inf, math.inf
     t, leap, previous = 1.0, 4.0, -initial_slope
     for _ in range(60):
         slope, curvature = loss_part(t)
         slope, curvature = slope + rest + t * bend, curvature + bend
-        if abs(slope) <= -accuracy * initial_slope:
+        if abs(slope) <= -accuracy * initial_slope or (sharp is not None and t == 1 and slope < 0):
             return t
         if slope < 0:
             low, low_slope = t, slope
@@ -40,7 +44,8 @@ def search(
         if not low < guess < min(high, 1e3 * t):
             guess = low + (high - low) * low_slope / (low_slope - high_slope)
         converging, previous = abs(slope) < 0.7 * previous, abs(slope)
-        if converging and low < guess < high:
+        # On an exponential, Newton's method cuts the slope steadily but hardly moves.
+        if converging and low < guess < high and slope < -1e3 * initial_slope:
             t = guess
         elif low and high < math.inf:
             t = math.sqrt(low) * math.sqrt(high)
@@ -50,18 +55,23 @@ def search(
     return low
 
 
+def _along(shape: Shape, t: float, block: Block) -> tuple[float, float]:
+    change = block.X[:, 1]
+    slope, curvature = shape.derivatives(block.arguments(block.X[:, 0] + t * change))
+    return block.total(slope * block.signed(change)), block.total(curvature * change * change)
+
+
 def search_rows(
-    form: NormalForm, loss: Any, theta: Array, direction: Array, initial_slope: float
+    form: Form, theta: Array, direction: Array, initial_slope: float, sharp: float | None = None
 ) -> float:
-    """Search along a line in one pass: its trial steps read only two kept scores a row."""
-    line = form.rows.project([theta, direction])
+    """Search along a line in one pass: its trial steps read only two kept scores per row."""
+    passes = form.meter.passes
+    lines = [(p.shape, p.rows.project([theta, direction])) for p in form.parts if p.is_smooth]
+    form.meter.passes = min(form.meter.passes, passes + 1)
 
     def loss_part(t: float) -> tuple[float, float]:
-        def visit(block: Block) -> tuple[float, float]:
-            change = block.X[:, 1]
-            slope, curvature = loss.derivatives(block.X[:, 0] + t * change, block.y)
-            return block.total(slope * change), block.total(curvature * change * change)
+        return add_all(
+            [(0.0, 0.0), *(rows.reduce(partial(_along, shape, t)) for shape, rows in lines)]
+        )
 
-        return line.reduce(visit)
-
-    return search(form, theta, direction, loss_part, initial_slope)
+    return search(form, theta, direction, loss_part, initial_slope, sharp=sharp)

@@ -1,42 +1,61 @@
-"""Newton's method for the logistic loss, started from the answer on a sample."""
+"""Newton's method for smooth losses, started from the answer on a sample.
+
+With ℓ₁ terms or constraints it is the proximal Newton method.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from pusolve.certificate import Iterate
-from pusolve.form import Logistic, NormalForm
+from pusolve.form import Form, Part
+from pusolve.losses import Array
 from pusolve.solvers.memory_limit import too_large
-from pusolve.solvers.native.continuation import NATURAL_WIDTH, Continuation
-from pusolve.solvers.native.run import Method, Run
+from pusolve.solvers.native.continuation import NARROWING, Continuation, natural_width
+from pusolve.solvers.protocol import Method, Run
+
+_STEEPEST_NARROWING = 0.01
 
 
-def declines(form: NormalForm) -> str | None:
-    if not isinstance(form.loss, Logistic):
-        return "it is for the logistic loss"
+@dataclass(frozen=True)
+class _State:
+    """The last Hessian, which is good enough to start on the same rows."""
+
+    data: tuple[Part, ...]
+    hessian: Array | None
+
+
+def declines(form: Form) -> str | None:
+    if all(part.shape.curvature for part in form.data):
+        return "the Hessian of a squared loss is constant, and one factorisation serves"
+    if all(part.shape.is_polyhedral for part in form.data):
+        return "it is for losses with curvature, such as the logistic loss"
     return too_large(8 * 48 * form.n_features**2)
 
 
 def follow(path: Continuation, start: Iterate | None) -> Iterator[Iterate]:
-    """Converge at whatever temperature that takes, then cool to the logistic loss itself."""
+    """Converge at whatever width that takes, then narrow down to the losses themselves."""
     form = path.form
+    sharpest = min(form.width, natural_width(form))
     if start is None:
         path.begin_cold()
     else:
-        path.begin(start.theta, NATURAL_WIDTH, form.cache.get("hessian"))
-        path.converge(at_least=form.rows.n_rows / 8, patience=4)
-    ratio, previous = 0.25, float("inf")
-    while path.width > NATURAL_WIDTH and path.converge(ratio / 4):
+        state = start.state
+        known = state.hessian if isinstance(state, _State) and state.data == form.data else None
+        path.begin(start.theta, sharpest or natural_width(form), known)
+        path.converge(at_least=form.n_rows / 8, patience=4)
+    ratio, previous = NARROWING, float("inf")
+    while path.width > sharpest and path.converge(ratio / 4):
         if path.width <= path.negligible_width():
             break
         # Once the count stops falling, the rows that are left stay in the band for good.
         settled, previous = path.count > 0.75 * previous, path.count
-        ratio = max(ratio / 2, 0.01) if settled else 0.25
-        path.narrow(ratio, floor=max(NATURAL_WIDTH, path.negligible_width() / 2), extrapolate=True)
+        ratio = max(ratio / 2, _STEEPEST_NARROWING) if settled else NARROWING
+        path.narrow(ratio, floor=max(sharpest, path.negligible_width() / 2), extrapolate=True)
     for iterate in path.finish():
-        form.cache["hessian"] = path.descent.gram
-        yield iterate
+        yield replace(iterate, state=_State(form.data, path.descent.gram))
 
 
-def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     return follow(Continuation(form, run), start)
 
 

@@ -1,4 +1,4 @@
-"""Smoothing and screening, for a kinked loss on many more rows than columns.
+"""Smoothing and screening, for piecewise linear losses on many more rows than columns.
 
 Newton's method on ever narrower smoothed kinks locates the answer. Every row far from a kink then
 has a known slope and moves into the linear term. The few rows that remain form a smaller problem
@@ -7,89 +7,94 @@ crossed a kink are added, until there are none.
 """
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pusolve.certificate import Iterate, Multipliers
-from pusolve.form import Kinked, NormalForm
-from pusolve.losses import Array
-from pusolve.rows import Block, MemoryRows
+from pusolve.certificate import Iterate
+from pusolve.form import Form, Part
+from pusolve.losses import Array, Piecewise
 from pusolve.solvers.memory_limit import too_large
-from pusolve.solvers.native.augmented_lagrangian import follow_multipliers
-from pusolve.solvers.native.continuation import Continuation
+from pusolve.solvers.native import augmented_lagrangian
+from pusolve.solvers.native.continuation import NARROWING, Continuation
 from pusolve.solvers.native.interior_point import follow_path
-from pusolve.solvers.native.run import Method, Run
-from pusolve.solvers.native.working_set import WorkingSet
+from pusolve.solvers.native.near_rows import NearRows
+from pusolve.solvers.protocol import DivergenceError, Method, Run
 
-_NARROW = 150  # Columns. Past this, factoring every row of a working set is the larger cost.
+_NARROW = 150  # Columns. Past this, factoring every row that is left is the larger cost.
 _COLLECTED = 2**23  # The most entries that are gathered from rows that are not in memory.
+_WIDENINGS = 10
+_STUCK = 0.75  # A band that keeps this share of its rows holds rows that stay on a kink.
+_STEEPEST_NARROWING = 1e-3
+_RULER_ROWS = 1000
+_DIVERGED = 1e6  # The rows that are left may be too few to bound the problem: this many J₀.
 
 
-def declines(form: NormalForm) -> str | None:
-    if not isinstance(form.loss, Kinked):
-        return "it is for the hinge losses"
+def declines(form: Form) -> str | None:
+    if not form.data or not all(part.shape.is_polyhedral for part in form.data):
+        return "it is for piecewise linear losses, such as the hinges"
     return too_large(8 * 48 * form.n_features**2)
 
 
-def _leaf_size(form: NormalForm) -> int:
+def _leaf_size(form: Form) -> int:
     """Return the number of rows that the interior point solves faster than more smoothing would."""
     return max(10 * form.n_features, 300)
 
 
-def _worth_gathering(form: NormalForm) -> float:
+def _worth_gathering(form: Form) -> float:
     """Return the most rows that are worth copying into a smaller problem of the same kind."""
-    rows = form.rows
-    count = rows.n_rows / 12 if rows.n_entries > 10**6 else 0
-    return count if rows.in_memory else min(count, _COLLECTED / form.n_features)
+    count = form.n_rows / 12 if form.n_entries > 10**6 else 0
+    return count if form.in_memory else min(count, _COLLECTED / form.n_features)
 
 
 def _follow(path: Continuation) -> Iterator[Iterate]:
     """Narrow the band, and screen whenever it holds few enough rows."""
     form = path.form
-    n, leaf = form.rows.n_rows, _leaf_size(form)
+    n, leaf = form.n_rows, _leaf_size(form)
     few = max(1.6 * leaf, _worth_gathering(form))
-    caution, ratio, previous = 1.0, 0.25, np.inf
-    while path.converge(0.25 if ratio >= 0.25 else ratio / 10):
+    caution, ratio, previous = 1.0, NARROWING, np.inf
+    while path.converge(NARROWING if ratio >= NARROWING else ratio / 10):
         if path.width <= path.negligible_width():
             yield from path.finish()
             return
         count = path.count
-        stuck = count > 0.75 * previous
+        stuck = count > _STUCK * previous
         if count <= few or (stuck and count <= min(n / 3, 8 * few)):
             share = min(1, leaf / (count + 1)) if count <= 1.6 * leaf else 1
-            start, margin = Iterate(path.estimate(), path.descent.loss), share * path.width / 2
-            near = WorkingSet.gather(form, start.theta, caution * margin)
-            if (yield from _screen(form, near, start, near.margin, path.run)):
+            start, margin = path.iterate(path.estimate()), share * path.width / 2
+            near = NearRows.gather(form, start.theta, caution * margin)
+            if (
+                yield from _screen(form, near, start, near.margin, path.run, path.descent.at.value)
+            ):
                 return
             caution *= 3
         # Rows that sit on a kink at the optimum never leave the band, so stop waiting for them.
-        ratio = max(ratio / 4, 1e-3) if stuck and count > few else 0.25
+        ratio = max(ratio / 4, _STEEPEST_NARROWING) if stuck and count > few else NARROWING
         if few < count < 4 * few and not stuck:
-            ratio = max(0.25, 0.7 * few / count)
-        previous = count if ratio <= 0.25 else np.inf
-        path.narrow(ratio, floor=path.negligible_width() / 2, extrapolate=ratio < 0.25)
+            ratio = max(NARROWING, 0.7 * few / count)
+        previous = count if ratio <= NARROWING else np.inf
+        path.narrow(ratio, floor=path.negligible_width() / 2, extrapolate=ratio < NARROWING)
 
 
 def _screen(
-    form: NormalForm, near: WorkingSet, start: Iterate, margin: float, run: Run
+    form: Form, near: NearRows, start: Iterate, margin: float, run: Run, objective: float
 ) -> Generator[Iterate, None, bool]:
-    """Solve on the working set and widen it until it is right; False if it was far too small.
+    """Solve on the near rows and add to them until they are right; False if they were far too few.
 
     The scores of ``start`` are thought to lie within ``margin`` of the answer's.
     """
-    for _ in range(10):
+    for _ in range(_WIDENINGS):
         reduced, found = near.reduced(form), None
         if reduced is None:
             return False
-        inner, start = run.inner(form), _restricted(start, near)
+        inner, start = run.inner(form, objective), near.restrict(form, start)
         if near.margin > 2 * margin:
-            nearer = WorkingSet.gather(reduced, start.theta, margin)
-            found = next(_screen(reduced, nearer, start, margin, inner), None)
+            nearer = NearRows.gather(reduced, start.theta, margin)
+            found = next(_screen(reduced, nearer, start, margin, inner, objective), None)
         found = found or _solve_reduced(reduced, start, near.margin, inner)
         if found is None:
             return False
-        start = Iterate(found.theta, Multipliers(found.dual_on(near.loss, near.block), near.ids))
+        start = near.extend(form, found)
         # The certificate reads every row anyway, so it is the first to look for crossed ones.
         if run.certifies:
             yield start
@@ -102,91 +107,98 @@ def _screen(
     return False
 
 
-def _restricted(start: Iterate, near: WorkingSet) -> Iterate:
-    """Carry a start's dual over to the rows of a working set."""
-    hint = start.hint
-    if not isinstance(hint, Multipliers):
-        return start
-    if hint.ids is None:
-        return Iterate(start.theta, Multipliers(hint.values[near.ids]))
-    _, old, new = np.intersect1d(hint.ids, near.ids, assume_unique=True, return_indices=True)
-    return Iterate(start.theta, Multipliers(hint.values[old], new))
-
-
-def _solve_reduced(form: NormalForm, start: Iterate, margin: float, run: Run) -> Iterate | None:
+def _solve_reduced(form: Form, start: Iterate, margin: float, run: Run) -> Iterate | None:
     found = None
-    if form.rows.n_rows > 3 * _leaf_size(form):
-        path = Continuation(form, run)
-        path.begin(start.theta, margin / 2)
-        found = next(_follow(path), None)
-    elif form.n_features > _NARROW:
-        found = next(follow_multipliers(form, run, start, margin / 2, 60), None)
-    return found or next(follow_path(form, run, start.theta, margin / 8), None)
+    if not form.penalty.is_strong:
+        run.floor = form.objective(start.theta) - _DIVERGED * form.baseline
+    try:
+        if form.n_rows > 3 * _leaf_size(form):
+            path = Continuation(form, run)
+            path.begin(start.theta, margin / 2)
+            found = next(_follow(path), None)
+        elif form.n_features > _NARROW and not augmented_lagrangian.declines(form):
+            found = next(
+                augmented_lagrangian.follow_multipliers(form, run, start, margin / 2, 60), None
+            )
+        return found or next(follow_path(form, run, start.theta, margin / 8), None)
+    except DivergenceError:
+        return None
 
 
-@dataclass
-class _Memory:
-    """What one solve leaves to the next on the same rows. Distances are measured on a sample."""
+@dataclass(frozen=True)
+class _State:
+    """What one solve leaves to the next on the same rows."""
 
-    sample: Block
+    data: tuple[Part, ...]
+    ruler: Form | None = None  # A sample, on which distances are measured.
     theta: Array | None = None  # The last answer,
     miss: float | None = None  # how far its start was from it,
-    near: WorkingSet | None = None  # and a working set with room for more answers.
-
-    def apart(self, a: Array, b: Array) -> float:
-        """Return a distance that nearly every row's scores under two models are within."""
-        return 6 * float(np.sqrt(np.mean(self.sample.scores(a - b) ** 2)))
+    near: NearRows | None = None  # and near rows with room for more answers.
 
 
-def _from_start(form: NormalForm, start: Iterate, memory: _Memory, run: Run) -> Iterator[Iterate]:
+def _apart(ruler: Form, a: Array, b: Array) -> float:
+    """Return a distance that nearly every row's scores under two models are within."""
+    changes = np.concatenate([part.rows.whole().scores(a - b) for part in ruler.data])
+    return 6 * float(np.sqrt(np.mean(changes**2)))
+
+
+def _distances(ruler: Form, theta: Array) -> Array:
+    """Return each row's distance from a kink, in rising order."""
+    shapes = ((part.shape, part.rows.whole()) for part in ruler.data)
+    found = [
+        shape.distance(rows.z(theta)) for shape, rows in shapes if isinstance(shape, Piecewise)
+    ]
+    return np.sort(np.concatenate(found))
+
+
+def _from_start(form: Form, start: Iterate, state: _State, run: Run) -> Iterator[Iterate]:
     """Screen at once, trusting the start as far as the last one deserved; else smooth from it."""
-    assert isinstance(form.loss, Kinked)
-    n, d, sample, theta = form.rows.n_rows, form.n_features, memory.sample, start.theta
-    distances = np.sort(form.loss.distance(sample.scores(theta), sample.y))
+    n, d, theta = form.n_rows, form.n_features, start.theta
+    ruler = state.ruler or form.sampled(min(n, _RULER_ROWS))
+    distances = _distances(ruler, theta)
 
     def margin_for(count: float) -> float:
         """Return the distance from a kink within which about ``count`` rows lie."""
-        rank = min(count / n, 0.5) * len(sample)
-        return max(distances[int(max(rank, 10))] * min(rank / 10, 1), 1e-9)
+        rank = min(count / n, 0.5) * len(distances)
+        return max(distances[int(max(rank, 10))] * min(rank / 10, 1), 1e-9 * form.scale)
+
+    def remembered(found: Iterate, near: NearRows | None) -> Iterate:
+        miss = _apart(ruler, found.theta, theta)
+        return replace(found, state=_State(form.data, ruler, found.theta, miss, near))
 
     margin = (
-        margin_for(_leaf_size(form)) if memory.miss is None else max(margin_for(3 * d), memory.miss)
+        margin_for(_leaf_size(form)) if state.miss is None else max(margin_for(3 * d), state.miss)
     )
-    if start.hint is not None and np.mean(distances <= margin) < max(0.2, 30 * d / n):
-        near = memory.near
-        if near is None or margin + memory.apart(theta, near.anchor) > near.margin:
-            stride = np.inf if memory.theta is None else memory.apart(theta, memory.theta)
+    if start.hints and np.mean(distances <= margin) < max(0.2, 30 * d / n):
+        near = state.near
+        if near is None or margin + _apart(ruler, theta, near.anchor) > near.margin:
+            stride = np.inf if state.theta is None else _apart(ruler, theta, state.theta)
             roomy = min(margin + 6 * stride, margin_for(_worth_gathering(form)))
-            near = WorkingSet.gather(form, theta, roomy if roomy > margin + stride else margin)
-        memory.near = near
-        if (yield from _screen(form, near, start, margin, run)):
-            return
-    memory.near, path = None, Continuation(form, run)
-    width = max(min(margin, margin_for(n / 8)), margin_for(3 * np.sqrt(n * d)), 5e-4)
-    path.begin(theta, 2 * width)
+            near = NearRows.gather(form, theta, roomy if roomy > margin + stride else margin)
+        for found in _screen(form, near, start, margin, run, 0.0):
+            yield remembered(found, near)
+    path = Continuation(form, run)
+    least = margin_for(3 * np.sqrt(n * d)), 5e-4 * form.scale
+    path.begin(theta, 2 * max(min(margin, margin_for(n / 8)), *least))
     path.converge(at_least=min(np.sqrt(n * d), n / 6))
-    yield from _follow(path)
+    for found in _follow(path):
+        yield remembered(found, None)
 
 
-def iterates(form: NormalForm, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    rows = form.rows
-    if rows.n_rows <= 2 * _leaf_size(form):
-        block = rows.take(np.arange(rows.n_rows))
-        yield from follow_path(form.altered(rows=MemoryRows.of(block)), run)
+def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+    if form.n_rows <= 2 * _leaf_size(form):
+        whole = (part.on(part.rows.take(np.arange(part.rows.n_rows))) for part in form.parts)
+        yield from follow_path(form.having(whole), run)
     elif start is None:
-        form.cache["cold"] = True
         path = Continuation(form, run)
         path.begin_cold()
-        yield from _follow(path)
+        # The next start on these rows will be the answer to another problem.
+        for found in _follow(path):
+            yield replace(found, state=_State(form.data, miss=np.inf))
     else:
-        if "screening" not in form.cache:
-            # After a cold solve of the same rows, the start is the answer to another problem.
-            miss = np.inf if "cold" in form.cache else None
-            form.cache["screening"] = _Memory(rows.sample(min(rows.n_rows, 1000)), miss=miss)
-        memory = form.cache["screening"]
-        for found in _from_start(form, start, memory, run):
-            memory.theta, memory.miss = found.theta, memory.apart(found.theta, start.theta)
-            yield found
+        state = start.state
+        known = isinstance(state, _State) and state.data == form.data
+        yield from _from_start(form, start, state if known else _State(form.data), run)
 
 
 SCREENING = Method("screening", iterates, declines)

@@ -1,24 +1,62 @@
 """Three ways to solve the weighted least-squares problem inside a Newton step:
 
-minimise  ½·Σ Dᵢ·(fᵢ − tᵢ)² + c·θ + (λ/2)‖w‖².
+minimise  ½·Σ Dᵢ·(fᵢ − tᵢ)² + c·θ + ½·Σ ridgeⱼ·θⱼ².
 """
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from pusolve.form import NormalForm
-from pusolve.form.cholesky import Cholesky, Hessian
+from pusolve.certificate import Iterate, Multipliers
+from pusolve.form import Form, Part
+from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array
 from pusolve.rows import Block
-from pusolve.solvers.native.run import Run
+from pusolve.solvers.protocol import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """The rows of all parts as one block, for the methods that need them so. Also their state."""
+
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def of(cls, form: Form, start: Iterate | None = None) -> "Stack":
+        state = start.state if start else None
+        return state if isinstance(state, cls) and state.parts == form.parts else cls(form.parts)
+
+    @cached_property
+    def block(self) -> Block:
+        return Block.stack([part.rows.whole() for part in self.parts])
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        edges = np.cumsum([0, *(part.rows.n_rows for part in self.parts)]).tolist()
+        return list(map(slice, edges, edges[1:]))
+
+    @cached_property
+    def _kernel(self) -> Array:
+        return self.block.kernel()
+
+    def kernel(self, ridge: Array) -> Array:
+        """Return X·diag(ridge)⁻¹·Xᵀ. Under a uniform ridge, a path multiplies out only once."""
+        ridge = ridge[:-1]
+        return self._kernel / ridge[0] if np.ptp(ridge) == 0 else self.block.kernel(1 / ridge)
+
+    def hints(self, u: Array) -> dict[int, Multipliers]:
+        pairs = zip(self.parts, self.spans, strict=True)
+        return {part.slot: Multipliers(u[span]) for part, span in pairs}
 
 
 class FeatureSystem:
     """Factor the (d + 1)² Hessian."""
 
-    def __init__(self, form: NormalForm, block: Block, D: Array) -> None:
+    def __init__(self, block: Block, D: Array, ridge: Array) -> None:
         self._block, self._D = block, D
-        self.factor = Hessian(block.gram(D), form.lam, form.fit_intercept)
+        self.factor = Cholesky(block.gram(D), ridge)
 
     def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
         """Return θ and f − t."""
@@ -27,38 +65,34 @@ class FeatureSystem:
 
 
 class KernelSystem:
-    """Factor the n × n matrix √D·XXᵀ·√D + λI, and eliminate the intercept. D must be positive."""
+    """Factor the n × n matrix √D·K·√D + I, with K = X·diag(ridge)⁻¹·Xᵀ, and eliminate b.
 
-    def __init__(self, form: NormalForm, block: Block, D: Array, kernel: Array) -> None:
-        self._form, self._block, self._root = form, block, np.sqrt(D)
-        scaled = kernel * self._root
-        scaled *= self._root[:, None]
-        self.factor = Cholesky(scaled, form.lam)
-        self._ones = self.factor.solve(self._root)
+    D and every coefficient's ridge must be positive. The kernel is overwritten.
+    """
+
+    def __init__(self, block: Block, D: Array, ridge: Array, kernel: Array) -> None:
+        self._block, self._ridge, self._root = block, ridge, np.sqrt(D)
+        kernel *= self._root
+        kernel *= self._root[:, None]
+        self.factor = Cholesky(kernel, 1.0)
+        self._ones = self._root * block.one
+        self._lean = self.factor.solve(self._ones)
 
     def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
         """Return θ and f − t."""
-        lam, root = self._form.lam, self._root
-        # The unknown is a = √D·(f − t)/λ, for which w = −Xᵀ(√D·a) − c/λ.
-        a = self.factor.solve(-root * (t + self._block.X @ c[:-1] / lam))
-        b = -(c[-1] / lam + root @ a) / (root @ self._ones) if self._form.fit_intercept else 0.0
-        a += b * self._ones
-        theta = -self._block.combine(root * a) - c / lam
-        theta[-1] = b
-        return theta, lam * a / root
-
-
-def cached_kernel(form: NormalForm) -> Array:
-    """Return XXᵀ of all rows."""
-    if "kernel" not in form.cache:
-        form.cache["kernel"] = form.rows.whole().kernel()
-    return form.cache["kernel"]
+        ridge, root = self._ridge, self._root
+        # The unknown is a = √D·(f − t), for which w = −(Xᵀ√D·a + c)/ridge.
+        a = self.factor.solve(-root * (t + self._block.X @ (c[:-1] / ridge[:-1])))
+        b = -(c[-1] + self._ones @ a) / (self._ones @ self._lean + ridge[-1])
+        a += b * self._lean
+        return np.append(-(self._block.pull(root * a) + c[:-1]) / ridge[:-1], b), a / root
 
 
 def conjugate_gradients(
-    form: NormalForm,
+    form: Form,
     block: Block,
     D: Array,
+    ridge: Array,
     rhs: Array,
     goal: float,
     run: Run,
@@ -69,33 +103,39 @@ def conjugate_gradients(
 
     The intercept is eliminated exactly, which centres the columns without touching them.
     """
-    if form.lam and (compact := block.compact):
-        # On a column that none of these rows has, H is just λ.
+    strong = ridge[:-1].all()
+    if strong and (compact := block.compact):
+        # On a column that none of these rows has, H is just the ridge.
         columns, block = compact
-        theta, columns = rhs / form.lam, np.append(columns, form.n_features)
-        theta[columns] = conjugate_gradients(form, block, D, rhs[columns], goal, run, limit=limit)
+        theta, columns = rhs / ridge, np.append(columns, len(rhs) - 1)
+        narrow = ridge[columns], rhs[columns]
+        theta[columns] = conjugate_gradients(form, block, D, *narrow, goal, run, limit=limit)
         return theta
-    mass = D.sum() if form.fit_intercept else 0.0
-    mean = block.pull(D) / mass if mass > 0 else np.zeros(block.n_features)
+    ones, lam = D * block.one, ridge[:-1]
+    mass = ones.sum()
+    mean = block.pull(ones) / mass if mass > 0 else np.zeros(block.n_features)
     residual = rhs[:-1] - rhs[-1] * mean
     inverse: Array | float = 1.0
-    if form.lam:
+    if not form.is_quadratic or lam.any():  # Unscaled, plain least squares stays in the row space.
         # Only columns that dwarf λ are rescaled: the rest share one eigenvalue, which CG exploits.
-        variance = np.maximum(block.column_squares(D) - mass * mean**2, 0)
-        inverse = 1 / (form.lam + 0.01 * variance)
+        diagonal = lam + 0.01 * np.maximum(block.column_squares(D) - mass * mean**2, 0)
+        inverse = 1 / (diagonal if strong else np.where(diagonal > 0, diagonal, np.inf))
     w, direction = np.zeros(block.n_features), inverse * residual
-    energy = residual @ direction
+    energy, uniform = residual @ direction, np.ptp(lam) == 0
     for _ in range(limit):
         if residual @ residual <= goal**2 or run.patience < 0:
             break
-        run.spend(len(block) / form.rows.n_rows)
+        run.spend(len(block) / max(form.n_rows, 1))
         f = block.X @ direction
         if mass > 0:
-            f -= (D @ f) / mass
+            f -= (ones @ f) / mass * block.one
         f *= D
-        image = daxpy(direction, block.pull(f), a=form.lam)
+        pull = block.pull(f)
+        image = daxpy(direction, pull, a=lam[0]) if uniform else pull + lam * direction
         curvature = direction @ image
         if not curvature > 0:
+            # Along a flat direction the line search must find the length.
+            w = w if w.any() or form.is_quadratic else direction
             break
         w = daxpy(direction, w, a=energy / curvature)
         residual = daxpy(image, residual, a=-energy / curvature)

@@ -1,73 +1,99 @@
-"""Split the rows of a kinked problem into those near a kink and those whose slope is known."""
+"""Solve on few columns, for a penalty or bounds that leave most coefficients at zero.
 
-from dataclasses import dataclass
+The set holds the coefficients that are not zero, and as many again of those whose optimality
+condition is broken most. Whichever method suits the smaller problem solves it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from pusolve.form import Kinked, NormalForm
-from pusolve.losses import Array
-from pusolve.rows import Block, Indices, MemoryRows
+from pusolve.certificate import Iterate
+from pusolve.form import Form, Label
+from pusolve.losses import Array, Wall, clamp
+from pusolve.rows import Block
+from pusolve.solvers.protocol import NEEDS_MEMORY, DivergenceError, Method, Run
+
+Plan = Callable[[Form], Sequence[Method]]
+
+_LEAST = 100  # Columns. A smaller set would save less than another round costs.
+_ROUNDS = 100
+_ROUGH = 1e-4  # The tolerance while the set is still growing.
 
 
-@dataclass(frozen=True)
-class WorkingSet:
-    """The rows ``ids``, in memory. ``fixed`` sums the slopes that the rest have at ``anchor``."""
-
-    loss: Kinked
-    anchor: Array
-    margin: float
-    ids: Indices
-    block: Block
-    fixed: Array
-
-    @classmethod
-    def gather(cls, form: NormalForm, anchor: Array, margin: float) -> "WorkingSet":
-        """Collect, in one pass, the rows within ``margin`` of a kink."""
-        assert isinstance(form.loss, Kinked)
-        fixed, ids, blocks = form.rows.reduce(partial(_split, form.loss, anchor, margin))
-        return cls(form.loss, anchor, margin, np.concatenate(ids), Block.stack(blocks), fixed)
-
-    def reduced(self, form: NormalForm) -> NormalForm | None:
-        """Return the problem on these rows, or None if they cannot balance the intercept."""
-        mass, linear = self.block.total(1.0), form.linear + self.fixed
-        highest = self.loss.top * (mass - self.block.total(self.block.y)) / 2
-        balanced = highest - self.loss.top * mass < -linear[-1] < highest
-        if not mass > 0 or (form.fit_intercept and not balanced):
-            return None
-        return form.altered(rows=MemoryRows.of(self.block), linear=linear, mass=mass)
-
-    def widened(self, form: NormalForm, theta: Array) -> "WorkingSet | None":
-        """Add the fixed rows that have crossed a kink at θ, in one pass.
-
-        Returns this same set if there are none, and None if there are so many that θ is far off.
-        """
-        share = 2 * len(self.ids) / form.rows.n_rows
-        visit = partial(_crossed, self.loss, self.anchor, theta, self.ids, share)
-        count, numbers, blocks = form.rows.reduce(visit)
-        if not count or count > max(len(self.ids), 100):
-            return None if count else self
-        added, ids = Block.stack(blocks), np.concatenate([self.ids, *numbers])
-        fixed = self.fixed - added.moment(self.loss.slope(added.scores(self.anchor), added.y))
-        order = np.argsort(ids)
-        block = Block.stack([self.block, added]).take(order)
-        return WorkingSet(self.loss, self.anchor, self.margin, ids[order], block, fixed)
+def _optional(form: Form) -> Any:
+    """Return which coefficients have a kink or a bound at zero."""
+    low, high = form.penalty.subgradients(np.zeros(form.n_features + 1))
+    return ((low < high) & (form.penalty.lower <= 0) & (form.penalty.upper >= 0))[:-1]
 
 
-def _split(loss: Kinked, anchor: Array, margin: float, block: Block) -> tuple:
-    f = block.scores(anchor)
-    near = (loss.distance(f, block.y) <= margin).nonzero()[0]
-    slope = loss.slope(f, block.y)
-    slope[near] = 0
-    return block.moment(slope), [near + block.start], [block.take(near)]
+def declines(form: Form) -> str | None:
+    if form.penalty.is_quadratic or not form.data or 2 * _optional(form).sum() < form.n_features:
+        return "it is for an ℓ₁ penalty or a bound at zero on most coefficients"
+    for part in form.parts[len(form.data) :]:
+        block = part.rows.whole()
+        if isinstance(part.shape, Wall) and part.shape.violation(block.z(0 * form.spread)).any():
+            return "it starts from zero, which the constraints exclude"
+    return None if form.in_memory else NEEDS_MEMORY
 
 
-def _crossed(
-    loss: Kinked, anchor: Array, theta: Array, ids: Indices, share: float, block: Block
-) -> tuple:
-    """Count the fixed rows whose slope differs at θ, and return up to a ``share`` of all."""
-    wrong = loss.slope(block.scores(theta), block.y) != loss.slope(block.scores(anchor), block.y)
-    wrong[block.locate(ids)[1]] = False
-    found = wrong.nonzero()[0]
-    kept = found[: int(share * len(block)) + 32]
-    return (len(found), [kept + block.start], [block.take(kept)]) if len(found) else (0, [], [])
+def _moment(found: Iterate, part: Label, block: Block) -> Array:
+    return block.moment(block.signed(found.slopes(part, block)))
+
+
+def _solve(plan: Plan, form: Form, start: Iterate | None, run: Run) -> Iterate | None:
+    for method in plan(form):
+        try:
+            if found := next(method.iterates(form, start, run), None):
+                return found
+        except np.linalg.LinAlgError:
+            continue
+    return None
+
+
+def _iterates(plan: Plan, form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+    penalty, d = form.penalty, form.n_features
+    found = Iterate(
+        penalty.project(start.theta if start else np.zeros(d + 1)), start.hints if start else {}
+    )
+    optional, chosen, exact = _optional(form), np.zeros(d, bool), False
+    for count in range(_ROUNDS):
+        r = sum(form.each(partial(_moment, found)), form.linear)
+        excess = np.abs(r + clamp(-r, *penalty.subgradients(0 * r)))[:-1] / form.spread[:-1]
+        excess[chosen] = 0
+        if exact and not excess.any():
+            yield found
+            run = replace(run, tol=run.tol / 100)
+        exact = exact or (count > 0 and np.count_nonzero(excess) <= chosen.sum() / 10)
+        needed = ~optional | (found.theta[:-1] != 0)
+        # Columns stay once the set has nearly settled, so that it cannot cycle.
+        chosen = needed | (chosen & (exact or not form.width or count > _ROUNDS / 10))
+        excess[chosen] = 0
+        worst = np.argsort(-excess)[: max(_LEAST, int(needed.sum()))]
+        chosen[worst[excess[worst] > 0]] = True
+        chosen[0] |= not chosen.any()
+        kept, theta = np.append(chosen, True), np.zeros(d + 1)
+        inner = replace(
+            run.inner(form), floor=run.floor, tol=run.tol if exact else max(run.tol, _ROUGH)
+        )
+        warm = Iterate(found.theta[kept], found.hints) if count or start else None
+        try:
+            small = _solve(plan, form.restricted(chosen.nonzero()[0]), warm, inner)
+        except DivergenceError:
+            assert inner.latest is not None
+            theta[kept] = inner.latest.theta
+            run.latest = Iterate(theta)
+            raise
+        if small is None:
+            return
+        theta[kept] = small.theta
+        found = Iterate(theta, small.hints)
+        run.offer(found, "working set: columns", chosen.sum())
+
+
+def working_set(plan: Plan) -> Method:
+    """Return the method, given what chooses the methods for the smaller problems."""
+    return Method("working_set", partial(_iterates, plan), declines)

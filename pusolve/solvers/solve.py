@@ -9,17 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
-from pusolve.problems import Problem, PUProblem
+from pusolve.errors import InputError, NoSolutionError, NotConvergedError, PusolveWarning
+from pusolve.linalg import threads
 from pusolve.options import as_flag, as_positive, as_time_limit
-from pusolve.rows import Meter, threads
+from pusolve.problems import Problem, require_problem
+from pusolve.solvers.advice import explain, warn_of_overfitting
 from pusolve.solvers.external import Solver
 from pusolve.solvers.extrapolate import Trail
-from pusolve.solvers.native.run import Method
+from pusolve.solvers.native.plan import NATIVE, choose
 from pusolve.solvers.progress import Progress, reporter
-from pusolve.solvers.session import Session, reason_to_decline
+from pusolve.solvers.protocol import Method
+from pusolve.solvers.session import Session
 from pusolve.solvers.solution import Solution
-from pusolve.solvers.table import NATIVE, choose, external_names, look_up
+from pusolve.solvers.table import convex_form, external_names, look_up, reason_to_decline
+
+__all__ = ["solve", "solve_path", "solvers_for", "warn_of_overfitting"]
+
+_NO_SOLUTION = ("unbounded", "infeasible")
 
 
 def solve(
@@ -36,7 +42,7 @@ def solve(
 
     Parameters
     ----------
-    problem : RidgeProblem, PUProblem, WeightedPUProblem or ClassificationProblem
+    problem : Problem
     solver : str or solver object
         "auto", a name from ``solvers_for(problem)``, or an object such as ``CvxpySolver``.
     tol : float
@@ -56,9 +62,14 @@ def solve(
         If an option is unusable, or the solver declines the problem.
     NotConvergedError
         Under ``strict``. Its ``solution`` is the best answer found.
+    NoSolutionError
+        Under ``strict``, if the problem is unbounded or infeasible. Its ``solution`` is the proof.
     """
-    _require_problem(problem)
-    return _solve_all([problem], solver, tol, time_limit, start, strict, progress)[0]
+    require_problem(problem)
+    solution = _solve_all([problem], solver, tol, time_limit, start, strict, progress)[0]
+    if strict and solution.status in _NO_SOLUTION:
+        raise NoSolutionError(explain(problem, solution), solution)
+    return solution
 
 
 def solve_path(
@@ -75,31 +86,35 @@ def solve_path(
     """Solve for each λ in ``lams``, and return the solutions in that order.
 
     The values are solved from the largest down, and each solve reuses the work of those before.
-    ``time_limit`` covers the whole path. The other parameters are those of ``solve``.
+    ``time_limit`` covers the whole path. A λ at which the problem is unbounded has an entry with
+    that status, and one warning covers them all, even under ``strict``. The other parameters are those of ``solve``.
     """
-    _require_problem(problem)
+    require_problem(problem)
     if isinstance(lams, str) or not np.iterable(lams):
         raise InputError(f"lams must be a sequence of numbers, got {lams!r}. For one, use solve().")
     problems = [problem.replace(lam=lam) for lam in lams]
     if not problems:
         raise InputError("lams is empty. Give at least one value.")
-    return _solve_all(problems, solver, tol, time_limit, start, strict, progress)
+    solutions = _solve_all(problems, solver, tol, time_limit, start, strict, progress)
+    unsolved = [
+        pair for pair in zip(problems, solutions, strict=True) if pair[1].status in _NO_SOLUTION
+    ]
+    if unsolved:
+        first, solution = max(unsolved, key=lambda pair: pair[0].lam)
+        if strict and solution.status == "infeasible":
+            raise NoSolutionError(explain(first, solution), solution)
+        count = f"{len(unsolved)} of the {len(problems)} values of lam have no solution."
+        warnings.warn(f"{count} {explain(first, solution)}", PusolveWarning, stacklevel=2)
+    return solutions
 
 
 def solvers_for(problem: Problem) -> list[str]:
     """Return the names of the solvers that accept a problem, the automatic choice first."""
-    _require_problem(problem)
-    form = problem._normal_form(Meter())
+    require_problem(problem)
+    with np.errstate(all="ignore"):
+        form = convex_form(problem.lowered(compact=True).form(problem.lam))
     names = [*(method.name for method in choose(form)[0]), *NATIVE, *external_names()]
     return [n for n in dict.fromkeys(names) if not reason_to_decline(look_up(n), problem, form)]
-
-
-def _require_problem(problem: object) -> None:
-    if not isinstance(problem, Problem):
-        raise InputError(
-            f"problem must be a pusolve problem, such as RidgeProblem(X, y, lam=...) or "
-            f"PUProblem(X_pos, X_unl, prior=..., lam=...), got {type(problem).__name__}."
-        )
 
 
 def _solve_all(
@@ -126,54 +141,19 @@ def _solve_all(
         reporter(progress) as report,
     ):
         session = Session(problems[order[-1]], chosen, tol, report)
-        guess = session.read_start(problems[0], start)
-        trail = Trail()
+        guess, trail = session.read_start(problems[order[0]], start), Trail()
         for index in order:
             problem = problems[index]
-            solution, iterate = session.solve(
-                problem, trail.predict(problem.lam) or guess, deadline
-            )
-            if strict and solution.status not in ("optimal", "local"):
-                raise NotConvergedError(_explain(problem, solution), solution)
+            begin = trail.predict(problem.lam) or guess
+            solution, iterate = session.solve(problem, begin, deadline)
+            if strict and solution.status in ("inaccurate", "failed"):
+                raise NotConvergedError(explain(problem, solution), solution)
             if report:
                 report(f"λ = {problem.lam:g}: {solution.status}, gap {solution.gap:.1e}")
             if iterate is not None:
                 trail.add(problem.lam, iterate)
             solutions[index] = solution
-    _warn_of_overfitting([(problems[index], solutions[index]) for index in order])
+    for message in session.warnings[:1]:
+        warnings.warn(message, PusolveWarning, stacklevel=3)
+    warn_of_overfitting([(problems[index], solutions[index]) for index in order])
     return [solutions[index] for index in range(len(problems))]
-
-
-def _explain(problem: Problem, solution: Solution) -> str:
-    if solution.status == "failed":
-        what = "gave no answer"
-    else:
-        what = f"left a gap of {solution.gap:.2e} on an objective of {solution.objective:.6g}"
-    if solution.claimed in ("time_limit", "user_limit"):
-        remedy = "Raise time_limit"
-    elif solution.solver in NATIVE:
-        remedy = "Standardise the features, raise lam or loosen tol"
-    else:
-        remedy = "Use solver='auto'"
-    return (
-        f"At lam={problem.lam:g}, {solution.solver} (which says {solution.claimed!r}) {what}, so "
-        f"tol={solution.tol:g} is not certified. {' '.join(solution.notes)} {remedy}, or pass "
-        "strict=False to take the answer as it is. It is also this error's .solution."
-    )
-
-
-def _warn_of_overfitting(results: list[tuple[Problem, Solution]]) -> None:
-    """Warn once, for the largest λ whose PU risk is negative."""
-    for problem, solution in results:
-        if not isinstance(problem, PUProblem) or solution.status == "failed":
-            continue
-        risk = solution.objective - problem.lam / 2 * float(solution.coef @ solution.coef)
-        if risk < -1e-12 * problem.loss_scale:
-            warnings.warn(
-                f"The PU risk is {risk:.3g} at lam={problem.lam:g}. No true risk is negative, so "
-                "the model is overfitting. Raise lam, standardise the features, check that the "
-                "prior is not too high, or pass nonnegative=True.",
-                NegativeRiskWarning,
-                stacklevel=4,
-            )
-            return

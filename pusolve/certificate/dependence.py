@@ -1,0 +1,107 @@
+"""Find the columns whose rⱼ is zero as soon as that of the others is.
+
+A column that is a combination of the others, on every row that enters r, needs no proof of its own.
+One-hot columns are, with the intercept. Where that holds only up to rounding, the proof assumes it.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pusolve.certificate.duals import Recipe
+from pusolve.certificate.measure import select
+from pusolve.form import Form, Label
+from pusolve.linalg.orthogonal import Pivoted, Triangle, rank_noise, simplest
+from pusolve.linalg.rounding import UNIT
+from pusolve.losses import Array
+from pusolve.rows import Block, Indices, add_all
+from pusolve.rows.precise import scores_vanish
+
+# Rounding each entry once or twice leaves a dependence off by this share of its terms' sizes.
+_ROUNDING = 3 * UNIT
+_EXACT_ENTRIES = 50  # The exact test may read this many times the entries of the columns.
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The columns that need a proof, and whether leaving the others out is an assumption."""
+
+    kept: Indices
+    assumed: bool = False
+
+
+def _dense(columns: Indices, block: Block) -> Iterator[Array]:
+    """Yield the rows on some coordinates, times the roots of their weights."""
+    for _, piece in select(block, columns).pieces():
+        yield np.reshape(np.sqrt(piece.weight), (-1, 1)) * piece.design()[:, : len(columns)]
+
+
+def triangle(columns: Indices, block: Block) -> tuple[Triangle, int]:
+    """Return the R of a block's weighted rows, and their number."""
+    pieces = map(Triangle, _dense(columns, block))
+    return add_all([Triangle(np.zeros((0, len(columns)))), *pieces]), len(block)
+
+
+def _residuals(columns: Indices, null: Array, block: Block) -> tuple[Any, Any, Any]:
+    """Return AᵀA·null, and the squared lengths of A·null and of |A|·|null|."""
+    found = [(0 * null, 0 * null[0], 0 * null[0])]
+    for A in _dense(columns, block):
+        residual, size = A @ null, np.abs(A) @ np.abs(null)
+        found.append((A.T @ residual, (residual**2).sum(axis=0), (size**2).sum(axis=0)))
+    return add_all(found)
+
+
+def _misses(thetas: list[Array], block: Block) -> int:
+    return sum(not scores_vanish(block, theta).all() for theta in thetas) if len(block) else 0
+
+
+def _on_support(
+    theta: Array, recipe: Recipe, part: Label | None, visit: Callable[[Block], Any], block: Block
+) -> Any:
+    used = np.broadcast_to(block.weight > 0, len(block))
+    if part is not None:
+        dual = recipe.at(theta, part, block)
+        used = used & ((dual.v != 0) | (dual.room != 0))
+    return visit(block if used.all() else block.take(used.nonzero()[0]))
+
+
+def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> Dependence:
+    """Decide which of these coordinates need a proof."""
+    # Each term has the same weight here, so that a small λ does not hide a penalty's rows.
+    terms = [(part.source, part.label) for part in form.parts]
+    terms += [(mean.source, None) for _, mean in form.means]  # type: ignore[misc]
+
+    def over_rows(visit: Callable[[Block], Any]) -> Any:
+        found = []
+        for source, label in terms:
+            share = 1 / Fraction(source.factor(Fraction(1)) * source.given.summary().total_weight)
+            function = partial(_on_support, theta, recipe, label, visit)
+            found.append(source.view(share).reduce(function, gram=True))
+        return add_all(found)
+
+    # A tilt has no rows to test. It is a tangent, made of rows whose dependence it shares.
+    assumed = bool(np.any(form.tilt))
+    rows, count = over_rows(partial(triangle, columns))
+    pivots = Pivoted.of(rows.rows, rank_noise(count, len(columns)))
+    if not len(pivots.dropped) or count == len(pivots.kept):  # Then the kept ones span everything.
+        return Dependence(columns[pivots.kept], assumed and bool(len(pivots.dropped)))
+    null = pivots.null
+    for _ in range(2):  # The first pass corrects the combinations, and the second measures them.
+        simple = [simplest(vector, form.spread[columns]) for vector in null.T]
+        if sum(map(np.count_nonzero, simple)) <= _EXACT_ENTRIES * len(columns):
+            thetas = np.zeros((len(simple), len(theta)))
+            thetas[:, columns] = simple
+            sound = all(thetas[np.arange(len(simple)), columns[pivots.dropped]])
+            if sound and not over_rows(partial(_misses, list(thetas))):
+                return Dependence(columns[pivots.kept], assumed)
+        pull, residuals, sizes = over_rows(partial(_residuals, columns, null))
+        null = null.copy()
+        null[pivots.kept] -= pivots.inverse @ (pivots.inverse.T @ pull[pivots.kept])
+    # Where a ridge covers a direction, the ridge must bound it.
+    covered = form.penalty.ridge[columns].any()
+    flat = (residuals <= _ROUNDING**2 * sizes) & ~covered
+    return Dependence(np.setdiff1d(columns, columns[pivots.dropped[flat]]), bool(flat.any()))

@@ -1,0 +1,151 @@
+"""What a solver hands over, and how a dual is made of it on any block of rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pusolve.form import Expansion, Label
+from pusolve.losses import Array, Dual, Shape, clamp
+from pusolve.rows import Block, Indices
+
+_KEPT = 0.01  # A move leaves each dual this share of its distance from an end, and so some room.
+
+
+@dataclass(frozen=True)
+class Multipliers:
+    """Slopes in f for a part's rows with the sorted numbers ``ids``, or for all its rows."""
+
+    values: Array
+    ids: Indices | None = None
+
+
+# Multipliers, or a smoothed shape whose slopes stand for them.
+Hint = Multipliers | Shape
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """A solver's θ, with hints at the dual by slot. Rows without a hint take the slope of g.
+
+    Attributes
+    ----------
+    next_theta : array, optional
+        One step on and not checked: the better point to build on.
+    expansion : Expansion, optional
+        The form's own expansion at θ, which spares the certificate a pass.
+    gram : array, optional
+        The exact Hessian of a quadratic form, without the ridge.
+    state : object, optional
+        What the solver can reuse on another form of the same rows, in a type of its own.
+    claimed : str
+        The solver's word for its status.
+    """
+
+    theta: Array
+    hints: Mapping[int, Hint] = field(default_factory=dict)
+    next_theta: Array | None = None
+    expansion: Expansion | None = None
+    gram: Array | None = None
+    state: Any = None
+    claimed: str = "optimal"
+
+    def slopes(self, part: Label, block: Block) -> Array:
+        """Return the hinted v of a block's rows, neither clipped nor repaired."""
+        z = block.z(self.theta)
+        return Recipe(self.hints).hinted(part, block, z, part.shape.slope(z))
+
+
+@dataclass(frozen=True)
+class Step:
+    """Move each u by its room times its score under t, which adds G·t to r."""
+
+    t: Array
+
+    def __call__(self, shape: Shape, block: Block, dual: Dual) -> Array:
+        v = dual.v
+        low, high = (end + _KEPT * (v - end) if math.isfinite(end) else end for end in _ends(shape))
+        return clamp(v + dual.room * block.signed(block.scores(self.t)), low, high)
+
+
+@dataclass(frozen=True)
+class Inward:
+    """Move each v this share of the way to the middle of its domain, which gives it room.
+
+    The middle of a half-line lies ``unit`` from its end.
+    """
+
+    share: float
+    unit: float
+
+    def __call__(self, shape: Shape, block: Block, dual: Dual) -> Array:
+        low, high = _ends(shape)
+        unit = 1.0 if shape.is_constraint else self.unit
+        if math.isinf(low) and math.isinf(high):
+            return dual.v
+        middle = (
+            high - unit if math.isinf(low) else low + unit if math.isinf(high) else (low + high) / 2
+        )
+        return dual.v + self.share * (middle - dual.v)
+
+
+@dataclass(frozen=True)
+class Shrink:
+    """Multiply each v by ``factor``, and set to zero those below ``least`` usual slopes."""
+
+    factor: float = 1.0
+    least: float = 0.0
+    unit: float = 1.0
+
+    def __call__(self, shape: Shape, block: Block, dual: Dual) -> Array:
+        unit = 1.0 if shape.is_constraint else min(shape.high - shape.low, self.unit)
+        return self.factor * dual.v * (np.abs(dual.v) >= self.least * unit)
+
+
+def _ends(shape: Shape) -> tuple[float, float]:
+    return shape.low, shape.high
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A dual as a function of the rows: the hints, then each move in turn."""
+
+    hints: Mapping[int, Hint]
+    moves: tuple[Step | Inward | Shrink, ...] = ()
+
+    def then(self, move: Step | Inward | Shrink) -> "Recipe":
+        return replace(self, moves=(*self.moves, move))
+
+    def hinted(self, part: Label, block: Block, z: Array, slope: Array) -> Array:
+        hint = self.hints.get(part.slot)
+        if hint is None:
+            return slope
+        if isinstance(hint, Shape):
+            return hint.slope(z)
+        if hint.ids is None:
+            return block.signed(hint.values[block.start : block.start + len(block)])
+        given, rows = block.locate(hint.ids)
+        u = block.signed(slope).copy()
+        u[rows] = hint.values[given]
+        return block.signed(u)
+
+    def dual(self, part: Label, block: Block, z: Array, slope: Array) -> Dual:
+        """Return the dual of a block's rows, given their z and the slope of g there."""
+        shape, v = part.shape, self.hinted(part, block, z, slope)
+        if shape.is_polyhedral and not self.moves:
+            # Away from its kinks such a loss has neither slack nor room, and that is most rows.
+            loose = (v != slope).nonzero()[0]
+            found = Dual(slope.copy(), np.zeros(len(z)), np.zeros(len(z)))
+            for whole, some in zip(found, shape.dual(z[loose], v[loose]), strict=True):
+                whole[loose] = some  # type: ignore[index]
+            return found
+        found = shape.dual(z, v)
+        for move in self.moves:
+            found = shape.dual(z, move(shape, block, found))
+        return found
+
+    def at(self, theta: Array, part: Label, block: Block) -> Dual:
+        z = block.z(theta)
+        return self.dual(part, block, z, part.shape.slope(z))

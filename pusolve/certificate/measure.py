@@ -1,0 +1,334 @@
+"""One pass over the rows for a primal point and a dual: every sum that a gap needs, with bounds.
+
+A sum over the rows is off by at most γ times the sum of its terms' sizes. In float64, the
+Cauchy-Schwarz inequality bounds those sizes from the columns' lengths, which validation measured.
+In doubled precision they are summed as well.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pusolve.certificate.duals import Recipe
+from pusolve.form import Expansion, Form, Label, Part
+from pusolve.form.expansion import offset_squares
+from pusolve.form.parts import TINY_NORM
+from pusolve.form.precise import precise_linear, precise_pass, precise_rest, precise_z, weighted
+from pusolve.linalg.doubled import Pair, error_of_sum, sum_pairs
+from pusolve.linalg.rounding import UNDERFLOW, UNIT, gamma
+from pusolve.losses import Argument, Array, Dual, PerRow, Wall
+from pusolve.rows import Block, Indices
+from pusolve.rows.precise import precise_combination
+
+FEASIBILITY = 1e-9  # A bound on Mw must hold to this share of the row's size.
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The coordinates on which G = Σ ω·room·aaᵀ is wanted; as WᵀGW if there is a ``basis`` W."""
+
+    columns: Indices
+    basis: Array | None = None
+
+
+@dataclass(frozen=True)
+class Largest:
+    """Numbers that a reduction merges by their maximum."""
+
+    value: Any
+
+    def __add__(self, other: "Largest") -> "Largest":
+        return Largest(np.maximum(self.value, other.value))
+
+
+class RoomGram(NamedTuple):
+    """G in a frame, and what bounds its error and the moves that it stands for.
+
+    ``extent`` is each column's largest entry among the rows whose reach is limited; with a basis,
+    it is the largest length of such a row. ``blur`` is the squared error of the rows in a basis.
+    """
+
+    matrix: Array
+    extent: Largest
+    blur: float
+
+    def scaled(self, factor: float) -> "RoomGram":
+        return RoomGram(factor * self.matrix, self.extent, factor * self.blur)
+
+
+class _Sums(NamedTuple):
+    """One part's sums. Those in doubled precision are under the weights as they were given."""
+
+    risk: Any
+    moment: Any
+    cross: Array
+    slack: float
+    peak: Largest  # Of weight·room.
+    breaches: int
+    gram: RoomGram | None
+    duals: list[tuple[Array, PerRow]]
+    sizes: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The sums for the whole form, or for one of its terms.
+
+    Attributes
+    ----------
+    objective : float
+    rise, fall : float
+        The exact objective is at most ``objective`` + ``rise``. The dual's value is at least
+        ``objective`` − ``fall``, less the slacks of the rows and of the penalty.
+    slack : float
+        Bounds the rows' slack.
+    r, radius : arrays
+        Σ ω·u·a + c lies within ``radius`` of ``r``.
+    cross, cross_radius : arrays
+        The same for G's last column.
+    diagonal : array
+        Bounds G's diagonal.
+    blur : float
+        Bounds Σ ω·room·(error of z)², which a move of the dual pays for.
+    breaches : int
+        The number of constraints that θ breaks.
+    duals : tuple
+        For each part in memory, its blocks' u and room.
+    """
+
+    objective: Any
+    rise: float
+    fall: float
+    r: Any
+    radius: Array
+    slack: float = 0.0
+    cross: Any = 0.0
+    cross_radius: Any = 0.0
+    diagonal: Any = 0.0
+    blur: float = 0.0
+    breaches: int = 0
+    gram: RoomGram | None = None
+    duals: tuple[list[tuple[Array, PerRow]], ...] = ()
+
+    def __add__(self, other: "Measurement") -> "Measurement":
+        both = {k: v + getattr(other, k) for k, v in vars(self).items() if k != "gram"}
+        a, b = self.gram, other.gram
+        gram = RoomGram(a[0] + b[0], a[1] + b[1], a[2] + b[2]) if a and b else a or b
+        return Measurement(**both, gram=gram)
+
+
+def select(block: Block, columns: Indices) -> Block:
+    """Return the rows on some coordinates. The intercept keeps its place even if not among them."""
+    return block.columns(columns[columns < block.n_features])
+
+
+def _room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGram:
+    m, weight = len(frame.columns), np.broadcast_to(block.weight * room, len(block))
+    rows = weight.nonzero()[0]
+    block = select(block if len(rows) == len(block) else block.take(rows), frame.columns)
+    weight, limited = weight[rows], part.shape.reach < math.inf and len(rows)
+    if frame.basis is None:
+        extent = block.extent()[:m] if limited else np.zeros(m)
+        return RoomGram(block.gram(weight)[:m, :m], Largest(extent), 0.0)
+    order = frame.basis.shape[1]
+    matrix, longest, blur = np.zeros((order, order)), 0.0, 0.0
+    for which, piece in block.pieces():
+        A = piece.design()[:, :m]
+        B = A @ frame.basis
+        error = gamma(m + 2) * np.linalg.norm(np.abs(A) @ np.abs(frame.basis), axis=1)
+        longest = max(longest, (np.linalg.norm(B, axis=1) + error).max() if limited else 0.0)
+        B *= np.sqrt(weight[which])[:, None]
+        matrix += B.T @ B
+        blur += weight[which] @ error**2
+    return RoomGram(matrix, Largest(longest), blur)
+
+
+def _breaches(wall: Wall, block: Block, z: Array, theta: Array) -> int:
+    size = block.magnitudes().scores(np.full(len(theta), np.abs(theta[:-1]).max()))
+    return int(
+        np.count_nonzero(~(wall.violation(z) <= FEASIBILITY * (size + np.abs(block.offset))))
+    )
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """What is done to each block. It holds no rows, since it may be sent to a worker."""
+
+    theta: Array
+    recipe: Recipe
+    frame: Frame | None
+    keep: bool
+
+    def _common(self, part: Label, block: Block, z: Array, dual: Dual, u: Array) -> dict[str, Any]:
+        room, roomy = dual.room, block
+        if part.shape.is_polyhedral and 4 * len(rows := (room != 0).nonzero()[0]) < len(block):  # type: ignore[union-attr]
+            room, roomy = room[rows], block.take(rows)  # type: ignore[index]
+        wall = part.shape if isinstance(part.shape, Wall) else None
+        return {
+            "cross": roomy.moment(room * roomy.one),
+            "slack": block.total(dual.slack),
+            "peak": Largest(np.max(roomy.weight * room, initial=0.0)),
+            "breaches": _breaches(wall, block, z, self.theta) if wall else 0,
+            "gram": self.frame and _room_gram(self.frame, part, roomy, room),
+            "duals": [(u, dual.room)] if self.keep else [],
+        }
+
+    def plain(self, part: Label, block: Block) -> _Sums:
+        z = block.z(self.theta)
+        slope = part.shape.slope(z)
+        dual = self.recipe.dual(part, block, z, slope)
+        u = block.signed(dual.v)
+        return _Sums(
+            risk=block.total(part.shape.value(z)),
+            moment=block.moment(u),
+            sizes=(block.squares(u), block.squares(slope), offset_squares(block)),
+            **self._common(part, block, z, dual, u),
+        )
+
+    def precise(self, part: Label, offset_error: float, shift: float, block: Block) -> _Sums:
+        shape, magnitudes, exact = part.shape, block.magnitudes(), precise_z(block, self.theta)
+        z, offset = exact.high, np.abs(block.offset)
+        error = error_of_sum(len(self.theta)) * (magnitudes.scores(np.abs(self.theta)) + offset)
+        error += np.abs(exact.low) + offset_error * offset
+        slope = shape.slope(z)
+        dual = self.recipe.dual(part, block, z, slope)
+        u, moved = block.signed(dual.v), error + shift * block.one
+        sizes = (
+            magnitudes.moment(np.abs(u)),
+            block.total(np.abs(u) * error),
+            block.total(shape.steepest(np.abs(slope), moved) * moved),
+            block.total(dual.room * error**2),
+        )
+        return _Sums(
+            risk=sum_pairs(weighted(block, shape.value(z))),
+            moment=precise_combination(block, weighted(block, u)),
+            sizes=sizes,
+            **self._common(part, block, z, dual, u),
+        )
+
+
+def _evaluation_error(part: Part, risk: float, summed: float) -> float:
+    """Bound the error of Σ ω·g at the computed z, given the relative error of the summation."""
+    shape = part.shape
+    relative = summed + gamma(16 + 2 * len(shape.pieces))
+    return relative * abs(risk) + part.mass * shape.error + UNDERFLOW
+
+
+def _rooms(part: Part, sums: _Sums, factor: float) -> dict[str, Any]:
+    """Return the entries that both precisions work out alike."""
+    source, peak = part.source, factor * float(sums.peak.value) * 1.01
+    return {
+        "slack": factor * sums.slack * (1 + 2 * source.sum_error),
+        "cross": factor * sums.cross,
+        "cross_radius": source.sum_error * peak * source.norms[-1] * source.norms,
+        "diagonal": peak * source.norms**2,
+        "breaches": sums.breaches,
+        "gram": sums.gram and sums.gram.scaled(factor),
+        "duals": (sums.duals,),
+    }
+
+
+def _plain_part(part: Part, sums: _Sums, theta: Array, shift: float) -> Measurement:
+    source, summary = part.source, part.source.given.summary()
+    duals, slopes, offsets = (math.sqrt(each) * 1.01 + TINY_NORM for each in sums.sizes)
+    weights = math.sqrt(part.mass * source.factor(part.multiplier) * summary.largest_weight) * 1.01
+    # The lengths of the vector of errors in z, without and with the intercept's own.
+    error = source.score_error * (float(source.norms @ np.abs(theta)) + offsets)
+    moved = error + shift * source.norms[-1]
+    steepest = weights * float(part.shape.steepest(slopes / weights, moved))
+    rounding = _evaluation_error(part, sums.risk, source.sum_error)
+    # A slope that was held above underflow is off by less than the shape's own error.
+    radius = source.sum_error * duals + min(part.shape.error, 1e-80) * weights
+    return Measurement(
+        sums.risk,
+        rounding + steepest * moved,
+        rounding + duals * error,
+        sums.moment,
+        radius * source.norms + UNDERFLOW * (source.norms > 0),
+        blur=float(sums.peak.value) * error * error,
+        **_rooms(part, sums, 1.0),
+    )
+
+
+def _plain_rest(form: Form, theta: Array, shift: float) -> Measurement:
+    """Measure the linear terms and the penalty."""
+    radius = gamma(len(form.means) + len(form.parts) + 4) * np.abs(form.tilt + np.zeros(len(theta)))
+    error = gamma(8) * abs(form.lift)
+    for multiplier, mean in form.means:
+        share = abs(float(multiplier)) * mean.source.sum_error
+        radius += share * mean.size * mean.source.norms
+        error += share * mean.shift_size
+    size, penalty = np.abs(theta), form.penalty.value(theta)
+    error += float(radius @ size) + gamma(len(theta) + 16) * (np.abs(form.linear) @ size + penalty)
+    value = float(form.linear @ theta) + form.constant + penalty
+    return Measurement(value, error + shift * abs(form.linear[-1]), error, form.linear, radius)
+
+
+def measure(
+    form: Form, theta: Array, shift: float, recipe: Recipe, frame: Frame | None
+) -> Measurement:
+    """Measure in float64. The user's intercept is within ``shift`` of θ's."""
+    visit = _Pass(theta, recipe, frame, form.in_memory).plain
+    return _assembled(form, theta, shift, form.each(visit, gram=frame is not None))
+
+
+def from_expansion(form: Form, at: Expansion, shift: float) -> Measurement:
+    """Measure with each row's slope as its dual, from a pass that has been made already."""
+    found = []
+    for part, sums in zip(form.parts, at.sums, strict=True):
+        assert sums.cross is not None
+        summary, factor = part.source.given.summary(), part.source.factor(part.multiplier)
+        curvature = part.shape.curvature
+        peak = curvature * factor * summary.largest_weight if curvature else sums.curvature
+        sizes = sums.slope_squares, sums.slope_squares, sums.offset_squares
+        rest = 0.0, Largest(peak), 0, None, sums.duals or [], sizes
+        found.append(_Sums(sums.risk, sums.moment, sums.cross, *rest))
+    return _assembled(form, at.theta, shift, found)
+
+
+def _assembled(form: Form, theta: Array, shift: float, found: list[_Sums]) -> Measurement:
+    parts = (_plain_part(*each, theta, shift) for each in zip(form.parts, found, strict=True))
+    return sum(parts, _plain_rest(form, theta, shift))
+
+
+def _precise_part(part: Part, visit: _Pass, shift: float) -> Measurement:
+    source, offset = part.source, part.source.given.offset
+    # Offset less target is rounded, unless there is no offset.
+    exact = source.reading.argument is not Argument.RESIDUAL or (
+        np.ndim(offset) == 0 and not offset
+    )
+    function = partial(visit.precise, part.label, 0.0 if exact else 2 * UNIT, shift)
+    scale, sums = precise_pass(source, part.multiplier, function)
+    summed, risk = 4 * error_of_sum(source.given.summary().longest_sum), scale * sums.risk
+    sizes, fall, rise, blur = (1.01 * scale.high * each for each in sums.sizes)
+    rounding = _evaluation_error(part, risk.high, summed)
+    # Only a square's dual is taken just as it stands. The others are rounded on the way.
+    relative = summed + (0.0 if part.shape.curvature else gamma(8 + 2 * len(part.shape.pieces)))
+    radius = relative * sizes + UNDERFLOW * (source.norms > 0)
+    rooms = _rooms(part, sums, scale.high)
+    moment = scale * sums.moment
+    return Measurement(risk, rounding + rise, rounding + fall, moment, radius, blur=blur, **rooms)
+
+
+def measure_precisely(
+    form: Form, theta: Array, shift: float, recipe: Recipe, frame: Frame | None
+) -> Measurement:
+    """Measure in doubled precision."""
+    linear, constant = precise_linear(form)
+    radius, size = np.zeros(len(theta)), np.abs(theta)
+    error = gamma(8) * (abs(form.lift) + form.penalty.value(theta))
+    for multiplier, mean in form.means:
+        share = 4 * abs(float(multiplier)) * error_of_sum(mean.source.given.summary().longest_sum)
+        radius += share * mean.size * mean.source.norms
+        error += share * mean.shift_size
+    error += float(radius @ size) + error_of_sum(len(theta)) * float(np.abs(linear.high) @ size)
+    value: Pair = precise_rest(form, theta, linear, constant)
+    total = Measurement(value, error + shift * abs(linear.high[-1]), error, linear, radius)
+    visit = _Pass(theta, recipe, frame, form.in_memory)
+    total = sum((_precise_part(part, visit, shift) for part in form.parts), total)
+    r = total.r.rounded()
+    radius = total.radius + 2 * UNIT * np.abs(r)
+    return replace(total, objective=float(total.objective.rounded()), r=r, radius=radius)

@@ -1,0 +1,178 @@
+"""Proofs that a problem is unbounded: a feasible point, and a ray along which the objective falls.
+
+Both must meet some linear equations exactly, which floats seldom can. So each is shown to be near an
+exact one: if the rows that must be zero are independent, a small correction makes them so.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pusolve.certificate.whitening import Whitening
+from pusolve.form import Form, Part
+from pusolve.linalg.orthogonal import Pivoted, rank_noise, simplest
+from pusolve.linalg.rounding import gamma
+from pusolve.losses import Array, Shape, Wall, clamp
+from pusolve.rows import Block, Rows, add_all
+from pusolve.rows.precise import scores_vanish
+
+_TIGHT = 1e-6  # A row this close to a wall, beside its own size, is taken to lie on it.
+_NEGLIGIBLE = 1e-7  # An entry of a ray this small beside the largest is taken to be zero.
+_GATHERED = 4000  # The most rows of one block that enter a correction.
+
+Walls = Sequence[tuple[Rows, Wall]]
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A point within ``radius`` of one that meets every wall exactly, in each coordinate."""
+
+    theta: Array
+    radius: Array
+    assumptions: frozenset[str] = frozenset()
+
+
+def wall_at_infinity(shape: Shape) -> Wall | None:
+    """Return the constraint on a ray under which a shape grows no faster than linearly."""
+    ends = [end if math.isinf(end) else 0.0 for end in (shape.low, shape.high)]
+    return Wall(*ends) if any(ends) else None
+
+
+def homogeneous(part: Part) -> Part:
+    """Return a part without its offsets."""
+    source = replace(part.source, reading=replace(part.source.reading, homogeneous=True))
+    return Part.of(part.slot, source, part.shape, part.multiplier)
+
+
+def _doubtful(wall: Wall, theta: Array, radius: Array, share: float, block: Block) -> Any:
+    """Return the rows that may be on the wrong side of a wall, give or take a share of their size."""
+    magnitudes, z = block.magnitudes(), block.z(theta)
+    error = share * (magnitudes.scores(np.abs(theta)) + np.abs(block.offset))
+    error += 1.01 * magnitudes.scores(radius)
+    wrong = (wall.violation(z + error) > 0) | (wall.violation(z - error) > 0)
+    return (wrong & (np.asarray(block.weight) > 0)).nonzero()[0]
+
+
+def _gather(wall: Wall, theta: Array, block: Block) -> tuple[list[Block], int]:
+    rows = _doubtful(wall, theta, 0 * theta, _TIGHT, block)
+    return [block.take(rows[:: len(rows) // _GATHERED + 1])], len(rows)
+
+
+def _recount(wall: Wall, theta: Array, radius: Array, block: Block) -> tuple[int, int, int]:
+    """Count the rows that are in doubt, those not exactly on the wall, and those plainly off it."""
+    noise = gamma(len(theta) + 4)
+    near = block.take(_doubtful(wall, theta, radius, noise, block))
+    if not len(near):
+        return 0, 0, 0
+    size = near.magnitudes().scores(np.abs(theta)) + np.abs(near.offset)
+    inexact = np.count_nonzero(~scores_vanish(near, theta, near.offset))
+    return len(near), inexact, np.count_nonzero(wall.violation(near.z(theta)) > 4 * noise * size)
+
+
+def _counts(walls: Walls, theta: Array, radius: Array) -> tuple[int, int, int]:
+    found = [rows.reduce(partial(_recount, wall, theta, radius)) for rows, wall in walls]
+    return add_all([(0, 0, 0), *found])
+
+
+def settle(form: Form, walls: Walls, theta: Array, movable: Any) -> Settled | None:
+    """Move the ``movable`` coordinates a little, so that θ lies on the walls that it nearly does."""
+    none = np.zeros(len(theta))
+    if not _counts(walls, theta, none)[1]:
+        return Settled(theta, none)
+    blocks, count = add_all([rows.reduce(partial(_gather, wall, theta)) for rows, wall in walls])
+    near = Block.stack(blocks)
+    if len(near) * len(theta) > _GATHERED**2 * 4:
+        return None
+    design, spread = near.design(), form.spread[movable]
+    A = design[:, movable] / spread
+    pivots = Pivoted.of(A.T, rank_noise(*A.shape[::-1]))
+    kept = near.take(pivots.kept)
+    A, theta, radius = A[pivots.kept], theta.copy(), none.copy()
+    if len(A):
+        whitening = Whitening.of_gram(A @ A.T, np.zeros(len(A)), gamma(A.shape[1] + 4))
+        if whitening is None:
+            return None
+        for _ in range(2):
+            theta[movable] -= whitening.solve(kept.scores(theta) + kept.offset) @ A / spread
+        size = kept.magnitudes().scores(np.abs(theta)) + np.abs(kept.offset)
+        miss = kept.scores(theta) + kept.offset
+        radius[movable] = whitening.energy(miss, gamma(len(theta) + 4) * size) / spread
+    in_doubt, _, broken = _counts(walls, theta, radius)
+    if broken:
+        return None
+    # A row that repeats a kept one, up to its sign, is met with it. Others are taken to be.
+    rows = np.column_stack([design, np.broadcast_to(near.offset, len(near))])
+    leading = rows[np.arange(len(rows)), (rows != 0).argmax(axis=1)]
+    distinct = len(np.unique(rows * np.sign(leading)[:, None] + 0.0, axis=0))
+    proven = in_doubt <= count == len(near) and distinct == len(A)
+    return Settled(theta, radius, frozenset() if proven else frozenset({"rank"}))
+
+
+def feasible_point(form: Form, theta: Array) -> Settled | None:
+    """Return a point near θ that is proven to be near a feasible one."""
+    penalty, theta = form.penalty, form.penalty.project(theta)
+    walls = [(part.rows, part.shape) for part in form.parts if isinstance(part.shape, Wall)]
+    movable = (penalty.lower < theta) & (theta < penalty.upper)
+    movable[-1] = False
+    found = settle(form, walls, theta, movable)
+    if found is None:
+        return None
+    inside = (penalty.lower <= found.theta - found.radius) & (
+        found.theta + found.radius <= penalty.upper
+    )
+    return found if inside.all() else None
+
+
+def _growth(shape: Shape, ray: Settled, error: float, block: Block) -> float:
+    """Bound Σ ω times the shape's slope at infinity along any ray near this one."""
+    z = block.z(ray.theta)
+    blur = 1.01 * block.magnitudes().scores(error * np.abs(ray.theta) + ray.radius)
+    # Where an end is infinite, the wall keeps z on the other side.
+    ends = [end for end in (shape.low, shape.high) if math.isfinite(end)] or [0.0]
+    growth = np.maximum(ends[0] * z, ends[-1] * z) + max(map(abs, ends)) * blur
+    return block.total(growth) + error * block.total(np.abs(growth))
+
+
+def _falls(form: Form, parts: Sequence[Part], ray: Settled) -> bool:
+    penalty, size = form.penalty, np.abs(ray.theta) + ray.radius
+    if np.any((ray.radius > 0) & (ray.radius >= np.abs(ray.theta))):
+        return False
+    slope = float(form.linear @ ray.theta + np.abs(form.linear) @ ray.radius + penalty.lasso @ size)
+    slope += gamma(len(size) + 16) * float((np.abs(form.linear) + penalty.lasso) @ size)
+    for multiplier, mean in form.means:
+        source = mean.source
+        slope += abs(float(multiplier)) * source.sum_error * mean.size * float(source.norms @ size)
+    for part in parts:
+        error = part.source.sum_error + part.source.score_error
+        slope += part.rows.reduce(partial(_growth, part.shape, ray, error))
+    return slope < 0
+
+
+def ray_limits(form: Form) -> tuple[Array, Array]:
+    """Return the bounds on each coordinate of a ray, which are 0 or infinite."""
+    low, high = form.penalty.slopes_at_infinity()
+    return np.where(np.isinf(low), 0.0, -np.inf), np.where(np.isinf(high), 0.0, np.inf)
+
+
+def prove_ray(form: Form, direction: Array) -> Settled | None:
+    """Return a ray near this direction along which the objective falls without end, if any."""
+    direction = clamp(direction, *ray_limits(form))
+    weight = np.abs(direction) * form.spread
+    if not 0 < weight.max() < math.inf:
+        return None
+    direction = np.where(weight > _NEGLIGIBLE * weight.max(), direction / weight.max(), 0.0)
+    parts = [homogeneous(part) for part in form.parts]
+    walls = [(part.rows, wall) for part in parts if (wall := wall_at_infinity(part.shape))]
+    ray = settle(form, walls, direction, direction != 0)
+    if ray and ray.assumptions:
+        simple = simplest(ray.theta, form.spread) / 2.0**19
+        if not _counts(walls, simple, 0 * simple)[1]:
+            ray = Settled(simple, 0 * simple)
+    if ray is None or not np.array_equal(np.sign(ray.theta), np.sign(direction)):
+        return None
+    trusted = frozenset(filter(None, (part.shape.assumption for part in parts)))
+    return replace(ray, assumptions=ray.assumptions | trusted) if _falls(form, parts, ray) else None

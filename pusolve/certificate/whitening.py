@@ -1,0 +1,69 @@
+"""Proven bounds on G⁻¹, which show that an exactly feasible dual lies near a computed one.
+
+A coordinate without a penalty needs its rⱼ to be exactly zero, which no rounding bound can show. But
+if G = Σ ω·room·aaᵀ is invertible on those coordinates, the move t = −G⁻¹r makes it so. Nothing here
+trusts a factorisation: any W will do, once WᵀGW is shown to be near the identity.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pusolve.certificate.measure import RoomGram
+from pusolve.linalg.cholesky import Cholesky
+from pusolve.linalg.rounding import gamma
+from pusolve.losses import Array
+
+_LEAST_FLOOR = 0.25  # Below this, a better W is worth its cost.
+_UNDERFLOWED = 1e-290  # A sum of squares this small may have lost its digits.
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """A matrix W with WᵀGW ⪰ floor·I, and ‖Wᵀa‖ ≤ leverage for every row whose reach is limited."""
+
+    basis: Array
+    floor: float
+    leverage: float
+
+    @classmethod
+    def of_gram(cls, gram: Array, extent: Array, error: float) -> "Whitening | None":
+        """Factor a G whose entries are off by at most ``error``·√(Gᵢᵢ·Gⱼⱼ)."""
+        if not gram.diagonal().min() > _UNDERFLOWED or not np.isfinite(gram).all():
+            return None
+        factor = Cholesky(gram, 0.0)
+        if factor.jitter:
+            return None
+        basis = factor.inverse_root()
+        sizes = np.sqrt(gram.diagonal()) @ np.abs(basis)
+        miss = (error + gamma(2 * len(gram) + 4)) * float(sizes @ sizes)
+        floor = _least_eigenvalue(basis.T @ gram @ basis) - miss
+        leverage = float(np.linalg.norm(extent @ np.abs(basis))) * 1.01
+        return cls(basis, floor, leverage) if floor >= _LEAST_FLOOR else None
+
+    @classmethod
+    def of_basis(cls, basis: Array, found: RoomGram, error: float) -> "Whitening | None":
+        """Check a W, given the Gram matrix of the rows times W."""
+        least = _least_eigenvalue(found.matrix) - error * float(np.trace(found.matrix))
+        root = math.sqrt(max(least, 0)) - 1.01 * math.sqrt(found.blur)
+        return cls(basis, root**2, float(found.extent.value) * 1.01) if root > 0.1 else None
+
+    def energy(self, residual: Array, radius: Array) -> float:
+        """Bound √(sᵀG⁻¹s) for every s within ``radius`` of ``residual``."""
+        blur = (radius + gamma(len(residual) + 2) * np.abs(residual)) @ np.abs(self.basis)
+        length = np.hypot.reduce(residual @ self.basis) + np.hypot.reduce(blur)
+        return float(length) * (1 + gamma(4 * len(residual) + 8)) / math.sqrt(self.floor)
+
+    def reach(self, energy: float) -> float:
+        """Bound |a·t| on the limited rows, for the t whose tᵀGt is the square of ``energy``."""
+        return self.leverage * energy / math.sqrt(self.floor)
+
+    def solve(self, residual: Array) -> Array:
+        """Return about G⁻¹·residual."""
+        return self.basis @ (residual @ self.basis)
+
+
+def _least_eigenvalue(near_identity: Array) -> float:
+    """Bound the least eigenvalue from below."""
+    return 1 - 1.01 * float(np.linalg.norm(near_identity - np.eye(len(near_identity))))

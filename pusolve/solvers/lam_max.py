@@ -1,0 +1,167 @@
+"""The least λ at which every coefficient with an ℓ₁ penalty is zero.
+
+Let θ₀ be the best model with those coefficients at zero. It stays optimal while no direction gains
+more, per unit of ℓ₁ norm, than λ. For smooth terms that is read off the gradient. At a kink the best
+direction solves a linear program, which Dinkelbach's iteration finds in a few solves.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pusolve.certificate import Certificate, Iterate
+from pusolve.errors import InputError, NotConvergedError
+from pusolve.form import Form
+from pusolve.linalg import threads
+from pusolve.losses import Array, Wall, clamp
+from pusolve.penalties import Penalty
+from pusolve.problems import Norm, Problem
+from pusolve.problems.lowering import Lowering
+from pusolve.solvers.convex import solve_form
+from pusolve.solvers.largest import solve_largest
+from pusolve.solvers.native.plan import choose
+from pusolve.solvers.no_solution import NoMinimumError, inquest
+from pusolve.solvers.protocol import Run
+
+_TOL = 1e-12
+_USABLE = 1e-8  # The relative gap that a solve here must reach.
+_MOST_STEPS = 60
+_TIE = 1e-9  # Two risks this close at θ₀ both count.
+_WIDE = 100.0
+_MARGIN = 1e-11  # The answer is raised by this share, so that rounding leaves it on the safe side.
+
+
+def _convex(form: Form, start: Iterate | None, run: Run) -> Certificate:
+    return solve_form(form, start, run, choose(form)[0], inquest)
+
+
+def _solve(forms: list[Form]) -> Certificate:
+    found = solve_largest(forms, None, Run(_TOL, forms[0].meter), _convex)
+    if not found.proves(forms[0], _USABLE):
+        raise NotConvergedError(f"lam_max could not certify a solve that it needs. {found.trouble}")
+    return found
+
+
+def _best_without(forms: list[Form], held: Array) -> Array:
+    """Return the best θ whose ``held`` coordinates are zero."""
+    penalty, kept = forms[0].penalty, np.ones(len(held), bool)
+    lower, upper = (np.where(held, 0.0, end) for end in (penalty.lower, penalty.upper))
+    forms = [replace(form, penalty=replace(penalty, lower=lower, upper=upper)) for form in forms]
+    if len(forms) == 1 and forms[0].in_memory:
+        kept[1:] = ~held[1:]  # A form needs at least one column.
+        forms = [forms[0].restricted(kept[:-1].nonzero()[0])]
+    found, theta = _solve(forms).iterate, np.zeros(len(held))
+    theta[kept] = found.theta if found.next_theta is None else found.next_theta
+    return theta
+
+
+def _linearised(form: Form, theta: Array) -> Form:
+    """Return the form with its tangent at θ in place of every smooth term."""
+    smooth = form.having(part for part in form.parts if part.shape.width)
+    tilt = smooth.gradient(theta) + form.penalty.ridge * theta
+    lift = smooth.objective(theta) - float(tilt @ theta + form.penalty.lasso @ np.abs(theta))
+    sharp = tuple(part for part in form.parts if not part.shape.width)
+    penalty = replace(form.penalty, ridge=0 * theta)
+    return replace(form, parts=sharp, penalty=penalty, means=(), tilt=tilt, lift=lift)
+
+
+def _threshold(forms: list[Form], fixed: Array, unit: Array) -> float:
+    """Return the least λ at which zero is optimal, if the ℓ₁ weights are fixed + λ·unit."""
+    held, form = unit > 0, forms[0]
+    forms = [replace(each, penalty=replace(form.penalty, lasso=fixed)) for each in forms]
+    theta = _best_without(forms, held)
+    forms = [_linearised(each, theta) for each in forms]
+    values, penalty = [each.objective(theta) for each in forms], forms[0].penalty
+    level = max(values)
+    forms = [f for f, v in zip(forms, values, strict=True) if level - v <= f.allowance(_TIE, level)]
+    if len(forms) == 1 and not forms[0].parts:
+        gradient = forms[0].linear
+        excess = np.abs(gradient + clamp(-gradient, *penalty.subgradients(theta)))
+        return float((excess[held] / unit[held]).max())
+    # Any box around θ₀ has the same best ratio. The others' is wide, so that it seldom binds.
+    reach = form.scale / form.spread * np.where(held, 1.0, _WIDE)
+    reach[-1] *= not form.penalty.ridge[-1]
+    box = np.maximum(penalty.lower, theta - reach), np.minimum(penalty.upper, theta + reach)
+    lam = 0.0
+    for _ in range(_MOST_STEPS):
+        boxed = Penalty(0 * theta, fixed + lam * unit, *box)
+        found = _solve([replace(each, penalty=boxed) for each in forms])
+        gain, size = level - found.objective, float(unit @ np.abs(found.theta))
+        if not size or gain <= form.allowance(10 * _TOL, level):
+            break
+        lam += gain / size
+    return lam
+
+
+def _check(problem: Problem, lowering: Lowering) -> tuple[Array, Array]:
+    """Return the ℓ₁ weights that λ does not scale and those that it does, or refuse the problem."""
+    statement, form = problem.statement, lowering.form(1.0)
+    if not statement.is_convex:
+        raise InputError("lam_max needs a convex loss. Take it from the double hinge's problem.")
+    for _, norm in statement.penalty.select(Norm):
+        if norm.q == 1 and norm.matrix is not None:
+            raise InputError(
+                f"lam_max does not take {norm!r}: a large lam makes Mw zero there, and not the "
+                "coefficients. Use solve_path on a wide range of lam."
+            )
+    fixed = lowering.form(0.0).penalty.lasso
+    unit = lowering.form(1.0).penalty.lasso - fixed
+    if not unit.any():
+        raise InputError(
+            "lam_max needs an l1() term in the penalty. No lam gives zeros without one."
+        )
+    excluded = ((form.penalty.lower > 0) | (form.penalty.upper < 0))[unit > 0].any()
+    for part in form.parts if (unit[:-1] > 0).all() else ():
+        if isinstance(part.shape, Wall):
+            excluded |= part.shape.violation(part.rows.whole().z(0 * unit)).any()
+    if excluded:
+        raise InputError(_EXCLUDED)
+    return fixed, unit
+
+
+_EXCLUDED = (
+    "lam_max does not exist: the constraints exclude zero, so no lam makes every coefficient with "
+    "an ℓ₁ penalty zero. Use solve_path on a wide range of lam."
+)
+
+
+def lam_max(problem: Problem) -> float:
+    """See ``Problem.lam_max``."""
+    with threads.claimed(), np.errstate(all="ignore"):
+        lowering = problem.lowered(compact=True)
+        fixed, unit = _check(problem, lowering)
+        # λ matters to θ₀ only if it also scales a term on the other coefficients.
+        others = [
+            atom for _, atom in problem.statement.penalty.multiples if getattr(atom, "q", 0) != 1
+        ]
+        coupled = others and not (
+            (unit[:-1] > 0).all() and all(isinstance(a, Norm) for a in others)
+        )
+
+        def threshold(lam: float) -> float:
+            return _threshold(lowering.forms(lam), fixed, unit)
+
+        try:
+            lam = threshold(problem.lam or 1.0)
+            if coupled and lam:
+                from scipy.optimize import brentq
+
+                low = high = lam
+                while threshold(high) > high:
+                    high *= 4
+                while threshold(low) < low and low > lam * _TOL:
+                    low /= 4
+                if low < high and low > lam * _TOL:
+                    lam = brentq(
+                        lambda each: threshold(each) - each, low, high, xtol=_TOL * low, rtol=1e-10
+                    )
+                else:
+                    lam = low if low == high else 0.0
+        except NoMinimumError as proof:
+            raise InputError(
+                _EXCLUDED
+                if proof.status == "infeasible"
+                else "lam_max does not exist: the problem is unbounded at every lam, in the "
+                "coefficients that have no ℓ₁ penalty. Penalise or bound them."
+            ) from None
+    return lam * (1 + _MARGIN)

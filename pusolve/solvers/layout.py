@@ -1,0 +1,116 @@
+"""Between the duals of a form's parts and the user's ``dual`` and ``multipliers``."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pusolve.certificate import Certificate, Duals, Hint, Multipliers
+from pusolve.errors import InputError
+from pusolve.form import Form
+from pusolve.losses import Array, clamp
+from pusolve.problems import MeanLoss
+from pusolve.problems.lowering import Lowering, Slot, tilt_of
+from pusolve.rows import Block, as_vector
+
+
+def _tilted(tilt: float, block: Block) -> Array:
+    return np.zeros(len(block)) - tilt * block.y
+
+
+def _linear_slope(slot: Slot) -> Any:
+    """Return the part of each row's slope that the form holds in its linear term."""
+    tilt = tilt_of(slot.atom)
+    return slot.source.given.per_row(partial(_tilted, tilt)) if tilt else 0.0
+
+
+def _loss_slots(lowering: Lowering) -> list[tuple[int, Slot]]:
+    return [(k, slot) for k, slot in enumerate(lowering.slots) if isinstance(slot.atom, MeanLoss)]
+
+
+def user_dual(lowering: Lowering, duals: Duals) -> Any:
+    """Return ``Solution.dual``."""
+    found, scale = [], lowering.statement.dual_scale
+    for number, slot in _loss_slots(lowering):
+        u = duals[number] if number in duals else slot.source.given.per_row(partial(_tilted, 0.0))
+        u = u + _linear_slope(slot) if tilt_of(slot.atom) else u
+        found.append(u if scale == 1 else scale * u)
+    return found[0] if len(found) == 1 else np.concatenate(found or [np.zeros(0)])
+
+
+def bound_multipliers(form: Form, r: Array, theta: Array) -> Array:
+    """Return the multipliers of the plain bounds: what of r the penalty's own slopes leave."""
+    penalty = form.penalty
+    lasso, pull = penalty.lasso, -r - penalty.ridge * theta
+    own = clamp(pull, np.where(theta > 0, lasso, -lasso), np.where(theta < 0, -lasso, lasso))
+    # Only a bound that the answer is at can hold it.
+    lowest = np.where(theta <= penalty.lower, -np.inf, 0.0)
+    return clamp(pull - own, lowest, np.where(theta >= penalty.upper, np.inf, 0.0))
+
+
+def user_multipliers(
+    lowering: Lowering, form: Form, duals: Duals, held: Array
+) -> tuple[Array, ...]:
+    """Return ``Solution.multipliers``, given those of all plain bounds together."""
+    parts, found = {part.slot: part for part in form.parts}, []
+    held, widen = held[:-1].copy(), lowering.coordinates.widen
+    for atom in lowering.statement.multiplied:
+        if atom.matrix is None:
+            # Of several bounds on one coefficient, the first of the tightest takes it.
+            ends = (lowering.per_column(end) for end in (atom.upper, atom.lower))
+            tight = np.where(
+                held > 0,
+                next(ends) == form.penalty.upper[:-1],
+                next(ends) == form.penalty.lower[:-1],
+            )
+            found.append(widen(held * tight))
+            held[tight] = 0
+            continue
+        found.append(np.zeros(atom.matrix.shape[0]))
+        for number, slot in enumerate(lowering.slots):
+            if slot.atom is atom and number in duals:
+                found[-1][slot.ids] += parts[number].rows.weight * duals[number]
+    return tuple(found)
+
+
+def read_hints(lowering: Lowering, form: Form, dual: Any, multipliers: Any) -> Mapping[int, Hint]:
+    """Keep what is usable of a user's duals. They can only speed things up, so the rest is dropped."""
+    hints: dict[int, Hint] = {}
+    if len(lowering.statement.risks) > 1:
+        return hints  # Their certificate needs the weight that mixes the risks as well.
+    slots = _loss_slots(lowering)
+    sizes = [slot.source.given.n_rows for _, slot in slots]
+    if (values := _usable(dual, sum(sizes))) is not None and form.in_memory:
+        pieces = np.split(values / lowering.statement.dual_scale, np.cumsum(sizes)[:-1])
+        for (number, slot), u in zip(slots, pieces, strict=False):
+            hints[number] = Multipliers(u - _linear_slope(slot))
+    atoms = lowering.statement.multiplied
+    if isinstance(multipliers, list | tuple) and len(multipliers) == len(atoms):
+        given = {id(atom): each for atom, each in zip(atoms, multipliers, strict=True)}
+        for part in form.parts:
+            slot = lowering.slots[part.slot]
+            if id(slot.atom) in given and slot.atom.matrix is not None:
+                if (mu := _usable(given[id(slot.atom)], slot.atom.matrix.shape[0])) is not None:
+                    hints[part.slot] = Multipliers(mu[slot.ids] / part.rows.weight)
+    return hints
+
+
+def _usable(values: Any, length: int) -> Array | None:
+    try:
+        return None if values is None else as_vector(values, "dual", length, "row")
+    except InputError:
+        return None
+
+
+def farkas_multipliers(
+    lowering: Lowering, form: Form, proof: Certificate | None
+) -> tuple[Array, ...]:
+    """Return multipliers with Σ Mᵀμ = 0, whose products with the bounds sum to below zero."""
+    penalty = form.penalty
+    if proof is not None and proof.r is not None:
+        ends = np.where(proof.r < 0, penalty.upper, penalty.lower)
+        return user_multipliers(lowering, form, proof.duals() or {}, -proof.r * np.isfinite(ends))
+    crossed = 1.0 * (penalty.lower > penalty.upper)
+    sides = (user_multipliers(lowering, form, {}, side * crossed) for side in (1, -1))
+    return tuple(map(np.add, *sides))

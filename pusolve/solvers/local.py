@@ -1,0 +1,115 @@
+"""Losses that are not convex, by the concave-convex procedure.
+
+Such a loss is one convex function less another. Replacing the second by its tangent gives a convex
+problem that lies above the objective and touches it at the current θ, so solving that problem cannot
+raise the objective. A θ that is certified for its own such problem is stationary.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pusolve.certificate import Certificate, Iterate
+from pusolve.form import Form, Label
+from pusolve.losses import Array
+from pusolve.rows import Block, OutOfTimeError, add_all
+from pusolve.solvers.convex import Convex
+from pusolve.solvers.largest import evaluate, largest, solve_largest
+from pusolve.solvers.native.continuation import natural_width
+from pusolve.solvers.native.descent import engine_for
+from pusolve.solvers.native.newton_cg import TruncatedDescent
+from pusolve.solvers.protocol import Run, untimed
+
+_MOST_STEPS = 200
+_NEWTON_STEPS = 200
+_LARGEST_HESSIAN = 1000
+
+
+def _tangent(theta: Array, part: Label, block: Block) -> tuple[Array, float]:
+    concave = part.shape.concave_part
+    if concave is None:
+        return 0 * theta, 0.0
+    z = block.z(theta)
+    slope = concave.slope(z)
+    at_zero = concave.value(z) - slope * (z - block.signed(block.offset + 0 * z))
+    return -block.moment(block.signed(slope)), -block.total(at_zero)
+
+
+def majorant(form: Form, theta: Array) -> Form:
+    """Return the convex form that lies above this one and touches it at θ."""
+    with untimed(form.meter):
+        tilt, lift = add_all(form.each(partial(_tangent, theta)))
+    return form.having((replace(p, shape=p.shape.convex_part) for p in form.parts), tilt, lift)
+
+
+def _by_newton(form: Form, theta: Array, run: Run) -> Array:
+    """Descend on a smooth form itself, which is far quicker than through its majorants."""
+    large = form.n_features > _LARGEST_HESSIAN
+    if not form.width or (large and not (form.has_smooth_penalties and form.in_memory)):
+        return theta
+    descent = (TruncatedDescent if large else engine_for(form))(form, run.inner(form))
+    try:
+        descent.begin(theta, min(form.width, natural_width(form)))
+        for _ in range(_NEWTON_STEPS):
+            theta = descent.answer()
+            if descent.decrement <= run.aim(form, descent.at.value) / 1e4 or not descent.step():
+                break
+    except (OutOfTimeError, np.linalg.LinAlgError):
+        pass
+    return theta
+
+
+def _descend(
+    forms: Sequence[Form], theta: Array, run: Run, convex: Convex
+) -> tuple[Certificate, list[float]]:
+    """Return the last θ with the bound on its own majorant, and the objective after each step."""
+
+    def at(theta: Array) -> Certificate:
+        return largest(evaluate(forms, theta, run))
+
+    here, start = at(theta), Iterate(theta)
+    values = [here.objective]
+    for step in range(_MOST_STEPS):
+        if run.report:
+            run.report(f"concave-convex step {step}: objective {here.objective:.17g}")
+        majorants = [majorant(form, here.theta) for form in forms]
+        inner = solve_largest(majorants, start, replace(run, tol=run.tol / 4), convex)
+        # The gap is now how much any θ could gain on this θ's own convex problem.
+        found = replace(here.bounded_by(inner), solver=inner.solver, duals=lambda: None)
+        if found.proves(forms[0], run.tol):
+            return replace(found, iterate=Iterate(here.theta, claimed="local")), values
+        best, start = at(inner.theta), inner.iterate
+        if forms[0].width:
+            trials = (_by_newton(form, best.theta, run) for form in forms[::-1][: 1 + (step == 0)])
+            best = min([best, *map(at, trials)], key=lambda each: each.upper)
+        if best.upper < here.upper:
+            here = best
+            values.append(here.objective)
+            start = start if np.array_equal(here.theta, start.theta) else Iterate(here.theta)
+        if inner.iterate.claimed == "time_limit" or here is not best:
+            break
+    claimed = "time_limit" if inner.iterate.claimed == "time_limit" else "stalled"
+    return replace(here, iterate=Iterate(here.theta, claimed=claimed), solver=inner.solver), values
+
+
+def solve_locally(
+    forms: Sequence[Form], starts: Iterable[tuple[str, Array]], run: Run, convex: Convex
+) -> Certificate:
+    """Descend from each named start and keep the lowest. Its bound is that of the last step."""
+    results = []
+    for name, theta in starts:
+        results.append((name, *_descend(forms, theta, run, convex)))
+        if results[-1][1].iterate.claimed == "time_limit":
+            break
+    name, best, values = min(
+        results, key=lambda result: (result[1].upper == math.inf, result[2][-1])
+    )
+    run.record.notes.append(
+        f"Concave-convex procedure: the best of {len(results)} starts was {name}, from which the "
+        f"objective fell from {values[0]:.6g} to {values[-1]:.6g} in {len(values) - 1} steps. The "
+        f"last convex step has a gap of {best.gap:.1e}."
+    )
+    return best

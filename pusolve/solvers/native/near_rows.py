@@ -1,0 +1,116 @@
+"""Split the rows of a kinked problem into those near a kink and those whose slope is known."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pusolve.certificate import Hint, Iterate, Multipliers
+from pusolve.form import Form, Label
+from pusolve.losses import Array, Piecewise
+from pusolve.rows import Block, Indices
+
+_FEW_CROSSED = 100  # So many rows may always be added. More than the set holds means θ is far off.
+
+
+@dataclass(frozen=True)
+class NearRows:
+    """For each part of the data, the rows ``ids``, in memory.
+
+    ``fixed`` sums the slopes that all other rows have at ``anchor``.
+    """
+
+    anchor: Array
+    margin: float
+    ids: tuple[Indices, ...]
+    blocks: tuple[Block, ...]
+    fixed: Array
+
+    @classmethod
+    def gather(cls, form: Form, anchor: Array, margin: float) -> "NearRows":
+        """Collect, in one pass, the rows within ``margin`` of a kink."""
+        fixed, ids, blocks = zip(
+            *form.having(form.data).each(partial(_split, anchor, margin)), strict=True
+        )
+        joined = tuple(map(np.concatenate, ids)), tuple(map(Block.stack, blocks))
+        return cls(anchor, margin, *joined, sum(fixed))
+
+    def __len__(self) -> int:
+        return sum(map(len, self.ids))
+
+    def reduced(self, form: Form) -> Form | None:
+        """Return the problem on these rows, or None if they cannot balance the intercept."""
+        pairs = zip(form.data, self.blocks, strict=True)
+        parts = [part.on(block) for part, block in pairs if len(block)]
+        lowest = highest = form.linear[-1] + self.fixed[-1]
+        for part in parts:
+            block, shape = part.rows.whole(), part.shape
+            rising = block.total((1 - block.y) / 2)  # The weight of the rows whose z rises with b.
+            lowest += rising * shape.low - (part.mass - rising) * shape.high
+            highest += rising * shape.high - (part.mass - rising) * shape.low
+        balanced = form.penalty.ridge[-1] or lowest < 0 < highest
+        if not balanced or not any(part.mass > 0 for part in parts):
+            return None
+        reduced = form.having([*parts, *form.parts[len(form.data) :]], self.fixed)
+        # J₀ shrinks with the rows, so that a usual slope stays what it is.
+        return replace(reduced, baseline=form.baseline * reduced.mass / form.mass)
+
+    def restrict(self, form: Form, start: Iterate) -> Iterate:
+        """Carry a start's dual over to these rows."""
+        hints: dict[int, Hint] = dict(start.hints)
+        for part, ids in zip(form.data, self.ids, strict=True):
+            hint = hints.get(part.slot)
+            if isinstance(hint, Multipliers) and hint.ids is None:
+                hints[part.slot] = Multipliers(hint.values[ids])
+            elif isinstance(hint, Multipliers) and hint.ids is not None:
+                _, old, new = np.intersect1d(hint.ids, ids, assume_unique=True, return_indices=True)
+                hints[part.slot] = Multipliers(hint.values[old], new)
+        return Iterate(start.theta, hints)
+
+    def extend(self, form: Form, found: Iterate) -> Iterate:
+        """Carry an answer on these rows back to all."""
+        hints: dict[int, Hint] = dict(found.hints)
+        for part, ids, block in zip(form.data, self.ids, self.blocks, strict=True):
+            hints[part.slot] = Multipliers(block.signed(found.slopes(part.label, block)), ids)
+        return Iterate(found.theta, hints)
+
+    def widened(self, form: Form, theta: Array) -> "NearRows | None":
+        """Add the fixed rows that have crossed a kink at θ, in one pass.
+
+        Returns this same set if there are none, and None if there are so many that θ is far off.
+        """
+        known = {part.slot: ids for part, ids in zip(form.data, self.ids, strict=True)}
+        visit = partial(_crossed, self.anchor, theta, known, 2 * len(self) / form.n_rows)
+        found = form.having(form.data).each(visit)
+        count = sum(each[0] for each in found)
+        if not count or count > max(len(self), _FEW_CROSSED):
+            return None if count else self
+        ids, blocks, fixed = list(self.ids), list(self.blocks), self.fixed
+        for k, (part, (some, numbers, pieces)) in enumerate(zip(form.data, found, strict=True)):
+            if some:
+                added, joined = Block.stack(pieces), np.concatenate([ids[k], *numbers])
+                fixed = fixed - added.moment(added.signed(part.shape.slope(added.z(self.anchor))))
+                order = np.argsort(joined)
+                ids[k], blocks[k] = joined[order], Block.stack([blocks[k], added]).take(order)
+        return NearRows(self.anchor, self.margin, tuple(ids), tuple(blocks), fixed)
+
+
+def _split(anchor: Array, margin: float, part: Label, block: Block) -> Any:
+    assert isinstance(part.shape, Piecewise)
+    z = block.z(anchor)
+    near = (part.shape.distance(z) <= margin).nonzero()[0]
+    slope = part.shape.slope(z)
+    slope[near] = 0
+    return block.moment(block.signed(slope)), [near + block.start], [block.take(near)]
+
+
+def _crossed(
+    anchor: Array, theta: Array, known: dict[int, Indices], share: float, part: Label, block: Block
+) -> Any:
+    """Count the fixed rows whose slope differs at θ, and return up to a ``share`` of all."""
+    wrong = part.shape.slope(block.z(theta)) != part.shape.slope(block.z(anchor))
+    wrong[block.locate(known[part.slot])[1]] = False
+    found = wrong.nonzero()[0]
+    kept = found[: int(share * len(block)) + 32]
+    return (len(found), [kept + block.start], [block.take(kept)]) if len(found) else (0, [], [])

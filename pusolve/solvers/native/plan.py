@@ -1,0 +1,88 @@
+"""The table of native methods, and the automatic choice among them."""
+
+from pusolve.form import Form
+from pusolve.solvers.native.active_set import ACTIVE_SET
+from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
+from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
+from pusolve.solvers.native.interior_point import INTERIOR_POINT
+from pusolve.solvers.native.newton import NEWTON
+from pusolve.solvers.native.newton_cg import NEWTON_CG
+from pusolve.solvers.native.screening import SCREENING
+from pusolve.solvers.native.working_set import working_set
+from pusolve.solvers.protocol import Method
+
+_FACTORABLE = 6000  # Past this order a factorisation is too slow to serve even as a fallback.
+_SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than iterating.
+_TALL = 8  # Rows per column, from which sampling or screening the rows pays.
+_FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
+
+
+def _preference(form: Form) -> tuple[list[Method], str]:
+    n, d, cost = form.n_rows, form.n_features, form.factoring_cost
+    order, tall = min(n, d), not form.in_memory or (n >= _TALL * d and cost < _SMALL_ORDER)
+    small = order <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
+    if form.is_quadratic:
+        if not form.in_memory or cost < 300 or order <= 200:
+            return [CLOSED_FORM, QR], "one factorisation solves it"
+        return [NEWTON_CG, CLOSED_FORM, QR], "a factorisation would cost more"
+    by_rows = [SCREENING, NEWTON, ACTIVE_SET]  # At most one of these takes a given loss.
+    if (
+        not all(part.is_smooth for part in form.parts)
+        and (n < _FEW_ROWS or not tall)
+        and form.in_memory
+    ):
+        return [INTERIOR_POINT, *by_rows], "it takes every term at once"
+    if all(part.shape.curvature for part in form.data) and (tall or d <= n):
+        return [ACTIVE_SET, INTERIOR_POINT], "its Gram matrix is small"
+    if all(part.shape.is_polyhedral for part in form.data):
+        if tall:
+            return [SCREENING, INTERIOR_POINT], "few of its many rows can lie on a kink"
+        if small or not form.has_smooth_penalties:
+            return [INTERIOR_POINT, AUGMENTED_LAGRANGIAN], "its Newton systems are small"
+        why = "only the rows on a kink need enter a Newton system"
+        return [AUGMENTED_LAGRANGIAN, INTERIOR_POINT], why
+    if not form.width and form.in_memory:
+        return [INTERIOR_POINT, NEWTON], "it takes every term at once"
+    if not form.in_memory or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall))):
+        return [NEWTON, INTERIOR_POINT], "the loss is smooth and its Hessian is small"
+    if not form.has_smooth_penalties:
+        plan = by_rows if d <= 2 * n else [INTERIOR_POINT, *by_rows]
+        return [*plan, INTERIOR_POINT], "the loss is smooth and the penalty is not"
+    if small:
+        return [INTERIOR_POINT, NEWTON_CG], "its Newton systems are small"
+    return [NEWTON_CG, INTERIOR_POINT, NEWTON], "the loss is smooth and its Hessian is large"
+
+
+def _for_all_columns(form: Form) -> tuple[list[Method], str]:
+    preferred, why = _preference(form)
+    plan = [method for method in dict.fromkeys(preferred) if not method.declines(form)]
+    others = (method for method in NATIVE.values() if method is not WORKING_SET)
+    plan = plan or [method for method in others if not method.declines(form)]
+    return plan if min(form.n_rows, form.n_features) <= _FACTORABLE else plan[:1], why
+
+
+WORKING_SET = working_set(lambda form: _for_all_columns(form)[0])
+
+NATIVE = {
+    method.name: method
+    for method in (
+        CLOSED_FORM,
+        QR,
+        ACTIVE_SET,
+        NEWTON,
+        NEWTON_CG,
+        SCREENING,
+        AUGMENTED_LAGRANGIAN,
+        WORKING_SET,
+        INTERIOR_POINT,
+    )
+}
+
+
+def choose(form: Form) -> tuple[list[Method], str]:
+    """Return the methods to try, the fastest first and then ever safer ones, and the reason."""
+    plan, why = _for_all_columns(form)
+    if form.n_features > 2 * _SMALL_ORDER and not WORKING_SET.declines(form):
+        plan, why = [WORKING_SET, *plan], "most coefficients may be zero"
+    storage = " and ".join(dict.fromkeys(part.rows.storage for part in form.data)) or "empty"
+    return plan, f"the data is {storage}, {form.n_rows:,} × {form.n_features:,}, and {why}"

@@ -1,0 +1,184 @@
+"""Find the proof that a problem is infeasible or unbounded, or that its infimum is not attained.
+
+Each question is a convex problem of its own, which the native methods answer.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from pusolve.certificate import Certificate, Iterate
+from pusolve.certificate.rays import Settled, feasible_point, homogeneous, prove_ray, ray_limits
+from pusolve.form import Form, Label
+from pusolve.losses import Array, Piece, Piecewise, Shape
+from pusolve.penalties import Penalty
+from pusolve.rows import Block
+from pusolve.solvers.convex import solve_form
+from pusolve.solvers.native.plan import INTERIOR_POINT, choose
+from pusolve.solvers.protocol import Record, Run
+
+# A loss that grows faster than linearly forbids a ray. A slope this many usual ones stands in for
+# that wall, and gives the same answer once it is steep enough.
+_STEEP = (1e3, 1e7)
+_TOL = 1e-11
+_FADED = 1e-6  # A slope this small beside a usual one may belong to a row that is being separated.
+_REWARD = 1e-3  # What separating rows earns, beside the slopes that it must not raise.
+
+
+@dataclass
+class NoMinimumError(Exception):
+    """A proof that a form has no solution. ``solve`` turns it into a ``Solution``.
+
+    An unbounded form has a feasible ``theta`` and a ``ray``. An infeasible one has a positive
+    bound ``farkas`` on the violation ``form``, or none if two plain bounds contradict each other.
+    """
+
+    status: Literal["unbounded", "infeasible"]
+    form: Form
+    theta: Array | None = None
+    ray: Array | None = None
+    farkas: Certificate | None = None
+    assumptions: frozenset[str] = frozenset()
+
+
+def _solve(form: Form, run: Run, methods: Any = None) -> Certificate:
+    aside = Run(_TOL, run.meter, record=Record())
+    found = solve_form(form, None, aside, methods or choose(form)[0])
+    run.meter.check()
+    return found
+
+
+def _kink(shape: Shape, steep: float) -> Piecewise:
+    """Return a shape's slopes at infinity, those that are infinite being ``steep``."""
+    return Piecewise((Piece(0.0, max(shape.low, -steep), min(shape.high, steep)),))
+
+
+def find_feasible(form: Form, run: Run) -> Settled | None:
+    """Return a feasible point, or None if that cannot be decided.
+
+    Raises
+    ------
+    NoMinimumError
+        If the constraints contradict each other.
+    """
+    penalty, zero = form.penalty, np.zeros(form.n_features + 1)
+    if (penalty.lower > penalty.upper).any():
+        raise NoMinimumError("infeasible", form)
+    if point := feasible_point(form, zero):
+        return point
+    walls = [part for part in form.parts if part.shape.is_constraint]
+    natural = (form.baseline or 1.0) / form.scale**2 * form.spread**2
+    box = Penalty(natural, zero, penalty.lower, penalty.upper)
+    nearest = replace(form, parts=tuple(walls), penalty=box, means=(), tilt=0.0, lift=0.0)
+    found = _solve(nearest, run, [INTERIOR_POINT])
+    if found.upper < math.inf and (point := feasible_point(form, found.theta)):
+        return point
+    # The least total violation. A lower bound on it above zero is a Farkas certificate.
+    violation = replace(
+        nearest,
+        parts=tuple(replace(part, shape=_kink(part.shape, 1.0)) for part in walls),
+        penalty=replace(box, ridge=np.append(zero[:-1], natural[-1])),
+    )
+    violation = replace(violation, baseline=violation.objective(penalty.project(zero)))
+    found = _solve(violation, run, [INTERIOR_POINT])
+    if found.lower > 0:
+        raise NoMinimumError("infeasible", violation, farkas=found, assumptions=found.assumptions)
+    return feasible_point(form, found.theta)
+
+
+def _recession(form: Form, steep: float) -> Form:
+    """Return the slope at infinity as a function of the ray, plus a square that bounds it."""
+    parts = [homogeneous(part) for part in form.parts]
+    for k, part in enumerate(parts):
+        if not part.shape.is_constraint:
+            # A penalty's rows have other units than the data's.
+            unit = (
+                form.usual_slope
+                if part.is_data
+                else form.mass * form.usual_slope / part.mass / _reach(form, part)
+            )
+            parts[k] = replace(
+                part, shape=_kink(part.shape, max(steep * unit, *_finite_ends(part.shape)))
+            )
+    ridge = form.mass * form.usual_slope / form.scale * form.spread**2
+    penalty = Penalty(ridge, form.penalty.lasso, *ray_limits(form))
+    return replace(form, parts=tuple(parts), penalty=penalty, means=(), tilt=form.linear, lift=0.0)
+
+
+def _finite_ends(shape: Shape) -> list[float]:
+    return [0.0, *(abs(end) for end in (shape.low, shape.high) if math.isfinite(end))]
+
+
+def _reach(form: Form, part: Any) -> float:
+    """Return the usual z of a part's rows, along a ray that moves the scores by about 1."""
+    return (
+        float(np.linalg.norm(part.source.norms / form.spread)) / math.sqrt(part.rows.n_rows) or 1.0
+    )
+
+
+def find_ray(form: Form, guess: Array | None, run: Run) -> Settled | None:
+    """Return a ray along which the objective falls without end, if one can be proven."""
+    if guess is not None and (ray := prove_ray(form, guess)):
+        return ray
+    has_walls = any(
+        not p.shape.is_constraint and math.isinf(p.shape.high - p.shape.low) for p in form.parts
+    )
+    for steep in _STEEP if has_walls else _STEEP[:1]:
+        found = _solve(_recession(form, steep), run)
+        if not found.objective < -_TOL * form.baseline / 1e3:
+            break
+        if ray := prove_ray(form, found.theta):
+            return ray
+    return None
+
+
+def inquest(form: Form, last: Iterate | None, run: Run) -> None:
+    """Raise ``NoMinimumError`` if the form can be proven to have no solution."""
+    point = find_feasible(form, run)
+    guess = None if last is None or not np.isfinite(last.theta).all() else last.theta
+    if point and form.may_be_unbounded and (ray := find_ray(form, guess, run)):
+        trusted = point.assumptions | ray.assumptions
+        raise NoMinimumError("unbounded", form, point.theta, ray.theta, assumptions=trusted)
+
+
+def _fades(shape: Shape) -> bool:
+    """Whether a shape may near its least value without reaching it."""
+    return not shape.pieces and math.isfinite(shape.low)
+
+
+def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, Array]:
+    """Count the rows whose slope has all but reached its lower end, and sum the fading rows."""
+    if not _fades(part.shape):
+        return 0, 0 * theta
+    faded = (part.shape.slope(block.z(theta)) - part.shape.low < least) & (block.weight > 0)
+    return int(np.count_nonzero(faded)), block.moment(block.signed(1.0 * faded))
+
+
+def escapes(form: Form, theta: Array, run: Run) -> bool:
+    """Whether the objective goes on falling, ever more slowly, as the coefficients grow."""
+    low, high = form.penalty.slopes_at_infinity()
+    open_ended = ((low == 0) | (high == 0))[:-1].any()
+    if not any(_fades(part.shape) for part in form.data):
+        return False
+    # Under any penalty, the intercept can still run off if all rows have one label.
+    summaries = [part.source.given.summary() for part in form.data]
+    labels = {end for each in summaries for end in (each.y_low, each.y_high)}
+    if not open_ended and (len(labels) > 1 or form.linear[-1] or form.penalty.ridge[-1]):
+        return False
+    counts, moments = zip(
+        *form.each(partial(_faded, theta, _FADED * form.usual_slope)), strict=True
+    )
+    if not any(counts):
+        return False
+    # Is there a ray that raises no slope, and pushes those rows further out?
+    push = sum(moments) / (float(np.linalg.norm(sum(moments) / form.spread)) or 1.0)
+    reward = _REWARD * form.mass * form.usual_slope
+    recession = _recession(form, _STEEP[0])
+    penalty = replace(recession.penalty, ridge=_REWARD * recession.penalty.ridge)
+    found = _solve(replace(recession, penalty=penalty, tilt=form.linear + reward * push), run)
+    length = float(np.linalg.norm(found.theta * form.spread)) / form.scale
+    slope = found.objective - penalty.smooth_value(found.theta) - reward * float(push @ found.theta)
+    return length > 1e-4 and slope < 1e-4 * reward * length * form.scale

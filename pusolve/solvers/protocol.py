@@ -1,0 +1,130 @@
+"""What a method is, and what it is told about the solve that it is part of."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from pusolve.certificate import Iterate
+from pusolve.form import Form
+from pusolve.rows import Meter
+
+NEEDS_MEMORY = "it needs the whole matrix at once, and Dask data is never collected"
+
+# A gap of ε leaves the coefficients open to about √ε. So small problems, on which another step
+# costs next to nothing, go well past the tolerance: by entries, the share of it that is aimed at.
+_AIMS = ((10**4, 1e-6), (10**5, 1e-3), (math.inf, 0.7))
+_FINEST_AIM = 1e-15
+
+
+class TooSlowError(Exception):
+    """An iterative method has cost about as much as the direct one behind it will."""
+
+
+class DivergenceError(Exception):
+    """The objective has fallen so far that the problem may well be unbounded."""
+
+
+@dataclass
+class Record:
+    """What a solve tells the user beside its answer."""
+
+    notes: list[str] = field(default_factory=list)
+    iterations: int = 0
+    judging: float = 0.0  # The seconds that certificates took.
+
+
+@dataclass
+class Run:
+    """The tolerance, the clock and the record of one solve.
+
+    Attributes
+    ----------
+    latest : Iterate or None
+        The answer to give if time runs out.
+    certifies : bool
+        Whether what is yielded goes to the certificate. A subproblem's iterates do not.
+    entries, size
+        In the run of a subproblem, the whole problem's entries and its max(|objective|, J₀).
+    patience : float
+        The passes of conjugate gradients that are worth making before a fallback is cheaper.
+    floor : float
+        The objective below which a method is stopped, so that a ray can be looked for.
+    """
+
+    tol: float
+    meter: Meter
+    report: Callable[[str], None] | None = None
+    record: Record = field(default_factory=Record)
+    latest: Iterate | None = None
+    certifies: bool = True
+    entries: int = 0
+    size: float | None = None
+    patience: float = math.inf
+    floor: float = -math.inf
+
+    def spend(self, passes: float) -> None:
+        """Account for an iteration of conjugate gradients, and check the clock."""
+        self.meter.passes += passes >= 1 and self.certifies  # A subproblem has its own rows.
+        self.patience -= passes
+        self.meter.check()
+
+    def offer(self, iterate: Iterate, what: str, measure: float, objective: float = 0.0) -> None:
+        """Record the best answer so far, show progress, and stop the method if it must stop."""
+        self.latest = iterate
+        self.record.iterations += 1
+        if self.report:
+            self.report(f"{what} {measure:.3g}, pass {self.meter.passes}")
+        self.meter.check()
+        if objective < self.floor:
+            raise DivergenceError
+        if self.patience < 0:
+            raise TooSlowError
+
+    def inner(self, form: Form, objective: float | None = None) -> "Run":
+        """Return a run for a subproblem of ``form``, whose objective is about ``objective``."""
+        return replace(
+            self,
+            report=None,
+            latest=None,
+            certifies=False,
+            entries=self.entries or form.n_entries,
+            size=self.size or (None if objective is None else form.allowance(1.0, objective)),
+            patience=math.inf,
+            floor=-math.inf,
+        )
+
+    def allowance(self, form: Form, objective: float) -> float:
+        """Return the largest gap that counts as optimal."""
+        return self.tol * self.size if self.size else form.allowance(self.tol, objective)
+
+    def aim(self, form: Form, objective: float) -> float:
+        """Return the gap to stop at."""
+        entries = self.entries or form.n_entries
+        share = next(share for most, share in _AIMS if entries <= most)
+        share = max(share, min(_AIMS[-1][1], _FINEST_AIM / self.tol))
+        return share * self.allowance(form, objective)
+
+
+@contextmanager
+def untimed(meter: Meter) -> Iterator[None]:
+    """Suspend the deadline: even an answer that is cut short gets its certificate."""
+    deadline, meter.deadline = meter.deadline, math.inf
+    try:
+        yield
+    finally:
+        meter.deadline = deadline
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to solve a convex form.
+
+    ``iterates(form, start, run)`` yields a candidate whenever it believes that it is done, and is
+    resumed only if the certificate fails. What it can reuse goes in the candidate's ``state``, and
+    comes back in the next start's. ``declines(form)`` returns None or the reason.
+    """
+
+    name: str
+    iterates: Callable[[Form, Iterate | None, Run], Iterator[Iterate]]
+    declines: Callable[[Form], str | None]
