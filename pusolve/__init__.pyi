@@ -3,6 +3,8 @@
 from . import plots as plots
 from . import testing as testing
 from . import theory as theory
+from .certificate.verify import Proof as Proof
+from .certificate.verify import verify as verify
 from .cli.model import load_model as load_model
 from .errors import InputError as InputError
 from .errors import NegativeRiskWarning as NegativeRiskWarning

@@ -1,0 +1,283 @@
+"""A problem's terms in exact arithmetic, and the three things that ``verify`` evaluates on them.
+
+Every mean, norm and constraint is read as rows: Σ weightᵢ·g(tᵢ), where t = A·θ + shift and θ holds
+the coefficients and, if there is one, the intercept.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from flint import arb, fmpq, fmpq_mat
+from scipy import sparse
+
+from pusolve.certificate import exact_losses as formulas
+from pusolve.certificate.exact_losses import ONE, ZERO, Formula, Number, exact
+from pusolve.problems import Bounds, MeanLoss, MeanScore, Norm, Problem, Term
+
+Vector = np.ndarray  # Of rationals.
+
+_ROUNDING = fmpq(4, 2**52)  # The convexity rule counts a smaller share of the multipliers as zero.
+
+
+class NotCoveredError(Exception):
+    """The problem has a term that no proof here covers."""
+
+
+def rationals(values: Any, length: int) -> Vector:
+    """Return one float, or one for each row, as a vector of rationals."""
+    if not np.ndim(values):
+        return np.full(length, exact(float(values)), dtype=object)
+    return np.array([exact(x) for x in np.asarray(values, dtype=float).tolist()], dtype=object)
+
+
+class Matrix:
+    """A matrix of floats, held as integers times one power of two. Its products are exact."""
+
+    def __init__(self, floats: Any) -> None:
+        self.floats = floats
+        entries = floats.tocoo(copy=True)  # SciPy may sort the original in place.
+        self._rows, self._columns = entries.coords
+        fractions, exponents = np.frexp(entries.data)
+        least = int(exponents.min(initial=0))
+        digits = np.ldexp(fractions, 53).astype(np.int64).astype(object)
+        self._integers = digits << (exponents - least).astype(object)
+        self._unit = fmpq(2) ** (least - 53)
+
+    def times(self, vector: Vector) -> Vector:
+        return self._product(vector, self._columns, self._rows, self.floats.shape[0])
+
+    def transposed_times(self, vector: Vector) -> Vector:
+        return self._product(vector, self._rows, self._columns, self.floats.shape[1])
+
+    def _product(self, vector: Vector, source: Any, target: Any, length: int) -> Vector:
+        numerators, denominator = fmpq_mat(len(vector), 1, vector.tolist()).numer_denom()
+        integers = np.array([int(x) for x in numerators.entries()], dtype=object)
+        sums, used = np.zeros(length, dtype=object), (integers != 0)[source]
+        np.add.at(sums, target[used], self._integers[used] * integers[source[used]])
+        return sums * (self._unit / denominator)
+
+
+@dataclass(eq=False)
+class Sum:
+    """Σ weightᵢ·formula(aᵢ·θ + shiftᵢ), which stands for the rows ``ids`` of ``atom``.
+
+    ``owner`` is the position of its term: the risks come first, then the penalty, and last the
+    constraints. A weight is negative only under the linear formula.
+    """
+
+    floats: Any
+    shift: Vector
+    weight: Vector
+    formula: Formula
+    owner: int
+    atom: Any = None
+    ids: Any = ...
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        return Matrix(self.floats)
+
+    def arguments(self, theta: Vector) -> Vector:
+        return self.matrix.times(theta) + self.shift
+
+
+def _formula(atom: MeanLoss | Norm) -> Formula:
+    if isinstance(atom, Norm):
+        return formulas.power(atom.q)
+    if atom.loss.name not in formulas.LOSSES:
+        raise NotCoveredError(
+            f"The {atom.loss.name} loss is not one of the built-in convex losses."
+        )
+    return formulas.LOSSES[atom.loss.name](*atom.loss.parameters)
+
+
+def _equal(a: Any, b: Any) -> bool:
+    """Whether two matrices, vectors or shared numbers hold the same values. None equals None."""
+    if a is b or a is None or b is None:
+        return a is b
+    if np.ndim(a) and np.ndim(b) and a.shape != b.shape:
+        return False
+    if np.ndim(a) == 2:
+        a, b = (sparse.csr_array(each, dtype=float, copy=True) for each in (a, b))
+        return not (a != b).nnz
+    return bool(np.all(a == b))
+
+
+def _alike(a: Any, b: Any) -> bool:
+    """Whether two atoms are equal, but for their labels."""
+    if isinstance(a, Norm) and isinstance(b, Norm):
+        return a.q == b.q and _equal(a.weights, b.weights) and _equal(a.matrix, b.matrix)
+    return (
+        isinstance(a, MeanLoss)
+        and isinstance(b, MeanLoss)
+        and (a.loss.name, a.loss.parameters) == (b.loss.name, b.loss.parameters)
+        and all(_equal(getattr(a.rows, k), getattr(b.rows, k)) for k in ("X", "weight", "offset"))
+    )
+
+
+def _labels(atom: MeanLoss | Norm) -> Any:
+    return atom.rows.y if isinstance(atom, MeanLoss) else 0.0
+
+
+class ExactProblem:
+    """Minimise max(risks) + lam·penalty under the constraints, read from the terms as typed."""
+
+    def __init__(self, problem: Problem) -> None:
+        statement = problem.statement
+        self.n_features, self._intercept = problem.n_features, int(problem.fit_intercept)
+        self.width, self.lam = self.n_features + self._intercept, exact(problem.lam)
+        # The floor of the non-negative risk and the default penalty are single terms.
+        penalty = statement.penalty if problem.penalty is None else problem.penalty
+        typed = (*statement.risks[:-1], problem.risk, penalty)
+        self.constants = [*(exact(term.constant) for term in typed), ZERO]
+        self.sums: list[Sum] = []
+        for owner, merged in enumerate((*statement.risks, statement.penalty)):
+            self.sums += self._merge(typed[owner], merged, owner)
+        self.walls = [
+            wall for each in problem.constraints for wall in self._walls(each, len(typed))
+        ]
+        self.sums += self.walls
+
+    def _merge(self, typed: Term, merged: Term, owner: int) -> Iterator[Sum]:
+        """Apply the convexity rule. ``merged`` only says which labels the dual was stated for."""
+        kept = merged.select(MeanLoss | Norm)  # type: ignore[arg-type]
+        groups: list[tuple[Any, Any, list[fmpq]]] = [(a, _labels(a), []) for _, a in kept]
+        for multiplier, atom in typed.multiples:
+            factor = exact(multiplier)
+            if isinstance(atom, MeanScore):
+                yield self._linear(atom.rows, factor, atom.rows.y if atom.labelled else 1.0, owner)
+                continue
+            y, a = _labels(atom), _formula(atom).composite
+            alike = [group for group in groups if _alike(group[0], atom)]
+            found = [group for group in alike if _equal(group[1], y)]
+            found += [group for group in alike if a is not None and _equal(group[1], -y)]
+            if not found:  # Where the multipliers cancel, it is ℓ(−f) that the rule drops.
+                found = [(atom, y if a is None or _equal(y, -1.0) else -y, [])]
+                groups += found
+            found[0][2].append(factor)
+            if not _equal(found[0][1], y):  # ℓ(m) = ℓ(−m) − a·m.
+                yield self._linear(atom.rows, -a * factor, y, owner)
+        for atom, y, factors in groups:
+            net = sum(factors, ZERO)
+            if abs(net) <= _ROUNDING * sum(map(abs, factors)):
+                continue
+            if net < 0:
+                raise NotCoveredError(f"In exact arithmetic, {atom!r} has a negative multiplier.")
+            if isinstance(atom, Norm):
+                A = self._on_coefficients(atom.matrix)
+                shift, weight = (rationals(each, A.shape[0]) for each in (0.0, atom.weights))
+                yield Sum(A, shift, net * weight, _formula(atom), owner, atom)
+            else:
+                yield from self._loss(atom, net, y, owner)
+
+    def _on_coefficients(self, matrix: Any) -> Any:
+        given = sparse.eye_array(self.n_features) if matrix is None else matrix
+        M = sparse.csr_array(given, dtype=float)
+        return sparse.csr_array((M.data, M.indices, M.indptr), (M.shape[0], self.width), copy=True)
+
+    def _scores(self, rows: Any, factor: fmpq) -> tuple[Any, Vector, Vector]:
+        """Return A and the shift that give f + offset, and the weights of factor·mean."""
+        n = rows.n_rows
+        columns = sparse.csr_array(rows.X, dtype=float), np.ones((n, self._intercept))
+        A, weight = sparse.hstack(columns, format="csr"), rationals(rows.weight, n)
+        return A, rationals(rows.offset, n), weight * (factor / weight.sum())
+
+    def _linear(self, rows: Any, factor: fmpq, y: Any, owner: int) -> Sum:
+        """Return factor·mean y·(f + offset)."""
+        A, offset, weight = self._scores(rows, factor)
+        return Sum(A, offset, weight * rationals(y, len(weight)), formulas.LINEAR, owner)
+
+    def _loss(self, atom: MeanLoss, factor: fmpq, y: Any, owner: int) -> Iterator[Sum]:
+        A, shift, weight = self._scores(atom.rows, factor)
+        formula, labels = _formula(atom), rationals(y, len(weight))
+        if formula.argument == "margin":  # The labels are ±1, so the product is exact.
+            A, shift = sparse.diags_array(np.broadcast_to(y, len(weight))) @ A, labels * shift
+        elif formula.argument == "residual":
+            A, shift = -A, labels - shift
+        else:
+            yield self._linear(atom.rows, -factor, y, owner)
+        yield Sum(A, shift, weight, formula, owner, atom)
+
+    def _walls(self, bounds: Bounds, owner: int) -> Iterator[Sum]:
+        A = self._on_coefficients(bounds.matrix)
+        lower, upper = (np.broadcast_to(end, A.shape[0]) for end in (bounds.lower, bounds.upper))
+        for formula, end, chosen in (
+            (formulas.EXACTLY_ZERO, upper, lower == upper),
+            (formulas.AT_MOST_ZERO, upper, lower != upper),
+            (formulas.AT_LEAST_ZERO, lower, lower != upper),
+        ):
+            if n := len(ids := np.flatnonzero(chosen & np.isfinite(end))):
+                shift, weight = rationals(-end[ids], n), rationals(1.0, n)
+                yield Sum(A[ids], shift, weight, formula, owner, bounds, ids)
+
+    def factors(self, shares: Sequence[fmpq] | None) -> list[fmpq]:
+        """Return what multiplies each owner in a mixture of the risks, or in no objective."""
+        if shares is None:
+            return [ZERO] * (len(self.constants) - 1) + [ONE]
+        return [*shares, self.lam, ONE]
+
+    def risks(self, theta: Vector) -> list[Number]:
+        """Return each risk plus the penalty."""
+        totals = list(self.constants)
+        for each in self.sums:
+            if each not in self.walls:
+                rows = zip(each.weight, each.arguments(theta), strict=True)
+                totals[each.owner] += sum(q * each.formula.value(t) for q, t in rows if q)
+        return [risk + self.lam * totals[-2] if self.lam else risk for risk in totals[:-2]]
+
+    def objective(self, theta: Vector) -> Number:
+        first, last = (risks := self.risks(theta))[0], risks[-1]
+        if len(risks) == 1 or first >= last:
+            return first
+        return last if last >= first else arb(first).max(arb(last))
+
+    def is_feasible(self, theta: Vector) -> bool:
+        return not any(w.formula.value(t) for w in self.walls for t in w.arguments(theta))
+
+    def falls_along(self, ray: Vector) -> bool:
+        """Whether, from any feasible point, a ray stays feasible and the objective goes to −∞.
+
+        A piece's slope in t is never outside [low, high], which bounds its growth along the ray.
+        """
+        slopes, factors = (
+            [ZERO] * len(self.constants),
+            self.factors([ONE] * len(self.constants[2:])),
+        )
+        for each in self.sums:
+            weight = each.weight * factors[each.owner]
+            rows = [(q, t) for q, t in zip(weight, each.matrix.times(ray), strict=True) if q * t]
+            for piece in each.formula.pieces:
+                for q, t in rows:
+                    if (end := piece.high if t > 0 else piece.low) is None:
+                        return False
+                    slopes[each.owner] += q * end * t
+        return all(slope + slopes[-2] < 0 for slope in slopes[:-2])
+
+    def bound(self, shares: Sequence[fmpq] | None, dual: Sequence[Sequence[Vector]]) -> Number:
+        """Return the lower bound that a dual proves, or None if it is not exactly feasible.
+
+        The largest risk is at least any mixture of the risks, and each piece at least v·t less its
+        conjugate at v. If the terms in θ cancel in the sum of these, what is left is a lower bound.
+        ``dual`` has a vector v for each piece of each sum. With ``shares`` None, the objective is
+        taken as zero, so that a positive bound proves that no point is feasible.
+        """
+        if shares is not None and (min(shares) < 0 or sum(shares) != 1):
+            return None
+        factors, moment = self.factors(shares), np.full(self.width, ZERO)
+        total = sum(a * b for a, b in zip(factors, self.constants, strict=True))
+        for each, vectors in zip(self.sums, dual, strict=True):
+            used = np.flatnonzero(weight := each.weight * factors[each.owner])
+            moment += each.matrix.transposed_times(weight * sum(vectors))
+            for (low, high, conjugate, *_), v in zip(each.formula.pieces, vectors, strict=True):
+                if any(
+                    (low is not None and x < low) or (high is not None and x > high)
+                    for x in v[used]
+                ):
+                    return None
+                # Short fractions come first, which keeps the sum quick.
+                order = sorted(used, key=lambda i: v[i].height_bits())
+                total += sum(weight[i] * (v[i] * each.shift[i] - conjugate(v[i])) for i in order)
+        return None if moment.any() else total
