@@ -114,7 +114,7 @@ def test_a_users_loss_needs_a_true_cvxpy_function(function, reason):
     ("problem", "reason"),
     [
         (from_parts("poisson"), "the poisson loss needs the exponential cone"),
-        (from_parts("huber", "power"), "lq(1.5) needs the second-order cone"),
+        (from_parts("huber", "power"), "matrix=<3 × 4>) needs the second-order cone"),
         (from_parts("own"), "no quadratic pieces"),
         (make("nonnegative", "modified_huber"), "the larger of two quadratics"),
         (PUProblem([[1]], [[0]], prior=0.5, lam=1, loss="sigmoid"), "sigmoid loss is not convex"),
