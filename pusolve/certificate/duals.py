@@ -64,31 +64,32 @@ class Step:
 
     t: Array
 
-    def __call__(self, shape: Shape, block: Block, dual: Dual) -> Array:
-        v = dual.v
-        low, high = (end + _KEPT * (v - end) if math.isfinite(end) else end for end in _ends(shape))
-        return clamp(v + dual.room * block.signed(block.scores(self.t)), low, high)
+    def __call__(self, shape: Shape, block: Block, z: Array, dual: Dual) -> Dual:
+        v, ends = dual.v, (shape.low, shape.high)
+        low, high = (end + _KEPT * (v - end) if math.isfinite(end) else end for end in ends)
+        return shape.dual(z, clamp(v + dual.room * block.signed(block.scores(self.t)), low, high))
+
+
+@dataclass(frozen=True)
+class Slide:
+    """Move each observation's u this share of the way to its upper end, or if negative its lower."""
+
+    share: float
+
+    def __call__(self, shape: Shape, block: Block, z: Array, dual: Dual) -> Dual:
+        end = np.where(self.share * block.y < 0, shape.high, shape.low)
+        return shape.dual(z, dual.v + abs(self.share) * (end - dual.v)) if block.one else dual
 
 
 @dataclass(frozen=True)
 class Inward:
-    """Move each v this share of the way to the middle of its domain, which gives it room.
-
-    The middle of a half-line lies ``unit`` from its end.
-    """
+    """Move each v this share of the way into its domain. ``unit`` is a usual slope."""
 
     share: float
     unit: float
 
-    def __call__(self, shape: Shape, block: Block, dual: Dual) -> Array:
-        low, high = _ends(shape)
-        unit = 1.0 if shape.is_constraint else self.unit
-        if math.isinf(low) and math.isinf(high):
-            return dual.v
-        middle = (
-            high - unit if math.isinf(low) else low + unit if math.isinf(high) else (low + high) / 2
-        )
-        return dual.v + self.share * (middle - dual.v)
+    def __call__(self, shape: Shape, block: Block, z: Array, dual: Dual) -> Dual:
+        return shape.inward(z, dual.v, self.share, 1.0 if shape.is_constraint else self.unit)
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,12 @@ class Shrink:
     least: float = 0.0
     unit: float = 1.0
 
-    def __call__(self, shape: Shape, block: Block, dual: Dual) -> Array:
+    def __call__(self, shape: Shape, block: Block, z: Array, dual: Dual) -> Dual:
         unit = 1.0 if shape.is_constraint else min(shape.high - shape.low, self.unit)
-        return self.factor * dual.v * (np.abs(dual.v) >= self.least * unit)
+        return shape.dual(z, self.factor * dual.v * (np.abs(dual.v) >= self.least * unit))
 
 
-def _ends(shape: Shape) -> tuple[float, float]:
-    return shape.low, shape.high
+Move = Step | Slide | Inward | Shrink
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,9 @@ class Recipe:
     """A dual as a function of the rows: the hints, then each move in turn."""
 
     hints: Mapping[int, Hint]
-    moves: tuple[Step | Inward | Shrink, ...] = ()
+    moves: tuple[Move, ...] = ()
 
-    def then(self, move: Step | Inward | Shrink) -> "Recipe":
+    def then(self, move: Move) -> "Recipe":
         return replace(self, moves=(*self.moves, move))
 
     def hinted(self, part: Label, block: Block, z: Array, slope: Array) -> Array:
@@ -143,7 +143,7 @@ class Recipe:
             return found
         found = shape.dual(z, v)
         for move in self.moves:
-            found = shape.dual(z, move(shape, block, found))
+            found = move(shape, block, z, found)
         return found
 
     def at(self, theta: Array, part: Label, block: Block) -> Dual:

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate.dependence import Dependence, dependence, triangle
-from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Step
+from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Slide, Step
 from pusolve.certificate.measure import (
     Frame,
     Measurement,
@@ -103,7 +103,11 @@ def certify(form: Form, iterate: Iterate, tol: float, *, quick: bool = False) ->
 
     ``quick`` rules out factorisations and doubled precision.
     """
-    search = _Search(form, iterate, tol, quick)
+    with np.errstate(all="ignore"):  # An infinite slack is an answer, not an accident.
+        return _best(_Search(form, iterate, tol, quick), form, tol)
+
+
+def _best(search: "_Search", form: Form, tol: float) -> Certificate:
     best = search.attempt()
     for _ in range(_ROUNDS):
         if best.proves(form, tol) or best.upper == math.inf or not search.advance():
@@ -371,10 +375,7 @@ class _Search:
         """Deal with a G that could not be inverted, or a move that is too long."""
         move, found = self.move, self.found
         if not self.equal[:-1].any():
-            if move is not None and move.reach < 8:
-                self.recipe = self.recipe.then(Step(move.t))
-                return True
-            return self._blend(4 * abs(found.r[-1]) / self.form.mass / self.unit)
+            return self._balance()
         if self.quick:
             return False
         if move is None and (self._once(self._split) or self._once(self._orthogonalise)):
@@ -397,11 +398,20 @@ class _Search:
         )
         return self._once(self._snap) or self._once(self._open)
 
-    def _blend(self, share: float) -> bool:
-        if self.blend == 1:
+    def _balance(self) -> bool:
+        """Bring the intercept's entry of r near zero, and leave room for the rest of the way."""
+        form, imbalance = self.form, self.found.r[-1]
+        limit = form.intercept_slopes()[int(imbalance < 0)]
+        share = imbalance / (imbalance - limit)
+        if 0 < share <= 1 and abs(imbalance) > _BLEND * form.mass * self.unit:
+            self.recipe = self.recipe.then(Slide(-math.copysign(share, imbalance)))
+        elif self.move and math.isinf(limit):  # Some domain has no end on that side.
+            self.recipe = self.recipe.then(Step(self.move.t))
+        elif self.blend < 1 and not share > 1:
+            self.blend = min(max(30 * self.blend, abs(imbalance) / form.mass / self.unit, _BLEND / 100), 1.0)
+            self.recipe = self.recipe.then(Inward(self.blend, self.unit))
+        else:
             return False
-        self.blend = min(max(share, 4 * self.blend, _BLEND / 100), 1.0)
-        self.recipe = self.recipe.then(Inward(self.blend, self.unit))
         return True
 
     def _restart(self, move: Inward | Shrink) -> bool:

@@ -22,6 +22,7 @@ from pusolve.rows.precise import scores_vanish
 
 _TIGHT = 1e-6  # A row this close to a wall, beside its own size, is taken to lie on it.
 _NEGLIGIBLE = 1e-7  # An entry of a ray this small beside the largest is taken to be zero.
+_DUST = 1e-11
 _GATHERED = 4000  # The most rows of one block that enter a correction.
 
 Walls = Sequence[tuple[Rows, Wall]]
@@ -114,7 +115,9 @@ def settle(form: Form, walls: Walls, theta: Array, movable: Any) -> Settled | No
 
 def feasible_point(form: Form, theta: Array) -> Settled | None:
     """Return a point near θ that is proven to be near a feasible one."""
-    penalty, theta = form.penalty, form.penalty.project(theta)
+    # Where the answer is zero, its rounding errors are all that there is to break a constraint.
+    penalty, dust = form.penalty, np.abs(theta) * form.spread < _DUST * form.scale
+    theta = penalty.project(np.where(dust, 0.0, theta))
     walls = [(part.rows, part.shape) for part in form.parts if isinstance(part.shape, Wall)]
     movable = (penalty.lower < theta) & (theta < penalty.upper)
     movable[-1] = False

@@ -122,6 +122,18 @@ class Form:
         """Whether the terms allow it. Only a linear term or a user's loss can fall without end."""
         return bool(self.linear.any()) or any(part.shape.floor < 0 for part in self.parts)
 
+    def intercept_slopes(self) -> tuple[float, float]:
+        """Return the objective's slope in b as b goes to −∞ and to +∞."""
+        lowest = highest = float(self.linear[-1])
+        for part in self.data:
+            low, high = part.shape.low, part.shape.high
+            # The weights of the rows whose z rises with b, and of those whose z falls.
+            rising = part.mass * (1 - part.mean_label) / 2
+            for weight, least, most in ((rising, low, high), (part.mass - rising, -high, -low)):
+                if weight > 1e-15 * part.mass:
+                    lowest, highest = lowest + weight * least, highest + weight * most
+        return lowest, highest
+
     def allowance(self, tol: float, objective: float) -> float:
         """Return the largest gap that counts as optimal."""
         return max(tol * max(abs(objective), self.baseline), _LEAST_ALLOWANCE)

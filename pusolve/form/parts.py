@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pusolve.linalg.rounding import gamma
-from pusolve.losses import Array, PerRow, Shape
+from pusolve.losses import Argument, Array, PerRow, Shape
 from pusolve.rows import Block, MemoryRows, Meter, Reading, Rows
 
 TINY_NORM = 1e-155  # More than a norm can lose when the squares in it underflow.
@@ -105,6 +105,14 @@ class Part:
     @property
     def label(self) -> Label:
         return Label(self.slot, self.shape, self.is_data)
+
+    @property
+    def mean_label(self) -> float:
+        """The weighted mean of y, which is ±1 in every row."""
+        if self.rows.in_memory:
+            return Block(self.rows.X, self.rows.weight, 0.0).total(self.rows.y) / self.mass
+        is_margin = self.source.reading.argument is Argument.MARGIN
+        return self.source.given.summary().y_mean if is_margin else -1.0
 
     @property
     def is_smooth(self) -> bool:

@@ -122,7 +122,18 @@ class Piecewise(Shape):
         return clamp(v - np.array(filled)[:, None], self.table.low, self.table.high)
 
     def dual(self, z: Array, v: Array) -> Dual:
-        table, v = self.table, self.split(v)
+        return self._dual_of_shares(z, self.split(v))
+
+    def inward(self, z: Array, v: Array, share: float, unit: float) -> Dual:
+        if not self.is_polyhedral:
+            return super().inward(z, v, share, unit)
+        # Piece by piece, since a slope between two kinks has no room either.
+        table, shares = self.table, self.split(v)
+        moved = shares + share * ((table.low + table.high) / 2 - shares)
+        return self._dual_of_shares(z, clamp(moved, table.low, table.high))
+
+    def _dual_of_shares(self, z: Array, v: Array) -> Dual:
+        table = self.table
         s, room = z - table.kink, np.minimum(v - table.low, table.high - v)
         if self.is_polyhedral:
             slack = s * (np.where(s > 0, table.high, table.low) - v)

@@ -136,6 +136,18 @@ class Shape(ABC):
     def dual(self, z: Array, v: Array) -> Dual:
         """Move v into the domain of g*, and measure it against z."""
 
+    def inward(self, z: Array, v: Array, share: float, unit: float) -> Dual:
+        """Move v this share of the way to the middle of its domain, which gives it room.
+
+        The middle of a half-line lies ``unit`` from its end.
+        """
+        low, high = self.low, self.high
+        if math.isinf(low):
+            middle = v if math.isinf(high) else high - unit
+        else:
+            middle = low + unit if math.isinf(high) else (low + high) / 2
+        return self.dual(z, v + share * (middle - v))
+
     @abstractmethod
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
         """Bound |g′| within ``error`` of a point where it is ``slope``.

@@ -14,6 +14,7 @@ from pusolve.problems.terms import Notation, Term
 from pusolve.rows import MemoryRows, as_matrix, is_dask, load_rows
 from pusolve.rows.inputs import Names, as_numbers, entry_names
 
+_GAP = 1e5
 _LARGEST_Q = 10_000  # The order up to which Q may be made dense and factored.
 
 
@@ -150,8 +151,8 @@ def lq(q: float, weights: Any = 1, *, matrix: Any = None) -> Term:
 def quadratic(Q: Any) -> Term:
     """Return the penalty ½·wᵀQw, for a positive semidefinite Q such as a kernel matrix.
 
-    It stands for ``l2(matrix=R)``, where RᵀR is Q with any eigenvalues that rounding has made
-    negative set to zero. Proofs then list ``psd`` among their assumptions.
+    It stands for ``l2(matrix=R)``, where RᵀR is Q with any eigenvalues that rounding has moved
+    off zero put back. Proofs then list ``psd`` among their assumptions.
 
     Raises
     ------
@@ -183,9 +184,12 @@ def quadratic(Q: Any) -> Term:
             f"unit diagonal, it has the eigenvalue {values[0]:.3g}. So the penalty is not convex. "
             "Add a multiple of the identity, or check how Q was computed."
         )
-    root = np.sqrt(values[values > 0])[:, None] * vectors[:, values > 0].T * scale
+    # Eigenvalues that are rounding error of either sign, and far below all others, stand for zero.
+    tiny = values <= noise * values[-1]
+    kept = ~tiny if values[~tiny][0] > _GAP * np.abs(values[tiny]).max(initial=0) else values > 0
+    root = np.sqrt(values[kept])[:, None] * vectors[:, kept].T * scale
     root.flags.writeable = False
-    return Term.of(Norm(2.0, 1.0, root, names, "psd" if values[0] < 0 else None))
+    return Term.of(Norm(2.0, 1.0, root, names, None if kept.all() else "psd"))
 
 
 def bounds(lower: Any = None, upper: Any = None, *, matrix: Any = None) -> Bounds:

@@ -102,7 +102,7 @@ def test_labels(s, options, message):
         (lambda p: RidgeProblem(X, X, lam=1), r"shape \(4, 3\)"),
         (lambda p: RidgeProblem(X, [1, 2, np.inf, 4], lam=1), "y holds inf at position 2"),
         (lambda p: RidgeProblem.from_alpha(X, X[:, 0], alpha=-1), "alpha must be"),
-        (lambda p: WeightedPUProblem(**GOOD, loss="exponential"), "Use one of"),
+        (lambda p: WeightedPUProblem(**GOOD, loss="absolute"), "Use one of"),
         (lambda p: ClassificationProblem(X, [1] * 4, lam=1, loss="hinge"), "one class"),
         (lambda p: p.objective([[1], [2, 3]]), "not rectangular"),
         (lambda p: p.objective([1, 2]), "needs 3 values"),

@@ -30,6 +30,8 @@ from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
 _MOST_ITERATIONS = 300
 _MOST_STALLED = 40  # Iterations that do not halve the gap. Without a solution, none does.
+_JAMMED = 6  # After so many of them, a path that is far from feasible starts again,
+_RESTARTS = 8  # up to this often.
 _MOST_IDLE = 5  # The same, once only rounding error is left to remove.
 _WARM_TRIAL = 10  # By this iteration a warm start has cut μ a hundredfold, or was too far off.
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
@@ -356,7 +358,7 @@ def follow_path(
     stack = stack or Stack.of(form)
     mu = error and error * form.usual_slope
     path = _Path(form, stack, theta, mu)
-    best, interior = None, None
+    best, interior, restarts = None, None, _RESTARTS
     least, lowest, idle, stalled = np.inf, np.inf, 0, 0
     for count in range(_MOST_ITERATIONS):
         iterate, objective, gap = path.measure()
@@ -386,6 +388,11 @@ def follow_path(
             lowest = objective
             run.offer(iterate, "interior point: gap", gap, objective)
         run.meter.check()
+        if stalled and stalled % _JAMMED == 0 and gap > 2 * path.complementarity > allowed and restarts:
+            # The scores are far larger than μ was chosen for.
+            path, restarts = _Path(form, stack, path.theta, 30 * gap / form.mass), restarts - 1
+            least, stalled = np.inf, 0
+            continue
         path.advance()
     if best and least < _PROMISING * allowed:
         yield best.answer(allowed)

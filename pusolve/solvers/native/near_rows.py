@@ -42,17 +42,11 @@ class NearRows:
     def reduced(self, form: Form) -> Form | None:
         """Return the problem on these rows, or None if they cannot balance the intercept."""
         pairs = zip(form.data, self.blocks, strict=True)
-        parts = [part.on(block) for part, block in pairs if len(block)]
-        lowest = highest = form.linear[-1] + self.fixed[-1]
-        for part in parts:
-            block, shape = part.rows.whole(), part.shape
-            rising = block.total((1 - block.y) / 2)  # The weight of the rows whose z rises with b.
-            lowest += rising * shape.low - (part.mass - rising) * shape.high
-            highest += rising * shape.high - (part.mass - rising) * shape.low
-        balanced = form.penalty.ridge[-1] or lowest < 0 < highest
-        if not balanced or not any(part.mass > 0 for part in parts):
-            return None
+        parts = [part.on(block) for part, block in pairs if block.total(1.0) > 0]
         reduced = form.having([*parts, *form.parts[len(form.data) :]], self.fixed)
+        lowest, highest = reduced.intercept_slopes()
+        if not parts or not (form.penalty.ridge[-1] or lowest < 0 < highest):
+            return None
         # J₀ shrinks with the rows, so that a usual slope stays what it is.
         return replace(reduced, baseline=form.baseline * reduced.mass / form.mass)
 
