@@ -50,6 +50,7 @@ class Session:
         self.warnings: list[str] = []
         self._unbounded: NoMinimumError | None = None
         self._answer: Answer | None = None
+        self._bound: tuple[Problem, Certificate] | None = None  # It serves every outside answer.
         native = solver is None or isinstance(solver, Method)
         if reason := too_large(8 * problem.n_features * (1 if native else 16)):
             raise InputError(
@@ -206,7 +207,8 @@ class Session:
         with threads.claimed():
             if (form.penalty.lower > form.penalty.upper).any():
                 raise NoMinimumError("infeasible", form)
-            if len(forms) == 1 and form.is_convex:
+            known = self._bound[1] if self._bound and self._bound[0] is problem else None
+            if len(forms) == 1 and form.is_convex and not (known and answer.dual is None):
                 found = judge(form, iterate, run)
                 if found.proves(form, self.tol):
                     return found
@@ -217,7 +219,8 @@ class Session:
                 return found
             # Any feasible dual is a proof. A right answer must not fail for want of multipliers.
             if form.is_convex:
-                bound = self._natively(problem, forms, None, aside)
+                bound = known or self._natively(problem, forms, None, aside)
+                self._bound = problem, bound
             else:
                 majorants = [majorant(each, found.theta) for each in forms]
                 bound = replace(self._natively(problem, majorants, None, aside), duals=lambda: None)
