@@ -65,7 +65,9 @@ def test_comparison_puts_each_name_at_its_time_and_excess(comparison):
     places = {text.get_text(): tuple(text.xy) for text in ax.texts}
     dots = {tuple(dot) for group in ax.collections for dot in group.get_offsets()}
     for row in comparison.rows:
-        assert places[row.solver] == pytest.approx((row.seconds, row.excess), rel=1e-12, abs=1e-15)
+        assert places[row.solver] == pytest.approx(
+            (row.solver_seconds, row.excess), rel=1e-12, abs=1e-15
+        )
         assert places[row.solver] in dots
 
 
@@ -74,7 +76,7 @@ def test_comparison_loses_no_row(comparison):
         comparison,
         {"solver": AWKWARD[0], "excess": 0.0},
         {"solver": AWKWARD[1], "excess": np.nan, "status": "failed"},
-        {"solver": "outside", "seconds": np.nan, "excess": 1e-12},
+        {"solver": "outside", "solver_seconds": np.nan, "excess": 1e-12},
     )
     ax = plots.plot_comparison(rows)
     assert ax.get_ylim()[0] < ax.collections[0].get_offsets()[0, 1] < ax.get_ylim()[1]

@@ -8,7 +8,7 @@ from sklearn.preprocessing import scale
 
 from pusolve.problems import Problem, PUProblem, RidgeProblem
 from pusolve.reference.compare import compare
-from pusolve.reference.comparison import Row
+from pusolve.reference.compare.comparison import Row
 
 _LABELLED = 100
 _LAM = 0.1
@@ -73,9 +73,11 @@ def _show(title: str, problem: Problem) -> Row:
         for row in comparison.rows
         if row.solver.startswith(("osqp", "cvxpy:")) and row.status == "optimal"
     ]
-    sentence = f"solve() picks {first.solver}, which took {1000 * first.seconds:.1f} ms"
+    sentence = f"solve() picks {first.solver}, which took {1000 * first.solver_seconds:.1f} ms"
     if backends:
-        rival = min(backends, key=lambda row: row.seconds)
-        sentence += f"; the fastest backend, {rival.solver}, took {1000 * rival.seconds:.1f} ms"
+        rival = min(backends, key=lambda row: row.solver_seconds)
+        sentence += (
+            f"; the fastest backend, {rival.solver}, took {1000 * rival.solver_seconds:.1f} ms"
+        )
     print(f"{sentence}.")
     return first

@@ -18,7 +18,7 @@ from pusolve.cli.model import Model
 from pusolve.cli.parser import PANELS
 from pusolve.cli.posing import pose
 from pusolve.errors import InputError, NegativeRiskWarning, unknown_choice
-from pusolve.reference.atomic import replacing
+from pusolve.reference.formats.atomic import replacing
 
 _ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
 

@@ -16,7 +16,7 @@ from pusolve.cli.files.table import MAX_SPARSE_COLUMNS
 from pusolve.cli.model import Model
 from pusolve.errors import InputError
 from pusolve.losses import LOSSES
-from pusolve.reference.atomic import replacing
+from pusolve.reference.formats.atomic import replacing
 
 FORMAT = "pusolve-model"
 FORMAT_VERSION = 1

@@ -125,7 +125,7 @@ def _exported(args: Namespace) -> Posed | None:
     """A file from ``pusolve export`` holds its settings too, so it needs no flags."""
     if not (args.data or "").lower().endswith((".npz", ".mat")) or describes_problem(args):
         return None
-    from pusolve.reference.export import read_export
+    from pusolve.reference.formats.export import read_export
 
     if "formula" not in load_variables(args.data, *open_file(args.data)):
         return None

@@ -1,4 +1,4 @@
-"""Solver time against accuracy."""
+"""Pictures of ``compare`` and ``benchmark``."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.plots.canvas import (
     BLUE,
+    COLOURS,
     GREEN,
     GREY,
     RED,
@@ -24,10 +25,11 @@ if TYPE_CHECKING:
     from matplotlib.text import Annotation
 
 _STATUS_STYLE = {"optimal": (BLUE, "o"), "local": (GREEN, "s"), "inaccurate": (RED, "^")}
+_TICK = 1e-6  # No time counts as less than this many seconds, so that every ratio is finite.
 
 
 def plot_comparison(comparison: Any, *, ax: Axes | None = None) -> Axes:
-    """Plot each solver's time against its accuracy. The best are at the lower left.
+    """Plot each solver's own time against its accuracy. The best are at the lower left.
 
     Accuracy is each row's ``excess``. One below the rounding of the objective is drawn at that
     level. Candidates, which have no time, and solvers without an answer are listed under the axes.
@@ -41,14 +43,16 @@ def plot_comparison(comparison: Any, *, ax: Axes | None = None) -> Axes:
     if not hasattr(comparison, "rows"):
         raise InputError(f"Pass the result of compare(), not a {type(comparison).__name__}.")
     rows = comparison.rows
-    table = np.array([(r.seconds, r.excess, r.objective) for r in rows], float).reshape(-1, 3)
+    table = np.array([(r.solver_seconds, r.excess, r.objective) for r in rows], float).reshape(
+        -1, 3
+    )
     drawn = np.isfinite(table).all(axis=1) & (table[:, 0] > 0)
     points = table[drawn, :2]
     floor = np.finfo(float).eps * (min(np.abs(table[drawn, 2]), default=0) or 1)
     points[:, 1] = points[:, 1].clip(floor)
     shown = [row for row, ok in zip(rows, drawn, strict=True) if ok]
 
-    ax = styled_axes(ax, xlabel="seconds", ylabel="excess objective")
+    ax = styled_axes(ax, xlabel="seconds in the solver", ylabel="excess objective")
     ax.set(xscale="log", yscale="log")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.tick_params(which="minor", labelbottom=False)
@@ -74,6 +78,42 @@ def plot_comparison(comparison: Any, *, ax: Axes | None = None) -> Axes:
         note = textwrap.fill("Not shown: " + ", ".join(absent), 90)
         _text(ax, note, (0, 0), (0, -38), xycoords="axes fraction", va="top", color="#555555")
     _label_points(ax, points, [plain_text(row.solver) for row in shown])
+    return ax
+
+
+def plot_profile(benchmark: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the performance profile of each solver. The best curve is the highest.
+
+    At τ, a curve gives the share of the problems on which that solver is certified and takes at
+    most τ times as long as the fastest one that is.
+
+    Parameters
+    ----------
+    benchmark : Benchmark
+        The result of ``benchmark``.
+    ax : matplotlib Axes, optional
+    """
+    if not hasattr(benchmark, "times"):
+        raise InputError(f"Pass the result of benchmark(), not a {type(benchmark).__name__}.")
+    names = [standing.solver for standing in benchmark.summary]
+    times = np.array([benchmark.times(name) for name in names]).clip(_TICK)
+    solved = np.isfinite(times)
+    ratios = np.divide(times, times.min(axis=0), out=np.full(times.shape, np.inf), where=solved)
+    end = 2 * ratios[solved].max(initial=1.0)
+    ax = styled_axes(ax, xlabel="time, as a multiple of the fastest", ylabel="problems certified")
+    entries = []
+    for number, (name, own) in enumerate(zip(names, np.sort(ratios), strict=True)):
+        steps = np.unique([1.0, *own[np.isfinite(own)], end])
+        shares = own.searchsorted(steps, side="right") / len(own)
+        lap, colour = divmod(number, len(COLOURS))
+        dashes = ("-", "--", ":")[lap % 3]
+        (line,) = ax.step(steps, shares, where="post", color=COLOURS[colour], linestyle=dashes)
+        entries.append((line, plain_text(name)))
+    ax.set(xscale="log", xlim=(1, end), ylim=(-0.02, 1.02))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_major_formatter("{x:.0%}")
+    ax.tick_params(which="minor", labelbottom=False)
+    add_legend(ax, entries, beside=True)
     return ax
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pusolve.errors import InputError, NotConvergedError, unknown_choice
+from pusolve.options import as_positive
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
-from pusolve.options import as_positive
 from pusolve.reference.check import Verdict, check
-from pusolve.reference.vectors import as_named
+from pusolve.reference.formats.vectors import as_named
 
 
 @dataclass(frozen=True)

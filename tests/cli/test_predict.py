@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_svmlight_file
 
 from pusolve import InputError, PusolveWarning, load_model
-from pusolve.reference.atomic import replacing
+from pusolve.reference.formats.atomic import replacing
 
 VERSION_1 = Path(__file__).with_name("model_v1.json")
 

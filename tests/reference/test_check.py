@@ -20,8 +20,8 @@ from pusolve import (
     check,
     solve,
 )
-from pusolve.reference.battery import PLANTED_COEF, PLANTED_INTERCEPT, battery
 from pusolve.reference.claim import rounding_of
+from pusolve.reference.formats.battery import PLANTED_COEF, PLANTED_INTERCEPT, battery
 from tests.reference.slips import kinds, pu_data, ridge_data, six_digits, solve_pu
 
 TOY = RidgeProblem.from_alpha([[0], [1], [2], [3]], [1, 3, 5, 7], alpha=5)

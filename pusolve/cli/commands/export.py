@@ -7,7 +7,7 @@ from pusolve.cli.dataset import input_paths
 from pusolve.cli.files.destination import check_output
 from pusolve.cli.posing import pose_flags
 from pusolve.errors import InputError
-from pusolve.reference.export import export
+from pusolve.reference.formats.export import export
 
 
 def run(args: Namespace, console: Console) -> bool:

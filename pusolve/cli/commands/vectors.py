@@ -5,7 +5,7 @@ from argparse import Namespace
 from pusolve.cli.console import Console
 from pusolve.cli.files.destination import check_output
 from pusolve.cli.posing import describes_problem, pose_flags
-from pusolve.reference.vectors import write_vectors
+from pusolve.reference.formats.vectors import write_vectors
 
 
 def run(args: Namespace, console: Console) -> bool:

@@ -13,7 +13,7 @@ from pusolve.cli.files.cells import is_numeric_dtype
 from pusolve.cli.files.frames import require_extra
 from pusolve.cli.terminal import printable
 from pusolve.errors import InputError
-from pusolve.reference.atomic import replacing
+from pusolve.reference.formats.atomic import replacing
 
 _EXCEL_ROWS = 1_048_575
 # What a spreadsheet would run. A signed number is harmless.

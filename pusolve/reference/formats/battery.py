@@ -5,13 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.losses import LOSSES, Array
+from pusolve.losses import LOSSES, Array, Loss
 from pusolve.problems import (
     ClassificationProblem,
     Problem,
     PUProblem,
     RidgeProblem,
     WeightedPUProblem,
+    bounds,
+    l1,
+    l2,
+    lq,
+    mean_loss,
+    mean_score,
+    quadratic,
 )
 
 Cases = Iterator[tuple[str, Problem]]
@@ -36,6 +43,11 @@ def battery() -> dict[str, Problem]:
                 X * units, y, lam=0.05, loss=loss
             )
     return dict(sorted(cases.items(), key=lambda case: case[0].rpartition("/")[0]))
+
+
+def battery_of_terms() -> dict[str, Problem]:
+    """Return more problems by name, with the other losses, penalties and constraints."""
+    return dict([*_regressions(), *_classifications()])
 
 
 def _table(rng: np.random.Generator, n: int, d: int) -> Array:
@@ -107,3 +119,61 @@ def _pu(loss: str) -> Cases:
     yield "collinear", pose(*(np.column_stack([X, 2 * X[:, 0], np.ones(len(X))]) for X in (P, U)))
     yield "wide", pose(*_samples(rng, 4, 10, 20))
     yield "nonnegative", pose(prior=0.8, lam=0.01, nonnegative=True)
+
+
+def _regressions() -> Cases:
+    rng = np.random.default_rng(4)
+    X, steps, total = _table(rng, 30, 4), np.diff(np.eye(4), axis=0), np.ones((1, 4))
+    y = np.round(X @ PLANTED_COEF + PLANTED_INTERCEPT + 0.5 * rng.standard_normal(30), 3)
+    kernel = np.exp(-(np.subtract.outer(np.arange(4), np.arange(4)) ** 2) / 2)
+    for name, penalty in {
+        "lasso": l1(),
+        "weighted_lasso": l1([0, 1, 2, 4]),
+        "elastic_net": 0.5 * l1() + 0.5 * l2(),
+        "fused": l1(matrix=steps),
+        "tikhonov": l2(matrix=steps),
+        "kernel_norm": quadratic(kernel),
+        "bridge": lq(1.5),
+    }.items():
+        yield f"ridge/squared/{name}", RidgeProblem(X, y, lam=0.2, penalty=penalty)
+    for name, constraints in {
+        "nonnegative": [bounds(lower=0)],
+        "box": [bounds([None, -0.1, 0, 0], [0.5, None, 0.1, 2])],
+        "monotone": [bounds(lower=0, matrix=steps)],
+        "simplex": [bounds(lower=0), bounds(1, 1, matrix=total)],
+        "infeasible": [bounds(upper=0), bounds(lower=1, matrix=total)],
+    }.items():
+        yield f"ridge/squared/{name}", RidgeProblem(X, y, lam=0.01, constraints=constraints)
+    weight, exposure = rng.integers(0, 5, 30), np.round(rng.uniform(-1, 1, 30), 3)
+    counts = rng.poisson(np.exp(X @ PLANTED_COEF / 3 + exposure))
+    for name, risk in {
+        "absolute/plain": mean_loss("absolute", X, y),
+        "huber/weights": mean_loss(Loss.huber(0.5), X, y, sample_weight=weight),
+        "quantile/plain": mean_loss(Loss.quantile(0.8), X, y),
+        "poisson/offset": mean_loss("poisson", X, counts, offset=exposure),
+    }.items():
+        yield f"general/{name}", Problem(risk, lam=0.05)
+        yield f"general/{name}_lasso", Problem(risk, lam=0.05, penalty=l1())
+
+
+def _classifications() -> Cases:
+    rng = np.random.default_rng(5)
+    (P, U), N = _samples(rng, 12, 40, 4), _table(rng, 10, 4) - 0.5
+    for loss in ("squared", "logistic", "double_hinge", "modified_huber"):
+        problem = PUProblem(P, U, prior=0.4, lam=0.1, loss=loss, penalty=l1())
+        yield f"pu/{loss}/lasso", problem
+        yield f"pu/{loss}/signs", problem.replace(penalty=None, constraints=[bounds(lower=0)])
+    yield "pu/double_hinge/unbounded", PUProblem(P, U, prior=0.8, lam=0.001, penalty=l1())
+    X, y = np.vstack([P, U]), np.repeat([1, -1], [12, 40])
+    for loss in ("squared_hinge", "exponential"):
+        yield f"classification/{loss}/plain", ClassificationProblem(X, y, lam=0.05, loss=loss)
+    lines = Loss.piecewise_linear([0, -0.5, -2], [0, 1, 1])
+    yield "classification/piecewise_linear/plain", ClassificationProblem(X, y, lam=0.05, loss=lines)
+    positive, negative = mean_loss("logistic", P, +1), mean_loss("logistic", N, -1)
+    pu = 0.4 * (positive - mean_loss("logistic", P, -1)) + mean_loss("logistic", U, -1)
+    yield (
+        "general/logistic/pnu",
+        Problem((pu + 2 * (0.4 * positive + 0.6 * negative)) / 3, lam=0.05),
+    )
+    maxent = mean_loss("poisson", U, 0) - mean_score(P)
+    yield "general/poisson/maxent", Problem(maxent, lam=0.1, penalty=l1())

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from pusolve import InputError, PUProblem, WeightedPUProblem, read_vectors, solve, write_vectors
-from pusolve.reference.battery import PLANTED_COEF, PLANTED_INTERCEPT
+from pusolve.reference.formats.battery import PLANTED_COEF, PLANTED_INTERCEPT
 from tests.reference.slips import SLOPE, pu_data, solve_pu
 
 FIXTURE = Path(__file__).parent / "fixtures" / "vectors_v1.json"
@@ -124,7 +124,7 @@ def test_a_file_saved_again_by_another_program(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"format_version": 1', '"format_version": 2', "Upgrade pusolve"),
+        ('"format_version": 1', '"format_version": 3', "Upgrade pusolve"),
         ('"format_version": 1', '"format_version": "1"', "format_version is '1'"),
         ("pusolve-vectors", "pusolve-model", "not written by write_vectors"),
         ('"cases": [', '"cases": ', "not valid JSON"),
@@ -155,3 +155,72 @@ def test_a_refusal_leaves_the_earlier_file(tmp_path):
         with pytest.raises(InputError, match=words):
             write_vectors(*arguments)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.fixture(scope="module")
+def everything(tmp_path_factory):
+    path = tmp_path_factory.mktemp("vectors") / "all.json"
+    return path, write_vectors(path, "all")
+
+
+def strict_json(path):
+    return json.loads(path.read_text(encoding="ascii"), parse_constant=pytest.fail)
+
+
+def case_named(path, ending):
+    (case,) = (case for case in strict_json(path)["cases"] if case["name"].endswith(ending))
+    return case["problem"], case["solution"]
+
+
+def test_the_default_battery_has_the_fields_of_version_1_alone(written):
+    fields = {c["problem"]["kind"]: c for c in strict_json(FIXTURE)["cases"]}
+    found = strict_json(written[0])["cases"]
+    assert len(found) == 62
+    for case in found:
+        old = fields[case["problem"]["kind"]]
+        assert case["problem"].keys() == old["problem"].keys() - {"feature_names"}
+        assert case["solution"].keys() == old["solution"].keys()
+
+
+def test_version_2_round_trip_is_exact(everything):
+    assert strict_json(everything[0])["format_version"] == 2
+    assert {vector.status for vector in everything[1]} == {"optimal", "unbounded", "infeasible"}
+    for first, again in zip(everything[1], read_vectors(everything[0]), strict=True):
+        assert repr(first.problem) == repr(again.problem)
+        np.testing.assert_equal(vars(first) | {"problem": 0}, vars(again) | {"problem": 0})
+
+
+def test_the_stored_multipliers_make_the_gradient_vanish(everything):
+    p, solution = case_named(everything[0], "ridge/squared/simplex")
+    w, (signs, total) = np.array(solution["coef"]), solution["multipliers"]
+    slope = np.array(solution["dual"]) @ p["X"] / len(p["y"]) + 2 * p["lam"] * w
+    assert slope + signs + np.dot(total, p["constraint2_matrix"]) == pytest.approx(0, abs=1e-6)
+    assert p["constraint1_upper"] is None and min(signs) < 0
+
+
+def test_the_stored_ray_and_farkas_multipliers_are_proofs(everything):
+    p, solution = case_named(everything[0], "unbounded")
+    w, b = solution["ray"]
+    rise = 2 * np.maximum(np.dot(p["X_unl"], w) + b, 0).mean() + p["lam"] * np.abs(w).sum()
+    assert rise < 2 * p["prior"] * np.mean(np.dot(p["X_pos"], w) + b)
+    p, solution = case_named(everything[0], "infeasible")
+    upper, lower = map(np.array, solution["multipliers"])
+    assert upper + lower @ p["constraint2_matrix"] == pytest.approx(0, abs=1e-9 * upper.max())
+    assert upper.min() > 0 > lower.sum() * p["constraint2_lower"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "changes", "words"),
+    [
+        ("ridge/squared/simplex", {"coef": [1, 1, 1, 1]}, "breaks a constraint"),
+        ("ridge/squared/simplex", {"multipliers": []}, "needs 2"),
+        ("ridge/squared/simplex", {"status": "done"}, "Unknown status"),
+        ("unbounded", {"ray": None}, "damaged"),
+    ],
+)
+def test_a_damaged_case_of_version_2(tmp_path, everything, ending, changes, words):
+    problem, solution = case_named(everything[0], ending)
+    case = {"name": "one", "problem": problem, "solution": solution | changes}
+    (tmp_path / "v.json").write_text(json.dumps(strict_json(everything[0]) | {"cases": [case]}))
+    with pytest.raises(InputError, match=words):
+        read_vectors(tmp_path / "v.json")

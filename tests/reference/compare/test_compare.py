@@ -1,11 +1,13 @@
 import dataclasses
 import json
 import math
+import time
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 
 from benchmarks.datasets import gaussian_pu
 from pusolve import (
@@ -13,15 +15,19 @@ from pusolve import (
     ClassificationProblem,
     CvxpySolver,
     InputError,
+    Loss,
     NegativeRiskWarning,
     OSQPSolver,
     PUProblem,
     RidgeProblem,
     WeightedPUProblem,
+    bounds,
     compare,
+    l1,
     solve,
     solvers_for,
 )
+from pusolve.solvers import session
 
 X, Y = np.arange(4.0)[:, None], [1, 3, 5, 7]
 TOY = RidgeProblem.from_alpha(X, Y, alpha=5)  # w = 1, b = 2.5 and J = 1.25.
@@ -202,3 +208,122 @@ def test_text_html_and_json():
     assert (plain["best"], plain["agree"]) == ("osqp", False)
     with pytest.raises(dataclasses.FrozenInstanceError):
         comparison.agree = True
+
+
+def slow(seconds, answer):
+    def wait(problem):
+        time.sleep(seconds)
+        return answer
+
+    return wait
+
+
+def test_an_exact_answer_that_used_its_whole_time_is_optimal():
+    problem = PUProblem(P, U, prior=0.3, lam=0.01)
+    best = solve(problem, tol=1e-12)
+
+    def anytime(problem, time_limit):
+        time.sleep(time_limit)
+        return best.coef, best.intercept
+
+    (row,) = compare(problem, [anytime], time_limit=0.1).rows
+    assert (row.solver, row.status) == ("anytime", "optimal") and row.solver_seconds >= 0.1
+    # Nor does a limit that is too short for any solve of ours cut the judging short.
+    assert compare(problem, [], candidates={"best": best.coef}, time_limit=1e-9).lower_bound == (
+        pytest.approx(best.objective)
+    )
+
+
+def slowly(m):
+    time.sleep(0.002)
+    return np.exp(-m)
+
+
+def test_a_solver_is_billed_for_its_own_time_alone():
+    loss = Loss.smooth(slowly, lambda m: -np.exp(-m), lambda m: np.exp(-m))
+    problem = WeightedPUProblem(P, U, prior=0.3, lam=0.1, loss=loss)
+    best = solve(problem)
+
+    def stored(problem):
+        return best.coef, best.intercept
+
+    own = Answer(best.coef, best.intercept, seconds=7.0, iterations=12)
+    comparison = compare(problem, {"stored": stored, "own clock": Fake("", own), "auto": "auto"})
+    quick, told, auto = comparison.rows
+    assert quick.solver_seconds < auto.solver_seconds / 4 and comparison.fastest is quick
+    assert (told.solver_seconds, told.iterations, quick.iterations) == (7.0, 12, None)
+    assert auto.solver_seconds <= auto.seconds and auto.iterations > 0
+    assert "Fastest: stored." in str(comparison)
+
+
+def test_a_wrong_answer_is_never_the_fastest():
+    assert compare(TOY, [slow(0, [0.0]), slow(0.01, ([1], 2.5))]).fastest.solver == "wait (2)"
+
+
+@pytest.mark.parametrize("options", [{}, {"constraints": [bounds(lower=2, upper=3, matrix=[[1]])]}])
+def test_the_bounding_solve_is_done_once(options):
+    with mock.patch.object(session, "solve_form", wraps=session.solve_form) as solving:
+        compare(TOY.replace(**options), [], candidates={k: [k] for k in range(5)})
+    assert solving.call_count == 1
+
+
+def test_a_function_may_decline_or_fail():
+    def declines(problem):
+        raise NotImplementedError("only PU problems")
+
+    rows = compare(TOY, [declines, lambda problem: None, lambda: 0]).rows
+    assert [row.status for row in rows] == ["declined", "failed", "failed"]
+    assert "only PU problems" in rows[0].note
+
+
+def test_an_answer_that_breaks_a_constraint_is_wrong_however_low_it_is():
+    for constraint in (bounds(upper=0.5), bounds(upper=1, matrix=[[2]])):
+        problem = TOY.replace(constraints=[constraint])
+        near = {"right": ([0.5], 3.25), "rounded": ([0.5 + 1e-13], 3.25), "clips": ([9], 3.25)}
+        comparison = compare(problem, [Fake("free", Answer([1.0], 2.5))], candidates=near)
+        free, right, rounded, clips = comparison.rows
+        assert free.status == clips.status == "inaccurate" and free.false_claim
+        assert free.violation == problem.violation([1]) and "constraint" in free.note
+        assert right.status == rounded.status == "optimal" and comparison.best in (right, rounded)
+        assert not comparison.agree and "violation" in str(comparison)
+
+
+NO_OPTIMUM = {
+    "unbounded": PUProblem([[2]], [[-1], [1]], prior=0.5, lam=0.5, penalty=l1()),
+    "infeasible": TOY.replace(constraints=[bounds(upper=0), bounds(lower=1, matrix=[[1]])]),
+}
+
+
+@pytest.mark.parametrize("truth", NO_OPTIMUM)
+def test_claims_on_a_problem_with_no_optimum(truth):
+    fakes = [Fake(word, Answer(None, claimed=word)) for word in (*NO_OPTIMUM, "gave up")]
+    comparison = compare(NO_OPTIMUM[truth], [*fakes, Fake("finite", Answer([0.0]))])
+    assert (comparison.no_optimum, comparison.best, comparison.agree) == (truth, None, False)
+    expected = dict.fromkeys(NO_OPTIMUM, ("failed", True)) | {truth: (truth, False)}
+    expected |= {"gave up": ("failed", False), "finite": ("inaccurate", True)}
+    assert {row.solver: (row.status, row.false_claim) for row in comparison.rows} == expected
+    assert f"proved {truth}" in str(comparison)
+    json.dumps(comparison.to_dict(), allow_nan=False)
+
+
+@pytest.mark.parametrize("truth", NO_OPTIMUM)
+def test_real_solvers_agree_that_there_is_no_optimum(truth):
+    comparison = compare(NO_OPTIMUM[truth], ["auto", "cvxpy:clarabel", "cvxpy:highs"])
+    assert [row.status for row in comparison.rows] == [truth] * 3 and comparison.agree
+
+
+@pytest.mark.parametrize("word", NO_OPTIMUM)
+def test_a_claim_of_no_optimum_is_false_where_there_is_one(word):
+    comparison = compare(
+        TOY, [Fake("liar", Answer(None, claimed=word))], candidates={"a": solve(TOY)}
+    )
+    assert (comparison.rows[0].status, comparison.rows[0].false_claim) == ("failed", True)
+    assert not comparison.agree
+    assert compare(TOY, [Fake("alone", Answer(None, claimed=word))]).rows[0].false_claim
+
+
+def test_the_lasso_of_scikit_learn_is_a_candidate():
+    problem = RidgeProblem(X, Y, lam=0.5, penalty=l1())
+    fits = {alpha: Lasso(alpha, tol=1e-12).fit(X, Y) for alpha in (0.5, 1)}
+    rows = compare(problem, ["auto", "osqp"], candidates=fits).rows
+    assert [row.status for row in rows] == ["optimal"] * 3 + ["inaccurate"]

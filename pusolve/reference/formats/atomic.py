@@ -19,6 +19,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             yield Path(path)
             return
         target = Path(path).resolve()
+        if target.exists() and not os.access(target, os.W_OK):
+            # Renaming asks only the folder, so it would pass over the file's own protection.
+            raise PermissionError("it is read-only")
         with tempfile.TemporaryDirectory(prefix=".pusolve-", dir=target.parent) as folder:
             scratch = Path(folder, Path(path).name)
             yield scratch

@@ -1,0 +1,1 @@
+"""Problems and test vectors as files for other languages."""

@@ -1,0 +1,251 @@
+"""Test vectors: problems with their certified solutions, as versioned JSON."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from pusolve.errors import InputError, NotConvergedError, unknown_choice
+from pusolve.losses import Array
+from pusolve.options import as_number
+from pusolve.problems import MeanLoss, Problem
+from pusolve.reference.feasible import is_feasible
+from pusolve.reference.formats.atomic import as_path, replacing
+from pusolve.reference.formats.battery import battery, battery_of_terms
+from pusolve.reference.formats.record import (
+    DAMAGE,
+    check_format,
+    from_record,
+    to_record,
+    version_of,
+)
+from pusolve.reference.tight import solve_tightly
+from pusolve.rows import as_vector
+from pusolve.rows.stored import CSR_PARTS, from_sparse_parts, sparse_parts
+
+FORMAT = "pusolve-vectors"
+
+_AIM, _REQUIRED = 1e-12, 1e-8
+_NO_OPTIMUM = {"unbounded": -math.inf, "infeasible": math.inf}
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """A problem and its certified solution.
+
+    Attributes
+    ----------
+    name : str
+    problem : Problem
+    coef : array of shape (n_features,)
+    intercept : float
+    objective, lower_bound : float
+        The optimum lies between the two.
+    baseline : float
+        J₀. An answer with objective J is optimal if J − ``lower_bound`` ≤ tol·max(|J|, J₀).
+    dual : array or None
+        The multipliers behind the bound, as in ``Solution.dual``. None if there is no optimum.
+    status : {"optimal", "unbounded", "infeasible"}
+    multipliers : tuple of arrays
+    ray : (coef, intercept) or None
+        These three are as in ``Solution``, and so are ``coef`` and the bounds of a problem that
+        has no optimum.
+    """
+
+    name: str
+    problem: Problem
+    coef: Array
+    intercept: float
+    objective: float
+    lower_bound: float
+    baseline: float
+    dual: Array | None
+    status: str = "optimal"
+    multipliers: tuple[Array, ...] = ()
+    ray: tuple[Array, float] | None = None
+
+
+def write_vectors(
+    path: str | os.PathLike[str],
+    problems: Problem | Mapping[str, Problem] | Literal["all"] | None = None,
+) -> tuple[Vector, ...]:
+    """Solve problems, and write each with its solution and dual to one JSON file.
+
+    Parameters
+    ----------
+    path : str or path
+        An earlier file is replaced only once the new one is whole.
+    problems : problem, mapping from names to problems, or "all", optional
+        By default, the planted and hard problems that ``pusolve.testing.conformance`` runs, which
+        version 1 of the format holds. "all" adds problems with other losses, penalties and
+        constraints, and some that are unbounded or infeasible.
+
+    Returns
+    -------
+    tuple of Vector
+        What was written.
+
+    Raises
+    ------
+    InputError
+        For a path that cannot be written, Dask data, a loss made by ``Loss.smooth``, or one that
+        is not convex and so has no certificate.
+    NotConvergedError
+        If a solution cannot be certified at 1e-8.
+    """
+    everything = isinstance(problems, str) and problems == "all"
+    target = as_path(path)
+    named = battery() | battery_of_terms() if everything else as_named(problems)
+    records = {name: to_record(problem) for name, problem in named.items()}
+    with replacing(target) as scratch:
+        vectors = tuple(_solved(name, problem) for name, problem in named.items())
+        cases = ",\n".join(_case_text(vector, records[vector.name]) for vector in vectors)
+        head = f'"format": "{FORMAT}", "format_version": {max(map(version_of, records.values()))}'
+        scratch.write_text(f'{{{head}, "cases": [\n{cases}\n]}}\n', encoding="ascii")
+    return vectors
+
+
+def as_named(problems: Any) -> Mapping[str, Problem]:
+    """Return the user's problems by name, or for None the battery."""
+    if problems is None:
+        return battery()
+    named = {"problem": problems} if isinstance(problems, Problem) else problems
+    if not (
+        isinstance(named, Mapping)
+        and named
+        and all(isinstance(k, str) and isinstance(v, Problem) for k, v in named.items())
+    ):
+        raise InputError(
+            "problems must be a problem, or a dict from names to problems with at least one "
+            f"entry, got {problems!r:.80}."
+        )
+    return named
+
+
+def _solved(name: str, problem: Problem) -> Vector:
+    for loss in (atom.loss for atom in problem.statement.atoms(MeanLoss) if not atom.loss.convex):
+        raise InputError(
+            f"{name!r} has the {loss.name} loss, whose optimum cannot be certified, so it makes no "
+            "test vector. Choose a convex loss, or use export()."
+        )
+    found, baseline = solve_tightly(problem, 100 * _AIM), problem.lowered().baseline
+    answer = found.coef, found.intercept, found.objective, found.lower_bound, baseline
+    if found.status in _NO_OPTIMUM:
+        farkas = tuple(found.multipliers) if found.ray is None else ()
+        return Vector(name, problem, *answer, None, found.status, farkas, found.ray)
+    tight = found.gap <= _REQUIRED * max(abs(found.objective), baseline) < math.inf
+    if not (found.status == "optimal" or (tight and is_feasible(problem, found.coef))):
+        raise NotConvergedError(
+            f"{name!r} was solved only to a gap of {found.gap:.1e}, too loosely for a test "
+            "vector. Standardise its features or raise lam.",
+            found,
+        )
+    dual = np.zeros(0) if found.dual is None else found.dual
+    return Vector(name, problem, *answer, dual, "optimal", tuple(found.multipliers))
+
+
+def _plain(value: Any) -> Any:
+    """Return what strict JSON can hold. An open end of a bound becomes null."""
+    if parts := sparse_parts(value):
+        return {name: _plain(part) for name, part in parts.items()}
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    if isinstance(value, np.ndarray | float):
+        return np.ma.masked_invalid(value).tolist()
+    return value
+
+
+def _case_text(vector: Vector, record: dict[str, Any]) -> str:
+    """Give each field a line, so that the file can be read and compared as text."""
+
+    def lines(fields: dict[str, Any]) -> str:
+        return ",\n".join(f'   "{name}": {json.dumps(_plain(fields[name]))}' for name in fields)
+
+    names = ["coef", "intercept", "objective", "lower_bound", "baseline", "dual"]
+    if version_of(record) > 1:
+        names += ["status", "multipliers", "ray"]
+    solution = {name: getattr(vector, name) for name in names}
+    return (
+        f' {{"name": {json.dumps(vector.name)},\n  "problem": {{\n{lines(record)}}},\n'
+        f'  "solution": {{\n{lines(solution)}}}}}'
+    )
+
+
+def read_vectors(path: str | os.PathLike[str]) -> tuple[Vector, ...]:
+    """Read the test vectors in a file from this or any earlier ``write_vectors``.
+
+    Raises
+    ------
+    InputError
+        If the file is unreadable, damaged or from a later release. A case whose stored objective
+        is not that of its stored answer counts as damaged.
+    """
+    source = as_path(path)
+    try:
+        content = json.loads(source.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source} is not valid JSON: {error}. Write it again.") from None
+    check_format(content, FORMAT, str(source), "write_vectors()")
+    cases = content.get("cases")
+    if not isinstance(cases, list) or not cases:
+        raise InputError(f"{source} is damaged: it has no list of cases.")
+    vectors = []
+    for number, case in enumerate(cases, 1):
+        try:
+            vectors.append(_read_case(case))
+        except DAMAGE as error:
+            cause = f"it lacks {error}." if isinstance(error, KeyError) else error
+            raise InputError(f"Case {number} of {source} is damaged: {cause}") from None
+    return tuple(vectors)
+
+
+def _read_case(case: dict[str, Any]) -> Vector:
+    name, record, solution = case["name"], dict(case["problem"]), case["solution"]
+    if not isinstance(name, str):
+        raise InputError(f"its name is {name!r}, not text.")
+    for field, value in record.items():
+        if isinstance(value, dict) and value.keys() & CSR_PARTS:
+            record[field] = from_sparse_parts(value)
+    problem, baseline = from_record(record), as_number(solution["baseline"], "baseline")
+    status = solution["status"] if version_of(record) > 1 else "optimal"
+    if status == "infeasible":
+        nothing = np.full(problem.n_features, math.nan), math.nan, math.inf, math.inf
+        return Vector(
+            name, problem, *nothing, baseline, None, status, _multipliers(problem, solution)
+        )
+    coef, intercept = problem.read_model(solution["coef"], solution["intercept"])
+    if not is_feasible(problem, coef):
+        raise InputError(f"its answer breaks a constraint by {problem.violation(coef):g}.")
+    if status == "unbounded":
+        ray, bounds = problem.read_model(*solution["ray"]), (-math.inf, -math.inf, baseline)
+        return Vector(name, problem, coef, intercept, *bounds, None, status, (), ray)
+    if status != "optimal":
+        raise unknown_choice("status", status, ["optimal", *_NO_OPTIMUM])
+    objective, lower_bound = (as_number(solution[key], key) for key in ("objective", "lower_bound"))
+    actual = problem.objective(coef, intercept)
+    if not abs(actual - objective) <= _REQUIRED * max(abs(actual), baseline):
+        raise InputError(f"its objective is {objective!r}, but its answer has {actual!r}.")
+    if not lower_bound <= objective:
+        raise InputError(f"its lower_bound {lower_bound!r} is above its objective.")
+    n_rows = sum(atom.rows.n_rows for atom in problem.statement.atoms(MeanLoss))
+    dual = as_vector(solution["dual"], "dual", n_rows, "row that the loss is applied to")
+    answer = coef, intercept, objective, lower_bound, baseline
+    return Vector(name, problem, *answer, dual, status, _multipliers(problem, solution))
+
+
+def _multipliers(problem: Problem, solution: dict[str, Any]) -> tuple[Array, ...]:
+    matrices = [each.matrix for each in problem.statement.multiplied]
+    lengths = [problem.n_features if each is None else each.shape[0] for each in matrices]
+    stored = solution["multipliers"] if lengths else []
+    if len(stored) != len(lengths):
+        raise InputError(f"it has {len(stored)} lists of multipliers, but needs {len(lengths)}.")
+    per = "row of its penalty or constraint"
+    return tuple(
+        as_vector(each, "multipliers", n, per) for each, n in zip(stored, lengths, strict=True)
+    )
