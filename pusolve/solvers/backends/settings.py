@@ -84,8 +84,9 @@ def _clarabel(task: Task) -> Options:
 
 
 def _ecos(task: Task) -> Options:
-    aim = _aim(task.tol, 1e-2)
-    return {"abstol": aim, "reltol": aim, "feastol": aim, "max_iters": 200}
+    # Its residuals stall near 1e-9. Asked for less, it calls a good answer inaccurate.
+    aim = _aim(task.tol, 1e-1)
+    return {"abstol": aim, "reltol": aim, "feastol": _aim(task.tol, 1), "max_iters": 200}
 
 
 def _osqp(task: Task) -> Options:
