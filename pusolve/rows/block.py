@@ -209,6 +209,12 @@ class Block:
             np.zeros(self.n_features),
         )
 
+    def row_squares(self) -> Array:
+        """Return the diagonal of XXᵀ."""
+        if self.is_sparse:
+            return np.ones(self.n_features) @ self._squares
+        return np.einsum("ij,ij->i", self.X, self.X)
+
     def dense_pieces(self) -> Iterator[tuple[slice, Array]]:
         """Yield the rows as small dense arrays, so that no temporary is as large as the block."""
         step = rows_per_block(max(self.n_features, 1), gram=True)

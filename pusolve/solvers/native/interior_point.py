@@ -30,12 +30,14 @@ from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
 _MOST_ITERATIONS = 300
 _MOST_STALLED = 40  # Iterations that do not halve the gap. Without a solution, none does.
-_JAMMED = 6  # After so many of them, a path that is far from feasible starts again,
-_RESTARTS = 8  # up to this often.
+_SHORT, _JAMMED = 0.3, 7  # After so many steps in a row that are this short, a path starts again,
+_BOOST, _RESTARTS = 100.0, 4  # this many times further out, up to this often.
 _MOST_IDLE = 5  # The same, once only rounding error is left to remove.
 _WARM_TRIAL = 10  # By this iteration a warm start has cut μ a hundredfold, or was too far off.
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
 _PROXIMAL = 1e-9  # The ridge that the kernel form lends a free coefficient, in natural units.
+_STIFF = 1e8  # An equality's curvature, over that of the other rows on its columns.
+_LAG = 0.01  # μ stays above this share of the rows' slack, or their residuals would jam the path.
 _VANISHING = 0.75  # A multiplier that the predictor step cuts to below this share is heading for 0.
 _PROMISING = 1e4  # The certificate may yet mend an estimated gap of this many times the allowed.
 _INTERIOR = 0.05  # A dual with this share of the allowed gap is still well inside its bounds.
@@ -65,10 +67,11 @@ class _Group:
         ends = {1.0: self.table.low, -1.0: self.table.high}
         self.ends = {side: end for side, end in ends.items() if np.isfinite(end).all()}
         self.sides = np.array(list(self.ends))[:, None, None]  # How each distance moves with v.
+        self.is_equality = shape.is_constraint and not self.ends
         self.barrier = float(barrier.sum()) * len(self.ends) * len(self.table.kink)
 
-    def start(self, z: Array, mu: float, unit: float) -> None:
-        """Take the shares nearest to the central path at these z. ``unit`` is a usual slope."""
+    def start(self, z: Array, mu: float, usual: float) -> None:
+        """Take the shares nearest to the central path at these z. ``usual`` is a slope's size."""
         s, level = z - self.table.kink, mu * self.spread
         if len(self.ends) == 2:
             # The exact centre, written so that neither multiplier cancels.
@@ -76,7 +79,6 @@ class _Group:
             larger = (np.abs(s) + np.hypot(s, 2 * least)) / 2
             self.multiplier = least + np.where(self.sides * s < 0, larger, least * least / larger)
         else:
-            usual = 1.0 if self.shape.is_constraint else unit
             self.multiplier = np.abs(self.sides * s) + level / usual
         self.distance = level / self.multiplier
         self.v = np.zeros(s.shape)
@@ -94,8 +96,14 @@ class _Group:
         below, above = self.distance
         return self.total(np.abs(self.s) * np.where(self.s > 0, above, below))
 
-    def linearise(self, stiffness: float) -> Array:
-        """Return how much each row's slope yields to its z. An equality is made this stiff."""
+    def stiffen(self, curvature: Array) -> Array:
+        """Let this curvature stand in for the infinite one of an equality."""
+        self.row_compliance = curvature / self.weight
+        self.compliance = self.row_compliance[None]
+        return curvature
+
+    def linearise(self) -> Array:
+        """Return how much each row's slope yields to its z."""
         self.ratios = self.multiplier / self.distance
         if not self.shape.pieces:
             psi, resistance = self.shape.linearise(self.z, self.v[0], self.distance[:, 0])
@@ -103,8 +111,6 @@ class _Group:
         else:
             resistance = self.table.softness
             self.offsets = self.s - resistance * self.v if np.any(resistance) else self.s
-            if not self.ends and self.shape.is_constraint:
-                resistance = 1 / (stiffness * self.weight)
         self.compliance = 1 / (np.add.reduce(self.ratios) + resistance)
         self.row_compliance = add_rows(self.compliance)
         return self.row_compliance
@@ -162,7 +168,9 @@ def _coordinate_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]
 class _Path:
     """A point near the central path. The stored rows come first, and then the coordinates'."""
 
-    def __init__(self, form: Form, stack: Stack, theta: Array | None, mu: float | None) -> None:
+    def __init__(
+        self, form: Form, stack: Stack, theta: Array | None, mu: float | None, boost: float = 1.0
+    ) -> None:
         self.form, self.stack, d = form, stack, form.n_features
         none = np.zeros(0, np.intp)
         whole = stack.block if form.parts else Block.identity(none, d, 1.0, 0.0)
@@ -189,12 +197,13 @@ class _Path:
                 barrier = np.full(size, form.mass / (n_data if is_data else sum(sizes) - n_data))
                 self.groups.append(_Group(shape, span, self.weight[span], barrier))
         self.barrier = sum(group.barrier for group in self.groups)
-        self.unit = form.usual_slope
+        self.unit, self.curved = form.usual_slope, not all(g.shape.pieces for g in self.groups)
         self.natural = form.mass * self.unit / form.scale * form.spread**2  # A usual curvature.
         self.theta, mu = self._cold_start() if theta is None or mu is None else (theta, mu)
         z = self._z()
         for group in self.groups:
-            group.start(z[group.span], mu, self.unit)
+            usual = math.sqrt(boost) if group.shape.is_constraint else self.unit
+            group.start(z[group.span], boost * mu, usual)
 
     def _z(self) -> Array:
         z = self.block.z(self.theta)
@@ -248,7 +257,7 @@ class _Path:
         self.residual += self._gathered(self.weight * v) if len(self.index) else 0.0
         stored = (group for group in self.groups if group.span.stop <= n)
         risk = sum(group.total(group.shape.value(z[group.span])) for group in stored)
-        gap = sum(group.slack(z[group.span]) for group in self.groups)
+        self.slack = gap = sum(group.slack(z[group.span]) for group in self.groups)
         self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
         # A residual costs its square over the ridge, or about its product with the coefficient.
         miss = np.abs(self.residual)
@@ -269,13 +278,26 @@ class _Path:
     def answer(self, allowed: float) -> Iterate:
         return replace(self.iterate, theta=self._purified(allowed))
 
+    def _stiffness(self, span: slice) -> Array:
+        """Return curvatures for some equalities: far above all others, yet in Cholesky's reach."""
+        block, n = self.block, len(self.block)
+        diagonal = self.form.penalty.ridge + self._gathered(self.D) + _PROXIMAL * self.natural
+        diagonal[:-1] += block.column_squares(self.D[:n])
+        if span.start >= n:  # Fixed coordinates. On the diagonal, no size is too large.
+            return _STIFF**2 * diagonal[self.index[span.start - n : span.stop - n]]
+        lengths = block.take(span).scaled(diagonal[:-1] ** -0.5).row_squares()
+        return _STIFF / np.where(lengths > 0, lengths, 1.0)
+
     def _system(self, held: Array | float = 0.0) -> None:
         """Factor the Newton system, with this much more curvature on each coordinate."""
         form, block, n = self.form, self.block, len(self.block)
-        progress = self.complementarity / (form.baseline or 1.0) if self.barrier else 1e-6
-        # An equality must stay stiffer than the inequalities, and within Cholesky's reach.
-        stiffness = 1 / min(max(1e-3 * progress, 1e-14), 1e-6) / (form.baseline or 1.0)
-        self.D = self.weight * self._joined([group.linearise(stiffness) for group in self.groups])
+        self.D = self.weight * self._joined([group.linearise() for group in self.groups])
+        for group in self.groups[::-1]:
+            if group.is_equality:
+                self.D[group.span] = 0
+        for group in self.groups[::-1]:
+            if group.is_equality:
+                self.D[group.span] = group.stiffen(self._stiffness(group.span))
         ridge = form.penalty.ridge + self._gathered(self.D) + held
         plain = form.penalty.is_quadratic and form.penalty.is_strong
         self.system: FeatureSystem | KernelSystem
@@ -307,8 +329,8 @@ class _Path:
             misfit = np.append(misfit, step[self.index] + drive[n:])
         return step, 1 / max([1e-9, *(group.follow(misfit[group.span]) for group in self.groups)])
 
-    def advance(self) -> None:
-        """Take one predictor-corrector step from the point that was last measured."""
+    def advance(self) -> float:
+        """Take a predictor-corrector step from the point last measured, and return its length."""
         self._system()
         step, longest = self._direction(None)
         length = min(longest, 1)
@@ -316,6 +338,9 @@ class _Path:
             crosses = [group.distance_step * group.multiplier_step for group in self.groups]
             second_order = sum(map(_Group.total, self.groups, crosses)) / self.complementarity
             centring = min(max(1 - length + length**2 * second_order, 1e-3), 1) ** 3
+            centring = max(
+                centring, min(_LAG * self.slack / self.complementarity, 0.5) * self.curved
+            )
             mu = centring * self.complementarity / self.barrier
             # After a short predictor step the second-order term describes a point out of reach.
             trust = min(1, 4 * length) ** 2
@@ -325,6 +350,7 @@ class _Path:
         self.theta = self.theta + length * step
         for group in self.groups:
             group.move(length)
+        return length
 
     def _purified(self, allowed: float) -> Array:
         """Return θ with exact zeros and bounds, the other coordinates having made up for them."""
@@ -358,8 +384,8 @@ def follow_path(
     stack = stack or Stack.of(form)
     mu = error and error * form.usual_slope
     path = _Path(form, stack, theta, mu)
-    best, interior, restarts = None, None, _RESTARTS
-    least, lowest, idle, stalled = np.inf, np.inf, 0, 0
+    best, interior, boost, crawled = None, None, 1.0, 0
+    least, mark, lowest, idle, stalled = np.inf, np.inf, np.inf, 0, 0
     for count in range(_MOST_ITERATIONS):
         iterate, objective, gap = path.measure()
         if mu and count == _WARM_TRIAL and path.complementarity > mu * path.barrier / 300:
@@ -369,7 +395,7 @@ def follow_path(
         if not np.isfinite(gap):
             break
         allowed = run.allowance(form, objective)
-        stalled = stalled + 1 if gap > least / 2 else 0
+        stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
         idle = idle + 1 if stalled and min(path.complementarity, 10 * least) < allowed else 0
         if gap < least:
             best, least = path.copy(), gap
@@ -388,12 +414,11 @@ def follow_path(
             lowest = objective
             run.offer(iterate, "interior point: gap", gap, objective)
         run.meter.check()
-        if stalled and stalled % _JAMMED == 0 and gap > 2 * path.complementarity > allowed and restarts:
-            # The scores are far larger than μ was chosen for.
-            path, restarts = _Path(form, stack, path.theta, 30 * gap / form.mass), restarts - 1
-            least, stalled = np.inf, 0
-            continue
-        path.advance()
+        crawled = crawled + 1 if path.advance() < _SHORT and gap > _PROMISING * allowed else 0
+        if crawled == _JAMMED and boost < _BOOST**_RESTARTS:
+            # The scores or the multipliers are far larger than the start was chosen for.
+            boost, mu = boost * _BOOST, None
+            path, mark, crawled = _Path(form, stack, None, None, boost), np.inf, 0
     if best and least < _PROMISING * allowed:
         yield best.answer(allowed)
 
