@@ -25,7 +25,7 @@ from pusolve.solvers.native.plan import NATIVE
 from pusolve.solvers.table import reason_to_decline
 
 CERTIFIED = ("optimal", "unbounded", "infeasible")
-TIME_LIMIT = 2  # A case needs milliseconds, so one that takes this long would never end.
+TIME_LIMIT = 2  # Seconds. A solve that will be certified needs a hundredth of this.
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,10 @@ def statements(draw):
     """Yield the source of each of a case's claims, a word on it, and the claim as a solution."""
     problem = draw.problem
     options = {"strict": False, "time_limit": TIME_LIMIT}
-    able = [name for name, method in NATIVE.items() if reason_to_decline(method, problem) is None]
-    solver = draw.pick(able) if able and draw.chance(0.5) else "auto"
+    names = draw.rng.permutation(sorted(NATIVE)).tolist() if draw.chance(0.5) else []
+    form = problem.lowered(compact=True).form(problem.lam) if names else None
+    able = (name for name in names if reason_to_decline(NATIVE[name], problem, form) is None)
+    solver = next(able, "auto")
     best = ps.solve(problem, solver, **options)
     yield "auto" if solver == "auto" else "named", best.solver, best
     if best.status not in ("optimal", "inaccurate") or not draw.chance(1 / 3):

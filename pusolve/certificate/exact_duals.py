@@ -16,14 +16,15 @@ from pusolve.certificate.exact_terms import ExactProblem, Matrix, Vector, ration
 
 # Units 1e24 apart, columns that agree to the last bit and the interior point each take about 100.
 BITS = 512
-MOST_COLUMNS = 400  # Of a dense system. An exact solve of this order takes about a minute.
+MOST_COLUMNS = 400  # Of a dense system, whose exact solve costs the fourth power of this.
 MOST_ENTRIES = 6_000_000
 _FLAT = arb(2) ** -200  # Stands for a curvature or a ridge of zero.
 _RIDGE = arb(2) ** -400  # Keeps a Gram matrix of dependent columns regular.
 _SETTLED = arb(2) ** -100  # A dual that a step leaves this share of its room lies at its end.
 _AMPLE = 1e-6  # With this share of its size as room, a dual takes up its column's moment alone.
-_ROUNDS = 8
-_STEPS = 150
+_ROUNDS = 8  # Of least squares. A dual that needs more is too far from feasible to be of use.
+_STEPS = 150  # Of the interior point, which gains about two digits with each.
+_STRIDE = 0.995  # The share of the way to an end that such a step may go.
 
 middles = np.frompyfunc(lambda x: arb(x).mid(), 1, 1)
 
@@ -264,7 +265,7 @@ class Duals:
                 closer = side * dv[at]
                 ds = (target - s * closer) / distance - s
                 worst = max([0.0, *np.append(-closer / distance, -ds / s).astype(float)])
-                length = arb(0.995 / worst if worst > 0.995 else 1)
+                length = arb(_STRIDE / max(worst, _STRIDE))
                 if len(at) and not corrects:
                     left = sum(weight[at] * (s + length * ds) * (distance + length * closer))
                     target = (left / gap) ** 2 * left / len(at) / weight[at]

@@ -21,8 +21,9 @@ Shares = Sequence[fmpq] | None
 
 _ERRORS = (1e-16, 1e-24, 1e-36, 1e-50)  # Beside the objective: when a fresh solve is tried.
 _PATIENCE = 30  # It is tried after this many steps too, since it may be on its way to infinity.
-_MIXTURES = 24
-_MOVES = 30
+_MIXTURES = 24  # Each is a fresh solve. A secant that has not converged by then will not.
+_DIVERGED = 1e6  # Slopes this far apart, beside the risk, come from a mixture without a minimum.
+_MOVES = 30  # Each holds at least one more row on its wall, and usually all that need it.
 
 
 class Candidate(NamedTuple):
@@ -159,7 +160,7 @@ class Search:
     ) -> Generator[Candidate, None, Vector]:
         """Yield ever better answers of a fresh solve, and return its last θ."""
         stated = self._solution.objective, self._solution.lower_bound
-        scale = max((abs(each) for each in stated if 1e-100 < abs(each) < math.inf), default=1.0)
+        scale = min((abs(each) for each in stated if 1e-100 < abs(each) < math.inf), default=1.0)
         due, theta = [scale * error for error in errors], self._theta
         for step, (near, v, error) in enumerate(duals.interior_points(scale), 1):
             self._say(f"solving afresh: step {step}, error {error:.1e}")
@@ -183,7 +184,7 @@ class Search:
             a, b = map(arb, self._terms.risks(theta))
             sides[rises := bool(b > a)] = t, theta, a, b - a
             if len(sides) == 1:
-                stride = fmpq(1000**probe, 10**9) * (1 if rises else -1)
+                stride = fmpq(100**probe, 10**8) * (1 if rises else -1)
                 if t == (t := min(max(t + stride, ZERO), ONE)):
                     return
                 continue
@@ -192,7 +193,8 @@ class Search:
             yield Candidate(point=self._point(theta0 + share * (theta1 - theta0)))
             # By turns, the secant's root, and where the two tangents meet, which finds a kink.
             t = to_rationals((a1 - a0) / (slope0 - slope1)) if probe % 2 else t0 + share * (t1 - t0)
-            t = exact(float(t if t0 < t < t1 else (t0 + t1) / 2))
+            diverged = slope0 - slope1 > _DIVERGED * min(abs(a0), abs(a1))
+            t = exact(float(t if t0 < t < t1 and not diverged else (t0 + t1) / 2))
             if not t0 < t < t1:
                 return
 

@@ -90,11 +90,12 @@ def verify(
         search = Search(terms, problem, solution, say)
         if solution.status == "infeasible":
             return _infeasible(terms, search)
-        model = problem.read_model(solution.coef, solution.intercept)
-        answer = rationals(np.append(*model)[: terms.width], terms.width)
         if solution.status == "unbounded":
             return _unbounded(terms, search)
-        return _interval(terms, search, solution, answer)
+        model = np.append(solution.coef, solution.intercept)
+        if not np.isfinite(model).all() or model[terms.width :].any():
+            return Proof(-math.inf, math.inf, False, "The answer is not a model of this problem.")
+        return _interval(terms, search, solution, rationals(model[: terms.width], terms.width))
 
 
 def _show(line: str) -> None:
@@ -123,6 +124,11 @@ def _require_fit(problem: Problem, solution: Any) -> None:
             f"verify() takes up to {_MOST_VALUES:,} stored values, and {_MOST_LINES:,} rows and "
             f"columns together, but this problem has {values:,} and {lines:,}. Solve and verify a "
             "sample of it, or rely on the solution's own certificate."
+        )
+    if np.shape(solution.coef) != (problem.n_features,):
+        raise InputError(
+            f"The solution has {np.size(solution.coef):,} coefficients, but the problem has "
+            f"{problem.n_features:,} columns. Give the problem that was solved."
         )
 
 
