@@ -159,7 +159,11 @@ class _Search:
         # The proof is for the model that the user gets, whose intercept has been rounded.
         self.theta, self.shift = form.coordinates.rounded(form.penalty.project(iterate.theta))
         self.iterate = replace(iterate, theta=self.theta)
-        self.recipe, self.equal = Recipe(iterate.hints), form.penalty.free
+        self.recipe, self.equal = Recipe(iterate.hints), form.penalty.free.copy()
+        # A smooth norm on single coordinates takes up whatever is left of their rⱼ, as a ridge does.
+        self.norms = [part for part in form.parts if part.source.columns is not None]
+        for part in self.norms:
+            self.equal[part.source.columns] = False
         self.unit = form.usual_slope
         self.precise, self.repairs, self.blend, self.trouble = False, 0, 0.0, ""
         self.tried: set[Callable[[], bool]] = set()
@@ -245,6 +249,22 @@ class _Search:
         r, radius = np.where(self.equal, targets, r), np.where(self.equal, 0.0, radius)
         return _Move(t, energy, reach, r, radius)
 
+    def _charges(self, move: _Move) -> tuple[Array, Array]:
+        """Return each coordinate's share of the gap, and the r that it is for."""
+        penalty, theta, r = self.form.penalty, self.theta, move.r
+        charges = penalty.slack(theta, r, move.radius)
+        for part in self.norms:
+            j, block = part.source.columns, part.rows.whole()
+            aims = self._inside(self._aims(move.r), gamma(64) * penalty.lasso)
+            dual, shift = self.recipe.at(theta, part.label, block), (aims - move.r)[j] / block.weight
+            blur = move.radius[j] / block.weight + gamma(8) * (np.abs(shift) + np.abs(dual.v))
+            ends = (part.shape.dual(theta[j], dual.v + shift + side * blur).slack for side in (-1, 1))
+            own = 1.01 * block.weight * np.maximum(*ends) + penalty.slack(theta, aims, 0.0)[j]
+            better = (own < charges[j]) & ~self.equal[j]
+            r, charges[j] = r.copy(), np.where(better, own, charges[j])
+            r[j] = np.where(better, aims[j], r[j])
+        return charges, r
+
     def attempt(self) -> Certificate:
         """Measure the current dual, and return what it proves."""
         form, theta = self.form, self.theta
@@ -258,7 +278,7 @@ class _Search:
         if (move := self.move) and move.reach <= 1:
             bend = max((part.shape.bend for part in form.parts), default=0.0)
             root = math.sqrt((1 + move.reach) * found.slack) + math.sqrt(bend) * move.energy
-            self.charges = form.penalty.slack(theta, move.r, move.radius)
+            self.charges, r = self._charges(move)
             slack = (root * root + float(self.charges.sum())) * (1 + gamma(len(theta) + 16))
             fall = found.fall + rounding + 1.01 * move.energy * math.sqrt(found.blur)
             if (lower := below(found.objective - above(slack + fall))) > -math.inf:
@@ -266,7 +286,7 @@ class _Search:
                 trusted.add("rank" if self.split and self.split.assumed else None)
                 duals = partial(_duals, form, theta, self.recipe, move.t, found.duals)
                 assumptions = frozenset(filter(None, trusted))
-                proof = replace(proof, lower=lower, duals=duals, r=move.r, assumptions=assumptions)
+                proof = replace(proof, lower=lower, duals=duals, r=r, assumptions=assumptions)
         return proof if proof.proves(form, self.tol) else proof.bounded_by(floor(form, proof))
 
     def advance(self) -> bool:

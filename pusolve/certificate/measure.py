@@ -146,11 +146,18 @@ def _room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGra
     return RoomGram(matrix, Largest(longest), blur)
 
 
-def _breaches(wall: Wall, block: Block, z: Array, theta: Array) -> int:
-    size = block.magnitudes().scores(np.full(len(theta), np.abs(theta[:-1]).max()))
-    return int(
-        np.count_nonzero(~(wall.violation(z) <= FEASIBILITY * (size + np.abs(block.offset))))
-    )
+def _breaches(wall: Wall, block: Block, z: Array, sizes: Array) -> int:
+    size = block.magnitudes().scores(sizes) + np.abs(block.offset)
+    return int(np.count_nonzero(~(wall.violation(z) <= FEASIBILITY * size)))
+
+
+def _sizes(form: Form, theta: Array) -> Array:
+    """Return the size of each coefficient, as a row's size counts it.
+
+    One that is zero still has the rounding error of the others, whichever units those are in.
+    """
+    w, spread = np.abs(theta[:-1]), form.spread[:-1]
+    return np.append(np.minimum(w.max(), (w * spread).max() / spread), 0.0)
 
 
 @dataclass(frozen=True)
@@ -161,6 +168,12 @@ class _Pass:
     recipe: Recipe
     frame: Frame | None
     keep: bool
+    sizes: Array
+
+    @classmethod
+    def of(cls, form: Form, theta: Array, recipe: Recipe, frame: Frame | None) -> "_Pass":
+        walled = any(part.shape.is_constraint for part in form.parts)
+        return cls(theta, recipe, frame, form.in_memory, _sizes(form, theta) if walled else theta)
 
     def _common(self, part: Label, block: Block, z: Array, dual: Dual, u: Array) -> dict[str, Any]:
         room, roomy = dual.room, block
@@ -171,7 +184,7 @@ class _Pass:
             "cross": roomy.moment(room * roomy.one),
             "slack": block.total(dual.slack),
             "peak": Largest(np.max(roomy.weight * room, initial=0.0)),
-            "breaches": _breaches(wall, block, z, self.theta) if wall else 0,
+            "breaches": _breaches(wall, block, z, self.sizes) if wall else 0,
             "gram": self.frame and _room_gram(self.frame, part, roomy, room),
             "duals": [(u, dual.room)] if self.keep else [],
         }
@@ -247,7 +260,7 @@ def _plain_part(part: Part, sums: _Sums, theta: Array, shift: float) -> Measurem
         rounding + steepest * moved,
         rounding + duals * error,
         sums.moment,
-        radius * source.norms + UNDERFLOW * (source.norms > 0),
+        radius * source.norms + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0),
         blur=float(sums.peak.value) * error * error,
         **_rooms(part, sums, 1.0),
     )
@@ -271,7 +284,7 @@ def measure(
     form: Form, theta: Array, shift: float, recipe: Recipe, frame: Frame | None
 ) -> Measurement:
     """Measure in float64. The user's intercept is within ``shift`` of θ's."""
-    visit = _Pass(theta, recipe, frame, form.in_memory).plain
+    visit = _Pass.of(form, theta, recipe, frame).plain
     return _assembled(form, theta, shift, form.each(visit, gram=frame is not None))
 
 
@@ -307,7 +320,7 @@ def _precise_part(part: Part, visit: _Pass, shift: float) -> Measurement:
     rounding = _evaluation_error(part, risk.high, summed)
     # Only a square's dual is taken just as it stands. The others are rounded on the way.
     relative = summed + (0.0 if part.shape.curvature else gamma(8 + 2 * len(part.shape.pieces)))
-    radius = relative * sizes + UNDERFLOW * (source.norms > 0)
+    radius = relative * sizes + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0)
     rooms = _rooms(part, sums, scale.high)
     moment = scale * sums.moment
     return Measurement(risk, rounding + rise, rounding + fall, moment, radius, blur=blur, **rooms)
@@ -327,7 +340,7 @@ def measure_precisely(
     error += float(radius @ size) + error_of_sum(len(theta)) * float(np.abs(linear.high) @ size)
     value: Pair = precise_rest(form, theta, linear, constant)
     total = Measurement(value, error + shift * abs(linear.high[-1]), error, linear, radius)
-    visit = _Pass(theta, recipe, frame, form.in_memory)
+    visit = _Pass.of(form, theta, recipe, frame)
     total = sum((_precise_part(part, visit, shift) for part in form.parts), total)
     r = total.r.rounded()
     radius = total.radius + 2 * UNIT * np.abs(r)

@@ -21,12 +21,15 @@ class Coordinates:
         Those that θ holds, or None for all. The rest are zero.
     centre : array or None
         What is taken from each x, exactly.
+    idle_intercept : bool
+        Whether no term depends on b, which θ then holds at zero.
     """
 
     n_features: int
     columns: Indices | None = None
     centre: Array | None = None
     y_centre: float = 0.0
+    idle_intercept: bool = False
 
     def narrow(self, values: Array) -> Array:
         """Keep the entries of the columns in θ."""
@@ -47,7 +50,7 @@ class Coordinates:
 
     def pack(self, coef: Array, intercept: float) -> Array:
         """Turn the user's model into θ."""
-        w = self.narrow(coef)
+        w, intercept = self.narrow(coef), 0.0 if self.idle_intercept else intercept
         return np.append(w, self._moved(w, intercept, 1.0, self.y_centre))
 
     def unpack(self, theta: Array, *, direction: bool = False) -> tuple[Array, float]:

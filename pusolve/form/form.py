@@ -200,7 +200,7 @@ class Form:
         kept = np.append(columns, self.n_features)
         return replace(
             self,
-            parts=tuple(part.on(part.rows.whole().columns(columns)) for part in self.parts),
+            parts=tuple(part.restricted(columns) for part in self.parts),
             penalty=self.penalty.take(kept),
             spread=self.spread[kept],
             coordinates=Coordinates(len(columns)),

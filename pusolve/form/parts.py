@@ -10,7 +10,7 @@ import numpy as np
 
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Argument, Array, PerRow, Shape
-from pusolve.rows import Block, MemoryRows, Meter, Reading, Rows
+from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows
 
 TINY_NORM = 1e-155  # More than a norm can lose when the squares in it underflow.
 
@@ -24,12 +24,15 @@ class Source:
     is_data : bool
         Whether these are observations, which are averaged, or the rows of a penalty or a
         constraint, which are summed.
+    columns : array of int, or None
+        If the rows are rows of the identity, the coordinate of each.
     """
 
     given: Rows
     reading: Reading
     meter: Meter
     is_data: bool
+    columns: Indices | None = None
 
     def view(self, multiplier: Fraction) -> Rows:
         """Return the rows with the weights ω."""
@@ -123,6 +126,15 @@ class Part:
         """Return this part on other rows, whose passes are not counted."""
         rows = MemoryRows.of(block, Meter(deadline=self.rows.meter.deadline))
         return replace(self, rows=rows, mass=block.total(1.0))
+
+    def restricted(self, columns: Indices) -> "Part":
+        """Return this part on some sorted columns."""
+        block, own = self.rows.whole().columns(columns), self.source.columns
+        if own is None:
+            return self.on(block)
+        kept = np.isin(own, columns).nonzero()[0]
+        source = replace(self.source, columns=columns.searchsorted(own[kept]))
+        return replace(self.on(block.take(kept)), source=source)
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,8 @@ def precise_z(block: Block, theta: Array) -> Pair:
 
 def weighted(block: Block, values: PerRow) -> Pair:
     """Return weightᵢ·valueᵢ."""
-    return two_product(np.broadcast_to(block.weight, len(block)), values)
+    weight = np.broadcast_to(block.weight, len(block))
+    return two_product(weight, np.where(weight, values, 0.0))
 
 
 def precise_pass(

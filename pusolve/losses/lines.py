@@ -77,15 +77,20 @@ class Envelope:
             # Boxes are rounded inwards, so that every dual is feasible for the exact loss.
             pieces.append(Piece(float(kink), *map(_towards_zero, (below - anchor, above - anchor))))
         size = (hull[-1][0] - hull[0][0]) * max(map(abs, kinks)) + abs(constant)
-        shape = Piecewise(tuple(pieces), error=8 * _EPS * float(size))
+        trusted = "user_loss" if 0 < self._asymmetry()[1] <= 8 * _EPS else None
+        shape = Piecewise(tuple(pieces), error=8 * _EPS * float(size), assumption=trusted)
         return shape, float(tilt), float(constant)
 
-    def composite_slope(self) -> float | None:
-        """Return the a in ℓ(m) − ℓ(−m) = −a·m, if there is one."""
+    def _asymmetry(self) -> tuple[float, float]:
+        """Return a, and by how much the lines fail to pair off from the two ends with that sum."""
         hull = self._hull()
-        a = hull[0][0] + hull[-1][0]
-        # The composite is linear just if the lines pair off from the two ends.
-        pairs = zip(hull, reversed(hull), strict=True)
-        size = max(abs(number) for line in hull for number in line)
-        miss = max(abs(p[0] + q[0] - a) + abs(p[1] - q[1]) for p, q in pairs)
-        return float(a) if miss <= 8 * _EPS * size else None
+        a, pairs = float(hull[0][0] + hull[-1][0]), list(zip(hull, reversed(hull), strict=True))
+        if any(p[1] != q[1] for p, q in pairs):
+            return a, math.inf
+        miss = max(abs(p[0] + q[0] - Fraction(a)) for p, q in pairs)
+        return a, float(miss / max(abs(slope) for slope, _ in hull))
+
+    def composite_slope(self) -> float | None:
+        """Return the a in ℓ(m) − ℓ(−m) = −a·m, if there is one up to the rounding of the slopes."""
+        a, miss = self._asymmetry()
+        return a if miss <= 8 * _EPS else None

@@ -48,6 +48,7 @@ class Piecewise(Shape):
     pieces: tuple[Piece, ...] = field()
     lift: float = 0.0
     error: float = 0.0
+    assumption: str | None = None
 
     def __post_init__(self) -> None:
         pieces, sharp = self.pieces, not self.pieces[0].softness

@@ -73,9 +73,9 @@ class Exponential(Shape):
     error = 1e-80  # What holding z above its least value adds.
 
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
-        # Held finite, so that a row of weight zero counts for nothing. No such point is optimal.
-        value = np.exp(clamp(z, _LEAST, 700))
-        return value, value, value
+        # The slope is held finite, so that a row of weight zero counts for nothing.
+        slope = np.exp(clamp(z, _LEAST, 700))
+        return np.where(z > 700, np.inf, slope), slope, slope
 
     def dual(self, z: Array, v: Array) -> Dual:
         v, value = np.maximum(v, 0), self.value(z)

@@ -56,7 +56,8 @@ class Power(Shape):
         return Dual(v, slack, (q - 1) / math.e * np.abs(v) / np.maximum(t, max(q, 2)))
 
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
-        return 2 ** (self.q - 1) * (slope + error ** (self.q - 1))
+        # The error is either below |z|/q, or above it.
+        return math.e * slope + np.power((1 + self.q) * error, self.q - 1)
 
     def linearise(self, z: Array, v: Array, distances: Array) -> tuple[Array, PerRow]:
         # Newton's method is safe on the convex one of g′ and its inverse, unless it overshoots.

@@ -19,6 +19,7 @@ from pusolve.problems.risks import MeanLoss, MeanScore, relabelled
 from pusolve.problems.terms import Term
 from pusolve.rows import MemoryRows, Rows, is_dask
 
+_LARGEST = 1e100
 _ROUNDING = Fraction(4, 2**52)  # A sum of multipliers this small beside its terms is zero.
 
 
@@ -126,6 +127,11 @@ def merged(term: Term, role: str) -> Term:
             group.mirror = atom
     total = sum(map(_combined, groups), Term(constant=term.constant))
     for multiplier, atom in total.multiples:
+        if multiplier and not 1 / _LARGEST <= abs(multiplier) <= _LARGEST:
+            raise InputError(
+                f"In the {role}, the multiplier of {atom!r} is beyond {_LARGEST:g} or its inverse, "
+                "where squares leave the range of float64. Rescale the whole objective."
+            )
         if multiplier < 0 and not isinstance(atom, MeanScore):
             raise InputError(
                 f"The {role} is not convex: {atom!r} has the negative multiplier "

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pusolve.errors import InputError
 from pusolve.form import Coordinates, Form, Mean, Part, Source
 from pusolve.losses import Argument, Array, Shape, Wall
 from pusolve.penalties import Penalty, norm_shape
@@ -18,7 +19,9 @@ from pusolve.problems.risks import MeanLoss, MeanScore
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
 from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows, is_far
+from pusolve.rows.inputs import LARGEST
 
+_UNDERFLOWING = 1e-300  # A number this small may have lost digits.
 _CONSTRAINTS = -1  # The owner of the constraints' rows. A term's are owned by its position.
 
 
@@ -52,12 +55,16 @@ class Lowering:
         *,
         compact: bool = False,
     ) -> None:
-        self.statement, self.fit_intercept, self.meter = statement, fit_intercept, meter
         self._terms = (*statement.risks, statement.penalty)
+        self._idle = fit_intercept and not any(map(_has_intercept, self._terms))
+        self.statement, self.meter = statement, meter
+        self.fit_intercept = fit_intercept and not self._idle
         self._columns = _occupied(statement) if compact else None
         self._narrow = {id(rows): self._narrowed(rows) for rows in statement.samples}
         for rows in self._narrow.values():
             rows.validate(meter)
+            if rows.summary().total_weight < 1 / LARGEST:
+                raise InputError(f"The weights of a sample sum to below {1 / LARGEST:g}. Rescale them.")
         self.coordinates = self._choose_coordinates()
         self.slots = list(self._loss_slots())
         self._means = [list(self._linear_terms(term)) for term in self._terms]
@@ -75,7 +82,7 @@ class Lowering:
 
     def _choose_coordinates(self) -> Coordinates:
         """Centre what lies far from zero. It costs a copy of each block, so the rest is left."""
-        plain = Coordinates(self.statement.n_features, self._columns)
+        plain = Coordinates(self.statement.n_features, self._columns, idle_intercept=self._idle)
         summaries = [rows.summary() for rows in self._narrow.values()]
         if not self.fit_intercept or not summaries:
             return plain
@@ -155,6 +162,7 @@ class Lowering:
                 ids = np.flatnonzero(np.broadcast_to(block.weight, len(block)))
                 if len(ids):
                     source = self._side_source(block.take(ids) if len(ids) < len(block) else block)
+                    source = replace(source, columns=ids if norm.matrix is None else None)
                     yield Slot(norm, owner, multiplier, source, norm_shape(norm.q), ids)
 
     def _constraint_slots(self) -> Iterator[Slot]:
@@ -192,6 +200,7 @@ class Lowering:
                     (lasso if norm.q == 1 else ridge)[:-1] += weights
         if not self.fit_intercept:
             ridge[-1] = (self.baseline or 1.0) / self.scale**2
+        ridge[ridge < _UNDERFLOWING] = 0
         return Penalty(ridge, lasso, self._lower, self._upper)
 
     def form(self, lam: float, risk: int = -1) -> Form:
@@ -221,6 +230,13 @@ class Lowering:
         """Return what the terms of a form ask a proof to take on trust."""
         atoms = (self.slots[part.slot].atom for part in form.parts)
         return {atom.assumption for atom in atoms if isinstance(atom, Norm) and atom.assumption}
+
+
+def _has_intercept(term: Term) -> bool:
+    """Whether b makes any difference to a term."""
+    scores = list(term.select(MeanScore))
+    unsure = any(term.select(MeanLoss)) or any(atom.labelled for _, atom in scores)
+    return unsure or sum(multiplier for multiplier, _ in scores) != 0
 
 
 def tilt_of(atom: MeanLoss) -> float:

@@ -129,7 +129,11 @@ class Block:
     def total(self, v: PerRow) -> float:
         """Return Σ weightᵢ·vᵢ."""
         if isinstance(self.weight, np.ndarray):
-            return float(self.weight @ v if isinstance(v, np.ndarray) else self.weight.sum() * v)
+            if not isinstance(v, np.ndarray):
+                return float(self.weight.sum() * v)
+            total = float(self.weight @ v)
+            # An infinite value counts for nothing in a row of weight zero.
+            return total if total == total else float(self.weight @ np.where(self.weight, v, 0))
         return self.weight * float(np.add.reduce(v) if isinstance(v, np.ndarray) else v * len(self))
 
     def squares(self, v: PerRow) -> float:

@@ -18,7 +18,7 @@ from itertools import groupby
 
 import numpy as np
 
-from pusolve.certificate import Iterate
+from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form
 from pusolve.losses import Array, Piece, Shape, Wall
 from pusolve.losses.piecewise import PieceTable, add_rows
@@ -31,26 +31,32 @@ from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 _MOST_ITERATIONS = 300
 _MOST_STALLED = 40  # Iterations that do not halve the gap. Without a solution, none does.
 _SHORT, _JAMMED = 0.3, 7  # After so many steps in a row that are this short, a path starts again,
-_BOOST, _RESTARTS = 100.0, 4  # this many times further out, up to this often.
+_BOOST, _RESTARTS = 1e3, 4  # this many times further out, up to this often.
 _MOST_IDLE = 5  # The same, once only rounding error is left to remove.
 _WARM_TRIAL = 10  # By this iteration a warm start has cut μ a hundredfold, or was too far off.
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
 _PROXIMAL = 1e-9  # The ridge that the kernel form lends a free coefficient, in natural units.
-_STIFF = 1e8  # An equality's curvature, over that of the other rows on its columns.
+_STIFF = 1e5  # An equality's curvature, over that of the other rows on its columns.
+_LATE = 1e-2  # Below this relative gap, a residual is rounding error, which refinement removes.
 _LAG = 0.01  # μ stays above this share of the rows' slack, or their residuals would jam the path.
 _VANISHING = 0.75  # A multiplier that the predictor step cuts to below this share is heading for 0.
 _PROMISING = 1e4  # The certificate may yet mend an estimated gap of this many times the allowed.
 _INTERIOR = 0.05  # A dual with this share of the allowed gap is still well inside its bounds.
 
 
+def _stored(form: Form) -> Form:
+    """Return the form without the parts that are rows of the identity."""
+    return form.having(part for part in form.parts if part.source.columns is None)
+
+
 def declines(form: Form) -> str | None:
-    if form.is_quadratic:
+    if form.is_quadratic and form.parts:
         return "a squared loss with an ℓ₂ penalty has a closed form"
     if not all(part.shape.has_conjugate for part in form.parts):
         return "it needs the conjugate of each loss, which a user's function does not give"
     if not form.in_memory:
         return NEEDS_MEMORY
-    n, d = sum(part.rows.n_rows for part in form.parts), form.n_features
+    n, d = sum(part.rows.n_rows for part in _stored(form).parts), form.n_features
     return too_large(8 * (5 * min(n, d) ** 2 + 50 * (n + d) + form.n_entries))
 
 
@@ -81,7 +87,7 @@ class _Group:
         else:
             self.multiplier = np.abs(self.sides * s) + level / usual
         self.distance = level / self.multiplier
-        self.v = np.zeros(s.shape)
+        self.v = np.zeros(s.shape) if self.shape.pieces or self.ends else self.shape.slope(z)[None]
         for (side, end), distance in zip(self.ends.items(), self.distance[:1], strict=False):
             self.v = end + side * distance
 
@@ -145,11 +151,15 @@ class _Group:
     def on_kink(self) -> Array:
         """Return which rows of one piece end on their kink, going by a predictor step."""
         after = np.abs(self.multiplier + self.multiplier_step).max(axis=0, initial=0.0)
-        return (after <= _VANISHING * self.multiplier.max(axis=0, initial=0.0))[0]
+        vanishing = after <= _VANISHING * self.multiplier.max(axis=0, initial=0.0)
+        return vanishing[0] & bool(self.shape.pieces)
 
 
 def _coordinate_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]]:
-    """Yield the ℓ₁ term and the bounds as rows: their shape, coordinates, weights and kinks."""
+    """Yield the rows of the identity: their shape, coordinates, weights and kinks."""
+    for part in form.parts:
+        if (index := part.source.columns) is not None:
+            yield part.shape, index, part.rows.weight + np.zeros(len(index)), np.zeros(len(index))
     penalty = form.penalty
     if penalty.is_quadratic:
         return
@@ -173,12 +183,12 @@ class _Path:
     ) -> None:
         self.form, self.stack, d = form, stack, form.n_features
         none = np.zeros(0, np.intp)
-        whole = stack.block if form.parts else Block.identity(none, d, 1.0, 0.0)
+        whole = stack.block if stack.parts else Block.identity(none, d, 1.0, 0.0)
         weight = np.broadcast_to(whole.weight, len(whole))
         self.ids = weight.nonzero()[0]
         self.block = whole if len(self.ids) == len(whole) else whole.take(self.ids)
         kinds, sizes = [], []
-        pairs = zip(form.parts, stack.spans, strict=True)
+        pairs = zip(stack.parts, stack.spans, strict=True)
         for kind, same in groupby(pairs, lambda pair: (pair[0].shape, pair[0].is_data)):
             kinds.append(kind)
             sizes.append(sum(np.count_nonzero(weight[span]) for _, span in same))
@@ -244,9 +254,25 @@ class _Path:
         gradient = block.moment(block.signed(middle)) + form.linear
         if not ridge[-1]:
             gradient -= gradient[-1] / form.mass * data.moment(1.0)
-        scores = block.scores(np.where(ridge > 0, gradient / ridge, 0.0))
-        size += data.total(np.abs(scores - data.total(scores) / form.mass)) / form.mass
+        far = self._held_back(gradient)
+        if not all(part.shape.pieces for part in form.parts if not part.is_data):
+            self.theta = form.penalty.project(-far)  # A power's tangent at zero says nothing of this.
+        for direction in (np.where(ridge > 0, gradient / ridge, 0.0), far):
+            if direction.any():
+                scores = block.scores(direction)
+                size += data.total(np.abs(scores - data.total(scores) / form.mass)) / form.mass
         return self.theta, self.unit * size / least
+
+    def _held_back(self, gradient: Array) -> Array:
+        """Return the step down a gradient at which the penalties that are rows stop it, if they do."""
+        form, direction = self.form, gradient / self.form.spread**2
+        rising = [p for p in form.parts if not p.is_data and p.shape.width == np.inf]
+        lines = [(p.shape, p.rows.whole(), p.rows.whole().scores(direction)) for p in rising]
+        for t in 10.0 ** np.arange(-6, 18) if rising and form.linear.any() else ():
+            slope = sum(rows.total(shape.slope(t * z) * z) for shape, rows, z in lines)
+            if slope + 2 * t * form.penalty.smooth_value(direction) >= gradient @ direction:
+                return t * direction
+        return 0 * direction
 
     def measure(self) -> tuple[Iterate, float, float]:
         """Return the current iterate, its objective, and an estimate of its gap."""
@@ -255,7 +281,7 @@ class _Path:
         u, ridge = block.signed(v[:n]), form.penalty.ridge
         self.residual = block.moment(u) + form.linear + ridge * theta
         self.residual += self._gathered(self.weight * v) if len(self.index) else 0.0
-        stored = (group for group in self.groups if group.span.stop <= n)
+        stored = (group for group in self.groups if group.span.stop <= n or not group.shape.pieces)
         risk = sum(group.total(group.shape.value(z[group.span])) for group in stored)
         self.slack = gap = sum(group.slack(z[group.span]) for group in self.groups)
         self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
@@ -263,10 +289,15 @@ class _Path:
         miss = np.abs(self.residual)
         reach = np.abs(theta) + form.scale / form.spread
         gap += float(miss @ np.where(ridge > 0, np.fmin(miss / (2 * ridge), 1e3 * reach), reach))
-        if form.parts and n < len(self.stack.block):
+        self.refines = gap - self.slack > self.complementarity / 100 and gap < _LATE * form.baseline
+        if self.stack.parts and n < len(self.stack.block):
             u, some = np.zeros(len(self.stack.block)), u
             u[self.ids] = some
-        self.iterate = Iterate(theta, self.stack.hints(u), state=self.stack)
+        hints = self.stack.hints(u)
+        norms = (part for part in form.parts if part.source.columns is not None and part.rows.n_rows)
+        for part, group in zip(norms, (g for g in self.groups if g.span.start >= n), strict=False):
+            hints[part.slot] = Multipliers(group.v[0])
+        self.iterate = Iterate(theta, hints, state=self.stack)
         return self.iterate, form.total(risk, theta), gap
 
     def copy(self) -> "_Path":
@@ -284,7 +315,7 @@ class _Path:
         diagonal = self.form.penalty.ridge + self._gathered(self.D) + _PROXIMAL * self.natural
         diagonal[:-1] += block.column_squares(self.D[:n])
         if span.start >= n:  # Fixed coordinates. On the diagonal, no size is too large.
-            return _STIFF**2 * diagonal[self.index[span.start - n : span.stop - n]]
+            return _STIFF**3 * diagonal[self.index[span.start - n : span.stop - n]]
         lengths = block.take(span).scaled(diagonal[:-1] ** -0.5).row_squares()
         return _STIFF / np.where(lengths > 0, lengths, 1.0)
 
@@ -298,18 +329,26 @@ class _Path:
         for group in self.groups[::-1]:
             if group.is_equality:
                 self.D[group.span] = group.stiffen(self._stiffness(group.span))
-        ridge = form.penalty.ridge + self._gathered(self.D) + held
-        plain = form.penalty.is_quadratic and form.penalty.is_strong
+        self.curvature = form.penalty.ridge + held
+        ridge = self.curvature + self._gathered(self.D)
+        plain = form.penalty.is_strong and not len(self.index)
         self.system: FeatureSystem | KernelSystem
         if not 0 < n < form.n_features or (not plain and form.n_features <= _SMALL_ORDER):
             self.system = FeatureSystem(block, self.D[:n], ridge)
             return
         if not plain:
-            ridge[:-1] = np.where(form.penalty.free, _PROXIMAL * self.natural, ridge)[:-1]
+            ridge[:-1] = np.where(ridge > 0, ridge, _PROXIMAL * self.natural)[:-1]
         kernel = (
             self.stack.kernel(ridge) if block is self.stack.block else block.kernel(1 / ridge[:-1])
         )
         self.system = KernelSystem(block, self.D[:n], ridge, kernel)
+
+    def _solve(self, drive: Array, linear: Array) -> tuple[Array, Array]:
+        """Return the step in θ, and each row's step in z plus its drive."""
+        block, n = self.block, len(self.block)
+        step, misfit = self.system.solve(-block.signed(drive[:n]), linear)
+        misfit = block.signed(misfit)
+        return step, np.append(misfit, step[self.index] + drive[n:]) if len(self.index) else misfit
 
     def _direction(
         self, products: list[Array] | None, pull: Array | float = 0.0
@@ -323,10 +362,12 @@ class _Path:
             if len(self.index)
             else self.residual
         )
-        step, misfit = self.system.solve(-block.signed(drive[:n]), linear)
-        misfit = block.signed(misfit)
-        if len(self.index):
-            misfit = np.append(misfit, step[self.index] + drive[n:])
+        step, misfit = self._solve(drive, linear)
+        if self.refines:
+            # A stiff row's step is a small difference times a large number, so its errors are large.
+            miss = block.combine(self.D[:n] * block.signed(misfit[:n])) + self.residual + pull
+            miss += self._gathered(self.D * misfit) + self.curvature * step
+            step, misfit = map(np.add, (step, misfit), self._solve(0 * drive, miss))
         return step, 1 / max([1e-9, *(group.follow(misfit[group.span]) for group in self.groups)])
 
     def advance(self) -> float:
@@ -355,7 +396,7 @@ class _Path:
     def _purified(self, allowed: float) -> Array:
         """Return θ with exact zeros and bounds, the other coordinates having made up for them."""
         form, n, theta = self.form, len(self.block), self.theta
-        if not len(self.index) and not any(group.shape.is_constraint for group in self.groups):
+        if form.penalty.is_quadratic and not any(g.shape.is_constraint for g in self.groups):
             return theta
         self._system()
         step = self._direction(None)[0]
@@ -381,7 +422,7 @@ def follow_path(
     stack: Stack | None = None,
 ) -> Iterator[Iterate]:
     """Iterate from θ, whose scores are off by about ``error``, or from a cold start."""
-    stack = stack or Stack.of(form)
+    stack = stack or Stack.of(_stored(form))
     mu = error and error * form.usual_slope
     path = _Path(form, stack, theta, mu)
     best, interior, boost, crawled = None, None, 1.0, 0
@@ -392,7 +433,7 @@ def follow_path(
             yield from follow_path(form, run, stack=stack)
             return
         form.meter.passes += 3 * run.certifies
-        if not np.isfinite(gap):
+        if np.isnan(gap):
             break
         allowed = run.allowance(form, objective)
         stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
@@ -427,7 +468,7 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     # A point on the boundary is a poor start for this method, so a warm start is only checked.
     if start and form.penalty.is_quadratic:
         yield start
-    yield from follow_path(form, run, stack=Stack.of(form, start))
+    yield from follow_path(form, run, stack=Stack.of(_stored(form), start))
 
 
 INTERIOR_POINT = Method("interior_point", iterates, declines)
