@@ -14,6 +14,7 @@ from .learn.classifier import PUClassifier as PUClassifier
 from .learn.classifier_cv import PUClassifierCV as PUClassifierCV
 from .learn.prior import PriorEstimate as PriorEstimate
 from .learn.prior import estimate_prior as estimate_prior
+from .learn.ranker import PURanker as PURanker
 from .learn.regressor import RidgeRegressor as RidgeRegressor
 from .learn.regressor import RidgeRegressorCV as RidgeRegressorCV
 from .learn.risk import pu_metrics as pu_metrics

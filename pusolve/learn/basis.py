@@ -4,14 +4,13 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError
 from pusolve.learn.inputs import make_rng, validated
 from pusolve.losses import Array
+from pusolve.rows.columns import squared_distances
 
 _MEDIAN_ROWS = 300
 
@@ -81,23 +80,15 @@ def check_n_centers(n_centers: Any) -> None:
         )
 
 
-def squared_distances(X: Any, centers: Any) -> Array:
-    """Return ‖x − c‖² for every row and centre."""
-    X, centers = X.astype(np.float64, copy=False), centers.astype(np.float64, copy=False)
-    if not sp.issparse(X) and not sp.issparse(centers):
-        # The expansion below cancels, and would lose the distances under a large offset.
-        origin = np.median(centers, axis=0)
-        X, centers = X - origin, centers - origin
-    norms = row_norms(X, squared=True)[:, None] + row_norms(centers, squared=True)
-    distances = norms - 2 * safe_sparse_dot(X, centers.T, dense_output=True)
-    # What is left below this is rounding: the two rows are the same.
-    distances[distances < 1e-14 * norms] = 0
-    return distances
-
-
 def gaussian(distances: Array, sigma: float) -> Array:
     """Turn squared distances into basis functions of width ``sigma``."""
-    values = np.exp(distances * (-0.5 / sigma**2))
+    return decay(distances, 0.5 / sigma**2)
+
+
+def decay(distances: Array, rate: float) -> Array:
+    """Return exp(−rate·distances)."""
+    values = distances * -rate
+    np.exp(values, out=values)
     # Products of such values are subnormal numbers, which slow every later step many times over.
     values[values < 1e-100] = 0
     return values

@@ -36,15 +36,12 @@ def _has_probabilities(classifier: Any) -> bool:
     return True
 
 
-class BasePUClassifier(ClassifierMixin, BaseEstimator):
+class BasePUEstimator(ClassifierMixin, BaseEstimator):
     """A classifier with a ``decision_function`` that is above 0 for the positive class."""
 
     prior: Any
-    loss: str
     sampling: str
     pos_label: Any
-    nonnegative: bool
-    fit_intercept: bool
     tol: float
     random_state: Any
     prior_estimate_: PriorEstimate | None
@@ -52,15 +49,6 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         """Return the positive label where the score is above 0, and the other label elsewhere."""
         return _pointwise(self.decision_function(X), partial(_labels, classes=self.classes_))
-
-    @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Any:
-        """Return the chances of being negative and positive, for rows like the unlabeled ones.
-
-        The chance of a positive is 1/(1 + e^−f) under the logistic loss, and (f + 1)/2, clipped to
-        [0, 1], under the squared loss. Other losses have none.
-        """
-        return _pointwise(self.decision_function(X), partial(_probabilities, loss=self.loss))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -80,13 +68,6 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f'prior must be a number between 0 and 1, or "auto", got {self.prior!r}.'
             )
-        if get_loss(self.loss).name not in _LOSSES:
-            raise InputError(
-                f"The PU risk of the {self.loss} loss is not convex, so it cannot be fitted. Use "
-                f"one of: {', '.join(_LOSSES)}."
-            )
-        if as_flag(self.nonnegative, "nonnegative") and self.loss == "ramp":
-            raise InputError('nonnegative=True needs a convex loss, such as "double_hinge".')
 
     def _read_labels(self, y: Any, n_rows: int | None) -> NDArray[np.bool_]:
         """Set ``classes_``, and return which rows are labelled positives."""
@@ -134,6 +115,58 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
                 )
         return weight
 
+    def _adopt_prior(self, hidden: PriorEstimate, labelled_share: float) -> None:
+        """Set the prior from the share of positives among the rows without a label."""
+        # With one sample the prior is a share of the whole table, labelled rows included.
+        known = labelled_share if self.sampling == "one-sample" else 0.0
+        shares = (known + (1 - known) * share for share in (hidden.prior, hidden.low, hidden.high))
+        self.prior_estimate_ = PriorEstimate(*shares)
+        self.prior_ = self.prior_estimate_.prior
+
+    def _warn_of_a_vague_prior(self, stacklevel: int) -> None:
+        found = getattr(self, "prior_estimate_", None)
+        if found is None or not found.vague:
+            return
+        if found.high == 1 or found.low == 0:
+            share = "all" if found.high == 1 else "none"
+            cause = f"The data allow that {share} of the unlabeled rows are positive"
+        else:
+            cause = "The data leave the share of positives open"
+        warnings.warn(
+            f"{cause} (estimate {found.prior:.3g}, interval {found.low:.3g} to {found.high:.3g}). "
+            "That is too wide to set a threshold, so labels and probabilities may be far off. Give "
+            "the prior or more labelled rows, or rank the rows with PURanker's decision_function.",
+            PusolveWarning,
+            stacklevel=stacklevel + 1,
+        )
+
+
+class BasePUClassifier(BasePUEstimator):
+    """A classifier that minimises the PU risk of a loss."""
+
+    loss: str
+    nonnegative: bool
+    fit_intercept: bool
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Any:
+        """Return the chances of being negative and positive, for rows like the unlabeled ones.
+
+        The chance of a positive is 1/(1 + e^−f) under the logistic loss, and (f + 1)/2, clipped to
+        [0, 1], under the squared loss. Other losses have none.
+        """
+        return _pointwise(self.decision_function(X), partial(_probabilities, loss=self.loss))
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if get_loss(self.loss).name not in _LOSSES:
+            raise InputError(
+                f"The PU risk of the {self.loss} loss is not convex, so it cannot be fitted. Use "
+                f"one of: {', '.join(_LOSSES)}."
+            )
+        if as_flag(self.nonnegative, "nonnegative") and self.loss == "ramp":
+            raise InputError('nonnegative=True needs a convex loss, such as "double_hinge".')
+
     def _set_prior(self, X: Any, labelled: NDArray[np.bool_], weight: Array) -> None:
         """Set ``prior_`` and ``prior_estimate_``."""
         if isinstance(self.prior, str):
@@ -149,20 +182,8 @@ class BasePUClassifier(ClassifierMixin, BaseEstimator):
         hidden = estimate_prior(
             pos[0], unl[0], pos_weight=pos[1], unl_weight=unl[1], random_state=self.random_state
         )
-        if hidden.high == 1 or (hidden.low == 0 and self.sampling == "two-sample"):
-            share = "all" if hidden.high == 1 else "none"
-            warnings.warn(
-                f"The data allow that {share} of the unlabeled rows are positive (estimate "
-                f"{hidden.prior:.3g}, interval {hidden.low:.3g} to {hidden.high:.3g}), so the "
-                "classifier may answer one class only. Give the prior, or more labelled rows.",
-                PusolveWarning,
-                stacklevel=4,
-            )
-        # With one sample the prior is a share of the whole table, labelled rows included.
-        known = labelled_share if self.sampling == "one-sample" else 0.0
-        shares = (known + (1 - known) * share for share in (hidden.prior, hidden.low, hidden.high))
-        self.prior_estimate_ = PriorEstimate(*shares)
-        self.prior_ = self.prior_estimate_.prior
+        self._adopt_prior(hidden, labelled_share)
+        self._warn_of_a_vague_prior(stacklevel=4)
 
     def _problem(self, X: Any, labels: Any, sample_weight: Any, lam: float, **changes: Any) -> Any:
         options: dict[str, Any] = {

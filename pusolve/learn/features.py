@@ -1,19 +1,47 @@
-"""The features that ``PUClassifierCV`` tries, fitted to one set of training rows."""
+"""The scaling of columns, and the features that ``PUClassifierCV`` tries."""
 
 import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn.preprocessing import StandardScaler
 
-from pusolve.learn.basis import GaussianBasis, gaussian, squared_distances
+from pusolve.learn.basis import GaussianBasis, gaussian
 from pusolve.losses import Array
+from pusolve.rows.columns import (
+    centring_fills,
+    column_moments,
+    row_blocks,
+    scaled,
+    scaled_product,
+    squared_distances,
+)
 
-_BLOCK_ROWS = 20_000
 # A column that is non-zero in fewer rows than this is scaled as if it were so in this many.
 _RARE = 0.1
+# A spread below this share of the mean is rounding, such as that between 0.1 + 0.2 and 0.3.
+_ROUNDING = 1e-15
+
+
+def column_scale(mean: Array, variance: Array, filled: Array | float = 1.0) -> Array:
+    """Return what to divide each column by, given its ``column_moments``.
+
+    That is its standard deviation, and 1 for a constant column. With ``filled``, a column that is
+    rarely set gets more: unit variance would make it outweigh all else in its few rows.
+    """
+    spread = np.sqrt(variance)
+    varies = spread > _ROUNDING * np.abs(mean)
+    rarity = np.where(varies, np.minimum(filled / _RARE, 1), 1)
+    return np.where(varies, spread / np.sqrt(rarity), 1.0)
+
+
+def standard_scaling(
+    X: Any, weight: Array | None = None, *, centre: bool = True
+) -> tuple[Array, Array]:
+    """Return the mean to subtract and the scale to divide by. Sparse rows are not centred."""
+    mean, variance, filled = column_moments(X, weight)
+    scale = column_scale(mean, variance, filled)
+    return mean if centre and not centring_fills(X) else np.zeros_like(mean), scale
 
 
 @dataclass(frozen=True)
@@ -39,14 +67,9 @@ class Features:
     def combine(self, X: Any, coef: Any) -> Array:
         """Multiply the scaled columns, or the basis functions, by ``coef``, a block at a time."""
         result = np.empty((X.shape[0], *coef.shape[1:]))
-        for start in range(0, X.shape[0], _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
-            if self.basis is None and sp.issparse(X):
-                # Centring would fill the matrix in.
-                weights = (coef.T / self.scale).T
-                result[rows] = X[rows] @ weights - self.mean @ weights
-            elif self.basis is None:
-                result[rows] = self.scaled(X[rows]) @ coef
+        for rows in row_blocks(X.shape[0], len(coef)):
+            if self.basis is None:
+                result[rows] = scaled_product(X[rows], self.mean, self.scale, coef)
             else:
                 distances = squared_distances(self.scaled(X[rows]), self.basis.centers_)
                 result[rows] = gaussian(distances, self.basis.sigma_) @ coef
@@ -54,12 +77,7 @@ class Features:
 
     def scaled(self, X: Any) -> Any:
         """Return (X − mean) / scale. Sparse rows stay sparse where the mean is zero."""
-        if not self.mean.any():
-            if np.all(self.scale == 1):
-                return X
-            if sp.issparse(X):
-                return X @ sp.diags_array(1 / self.scale)
-        return ((X.toarray() if sp.issparse(X) else X) - self.mean) / self.scale
+        return scaled(X, self.mean, self.scale)
 
 
 def fit_features(
@@ -74,14 +92,9 @@ def fit_features(
 ) -> list[Features]:
     """Return features for each width, a multiple of the median distance; None means linear."""
     d = X.shape[1]
-    mean, scale = np.zeros(d), np.ones(d)
-    if standardise:
-        scaler = StandardScaler(with_mean=False).fit(X, sample_weight=weight)
-        # Unit variance would make a rare word or category outweigh all else in its few rows.
-        filled = weight @ (X != 0) / weight.sum()
-        scale = scaler.scale_ / np.sqrt(np.where(filled > 0, np.minimum(filled / _RARE, 1), 1))
-        if centre and not sp.issparse(X):
-            mean = scaler.mean_
+    mean, scale = (
+        standard_scaling(X, weight, centre=centre) if standardise else (np.zeros(d), np.ones(d))
+    )
     linear = Features(mean, scale)
     if not any(widths):
         return [linear]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -58,14 +59,21 @@ def in_memory(X: Any, name: str) -> Any:
     return load_rows(X, name)[0].X
 
 
-def decline_dask(estimator: Any, plain: str, *data: Any) -> None:
-    """Refuse to cross-validate on Dask data; ``plain`` names the estimator that takes it."""
+def decline_dask(estimator: Any, plain: str | None, *data: Any) -> None:
+    """Refuse to cross-validate on Dask data; ``plain`` names an estimator that takes it."""
     if any(map(is_dask, data)):
+        then = f", then give the lam_ that it chose to {plain}, which does take Dask data"
         raise InputError(
             f"{type(estimator).__name__} does not take Dask data, because cross-validation needs "
-            "its rows in memory. Fit it on a random sample that fits, then give the lam_ that it "
-            f"chose to {plain}, which does take Dask data."
+            f"its rows in memory. Fit it on a random sample that fits{then if plain else ''}."
         )
+
+
+def as_count(value: Any, name: str, least: int) -> int:
+    """Return a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    return int(value)
 
 
 def target_column(estimator: Any, y: Any) -> Any:

@@ -17,6 +17,8 @@ from pusolve.rows.load import check_columns
 _MIN_ROWS = 2
 # Beyond this many rows of a sample the error is mostly bias, which more rows hardly reduce.
 MAX_ROWS = 20_000
+# An interval is vague if the odds of a positive differ by more than this factor between its ends.
+_VAGUE_ODDS = 4.0
 # Up to this size, trees grow faster on a dense copy of sparse data.
 _DENSE_CELLS = 5_000_000
 
@@ -37,6 +39,11 @@ class PriorEstimate:
     prior: float
     low: float
     high: float
+
+    @property
+    def vague(self) -> bool:
+        """Whether the interval is too wide to set a threshold by."""
+        return self.high * (1 - self.low) > _VAGUE_ODDS * self.low * (1 - self.high)
 
 
 def estimate_prior(
@@ -105,7 +112,7 @@ def estimate_prior(
     bags = _bags(keys[samples[0]], keys[samples[1]])
     scores = _out_of_bag_scores(ranks[rows], labelled[rows], bags, rng)
     pos_scores, unl_scores = np.split(scores, [len(samples[0])])
-    return _best_bin(pos_scores, unl_scores, weight[samples[0]], weight[samples[1]])
+    return prior_from_scores(pos_scores, unl_scores, weight[samples[0]], weight[samples[1]])
 
 
 def _ranks(X: Any, labelled: NDArray[np.bool_]) -> Any:
@@ -197,9 +204,10 @@ def _variance(share: Array, n: float) -> Array:
     return share * (1 - share) / n + 1 / n**2
 
 
-def _best_bin(
+def prior_from_scores(
     pos_scores: Array, unl_scores: Array, pos_weight: Array, unl_weight: Array
 ) -> PriorEstimate:
+    """Estimate the prior from held-out scores, by the bin of the highest ones."""
     cuts = np.unique(pos_scores)
     q_pos, n_pos = _tail_shares(pos_scores, pos_weight, cuts)
     q_unl, n_unl = _tail_shares(unl_scores, unl_weight, cuts)

@@ -117,13 +117,19 @@ def pu_metrics(
     precision = min(prior * recall / called, 1.0) if called else np.nan
     f1 = 2 * precision * recall / (precision + recall) if called and recall else 0.0
 
-    order = np.argsort(unl)
-    below = np.append(0.0, np.cumsum(unl_share[order]))
-    wins = sum(below[np.searchsorted(unl[order], pos, side)] for side in ("left", "right")) / 2
+    wins = 1 - pos_share @ np.mean(places_among_unlabeled(pos, unl, unl_share), axis=0)
     # Against the positives hidden in U, a positive wins half the time.
-    auc = (pos_share @ wins - prior / 2) / (1 - prior)
+    auc = (wins - prior / 2) / (1 - prior)
     error = prior * (1 - 2 * recall) + called
     return PUMetrics(*np.clip([error, precision, recall, f1, auc], 0, 1).tolist())
+
+
+def places_among_unlabeled(pos: Array, unl: Array, unl_weight: Array) -> tuple[Array, Array]:
+    """Return the shares of U that score above each positive, and above or level with it."""
+    order = np.argsort(-unl)
+    shares = np.append(0.0, np.cumsum(unl_weight[order]))
+    above, level = (np.searchsorted(-unl[order], -pos, side) for side in ("left", "right"))
+    return shares[above] / shares[-1], shares[level] / shares[-1]
 
 
 def _sample(scores: Any, weight: Any, which: str) -> tuple[Array, Array]:

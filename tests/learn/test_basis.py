@@ -40,3 +40,11 @@ def test_duplicates_do_not_make_the_width_zero():
 def test_bad_options_are_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         GaussianBasis(**options).fit(X)
+
+
+@pytest.mark.parametrize("storage", [np.array, sp.csr_array])
+@pytest.mark.parametrize("zeros", [0, 5])
+def test_distances_survive_a_column_far_from_zero(storage, zeros):
+    rows = storage(np.vstack([[[1e8, 0.0], [1e8, 1.0], [1e8, 3.0]], np.zeros((zeros, 2))]))
+    found = GaussianBasis(1.0).fit_transform(rows)[0, :3]
+    assert found == pytest.approx(np.exp(-np.array([0, 1, 9]) / 2))

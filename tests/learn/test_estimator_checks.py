@@ -1,7 +1,14 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pusolve import GaussianBasis, PUClassifier, PUClassifierCV, RidgeRegressor, RidgeRegressorCV
+from pusolve import (
+    GaussianBasis,
+    PUClassifier,
+    PUClassifierCV,
+    PURanker,
+    RidgeRegressor,
+    RidgeRegressorCV,
+)
 
 WEIGHTS_AS_REPEATS = (
     "check_sample_weight_equivalence_on_dense_data",
@@ -11,7 +18,7 @@ WEIGHTS_AS_REPEATS = (
 
 def expected_failures(estimator):
     failures = {}
-    if isinstance(estimator, PUClassifier | PUClassifierCV):
+    if isinstance(estimator, PUClassifier | PUClassifierCV | PURanker):
         failures["check_classifiers_classes"] = (
             "It gives strings without pos_label, and the two labels do not play the same part."
         )
@@ -21,7 +28,7 @@ def expected_failures(estimator):
     if getattr(estimator, "prior", None) == "auto":
         reason = "The prior's trees are random, and the check leaves them one unlabeled row."
         failures |= dict.fromkeys(WEIGHTS_AS_REPEATS, reason)
-    if getattr(estimator, "basis", "linear") != "linear":
+    if getattr(estimator, "basis", "linear") != "linear" and isinstance(estimator, PUClassifierCV):
         reason = "Centres and width come from the rows as listed, and copies change that list."
         failures |= dict.fromkeys(WEIGHTS_AS_REPEATS, reason)
     return failures
@@ -33,6 +40,7 @@ def expected_failures(estimator):
         GaussianBasis(),
         RidgeRegressor(),
         RidgeRegressorCV(),
+        PURanker(0.3),
         PUClassifier(),
         PUClassifier(0.3, loss="logistic"),
         PUClassifierCV(0.3, loss="squared", basis="linear", cv=2),

@@ -1,0 +1,275 @@
+"""A ranker of unlabeled rows that needs no prior."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+from sklearn.utils.validation import check_is_fitted
+
+from pusolve.errors import PusolveWarning, unknown_choice
+from pusolve.learn.classifier_base import BasePUEstimator
+from pusolve.learn.copies import Copies, find_copies
+from pusolve.learn.folds import fold_masks
+from pusolve.learn.inputs import as_count, decline_dask, make_rng, validated
+from pusolve.learn.prior import prior_from_scores
+from pusolve.learn.ranking.bases import KINDS, choose_bases
+from pusolve.learn.ranking.calibration import calibrate
+from pusolve.learn.ranking.fit import fit_basis, log_loss
+from pusolve.learn.ranking.members import Member, log_ratio
+from pusolve.learn.ranking.sample import Mask, Sample, thinned
+from pusolve.learn.risk import places_among_unlabeled
+from pusolve.losses import Array
+from pusolve.rows import Indices
+from pusolve.solvers.progress import Progress, reporter
+
+_DEFAULT_FOLDS = 5
+# λ is chosen on this many rows of each kind at most. More would hardly change the choice.
+_SEARCH_ROWS = 1000
+# The positives' own noise dwarfs that of an unlabeled sample this many times larger.
+_UNLABELED_PER_POSITIVE, _UNLABELED_AT_LEAST = 10, 5000
+# A member's weight falls by e where it explains this much less than the best one. Choosing more
+# sharply fits the quirks of how P was collected, and ranks true positives worse.
+_TOLERANCE = 0.3
+_LEAST_WEIGHT = 0.05  # Relative to the best member's. A lighter one is not worth its time.
+
+
+class PURanker(BasePUEstimator):
+    """Rank rows by how much they resemble the labelled positives, with no need of a prior.
+
+    The score is log(p_P(x) / p_U(x)), the log of the ratio of the densities of the positives and of
+    the rows without a label. It is an average of logistic regressions of P against U on several
+    bases, each a certified convex solve. Columns may be in any units, and ``X`` may be sparse.
+
+    Parameters
+    ----------
+    prior : float or "auto", default "auto"
+        The share of positives (see ``sampling``). It sets the threshold of ``predict`` and the
+        probabilities, and never the order. "auto" estimates it from the held-out scores.
+    basis : {"auto", "linear", "additive", "gaussian", "laplace"}, default "auto"
+        The kind of basis. "auto" takes every kind that suits the shape of the data.
+    sampling, pos_label
+        As in ``PUClassifier``.
+    cv : int, splitter or list of (train, test) indices, optional
+        How rows are held out. By default it is one at a time, or in five folds where ``fit`` is
+        given ``groups`` or a basis has over 1,000 functions. Copies of a row go with it.
+    n_centers : int, default 250
+        The number of functions in a Gaussian or Laplace basis.
+    max_rows : int, default 20,000
+        The fit takes at most this many rows of each kind, drawn at random.
+    solver, tol
+        As in ``PUClassifier``.
+    random_state : int, Generator, RandomState or None, default 0
+        Seeds the draws of rows, centres and folds.
+    progress : bool or callable, default False
+        Show progress on standard error, or pass each line of it to this function.
+
+    Attributes
+    ----------
+    members_ : tuple of Member
+        The model. The log density ratio is the sum of each member's ``weight`` times its
+        ``scores(X)``. A member and its ``basis`` are dataclasses of arrays, numbers and a name.
+    threshold_, slope_ : float
+        ``decision_function`` is the log density ratio minus ``threshold_``, and the log odds of a
+        positive are ``slope_`` times that. With ``members_`` and ``classes_``, they are all that
+        scoring needs.
+    held_out_scores_ : array of shape (n_rows,)
+        The log density ratio of each training row, under a fit that left it and its copies out.
+        It is NaN for a row that was fitted but is in no test part of ``cv``.
+    held_out_auc_ : float
+        The chance that a labelled positive outscores a row without a label, by those scores.
+        Hidden positives cap it at 1 − π/2, where π is their share.
+    solutions_ : tuple of Solution
+        The certified solution of each member. On a Gaussian or Laplace basis it is in coordinates
+        in which ‖w‖ is the kernel norm.
+    lams_ : array
+        The penalty of each member.
+    classes_, prior_, prior_estimate_
+        As in ``PUClassifier``.
+    """
+
+    def __init__(
+        self,
+        prior: float | str = "auto",
+        *,
+        basis: str = "auto",
+        sampling: str = "two-sample",
+        pos_label: Any = None,
+        cv: Any = None,
+        n_centers: int = 250,
+        max_rows: int = 20_000,
+        solver: Any = "auto",
+        tol: float = 1e-8,
+        random_state: Any = 0,
+        progress: Progress = False,
+    ) -> None:
+        self.prior = prior
+        self.basis = basis
+        self.sampling = sampling
+        self.pos_label = pos_label
+        self.cv = cv
+        self.n_centers = n_centers
+        self.max_rows = max_rows
+        self.solver = solver
+        self.tol = tol
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, groups: Any = None
+    ) -> Self:
+        """Fit to the rows ``X``, whose labelled positives are marked in ``y``.
+
+        Rows with the same value in ``groups``, such as a block on a map, are held out together.
+        """
+        decline_dask(self, None, X, y, sample_weight)
+        self._check_options()
+        if self.basis not in tuple(KINDS):
+            raise unknown_choice("basis", self.basis, KINDS)
+        as_count(self.n_centers, "n_centers", 1)
+        as_count(self.max_rows, "max_rows", 2)
+        X = validated(self, X, reset=True)
+        labelled = self._read_labels(y, X.shape[0])
+        weight = self._read_weights(sample_weight, labelled)
+        rng = make_rng(self.random_state)
+
+        copies = find_copies(X, labelled, weight)
+        sample = self._draw(X, labelled, copies, groups, rng)
+
+        with reporter(self.progress) as report:
+            say = report or (lambda line: None)
+            # A row that was not drawn shares the score of a copy that was. Weight zero is unit −1.
+            unit = np.append(copies.unit, -1)[copies.position]
+            by_unit = np.full(unit.max() + 2, np.nan)
+            by_unit[sample.unit] = self._fit_members(sample, rng, say)
+            scores, unseen = by_unit[unit], ~np.isin(unit, sample.unit)
+            if unseen.any():
+                say(f"scoring the other {unseen.sum():,} rows")
+                scores[unseen] = log_ratio(self.members_, X[unseen])
+        self.held_out_scores_ = scores
+        # A row that was not drawn is no fair test where others of its group were.
+        fair = ~np.isnan(scores) & ~(unseen & sample.needs_folds)
+        self._judge(scores[copies.rows], copies, fair[copies.rows])
+        self._n_unlabeled = np.count_nonzero(weight[~labelled])
+        return self
+
+    def log_density_ratio(self, X: Any) -> Array:
+        """Return log(p_P(x) / p_U(x)) for each row. It does not depend on the prior."""
+        check_is_fitted(self, "members_")
+        return log_ratio(self.members_, validated(self, X, reset=False))
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the log density ratio minus ``threshold_``; above 0 means positive."""
+        return self.log_density_ratio(X) - self.threshold_
+
+    def predict(self, X: Any) -> Any:
+        """Return the positive label where it is the likelier one, and the other label elsewhere."""
+        labels = super().predict(X)
+        self._warn_of_a_vague_prior(stacklevel=2)
+        return labels
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the chances of being negative and positive, for rows like the unlabeled ones."""
+        log_odds = self.decision_function(X) * self.slope_
+        self._warn_of_a_vague_prior(stacklevel=2)
+        return np.column_stack([expit(-log_odds), expit(log_odds)])
+
+    def recall_at(self, k: int) -> float:
+        """Estimate the share of the hidden positives that are among the top ``k`` unlabeled rows.
+
+        It is the share of the labelled positives whose held-out score would put them there, and
+        needs no prior.
+
+        Parameters
+        ----------
+        k : int
+            A number of the training rows without a label.
+
+        Returns
+        -------
+        float
+        """
+        check_is_fitted(self, "held_out_scores_")
+        top = as_count(k, "k", 0) / self._n_unlabeled
+        above, level, weight = self._places
+        # A positive takes any place among the rows that it ties with.
+        found = np.clip((top - above) / np.maximum(level - above, 1e-12), 0, 1)
+        return 1.0 if top >= 1 else float(np.average(found, weights=weight))
+
+    def _draw(
+        self, X: Any, labelled: Mask, copies: Copies, groups: Any, rng: np.random.Generator
+    ) -> Sample:
+        """Return the rows to fit, with their folds."""
+        given = self.cv is not None
+        cv, seed = self.cv if given else _DEFAULT_FOLDS, int(rng.integers(2**31))
+        train, test = fold_masks(cv, X, labelled, copies, groups, seed, aloud=given)
+        most_unl = max(_UNLABELED_PER_POSITIVE * int(copies.labelled.sum()), _UNLABELED_AT_LEAST)
+        drawn = thinned(copies.labelled, self.max_rows, min(most_unl, self.max_rows), rng)
+        kind, weight, unit = copies.labelled[drawn], copies.weight[drawn], copies.unit[drawn]
+        needs_folds = given or groups is not None
+        return Sample(
+            X[copies.rows[drawn]], kind, weight, unit, train[drawn], test[drawn], needs_folds
+        )
+
+    def _fit_members(
+        self, sample: Sample, rng: np.random.Generator, say: Callable[[str], None]
+    ) -> Array:
+        """Set the members, and return the sample's held-out scores."""
+        bases = choose_bases(sample, self.basis, self.n_centers, rng)
+        searched: Indices | None
+        searched = thinned(sample.labelled, _SEARCH_ROWS, _SEARCH_ROWS, rng)
+        if len(searched) > 0.7 * len(sample.labelled) or len(bases) == 1:
+            searched = None
+        fits = []
+        for number, basis in enumerate(bases, start=1):
+            say(f"basis {number} of {len(bases)}: {basis.kind}")
+            fits.append(fit_basis(basis, sample, searched, solver=self.solver, tol=self.tol))
+
+        losses = np.array([log_loss(fit.held_out, sample.labelled, sample.weight) for fit in fits])
+        explained = max(np.log(2) - losses.min(), 0) + _TOLERANCE * np.sqrt(sample.noise)
+        weights = np.exp((losses.min() - losses) / (_TOLERANCE * explained))
+        kept = np.flatnonzero(weights >= _LEAST_WEIGHT).tolist()
+        weights /= weights[kept].sum()
+        self.members_ = tuple(
+            Member(bases[k], fits[k].coef, fits[k].solution.intercept, float(weights[k]))
+            for k in kept
+        )
+        self.solutions_ = tuple(fits[k].solution for k in kept)
+        self.lams_ = np.array([fits[k].lam for k in kept])
+        return weights[kept] @ [fits[k].held_out for k in kept]
+
+    def _judge(self, scores: Array, copies: Copies, fair: Mask) -> None:
+        """Measure the ranking, and set the prior and threshold, from the merged rows' scores."""
+        pos, unl = fair & copies.labelled, fair & ~copies.labelled
+        pos_weight, unl_weight = copies.weight[pos], copies.weight[unl]
+        above, level = places_among_unlabeled(scores[pos], scores[unl], unl_weight)
+        self._places = above, level, pos_weight
+        self.held_out_auc_ = 1 - float(np.average((above + level) / 2, weights=pos_weight))
+
+        labelled_share = float(np.average(copies.labelled, weights=copies.weight))
+        if isinstance(self.prior, str):
+            found = prior_from_scores(scores[pos], scores[unl], pos_weight, unl_weight)
+            self._adopt_prior(found, labelled_share)
+        else:
+            self.prior_, self.prior_estimate_ = float(self.prior), None
+        hidden = self._hidden_share(labelled_share, int(unl.sum()))
+        kind, weight = copies.labelled[fair], copies.weight[fair]
+        threshold, self.slope_ = calibrate(scores[fair], kind, weight, hidden)
+        # The whole table has the same two classes as its unlabeled rows, at other odds.
+        self.threshold_ = float(threshold - (logit(self.prior_) - logit(hidden)) / self.slope_)
+
+    def _hidden_share(self, labelled_share: float, n_unlabeled: int) -> float:
+        """Return the share of positives among the rows without a label."""
+        if self.sampling == "two-sample":
+            return self.prior_
+        if self.prior_ > labelled_share:
+            return (self.prior_ - labelled_share) / (1 - labelled_share)
+        warnings.warn(
+            f"The prior, {self.prior_:.3g}, leaves no positives hidden, since {labelled_share:.3g} "
+            'of the table is labelled. With sampling="one-sample" it counts the labelled rows too.',
+            PusolveWarning,
+            stacklevel=4,
+        )
+        return 0.5 / n_unlabeled

@@ -1,0 +1,144 @@
+"""Choose a ranker's bases from its training rows."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.distance import pdist
+from scipy.special import chdtri
+
+from pusolve.learn.features import column_scale
+from pusolve.learn.ranking.members import Basis, Kind
+from pusolve.learn.ranking.sample import Sample, thinned
+from pusolve.losses import Array
+from pusolve.rows.columns import column_moments, dense
+
+KINDS: dict[str, tuple[Kind, ...]] = {
+    "auto": ("linear", "additive", "gaussian", "laplace"),
+    "linear": ("linear",),
+    "additive": ("additive",),
+    "gaussian": ("gaussian",),
+    "laplace": ("laplace",),
+}
+# Past this many columns, what works a column at a time is slow, and adds little.
+_WIDE = 300
+# Wide rows with a smaller share of non-zeros are like text, where nothing beats a linear model.
+_TEXT_FILLED = 0.1
+# Words have sizes within this factor of the usual one. A column beyond it is in other units.
+_SAME_UNITS = 4.0
+# The first and last knots clip a column, so that a few wild values cannot set its scale.
+_KNOTS = np.linspace(0.005, 0.995, 34)
+_BUMPS = 6  # Enough for a rise, a peak and a fall in each column.
+_POSITIVE_CENTERS = 0.4  # The ratio has its detail where the positives are.
+_RELEVANCE_BINS = 6
+_RELEVANCE_LEVEL = 0.05  # The chance that any column of pure noise is taken for relevant.
+_RELEVANCE_FLOOR = 0.1  # A column that tells nothing alone may still do so with others.
+
+
+def choose_bases(
+    sample: Sample, name: str, n_centers: int, rng: np.random.Generator
+) -> list[Basis]:
+    """Return the bases that ``name`` stands for. They differ, so that their errors do too."""
+    kinds, wide = KINDS[name], sample.X.shape[1] > _WIDE
+    mean, variance, filled = column_moments(sample.X, sample.weight)
+    if wide and filled.mean() < _TEXT_FILLED and "linear" in kinds:
+        return [_common_units(mean**2 + variance, filled)]
+    if wide and name == "auto":
+        kinds = ("linear", "gaussian")
+
+    X = dense(sample.X)
+    plain = Basis("linear", mean, column_scale(mean, variance, filled))
+    if kinds == ("linear",):
+        return [plain]
+    knots = _knots(X, sample.share)
+    clipped, evened = (plain, plain) if wide else _warps(X, sample.weight, knots, filled)
+    n_pos = round(_POSITIVE_CENTERS * n_centers)
+    n_pos = min(max(n_pos, n_centers - int(np.sum(~sample.labelled))), int(sample.labelled.sum()))
+    centers = X[thinned(sample.labelled, n_pos, n_centers - n_pos, rng)]
+
+    bases = [plain]
+    if "additive" in kinds:
+        bases.append(_additive(evened, X, knots))
+    if "gaussian" in kinds:
+        bases += [_kernel("gaussian", clipped, centers, 0.5)]
+        bases += [_kernel("gaussian", evened, centers, 1.0 if wide else 0.25)]
+        relevance = _relevance(X, sample, knots)
+        focused = replace(evened, scale=evened.scale / np.sqrt(relevance))
+        bases += [_kernel("gaussian", focused, centers, 0.5 if np.ptp(relevance) else 1.0)]
+    if "laplace" in kinds:
+        bases += [_kernel("laplace", clipped, centers, 1.0)]
+        bases += [_kernel("laplace", evened, centers, 0.3)]
+    return [basis for basis in bases if basis.kind in kinds]
+
+
+def _common_units(mean_square: Array, filled: Array) -> Basis:
+    """Keep the columns' relative sizes, such as idf weights, unless one is far from the rest."""
+    used = mean_square > 0
+    size = np.sqrt(mean_square[used] / filled[used])
+    usual = float(np.median(size)) if used.any() else 1.0
+    scale = np.full(len(filled), usual)
+    scale[used] *= size / np.clip(size, usual / _SAME_UNITS, usual * _SAME_UNITS)
+    return Basis("linear", np.zeros(len(filled)), scale)
+
+
+def _knots(X: Array, share: Array) -> Array:
+    """Return quantiles of each column, in which P counts as much as U."""
+    knots = np.quantile(X, _KNOTS, axis=0, weights=share, method="inverted_cdf")
+    # Clipping would leave nothing of a column that is rarely set.
+    rare = knots[0] == knots[-1]
+    knots[0, rare], knots[-1, rare] = X[:, rare].min(axis=0), X[:, rare].max(axis=0)
+    return knots
+
+
+def _warps(X: Array, weight: Array, knots: Array, filled: Array) -> tuple[Basis, Basis]:
+    """Return the columns clipped, and evened: half way to their ranks, which tames long tails."""
+
+    def through(knots: Array, levels: Array) -> Basis:
+        basis = Basis("linear", np.zeros(X.shape[1]), np.ones(X.shape[1]), knots, levels)
+        mean, variance, _ = column_moments(basis.warped(X), weight)
+        return replace(basis, mean=mean, scale=column_scale(mean, variance, filled))
+
+    ends = knots[[0, -1]]
+    # Equal knots share the mean of their ranks.
+    ranks = np.sum(np.sign(knots[:, None] - knots), axis=1)
+    clipped, ranked = through(ends, ends), through(knots, ranks)
+    return clipped, through(knots, clipped.standardised(knots) + ranked.standardised(knots))
+
+
+def _additive(warp: Basis, X: Array, knots: Array) -> Basis:
+    """Spread bumps evenly over each column. One tells the values of a two-valued column apart."""
+    low, high = warp.warped(knots[[0, -1]])
+    two_valued = np.all((knots[0] == X) | (knots[-1] == X), axis=0)
+    columns, centers = np.nonzero(~two_valued[:, None] | (np.arange(_BUMPS) == 0))
+    scale = np.where(high > low, (high - low) / (_BUMPS - 1), 1.0)
+    return replace(
+        warp, kind="additive", mean=low, scale=scale, centers=centers.astype(float), columns=columns
+    )
+
+
+def _kernel(kind: Kind, warp: Basis, rows: Array, width: float) -> Basis:
+    """Centre a function on each of ``rows``; ``width`` is a multiple of their median distance."""
+    centers = warp.standardised(rows)
+    distances = pdist(centers, "cityblock" if kind == "laplace" else "euclidean")
+    median = float(np.median(distances[distances > 0])) if distances.any() else 1.0
+    return replace(warp, kind=kind, centers=centers, width=width * median)
+
+
+def _relevance(X: Array, sample: Sample, knots: Array) -> Array:
+    """Weigh each column by how far P and U differ in it, beyond what chance would give.
+
+    The allowance for chance keeps the labels from leaking into the held-out scores.
+    """
+    d, step = X.shape[1], len(knots) / _RELEVANCE_BINS
+    bins = np.zeros(X.shape, dtype=np.int8)
+    for edge in knots[np.arange(step, len(knots) - 1, step).astype(int)]:
+        # The second line gives a value that fills many rows a bin to itself.
+        bins += edge < X
+        bins += (edge <= X) & (np.sum(knots == edge, axis=0) > 1)
+    distance, used = np.zeros(d), np.zeros(d)
+    for number in range(bins.max() + 1):
+        pos, unl = (2 * sample.share * [sample.labelled, ~sample.labelled]) @ (bins == number)
+        distance += 2 * (pos - unl) ** 2 / np.where(pos + unl > 0, pos + unl, 1)
+        used += pos + unl > 0
+    chance = sample.noise * chdtri(np.maximum(used - 1, 1), _RELEVANCE_LEVEL / d)
+    excess = np.maximum(distance - chance, 0)
+    return excess / excess.mean() + _RELEVANCE_FLOOR if excess.any() else np.ones(d)

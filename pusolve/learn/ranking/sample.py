@@ -1,0 +1,63 @@
+"""The rows that a ranker is fitted to, and which of them are held out together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pusolve.losses import Array
+from pusolve.rows import Indices
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Distinct rows of positive weight.
+
+    Attributes
+    ----------
+    X, labelled, weight
+    unit : array of int
+        A positive and its unlabeled copy have the same number.
+    train, test : boolean arrays of shape (n_rows, n_folds)
+        The rows that each fold is fitted to, and those that it scores.
+    needs_folds : bool
+        Whether rows depend on each other, so that leaving out one at a time would flatter.
+    """
+
+    X: Any
+    labelled: Mask
+    weight: Array
+    unit: Indices
+    train: Mask
+    test: Mask
+    needs_folds: bool
+
+    @cached_property
+    def share(self) -> Array:
+        """The weights, scaled so that P and U each have a total of ½."""
+        return balanced(self.labelled, self.weight)
+
+    @property
+    def noise(self) -> float:
+        """1/n_P + 1/n_U, in effective rows: the variance of a difference of their means."""
+        return 4 * float(self.share @ self.share)
+
+    def take(self, rows: Indices) -> "Sample":
+        """Return the given rows."""
+        per_row = ("X", "labelled", "weight", "unit", "train", "test")
+        return replace(self, **{name: getattr(self, name)[rows] for name in per_row})
+
+
+def balanced(labelled: Mask, weight: Array) -> Array:
+    """Scale the weights so that P and U each have a total of ½."""
+    return weight / np.where(labelled, 2 * weight[labelled].sum(), 2 * weight[~labelled].sum())
+
+
+def thinned(labelled: Mask, n_pos: int, n_unl: int, rng: np.random.Generator) -> Indices:
+    """Draw at most so many rows of each kind."""
+    kinds = (np.flatnonzero(labelled), n_pos), (np.flatnonzero(~labelled), n_unl)
+    return np.sort(np.concatenate([rng.permutation(rows)[:most] for rows, most in kinds]))
