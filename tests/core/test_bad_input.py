@@ -36,7 +36,7 @@ def spoilt(value):
         ({"X_unl": sparse.csc_array(spoilt(np.nan))}, "NaN at row 2, column 1"),
         ({"X_unl": np.ma.masked_equal(X, 7)}, "NaN at row 2, column 1"),
         ({"X_unl": FRAME.astype("Int64").mask(FRAME == 7)}, r"NaN at row 2, column 1 \('b'\)"),
-        ({"X_unl": pl.DataFrame({"a": [1], "b": [None], "c": [2]}).cast(int)}, "NaN at row 0"),
+        ({"X_unl": pl.DataFrame({"a": [1], "b": [None], "c": [2]}).cast(pl.Int64)}, "NaN at row 0"),
         ({"X_unl": spoilt(1e200)}, "overflows. Rescale"),
         ({"X_unl": FRAME.assign(b="text")}, "Column 'b' of X_unl"),
         ({"X_unl": FRAME.assign(b=pd.Timestamp("2020-01-01"))}, "Column 'b' of X_unl"),
