@@ -3,7 +3,6 @@
 from . import plots as plots
 from . import testing as testing
 from . import theory as theory
-from .cli.model import load_model as load_model
 from .errors import InputError as InputError
 from .errors import NegativeRiskWarning as NegativeRiskWarning
 from .errors import NotConvergedError as NotConvergedError
@@ -20,6 +19,8 @@ from .learn.regressor import RidgeRegressorCV as RidgeRegressorCV
 from .learn.risk import pu_metrics as pu_metrics
 from .learn.risk import pu_risk as pu_risk
 from .learn.risk import pu_scorer as pu_scorer
+from .learn.saved.estimators import save_model as save_model
+from .learn.saved.schema import load_model as load_model
 from .losses import LOSSES as LOSSES
 from .losses import Loss as Loss
 from .problems import ClassificationProblem as ClassificationProblem

@@ -1,13 +1,13 @@
 import re
 import warnings
 
-from pusolve.cli import demo
+from pusolve.cli.commands import demo
 from pusolve.solvers.table import external_names
 
 
 def test_the_demo_solves_four_problems_beside_every_backend(capfd):
     with warnings.catch_warnings(action="error"):
-        assert demo.run() == 0
+        assert demo.run(None, None)
     out, err = capfd.readouterr()
     assert not err and out.isascii() and max(map(len, out.splitlines())) <= 100
     sections = out.split("\n== ")[1:]
@@ -22,4 +22,4 @@ def test_the_demo_solves_four_problems_beside_every_backend(capfd):
 def test_the_demo_fails_if_the_native_answer_is_not_proved(monkeypatch):
     compare = demo.compare
     monkeypatch.setattr(demo, "compare", lambda p, **_: compare(p, ["auto"], time_limit=1e-9))
-    assert demo.run() == 1
+    assert not demo.run(None, None)

@@ -4,11 +4,11 @@ import json
 import math
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pusolve.cli.terminal import printable
+from pusolve.tables.text import printable
 
 
 def _plain(value: Any) -> Any:
@@ -35,7 +35,7 @@ class Console:
         self.notes: list[str] = []
         self._bar: Any = None
 
-    def _say(self, text: str) -> None:
+    def say(self, text: str) -> None:
         if self._bar is not None:
             self._bar.write(printable(text), file=sys.stderr)
         else:
@@ -44,7 +44,7 @@ class Console:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
-            self._say(f"note: {text}")
+            self.say(f"note: {text}")
 
     def result(self, text: str, data: dict[str, Any]) -> None:
         if self.as_json:
@@ -53,20 +53,26 @@ class Console:
         elif text:
             print(printable(text))
 
-    def error(self, text: str, code: int) -> int:
-        self._say(f"pusolve: error: {text}")
+    def error(self, text: str, code: int) -> None:
+        self.say(f"pusolve: error: {text}")
         self.result("", {"error": text, "exit_code": code})
-        return code
+
+    def detail(self, text: str) -> None:
+        """Add to what ``working`` shows."""
+        if self._bar is not None:
+            self._bar.set_postfix_str(printable(" ".join(text.split())), refresh=False)
 
     @contextmanager
-    def working(self, what: str) -> Iterator[Callable[[str], None]]:
-        """Show on a terminal what is going on, and for how long. Yields a callable for details."""
+    def working(self, what: str) -> Iterator[None]:
+        """Show on a terminal what is going on, and for how long."""
         if not sys.stderr.isatty() or self._bar is not None:
-            yield lambda detail: None
+            yield
             return
         from tqdm import tqdm
 
-        bar = tqdm(desc=printable(what), bar_format="[{elapsed}] {desc}", leave=False, delay=0.5)
+        bar = tqdm(
+            desc=printable(what), bar_format="[{elapsed}] {desc}{postfix}", leave=False, delay=0.5
+        )
         done = threading.Event()
 
         def tick() -> None:
@@ -74,14 +80,11 @@ class Console:
             while not done.wait(0.25):
                 bar.update()
 
-        def detail(text: str) -> None:
-            bar.set_description_str(printable(" ".join(f"{what}: {text}".split())), refresh=False)
-
         clock = threading.Thread(target=tick, daemon=True)
         clock.start()
         self._bar = bar
         try:
-            yield detail
+            yield
         finally:
             done.set()
             clock.join()

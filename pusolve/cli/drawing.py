@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.cli.choose import Choice, basis_of
-from pusolve.cli.dataset import Dataset
-from pusolve.cli.files.destination import check_output
-from pusolve.cli.files.frames import require_extra
-from pusolve.cli.files.table import Note
-from pusolve.cli.model import Model
+import pusolve
 from pusolve.cli.parser import PANELS
 from pusolve.cli.posing import pose
-from pusolve.errors import InputError, NegativeRiskWarning, unknown_choice
+from pusolve.errors import InputError, PusolveWarning, unknown_choice
+from pusolve.learn.saved.model import Model
 from pusolve.reference.atomic import replacing
+from pusolve.tables.dataset import Dataset
+from pusolve.tables.files.contents import require_extra
+from pusolve.tables.files.destination import check_output
+from pusolve.tables.table import Note
 
 _ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
 
@@ -31,27 +31,34 @@ def check_plot(path: str | None, others: Sequence[str | None]) -> None:
         require_extra("matplotlib", "plot", "--plot")
 
 
-def save(path: str, panels: Sequence[Callable[..., Any]]) -> None:
+def save(
+    path: str,
+    panels: Sequence[Callable[..., Any]],
+    *,
+    across: int = 2,
+    size: tuple[float, float] = (7.2, 4.2),
+    sharey: bool = False,
+) -> None:
     """Call each panel with its ``ax``. No window or display is involved."""
     from matplotlib.figure import Figure
 
-    across = min(len(panels), 2)
+    across = min(len(panels), across)
     down = -(-len(panels) // across)
-    figure = Figure(figsize=(7.2 * across, 4.2 * down), layout="constrained")
+    figure = Figure(figsize=(size[0] * across, size[1] * down), layout="constrained")
     for position, draw in enumerate(panels, 1):
-        draw(ax=figure.add_subplot(down, across, position))
+        first = figure.axes[0] if sharey and figure.axes else None
+        draw(ax=figure.add_subplot(down, across, position, sharey=first))
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=130)
 
 
-def fit_panels(args: Namespace, data: Dataset) -> list[str]:
+def fit_panels(args: Namespace, data: Dataset, searched: bool) -> list[str]:
     """The panels asked for, or by default all that say something about this fit."""
     if args.plot is None:
         if args.panels is not None:
             raise InputError("--panels says what --plot shows. Give --plot FILE too.")
         return []
     pu = data.task == "pu"
-    searched = (args.lam is None and args.alpha is None) or basis_of(args) != "linear"
     needs = {
         "scores": None if pu else "a PU model",
         "boundary": None if pu and data.encoder.width == 2 else "a PU model of two features",
@@ -70,43 +77,41 @@ def fit_panels(args: Namespace, data: Dataset) -> list[str]:
     return names
 
 
-def _draw_path(sample: Dataset, choice: Choice, note: Note, ax: Any) -> None:
-    from pusolve.plots import plot_path
-    from pusolve.solvers import solve_path
-
-    lam = choice.settings["lam"]
+def _draw_path(sample: Dataset, model: Model, note: Note, ax: Any) -> None:
+    lam = model.settings["lam"]
     lams = lam * np.logspace(-1.5, 3, 28) if lam else np.r_[0, np.logspace(-5, 2, 29)]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NegativeRiskWarning)
-        problem = pose(sample, choice.settings, choice.transform)
-        solutions = solve_path(problem, lams, tol=1e-6, strict=False)
+    with warnings.catch_warnings(action="ignore", category=PusolveWarning):
+        problem = pose(sample, dict(model.settings), model.transformation)
+        solutions = pusolve.solve_path(problem, lams, tol=1e-6, strict=False)
     good = [i for i, found in enumerate(solutions) if found.status in ("optimal", "local")]
     if len(good) < len(lams):
         note(f"The path leaves out {len(lams) - len(good)} values of lambda, not being certified.")
     names: Sequence[str] | None = sample.encoder.feature_names
-    if choice.transform.sigma is not None:
+    if not model.transformation.linear:
         names = [f"direction {j + 1}" for j in range(problem.n_features)]
     elif names is None:
         names = [f"x{j + sample.encoder.first_index}" for j in range(problem.n_features)]
-    plot_path([solutions[i] for i in good], lams[good], feature_names=names, chosen_lam=lam, ax=ax)
+    pusolve.plots.plot_path(
+        [solutions[i] for i in good], lams[good], feature_names=names, chosen_lam=lam, ax=ax
+    )
 
 
 def draw_fit(
-    path: str, panels: Sequence[str], sample: Dataset, choice: Choice, model: Model, note: Note
+    path: str, panels: Sequence[str], sample: Dataset, model: Model, search: Any, note: Note
 ) -> None:
-    import pusolve.plots as plots
+    plots = pusolve.plots
 
     def samples() -> list[Any]:
         return [sample.X[rows] for rows in sample.pu_rows(model.settings["sampling"])]
 
-    encoded = SimpleNamespace(decision_function=model._scores)
+    encoded = SimpleNamespace(decision_function=model.encoded_scores)
     drawers: dict[str, Callable[..., Any]] = {
-        "scores": lambda ax: plots.plot_scores(*map(model._scores, samples()), ax=ax),
+        "scores": lambda ax: plots.plot_scores(*map(model.encoded_scores, samples()), ax=ax),
         "boundary": lambda ax: plots.plot_boundary(
             encoded, *samples(), feature_names=model.feature_names, ax=ax
         ),
-        "cv": lambda ax: plots.plot_cv(choice.search, ax=ax),
-        "path": lambda ax: _draw_path(sample, choice, note, ax),
+        "cv": lambda ax: plots.plot_cv(search, ax=ax),
+        "path": lambda ax: _draw_path(sample, model, note, ax),
         "losses": lambda ax: plots.plot_losses(ax=ax),
     }
     save(path, [drawers[name] for name in panels])

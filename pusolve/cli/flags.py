@@ -57,21 +57,21 @@ def add_reading(parser: ArgumentParser) -> None:
     add("--variable", metavar="NAME", help="the matrix in a .npz or .mat file")
     add(
         "--missing",
-        choices=["error", "drop", "impute"],
-        help="on a missing or non-numeric cell: stop (default), drop its row, or use the "
-        "training mean or commonest category",
+        choices=["error", "drop", "impute", "indicate"],
+        help="on a missing or non-numeric cell: stop (default), drop its row, impute the training "
+        "mean or commonest category, or impute and indicate it in a feature of its own",
     )
 
 
-def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
-    """The flags that say which problem to pose. ``chooses``: prior and λ may be left out."""
+def add_data(parser: ArgumentParser, *, folders: bool, ridge: bool) -> None:
+    """The flags that say what to learn, from which files and columns."""
     parser.add_argument(
         "data",
         nargs="?",
         type=path,
         metavar="DATA",
         help="CSV, TSV (also .gz, or - for standard input), Excel, Parquet, LIBSVM, .npz or .mat"
-        + (", or a folder of Parquet files" if chooses else ""),
+        + (", or a folder of Parquet files" if folders else ""),
     )
     add = parser.add_argument_group("what to learn").add_argument
     add("--label", metavar="COL", help="PU learning: the column that marks the known positives")
@@ -83,9 +83,28 @@ def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
         help="PU learning from two files: the known positives",
     )
     add("--unlabeled", "--unlabelled", type=path, metavar="FILE", help="and the unlabeled rows")
-    add("--target", metavar="COL", help="ridge regression: the column to predict")
+    if ridge:
+        add("--target", metavar="COL", help="ridge regression: the column to predict")
+    else:
+        parser.set_defaults(target=None)
     add("--weight", metavar="COL", help="a column of row weights")
 
+    add = parser.add_argument_group("columns (names separated by commas)").add_argument
+    for flag, text in [
+        ("--features", "use these columns alone, in this order"),
+        ("--ignore", "leave these out"),
+        ("--categorical", "one-hot encode these, even if they hold numbers"),
+        ("--numeric", "use these as numbers, even if they look like identifiers"),
+    ]:
+        add(flag, action="append", default=[], metavar="COLS", help=text)
+    add_reading(parser)
+    if folders:
+        add_scheduler(parser)
+
+
+def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
+    """The flags that say which problem to pose. ``chooses``: prior and λ may be left out."""
+    add_data(parser, folders=chooses, ridge=True)
     group = parser.add_argument_group("the problem")
     add = group.add_argument
     estimated, tuned = (" (default: estimated)", " (default: cross-validated)")
@@ -118,17 +137,20 @@ def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
         "and the prior is the share in the whole table (default: two-sample)",
     )
     add("--no-intercept", action="store_true", help="fix the intercept at 0")
-    add("--standardize", "--standardise", action="store_true", help="scale features to variance 1")
+    add("--standardize", "--standardise", action="store_true", help="scale the features first")
 
-    add = parser.add_argument_group("columns (names separated by commas)").add_argument
+
+def add_listing(parser: ArgumentParser, metavar: str) -> None:
+    """The flags of a command that writes scored rows."""
+    add = parser.add_argument
+    formats = ".csv, .tsv, .csv.gz, .xlsx or .parquet (default: CSV on standard output)"
+    add("-o", "--output", metavar=metavar, help=formats)
+    add("--top", type=count, metavar="N", help="write the first N rows of the ranking alone")
     for flag, text in [
-        ("--features", "use these columns alone, in this order"),
-        ("--ignore", "leave these out"),
-        ("--categorical", "one-hot encode these, even if they hold numbers"),
-        ("--numeric", "use these as numbers, even if they look like identifiers"),
+        ("--keep", "features to copy to the output; all other columns are copied anyway"),
+        ("--match", "what tells a row of --positives (default: the features and any identifiers)"),
     ]:
         add(flag, action="append", default=[], metavar="COLS", help=text)
-    add_reading(parser)
 
 
 def add_scheduler(parser: ArgumentParser) -> None:

@@ -1,9 +1,14 @@
-"""The commands and their flags. Nothing heavy is imported, so that help is instant."""
+"""The commands and their flags. Nothing heavy is imported, so that help is instant.
+
+A command is a ``_command`` here, and a module of the same name in ``commands`` whose
+``run(args, console)`` returns whether it passed.
+"""
 
 import re
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
+from pusolve import __version__
 from pusolve.cli import flags
 from pusolve.errors import InputError
 
@@ -11,8 +16,9 @@ PANELS = ("scores", "boundary", "cv", "path", "losses")
 
 _OVERVIEW = """\
 example:
+  pusolve rank sites.csv --label presence -o ranked.csv
   pusolve fit sites.csv --label presence -o model.json
-  pusolve predict model.json sites.csv --rank -o ranked.csv
+  pusolve predict model.json new.csv -o scores.csv
 
 exit codes:
   0 success, 1 a failed check or an uncertified answer, 2 bad input, 3 a bug
@@ -40,12 +46,6 @@ class _Parser(ArgumentParser):
         raise InputError(f"{message}\nSee `{self.prog} --help`.")
 
 
-def _version() -> str:
-    from sys import modules
-
-    return modules["pusolve"].__version__
-
-
 def _command(commands: Any, name: str, usage: str, summary: str, *examples: str) -> ArgumentParser:
     parser = commands.add_parser(
         name,
@@ -67,6 +67,28 @@ def _add_tol(parser: ArgumentParser, default: float) -> None:
         metavar="T",
         help=f"the relative gap that counts as optimal (default: {default:g})",
     )
+
+
+def _add_rank(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "rank",
+        "DATA --label COL [-o RANKING] [options]\n"
+        "       pusolve rank --positives FILE --unlabeled FILE [-o RANKING] [options]",
+        "list the unlabeled rows, the likeliest positives first",
+        "sites.csv --label presence --top 20 --plot responses.png",
+        "--positives buyers.xlsx --unlabeled all.csv -o leads.xlsx --save model.json",
+    )
+    flags.add_listing(parser, "RANKING")
+    add = parser.add_argument
+    add("--save", "--save-model", metavar="MODEL", help="save the model as JSON, for predict")
+    add("--plot", metavar="FILE", help="draw response curves, as .png, .svg or .pdf")
+    about = (
+        "the share of positives among the unlabeled rows, for probabilities (default: estimated)"
+    )
+    add("--prior", type=flags.share, metavar="P", help=about)
+    add("--seed", type=flags.natural, default=0, metavar="N", help="for folds and samples")
+    flags.add_data(parser, folders=True, ridge=False)
 
 
 def _add_fit(commands: Any) -> None:
@@ -94,7 +116,6 @@ def _add_fit(commands: Any) -> None:
     _add_tol(parser, 1e-8)
     add("--time-limit", type=flags.above_zero, metavar="S", help="seconds for the final solve")
     add("--seed", type=flags.natural, default=0, metavar="N", help="for folds and samples")
-    flags.add_scheduler(parser)
     flags.add_problem(parser, chooses=True)
 
 
@@ -108,27 +129,16 @@ def _add_predict(commands: Any) -> None:
         "model.json sites.csv --top 20",
     )
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a file saved by pusolve fit")
+    add("model", metavar="MODEL", help="a file saved by fit, rank or save_model")
     add("data", type=flags.path, metavar="DATA", help="any file or folder that fit reads")
-    add(
-        "-o",
-        "--output",
-        metavar="SCORES",
-        help=".csv, .tsv, .csv.gz, .xlsx or .parquet (default: CSV on standard output)",
-    )
-    add(
-        "--rank",
-        action="store_true",
-        help="highest score first, without the rows that are labelled positive already",
-    )
-    add("--top", type=flags.count, metavar="N", help="rank, and keep the first N")
-    add(
-        "--keep",
-        action="append",
-        default=[],
-        metavar="COLS",
-        help="features to copy to the output; all other columns are copied anyway",
-    )
+    flags.add_listing(parser, "SCORES")
+    add("--rank", action="store_true", help="highest score first, without the known positives")
+    add("--positives", type=flags.path, metavar="FILE", help="known positives, to leave out")
+    add("--label", metavar="COL", help="the column that marks them (default: the model's)")
+    add("--positive", metavar="VALUE", help="their label there (default: the model's, or 1)")
+    add("--probability", "--proba", action="store_true", help="add the chance of a positive")
+    about = "predict 1 above this score, or with --probability above this chance"
+    add("--threshold", type=flags.finite, metavar="T", help=about)
     flags.add_scheduler(parser)
     flags.add_reading(parser)
 
@@ -219,10 +229,11 @@ def build_parser() -> ArgumentParser:
         "on every answer. `pusolve COMMAND --help` lists a command's flags.",
         epilog=_OVERVIEW,
     )
-    parser.add_argument("--version", action="version", version=f"pusolve {_version()}")
+    parser.add_argument("--version", action="version", version=f"pusolve {__version__}")
     commands = parser.add_subparsers(
         dest="command", required=True, title="commands", metavar="COMMAND", prog="pusolve"
     )
+    _add_rank(commands)
     _add_fit(commands)
     _add_predict(commands)
     _add_reference(commands)

@@ -7,25 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import pusolve
 from pusolve.cli.console import Console
-from pusolve.cli.dataset import Dataset, input_paths, load_dataset
-from pusolve.cli.features.transform import Transform, standardizer
-from pusolve.cli.files.read import load_variables, open_file
 from pusolve.cli.flags import add_problem
-from pusolve.cli.model import Model
+from pusolve.cli.inputs import input_paths, opened, read_options, request
 from pusolve.errors import InputError, unknown_choice
+from pusolve.learn.saved.model import Model
+from pusolve.learn.saved.schema import parse_model
+from pusolve.learn.saved.transform import Transform, standardizer
 from pusolve.losses import LOSSES
-from pusolve.problems import PUProblem, RidgeProblem, WeightedPUProblem
+from pusolve.tables.coefficients import Coefficients, in_order, read_coefficients
+from pusolve.tables.dataset import Dataset, load_dataset
+from pusolve.tables.files.read import open_file
 
-_PU_FLAGS = ("prior", "positive", "loss", "loss_scale", "risk", "sampling", "basis")
-_TRAINABLE = [name for name in LOSSES if name not in ("zero_one", "exponential")]
+_PU_FLAGS = ("prior", "positive", "loss", "loss_scale", "risk", "sampling")
 
 
 def check_flags(args: Namespace, *, chooses: bool = False) -> None:
     """Refuse flags that contradict each other, before any time goes into reading."""
     input_paths(args)
     if args.target is not None:
-        for name in _PU_FLAGS:
+        for name in (*_PU_FLAGS, "basis"):
             if getattr(args, name, None) not in (None, "linear"):
                 flag = "--" + name.replace("_", "-")
                 raise InputError(f"{flag} is for PU learning (--label), but --target means ridge.")
@@ -37,12 +39,12 @@ def check_flags(args: Namespace, *, chooses: bool = False) -> None:
     if args.lam == 0:
         raise InputError("--lam must be above 0 for PU learning, or the risk can fall without end.")
     if args.loss is not None and args.loss not in LOSSES:
-        raise unknown_choice("--loss", args.loss, _TRAINABLE)
-    if args.loss is not None and args.risk != "weighted" and not LOSSES[args.loss].linear_composite:
-        other = ", or give --risk weighted" if args.loss in _TRAINABLE else ""
+        raise unknown_choice("--loss", args.loss, LOSSES)
+    unbiased = [name for name, loss in LOSSES.items() if loss.convex and loss.linear_composite]
+    if args.loss not in (None, *unbiased) and args.risk != "weighted":
         raise InputError(
-            f"With the {args.loss} loss the PU risk is not convex. Use double_hinge, logistic or "
-            f"squared{other}."
+            f"With the {args.loss} loss the PU risk is not convex. Use one of "
+            f"{', '.join(unbiased)}, or give --risk weighted."
         )
     absent = [f"--{name}" for name in ("prior", "lam") if getattr(args, name) is None]
     if absent and not chooses:
@@ -53,18 +55,30 @@ def check_flags(args: Namespace, *, chooses: bool = False) -> None:
         )
 
 
+def label_settings(args: Namespace, data: Dataset) -> dict[str, Any]:
+    """What a model remembers of the label column, so that a ranking can leave its positives out."""
+    given = args.positive is not None
+    return {
+        "label": data.outcome.label,
+        "positive": list(data.outcome.positive),
+        "positive_given": given,
+    }
+
+
 def settings_of(args: Namespace, data: Dataset) -> dict[str, Any]:
     """The flags with their defaults filled in. A prior or λ that is yet to be chosen is None."""
-    outcome = data.outcome
-    settings = {"lam": args.lam, "fit_intercept": not args.no_intercept, "weight": outcome.weight}
+    settings = {
+        "lam": args.lam,
+        "fit_intercept": not args.no_intercept,
+        "weight": data.outcome.weight,
+    }
     if data.task == "ridge":
         if args.alpha is not None:
-            settings["lam"] = args.alpha / (2 * data.total_weight)
-        return {"target": outcome.target, **settings}
+            total = data.n_rows if data.weight is None else data.weight.sum()
+            settings["lam"] = args.alpha / (2 * float(total))
+        return {"target": data.outcome.target, **settings}
     return {
-        "label": outcome.label,
-        "positive": list(outcome.positive),
-        "positive_given": args.positive is not None,
+        **label_settings(args, data),
         "prior": args.prior,
         "loss": args.loss or ("ramp" if args.risk == "weighted" else "double_hinge"),
         "loss_scale": args.loss_scale or 1.0,
@@ -77,30 +91,43 @@ def settings_of(args: Namespace, data: Dataset) -> dict[str, Any]:
 def flagged_transform(args: Namespace, data: Dataset) -> Transform:
     if not args.standardize:
         return Transform()
-    return standardizer(data.X, data.weight, center=not args.no_intercept)
+    return standardizer(data.X, data.weight, centre=not args.no_intercept)
 
 
-def _named(X: Any, names: tuple[str, ...] | None) -> Any:
+def named(X: Any, data: Dataset) -> Any:
     """A frame around the same memory, so that exports and messages carry the columns' names."""
-    if names is None or not isinstance(X, np.ndarray) or X.shape[1] != len(names):
+    names = data.encoder.feature_names
+    if names is None or not isinstance(X, np.ndarray) or len(set(names)) < len(names):
         return X
     return pd.DataFrame(X, columns=pd.Index(names), copy=False)
 
 
 def pose(data: Dataset, settings: dict[str, Any], transform: Transform) -> Any:
     X = transform.apply(data.X)
-    if transform.sigma is None:
-        X = _named(X, data.encoder.feature_names)
-    shared = {name: settings[name] for name in ("lam", "fit_intercept")}
+    X = named(X, data) if transform.linear else X
+    options = {name: settings[name] for name in ("lam", "fit_intercept")}
+    options["sample_weight"] = data.weight
     if data.task == "ridge":
-        return RidgeProblem(X, data.y, sample_weight=data.weight, **shared)
-    shared |= {name: settings[name] for name in ("prior", "loss", "loss_scale", "sampling")}
+        return pusolve.RidgeProblem(X, data.y, **options)
+    options |= {name: settings[name] for name in ("prior", "loss", "loss_scale", "sampling")}
     if settings["risk"] == "weighted":
-        return WeightedPUProblem.from_labels(X, data.y, sample_weight=data.weight, **shared)
+        return pusolve.WeightedPUProblem.from_labels(X, data.y, **options)
     nonnegative = settings["risk"] == "nonnegative"
-    return PUProblem.from_labels(
-        X, data.y, sample_weight=data.weight, nonnegative=nonnegative, **shared
-    )
+    return pusolve.PUProblem.from_labels(X, data.y, nonnegative=nonnegative, **options)
+
+
+def read_answer(path: str) -> Coefficients | Model:
+    """Someone's coefficients, or a saved model."""
+    found = read_coefficients(path)
+    if isinstance(found, Coefficients):
+        return found
+    model = parse_model(path, found)
+    if "solutions" in model.certificate or model.transformation.members:
+        raise InputError(
+            f"{path} is a ranker or has several targets, so it answers several problems, and this "
+            "command takes one. The file's `certificate` has the proof of each."
+        )
+    return model
 
 
 @dataclass(frozen=True)
@@ -112,6 +139,29 @@ class Posed:
     width: int
     transform: Transform
 
+    def answer(
+        self, given: Coefficients | Model, source: str, flag: float | str | None, console: Console
+    ) -> tuple[np.ndarray, float]:
+        """Coefficients and an intercept on the problem's own columns. ``flag`` is --intercept."""
+        names, width = self.feature_names, self.width
+        if isinstance(given, Coefficients):
+            coef, intercept = in_order(given, names, width, flag, console.note)
+            if intercept is None and self.problem.fit_intercept:
+                console.note(
+                    f"{source} has no intercept, so it is taken as 0. Name one in the file, or "
+                    "give check --intercept B; for a model without one, give --no-intercept."
+                )
+            return coef, intercept or 0.0
+        if flag is not None:
+            raise InputError(f"{source} has its own intercept. Leave --intercept out.")
+        coef = given.coef
+        if given.transformation is not self.transform:
+            if not given.transformation.linear:
+                raise InputError(f"{source} has a Gaussian basis, so it solves another problem.")
+            own = Coefficients(source, coef, given.feature_names)
+            coef, _ = in_order(own, names, width, None, console.note)
+        return self.transform.solved(coef, given.intercept)
+
 
 def describes_problem(args: Namespace) -> bool:
     """Whether any problem flag but DATA was given."""
@@ -121,18 +171,6 @@ def describes_problem(args: Namespace) -> bool:
     return any(getattr(args, name) != value for name, value in defaults.items() if name != "data")
 
 
-def _exported(args: Namespace) -> Posed | None:
-    """A file from ``pusolve export`` holds its settings too, so it needs no flags."""
-    if not (args.data or "").lower().endswith((".npz", ".mat")) or describes_problem(args):
-        return None
-    from pusolve.reference.export import read_export
-
-    if "formula" not in load_variables(args.data, *open_file(args.data)):
-        return None
-    problem = read_export(args.data)
-    return Posed(problem, problem.feature_names, problem.n_features, Transform())
-
-
 def _fill_from_model(args: Namespace, model: Model) -> None:
     """Let a saved model's settings stand in for the flags that were left out."""
     for flag in ("features", "ignore", "categorical", "numeric", "standardize"):
@@ -140,29 +178,33 @@ def _fill_from_model(args: Namespace, model: Model) -> None:
             raise InputError(
                 f"A saved model brings its own columns and scaling. Leave --{flag} out."
             )
-    saved = dict(model.settings)
+    saved = {**model.settings, "missing": model.missing}
     if args.label or args.target or args.positives:
         saved |= {"label": None, "target": None}
     if args.alpha is not None:
         saved["lam"] = None
-    named = saved.get("label") and saved.get("positive_given")
-    saved["positive"] = saved["positive"][0] if named else None
-    saved["missing"] = model._missing
-    for name in ("label", "target", "weight", "lam", "missing", *_PU_FLAGS[:-1]):
+    by_flag = saved.get("label") and saved.get("positive_given")
+    saved["positive"] = saved["positive"][0] if by_flag else None
+    for name in ("label", "target", "weight", "lam", "missing", *_PU_FLAGS):
         if getattr(args, name) is None:
             setattr(args, name, saved.get(name))
-    args.no_intercept |= not saved["fit_intercept"]
+    args.no_intercept |= not saved.get("fit_intercept", True)
 
 
 def pose_flags(args: Namespace, console: Console, model: Model | None = None) -> Posed:
     """Read the data and pose the problem that the flags, or else a saved model, spell out."""
-    if exported := _exported(args):
-        return exported
+    bare = (args.data or "").lower().endswith((".npz", ".mat")) and not describes_problem(args)
+    if bare and "formula" in open_file(args.data).variables():  # An export holds its settings.
+        problem = pusolve.read_export(args.data)
+        return Posed(problem, problem.feature_names, problem.n_features, Transform())
     if model is not None:
         _fill_from_model(args, model)
     check_flags(args)
-    with console.working("reading"):
-        data = load_dataset(args, console.note, None if model is None else model._encoder)
-    transform = flagged_transform(args, data) if model is None else model._transform
+    with opened(args, console, input_paths(args)) as (sources, workers), console.working("reading"):
+        encoder = model.encoder if model else None
+        data, _ = load_dataset(
+            sources, request(args), read_options(args, console), workers, encoder
+        )
+    transform = model.transformation if model else flagged_transform(args, data)
     problem = pose(data, settings_of(args, data), transform)
     return Posed(problem, data.encoder.feature_names, data.encoder.width, transform)

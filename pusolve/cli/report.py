@@ -1,34 +1,65 @@
-"""What ``fit`` reports: one set of facts, as JSON or in words."""
+"""What ``fit`` and ``rank`` report: one set of facts, as JSON or in words."""
 
 from typing import Any
 
 import numpy as np
 
-from pusolve.cli.choose import Choice
+import pusolve
 from pusolve.cli.console import aligned
-from pusolve.cli.dataset import Dataset
-from pusolve.cli.model import Model
-from pusolve.learn.risk import pu_risk
-from pusolve.solvers import Solution
+from pusolve.learn.saved.model import Model
+from pusolve.tables.columns import Category
+from pusolve.tables.dataset import Dataset
 
 _SHOWN_COEFFICIENTS = 25
+_SHOWN_COLUMNS = 8
+# A smaller fall in the AUC is within the noise of shuffling a column once.
+_LEAST_IMPORTANCE = 0.002
+# Below this held-out AUC a list is hardly better than a random one.
+_WEAK_AUC = 0.55
 
 
-def _error(sample: Dataset, choice: Choice, model: Model) -> dict[str, Any]:
+def _data_report(data: Dataset, sample: Dataset) -> dict[str, Any]:
+    report: dict[str, Any] = {"task": data.task, "n_rows": data.n_rows}
+    if data.task == "pu":
+        report |= {"n_positive": data.n_positive, "n_unlabeled": data.n_rows - data.n_positive}
+    return report | {
+        "n_dropped": data.n_dropped,
+        "n_sampled": sample.n_rows if sample.n_rows < data.n_rows else None,
+        "n_features": data.encoder.width,
+        "categorical": [c.name for c in data.encoder.columns if isinstance(c, Category)],
+    }
+
+
+def _data_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
+    size = f"{report['n_rows']:,}"
+    if report["task"] == "pu":
+        size += f": {report['n_positive']:,} positive, {report['n_unlabeled']:,} unlabeled"
+    size += f" ({report['n_dropped']:,} more dropped)" * bool(report["n_dropped"])
+    features = f"{report['n_features']:,}"
+    features += f" (one-hot: {', '.join(report['categorical'][:8])})" * bool(report["categorical"])
+    return [
+        ("rows", size),
+        ("features", features + ", standardised" * report.get("standardized", 0)),
+    ]
+
+
+def _error(sample: Dataset, model: Model, estimator: Any) -> dict[str, Any]:
     """The error rate, or for ridge the root mean squared error, and how it was found."""
-    ridge, search = model.task == "ridge", choice.search
-    if search is not None:
-        value = search.cv_risk_
+    ridge = model.task == "ridge"
+    if hasattr(estimator, "cv_risk_"):
+        value = estimator.cv_risk_
         method = "leave-one-out" if ridge else "cross-validation"
     else:
-        scores, method = model._scores(sample.X), "training"
+        scores, method = model.encoded_scores(sample.X), "training"
         if ridge:
             value = np.average((scores - sample.y) ** 2, weights=sample.weight)
         else:
             pos, unl = sample.pu_rows(model.settings["sampling"])
             weight = np.ones(len(scores)) if sample.weight is None else sample.weight
             weights = {"pos_weight": weight[pos], "unl_weight": weight[unl]}
-            value = pu_risk(scores[pos], scores[unl], prior=model.settings["prior"], **weights)
+            value = pusolve.pu_risk(
+                scores[pos], scores[unl], prior=model.settings["prior"], **weights
+            )
     return {
         "estimated_error": float(np.sqrt(value) if ridge else value),
         "error_measure": "root mean squared error" if ridge else "error rate",
@@ -37,18 +68,14 @@ def _error(sample: Dataset, choice: Choice, model: Model) -> dict[str, Any]:
 
 
 def fit_report(
-    data: Dataset, sample: Dataset, choice: Choice, model: Model, solution: Solution
+    data: Dataset, sample: Dataset, model: Model, solution: Any, estimator: Any
 ) -> dict[str, Any]:
-    transform = choice.transform
-    report: dict[str, Any] = {"task": data.task, "n_rows": data.n_rows}
+    transform, report = model.transformation, _data_report(data, sample)
     if data.task == "pu":
-        report |= {"n_positive": data.n_positive, "n_unlabeled": data.n_rows - data.n_positive}
-        report["prior_interval"] = choice.prior_interval
+        found = getattr(estimator, "prior_estimate_", None)
+        report["prior_interval"] = found and (found.low, found.high)
     return {
         **report,
-        "n_dropped": data.n_dropped,
-        "n_sampled": sample.n_rows if sample.n_rows < data.n_rows else None,
-        "categorical": [c.name for c in data.encoder.columns if c.levels is not None],
         **model.settings,
         "standardized": transform.scale is not None,
         "basis": "linear" if transform.sigma is None else "gaussian",
@@ -57,7 +84,7 @@ def fit_report(
         "seconds": solution.seconds,
         "passes": solution.passes,
         "solver_notes": solution.notes,
-        **_error(sample, choice, model),
+        **_error(sample, model, estimator),
         "intercept": model.intercept,
     }
 
@@ -75,13 +102,7 @@ def _error_text(report: dict[str, Any]) -> str:
 
 def _rows(report: dict[str, Any]) -> list[tuple[str, str]]:
     chosen, pu = report["chosen"], report["task"] == "pu"
-    size = f"{report['n_rows']:,}"
-    if pu:
-        size += f": {report['n_positive']:,} positive, {report['n_unlabeled']:,} unlabeled"
-    size += f" ({report['n_dropped']:,} more dropped)" * bool(report["n_dropped"])
-    features = f"{report['n_features']:,}"
-    features += f" (one-hot: {', '.join(report['categorical'][:8])})" * bool(report["categorical"])
-    rows = [("rows", size), ("features", features + ", standardised" * report["standardized"])]
+    rows = _data_rows(report)
     if pu:
         risk = f"{report['loss'].replace('_', ' ')} loss, {report['risk']} risk"
         rows.append(("problem", f"PU learning, {risk}, {report['sampling']}"))
@@ -118,3 +139,61 @@ def fit_text(report: dict[str, Any]) -> str:
         pairs = [("(intercept)", report["intercept"]), *zip(names, report["coef"], strict=True)]
         text += "\n\n" + aligned([(name, f"{value: .6g}") for name, value in pairs])
     return text
+
+
+def rank_report(
+    data: Dataset, fitted: Dataset, ranker: Any, top: int | None, n_known: int
+) -> dict[str, Any]:
+    """What decides whether to trust a ranking. ``n_known`` unlabeled rows are known positives."""
+    report, found = _data_report(data, fitted), ranker.prior_estimate_
+    n_unlabeled = report["n_unlabeled"]
+    n_left = n_unlabeled - n_known
+
+    def hidden(share: float) -> int:
+        return max(round(share * n_unlabeled) - n_known, 0)
+
+    def recall(k: int) -> float:
+        # The ranker counts the known positives among its unlabeled rows, and may have had a sample.
+        places = k + n_known * k / max(hidden(ranker.prior_), k)
+        places *= (fitted.n_rows - fitted.n_positive) / n_unlabeled
+        return 1.0 if k >= n_left else ranker.recall_at(max(round(places), 1))
+
+    sizes = sorted({min(k, n_left) for k in (top or n_left // 100, n_left // 10)} - {0})
+    return report | {
+        "held_out_auc": ranker.held_out_auc_,
+        "recall_at": {k: recall(k) for k in sizes},
+        "prior": ranker.prior_,
+        "prior_interval": found and (found.low, found.high),
+        "n_hidden": hidden(ranker.prior_),
+        "n_hidden_interval": found and (hidden(found.low), hidden(found.high)),
+        "prior_vague": bool(found and found.vague),
+    }
+
+
+def rank_text(report: dict[str, Any]) -> str:
+    auc, hidden = report["held_out_auc"], f"about {report['n_hidden']:,}"
+    how = "the list is hardly better than a random one" if auc < _WEAK_AUC else "chance is 0.5"
+    if report["n_hidden_interval"] is None:
+        hidden += ", by the given prior"
+    else:
+        hidden += " (95% interval {:,} to {:,})".format(*report["n_hidden_interval"])
+        hidden += (
+            "; too wide to trust the probabilities, but the order holds" * report["prior_vague"]
+        )
+    recalls = [f"{share:.0%} in the top {k:,}" for k, share in report["recall_at"].items()]
+    falls = [
+        f"{name} {x:.3f}" for name, x in report["importances"].items() if x >= _LEAST_IMPORTANCE
+    ]
+    columns = f"{', '.join(falls[:_SHOWN_COLUMNS])} (AUC lost when shuffled)"
+    rows = [
+        *_data_rows(report),
+        ("sample", report["n_sampled"] and f"{report['n_sampled']:,} random rows were fitted"),
+        ("held-out AUC", f"{auc:.3f}, of known positives against unlabeled rows ({how})"),
+        ("hidden positives", hidden),
+        ("recall of them", ", ".join(recalls)),
+        ("columns that matter", columns if falls else "none on its own"),
+        ("ranking", f"{report['n_written']:,} rows to {report['output'] or 'standard output'}"),
+        ("model", report["model"]),
+        ("plot", report["plot"]),
+    ]
+    return aligned([(label, text) for label, text in rows if text])

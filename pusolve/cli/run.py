@@ -7,29 +7,54 @@ import sys
 import threading
 import traceback
 import warnings
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
+from pusolve.cli import INTERRUPTED
 from pusolve.cli.console import Console
 from pusolve.cli.parser import build_parser
-from pusolve.cli.terminal import in_flags
-from pusolve.errors import NotConvergedError, PusolveError, PusolveWarning
+from pusolve.errors import NegativeRiskWarning, NotConvergedError, PusolveError, PusolveWarning
 
-OK, FAILED, BAD_INPUT, BUG, INTERRUPTED, PIPE_CLOSED = 0, 1, 2, 3, 130, 141
+OK, FAILED, BAD_INPUT, BUG, PIPE_CLOSED = 0, 1, 2, 3, 141
 
 
 @contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """So that `kill` and `timeout` also remove a half-written scratch file."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _interruptible() -> Iterator[None]:
+    """End with KeyboardInterrupt after Ctrl-C or `kill`, which removes a half-written file."""
+    signals: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        signals.append(number)
+        raise KeyboardInterrupt
+
+    main = threading.current_thread() is threading.main_thread()
+    heeded = [x for x in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(x) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, interrupt) for number in heeded if main}
     try:
         yield
+    except Exception:
+        # A library that is interrupted while it loads raises ImportError, or anything else.
+        if signals:
+            raise KeyboardInterrupt from None
+        raise
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _in_flags(warning: Warning | str, args: Namespace) -> str:
+    """A warning of the library's, with advice for someone who has these flags and no Python."""
+    if not isinstance(warning, NegativeRiskWarning):
+        return str(warning)
+    scaled = args.standardize or getattr(args, "basis", None) in ("gaussian", "auto")
+    advice = ["Raise --lam", *["give --standardize"] * (not scaled)]
+    advice += ["give --risk nonnegative"] * (args.risk != "nonnegative")
+    return (
+        "The PU risk is negative at the optimum. No true risk is, so the model is overfitting. "
+        f"{', '.join(advice)}, or check that the prior is not too high."
+    )
 
 
 def _dispatch(argv: list[str], console: Console) -> int:
@@ -41,13 +66,23 @@ def _dispatch(argv: list[str], console: Console) -> int:
         args = parser.parse_args(argv)
     except SystemExit:  # --help and --version
         return OK
-    if args.command == "demo":
-        return import_module("pusolve.cli.demo").run()
-    with warnings.catch_warnings(), _termination_as_interrupt():
+    with warnings.catch_warnings(), _interruptible():
         warnings.simplefilter("always", PusolveWarning)
-        warnings.showwarning = lambda message, *_, **__: console.note(in_flags(message))
+        warnings.showwarning = lambda message, *_, **__: console.note(_in_flags(message, args))
         passed = import_module(f"pusolve.cli.commands.{args.command}").run(args, console)
     return OK if passed else FAILED
+
+
+def _failure(error: BaseException) -> tuple[str, int]:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted.", INTERRUPTED
+    if isinstance(error, MemoryError):
+        remedy = "Use fewer columns, or a folder of Parquet files, which is streamed."
+        return f"The data does not fit in memory. {remedy}", BAD_INPUT
+    if isinstance(error, PusolveError | OSError):
+        return str(error), FAILED if isinstance(error, NotConvergedError) else BAD_INPUT
+    traceback.print_exception(error)
+    return f"This is a bug in pusolve: {error!r}", BUG
 
 
 def run(argv: Sequence[str] | None) -> int:
@@ -57,26 +92,19 @@ def run(argv: Sequence[str] | None) -> int:
             # A file gets UTF-8 whatever the locale; a terminal gets what it can show.
             encoding = None if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
-    console = Console(as_json="--json" in argv)
+    console, code = Console(as_json="--json" in argv), PIPE_CLOSED
     try:
-        code = _dispatch(argv, console)
-        sys.stdout.flush()
-        return code
-    except NotConvergedError as error:
-        return console.error(in_flags(error), FAILED)
-    except PusolveError as error:
-        return console.error(in_flags(error), BAD_INPUT)
-    except MemoryError:
-        remedy = "Use fewer columns, or a folder of Parquet files, which is streamed."
-        return console.error(f"The data does not fit in memory. {remedy}", BAD_INPUT)
-    except KeyboardInterrupt:
-        return console.error("Interrupted.", INTERRUPTED)
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain when it flushes at exit.
+        try:
+            passed = _dispatch(argv, console)
+            sys.stdout.flush()
+            return passed
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            text, code = _failure(error)
+            console.error(text, code)
+            sys.stdout.flush()
+    except OSError:
+        # Standard output is closed or full. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
-    except OSError as error:
-        return console.error(str(error), BAD_INPUT)
-    except Exception as error:
-        traceback.print_exc()
-        return console.error(f"This is a bug in pusolve: {error!r}", BUG)
+    return code

@@ -56,23 +56,3 @@ def customers():
 def encoded(customers):
     """The matrix that the command line should make of the customers, built by pandas."""
     return pd.get_dummies(customers[["age", "balance", "usage", "region"]]).to_numpy(float)
-
-
-@pytest.fixture
-def load(tmp_path, monkeypatch):
-    """Read a file as `fit` does, without solving. Returns the data set and the notes."""
-    from pusolve.cli.dataset import load_dataset
-    from pusolve.cli.parser import build_parser
-
-    monkeypatch.chdir(tmp_path)
-    parser = build_parser()
-
-    def run(contents, flags="--label label", name="data.csv"):
-        if contents is not None:
-            data = contents if isinstance(contents, bytes) else contents.encode()
-            (tmp_path / name).write_bytes(data)
-        notes = []
-        data = load_dataset(parser.parse_args(["fit", name, *flags.split()]), notes.append)
-        return data, "\n".join(notes)
-
-    return run

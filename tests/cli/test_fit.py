@@ -6,16 +6,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
 import pusolve
-from pusolve.cli import sampling
-from pusolve.cli.features.transform import standardizer
+from pusolve.tables import sampling
 
 GIVEN = "fit d.csv --label label --prior 0.3 --lam 0.5"
 
@@ -85,12 +82,33 @@ def test_standardised_coefficients_are_saved_in_the_columns_units(cli, customers
     assert_allclose(encoded @ report["coef"] + report["intercept"], expected, atol=1e-6)
 
 
-def test_sparse_columns_are_scaled_as_dense_ones(encoded):
-    weight = np.arange(len(encoded)) % 3.0
-    X = np.c_[encoded, np.full(len(encoded), 0.1), 1e9 + encoded[:, 2]]
-    expected = StandardScaler().fit(X, sample_weight=weight).scale_
-    for matrix in (X, sparse.csr_array(X)):
-        assert_allclose(standardizer(matrix, weight, center=True).scale, expected, rtol=1e-6)
+def test_a_rare_column_is_scaled_as_the_estimators_scale_it(cli, customers, encoded):
+    rare = (np.arange(120) == 7) * 1.0
+    customers.assign(rare=rare).to_csv("d.csv", index=False)
+    cli(f"{GIVEN} --standardize -o m.json")
+    found = json.loads(Path("m.json").read_text())["preprocessing"]["standardize"]["scale"]
+    peer = pusolve.PUClassifierCV(0.3, lams=[1], cv=2).fit(np.c_[encoded, rare], customers.label)
+    assert_allclose(found, peer.scale_)
+    assert found[-1] > 3 * rare.std()
+
+
+@pytest.mark.parametrize("flags", ["--basis linear", "--lam 0.5"])
+def test_the_estimator_fits_the_final_model_and_its_warning_is_passed_on(
+    cli, customers, monkeypatch, flags
+):
+    customers.assign(label=np.arange(120) % 2, usage=1).to_csv("d.csv", index=False)
+    monkeypatch.setattr(pusolve, "solve", None, raising=False)
+    with pytest.warns(pusolve.PusolveWarning) as caught:
+        pusolve.PUClassifier().fit(customers[["age"]], np.arange(120) % 2)
+    notes = cli(f"fit d.csv --label label --features age {flags} --json").json["notes"]
+    assert str(caught[0].message) in notes
+
+
+def test_the_overfitting_note_advises_only_what_was_not_given(cli):
+    line = "fit d.csv --label label --prior 0.9 --lam 0.001 --loss squared"
+    assert "give --standardize, give --risk nonnegative" in cli(line).err
+    note = cli(f"{line} --standardize").err
+    assert "overfitting" in note and "--standardize" not in note
 
 
 def test_a_missing_prior_and_lam_are_the_librarys(cli, customers, encoded):
@@ -112,7 +130,7 @@ def test_ridge_chooses_lam_by_leave_one_out(cli, customers, encoded):
 
 
 def test_large_data_is_tuned_on_a_sample_and_fitted_whole(cli, customers, encoded, monkeypatch):
-    monkeypatch.setattr(sampling, "_ROWS", 50)
+    monkeypatch.setattr(sampling, "ROWS", 50)
     monkeypatch.setattr(sampling, "_FEWEST", 50)
     report = cli("fit d.csv --label label --prior 0.3 --basis linear --json").json
     assert report["n_positive"] < report["n_sampled"] < report["n_rows"]
@@ -137,7 +155,7 @@ def test_every_pu_panel_is_drawn_and_names_stay_text(cli, customers):
         ("fit d.csv", "Say what to learn"),
         ("fit d.csv --lable label", "Did you mean --label?"),
         ("fit d.csv --label label --target age", "not both"),
-        ("fit d.csv --label age", "give --target"),
+        ("fit d.csv --label age", "give fit --target"),
         ("fit d.csv --target region", "'Süd' is not a number"),
         ("fit --positives d.csv", "go together"),
         ("fit d.csv --target age --prior 0.2", "--prior is for PU learning"),
@@ -164,7 +182,7 @@ def test_a_mistake_is_explained_with_exit_code_2(cli, line, message):
     ("line", "extra"), [(f"{GIVEN} --plot p.png", "plot"), ("fit . --label label", "dask")]
 )
 def test_a_missing_extra_is_named(cli, monkeypatch, line, extra):
-    monkeypatch.setattr("pusolve.cli.files.frames.find_spec", lambda name: None)
+    monkeypatch.setattr("pusolve.tables.files.contents.find_spec", lambda name: None)
     assert f"pip install 'pusolve[{extra}]'" in cli(line, code=2).err
 
 
@@ -175,7 +193,7 @@ def test_an_uncertified_answer_exits_1_and_keeps_the_earlier_model(cli):
 
 
 @pytest.mark.parametrize(
-    "command", ["", "fit", "predict", "compare", "check", "export", "vectors", "demo"]
+    "command", ["", "rank", "fit", "predict", "compare", "check", "export", "vectors", "demo"]
 )
 def test_help_has_an_example(cli, command):
     assert f"example:\n  pusolve {command}" in cli(f"{command} --help").out
@@ -187,10 +205,10 @@ def test_progress_shows_on_a_terminal_only(capsys, monkeypatch):
     for terminal in (False, True):
         monkeypatch.setattr(sys.stderr, "isatty", lambda answer=terminal: answer)
         console = Console(as_json=False)
-        with console.working("solving") as detail:
-            detail("step 3")
+        with console.working("solving"):
+            console.detail("step 3")
             console.note("something")
-        assert ("solving: step 3" in capsys.readouterr().err) == terminal
+        assert ("solving, step 3" in capsys.readouterr().err) == terminal
 
 
 def test_as_a_process_it_imports_only_what_it_needs():
@@ -202,14 +220,3 @@ def test_as_a_process_it_imports_only_what_it_needs():
     heavy = {"pandas", "sklearn", "cvxpy", "matplotlib", "dask"}
     assert not imported("--help") & heavy
     assert imported(GIVEN) & heavy == {"pandas"}
-
-
-def test_sloths_go_from_file_to_ranked_sites_in_two_commands(cli, data_dir):
-    sites = data_dir / "bradypus.csv"
-    cli("fit --label presence -o m.json", sites)
-    cli("predict m.json --rank -o ranked.csv", sites)
-    ranked, table = pd.read_csv("ranked.csv"), pd.read_csv(sites)
-    assert sorted(ranked.row) == list(np.flatnonzero(table.presence == 0) + 1)
-    # The sloth lives in warm lowland forest, as its sightings show.
-    best, rest = table.iloc[ranked.row[:50] - 1], table.iloc[ranked.row[50:] - 1]
-    assert best.tmn6190_ann.mean() > rest.tmn6190_ann.mean() + 30

@@ -10,15 +10,11 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_svmlight_file
 
 from pusolve import InputError, PusolveWarning, load_model
 from pusolve.reference.atomic import replacing
-
-VERSION_1 = Path(__file__).with_name("model_v1.json")
 
 
 def table(text, **options):
@@ -60,6 +56,18 @@ def test_ranking_lists_the_likeliest_hidden_positives(cli, customers, scores):
         enumerate(hidden.index + 1, 1)
     )
     assert f"leaves out the {customers.label.sum()} rows" in result.err
+
+
+def test_probabilities_and_thresholds(cli, scores):
+    assert "--loss logistic" in cli("predict m.json d.csv --probability", code=2).err
+    out = table(cli("predict m.json d.csv --threshold -0.5").out)
+    assert_array_equal(out.prediction, out.score > -0.5)
+    cli("fit d.csv --label label --prior 0.3 --lam 0.5 --standardize --loss logistic -o m.json")
+    out = table(cli("predict m.json d.csv --probability --threshold 0.3").out)
+    assert_allclose(out.probability, 1 / (1 + np.exp(-out.score)))
+    assert_array_equal(out.prediction, out.probability > 0.3)
+    assert 0 < out.prediction.sum() < 120
+    assert "from 0 to 1" in cli("predict m.json d.csv --probability --threshold 30", code=2).err
 
 
 def test_missing_cells_and_new_categories(cli, customers, scores):
@@ -136,54 +144,6 @@ def test_a1a(cli, data_dir):
     model = load_model("m.json")
     assert_array_equal(out.label, y)
     assert_allclose(out.score, X[:, :119] @ model.coef + model.intercept)
-
-
-def test_a_version_1_file_still_means_the_same():
-    frame = pd.DataFrame({"size": [1.0, 4.0], "colour": ["red", "blue"]})
-    model = load_model(VERSION_1)
-    assert model.feature_names == ("size", "colour=blue", "colour=red")
-    assert_allclose(model.decision_function(frame), [0.9747657351, -0.8519448893])
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ('"format_version": 1', '"format_version": 2', "newer than the 1.*Upgrade"),
-        ('"coef": [', '"coef": [1, ', "'coef' has 4 entries where 3"),
-        ('"coef": [', '"coef": ["1", ', "'coef' is not a list of numbers"),
-        ('"intercept": ', '"intercept": NaN, "was": ', "'intercept' cannot be nan"),
-        ('"basis"', '"bases"', "'basis' is missing"),
-        ("\n}", "", "cut short"),
-    ],
-)
-def test_a_damaged_model_is_explained(tmp_path, old, new, message):
-    (tmp_path / "m.json").write_text(VERSION_1.read_text().replace(old, new))
-    with pytest.raises(InputError, match=message):
-        load_model(tmp_path / "m.json")
-
-
-@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.data())
-def test_any_changed_field_is_harmless_or_an_input_error(tmp_path, data):
-    fields = holder = json.loads(VERSION_1.read_text())
-    while True:
-        key = data.draw(
-            st.sampled_from(list(holder if type(holder) is dict else range(len(holder))))
-        )
-        if (
-            not isinstance(holder[key], dict | list)
-            or not holder[key]
-            or not data.draw(st.integers(0, 4))
-        ):
-            break
-        holder = holder[key]
-    holder[key] = data.draw(st.sampled_from([None, True, -1, 10**400, "x", [], [[1]], {}]))
-    (tmp_path / "m.json").write_text(json.dumps(fields))
-    try:
-        found = load_model(tmp_path / "m.json").decision_function([[1.0, "red"]])
-    except InputError:
-        return
-    assert np.isfinite(found).all()
 
 
 @pytest.mark.parametrize("name", ["new.xlsx", "new.parquet"])

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from pusolve.cli import sampling
-from pusolve.cli.stream import pieces
+from pusolve.tables import sampling
+from pusolve.tables.files import parquet
 
 PU = "--label label --prior 0.3 --lam 0.5"
 
@@ -47,21 +47,21 @@ def test_fit_matches_the_file(cli, rows, flags):
 
 
 def test_predict_matches_the_file(cli, rows, monkeypatch):
-    monkeypatch.setattr(pieces, "_PIECE_CELLS", 100)
+    monkeypatch.setattr(parquet, "_PIECE_CELLS", 100)
     cli(f"fit d.csv {PU} -o m.json")
     for flags in ("", "--rank", "--top 7"):
         assert cli(f"predict m.json folder {flags}").out == cli(f"predict m.json d.csv {flags}").out
 
 
 def test_choices_come_from_a_stated_sample(cli, rows, monkeypatch):
-    monkeypatch.setattr(sampling, "_ROWS", 40)
+    monkeypatch.setattr(sampling, "ROWS", 40)
     monkeypatch.setattr(sampling, "_FEWEST", 40)
     result = cli("fit folder --label label --standardize --loss squared")
     assert "random rows gave the choices and the error; all were fitted" in result.out
 
 
 def test_a_bad_cell_is_located_in_its_file(cli, rows, monkeypatch):
-    monkeypatch.setattr(pieces, "_PIECE_CELLS", 100)
+    monkeypatch.setattr(parquet, "_PIECE_CELLS", 100)
     cli(f"fit d.csv {PU} -o m.json")
     rows.loc[40, "usage"] = np.nan
     rows[3:70].to_parquet("folder/part.3.parquet", index=False, row_group_size=25)
@@ -107,6 +107,6 @@ def test_on_a_cluster(cli, rows):
 def test_folders_that_cannot_be_used(cli, rows):
     Path("empty").mkdir()
     assert "holds no Parquet file" in cli(f"fit empty {PU}", code=2).err
-    assert "Only fit and predict" in cli(f"export folder {PU} -o p.npz", code=2).err
+    assert "Only rank, fit and predict" in cli(f"export folder {PU} -o p.npz", code=2).err
     Path("folder/part.4.parquet").write_bytes(b"PAR1")
     assert "part.4.parquet cannot be read" in cli(f"fit folder {PU}", code=2).err

@@ -3,35 +3,30 @@
 from argparse import Namespace
 from functools import partial
 
+import pusolve
 from pusolve.cli import drawing
-from pusolve.cli.coefficients import answer_for, read_coefficients
 from pusolve.cli.console import Console
-from pusolve.cli.dataset import input_paths
-from pusolve.cli.posing import pose_flags
-from pusolve.reference.compare import compare
+from pusolve.cli.inputs import input_paths
+from pusolve.cli.posing import pose_flags, read_answer
 
 
 def run(args: Namespace, console: Console) -> bool:
     drawing.check_plot(args.plot, [*input_paths(args), *args.candidate])
-    given = {path: read_coefficients(path) for path in args.candidate}
+    given = {path: read_answer(path) for path in args.candidate}
     posed = pose_flags(args, console)
-    candidates = {
-        path: answer_for(posed, answer, path, None, console.note) for path, answer in given.items()
-    }
+    candidates = {path: posed.answer(answer, path, None, console) for path, answer in given.items()}
     solvers = None if args.solvers is None else [x.strip() for x in args.solvers.split(",")]
-    with console.working("comparing") as detail:
-        comparison = compare(
+    with console.working("comparing"):
+        comparison = pusolve.compare(
             posed.problem,
             solvers,
             tol=args.tol,
             time_limit=args.time_limit,
             candidates=candidates or None,
-            progress=detail,
+            progress=console.detail,
         )
     if args.plot is not None:
-        from pusolve.plots import plot_comparison
-
-        drawing.save(args.plot, [partial(plot_comparison, comparison)])
+        drawing.save(args.plot, [partial(pusolve.plots.plot_comparison, comparison)])
     console.result(str(comparison), comparison.to_dict())
     # A backend that falls short is a finding. A candidate that does is a failed check.
     right = {row.solver for row in comparison.rows if row.status in ("optimal", "local")}

@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 
+from pusolve import export
 from pusolve.cli.console import Console
-from pusolve.cli.dataset import input_paths
-from pusolve.cli.files.destination import check_output
+from pusolve.cli.inputs import input_paths
 from pusolve.cli.posing import pose_flags
 from pusolve.errors import InputError
-from pusolve.reference.export import export
+from pusolve.tables.files.destination import check_output
 
 
 def run(args: Namespace, console: Console) -> bool:

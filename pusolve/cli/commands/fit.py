@@ -1,43 +1,65 @@
 """``pusolve fit``: choose what is open, solve, save the model and report."""
 
-import math
 import warnings
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
+import pusolve
 from pusolve.cli import drawing
-from pusolve.cli.choose import Choice, check_choosable, choose
 from pusolve.cli.console import Console
-from pusolve.cli.dataset import Dataset, input_paths, load_dataset
-from pusolve.cli.files.destination import check_output
-from pusolve.cli.model import Model
-from pusolve.cli.model_file import write_model
-from pusolve.cli.narrowing import narrowed, occupied_columns, widened
+from pusolve.cli.inputs import input_paths, opened, read_options, request
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
 from pusolve.cli.report import fit_report, fit_text
-from pusolve.cli.sampling import sample_in_memory
-from pusolve.errors import NegativeRiskWarning, NotConvergedError
-from pusolve.solvers import Solution, solve
+from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
+from pusolve.learn.saved.model import Model, certificate_of
+from pusolve.learn.saved.narrowing import narrowed, occupied_columns, widened
+from pusolve.learn.saved.schema import write_model
+from pusolve.losses import get_loss
 from pusolve.solvers.table import look_up
+from pusolve.tables.dataset import Dataset, load_dataset
+from pusolve.tables.files.destination import check_output
+
+FOLDS = 5
 
 
-def _certificate(solution: Solution) -> dict[str, Any]:
-    numbers = {
-        name: float(getattr(solution, name)) for name in ("objective", "lower_bound", "gap", "tol")
+def _biased(args: Namespace) -> bool:
+    """Whether the problem is the weighted baseline, which no estimator poses."""
+    return args.risk == "weighted" and args.loss is not None and not get_loss(args.loss).symmetric
+
+
+def _open(args: Namespace) -> list[str]:
+    """What the flags leave to be chosen."""
+    left = {
+        "prior": args.target is None and args.prior is None,
+        "lam": args.lam is None and args.alpha is None,
+        "basis": args.basis != "linear",
     }
-    # A local optimum has no bound, and JSON has no infinity.
-    finite = {name: x if math.isfinite(x) else None for name, x in numbers.items()}
-    return {"status": solution.status, **finite, "solver": solution.solver}
+    return [name for name, is_open in left.items() if is_open]
 
 
-def _solve(args: Namespace, console: Console, problem: Any) -> Solution:
-    with console.working("solving") as detail:
-        options = {"tol": args.tol, "time_limit": args.time_limit, "progress": detail}
-        solution = solve(problem, args.solver, strict=False, **options)
-    if solution.status in ("optimal", "local"):
-        return solution
-    remedy = "Give --standardize, or a larger --lam or --tol"
+def _estimator(args: Namespace, console: Console, sample: Dataset, settings: dict[str, Any]) -> Any:
+    """The library's estimator that chooses what is open."""
+    options = {"fit_intercept": settings["fit_intercept"], "tol": args.tol}
+    if sample.task == "ridge":
+        if sample.n_rows < 3:
+            raise InputError("Cross-validation takes at least 3 rows. Give --lam.")
+        return pusolve.RidgeRegressorCV(**options)
+    fewest = min(sample.n_positive, sample.n_rows - sample.n_positive)
+    if fewest < 2:
+        raise InputError("Choosing takes 2 positives and 2 other rows. Give --prior and --lam.")
+    options |= {"prior": args.prior or "auto", "sampling": settings["sampling"]}
+    options |= {"nonnegative": args.risk == "nonnegative", "random_state": args.seed}
+    options |= {} if _biased(args) else {"loss": settings["loss"]}
+    # Scaling the loss and λ together changes nothing, and the estimators use a scale of 1.
+    lam = args.lam and args.lam / settings["loss_scale"]
+    if _open(args) == ["prior"]:
+        return pusolve.PUClassifier(lam=lam, **options)
+    options |= {"basis": args.basis, "cv": min(FOLDS, fewest), "progress": console.detail}
+    return pusolve.PUClassifierCV(lams=lam and [lam], **options)
+
+
+def _uncertified(args: Namespace, solution: Any) -> NotConvergedError:
+    remedy = f"Give {'--standardize, or ' * (not args.standardize)}a larger --lam or --tol"
     if args.solver != "auto":
         remedy = "Leave --solver out"
     if args.time_limit is not None and solution.seconds >= args.time_limit:
@@ -45,70 +67,89 @@ def _solve(args: Namespace, console: Console, problem: Any) -> Solution:
     outcome = (
         "gave no answer" if solution.status == "failed" else f"left a gap of {solution.gap:.2g}"
     )
-    raise NotConvergedError(
+    return NotConvergedError(
         f"{solution.solver} {outcome}, so the answer is not certified at --tol {args.tol:g}, and "
         f"no model was saved. {' '.join([*solution.notes, remedy])}."
     )
 
 
-def _model(args: Namespace, data: Dataset, choice: Choice, solution: Solution) -> Model:
-    return Model(
-        data.task,
-        *choice.transform.saved(solution.coef, float(solution.intercept)),
-        {**choice.settings, "chosen": choice.chosen, "seed": args.seed},
-        _certificate(solution),
-        data.encoder,
-        choice.transform,
-        args.missing or "error",
-    )
-
-
-def _fit(args: Namespace, console: Console, data: Dataset, sample: Dataset) -> None:
-    panels = drawing.fit_panels(args, data)
-    encoder, used = data.encoder, occupied_columns(data)
-    if used is not None:
-        data, sample = narrowed(data, used), narrowed(sample, used)
+def _fit(
+    args: Namespace, console: Console, data: Dataset, sample: Dataset
+) -> tuple[Model, Any, Any]:
+    """The model, its solution, and the estimator that chose what was open, if anything was."""
     settings, transform = settings_of(args, data), flagged_transform(args, data)
-    choice = choose(args, console, data, sample, settings, transform)
-    problem = pose(data, choice.settings, choice.transform)
-    with warnings.catch_warnings():
-        if "lam" in choice.chosen:
-            # Held-out rows have judged overfitting, and better than the training risk's sign can.
-            warnings.simplefilter("ignore", NegativeRiskWarning)
-        solution = _solve(args, console, problem)
-    model = _model(args, data, choice, solution)
-    report = fit_report(data, sample, choice, model, solution)
-    saved = model if used is None else widened(model, used, encoder)
-    report |= {
-        "n_features": encoder.width,
-        "feature_names": saved.feature_names,
-        "coef": saved.coef,
-    }
-    if args.output is not None:
-        write_model(args.output, saved)
-    if panels:
-        with console.working("drawing"):
-            drawing.draw_fit(args.plot, panels, sample, choice, model, console.note)
-    report |= {"output": args.output, "plot": args.plot}
-    console.result(fit_text(report), report)
+    chosen, estimator = _open(args), None
+    # An estimator ends by fitting all its rows, which is the answer unless the flags ask for more.
+    plain = args.solver == "auto" and args.time_limit is None and args.loss_scale in (None, 1)
+    final = chosen and sample is data and plain and not _biased(args)
+    if chosen:
+        from pusolve.learn.saved.estimators import transform_of
+
+        estimator = _estimator(args, console, sample, settings)
+        with console.working(f"choosing {', '.join(chosen)}"), warnings.catch_warnings():
+            if not final:
+                warnings.simplefilter("ignore", NegativeRiskWarning)
+            estimator.fit(transform.apply(sample.X), sample.y, sample_weight=sample.weight)
+        transform = transform_of(estimator, transform)
+        if "prior" in chosen:
+            settings["prior"] = float(estimator.prior_)
+        if "lam" in chosen:
+            settings["lam"] = float(estimator.lam_) * settings.get("loss_scale", 1.0)
+    if estimator is not None and final:
+        solution = estimator.solution_
+    else:
+        with console.working("solving"), warnings.catch_warnings():
+            if "lam" in chosen:
+                # Held-out rows have judged overfitting, better than the training risk's sign can.
+                warnings.simplefilter("ignore", NegativeRiskWarning)
+            options = {"tol": args.tol, "time_limit": args.time_limit, "progress": console.detail}
+            solution = pusolve.solve(pose(data, settings, transform), args.solver, **options)
+    settings |= {"chosen": chosen, "seed": args.seed}
+    coef, intercept = transform.saved(solution.coef, solution.intercept)
+    parts = certificate_of([solution]), data.encoder, transform, args.missing or "error"
+    return Model(data.task, coef, intercept, settings, *parts), solution, estimator
 
 
 def run(args: Namespace, console: Console) -> bool:
     check_flags(args, chooses=True)
-    check_choosable(args)
+    # A given λ means what it does in Python, on the columns as they are.
+    as_given = args.target is not None or args.lam is not None or args.standardize
+    args.basis = args.basis or ("linear" if as_given else "auto")
+    searches = bool({"lam", "basis"} & set(_open(args)))
+    if searches and _biased(args):
+        raise InputError(
+            f"--risk weighted with the {args.loss} loss is a biased baseline, which is not tuned. "
+            "Give --lam, and leave --basis out."
+        )
     paths = input_paths(args)
     check_output(args.output, paths)
     drawing.check_plot(args.plot, [*paths, args.output])
+    # A misspelt solver is refused before the data is read.
     if args.solver != "auto":
         look_up(args.solver)
-    if args.scheduler is not None or any(Path(path).is_dir() for path in paths):
-        from pusolve.cli.stream.cluster import connected
-        from pusolve.cli.stream.training import stream_dataset
-
-        with connected(args, paths, console.note) as threads:
-            _fit(args, console, *stream_dataset(args, console, threads))
-        return True
-    with console.working("reading"):
-        data = load_dataset(args, console.note)
-    _fit(args, console, data, sample_in_memory(data, args.seed))
+    with opened(args, console, paths) as (sources, workers):
+        with console.working("reading"):
+            data, sample = load_dataset(
+                sources, request(args), read_options(args, console), workers
+            )
+        del sources  # They hold the files' bytes.
+        panels = drawing.fit_panels(args, data, searches)
+        encoder, used = data.encoder, occupied_columns(data)
+        if used is not None:
+            whole, data = data is sample, narrowed(data, used)
+            sample = data if whole else narrowed(sample, used)
+        try:
+            model, solution, estimator = _fit(args, console, data, sample)
+        except NotConvergedError as error:
+            raise _uncertified(args, error.solution) from None
+    saved = model if used is None else widened(model, used, encoder)
+    if args.output is not None:
+        write_model(saved, args.output)
+    if panels:
+        with console.working("drawing"):
+            drawing.draw_fit(args.plot, panels, sample, model, estimator, console.note)
+    report = fit_report(data, sample, model, solution, estimator)
+    report |= {"n_features": encoder.width, "feature_names": saved.feature_names}
+    report |= {"coef": saved.coef, "output": args.output, "plot": args.plot}
+    console.result(fit_text(report), report)
     return True

@@ -1,0 +1,77 @@
+"""``pusolve rank``: from a file to its unlabeled rows, the likeliest positives first."""
+
+import warnings
+from argparse import Namespace
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pusolve
+from pusolve.cli import drawing
+from pusolve.cli.console import Console
+from pusolve.cli.inputs import input_paths, opened, read_options, request
+from pusolve.cli.listing import Scorer, check_listing, write_scores
+from pusolve.cli.posing import label_settings
+from pusolve.cli.report import rank_report, rank_text
+from pusolve.errors import InputError, PusolveWarning
+from pusolve.learn.saved.estimators import model_of
+from pusolve.learn.saved.inspection import importances
+from pusolve.learn.saved.model import Model
+from pusolve.learn.saved.transform import Transform
+from pusolve.tables.dataset import Dataset, load_dataset
+from pusolve.tables.files.destination import check_output
+
+_CURVES = 6
+_DRAWN_ROWS = 5000
+
+
+def _inspect(args: Namespace, model: Model, sample: Dataset) -> dict[str, float]:
+    """The columns' importances by name. With --plot, draw the responses to the first of them."""
+    encoder = model.encoder
+
+    def name(column: Any) -> str:
+        return column if encoder.columns else f"x{column + encoder.first_index}"
+
+    # The notes on these rows' cells were given when they were read.
+    with warnings.catch_warnings(action="ignore", category=PusolveWarning):
+        found = importances(model, sample.X, sample.y, args.seed)
+        if args.plot is not None:
+            rows = sample.X[:: sample.n_rows // _DRAWN_ROWS + 1]
+            rows = encoder.decode(rows) if encoder.columns else rows
+            draw = partial(pusolve.plots.plot_response, model, rows)
+            panels = [partial(draw, x, name=name(x)) for x in list(found)[:_CURVES]]
+            drawing.save(args.plot, panels, across=3, size=(4.4, 3.4), sharey=True)
+    return {name(column): fall for column, fall in found.items()}
+
+
+def run(args: Namespace, console: Console) -> bool:
+    paths = input_paths(args)
+    check_listing(args, paths)
+    check_output(args.save, [*paths, args.output])
+    drawing.check_plot(args.plot, [*paths, args.output, args.save])
+    wanted = replace(request(args), others={"--keep": args.keep, "--match": args.match})
+    with opened(args, console, paths) as (sources, workers):
+        with console.working("reading"):
+            data, sample = load_dataset(sources, wanted, read_options(args, console), workers)
+        fitted = sample if workers.threads else data
+        if min(fitted.n_positive, fitted.n_rows - fitted.n_positive) < 2:
+            raise InputError("Ranking takes at least 2 known positives and 2 other rows.")
+        ranker = pusolve.PURanker(
+            args.prior or "auto", random_state=args.seed, progress=console.detail
+        )
+        with console.working("fitting"):
+            ranker.fit(fitted.X, fitted.y, sample_weight=fitted.weight)
+        model = model_of(ranker, data.encoder, Transform(), wanted.missing)
+        own = {**label_settings(args, data), "weight": data.outcome.weight, "seed": args.seed}
+        model = replace(model, settings={**model.settings, **own})
+        if args.save is not None:
+            pusolve.save_model(model, args.save)
+        with console.working("weighing the columns"):
+            columns = _inspect(args, model, sample)
+        scorer = Scorer(model, ["score", "probability"], wanted.missing, args.keep, True, args.top)
+        summary = write_scores(args, console, scorer, sources, workers)
+    report = rank_report(data, fitted, ranker, args.top, summary.get("n_in_positives", 0))
+    report |= {"importances": columns, "model": args.save, "plot": args.plot, **summary}
+    console.say(rank_text(report))
+    console.result("", report)
+    return True

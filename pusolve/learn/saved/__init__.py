@@ -1,0 +1,1 @@
+"""Saved models: what one is, its JSON form, and how an estimator becomes one."""

@@ -1,0 +1,139 @@
+"""Turn a fitted estimator into a saved model."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from pusolve.errors import InputError
+from pusolve.learn.basis import GaussianBasis
+from pusolve.learn.classifier import PUClassifier
+from pusolve.learn.classifier_cv import PUClassifierCV
+from pusolve.learn.ranker import PURanker
+from pusolve.learn.regressor import RidgeRegressor, RidgeRegressorCV
+from pusolve.learn.saved.model import Model, certificate_of
+from pusolve.learn.saved.pipelines import Traced, cannot_save, trace
+from pusolve.learn.saved.schema import write_model
+from pusolve.learn.saved.transform import Transform
+from pusolve.losses import get_loss
+from pusolve.tables.encoding import Encoder
+from pusolve.tables.table import column_names, default_names
+
+_RIDGE = (RidgeRegressor, RidgeRegressorCV)
+# Columns without names are listed as x1, x2... up to this many, and only counted beyond.
+_MOST_LISTED = 1000
+
+
+def transform_of(estimator: Any, before: Transform) -> Transform:
+    """What ``before`` does to the features, followed by what the estimator does to them."""
+    own: dict[str, Any] = {}
+    if isinstance(estimator, PURanker):
+        own = {"members": estimator.members_}
+    elif isinstance(estimator, PUClassifierCV) and estimator.basis != "linear":
+        mean, scale = (0.0, 1.0) if before.scale is None else (before.mean, before.scale)
+        own = {"mean": mean + estimator.mean_ * scale, "scale": scale * estimator.scale_}
+        if (basis := estimator.basis_) is not None:
+            own |= {"centers": basis.centers_, "sigma": float(basis.sigma_)}
+            own["whitening"] = estimator.whitening_
+    if own and not before.linear:
+        raise cannot_save(estimator, " after GaussianBasis, since it has a basis of its own")
+    return replace(before, **own)
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    chosen = ["prior"] * (getattr(estimator, "prior_estimate_", None) is not None)
+    settings: dict[str, Any] = {"weight": None, "chosen": chosen}
+    if not isinstance(estimator, PURanker):
+        chosen += ["lam"] * hasattr(estimator, "lam_")
+        settings["lam"] = np.asarray(estimator.lam_ if "lam" in chosen else estimator.lam).tolist()
+        settings["fit_intercept"] = bool(estimator.fit_intercept)
+    if isinstance(estimator, _RIDGE):
+        return {"target": "y", **settings}
+    settings |= {"label": None, "positive": [], "positive_given": False}
+    settings |= {"prior": estimator.prior_, "sampling": estimator.sampling}
+    if (classes := estimator.classes_.tolist()) != [0, 1]:
+        settings["classes"] = classes
+    if isinstance(estimator, PURanker):
+        return settings | {"loss": "logistic", "slope": estimator.slope_}
+    loss = get_loss(estimator.loss)
+    risk = "nonnegative" if estimator.nonnegative else "unbiased" if loss.convex else "weighted"
+    return settings | {"loss": loss.name, "loss_scale": 1.0, "risk": risk}
+
+
+def model_of(estimator: Any, encoder: Encoder, before: Transform, missing: str) -> Model:
+    """The model of an estimator that was fitted to encoded features, after ``before``."""
+    transform = transform_of(estimator, before)
+    solutions = getattr(estimator, "solutions_", None) or [estimator.solution_]
+    coef: Any
+    if isinstance(estimator, PURanker):
+        coef, intercept = [member.weight for member in estimator.members_], -estimator.threshold_
+    else:
+        coef, intercept = estimator.coef_, estimator.intercept_
+    if transform.linear:
+        coef, intercept = transform.saved(coef, intercept)
+    task = "ridge" if isinstance(estimator, _RIDGE) else "pu"
+    proof = certificate_of(solutions)
+    return Model(task, coef, intercept, _settings(estimator), proof, encoder, transform, missing)
+
+
+def _steps(estimator: Any) -> list[Any]:
+    if hasattr(estimator, "best_estimator_"):  # A search, such as GridSearchCV.
+        return _steps(estimator.best_estimator_)
+    if type(estimator) is Pipeline:
+        return [x for _, step in estimator.steps for x in _steps(step)]
+    return [] if estimator is None or isinstance(estimator, str) else [estimator]
+
+
+def _as_model(estimator: Any) -> Model:
+    *steps, last = everything = _steps(estimator) or [estimator]
+    if not isinstance(last, (PURanker, PUClassifier, PUClassifierCV, *_RIDGE)):
+        raise cannot_save(last)
+    try:
+        check_is_fitted(last)
+    except NotFittedError:
+        raise InputError(f"This {type(last).__name__} is not fitted. Call fit first.") from None
+    before, width = Transform(), everything[0].n_features_in_
+    if steps and type(steps[-1]) is GaussianBasis:
+        basis = steps.pop()
+        identity = np.eye(basis.centers_.shape[0])
+        before = Transform(None, None, basis.centers_, float(basis.sigma_), identity)
+    given = getattr(everything[0], "feature_names_in_", None)
+    if given is None and width > _MOST_LISTED and not steps:
+        return model_of(last, Encoder(sparse_width=width), before, "error")
+
+    names = default_names(width) if given is None else column_names("X", list(given))
+    traced = trace([Traced(name) for name in names], Pipeline([("", step) for step in steps]))
+    if any(np.ndim(each.scale) for each in traced):
+        mean = np.concatenate([np.broadcast_to(each.mean, each.width) for each in traced])
+        scale = np.concatenate([np.broadcast_to(each.scale, each.width) for each in traced])
+        before = replace(before, mean=mean, scale=scale)
+    columns = tuple(each.column for each in traced)
+    missing = "impute" if any(column.has_fill for column in columns) else "error"
+    missing = "indicate" if any(column.indicator for column in columns) else missing
+    model = model_of(last, Encoder(columns), before, missing)
+    return model if [column.name for column in columns] == names else replace(model, inputs=names)
+
+
+def save_model(estimator: Any, path: str | os.PathLike[str]) -> None:
+    """Save a fitted estimator as JSON, for :func:`load_model` and ``pusolve predict``.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One of pusolve's, a loaded model, or a pipeline that ends in one of pusolve's. The earlier
+        steps may be ``SimpleImputer``, ``OneHotEncoder``, scikit-learn's four linear scalers, a
+        ``ColumnTransformer`` of these, and lastly ``GaussianBasis``. Of a search such as
+        ``GridSearchCV``, the best estimator is saved.
+    path : str or path
+        An earlier file there is replaced only once the new one is whole.
+
+    Raises
+    ------
+    InputError
+        If the estimator is not fitted, or has a step that the file cannot express.
+    """
+    write_model(estimator if isinstance(estimator, Model) else _as_model(estimator), path)

@@ -1,0 +1,196 @@
+"""A fitted model with all that it takes to score a table."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from pusolve.errors import InputError, PusolveWarning
+from pusolve.learn.saved.transform import Transform
+from pusolve.rows import load_rows
+from pusolve.tables.cells import frame_table
+from pusolve.tables.encoding import Encoder
+from pusolve.tables.table import Note, listing
+from pusolve.tables.values import FILLING
+
+_LINKS: dict[str, Any] = {"logistic": expit, "squared": lambda f: np.clip((f + 1) / 2, 0, 1)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A saved model. Get one from :func:`load_model`.
+
+    scikit-learn's inspection tools and scorers take it for a fitted classifier or regressor.
+
+    Attributes
+    ----------
+    task : {"pu", "ridge"}
+    coef : ndarray
+        With a linear basis, one entry for each of ``feature_names``, in the columns' own units.
+        Otherwise one for each Gaussian centre, or for each member of a ranker. With several
+        targets, a row for each.
+    intercept : float, or an array with several targets
+    feature_names : tuple of str, or None
+        A category gives one name for each level, as ``column=level``. None for sparse input.
+    settings, certificate : mapping
+        As in the file.
+    """
+
+    task: str
+    coef: np.ndarray
+    intercept: Any
+    settings: Mapping[str, Any]
+    certificate: Mapping[str, Any]
+    encoder: Encoder
+    transformation: Transform
+    missing: str
+    # The columns of the training table in order, where the features are others or are reordered.
+    inputs: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        coef = np.array(self.coef, dtype=np.float64)
+        coef.flags.writeable = False
+        object.__setattr__(self, "coef", coef)
+        if not np.ndim(self.intercept):
+            object.__setattr__(self, "intercept", float(self.intercept))
+        for name in ("settings", "certificate"):
+            object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Workers get the model by pickle, which cannot take a read-only mapping.
+        values = (getattr(self, field.name) for field in fields(self))
+        return Model, tuple(dict(x) if isinstance(x, Mapping) else x for x in values)
+
+    def __repr__(self) -> str:
+        return f"<pusolve model: {self.task}, {self.encoder.width} features>"
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.encoder.feature_names
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score rows. For a PU model, a score above 0 means positive.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            A frame's columns are matched by name, and others are ignored. An array holds the
+            training columns in order, or else the encoded features of ``feature_names``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        notes: list[str] = []
+        scores = self.encoded_scores(self._features(X, notes.append))
+        for note in notes:
+            warnings.warn(note, PusolveWarning, stacklevel=2)
+        return scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's label from ``classes_``, or for ridge its fitted value."""
+        scores = self.decision_function(X)
+        return scores if self.task == "ridge" else self.classes_[(scores > 0).astype(np.intp)]
+
+    @property
+    def predict_proba(self) -> Any:
+        """The method that returns each row's chances of being negative and positive.
+
+        It is there for a ranker, and for a PU model whose loss gives probabilities.
+        """
+        if self.probability is None:
+            raise AttributeError(
+                "predict_proba needs a ranker, or an unbiased or non-negative PU risk whose loss "
+                "gives probabilities, such as the logistic. decision_function ranks under any loss."
+            )
+
+        def predict_proba(X: Any) -> np.ndarray:
+            scores = self.decision_function(X)
+            return np.column_stack([self.probability(-scores), self.probability(scores)])
+
+        return predict_proba
+
+    def encoded_scores(self, X: Any) -> np.ndarray:
+        """Score rows that ``encoder`` has encoded."""
+        return self.transformation.scores(X, self.coef) + self.intercept
+
+    @property
+    def probability(self) -> Any:
+        """The function from scores to the chance of a positive, or None."""
+        link = _LINKS.get(self.settings.get("loss", ""))
+        if link is None or self.settings.get("risk") == "weighted":
+            return None
+        return lambda scores: link(self.settings.get("slope", 1.0) * scores)
+
+    def _features(self, X: Any, note: Note) -> Any:
+        names = list(self.inputs or [column.name for column in self.encoder.columns])
+        if not isinstance(X, pd.DataFrame) and hasattr(X, "columns"):
+            X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
+        if not isinstance(X, pd.DataFrame) or isinstance(X.columns, pd.RangeIndex):
+            stored_sparsely = hasattr(X, "toarray")
+            if not stored_sparsely:
+                X = np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object)
+            if X.shape[1:] == (len(names),) and (self.inputs or not stored_sparsely):
+                X = pd.DataFrame(X.toarray() if stored_sparsely else X, columns=names)
+            elif X.shape[1:] == (self.encoder.width,):
+                return load_rows(X, "X")[0].X
+            else:
+                columns = f"the {len(names)} columns {listing(names)}"
+                columns = columns if names else f"{self.encoder.width} columns"
+                raise InputError(
+                    f"X must have a row for each case and {columns}; got shape {X.shape}."
+                )
+        missing = self.missing if self.missing in FILLING else "error"
+        remedy = "Fill or drop those rows, or fit a model that imputes."
+        return self.encoder.encode(frame_table("X", X, None), missing, note, remedy)[1]
+
+    # The rest is what scikit-learn asks of an estimator. It is imported only once it does.
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The other label and the positive one: 0 and 1, unless an estimator had its own."""
+        if self.task == "ridge":
+            raise AttributeError("A ridge model has no classes_.")
+        return np.array(self.settings.get("classes", [0, 1]))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of ``predict``, or for ridge its R²."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        measure = r2_score if self.task == "ridge" else accuracy_score
+        return float(measure(y, self.predict(X), sample_weight=sample_weight))
+
+    def fit(self, X: Any, y: Any = None) -> NoReturn:
+        """Refuse: a saved model is final."""
+        raise InputError("A saved model cannot be fitted again. Fit an estimator, and save that.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import get_tags
+
+        from pusolve.learn.classifier import PUClassifier
+        from pusolve.learn.regressor import RidgeRegressor
+
+        return get_tags(RidgeRegressor() if self.task == "ridge" else PUClassifier())
+
+
+def certificate_of(solutions: Sequence[Any]) -> dict[str, Any]:
+    """The proof of a solution. Of several, their weakest status and the proof of each."""
+    proofs = []
+    for solution in solutions:
+        numbers = {
+            x: float(getattr(solution, x)) for x in ("objective", "lower_bound", "gap", "tol")
+        }
+        # JSON has no infinity.
+        finite = {name: x if math.isfinite(x) else None for name, x in numbers.items()}
+        proofs.append({"status": solution.status, **finite, "solver": solution.solver})
+    status = next((x.status for x in solutions if x.status != "optimal"), "optimal")
+    return proofs[0] if len(proofs) == 1 else {"status": status, "solutions": proofs}

@@ -1,0 +1,261 @@
+"""The JSON form of a model. docs/models.md describes it."""
+
+import os
+import sys
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+from scipy import sparse
+
+from pusolve.errors import InputError
+from pusolve.learn.saved.model import Model
+from pusolve.learn.saved.transform import Transform
+from pusolve.reference.atomic import as_path, replacing
+from pusolve.rows import Indices
+from pusolve.tables.cells import plain_spelling
+from pusolve.tables.columns import Category, Column
+from pusolve.tables.encoding import Encoder
+from pusolve.tables.files.contents import as_text, read_bytes
+from pusolve.tables.table import MAX_SPARSE_COLUMNS
+from pusolve.tables.values import FILLING
+
+NEWEST_VERSION = 2
+_VERSION_1_LOSSES = ("squared", "logistic", "double_hinge", "hinge", "ramp")
+
+
+class _Linear(Struct, tag="linear"):
+    pass
+
+
+class _Gaussian(Struct, tag="gaussian"):
+    sigma: Annotated[float, Meta(gt=1e-150, lt=1e150)]
+    centers: list | dict[str, np.ndarray]
+    whitening: np.ndarray
+
+
+class _Ensemble(Struct, tag="ensemble"):
+    members: Annotated[list, Meta(min_length=1)]
+
+
+class _Sparse(Struct):
+    n_features: Annotated[int, Meta(gt=0, le=MAX_SPARSE_COLUMNS + 1)]
+    first_index: Literal[0, 1]
+
+
+class _Scaling(Struct):
+    mean: np.ndarray
+    scale: np.ndarray
+
+
+class _Preprocessing(Struct, omit_defaults=True):
+    columns: tuple[Column, ...]
+    sparse: _Sparse | None
+    missing: Literal["error", "drop", "impute", "indicate"]
+    standardize: _Scaling | None
+    inputs: list[str] | None = None
+
+
+class _File(Struct):
+    format: Literal["pusolve-model"]
+    format_version: Literal[1, 2]
+    pusolve_version: str
+    task: Literal["pu", "ridge"]
+    settings: dict[str, Any]
+    certificate: dict[str, Any]
+    feature_names: tuple[str, ...] | None
+    coef: np.ndarray
+    intercept: np.ndarray
+    preprocessing: _Preprocessing
+    basis: _Linear | _Gaussian | _Ensemble
+
+
+class _Settings(Struct):
+    """The settings that pusolve reads back. They stay a plain mapping, and this checks it."""
+
+    lam: Annotated[float, Meta(ge=0)] | None = None
+    fit_intercept: bool = True
+    weight: str | None = None
+    target: str | None = None
+    label: str | None = None
+    positive: tuple[str, ...] = ()
+    classes: tuple[str | float | bool, str | float | bool] = (0, 1)
+    prior: Annotated[float, Meta(gt=0, lt=1)] = 0.5
+    loss: str = ""
+    loss_scale: Annotated[float, Meta(gt=0)] = 1.0
+    slope: Annotated[float, Meta(gt=0)] = 1.0
+    risk: Literal["unbiased", "nonnegative", "weighted"] = "unbiased"
+    sampling: Literal["two-sample", "one-sample"] = "two-sample"
+
+
+def _version(model: Model) -> int:
+    """1 wherever a reader of that version would understand the whole model."""
+    columns, settings = model.encoder.columns, model.settings
+    levels = [x for column in columns if isinstance(column, Category) for x in column.levels]
+    newer = (
+        model.transformation.members,
+        model.inputs,
+        model.coef.ndim > 1,
+        model.missing == "indicate",
+        model.missing in FILLING and not all(column.has_fill for column in columns),
+        any(plain_spelling(level, mark) != level for level in levels for mark in ".,"),
+        model.task == "pu" and settings["loss"] not in _VERSION_1_LOSSES,
+        settings.keys() & {"classes"},
+    )
+    return 2 if any(newer) else 1
+
+
+def _plain(value: Any) -> Any:
+    if sparse.issparse(value):
+        return {key: getattr(value.tocsr(), key) for key in ("data", "indices", "indptr")}
+    return value.tolist()
+
+
+def write_model(model: Model, path: str | os.PathLike[str]) -> None:
+    encoder, transform = model.encoder, model.transformation
+    basis: Any = _Ensemble(list(transform.members)) if transform.members else _Linear()
+    if transform.sigma is not None:
+        basis = _Gaussian(transform.sigma, transform.centers, transform.whitening)
+    file = _File(
+        "pusolve-model",
+        _version(model),  # type: ignore[arg-type]
+        sys.modules["pusolve"].__version__,
+        model.task,  # type: ignore[arg-type]
+        dict(model.settings),
+        dict(model.certificate),
+        model.feature_names,
+        model.coef,
+        model.intercept,
+        _Preprocessing(
+            encoder.columns,
+            _Sparse(encoder.sparse_width, encoder.first_index) if encoder.sparse_width else None,  # type: ignore[arg-type]
+            model.missing,  # type: ignore[arg-type]
+            None if transform.scale is None else _Scaling(transform.mean, transform.scale),
+            model.inputs and list(model.inputs),  # type: ignore[arg-type]
+        ),
+        basis,
+    )
+    # A line for each field: readable, yet not a line for each of a million coefficients.
+    encode = msgspec.json.Encoder(enc_hook=_plain).encode
+    lines = [
+        b'  "%s": %s' % (name.encode(), msgspec.json.format(encode(value), indent=0))
+        for name, value in msgspec.structs.asdict(file).items()
+    ]
+    with replacing(as_path(path)) as scratch:
+        scratch.write_bytes(b"{\n" + b",\n".join(lines) + b"\n}\n")
+
+
+def _array(kind: Any, values: Any) -> np.ndarray:
+    array = np.array(values)
+    _require(array.dtype.kind in "if" and np.isfinite(array).all(), "Expected finite numbers")
+    return array.astype(np.intp if kind == Indices else np.float64)
+
+
+def _require(holds: Any, complaint: str) -> None:
+    if not holds:
+        raise ValueError(complaint)
+
+
+def _transform(basis: Any, scaling: _Scaling | None, width: int) -> tuple[Transform, int]:
+    """The transform, and the number of its functions."""
+    mean, scale = (scaling.mean, scaling.scale) if scaling else (None, None)
+    scalings, transform, count = [scaling] if scaling else [], Transform(mean, scale), width
+    if isinstance(basis, _Ensemble):
+        from pusolve.learn.ranking.members import Member
+
+        members = msgspec.convert(basis.members, tuple[Member, ...], dec_hook=_array)
+        scalings += [_Scaling(member.basis.mean, member.basis.scale) for member in members]
+        transform, count = Transform(mean, scale, members=members), len(members)
+    elif isinstance(basis, _Gaussian):
+        count, stored = len(basis.whitening), basis.centers
+        if isinstance(stored, dict):
+            parts = stored["data"], stored["indices"].astype(int), stored["indptr"].astype(int)
+            centers: Any = sparse.csr_array(parts, shape=(count, width))
+            centers.check_format(full_check=True)
+        else:
+            centers = _array(None, stored)
+        fits = centers.shape == (count, width) and basis.whitening.ndim == 2
+        _require(fits, "'centers' and 'whitening' do not match the features")
+        transform = Transform(mean, scale, centers, basis.sigma, basis.whitening)
+    for each in scalings:
+        fits = each.mean.shape == each.scale.shape == (width,) and (each.scale > 0).all()
+        _require(fits, f"'mean' and 'scale' need {width} entries, and a scale must be above 0")
+    return transform, count
+
+
+def _model(file: _File) -> Model:
+    steps, coef = file.preprocessing, file.coef
+    encoder = Encoder(steps.columns)
+    if steps.sparse is not None:
+        encoder = Encoder((), steps.sparse.n_features, steps.sparse.first_index)
+    names = {column.name for column in encoder.columns}
+    _require(encoder.width and len(names) == len(encoder.columns), "'columns' is empty or repeats")
+    _require(file.feature_names == encoder.feature_names, "'feature_names' differs from 'columns'")
+    for column in encoder.columns:
+        if isinstance(column, Category):
+            _require(column.fill in column.levels, f"the fill of {column.name!r} is no level")
+    msgspec.convert(file.settings, _Settings)
+    transform, count = _transform(file.basis, steps.standardize, encoder.width)
+    _require(coef.ndim in (1, 1 + (file.task == "ridge")), "'coef' is not a list of numbers")
+    _require(
+        coef.shape[-1] == count, f"'coef' has {coef.shape[-1]} entries where {count} are needed"
+    )
+    _require(file.intercept.shape == coef.shape[:-1], "'intercept' does not match 'coef'")
+    fields = file.settings, file.certificate, encoder, transform, steps.missing, steps.inputs
+    model = Model(file.task, coef, file.intercept, *fields)
+    if transform.members:  # Their arrays must fit together.
+        with np.errstate(all="ignore"):
+            score = model.encoded_scores(np.zeros((1, encoder.width)))
+        _require(np.isfinite(score).all(), "'members' gives no finite score")
+    return model
+
+
+def parse_model(source: str, fields: Any) -> Model:
+    """Check the decoded JSON of a model file."""
+    if not isinstance(fields, dict) or not {"format", "format_version"} & set(fields):
+        raise InputError(f"{source} is JSON, but not a model that pusolve saved.")
+    if isinstance(found := fields.get("format_version"), int) and found > NEWEST_VERSION:
+        raise InputError(
+            f"{source} has format_version {found}, newer than the {NEWEST_VERSION} that this "
+            "pusolve reads. Upgrade pusolve, or fit the model again."
+        )
+    try:
+        return _model(msgspec.convert(fields, _File, dec_hook=_array))
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise InputError(f"{source} is damaged: {error}. Restore it, or fit again.") from None
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Load a model that :func:`save_model` or the command line saved.
+
+    Parameters
+    ----------
+    path : str or path
+        A JSON file. Loading it runs no code.
+
+    Returns
+    -------
+    Model
+        Its ``decision_function``, ``predict`` and ``predict_proba`` give the numbers that
+        ``pusolve predict`` does.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, or in a newer format.
+    """
+    source = str(as_path(path))
+    data = read_bytes(source)
+    if b"{" not in data[:100]:
+        raise InputError(
+            f"{source} is not a model: those are JSON files that pusolve saved. "
+            "In `pusolve predict MODEL DATA`, the model comes first."
+        )
+    try:
+        fields = msgspec.json.decode(as_text(source, data))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(
+            f"{source} is damaged or cut short ({error}). Restore it, or fit again."
+        ) from None
+    return parse_model(source, fields)

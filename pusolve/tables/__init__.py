@@ -1,0 +1,1 @@
+"""Files to tables, and tables to features, for Python and the command line alike."""

@@ -1,0 +1,251 @@
+"""From files, or folders of Parquet files, to the rows to learn from.
+
+A file is one piece, which stays in memory. Of a folder only counts, category levels and a random
+sample reach this process, and the whole becomes lazy Dask arrays.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pusolve.errors import InputError
+from pusolve.rows.columns import dense, stack
+from pusolve.tables import labels, sampling
+from pusolve.tables.cluster import Workers, task
+from pusolve.tables.columns import Category, Column
+from pusolve.tables.encoding import Encoder
+from pusolve.tables.files.read import File, Source
+from pusolve.tables.parts import Job, Outcome, Part
+from pusolve.tables.roles import Roles, choose_columns, shared_columns
+from pusolve.tables.table import Note, ReadOptions, Table, listing, name_key, quote, silent
+
+# What each column of a folder is for is told from this many rows.
+_FIRST_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to learn from which columns, as the user named them."""
+
+    label: str | None = None
+    positive: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    roles: Roles = field(default_factory=Roles)
+    missing: str = "error"
+    seed: int = 0
+    # Further lists of columns, by flag. A misspelt one is better found before the fit than after.
+    others: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Encoded features, with ``y`` the target or whether each row is a labelled positive."""
+
+    X: Any
+    y: Any
+    weight: Any
+    encoder: Encoder
+    outcome: Outcome
+    n_dropped: int
+    n_positive: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.X.shape[0]
+
+    @property
+    def task(self) -> str:
+        return "pu" if self.outcome.target is None else "ridge"
+
+    def pu_rows(self, sampling: str) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the rows in P and in U."""
+        return self.y, np.ones_like(self.y) if sampling == "one-sample" else ~self.y
+
+
+def both_samples(sources: Sequence[Source], request: Request, options: ReadOptions) -> list[Source]:
+    """Take an array file that holds X_pos and X_unl, as an export does, for two files."""
+    file, names = sources[0], ("X_pos", "X_unl")
+    if len(sources) == 1 and isinstance(file, File):
+        found = {} if request.label or request.target or options.variable else file.variables()
+        if "formula" in found:
+            options.note(f"The settings stored in {file.name} are not used: the flags set them.")
+        if set(names) <= set(found):
+            return [replace(file, name=f"{file.name} ({x})", variable=x) for x in names]
+    return list(sources)
+
+
+def _glimpse(pieces: Sequence[Any], source: str) -> Table:
+    """The first rows and some from further on, by which to tell what each column is."""
+    tables: list[Table] = []
+    for piece in pieces:
+        tables.append(piece.read(most=_FIRST_ROWS))
+        if sum(map(len, tables)) >= _FIRST_ROWS:
+            break
+    rest = pieces[len(tables) :]
+    tables += [piece.read(most=200) for piece in rest[:: -(len(rest) // 8 + 1)]]
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+    frames = [t.frame.rename(columns=lambda name: first.find(name) or name) for t in tables]
+    return replace(first, source=source, frame=pd.concat(frames, ignore_index=True))
+
+
+def _outcome(request: Request, table: Table, *, paired: bool) -> Outcome:
+    """Resolve the flags that name columns. Which labels are positive is settled later."""
+    label = request.label
+    if not paired and label is None and request.target is None:
+        if table.sparse is None or table.lines is None or not table.names:
+            raise InputError(
+                "Say what to learn: --label COL for the column that marks the known positives, or "
+                f"for ridge, fit's --target COL. {table.source} has: {listing(table.names, 30)}."
+            )
+        (label,) = table.names
+    given = {"--label": label, "--target": request.target, "--weight": request.weight}
+    label, target, weight = (
+        x if x is None else table.require(x, flag) for flag, x in given.items()
+    )
+    if weight is not None and weight in (label, target):
+        raise InputError(f"{quote(weight)} cannot be the weight as well as the label or target.")
+    return Outcome(label, target, weight)
+
+
+def _sparse_encoder(tables: Sequence[Table], roles: Roles) -> Encoder:
+    if any(table.sparse is None for table in tables):
+        raise InputError("One file is sparse and the other is not. Save both in the same format.")
+    if roles != Roles():
+        raise InputError(
+            f"{tables[-1].source} is a sparse matrix without column names, so --features, "
+            "--ignore, --categorical and --numeric do not apply."
+        )
+    first = min(table.first_index for table in tables)
+    width = max(table.sparse.shape[1] + table.first_index for table in tables) - first
+    if not width:
+        raise InputError(f"{tables[0].source} has no features.")
+    return Encoder(sparse_width=width, first_index=first)
+
+
+def _count_labels(name: str, piece: Any, note: Note) -> Counter:
+    return +Counter(labels.read_labels(piece.read([name]), name).value_counts().to_dict())
+
+
+def _survey(sampler: sampling.Sampler | None, job: Job, note: Note) -> tuple[Any, ...]:
+    part = job.parse(note)
+    tallies = {column.name: column.tally(part.values[column.name]) for column in job.columns}
+    kept = part if sampler is None else part.take(sampler.draw(part.y, job.number))
+    return tallies, len(part.y), int(np.count_nonzero(part.y)), kept
+
+
+def _stacked(blocks: Sequence[Any]) -> Any:
+    half = len(blocks) // 2
+    return stack(_stacked(blocks[:half]), _stacked(blocks[half:])) if half else blocks[0]
+
+
+def _encode(encoder: Encoder, job: Job) -> tuple[Any, Any, Any]:
+    part = job.parse(silent)
+    return dense(encoder.matrix(part.table, part.values, silent)), part.y, part.weight
+
+
+def _lazy(sample: Dataset, jobs: Sequence[Job], sizes: Sequence[int]) -> dict[str, Any]:
+    """The arrays of all the rows, which are like those of the sample."""
+    import dask.array as da
+
+    blocks = [task(partial(_encode, sample.encoder), job) for job in jobs]
+
+    def joined(position: int, like: Any) -> Any:
+        pieces = [(block[position], n) for block, n in zip(blocks, sizes, strict=True) if n]
+        return da.concatenate(
+            [da.from_delayed(x, (n, *like.shape[1:]), like.dtype) for x, n in pieces]
+        )
+
+    weight = None if sample.weight is None else joined(2, sample.weight)
+    return {"X": joined(0, sample.X), "y": joined(1, sample.y), "weight": weight}
+
+
+def load_dataset(
+    sources: Sequence[Source],
+    request: Request,
+    options: ReadOptions,
+    workers: Workers,
+    encoder: Encoder | None = None,
+) -> tuple[Dataset, Dataset]:
+    """Return all the rows, and a random sample in memory, which is all of them if they are few.
+
+    ``sources`` is one table, or the positives and then the unlabeled rows. A given ``encoder``,
+    from a saved model, replaces a learned one.
+    """
+    note, roles, paired = options.note, request.roles, len(sources) == 2
+    codes = [x for item in roles.categorical for x in (item, *item.split(","))]
+    codes += [c.name for c in (encoder.columns if encoder else ()) if isinstance(c, Category)]
+    keys = set(map(name_key, codes))
+    expected = tuple(filter(None, (request.label, request.target, request.weight)))
+    options = replace(options, expected=expected, as_text=lambda name: name_key(name) in keys)
+    pieces: list[Sequence[Any]] = [source.pieces(options) for source in sources]
+    tables = [_glimpse(each, source.name) for each, source in zip(pieces, sources, strict=True)]
+    main, n_read = tables[-1], sum(len(piece) for each in pieces for piece in each)
+
+    for flag, lists in request.others.items():
+        main.named(lists, flag)
+    outcome = _outcome(request, main, paired=paired)
+    n_positive = sum(map(len, pieces[0])) if paired else 0
+    if outcome.label is not None:
+        counted = workers.map(partial(_count_labels, outcome.label), pieces[0])
+        positive, doubt, n_positive = labels.positives(
+            outcome.label, counted, request.positive, note
+        )
+        outcome = replace(outcome, positive=positive, blank_is_missing=doubt)
+    if encoder is None and any(table.sparse is not None for table in tables):
+        encoder = _sparse_encoder(tables, roles)
+    columns: Sequence[Column]
+    if encoder is not None:
+        columns = encoder.columns_for(main)
+    else:
+        columns = choose_columns(main, roles, outcome.reserved, note)
+        columns = shared_columns(columns, tables[0], main, note) if paired else columns
+
+    marked = [(piece, each is not pieces[-1]) for each in pieces for piece in each]
+    jobs = [Job(x, i, pos, columns, outcome, request.missing) for i, (x, pos) in enumerate(marked)]
+    streamed = workers.threads > 0
+    sampler = sampling.Sampler.of(n_read, n_positive, len(columns) if streamed else 1, request.seed)
+    tallies = {column.name: [Counter[str](), Counter[str]()] for column in columns}
+    sizes, n_positive = [], 0
+    parts: list[Part] = []
+    surveys = workers.map(partial(_survey, sampler if streamed else None), jobs)
+    for number, (tallied, size, positives, part) in enumerate(surveys):
+        for name, more in tallied.items():
+            tallies[name][not jobs[number].all_positive].update(more)
+        sizes.append(size)
+        parts.append(part)
+        n_positive += positives
+    n_rows = sum(sizes)
+    if not n_rows or (outcome.target is None and n_positive in (0, n_rows)):
+        which = "" if not n_rows else "unlabeled " if n_positive else "positive "
+        raise InputError(
+            f"No {which}row is left after dropping. Give --missing impute, or --ignore the "
+            "columns with most missing cells."
+        )
+    if encoder is None:
+        exact = main.named(roles.categorical, "--categorical")
+        indicate_below = n_rows if request.missing == "indicate" else 0
+        encoder = Encoder.learn(columns, tallies, exact, indicate_below, note)
+
+    X = _stacked([encoder.matrix(x.table, x.values, silent if streamed else note) for x in parts])
+    y = np.concatenate([part.y for part in parts])
+    weight = np.concatenate([x.weight for x in parts]) if outcome.weight else None
+    data = sample = Dataset(X, y, weight, encoder, outcome, n_read - n_rows, n_positive)
+    if streamed:
+        data, sample = replace(data, **_lazy(data, jobs, sizes)), replace(data, X=dense(X))
+    elif n_rows > 2 * sampling.ROWS:
+        rows = np.flatnonzero(sampler.draw(y))
+        sample = replace(
+            data, X=X[rows], y=y[rows], weight=None if weight is None else weight[rows]
+        )
+    else:
+        return data, data
+    weight = sampler.weights(sample.y, sample.weight)
+    return data, replace(sample, weight=weight, n_positive=int(np.count_nonzero(sample.y)))

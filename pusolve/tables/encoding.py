@@ -1,0 +1,147 @@
+"""Turn feature columns into a matrix: numbers as they are, categories one-hot."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+from scipy import sparse
+
+from pusolve.errors import InputError
+from pusolve.rows.columns import dense
+from pusolve.tables.columns import Category, Column, Number
+from pusolve.tables.table import (
+    MAX_COLUMNS,
+    Note,
+    Table,
+    check_shape,
+    default_names,
+    listing,
+    quote,
+)
+from pusolve.tables.values import FILLING, REMEDY, Values, read_values, usable_rows
+
+# Past this many one-hot columns the matrix is mostly zeros, and is stored sparsely.
+_DENSE_LEVELS = 500
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The remembered columns of a table, or the width of a sparse matrix that has no names."""
+
+    columns: tuple[Column, ...] = ()
+    sparse_width: int | None = None
+    first_index: int = 1
+
+    @classmethod
+    def learn(
+        cls,
+        columns: Sequence[Column],
+        tallies: dict[str, list[Counter]],
+        exact: Collection[str],
+        indicate_below: int,
+        note: Note,
+    ) -> "Encoder":
+        """Fix the levels and fills, from each column's tally in each file.
+
+        Columns in ``exact`` tell upper from lower case. One with fewer usable cells than
+        ``indicate_below`` gets a feature that marks the missing ones.
+        """
+        learned = []
+        for column in columns:
+            column, usable = column.learned(tallies[column.name], column.name in exact, note)
+            if not usable:
+                raise InputError(f"Column {quote(column.name)} has no usable cell. Give --ignore.")
+            learned.append(replace(column, indicator=usable < indicate_below))
+        constant = [c for c in learned if isinstance(c, Category) and len(c.feature_names) == 1]
+        if constant:
+            names = listing(column.name for column in constant)
+            note(f"Not used as features, holding one text throughout: {names}.")
+        encoder = cls(tuple(column for column in learned if column not in constant))
+        if not encoder.columns:
+            raise InputError("No column is left to use as a feature. Name some with --features.")
+        if encoder.width > MAX_COLUMNS:
+            raise InputError(
+                f"One-hot encoding gives {encoder.width:,} features; the limit is "
+                f"{MAX_COLUMNS:,}. Leave the columns with most categories out with --ignore."
+            )
+        return encoder
+
+    @property
+    def width(self) -> int:
+        return self.sparse_width or len(self.feature_names or ())
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return tuple(name for column in self.columns for name in column.feature_names) or None
+
+    def columns_for(self, table: Table) -> tuple[Column, ...]:
+        """The columns to read from a table, also for a model of a sparse matrix."""
+        if table.sparse is not None:
+            return ()
+        if self.sparse_width is None:
+            return self.columns
+        check_shape(table.source, len(table), self.sparse_width)
+        return tuple(Number(f"x{j + self.first_index}", 0.0) for j in range(self.sparse_width))
+
+    def encode(
+        self, table: Table, missing: str, note: Note, remedy: str = REMEDY
+    ) -> tuple[Table, Any]:
+        """The rows of a table that stay under the given --missing, and their features."""
+        values, faults = read_values(table, self.columns_for(table))
+        if missing in FILLING:
+            unfilled = {
+                c.name: faults[c.name] for c in self.columns if c.name in faults and not c.has_fill
+            }
+            why = "The model has no value to fill in there. Fill or drop those rows."
+            usable_rows(table, unfilled, "error", note, why)
+        keep = usable_rows(table, faults, missing, note, remedy)
+        table = table.take(keep)
+        return table, self.matrix(table, {name: x[keep] for name, x in values.items()}, note)
+
+    def matrix(self, table: Table, values: Values, note: Note) -> Any:
+        """Encode the rows of ``table``, whose parsed columns are ``values``."""
+        if table.sparse is not None:
+            return self._aligned(table, note)
+        columns = self.columns_for(table)
+        blocks = (column.encode(values[column.name], table, note) for column in columns)
+        if sum(len(c.levels) for c in columns if isinstance(c, Category)) > _DENSE_LEVELS:
+            return sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr")
+        check_shape(table.source, len(table), self.width)
+        return np.hstack(list(map(dense, blocks)))
+
+    def decode(self, X: Any) -> pd.DataFrame:
+        """The table that encodes to ``X``."""
+        ends = np.cumsum([len(column.feature_names) for column in self.columns])
+        blocks = zip(self.columns, np.split(dense(X), ends[:-1], axis=1), strict=True)
+        return pd.DataFrame({column.name: column.decode(block) for column, block in blocks})
+
+    def _aligned(self, table: Table, note: Note) -> Any:
+        """Line a sparse matrix up with the training one, whose highest index may differ."""
+
+        names = self.feature_names
+        if names is not None and list(names) != default_names(len(names)):
+            raise InputError(
+                f"{table.source} numbers its features, but these have names: {listing(names)}. "
+                "Give a table with those columns."
+            )
+        X = table.sparse
+        if table.lines is None and X.shape[1] != self.width:
+            raise InputError(f"{table.source} has {X.shape[1]} columns, not {self.width}.")
+        shift = table.first_index - self.first_index if table.lines is not None else 0
+        if not shift and X.shape[1] == self.width:
+            return X
+        X = X.tocoo()
+        index = X.col + shift
+        known = (index >= 0) & (index < self.width)
+        if not known.all():
+            unseen = np.unique(index[~known]) + self.first_index
+            note(
+                f"{table.source}: {len(unseen):,} feature index(es) lie outside the training "
+                f"file's range and have no effect: {listing(unseen, 5)}."
+            )
+        entries = X.data[known], (X.row[known], index[known])
+        return sparse.csr_array(entries, shape=(X.shape[0], self.width))

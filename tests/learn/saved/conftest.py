@@ -1,0 +1,1 @@
+from tests.cli.conftest import cli, customers, encoded  # noqa: F401

@@ -1,0 +1,164 @@
+"""A saved estimator scores as the estimator does, in Python and on the command line."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.inspection import partial_dependence, permutation_importance
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    RobustScaler,
+    StandardScaler,
+)
+
+from pusolve import (
+    GaussianBasis,
+    InputError,
+    PUClassifier,
+    PUClassifierCV,
+    PURanker,
+    RidgeRegressor,
+    RidgeRegressorCV,
+    load_model,
+    save_model,
+)
+
+pytestmark = [
+    pytest.mark.usefixtures("cli"),
+    pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning"),
+]
+NUMBERS = ["age", "balance", "usage"]
+FEW = {"lams": [0.1], "cv": 2, "n_centers": 20}
+# Each with the format version that can hold it.
+ESTIMATORS = {
+    "hinge": (PUClassifier(0.3, lam=1), 1),
+    "squared": (PUClassifier(0.3, loss="squared", fit_intercept=False), 1),
+    "ramp": (make_pipeline(MaxAbsScaler(), PUClassifier(0.3, loss="ramp")), 1),
+    "linear search": (PUClassifierCV(0.3, basis="linear", loss="logistic", **FEW), 1),
+    "scaled search": (make_pipeline(MaxAbsScaler(), PUClassifierCV(0.3, **FEW)), 1),
+    "gaussian search": (PUClassifierCV(0.3, basis="gaussian", loss="logistic", **FEW), 1),
+    "basis": (make_pipeline(MaxAbsScaler(), GaussianBasis(n_centers=9), RidgeRegressor()), 1),
+    "ridge": (RidgeRegressorCV(), 1),
+    "grid": (GridSearchCV(RidgeRegressor(), {"lam": [0.1, 1]}, cv=2), 1),
+    "ranker": (PURanker(n_centers=20), 2),
+    "scaled ranker": (make_pipeline(MaxAbsScaler(), PURanker(0.3, n_centers=20)), 2),
+}
+
+
+def assert_same(estimator, X):
+    save_model(estimator, "m.json")
+    model = load_model("m.json")
+    assert hasattr(model, "predict_proba") == hasattr(estimator, "predict_proba")
+    for method in ("decision_function", "predict", "predict_proba"):
+        if hasattr(estimator, method):
+            assert_allclose(getattr(model, method)(X), getattr(estimator, method)(X), atol=1e-9)
+    return model
+
+
+@pytest.mark.parametrize("storage", ["frame", "sparse"])
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_estimator(cli, customers, name, storage):
+    (estimator, version), X = ESTIMATORS[name], customers[NUMBERS]
+    X = X if storage == "frame" else sparse.csr_array(X)
+    model = assert_same(estimator.fit(X, customers.label), X)
+    text = Path("m.json").read_text()
+    assert json.loads(text)["format_version"] == version
+    save_model(pickle.loads(pickle.dumps(model)), "again.json")
+    assert Path("again.json").read_text() == text
+    if storage == "frame":
+        customers.to_csv("d.csv", index=False)
+        key = "score" if model.task == "pu" else "prediction"
+        rows = cli("predict m.json d.csv --json").json["rows"]
+        assert_allclose([row[key] for row in rows], model.decision_function(X))
+
+
+@pytest.mark.parametrize("fill_levels", [False, True])
+@pytest.mark.parametrize("last", [PUClassifier(0.3, loss="logistic"), PURanker(0.3, n_centers=20)])
+def test_a_pipeline_from_raw_columns(customers, last, fill_levels):
+    X = customers.assign(
+        age=customers.age.where(customers.index % 7 > 0),
+        region=customers.region.where(customers.index % 9 > 0),
+    )
+    filling = [SimpleImputer(strategy="most_frequent")] * fill_levels
+    columns = make_column_transformer(
+        (make_pipeline(*filling, OneHotEncoder(sparse_output=False)), ["region"]),
+        (make_pipeline(MinMaxScaler(), SimpleImputer(strategy="median"), RobustScaler()), [2]),
+        ("passthrough", slice("balance", "usage")),
+    )
+    pipeline = make_pipeline(columns, StandardScaler(), last).fit(X, X.label)
+    model = assert_same(pipeline, X)
+    assert_allclose(model.decision_function(X.to_numpy()), pipeline.decision_function(X))
+    with pytest.raises(InputError, match=r"(?s)'usage'.*no value to fill in"):
+        model.predict(X.assign(usage=np.nan))
+
+
+def test_the_estimators_own_labels_come_back(customers):
+    X, y = customers[NUMBERS], customers.label.map({1: "buyer", 0: "other"})
+    estimator = PUClassifier(0.3, lam=1, pos_label="buyer").fit(X, y)
+    save_model(estimator, "m.json")
+    assert_array_equal(load_model("m.json").predict(X), estimator.predict(X))
+
+
+def test_wide_text_is_saved_without_names():
+    X = sparse.random_array((60, 1500), density=0.02, format="csr", rng=0)
+    assert assert_same(PURanker(0.3).fit(X, np.arange(60) % 2), X).feature_names is None
+
+
+def test_the_command_line_checks_a_saved_pipeline(cli, customers):
+    customers.to_csv("d.csv", index=False)
+    pipeline = make_pipeline(StandardScaler(), PUClassifier(0.3, lam=0.1))
+    save_model(pipeline.fit(customers[NUMBERS], customers.label), "m.json")
+    cli("check d.csv --label label --coef m.json")
+    cli("check d.csv --label label --coef m.json --lam 1", code=1)
+    save_model(PURanker(0.3, n_centers=20).fit(customers[NUMBERS], customers.label), "m.json")
+    assert "is a ranker" in cli("check d.csv --label label --coef m.json", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([Ridge()], "cannot express Ridge"),
+        ([PCA(2), RidgeRegressor()], "cannot express PCA"),
+        ([MinMaxScaler(clip=True), RidgeRegressor()], "clip=True"),
+        ([OneHotEncoder(drop="first"), RidgeRegressor()], "with drop"),
+        ([SimpleImputer(add_indicator=True), RidgeRegressor()], "add_indicator"),
+        ([GaussianBasis(), StandardScaler(), RidgeRegressor()], "cannot express GaussianBasis"),
+        ([GaussianBasis(n_centers=3), PURanker(n_centers=9)], "a basis of its own"),
+    ],
+)
+def test_what_the_file_cannot_express_is_refused(customers, steps, message):
+    with pytest.raises(InputError, match=message):
+        save_model(make_pipeline(*steps).fit(customers[NUMBERS], customers.label), "m.json")
+    assert not Path("m.json").exists()
+
+
+def test_an_unfitted_estimator_is_refused():
+    with pytest.raises(InputError, match="not fitted"):
+        save_model(make_pipeline(StandardScaler(), PURanker()), "m.json")
+
+
+@pytest.mark.parametrize("name", ["hinge", "linear search", "ridge", "ranker"])
+def test_inspection_tools_see_what_they_do_in_the_estimator(customers, name):
+    X, y = customers[NUMBERS].astype(float), customers.label
+    estimator = ESTIMATORS[name][0].fit(X, y)
+    found = []
+    for each in (estimator, assert_same(estimator, X)):
+        curve = partial_dependence(each, X, ["usage"], grid_resolution=4)["average"]
+        falls = [
+            permutation_importance(each, X, y, scoring=scoring, n_repeats=1, random_state=0)
+            for scoring in (None, "r2" if name == "ridge" else "roc_auc")
+        ]
+        found.append(np.concatenate([curve[0], *(x.importances_mean for x in falls)]))
+    assert_allclose(*found, atol=1e-9)
