@@ -26,8 +26,8 @@ from pusolve.tables.table import (
 )
 from pusolve.tables.values import read_values, usable_rows
 
-_COEF = ["coef", "coefs", "coefficient", "coefficients", "w", "weights", "beta", "theta"]
-_COEF += ["estimate", "weight", "value"]
+_HEADINGS = ("coef", "coefs", "coefficient", "coefficients", "estimate")
+_COEF = (*_HEADINGS[:4], "w", "weights", "beta", "theta", "estimate", "weight", "value")
 _INTERCEPT = ("intercept", "const", "constant", "cons", "bias", "b0", "beta0", "a0", "b")
 
 
@@ -132,7 +132,7 @@ def read_coefficients(path: str) -> Coefficients | dict[str, Any]:
             return Coefficients(file.name, _vector(file.name, fields))
         return fields if "format_version" in fields else _from_fields(file.name, fields)
     # A list of numbers has no header as a rule, so the table reader's notes would be noise.
-    return _from_table(file.table(ReadOptions(silent, summary_rows=False)))
+    return _from_table(file.table(ReadOptions(silent, expected=_HEADINGS, summary_rows=False)))
 
 
 def _by_name(

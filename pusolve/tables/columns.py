@@ -112,7 +112,7 @@ class Category(Struct, frozen=True, tag="category", omit_defaults=True):
 
     def _positions(self, texts: Iterable[str], decimal: str, *, fold: bool = True) -> list[int]:
         """The level that each text means, or −1."""
-        exact = {level: j for j, level in enumerate(self.levels)}
+        exact = {cells.text(level): j for j, level in enumerate(self.levels)}
         folded = {level.casefold(): j for level, j in exact.items() if fold}
         by_value: dict[str, int] = {}
         for level, j in exact.items():

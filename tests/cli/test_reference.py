@@ -80,6 +80,7 @@ def test_a_wrong_answer_exits_1_with_the_diagnosis(cli, peer):
     [
         ("1\n2\n", "has 2 coefficients, and the data 5 features"),
         ("1\n2\nNaN\n4\n5\n", "line 3"),
+        (",coef\nage,about 1\nbalance,2\nusage,3\n", "line 2.*is not a number"),
         ("[1, 2, null, 4, 5]", "number 3 is missing"),
         ("age,1\nheight,2\n", "has none for 'balance'.* and names 'height'"),
         ("1,2\n3,4\n5,6\n", "one row or one column"),
