@@ -90,7 +90,7 @@ def _draw_path(sample: Dataset, model: Model, note: Note, ax: Any) -> None:
     if not model.transformation.linear:
         names = [f"direction {j + 1}" for j in range(problem.n_features)]
     elif names is None:
-        names = [f"x{j + sample.encoder.first_index}" for j in range(problem.n_features)]
+        names = [sample.encoder.name_of(j) for j in range(problem.n_features)]
     pusolve.plots.plot_path(
         [solutions[i] for i in good], lams[good], feature_names=names, chosen_lam=lam, ax=ax
     )

@@ -41,119 +41,99 @@ _separator = _checked(
 )
 
 
-def name(text: str) -> str:
+def _name(text: str) -> str:
     """Accept double-hinge for double_hinge."""
     return text.strip().lower().replace("-", "_")
 
 
-def add_reading(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("reading (detected unless given)")
-    add = group.add_argument
-    add("--separator", "--sep", type=_separator, metavar="CHAR", help="such as ';' or tab")
-    add("--decimal", type=_decimal, metavar="{point,comma}", help="the decimal mark")
-    add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
-    add("--header-row", type=natural, metavar="N", help="the row with the names; 0 for none")
-    add("--sheet", metavar="NAME", help="of an Excel file, by name or number")
-    add("--variable", metavar="NAME", help="the matrix in a .npz or .mat file")
+def adder(group: Any) -> Callable[..., None]:
+    """Return ``add("--flag --alias VALUE", help, kind, default)`` for a parser or a group.
+
+    ``kind`` converts the value, or lists its choices. A flag without a value is a switch, and one
+    whose default is a list may be repeated.
+    """
+
+    def add(usage: str, about: str, kind: Any = None, default: Any = None, **more: Any) -> None:
+        names = [word for word in usage.split() if word.startswith("-")]
+        if isinstance(kind, list):
+            more["choices"] = kind
+        elif len(names) == len(usage.split()):
+            more["action"], default = "store_true", False
+        else:
+            more |= {"type": kind, "metavar": usage.split()[-1]}
+            more["action"] = "append" if default == [] else "store"
+        group.add_argument(*names, help=about, default=default, **more)
+
+    return add
+
+
+def add_reading(parser: ArgumentParser, *, folders: bool) -> None:
+    add = adder(parser.add_argument_group("reading (detected unless given)"))
+    add("--separator --sep CHAR", "such as ';' or tab", _separator)
+    add("--decimal {point,comma}", "the decimal mark", _decimal)
+    add("--encoding NAME", "of a text file, such as cp1251")
+    add("--header-row N", "the row with the names; 0 for none", natural)
+    add("--sheet NAME", "of an Excel file, by name or number")
+    add("--variable NAME", "the matrix in a .npz or .mat file")
     add(
         "--missing",
-        choices=["error", "drop", "impute", "indicate"],
-        help="on a missing or non-numeric cell: stop (default), drop its row, impute the training "
-        "mean or commonest category, or impute and indicate it in a feature of its own",
+        "on a missing or non-numeric cell: stop (default), drop its row, impute the training mean "
+        "or commonest category, or impute and indicate it in a feature of its own",
+        ["error", "drop", "impute", "indicate"],
     )
+    if folders:
+        add("--scheduler ADDRESS", "stream a Parquet folder on this Dask cluster")
 
 
 def add_data(parser: ArgumentParser, *, folders: bool, ridge: bool) -> None:
     """The flags that say what to learn, from which files and columns."""
-    parser.add_argument(
-        "data",
-        nargs="?",
-        type=path,
-        metavar="DATA",
-        help="CSV, TSV (also .gz, or - for standard input), Excel, Parquet, LIBSVM, .npz or .mat"
-        + (", or a folder of Parquet files" if folders else ""),
-    )
-    add = parser.add_argument_group("what to learn").add_argument
-    add("--label", metavar="COL", help="PU learning: the column that marks the known positives")
-    add("--positive", metavar="VALUE", help="the label of the positives, if not 1, yes or TRUE")
-    add(
-        "--positives",
-        type=path,
-        metavar="FILE",
-        help="PU learning from two files: the known positives",
-    )
-    add("--unlabeled", "--unlabelled", type=path, metavar="FILE", help="and the unlabeled rows")
+    formats = "CSV, TSV (also .gz, or - for standard input), Excel, Parquet, LIBSVM, .npz or .mat"
+    formats += ", or a folder of Parquet files" * folders
+    parser.add_argument("data", nargs="?", type=path, metavar="DATA", help=formats)
+    add = adder(parser.add_argument_group("what to learn"))
+    add("--label COL", "PU learning: the column that marks the known positives")
+    add("--positive VALUE", "the label of the positives, if not 1, yes or TRUE")
+    add("--positives FILE", "PU learning from two files: the known positives", path)
+    add("--unlabeled --unlabelled FILE", "and the unlabeled rows", path)
+    parser.set_defaults(target=None)
     if ridge:
-        add("--target", metavar="COL", help="ridge regression: the column to predict")
-    else:
-        parser.set_defaults(target=None)
-    add("--weight", metavar="COL", help="a column of row weights")
-
-    add = parser.add_argument_group("columns (names separated by commas)").add_argument
-    for flag, text in [
-        ("--features", "use these columns alone, in this order"),
-        ("--ignore", "leave these out"),
-        ("--categorical", "one-hot encode these, even if they hold numbers"),
-        ("--numeric", "use these as numbers, even if they look like identifiers"),
-    ]:
-        add(flag, action="append", default=[], metavar="COLS", help=text)
-    add_reading(parser)
-    if folders:
-        add_scheduler(parser)
+        add("--target COL", "ridge regression: the column to predict")
+    add("--weight COL", "a column of row weights")
+    add = adder(parser.add_argument_group("columns (names separated by commas)"))
+    add("--features COLS", "use these columns alone, in this order", default=[])
+    add("--ignore COLS", "leave these out", default=[])
+    add("--categorical COLS", "one-hot encode these, even if they hold numbers", default=[])
+    add("--numeric COLS", "use these as numbers, even if they look like identifiers", default=[])
+    add_reading(parser, folders=folders)
 
 
 def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
     """The flags that say which problem to pose. ``chooses``: prior and λ may be left out."""
-    add_data(parser, folders=chooses, ridge=True)
     group = parser.add_argument_group("the problem")
-    add = group.add_argument
-    estimated, tuned = (" (default: estimated)", " (default: cross-validated)")
-    add(
-        "--prior",
-        type=share,
-        metavar="P",
-        help="the share of positives among the unlabeled rows" + estimated * chooses,
-    )
-    penalty = group.add_mutually_exclusive_group().add_argument
-    penalty(
-        "--lam",
-        "--lambda",
-        type=from_zero,
-        metavar="L",
-        help="the penalty, as lam in Python" + tuned * chooses,
-    )
-    penalty("--alpha", type=from_zero, metavar="A", help="ridge: scikit-learn's alpha, 2 n lam")
-    add("--loss", type=name, metavar="NAME", help="double_hinge (default), logistic or squared")
-    add("--loss-scale", type=above_zero, metavar="S", help="multiplies the loss (default: 1)")
-    add(
-        "--risk",
-        choices=["unbiased", "nonnegative", "weighted"],
-        help="default: unbiased. weighted also takes the hinge and ramp losses",
-    )
+    add, either = adder(group), adder(group.add_mutually_exclusive_group())
+    estimated, tuned = " (default: estimated)" * chooses, " (default: cross-validated)" * chooses
+    add("--prior P", f"the share of positives among the unlabeled rows{estimated}", share)
+    either("--lam --lambda L", f"the penalty, as lam in Python{tuned}", from_zero)
+    either("--alpha A", "ridge: scikit-learn's alpha, 2 n lam", from_zero)
+    add("--loss NAME", "double_hinge (default), logistic or squared", _name)
+    add("--loss-scale S", "multiplies the loss (default: 1)", above_zero)
+    risks = ["unbiased", "nonnegative", "weighted"]
+    add("--risk", "default: unbiased. weighted also takes the hinge and ramp losses", risks)
     add(
         "--sampling",
-        choices=["two-sample", "one-sample"],
-        help="one-sample: the labelled rows were picked at random from this table's positives, "
-        "and the prior is the share in the whole table (default: two-sample)",
+        "one-sample: the labelled rows were picked at random from this table's positives, and the "
+        "prior is the share in the whole table (default: two-sample)",
+        ["two-sample", "one-sample"],
     )
-    add("--no-intercept", action="store_true", help="fix the intercept at 0")
-    add("--standardize", "--standardise", action="store_true", help="scale the features first")
+    add("--no-intercept", "fix the intercept at 0")
+    add("--standardize --standardise", "scale the features first")
+    add_data(parser, folders=chooses, ridge=True)
 
 
-def add_listing(parser: ArgumentParser, metavar: str) -> None:
+def add_listing(parser: ArgumentParser) -> None:
     """The flags of a command that writes scored rows."""
-    add = parser.add_argument
-    formats = ".csv, .tsv, .csv.gz, .xlsx or .parquet (default: CSV on standard output)"
-    add("-o", "--output", metavar=metavar, help=formats)
-    add("--top", type=count, metavar="N", help="write the first N rows of the ranking alone")
-    for flag, text in [
-        ("--keep", "features to copy to the output; all other columns are copied anyway"),
-        ("--match", "what tells a row of --positives (default: the features and any identifiers)"),
-    ]:
-        add(flag, action="append", default=[], metavar="COLS", help=text)
-
-
-def add_scheduler(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="stream a Parquet folder on this Dask cluster"
-    )
+    add = adder(parser)
+    add("-o --output FILE", ".csv, .tsv, .csv.gz, .xlsx or .parquet (default: standard output)")
+    add("--top N", "rank, and write the first N rows", count)
+    add("--keep COLS", "features to copy; all other columns are copied anyway", default=[])
+    add("--match COLS", "find --positives by these, not by features and identifiers", default=[])

@@ -22,7 +22,7 @@ def read_options(args: Namespace, console: Console) -> ReadOptions:
 def request(args: Namespace) -> Request:
     roles = Roles(*(tuple(getattr(args, field.name)) for field in fields(Roles)))
     outcome = args.label, args.positive, args.target, args.weight
-    return Request(*outcome, roles, args.missing or "error", getattr(args, "seed", 0))
+    return Request(*outcome, roles, args.missing or "error")
 
 
 def input_paths(args: Namespace) -> list[str]:

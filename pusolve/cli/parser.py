@@ -6,6 +6,7 @@ A command is a ``_command`` here, and a module of the same name in ``commands`` 
 
 import re
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from pusolve import __version__
@@ -13,6 +14,7 @@ from pusolve.cli import flags
 from pusolve.errors import InputError
 
 PANELS = ("scores", "boundary", "cv", "path", "losses")
+_TOL = "the relative gap that counts as optimal (default: %(default)g)"
 
 _OVERVIEW = """\
 example:
@@ -35,8 +37,6 @@ class _Parser(ArgumentParser):
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         found, extra = super().parse_known_args(args, namespace)
         if extra:
-            from difflib import get_close_matches
-
             close = get_close_matches(extra[0], self._option_string_actions, n=1)
             hint = f". Did you mean {close[0]}?" if close else ""
             self.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
@@ -46,106 +46,83 @@ class _Parser(ArgumentParser):
         raise InputError(f"{message}\nSee `{self.prog} --help`.")
 
 
-def _command(commands: Any, name: str, usage: str, summary: str, *examples: str) -> ArgumentParser:
+def _command(commands: Any, name: str, usage: str, summary: str, *examples: str) -> tuple[Any, Any]:
+    """Return the parser of a new command, and the function that adds a flag to it."""
     parser = commands.add_parser(
         name,
         help=summary,
-        usage=f"pusolve {name} {usage}",
+        usage=f"pusolve {name} {usage}".replace("\n", f"\n       pusolve {name} "),
         description=summary[0].upper() + summary[1:] + ".",
         epilog="example:\n" + "\n".join(f"  pusolve {name} {line}".rstrip() for line in examples),
     )
-    if name != "demo":
+    if usage:
         parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    return parser
+    return parser, flags.adder(parser)
 
 
-def _add_tol(parser: ArgumentParser, default: float) -> None:
-    parser.add_argument(
-        "--tol",
-        type=flags.share,
-        default=default,
-        metavar="T",
-        help=f"the relative gap that counts as optimal (default: {default:g})",
-    )
-
-
-def _add_rank(commands: Any) -> None:
-    parser = _command(
+def _add_learning(commands: Any) -> None:
+    parser, add = _command(
         commands,
         "rank",
-        "DATA --label COL [-o RANKING] [options]\n"
-        "       pusolve rank --positives FILE --unlabeled FILE [-o RANKING] [options]",
+        "DATA --label COL [options]\n--positives FILE --unlabeled FILE [options]",
         "list the unlabeled rows, the likeliest positives first",
         "sites.csv --label presence --top 20 --plot responses.png",
         "--positives buyers.xlsx --unlabeled all.csv -o leads.xlsx --save model.json",
     )
-    flags.add_listing(parser, "RANKING")
-    add = parser.add_argument
-    add("--save", "--save-model", metavar="MODEL", help="save the model as JSON, for predict")
-    add("--plot", metavar="FILE", help="draw response curves, as .png, .svg or .pdf")
-    about = (
-        "the share of positives among the unlabeled rows, for probabilities (default: estimated)"
-    )
-    add("--prior", type=flags.share, metavar="P", help=about)
-    add("--seed", type=flags.natural, default=0, metavar="N", help="for folds and samples")
+    flags.add_listing(parser)
+    add("--save --save-model MODEL", "save the model as JSON, for predict")
+    add("--plot FILE", "draw response curves, as .png, .svg or .pdf")
+    add("--prior P", "the share of positives among the unlabeled (default: estimated)", flags.share)
+    add("--seed N", "for folds and samples", flags.natural, 0)
     flags.add_data(parser, folders=True, ridge=False)
 
-
-def _add_fit(commands: Any) -> None:
-    parser = _command(
+    parser, add = _command(
         commands,
         "fit",
-        "DATA (--label COL | --target COL) [-o MODEL] [options]\n"
-        "       pusolve fit --positives FILE --unlabeled FILE [-o MODEL] [options]",
+        "DATA (--label COL | --target COL) [options]\n--positives FILE --unlabeled FILE [options]",
         "fit a PU classifier or a ridge regression, and save it",
         "sites.csv --label presence --categorical region -o model.json",
         "--positives buyers.xlsx --unlabeled all.csv --prior 0.2 --lam 0.01 -o model.json",
         "houses.csv --target price --standardize -o model.json --plot fit.png",
     )
-    add = parser.add_argument
-    add("-o", "--output", metavar="MODEL", help="the JSON file to save the model in")
-    add("--plot", metavar="FILE", help="draw the fit, as .png, .svg or .pdf")
-    add("--panels", metavar="LIST", help=f"what --plot shows, of {','.join(PANELS)}")
+    add("-o --output MODEL", "the JSON file to save the model in")
+    add("--plot FILE", "draw the fit, as .png, .svg or .pdf")
+    add("--panels LIST", f"what --plot shows, of {','.join(PANELS)}")
     add(
         "--basis",
-        choices=["linear", "gaussian", "auto"],
-        help="PU: gaussian and auto standardise and cross-validate "
+        "PU: gaussian and auto standardise and cross-validate "
         "(default: linear with --lam or --standardize, else auto)",
+        ["linear", "gaussian", "auto"],
     )
-    add("--solver", default="auto", metavar="NAME", help="default: auto; compare lists them")
-    _add_tol(parser, 1e-8)
-    add("--time-limit", type=flags.above_zero, metavar="S", help="seconds for the final solve")
-    add("--seed", type=flags.natural, default=0, metavar="N", help="for folds and samples")
+    add("--solver NAME", "default: auto; compare lists them", default="auto")
+    add("--tol T", _TOL, flags.share, 1e-8)
+    add("--time-limit S", "seconds for the final solve", flags.above_zero)
+    add("--seed N", "for folds and samples", flags.natural, 0)
     flags.add_problem(parser, chooses=True)
 
-
-def _add_predict(commands: Any) -> None:
-    parser = _command(
+    parser, add = _command(
         commands,
         "predict",
-        "MODEL DATA [-o SCORES] [options]",
+        "MODEL DATA [options]",
         "score rows with a saved model",
-        "model.json new.csv -o scores.csv",
-        "model.json sites.csv --top 20",
+        "model.json new.csv -o scores.csv --probability",
+        "model.json all.csv --top 20 --positives buyers.xlsx",
     )
-    add = parser.add_argument
-    add("model", metavar="MODEL", help="a file saved by fit, rank or save_model")
-    add("data", type=flags.path, metavar="DATA", help="any file or folder that fit reads")
-    flags.add_listing(parser, "SCORES")
-    add("--rank", action="store_true", help="highest score first, without the known positives")
-    add("--positives", type=flags.path, metavar="FILE", help="known positives, to leave out")
-    add("--label", metavar="COL", help="the column that marks them (default: the model's)")
-    add("--positive", metavar="VALUE", help="their label there (default: the model's, or 1)")
-    add("--probability", "--proba", action="store_true", help="add the chance of a positive")
-    about = "predict 1 above this score, or with --probability above this chance"
-    add("--threshold", type=flags.finite, metavar="T", help=about)
-    flags.add_scheduler(parser)
-    flags.add_reading(parser)
+    parser.add_argument("model", metavar="MODEL", help="a file saved by rank, fit or save_model")
+    parser.add_argument("data", type=flags.path, metavar="DATA", help="anything that fit reads")
+    flags.add_listing(parser)
+    add("--rank", "highest score first, without the known positives")
+    add("--positives FILE", "known positives, to leave out of the ranking", flags.path)
+    add("--label COL", "or the column that marks them (default: the model's)")
+    add("--positive VALUE", "and their label there (default: the model's, or 1)")
+    add("--probability --proba", "add the chance of a positive")
+    add("--threshold T", "predict 1 above this score, or with --probability chance", flags.finite)
+    flags.add_reading(parser, folders=True)
 
 
 def _add_reference(commands: Any) -> None:
     problem = "DATA (--label COL --prior P | --target COL) --lam L"
-    parser = _command(
+    parser, add = _command(
         commands,
         "compare",
         f"{problem} [options]",
@@ -153,27 +130,14 @@ def _add_reference(commands: Any) -> None:
         "data.csv --label s --prior 0.3 --lam 0.01 --plot solvers.png",
         "data.csv --target y --lam 0.1 --solvers closed_form,osqp --candidate mine.csv",
     )
-    add = parser.add_argument
-    add("--solvers", metavar="LIST", help="names separated by commas (default: all that apply)")
-    add(
-        "--candidate",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="add a row for these coefficients, read as by check; may be repeated",
-    )
-    _add_tol(parser, 1e-8)
-    add(
-        "--time-limit",
-        type=flags.above_zero,
-        default=30.0,
-        metavar="S",
-        help="seconds for each solver (default: 30)",
-    )
-    add("--plot", metavar="FILE", help="draw time against accuracy, as .png, .svg or .pdf")
+    add("--solvers LIST", "names separated by commas (default: all that apply)")
+    add("--candidate FILE", "coefficients to add a row for; may be repeated", default=[])
+    add("--tol T", _TOL, flags.share, 1e-8)
+    add("--time-limit S", "seconds for each solver (default: 30)", flags.above_zero, 30.0)
+    add("--plot FILE", "draw time against accuracy, as .png, .svg or .pdf")
     flags.add_problem(parser)
 
-    parser = _command(
+    parser, add = _command(
         commands,
         "check",
         f"{problem} --coef FILE [options]",
@@ -183,34 +147,24 @@ def _add_reference(commands: Any) -> None:
         "exported.mat --coef w.csv --intercept last",
         "data.csv --coef model.json",
     )
-    add = parser.add_argument
-    add(
-        "--coef",
-        "--coefficients",
-        required=True,
-        metavar="FILE",
-        help="CSV, JSON, .npy, .npz or .mat; or a saved model, which brings its own settings",
-    )
-    add(
-        "--intercept",
-        type=lambda text: text if text in ("first", "last") else flags.finite(text),
-        metavar="B",
-        help="its value, or its place among unnamed coefficients: first or last",
-    )
-    _add_tol(parser, 1e-6)
+    about = "CSV, JSON, .npy, .npz or .mat; or a saved model, which brings its own settings"
+    add("--coef --coefficients FILE", about, required=True)
+    about = "its value, or its place among unnamed coefficients: first or last"
+    add("--intercept B", about, lambda x: x if x in ("first", "last") else flags.finite(x))
+    add("--tol T", _TOL, flags.share, 1e-6)
     flags.add_problem(parser)
 
-    parser = _command(
+    parser, add = _command(
         commands,
         "export",
         f"{problem} -o FILE [options]",
         "write a problem for another solver or language",
         "data.csv --label s --prior 0.3 --lam 0.01 -o problem.mps",
     )
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help=".mps, .npz or .mat")
+    add("-o --output FILE", ".mps, .npz or .mat", required=True)
     flags.add_problem(parser)
 
-    parser = _command(
+    parser, add = _command(
         commands,
         "vectors",
         f"[{problem}] -o FILE [options]",
@@ -218,7 +172,7 @@ def _add_reference(commands: Any) -> None:
         "-o vectors.json",
         "data.csv --label s --prior 0.3 --lam 0.01 -o mine.json",
     )
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="a JSON file")
+    add("-o --output FILE", "a JSON file", required=True)
     flags.add_problem(parser)
 
 
@@ -233,9 +187,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(
         dest="command", required=True, title="commands", metavar="COMMAND", prog="pusolve"
     )
-    _add_rank(commands)
-    _add_fit(commands)
-    _add_predict(commands)
+    _add_learning(commands)
     _add_reference(commands)
     _command(commands, "demo", "", "solve ridge and PU problems beside every backend", "")
     return parser

@@ -142,10 +142,10 @@ def fit_text(report: dict[str, Any]) -> str:
 
 
 def rank_report(
-    data: Dataset, fitted: Dataset, ranker: Any, top: int | None, n_known: int
+    data: Dataset, sample: Dataset, ranker: Any, top: int | None, n_known: int
 ) -> dict[str, Any]:
     """What decides whether to trust a ranking. ``n_known`` unlabeled rows are known positives."""
-    report, found = _data_report(data, fitted), ranker.prior_estimate_
+    report, found = _data_report(data, sample), ranker.prior_estimate_
     n_unlabeled = report["n_unlabeled"]
     n_left = n_unlabeled - n_known
 
@@ -153,10 +153,11 @@ def rank_report(
         return max(round(share * n_unlabeled) - n_known, 0)
 
     def recall(k: int) -> float:
+        # k rows cannot hold more than k hidden positives, however well the known ones scored.
+        most = k / max(hidden(ranker.prior_), k)
         # The ranker counts the known positives among its unlabeled rows, and may have had a sample.
-        places = k + n_known * k / max(hidden(ranker.prior_), k)
-        places *= (fitted.n_rows - fitted.n_positive) / n_unlabeled
-        return 1.0 if k >= n_left else ranker.recall_at(max(round(places), 1))
+        places = (k + most * n_known) * (sample.n_rows - sample.n_positive) / n_unlabeled
+        return 1.0 if k >= n_left else min(ranker.recall_at(max(round(places), 1)), most)
 
     sizes = sorted({min(k, n_left) for k in (top or n_left // 100, n_left // 10)} - {0})
     return report | {

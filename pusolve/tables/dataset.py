@@ -26,6 +26,7 @@ from pusolve.tables.table import Note, ReadOptions, Table, listing, name_key, qu
 
 # What each column of a folder is for is told from this many rows.
 _FIRST_ROWS = 5000
+_WIDE = 100_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Request:
     roles: Roles = field(default_factory=Roles)
     missing: str = "error"
     seed: int = 0
+    # Whether to leave out the empty columns of a very wide sparse matrix. Their coefficients are
+    # exactly 0, but hashed indices leave millions, and each would be carried through every solve.
+    narrow: bool = False
     # Further lists of columns, by flag. A misspelt one is better found before the fit than after.
     others: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
@@ -235,6 +239,10 @@ def load_dataset(
         encoder = Encoder.learn(columns, tallies, exact, indicate_below, note)
 
     X = _stacked([encoder.matrix(x.table, x.values, silent if streamed else note) for x in parts])
+    if request.narrow and (encoder.sparse_width or 0) > _WIDE:
+        used = np.unique(X.indices)
+        encoder = replace(encoder, occupied=used) if 0 < 2 * len(used) < X.shape[1] else encoder
+        X = encoder.narrowed(X)
     y = np.concatenate([part.y for part in parts])
     weight = np.concatenate([x.weight for x in parts]) if outcome.weight else None
     data = sample = Dataset(X, y, weight, encoder, outcome, n_read - n_rows, n_positive)

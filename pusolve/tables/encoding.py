@@ -28,13 +28,15 @@ from pusolve.tables.values import FILLING, REMEDY, Values, read_values, usable_r
 _DENSE_LEVELS = 500
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Encoder:
     """The remembered columns of a table, or the width of a sparse matrix that has no names."""
 
     columns: tuple[Column, ...] = ()
     sparse_width: int | None = None
     first_index: int = 1
+    # The positions of the sparse matrix's columns that are features, if not all are.
+    occupied: Any = None
 
     @classmethod
     def learn(
@@ -72,7 +74,18 @@ class Encoder:
 
     @property
     def width(self) -> int:
+        if self.occupied is not None:
+            return len(self.occupied)
         return self.sparse_width or len(self.feature_names or ())
+
+    def name_of(self, position: int) -> str:
+        """What to call a feature of a sparse matrix."""
+        index = position if self.occupied is None else self.occupied[position]
+        return f"x{index + self.first_index}"
+
+    def narrowed(self, X: Any) -> Any:
+        """The features among all the columns of a sparse matrix."""
+        return X if self.occupied is None else X[:, self.occupied]
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -84,8 +97,8 @@ class Encoder:
             return ()
         if self.sparse_width is None:
             return self.columns
-        check_shape(table.source, len(table), self.sparse_width)
-        return tuple(Number(f"x{j + self.first_index}", 0.0) for j in range(self.sparse_width))
+        check_shape(table.source, len(table), self.width)
+        return tuple(Number(self.name_of(j), 0.0) for j in range(self.width))
 
     def encode(
         self, table: Table, missing: str, note: Note, remedy: str = REMEDY
@@ -105,7 +118,7 @@ class Encoder:
     def matrix(self, table: Table, values: Values, note: Note) -> Any:
         """Encode the rows of ``table``, whose parsed columns are ``values``."""
         if table.sparse is not None:
-            return self._aligned(table, note)
+            return self.narrowed(self._aligned(table, note))
         columns = self.columns_for(table)
         blocks = (column.encode(values[column.name], table, note) for column in columns)
         if sum(len(c.levels) for c in columns if isinstance(c, Category)) > _DENSE_LEVELS:
@@ -128,15 +141,15 @@ class Encoder:
                 f"{table.source} numbers its features, but these have names: {listing(names)}. "
                 "Give a table with those columns."
             )
-        X = table.sparse
-        if table.lines is None and X.shape[1] != self.width:
-            raise InputError(f"{table.source} has {X.shape[1]} columns, not {self.width}.")
+        X, width = table.sparse, self.sparse_width or self.width
+        if table.lines is None and X.shape[1] != width:
+            raise InputError(f"{table.source} has {X.shape[1]} columns, not {width}.")
         shift = table.first_index - self.first_index if table.lines is not None else 0
-        if not shift and X.shape[1] == self.width:
+        if not shift and X.shape[1] == width:
             return X
         X = X.tocoo()
         index = X.col + shift
-        known = (index >= 0) & (index < self.width)
+        known = (index >= 0) & (index < width)
         if not known.all():
             unseen = np.unique(index[~known]) + self.first_index
             note(
@@ -144,4 +157,4 @@ class Encoder:
                 f"file's range and have no effect: {listing(unseen, 5)}."
             )
         entries = X.data[known], (X.row[known], index[known])
-        return sparse.csr_array(entries, shape=(X.shape[0], self.width))
+        return sparse.csr_array(entries, shape=(X.shape[0], width))

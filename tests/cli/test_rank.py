@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import pusolve
 from pusolve.tables import sampling
@@ -35,7 +35,8 @@ def test_it_lists_the_unlabeled_rows_as_the_ranker_scores_them(cli, customers, e
     assert_allclose(out.probability, peer.predict_proba(encoded)[out.row - 1, 1])
     assert f"{peer.held_out_auc_:.3f}, of known positives" in result.err
     assert f"about {round(0.3 * len(out))}, by the given prior" in result.err
-    assert f"{peer.recall_at(len(out) // 10):.0%} in the top {len(out) // 10}" in result.err
+    k = len(out) // 10
+    assert f"{min(peer.recall_at(k), k / round(0.3 * len(out))):.0%} in the top {k}" in result.err
     again = table(cli("predict m.json d.csv --rank --probability --keep age").out)
     assert again.drop(columns="prediction").equals(out)
 
@@ -108,6 +109,18 @@ def test_libsvm_on_standard_input(cli, customers, encoded, monkeypatch):
     report = cli("rank - --json --plot p.png").json
     assert [row["label"] for row in report["rows"]] == [0] * (customers.label == 0).sum()
     assert next(iter(report["importances"])) == "x3"
+
+
+def test_hashed_libsvm_indices_cost_nothing(cli):
+    for name, index in [("narrow", 2), ("wide", 15_000_000)]:
+        lines = [f"{i % 2} 1:{i % 2 + i / 9} {index}:{i % 3}\n" for i in range(30)]
+        Path(name).write_text("".join(lines))
+        ranking = table(cli(f"rank {name} --save m.json").out)
+    assert ranking.equals(table(cli("rank narrow").out))
+    assert Path("m.json").stat().st_size < 100_000
+    assert_allclose(table(cli("predict m.json wide --rank").out).score, ranking.score)
+    scores = pusolve.load_model("m.json").decision_function(load_svmlight_file("wide")[0])
+    assert_allclose(scores[ranking.row - 1], ranking.score)
 
 
 def test_blanks_that_are_the_only_signal(cli):

@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 import pusolve
@@ -11,8 +12,7 @@ from pusolve.cli.inputs import input_paths, opened, read_options, request
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
 from pusolve.cli.report import fit_report, fit_text
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
-from pusolve.learn.saved.model import Model, certificate_of
-from pusolve.learn.saved.narrowing import narrowed, occupied_columns, widened
+from pusolve.learn.saved.model import Model, certificate_of, widened
 from pusolve.learn.saved.schema import write_model
 from pusolve.losses import get_loss
 from pusolve.solvers.table import look_up
@@ -127,29 +127,24 @@ def run(args: Namespace, console: Console) -> bool:
     # A misspelt solver is refused before the data is read.
     if args.solver != "auto":
         look_up(args.solver)
+    wanted = replace(request(args), seed=args.seed, narrow=True)
     with opened(args, console, paths) as (sources, workers):
         with console.working("reading"):
-            data, sample = load_dataset(
-                sources, request(args), read_options(args, console), workers
-            )
+            data, sample = load_dataset(sources, wanted, read_options(args, console), workers)
         del sources  # They hold the files' bytes.
         panels = drawing.fit_panels(args, data, searches)
-        encoder, used = data.encoder, occupied_columns(data)
-        if used is not None:
-            whole, data = data is sample, narrowed(data, used)
-            sample = data if whole else narrowed(sample, used)
         try:
             model, solution, estimator = _fit(args, console, data, sample)
         except NotConvergedError as error:
             raise _uncertified(args, error.solution) from None
-    saved = model if used is None else widened(model, used, encoder)
+    saved = widened(model)
     if args.output is not None:
         write_model(saved, args.output)
     if panels:
         with console.working("drawing"):
             drawing.draw_fit(args.plot, panels, sample, model, estimator, console.note)
     report = fit_report(data, sample, model, solution, estimator)
-    report |= {"n_features": encoder.width, "feature_names": saved.feature_names}
+    report |= {"n_features": saved.encoder.width, "feature_names": saved.feature_names}
     report |= {"coef": saved.coef, "output": args.output, "plot": args.plot}
     console.result(fit_text(report), report)
     return True

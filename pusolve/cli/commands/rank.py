@@ -19,6 +19,7 @@ from pusolve.learn.saved.inspection import importances
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.transform import Transform
 from pusolve.tables.dataset import Dataset, load_dataset
+from pusolve.tables.encoding import Encoder
 from pusolve.tables.files.destination import check_output
 
 _CURVES = 6
@@ -28,9 +29,11 @@ _DRAWN_ROWS = 5000
 def _inspect(args: Namespace, model: Model, sample: Dataset) -> dict[str, float]:
     """The columns' importances by name. With --plot, draw the responses to the first of them."""
     encoder = model.encoder
+    if not encoder.columns:  # The sample holds the occupied columns alone.
+        model = replace(model, encoder=Encoder(sparse_width=encoder.width))
 
     def name(column: Any) -> str:
-        return column if encoder.columns else f"x{column + encoder.first_index}"
+        return column if encoder.columns else encoder.name_of(column)
 
     # The notes on these rows' cells were given when they were read.
     with warnings.catch_warnings(action="ignore", category=PusolveWarning):
@@ -49,18 +52,18 @@ def run(args: Namespace, console: Console) -> bool:
     check_listing(args, paths)
     check_output(args.save, [*paths, args.output])
     drawing.check_plot(args.plot, [*paths, args.output, args.save])
-    wanted = replace(request(args), others={"--keep": args.keep, "--match": args.match})
+    others = {"--keep": args.keep, "--match": args.match}
+    wanted = replace(request(args), seed=args.seed, narrow=True, others=others)
     with opened(args, console, paths) as (sources, workers):
         with console.working("reading"):
             data, sample = load_dataset(sources, wanted, read_options(args, console), workers)
-        fitted = sample if workers.threads else data
-        if min(fitted.n_positive, fitted.n_rows - fitted.n_positive) < 2:
+        if min(sample.n_positive, sample.n_rows - sample.n_positive) < 2:
             raise InputError("Ranking takes at least 2 known positives and 2 other rows.")
         ranker = pusolve.PURanker(
             args.prior or "auto", random_state=args.seed, progress=console.detail
         )
         with console.working("fitting"):
-            ranker.fit(fitted.X, fitted.y, sample_weight=fitted.weight)
+            ranker.fit(sample.X, sample.y, sample_weight=sample.weight)
         model = model_of(ranker, data.encoder, Transform(), wanted.missing)
         own = {**label_settings(args, data), "weight": data.outcome.weight, "seed": args.seed}
         model = replace(model, settings={**model.settings, **own})
@@ -70,7 +73,7 @@ def run(args: Namespace, console: Console) -> bool:
             columns = _inspect(args, model, sample)
         scorer = Scorer(model, ["score", "probability"], wanted.missing, args.keep, True, args.top)
         summary = write_scores(args, console, scorer, sources, workers)
-    report = rank_report(data, fitted, ranker, args.top, summary.get("n_in_positives", 0))
+    report = rank_report(data, sample, ranker, args.top, summary.get("n_in_positives", 0))
     report |= {"importances": columns, "model": args.save, "plot": args.plot, **summary}
     console.say(rank_text(report))
     console.result("", report)

@@ -3,12 +3,13 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from types import MappingProxyType
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import expit
 
 from pusolve.errors import InputError, PusolveWarning
@@ -130,6 +131,7 @@ class Model:
 
     def _features(self, X: Any, note: Note) -> Any:
         names = list(self.inputs or [column.name for column in self.encoder.columns])
+        width = self.encoder.sparse_width or self.encoder.width
         if not isinstance(X, pd.DataFrame) and hasattr(X, "columns"):
             X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
         if not isinstance(X, pd.DataFrame) or isinstance(X.columns, pd.RangeIndex):
@@ -138,11 +140,11 @@ class Model:
                 X = np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object)
             if X.shape[1:] == (len(names),) and (self.inputs or not stored_sparsely):
                 X = pd.DataFrame(X.toarray() if stored_sparsely else X, columns=names)
-            elif X.shape[1:] == (self.encoder.width,):
-                return load_rows(X, "X")[0].X
+            elif X.shape[1:] == (width,):
+                return self.encoder.narrowed(load_rows(X, "X")[0].X)
             else:
                 columns = f"the {len(names)} columns {listing(names)}"
-                columns = columns if names else f"{self.encoder.width} columns"
+                columns = columns if names else f"{width} columns"
                 raise InputError(
                     f"X must have a row for each case and {columns}; got shape {X.shape}."
                 )
@@ -180,6 +182,34 @@ class Model:
         from pusolve.learn.regressor import RidgeRegressor
 
         return get_tags(RidgeRegressor() if self.task == "ridge" else PUClassifier())
+
+
+def widened(model: Model) -> Model:
+    """The same linear or Gaussian model on every column of its sparse matrix, empty ones too."""
+    used, width, transform = (
+        model.encoder.occupied,
+        model.encoder.sparse_width,
+        model.transformation,
+    )
+    if used is None or width is None:
+        return model
+
+    def spread(values: np.ndarray, elsewhere: float) -> np.ndarray:
+        full = np.full(width, elsewhere)
+        full[used] = values
+        return full
+
+    if transform.scale is not None:
+        transform = replace(
+            transform, mean=spread(transform.mean, 0.0), scale=spread(transform.scale, 1.0)
+        )
+    if (old := transform.centers) is not None:
+        centers = sparse.csr_array((old.data, used[old.indices], old.indptr), (old.shape[0], width))
+        transform = replace(transform, centers=centers)
+    coef = spread(model.coef, 0.0) if transform.linear else model.coef
+    return replace(
+        model, coef=coef, encoder=replace(model.encoder, occupied=None), transformation=transform
+    )
 
 
 def certificate_of(solutions: Sequence[Any]) -> dict[str, Any]:

@@ -39,9 +39,10 @@ class _Ensemble(Struct, tag="ensemble"):
     members: Annotated[list, Meta(min_length=1)]
 
 
-class _Sparse(Struct):
+class _Sparse(Struct, omit_defaults=True):
     n_features: Annotated[int, Meta(gt=0, le=MAX_SPARSE_COLUMNS + 1)]
     first_index: Literal[0, 1]
+    occupied: Indices | None = None
 
 
 class _Scaling(Struct):
@@ -96,6 +97,7 @@ def _version(model: Model) -> int:
     newer = (
         model.transformation.members,
         model.inputs,
+        model.encoder.occupied is not None,
         model.coef.ndim > 1,
         model.missing == "indicate",
         model.missing in FILLING and not all(column.has_fill for column in columns),
@@ -117,30 +119,30 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     basis: Any = _Ensemble(list(transform.members)) if transform.members else _Linear()
     if transform.sigma is not None:
         basis = _Gaussian(transform.sigma, transform.centers, transform.whitening)
-    file = _File(
-        "pusolve-model",
-        _version(model),  # type: ignore[arg-type]
-        sys.modules["pusolve"].__version__,
-        model.task,  # type: ignore[arg-type]
-        dict(model.settings),
-        dict(model.certificate),
-        model.feature_names,
-        model.coef,
-        model.intercept,
-        _Preprocessing(
-            encoder.columns,
-            _Sparse(encoder.sparse_width, encoder.first_index) if encoder.sparse_width else None,  # type: ignore[arg-type]
-            model.missing,  # type: ignore[arg-type]
-            None if transform.scale is None else _Scaling(transform.mean, transform.scale),
-            model.inputs and list(model.inputs),  # type: ignore[arg-type]
-        ),
-        basis,
+    unnamed: Any = encoder.sparse_width, encoder.first_index, encoder.occupied
+    steps: Any = (
+        encoder.columns,
+        _Sparse(*unnamed) if encoder.sparse_width else None,
+        model.missing,
+        None if transform.scale is None else _Scaling(transform.mean, transform.scale),
+        model.inputs,
     )
+    fields = {
+        "format": "pusolve-model",
+        "format_version": _version(model),
+        "pusolve_version": sys.modules["pusolve"].__version__,
+        "task": model.task,
+        "settings": dict(model.settings),
+        "certificate": dict(model.certificate),
+        **{name: getattr(model, name) for name in ("feature_names", "coef", "intercept")},
+        "preprocessing": _Preprocessing(*steps),
+        "basis": basis,
+    }
     # A line for each field: readable, yet not a line for each of a million coefficients.
     encode = msgspec.json.Encoder(enc_hook=_plain).encode
     lines = [
         b'  "%s": %s' % (name.encode(), msgspec.json.format(encode(value), indent=0))
-        for name, value in msgspec.structs.asdict(file).items()
+        for name, value in fields.items()
     ]
     with replacing(as_path(path)) as scratch:
         scratch.write_bytes(b"{\n" + b",\n".join(lines) + b"\n}\n")
@@ -188,7 +190,10 @@ def _model(file: _File) -> Model:
     steps, coef = file.preprocessing, file.coef
     encoder = Encoder(steps.columns)
     if steps.sparse is not None:
-        encoder = Encoder((), steps.sparse.n_features, steps.sparse.first_index)
+        encoder = Encoder((), *msgspec.structs.astuple(steps.sparse))
+        used = np.zeros(1) if encoder.occupied is None else encoder.occupied
+        fits = used.ndim == 1 and 0 <= used.min() <= used.max() < steps.sparse.n_features
+        _require(fits, "'occupied' lies outside the matrix")
     names = {column.name for column in encoder.columns}
     _require(encoder.width and len(names) == len(encoder.columns), "'columns' is empty or repeats")
     _require(file.feature_names == encoder.feature_names, "'feature_names' differs from 'columns'")
