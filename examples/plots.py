@@ -41,5 +41,6 @@ save(
 )
 scores = model.decision_function(X_pos), model.decision_function(X_unl)
 save(plots.plot_scores(*scores), "scores", "The hidden positives score like the labelled ones")
+save(plots.plot_response(pusolve.PURanker().fit(X, s), X, 1), "response", "A response curve")
 
 save(plots.plot_losses(), "losses", "Losses and their composites")

@@ -157,6 +157,11 @@ def test_a_decimal_comma_far_down_is_found(load):
     assert data.X[[0, -1], 0].tolist() == [1000, 2.5]
 
 
+def test_one_fraction_in_a_large_file_shows_the_decimal_mark(load, either_size):
+    data, _ = load("a;y\n" + "1;2\n" * 501 + "2,5;3\n" + "1;2\n" * 500, "--target y")
+    assert data.X[501, 0] == 2.5
+
+
 def test_a_table_without_a_header_loses_no_row(load):
     data, notes = load("  1.5e+00  2  3\n  4.5e+00  5  7\n", "--target x3")
     assert data.X.tolist() == [[1.5, 2], [4.5, 5]]

@@ -170,7 +170,10 @@ def read_delimited(source: str, data: bytes, options: ReadOptions) -> Table:
     n_lines = data.count(b"\n") + (not data.endswith(b"\n"))
     check_shape(source, n_lines - skip, width)
 
-    sample = islice(io.BytesIO(data), skip, None, len(data) // _SAMPLE_BYTES + 1)
+    sample = list(islice(io.BytesIO(data), skip, None, len(data) // _SAMPLE_BYTES + 1))
+    if separator != ",":  # A few fractions, anywhere, may be all that shows the decimal mark.
+        marked = filter(re.compile(rb"[.,]\d").search, islice(io.BytesIO(data), skip, None))
+        sample += islice(marked, len(sample))
     rows += [row for row in _split(map(bytes.decode, sample), separator) if len(row) <= width + 1]
     decimal = options.decimal or decimal_mark(source, chain.from_iterable(rows), separator)
     # pandas types only what is surely a number, for a cell's spelling is lost with it.
