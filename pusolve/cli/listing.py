@@ -139,7 +139,10 @@ def _note_known(scorer: Scorer, counts: Counter, positives: str, note: Note) -> 
         if scorer.known.by_features is None
         else "their features" + f" and {names}" * bool(names)
     )
-    note(f"The ranking leaves out the {counts['listed']:,} rows that are in {positives}, by {by}.")
+    what = (
+        f"leaves out the {counts['listed']:,} rows that are" if counts["listed"] else "has no row"
+    )
+    note(f"The ranking {what} in {positives}, judging by {by}.")
     if counts["alike"]:
         note(
             f"{counts['alike']:,} more rows agree with a known positive in their features or in "

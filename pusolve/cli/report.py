@@ -11,9 +11,9 @@ from pusolve.tables.columns import Category
 from pusolve.tables.dataset import Dataset
 
 _SHOWN_COEFFICIENTS = 25
-_SHOWN_COLUMNS = 8
-# A smaller fall in the AUC is within the noise of shuffling a column once.
-_LEAST_IMPORTANCE = 0.002
+_SHOWN_COLUMNS = 6
+# A column is listed if its fall in the AUC is this many standard errors, and shows in 3 decimals.
+_SIGNIFICANT = 2.0
 # Below this held-out AUC a list is hardly better than a random one.
 _WEAK_AUC = 0.55
 
@@ -183,7 +183,9 @@ def rank_text(report: dict[str, Any]) -> str:
         )
     recalls = [f"{share:.0%} in the top {k:,}" for k, share in report["recall_at"].items()]
     falls = [
-        f"{name} {x:.3f}" for name, x in report["importances"].items() if x >= _LEAST_IMPORTANCE
+        f"{name} {x['auc_lost']:.3f}"
+        for name, x in report["importances"].items()
+        if x["auc_lost"] > max(_SIGNIFICANT * x["standard_error"], 0.001)
     ]
     columns = f"{', '.join(falls[:_SHOWN_COLUMNS])} (AUC lost when shuffled)"
     rows = [
@@ -192,7 +194,7 @@ def rank_text(report: dict[str, Any]) -> str:
         ("held-out AUC", f"{auc:.3f}, of known positives against unlabeled rows ({how})"),
         ("hidden positives", hidden),
         ("recall of them", ", ".join(recalls)),
-        ("columns that matter", columns if falls else "none on its own"),
+        ("columns that matter", columns if falls else "none beyond chance"),
         ("ranking", f"{report['n_written']:,} rows to {report['output'] or 'standard output'}"),
         ("model", report["model"]),
         ("plot", report["plot"]),

@@ -10,7 +10,7 @@ import pandas as pd
 from pusolve.errors import InputError
 from pusolve.tables import cells
 from pusolve.tables.columns import Category, Column, Number
-from pusolve.tables.labels import label_text
+from pusolve.tables.labels import BLANK, read_labels, with_synonyms
 from pusolve.tables.table import Note, Table, listing, name_key, quote
 
 MAX_GUESSED_LEVELS = 1000
@@ -201,17 +201,25 @@ def shared_columns(
     columns: Sequence[Column], pos: Table, unl: Table, note: Note
 ) -> tuple[Column, ...]:
     """Drop what would tell the two files apart by itself, as a label column left in them does."""
-    telling = []
-    for column in columns:
+    telling, doubted = [], []
+    for column in columns if unl.matrix_columns is None and min(len(pos), len(unl)) > 4 else ():
         name = pos.find(column.name)
-        if name is not None and unl.matrix_columns is None and min(len(pos), len(unl)) > 4:
-            own, other = pos.frame[name], unl.frame[column.name]
-            if own.nunique() == other.nunique() == 1:
-                one, two = (
-                    label_text(own.iloc[0], pos.decimal),
-                    label_text(other.iloc[0], unl.decimal),
-                )
-                telling += [column.name] * (one != two)
+        if (
+            name is not None
+            and pos.frame[name].nunique() == 1
+            and unl.frame[column.name].nunique() <= 2
+        ):
+            own = set(read_labels(pos, name)) - {BLANK}
+            other = read_labels(unl, column.name)
+            if len(set(other) - {BLANK}) == 1 and not other.isin(own).any():
+                telling.append(column.name)
+            elif own <= with_synonyms(["1"]) and other.isin(own).mean() ** len(pos) < 1e-4:
+                doubted.append(column.name)
+    if doubted:
+        note(
+            f"Used as features, though true of every known positive, as a label is: "
+            f"{listing(doubted)}. If one is the label, give --ignore for it."
+        )
     if telling:
         note(f"Not used as features, having one value in each file: {listing(telling)}.")
     if alone := [name for name in pos.names if unl.find(name) is None]:

@@ -54,7 +54,8 @@ def test_the_report_finds_what_was_planted(cli):
     assert found >= 97
     assert report["n_hidden"] == pytest.approx(len(hidden), rel=0.2)
     assert report["recall_at"]["100"] == pytest.approx(found / len(hidden), abs=0.12)
-    assert list(report["importances"]) == ["$x", "soil", "noise"]
+    assert next(iter(report["importances"])) == "$x"
+    assert abs(report["importances"]["noise"]["auc_lost"]) < 0.01
     for words in ("$x", "peat", "mean probability"):
         assert f"<!-- {words} -->" in Path("p.svg").read_text()
 
@@ -62,7 +63,21 @@ def test_the_report_finds_what_was_planted(cli):
 def test_noise_is_called_noise(cli):
     rng = np.random.default_rng(0)
     pd.DataFrame({"a": rng.random(600), "s": np.arange(600) % 2}).to_csv("d.csv", index=False)
-    assert "hardly better than a random one" in cli("rank d.csv --label s").err
+    report = cli("rank d.csv --label s").err
+    assert "hardly better than a random one" in report and "none beyond chance" in report
+
+
+def test_a_column_that_is_only_memorised_does_not_matter(cli, customers):
+    shop = np.random.default_rng(0).integers(50, size=120)
+    customers.assign(shop=shop).to_csv("d.csv", index=False)
+    lines = cli("rank d.csv --label label --categorical shop").err.splitlines()
+    (line,) = [line for line in lines if line.startswith("columns that matter")]
+    assert "usage" in line and "shop" not in line
+
+
+def test_a_label_column_left_in_overlapping_files_is_pointed_out(cli, customers):
+    customers[customers.label == 1].to_csv("p.csv", index=False)
+    assert "as a label is: 'label'" in cli("rank --positives p.csv --unlabeled d.csv").err
 
 
 def test_known_positives_in_an_overlapping_file_are_left_out(cli, customers):

@@ -26,7 +26,7 @@ _CURVES = 6
 _DRAWN_ROWS = 5000
 
 
-def _inspect(args: Namespace, model: Model, sample: Dataset) -> dict[str, float]:
+def _inspect(args: Namespace, ranker: Any, model: Model, sample: Dataset) -> dict[str, Any]:
     """The columns' importances by name. With --plot, draw the responses to the first of them."""
     encoder = model.encoder
     if not encoder.columns:  # The sample holds the occupied columns alone.
@@ -37,14 +37,14 @@ def _inspect(args: Namespace, model: Model, sample: Dataset) -> dict[str, float]
 
     # The notes on these rows' cells were given when they were read.
     with warnings.catch_warnings(action="ignore", category=PusolveWarning):
-        found = importances(model, sample.X, sample.y, args.seed)
+        found = importances(ranker, model.encoder, sample.X, sample.y, sample.weight, args.seed)
         if args.plot is not None:
             rows = sample.X[:: sample.n_rows // _DRAWN_ROWS + 1]
             rows = encoder.decode(rows) if encoder.columns else rows
             draw = partial(pusolve.plots.plot_response, model, rows)
             panels = [partial(draw, x, name=name(x)) for x in list(found)[:_CURVES]]
             drawing.save(args.plot, panels, across=3, size=(4.4, 3.4), sharey=True)
-    return {name(column): fall for column, fall in found.items()}
+    return {name(key): {"auc_lost": x, "standard_error": se} for key, (x, se) in found.items()}
 
 
 def run(args: Namespace, console: Console) -> bool:
@@ -70,7 +70,7 @@ def run(args: Namespace, console: Console) -> bool:
         if args.save is not None:
             pusolve.save_model(model, args.save)
         with console.working("weighing the columns"):
-            columns = _inspect(args, model, sample)
+            columns = _inspect(args, ranker, model, sample)
         scorer = Scorer(model, ["score", "probability"], wanted.missing, args.keep, True, args.top)
         summary = write_scores(args, console, scorer, sources, workers)
     report = rank_report(data, sample, ranker, args.top, summary.get("n_in_positives", 0))
