@@ -227,7 +227,7 @@ def parse_model(source: str, fields: Any) -> Model:
         )
     try:
         return _model(msgspec.convert(fields, _File, dec_hook=_array))
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+    except (msgspec.MsgspecError, ValueError, TypeError, LookupError, ArithmeticError) as error:
         raise InputError(f"{source} is damaged: {error}. Restore it, or fit again.") from None
 
 
