@@ -18,9 +18,9 @@ from .learn.regressor import RidgeRegressor as RidgeRegressor
 from .learn.regressor import RidgeRegressorCV as RidgeRegressorCV
 from .learn.risk import pu_metrics as pu_metrics
 from .learn.risk import pu_risk as pu_risk
-from .learn.risk import pu_scorer as pu_scorer
 from .learn.saved.estimators import save_model as save_model
 from .learn.saved.schema import load_model as load_model
+from .learn.scoring import pu_scorer as pu_scorer
 from .losses import LOSSES as LOSSES
 from .losses import Loss as Loss
 from .problems import ClassificationProblem as ClassificationProblem

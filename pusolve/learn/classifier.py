@@ -1,6 +1,5 @@
 """A linear PU classifier with a given penalty."""
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.inputs import in_memory, registered
 from pusolve.learn.prior import MAX_ROWS
+from pusolve.problems.labels import ChunkedLabels
 from pusolve.problems.options import as_positive
 from pusolve.rows import Rows, is_dask
 from pusolve.solvers import solve
@@ -107,20 +107,17 @@ class PUClassifier(BasePUClassifier):
             y, pos_label = self._read_labels(y, None), None
         estimated = isinstance(self.prior, str)
         self.prior_, self.prior_estimate_ = 0.5 if estimated else float(self.prior), None
-        pose = partial(self._problem, X, y, sample_weight, lam, pos_label=pos_label)
-        problem = pose(prior=self.prior_)
+        if is_dask(y) or estimated:
+            from pusolve.rows.dask.load import split_dask
+
+            labels = ChunkedLabels(pos_label, needs_unlabeled=True)
+            pos, unl = split_dask(X, y, labels, sample_weight, keep_labelled=False)
+            others, labelled = unl.summary().total_weight, pos.summary().total_weight
         if is_dask(y):
-            problem._rows.summary()  # The solve's own first pass, which it then need not repeat.
-            distinct = problem._rows.table.distinct_labels
-            self._read_labels(np.array(distinct, dtype=_numpy_type(y)), None)
+            self._read_labels(np.array(unl.table.distinct_labels, dtype=_numpy_type(y)), None)
         if estimated:
-            apart = (
-                problem if self.sampling == "two-sample" else pose(prior=0.5, sampling="two-sample")
-            )
-            pos, unl = apart._positives, apart._rows
-            labelled, others = pos.summary().total_weight, unl.summary().total_weight
             self._estimate_prior(_sample(pos), _sample(unl), labelled / (labelled + others))
-        return problem.replace(prior=self.prior_)
+        return self._problem(X, y, sample_weight, lam, pos_label=pos_label, prior=self.prior_)
 
     def decision_function(self, X: Any) -> Any:
         """Return ``X @ coef_ + intercept_``, lazily where ``X`` is a Dask collection."""

@@ -104,6 +104,14 @@ class BasePUEstimator(ClassifierMixin, BaseEstimator):
                 f"y has only one class: every row is labelled {positive!r}. Add unlabeled rows."
             )
         self.classes_ = np.array([negative, positive], dtype=y.dtype)
+        if type(positive) is type(negative) and positive < negative:
+            warnings.warn(
+                f"pos_label={positive!r} sorts before {negative!r}, and scikit-learn takes the "
+                'last label for the positive one, so scoring="roc_auc" gives 1 − AUC. Use '
+                f'pu_scorer(metric="auc", pos_label={positive!r}), or recode the labels to 0/1.',
+                PusolveWarning,
+                stacklevel=3,
+            )
         return labelled
 
     def _read_weights(self, sample_weight: Any, labelled: NDArray[np.bool_]) -> Array:

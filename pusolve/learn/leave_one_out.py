@@ -2,25 +2,22 @@
 
 Rows are centred and multiplied by the root of their weight. With α = 2nλ and leverages h, the
 residual of a row under the fit that omits it is its ordinary residual over 1 − h. One
-eigendecomposition gives both for every α.
+eigendecomposition gives both for every α and every target.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse as sp
-from sklearn.utils.extmath import safe_sparse_dot
 
 from pusolve.errors import InputError
+from pusolve.learn.centred import CentredData
 from pusolve.losses import Array
+from pusolve.rows.columns import centring_fills
 
 _EPS = float(np.finfo(np.float64).eps)
 # The worst-case relative error that is accepted from a Gram matrix, which squares the condition.
 _ACCURACY = 1e-7
-_BLOCK_CELLS = 50_000
 _MAX_SPARSE_SIDE = 10_000
 _MAX_DENSIFIED_CELLS = 200_000_000
 
@@ -35,68 +32,22 @@ class RidgeErrors:
     dof: Array
 
 
-@dataclass(frozen=True)
-class _Data:
-    X: Any
-    mean: Array
-    root: Array | None  # None stands for unit weights.
-    target: Array  # Already centred and weighted.
-    constant: Array  # The unit vector that the intercept fits, or zeros.
-
-    def blocks(self) -> Iterator[tuple[slice, Array]]:
-        """Yield the centred, weighted rows in blocks that stay in the processor's cache."""
-        n, d = self.X.shape
-        size = max(256, _BLOCK_CELLS // d)
-        for start in range(0, n, size):
-            rows = slice(start, start + size)
-            yield rows, self.dense(rows)
-
-    def dense(self, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
-        part = self.X[rows, columns]
-        block = (part.toarray() if sp.issparse(part) else part) - self.mean[columns]
-        if self.root is not None:
-            block *= self.root[rows, None]
-        return block
-
-
-def ridge_errors(
-    X: Any, y: Array, lams: Array | None, *, weight: Array | None, fit_intercept: bool
-) -> RidgeErrors:
-    """Cross-validate ``lams``, or 50 values that span the spectrum of ``X``. Weights are > 0."""
-    n, d = X.shape
-    if sp.issparse(X) and min(n, d) > _MAX_SPARSE_SIDE:
+def ridge_errors(data: CentredData, lams: Array | None) -> RidgeErrors:
+    """Cross-validate ``lams``, or 50 values that span the spectrum. Weights are above zero."""
+    n, d = data.X.shape
+    if centring_fills(data.X) and min(n, d) > _MAX_SPARSE_SIDE:
         raise InputError(
             f"Leave-one-out on {n:,} × {d:,} sparse data needs a dense square matrix of side "
             f"{min(n, d):,}, and the limit is {_MAX_SPARSE_SIDE:,}. Give lam, or choose it with "
             "GridSearchCV around RidgeRegressor."
         )
-    w = np.ones(n) if weight is None else weight
-    total = float(w.sum())
-    root = np.sqrt(w)
-    mean = _column_means(X, w / total) if fit_intercept else np.zeros(d)
-    target = root * (y - (w @ y / total if fit_intercept else 0.0))
-    constant = root / np.sqrt(total) * fit_intercept
-    data = _Data(X, mean, None if weight is None else root, target, constant)
-
-    spectrum = _RowSpectrum(data) if n <= d + fit_intercept else _ColumnSpectrum(data)
+    spectrum = _ColumnSpectrum(data) if data.is_tall else _RowSpectrum(data)
     if lams is None:
-        lams = _span(spectrum.values, spectrum.noise, spectrum.smallest_column) / (2 * total)
-    alphas = 2 * total * lams
+        lams = _span(spectrum.values, spectrum.noise, spectrum.smallest_column) / (2 * data.total)
+    alphas = 2 * data.total * lams
     loo, gcv, dof = spectrum.sums(alphas) or _sums_by_svd(data, alphas)
-    return RidgeErrors(lams, loo / total, gcv / total, dof)
-
-
-def _column_means(X: Any, share: Array) -> Array:
-    """Return the means; exactly for a constant column, whose rounding would pass for a signal."""
-    if sp.issparse(X):
-        low, high = (extreme(axis=0).toarray().ravel() for extreme in (X.min, X.max))
-        return np.where(low == high, low, share @ X)
-    # einsum converts as it reads, where @ would copy all of X.
-    mean = share @ X if X.dtype == np.float64 else np.einsum("i,ij->j", share, X)
-    for column in np.flatnonzero(np.isclose(mean, X[0], rtol=1e-9, atol=0)):
-        if np.all(X[:, column] == X[0, column]):
-            mean[column] = X[0, column]
-    return mean
+    cells = data.total * data.target.shape[1]
+    return RidgeErrors(lams, loo / cells, gcv / cells, dof)
 
 
 def _span(values: Array, noise: float, smallest_column: float) -> Array:
@@ -115,12 +66,8 @@ Sums = tuple[Array, Array, Array]
 class _ColumnSpectrum:
     """Tall data, through the eigenvectors of XᵀX."""
 
-    def __init__(self, data: _Data) -> None:
-        d = data.X.shape[1]
-        gram, moment = np.zeros((d, d)), np.zeros(d)
-        for rows, block in data.blocks():
-            gram += block.T @ block
-            moment += data.target[rows] @ block
+    def __init__(self, data: CentredData) -> None:
+        gram, moment = data.normal_equations
         self.data, self.gram, self.moment = data, gram, moment
         self.values, self.vectors = np.linalg.eigh(gram)
         self.noise = _EPS * self.values[-1]
@@ -137,7 +84,7 @@ class _ColumnSpectrum:
         if not error < _ACCURACY:
             return None
         inverse = 1 / (values[:, None] + alphas)
-        coefs = (self.moment @ vectors)[:, None] * inverse
+        coefs = [moment[:, None] * inverse for moment in self.moment.T @ vectors]
         # No α gives a larger leverage than the smallest, so its column alone is watched.
         weakest = int(np.argmin(alphas))
         needed = (error + _EPS) / _ACCURACY
@@ -146,15 +93,16 @@ class _ColumnSpectrum:
         for rows, block in data.blocks():
             # Transposed, so that the pointwise steps run along the long axis.
             rotated = vectors.T @ block.T
-            residuals = coefs.T @ rotated
-            residuals -= data.target[rows]
-            squares += np.vecdot(residuals, residuals)
-            slack = inverse.T @ np.square(rotated, out=rotated)
+            slack = inverse.T @ np.square(rotated)
             np.subtract(room[rows], slack, out=slack)
             if slack[weakest].min() < needed:
                 return None
-            residuals /= slack
-            loo += np.vecdot(residuals, residuals)
+            for coef, target in zip(coefs, data.target[rows].T.copy(), strict=True):
+                residuals = coef.T @ rotated
+                residuals -= target
+                squares += np.vecdot(residuals, residuals)
+                residuals /= slack
+                loo += np.vecdot(residuals, residuals)
         dof = values @ inverse + data.constant @ data.constant
         return loo, squares / (1 - dof / len(room)) ** 2, dof
 
@@ -182,24 +130,10 @@ class _RowSpectrum:
 
     smallest_column = np.inf
 
-    def __init__(self, data: _Data) -> None:
-        (n, d), q = data.X.shape, data.constant
-        if sp.issparse(data.X):
-            X = data.X.astype(np.float64)
-            gram = safe_sparse_dot(X, X.T, dense_output=True)
-            if data.root is not None:
-                gram *= np.outer(data.root, data.root)
-            # Centring after the product keeps X sparse, and cancels this much.
-            cancelled = float(q @ gram @ q)
-            gram -= np.outer(q, q @ gram)
-            gram -= np.outer(gram @ q, q)
-        else:
-            gram, cancelled = np.zeros((n, n)), 0.0
-            for start in range(0, d, 2048):
-                block = data.dense(columns=slice(start, start + 2048))
-                gram += block @ block.T
+    def __init__(self, data: CentredData) -> None:
+        (gram, cancelled), q, n = data.row_gram, data.constant, data.X.shape[0]
         # The intercept's direction is pushed below all others, so that it can be told and dropped.
-        gram -= np.outer(q, q * (max(np.trace(gram) / n, 1e3 * _EPS * cancelled) or 1.0))
+        gram = gram - np.outer(q, q * (max(np.trace(gram) / n, 1e3 * _EPS * cancelled) or 1.0))
         values, vectors = np.linalg.eigh(gram)
         first = int(q.any())
         self.data, self.values, self.vectors = data, values[first:], vectors[:, first:]
@@ -212,20 +146,21 @@ class _RowSpectrum:
             return None
         # Residuals and 1 − h share the factor α. Leaving it out makes α = 0 work too.
         inverse = shifted.min(axis=0) / shifted
-        residuals = self.vectors @ ((self.data.target @ self.vectors)[:, None] * inverse)
+        residuals = self.vectors @ ((self.data.target.T @ self.vectors)[..., None] * inverse)
         dof = self.values @ (1 / shifted) + self.data.constant @ self.data.constant
         return (*_sums_of_squares(residuals, self.vectors**2 @ inverse), dof)
 
 
 def _sums_of_squares(residuals: Array, slack: Array) -> tuple[Array, Array]:
+    """Sum over the first two axes of the residuals, which are targets and rows."""
     loo, gcv = residuals / slack, residuals / slack.mean(axis=0)
-    return np.sum(loo**2, axis=0), np.sum(gcv**2, axis=0)
+    return np.sum(loo**2, axis=(0, 1)), np.sum(gcv**2, axis=(0, 1))
 
 
-def _sums_by_svd(data: _Data, alphas: Array) -> Sums:
+def _sums_by_svd(data: CentredData, alphas: Array) -> Sums:
     """The safe path, for ill-conditioned data and for leverages close to 1."""
     (n, d), q = data.X.shape, data.constant
-    if sp.issparse(data.X) and n * d > _MAX_DENSIFIED_CELLS:
+    if centring_fills(data.X) and n * d > _MAX_DENSIFIED_CELLS:
         raise InputError(
             f"The smallest lam is too small for leave-one-out on this {n:,} × {d:,} sparse matrix, "
             "which is ill-conditioned and too large to make dense. Give larger lams, or scale the "
@@ -243,7 +178,7 @@ def _sums_by_svd(data: _Data, alphas: Array) -> Sums:
         return vectors
 
     # Residuals and 1 − h are each their value at α = 0 plus a part that α adds, without cancelling.
-    base_residuals = unexplained(data.target[:, None])
+    base_residuals = unexplained(data.target)
     base_slack = 1 - q**2 - np.vecdot(U, U)
     tight = np.flatnonzero(base_slack < 1e-4)
     for rows in np.array_split(tight, len(tight) // 64 + 1):
@@ -257,6 +192,6 @@ def _sums_by_svd(data: _Data, alphas: Array) -> Sums:
     # For such rows the error at α = 0 is a limit, which a vanishing α reaches.
     alphas = np.maximum(alphas, 1e-20 * values.min(initial=np.inf) if rank else 1.0)
     shrinkage = alphas / (values[:, None] + alphas)
-    residuals = base_residuals + U @ ((data.target @ U)[:, None] * shrinkage)
+    residuals = base_residuals.T[..., None] + U @ ((data.target.T @ U)[..., None] * shrinkage)
     slack = base_slack[:, None] + U**2 @ shrinkage
     return (*_sums_of_squares(residuals, slack), np.sum(1 - shrinkage, axis=0) + q @ q)

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 from sklearn.tree import ExtraTreeRegressor
 
 from pusolve.errors import InputError
+from pusolve.learn.copies import find_copies
 from pusolve.learn.inputs import in_memory, make_rng, weights_or_ones
 from pusolve.losses import Array
+from pusolve.rows import Indices
+from pusolve.rows.columns import column_ranks, dense_if_small, for_trees, scaled, stack
 from pusolve.rows.inputs import column_names
 from pusolve.rows.load import check_columns
 
@@ -86,21 +88,18 @@ def estimate_prior(
             weights_or_ones(unl_weight, "unl_weight", unl.shape[0], "X_unl"),
         ]
     )
-    used = np.flatnonzero(weight)
-    labelled, weight = used < pos.shape[0], weight[used]
+    X = dense_if_small(stack(pos, unl), _DENSE_CELLS)
+    copies = find_copies(X, np.arange(len(weight)) < pos.shape[0], weight)
+    labelled, weight = copies.labelled, copies.weight
     if min(labelled.sum(), (~labelled).sum()) < _MIN_ROWS:
         raise InputError(
             f"Estimating the prior needs at least {_MIN_ROWS} positive and {_MIN_ROWS} unlabeled "
-            f"samples, got {labelled.sum()} and {(~labelled).sum()}. Give the prior yourself."
+            f"samples, got {labelled.sum()} and {(~labelled).sum()}, copies aside. Give the prior "
+            "yourself."
         )
-    if sp.issparse(pos) or sp.issparse(unl):
-        X = sp.vstack([sp.csr_array(pos), sp.csr_array(unl)], format="csr")
-        if X.shape[0] * X.shape[1] <= _DENSE_CELLS:
-            X = X.toarray()
-    else:
-        X = np.vstack([pos, unl])
-    ranks = _ranks(X if len(used) == X.shape[0] else X[used], labelled)
-    keys = _row_keys(ranks, rng)
+    ranks = _ranks(X[copies.rows], labelled)
+    # Integer sums are exact, so a row gets the same key wherever it stands.
+    keys = ranks.astype(np.int64) @ rng.integers(2**62, size=ranks.shape[1])
 
     samples = []
     for rows in (np.flatnonzero(labelled), np.flatnonzero(~labelled)):
@@ -109,69 +108,26 @@ def estimate_prior(
             rows = rows[np.sort(rng.choice(len(rows), MAX_ROWS, replace=False))]
         samples.append(rows)
     rows = np.concatenate(samples)
-    bags = _bags(keys[samples[0]], keys[samples[1]])
-    scores = _out_of_bag_scores(ranks[rows], labelled[rows], bags, rng)
+    # A tree that has seen a positive is not out of bag for its unlabeled copy, nor the reverse.
+    _, first, bags = np.unique(copies.unit[rows], return_index=True, return_inverse=True)
+    scores = _out_of_bag_scores(ranks[rows], labelled[rows], first[bags], rng)
     pos_scores, unl_scores = np.split(scores, [len(samples[0])])
     return prior_from_scores(pos_scores, unl_scores, weight[samples[0]], weight[samples[1]])
 
 
 def _ranks(X: Any, labelled: NDArray[np.bool_]) -> Any:
     """Replace each value by its rank in its column, which forgets units, offsets and signs."""
-    n, d = X.shape
-    if sp.issparse(X):
-        ranks = sp.csc_array(X, dtype=np.float64, copy=True)
-        ranks.sum_duplicates()
-        ranks.eliminate_zeros()
-        for j in np.flatnonzero(np.diff(ranks.indptr)).tolist():
-            values = ranks.data[ranks.indptr[j] : ranks.indptr[j + 1]]
-            # Counted from the rank of zero, so that the zeros stay zeros.
-            column = _centred_ranks(np.append(values, 0.0))
-            values[:] = column[:-1] - column[-1] + np.sign(values) * (n - len(values) - 1)
-        lean = n * ranks[labelled].sum(axis=0) - labelled.sum() * ranks.sum(axis=0)
-        return sp.csr_array(ranks * np.where(lean < 0, -1.0, 1.0), dtype=np.float32)
-    ranks = np.empty((n, d), dtype=np.float32)
-    for j in range(d):
-        column = _centred_ranks(X[:, j])
-        ranks[:, j] = -column if column[labelled].sum() < 0 else column
-    return ranks
-
-
-def _centred_ranks(values: Array) -> NDArray[np.int64]:
-    """Count the values below each one, less those above it."""
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (2 * np.cumsum(counts) - counts - len(values))[position]
-
-
-def _row_keys(ranks: Any, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Hash the rows. Integer sums are exact, so equal rows get equal keys wherever they stand."""
-    return ranks.astype(np.int64) @ rng.integers(2**62, size=ranks.shape[1])
-
-
-def _bags(pos_keys: NDArray[np.int64], unl_keys: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Number the rows; where U contains P, a positive and its copy share a number.
-
-    A tree that has seen either of the two is not out of bag for the other. Both keys are sorted.
-    """
-    n_pos, n_unl = len(pos_keys), len(unl_keys)
-    copy_number = np.arange(n_pos) - np.searchsorted(pos_keys, pos_keys)
-    twin = np.searchsorted(unl_keys, pos_keys) + copy_number
-    has_twin = twin < np.searchsorted(unl_keys, pos_keys, side="right")
-    if has_twin.mean() < 0.9:
-        # A few chance duplicates are separate draws, and tying them would bias the estimate.
-        return np.arange(n_pos + n_unl)
-    return np.concatenate([np.where(has_twin, twin, n_unl + np.arange(n_pos)), np.arange(n_unl)])
+    ranks = column_ranks(X)
+    lean = (len(labelled) * labelled - labelled.sum()) @ ranks.astype(np.int64)
+    return scaled(ranks, np.zeros(len(lean)), np.where(lean < 0, -1.0, 1.0))
 
 
 def _out_of_bag_scores(
-    X: Any, labelled: NDArray[np.bool_], bags: NDArray[np.intp], rng: np.random.Generator
+    X: Any, labelled: NDArray[np.bool_], bags: Indices, rng: np.random.Generator
 ) -> Array:
     """Estimate each row's chance of being labelled, from the trees that did not see it."""
     n, d = X.shape
-    columns = X
-    if sp.issparse(X):
-        # The trees read only 32-bit indices.
-        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        columns = X.tocsc()
+    columns, X = for_trees(X)
     tree = ExtraTreeRegressor(
         # The score must be smooth: single-row leaves would rank the top bin by noise.
         min_samples_split=max(2, round(3 * n ** (1 / 3))),

@@ -8,37 +8,107 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError, unknown_choice
-from pusolve.learn.inputs import decline_dask, descending_lams, registered, target_column
+from pusolve.learn.centred import CentredData
+from pusolve.learn.inputs import (
+    decline_dask,
+    descending_lams,
+    in_memory,
+    registered,
+    target_columns,
+)
 from pusolve.learn.leave_one_out import ridge_errors
+from pusolve.learn.ridge_factor import Factored, factored_solvers
+from pusolve.losses import Array
 from pusolve.problems import RidgeProblem
+from pusolve.rows import is_dask
 from pusolve.solvers import Solution, solve
 
 _CRITERIA = ("loo", "gcv")
 
 
 class _Ridge(RegressorMixin, BaseEstimator):
-    """What the two regressors share once they are fitted."""
+    """What the two regressors share."""
 
-    def _keep(self, solution: Solution) -> Self:
-        self.solution_ = solution
-        self.coef_, self.intercept_ = solution.coef, solution.intercept
+    fit_intercept: bool
+    solver: Any
+    tol: float
+    solution_: Any
+
+    def _problems(self, X: Any, y: Any, sample_weight: Any, lam: float) -> list[RidgeProblem]:
+        """Return one problem for each target."""
+        X = registered(self, X, reset=True)
+        first, *others = target_columns(self, y)
+        problem = RidgeProblem(
+            X, first, lam=lam, fit_intercept=self.fit_intercept, sample_weight=sample_weight
+        )
+        return [problem, *(problem.replace(y=target) for target in others)]
+
+    def _solve(self, problems: list[RidgeProblem], data: CentredData | None = None) -> Self:
+        """Solve for each target; for several, from one factorisation where that serves."""
+        first, shared = problems[0], None
+        if len(problems) > 1 and self.solver == "auto" and not is_dask(first.X):
+            shared = factored_solvers(data or _centred(problems), first.lam)
+        solutions = [
+            self._certified(problem, shared[target] if shared else None)
+            for target, problem in enumerate(problems)
+        ]
+        if len(solutions) == 1:
+            self.solution_ = solutions[0]
+            self.coef_, self.intercept_ = self.solution_.coef, self.solution_.intercept
+        else:
+            self.solution_ = tuple(solutions)
+            self.coef_ = np.array([solution.coef for solution in solutions])
+            self.intercept_ = np.array([solution.intercept for solution in solutions])
         return self
 
+    def _certified(self, problem: RidgeProblem, shared: Factored | None) -> Solution:
+        if shared is not None:
+            solution = solve(problem, shared, tol=self.tol, strict=False)
+            if solution.status == "optimal":
+                return solution
+        return solve(problem, self.solver, tol=self.tol)
+
     def predict(self, X: Any) -> Any:
-        """Return ``X @ coef_ + intercept_``, lazily where ``X`` is a Dask collection."""
+        """Return ``X @ coef_.T + intercept_``, lazily where ``X`` is a Dask collection."""
         check_is_fitted(self, "solution_")
-        return self.solution_.decision_function(registered(self, X, reset=False))
+        X = registered(self, X, reset=False)
+        if self.coef_.ndim == 1:
+            return self.solution_.decision_function(X)
+        if is_dask(X):
+            columns = [solution.decision_function(X)[:, None] for solution in self.solution_]
+            return columns[0].map_blocks(
+                _side_by_side,
+                *columns[1:],
+                chunks=(columns[0].chunks[0], (len(columns),)),
+                dtype=np.float64,
+            )
+        return in_memory(X, "X") @ self.coef_.T + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
         return tags
+
+
+def _side_by_side(*columns: Array) -> Array:
+    return np.hstack(columns)
+
+
+def _centred(problems: list[RidgeProblem]) -> CentredData:
+    """Return the rows that have weight, with every problem's target."""
+    X, weight = problems[0].X, problems[0].sample_weight
+    Y = np.array([problem.y for problem in problems]).T
+    if weight is not None and not weight.all():
+        X, Y, weight = X[weight > 0], Y[weight > 0], weight[weight > 0]
+    return CentredData(X, Y, weight, problems[0].fit_intercept)
 
 
 class RidgeRegressor(_Ridge):
     """Ridge regression: minimise (1/2n)‖y − Xw − b‖² + λ‖w‖², with a certificate.
 
-    ``X`` and ``y`` may be Dask collections.
+    ``y`` may have several columns, which are fitted with one factorisation. ``X`` and ``y`` may be
+    Dask collections; each target then has its own passes.
 
     Parameters
     ----------
@@ -51,10 +121,10 @@ class RidgeRegressor(_Ridge):
 
     Attributes
     ----------
-    coef_ : array of shape (n_features,)
-    intercept_ : float
-    solution_ : Solution
-        The certified solution.
+    coef_ : array of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float, or array of shape (n_targets,)
+    solution_ : Solution, or tuple of Solution
+        The certified solution; with several targets, one for each.
     """
 
     def __init__(
@@ -72,21 +142,14 @@ class RidgeRegressor(_Ridge):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the ridge problem on ``X`` and ``y``."""
-        problem = RidgeProblem(
-            registered(self, X, reset=True),
-            target_column(self, y),
-            lam=self.lam,
-            fit_intercept=self.fit_intercept,
-            sample_weight=sample_weight,
-        )
-        return self._keep(solve(problem, self.solver, tol=self.tol))
+        return self._solve(self._problems(X, y, sample_weight, self.lam))
 
 
 class RidgeRegressorCV(_Ridge):
     """Ridge regression that chooses λ by exact leave-one-out or generalised cross-validation.
 
     A row is left out whole, whatever its weight, and the other rows keep the penalty 2nλ‖w‖² on
-    their sum of squares.
+    their sum of squares. Several targets share one λ, chosen by the mean of their errors.
 
     Parameters
     ----------
@@ -134,20 +197,12 @@ class RidgeRegressorCV(_Ridge):
         if self.criterion not in _CRITERIA:
             raise unknown_choice("criterion", self.criterion, _CRITERIA)
         lams = None if self.lams is None else descending_lams(self.lams, allow_zero=True)
-        problem = RidgeProblem(
-            registered(self, X, reset=True),
-            target_column(self, y),
-            lam=1.0,
-            fit_intercept=self.fit_intercept,
-            sample_weight=sample_weight,
-        )
-        X, y, weight = problem.X, problem.y, problem.sample_weight
-        if weight is not None and not weight.all():
-            X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
-        if len(y) < 2:
+        problems = self._problems(X, y, sample_weight, 1.0)
+        data = _centred(problems)
+        if data.X.shape[0] < 2:
             raise InputError("Leave-one-out needs at least 2 samples, got 1 sample.")
 
-        errors = ridge_errors(X, y, lams, weight=weight, fit_intercept=problem.fit_intercept)
+        errors = ridge_errors(data, lams)
         risks = getattr(errors, self.criterion)
         self.lams_ = errors.lams
         self.cv_results_ = {
@@ -160,4 +215,4 @@ class RidgeRegressorCV(_Ridge):
         self.best_index_ = int(np.argmin(risks))
         self.lam_ = float(errors.lams[self.best_index_])
         self.cv_risk_ = float(risks[self.best_index_])
-        return self._keep(solve(problem.replace(lam=self.lam_), self.solver, tol=self.tol))
+        return self._solve([problem.replace(lam=self.lam_) for problem in problems], data)

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import Array, get_loss
-from pusolve.problems.labels import positive_mask
 from pusolve.problems.options import as_flag, as_number, as_prior
 from pusolve.problems.samples import SAMPLINGS
 from pusolve.rows import as_vector
@@ -117,11 +116,15 @@ def pu_metrics(
     precision = min(prior * recall / called, 1.0) if called else np.nan
     f1 = 2 * precision * recall / (precision + recall) if called and recall else 0.0
 
-    wins = 1 - pos_share @ np.mean(places_among_unlabeled(pos, unl, unl_share), axis=0)
-    # Against the positives hidden in U, a positive wins half the time.
-    auc = (wins - prior / 2) / (1 - prior)
+    auc = _auc(pos, unl, pos_share, unl_share, prior)
     error = prior * (1 - 2 * recall) + called
     return PUMetrics(*np.clip([error, precision, recall, f1, auc], 0, 1).tolist())
+
+
+def _auc(pos: Array, unl: Array, pos_share: Array, unl_share: Array, prior: float) -> float:
+    wins = 1 - pos_share @ np.mean(places_among_unlabeled(pos, unl, unl_share), axis=0)
+    # Against the positives hidden in U, a positive wins half the time.
+    return float((wins - prior / 2) / (1 - prior))
 
 
 def places_among_unlabeled(pos: Array, unl: Array, unl_weight: Array) -> tuple[Array, Array]:
@@ -148,36 +151,6 @@ def _sample(scores: Any, weight: Any, which: str) -> tuple[Array, Array]:
     return values[weights > 0], weights[weights > 0] / weights.sum()
 
 
-def pu_scorer(
-    *,
-    prior: float,
-    loss: str = "zero_one",
-    nonnegative: bool = False,
-    sampling: str = "two-sample",
-    pos_label: Any = None,
-) -> "_PUScorer":
-    """Return a ``scoring`` argument for scikit-learn: minus ``pu_risk``, so that higher is better.
-
-    Parameters
-    ----------
-    prior, nonnegative
-        As in ``pu_risk``.
-    loss : str, default "zero_one"
-        The default scores any classifier, by its ``predict``. Other losses need its
-        ``decision_function``.
-    sampling, pos_label
-        What the labels mean, as in ``PUClassifier``.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``.
-    """
-    check_sampling(sampling)
-    nonnegative = as_flag(nonnegative, "nonnegative")
-    return _PUScorer(as_prior(prior), get_loss(loss).name, nonnegative, sampling, pos_label)
-
-
 def check_sampling(sampling: Any) -> None:
     """Refuse an unknown ``sampling``."""
     if sampling not in SAMPLINGS:
@@ -194,33 +167,13 @@ def risk_of_table(
     return pu_risk(scores[labelled], scores[unlabeled], **options)
 
 
-@dataclass(frozen=True)
-class _PUScorer:
-    prior: float
-    loss: str
-    nonnegative: bool
-    sampling: str
-    pos_label: Any
-
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        labelled, _, positive = positive_mask(y, self.pos_label, name="y")
-        if self.loss == "zero_one":
-            scores = np.where(np.asarray(estimator.predict(X)) == positive, 1.0, -1.0)
-        elif hasattr(estimator, "decision_function"):
-            # A decision function speaks for the second class.
-            flipped = getattr(estimator, "classes_", [None])[0] == positive
-            scores = np.asarray(estimator.decision_function(X)) * (-1 if flipped else 1)
-        else:
-            raise InputError(
-                f"The {self.loss} loss needs a decision_function, which "
-                f'{type(estimator).__name__} lacks. Use loss="zero_one".'
-            )
-        scores = as_vector(scores, "The estimator's output", len(labelled), "label in y")
-        if sample_weight is not None:
-            sample_weight = as_weights(sample_weight, "sample_weight", len(labelled), "X")
-        options = {"prior": self.prior, "loss": self.loss, "nonnegative": self.nonnegative}
-        return -risk_of_table(scores, labelled, sample_weight, self.sampling, **options)
-
-    # scikit-learn's searches ask this before they pass sample weights on.
-    def _accept_sample_weight(self) -> bool:
-        return True
+def auc_of_table(
+    scores: Array, labelled: Any, weight: Array | None, sampling: str, prior: float | None = None
+) -> float:
+    """Return one table's AUC: against its negatives, or without a prior, against U."""
+    samples = [(labelled, "pos"), (~labelled if sampling == "two-sample" else slice(None), "unl")]
+    (pos, pos_share), (unl, unl_share) = (
+        _sample(scores[rows], None if weight is None else weight[rows], which)
+        for rows, which in samples
+    )
+    return _auc(pos, unl, pos_share, unl_share, prior or 0.0)

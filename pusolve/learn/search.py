@@ -7,14 +7,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold, check_cv
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn.inputs import as_input_error
 from pusolve.losses import Array
+from pusolve.rows.columns import column_moments
 from pusolve.solvers import Solution, solve
 
 Indices = NDArray[np.intp]
@@ -92,13 +91,7 @@ def _thinned(rows: Indices, labelled: NDArray[np.bool_], rng: np.random.Generato
 
 def default_lams(table: Table, *, own_units: bool) -> Array:
     """Return a descending grid, from a nearly constant model to a nearly unpenalised one."""
-    if sp.issparse(table.X):
-        variances = mean_variance_axis(sp.csr_matrix(table.X), axis=0, weights=table.weight)[1]
-    else:
-        share = table.weight / table.weight.sum()
-        # Measured from one row first, so that a constant column comes out as exactly zero.
-        shifted = table.X.astype(np.float64) - table.X[0]
-        variances = share @ (shifted - share @ shifted) ** 2
+    variances = column_moments(table.X, table.weight)[1]
     total = variances.sum() or 1.0
     smallest = total / (10 * max(len(table.weight), 1000))
     if own_units:

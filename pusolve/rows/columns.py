@@ -35,6 +35,11 @@ def stack(top: Any, bottom: Any) -> Any:
     return np.vstack([top, bottom])
 
 
+def dense_if_small(X: Any, cells: int) -> Any:
+    """Return an array if it would have at most so many cells, and otherwise ``X`` as it is."""
+    return dense(X) if X.shape[0] * X.shape[1] <= cells else X
+
+
 def centring_fills(X: Any) -> bool:
     """Whether subtracting a mean from ``X`` would store the zeros that it now leaves out."""
     return bool(sparse.issparse(X))
@@ -44,6 +49,19 @@ def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Cut rows of this many values into blocks that stay in the cache."""
     size = max(_BLOCK_CELLS // max(width, 1), 256)
     return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
+def column_means(X: Any, share: Array) -> Array:
+    """Return the means; exactly for a constant column, whose rounding would pass for a signal."""
+    if sparse.issparse(X):
+        low, high = (dense(extreme(axis=0)).ravel() for extreme in (X.min, X.max))
+        return np.where(low == high, low, share @ X)
+    # einsum converts as it reads, where @ would copy all of X.
+    mean = share @ X if X.dtype == np.float64 else np.einsum("i,ij->j", share, X)
+    for column in np.flatnonzero(np.isclose(mean, X[0], rtol=1e-9, atol=0)):
+        if np.all(X[:, column] == X[0, column]):
+            mean[column] = X[0, column]
+    return mean
 
 
 def column_moments(X: Any, weight: Array | None = None) -> tuple[Array, Array, Array]:
@@ -122,6 +140,41 @@ def _expanded(X: Any, centers: Any) -> Array:
         apart = X[rows[pairs]] - centers[columns[pairs]]
         distances[rows[pairs], columns[pairs]] = (apart * apart).sum(axis=1)
     return distances
+
+
+def column_ranks(X: Any) -> Any:
+    """Replace each value by the number of values below it in its column, less those above it.
+
+    Sparse columns are then shifted, so that their zeros stay zeros.
+    """
+    n, d = X.shape
+    if not sparse.issparse(X):
+        ranks = np.empty((n, d), dtype=np.float32)
+        for j in range(d):
+            _, position, counts = np.unique(X[:, j], return_inverse=True, return_counts=True)
+            ranks[:, j] = (2 * np.cumsum(counts) - counts - n)[position]
+        return ranks
+    X = compressed(X).tocsc()
+    stored = np.diff(X.indptr)
+    column = np.repeat(np.arange(d), stored)
+    # One sort serves all columns: by column, then by value.
+    levels = np.unique(X.data, return_inverse=True)[1]
+    _, position, counts = np.unique(
+        column * (X.nnz + 1) + levels, return_inverse=True, return_counts=True
+    )
+    below_less_above = (2 * np.cumsum(counts) - counts)[position] - 2 * X.indptr[column]
+    negatives = np.bincount(column, X.data < 0, d)
+    X.data = below_less_above - 2 * negatives[column] + np.sign(X.data) * (n - stored[column])
+    return sparse.csr_array(X, dtype=np.float32)
+
+
+def for_trees(X: Any) -> tuple[Any, Any]:
+    """Return ``X`` as scikit-learn's trees take it unchecked: to be fitted to, and to be scored."""
+    if not sparse.issparse(X):
+        return np.asfortranarray(X, dtype=np.float32), np.ascontiguousarray(X, dtype=np.float32)
+    indices, starts = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    rows = sparse.csr_array((X.data.astype(np.float32), indices, starts), shape=X.shape)
+    return rows.tocsc(), rows
 
 
 def row_keys(X: Any) -> NDArray[np.uint64]:

@@ -82,3 +82,13 @@ def test_cross_validation_declines_before_reading(draw, estimator):
     X, y, _ = as_frames(data.X, data.s)
     with dask.config.set(scheduler=refuse_to_compute), pytest.raises(InputError, match="sample"):
         estimator.fit(X, y)
+
+
+def test_several_targets_stay_lazy(draw, uncollectable):
+    X = draw().X
+    Y = np.column_stack([X[:, 0] ** 2, X[:, 1] + 1])
+    frame = dd.from_pandas(pd.DataFrame(np.hstack([X, Y]), columns=list("abcyz")), npartitions=3)
+    arrays = da.from_array(X, chunks=(130, -1)), da.from_array(Y, chunks=(170, -1))
+    for lazy, targets in (arrays, (frame[list("abc")], frame[list("yz")])):
+        predicted = RidgeRegressor().fit(lazy, targets).predict(lazy).compute()
+        np.testing.assert_allclose(predicted, RidgeRegressor().fit(X, Y).predict(X), atol=1e-9)

@@ -146,3 +146,26 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(InputError, match=message):
             estimator.fit(*data)
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (8, 30)])
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_several_targets_match_scikit_learn(shape, storage, fit_intercept):
+    X, y, weight = regression(*shape)
+    Y, lams = np.column_stack([y, y**2, X[:, 0]]), np.array([10, 0.1, 1e-3])
+    ours = RidgeRegressorCV(lams, fit_intercept=fit_intercept).fit(storage(X), Y, weight)
+    peer = RidgeCV(2 * weight.sum() * lams, fit_intercept=fit_intercept).fit(X, Y, weight)
+    assert ours.cv_risk_ == pytest.approx(-peer.best_score_ / weight.mean())
+    plain = RidgeRegressor(ours.lam_, fit_intercept=fit_intercept)
+    for fitted in (ours, plain.fit(storage(X), pd.DataFrame(Y), weight)):
+        np.testing.assert_allclose(fitted.coef_, peer.coef_, atol=1e-8)
+        np.testing.assert_allclose(fitted.predict(X), peer.predict(X), atol=1e-8)
+        assert {(s.status, s.solver) for s in fitted.solution_} == {("optimal", "shared_cholesky")}
+
+
+def test_several_targets_on_dependent_columns_get_the_answer_of_least_norm():
+    X, y, _ = regression(40, 3)
+    X, Y = np.column_stack([X, X @ [0.1, 0.2, 0.7]]), np.column_stack([y, y**2])
+    expected = np.linalg.pinv(X - X.mean(axis=0), rcond=1e-10) @ Y
+    np.testing.assert_allclose(RidgeRegressor(0).fit(X, Y).coef_, expected.T, atol=1e-7)

@@ -1,4 +1,3 @@
-import pickle
 import subprocess
 import sys
 
@@ -6,11 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
-from sklearn.tree import DecisionTreeClassifier
 
-from pusolve import LOSSES, InputError, PUProblem, pu_metrics, pu_risk, pu_scorer
+from pusolve import LOSSES, InputError, PUProblem, pu_metrics, pu_risk
 
 scores = st.lists(st.integers(-12, 12).map(lambda k: k / 4), min_size=1, max_size=20)
 
@@ -69,27 +66,6 @@ def test_weights_count_as_repeats(estimate):
 def test_bad_input_is_named(changes, message):
     with pytest.raises(InputError, match=message):
         pu_risk(**{"pos_scores": [1], "unl_scores": [1], "prior": 0.5} | changes)
-
-
-@pytest.mark.parametrize("loss", ["zero_one", "logistic"])
-@pytest.mark.parametrize("sampling", ["two-sample", "one-sample"])
-@pytest.mark.parametrize("names", [("no", "yes"), ("unlabeled", "positive")])
-def test_scorer_finds_the_positive_side_of_any_classifier(draw, loss, sampling, names):
-    data = draw()
-    y = np.array(names)[data.s]
-    f = LogisticRegression().fit(data.X, data.s).decision_function(data.X)
-    unl = f if sampling == "one-sample" else f[data.s == 0]
-    scorer = pu_scorer(prior=0.4, loss=loss, sampling=sampling, pos_label=names[1])
-    score = pickle.loads(pickle.dumps(scorer))(LogisticRegression().fit(data.X, y), data.X, y)
-    assert score == pytest.approx(-pu_risk(f[data.s == 1], unl, prior=0.4, loss=loss))
-
-
-def test_scorer_says_when_it_needs_a_decision_function(draw):
-    data = draw()
-    tree = DecisionTreeClassifier().fit(data.X, data.s)
-    assert pu_scorer(prior=0.4)(tree, data.X, data.s) == pytest.approx(0.4)
-    with pytest.raises(InputError, match="decision_function"):
-        pu_scorer(prior=0.4, loss="ramp")(tree, data.X, data.s)
 
 
 def test_risk_does_not_load_scikit_learn():
