@@ -10,6 +10,7 @@ from sklearn.tree import ExtraTreeRegressor
 from pusolve.errors import InputError
 from pusolve.learn.copies import find_copies
 from pusolve.learn.inputs import in_memory, make_rng, weights_or_ones
+from pusolve.learn.mixture import share_of_positives
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_ranks, dense_if_small, for_trees, scaled, stack
@@ -19,8 +20,8 @@ from pusolve.rows.load import check_columns
 _MIN_ROWS = 2
 # Beyond this many rows of a sample the error is mostly bias, which more rows hardly reduce.
 MAX_ROWS = 20_000
-# An interval is vague if the odds of a positive differ by more than this factor between its ends.
-_VAGUE_ODDS = 4.0
+# An interval is vague if its ends differ by this factor, in the share of either class.
+_VAGUE = 3.0
 # Up to this size, trees grow faster on a dense copy of sparse data.
 _DENSE_CELLS = 5_000_000
 
@@ -34,8 +35,8 @@ class PriorEstimate:
     prior : float
         The estimate, strictly between 0 and 1.
     low, high : float
-        An approximate 95% interval. ``low`` assumes that some region holds positives alone;
-        without that assumption the data give no lower bound above 0.
+        An approximate 95% interval. ``low`` assumes that the negatives die out towards the most
+        typical positives; without that assumption the estimate is only an upper bound.
     """
 
     prior: float
@@ -45,7 +46,7 @@ class PriorEstimate:
     @property
     def vague(self) -> bool:
         """Whether the interval is too wide to set a threshold by."""
-        return self.high * (1 - self.low) > _VAGUE_ODDS * self.low * (1 - self.high)
+        return self.high > _VAGUE * self.low or 1 - self.low > _VAGUE * (1 - self.high)
 
 
 def estimate_prior(
@@ -63,7 +64,8 @@ def estimate_prior(
     of the labelled ones, is the prior (best-bin estimation, Garg et al. 2021). Where negatives
     occur everywhere that positives do, the prior cannot be identified and the estimate is too high.
 
-    The result depends neither on the order of the rows nor on the units of the columns.
+    The result depends neither on the order of the rows nor on the units of the columns. Copies of
+    a row count as one row of their total weight.
 
     Parameters
     ----------
@@ -112,7 +114,7 @@ def estimate_prior(
     _, first, bags = np.unique(copies.unit[rows], return_index=True, return_inverse=True)
     scores = _out_of_bag_scores(ranks[rows], labelled[rows], first[bags], rng)
     pos_scores, unl_scores = np.split(scores, [len(samples[0])])
-    return prior_from_scores(pos_scores, unl_scores, weight[samples[0]], weight[samples[1]])
+    return PriorEstimate(*share_of_positives(pos_scores, unl_scores, *(weight[s] for s in samples)))
 
 
 def _ranks(X: Any, labelled: NDArray[np.bool_]) -> Any:
@@ -145,45 +147,3 @@ def _out_of_bag_scores(
             total += np.where(in_bag, 0, tree.predict(X, check_input=False))
             votes += ~in_bag
     return total / votes
-
-
-def _tail_shares(scores: Array, weight: Array, cuts: Array) -> tuple[Array, float]:
-    """Return the share of the weight at or above each cut, and the effective sample size."""
-    order = np.argsort(scores, kind="stable")
-    share = weight[order] / weight.sum()
-    tails = np.append(np.cumsum(share[::-1])[::-1], 0.0)
-    return np.minimum(tails[np.searchsorted(scores[order], cuts)], 1), 1 / float(share @ share)
-
-
-def _variance(share: Array, n: float) -> Array:
-    # The second term keeps a share of exactly 0 or 1 from looking certain.
-    return share * (1 - share) / n + 1 / n**2
-
-
-def prior_from_scores(
-    pos_scores: Array, unl_scores: Array, pos_weight: Array, unl_weight: Array
-) -> PriorEstimate:
-    """Estimate the prior from held-out scores, by the bin of the highest ones."""
-    cuts = np.unique(pos_scores)
-    q_pos, n_pos = _tail_shares(pos_scores, pos_weight, cuts)
-    q_unl, n_unl = _tail_shares(unl_scores, unl_weight, cuts)
-    ratio = q_unl / q_pos
-    error = np.sqrt(_variance(q_unl, n_unl) + ratio**2 * _variance(q_pos, n_pos)) / q_pos
-
-    # A small bin is pure but noisy, a large one precise but holds negatives. Garg et al. choose by
-    # a uniform (DKW) confidence bound. Bins whose bounds differ by less than the noise are equally
-    # good, so they are averaged; averaging tames the noise, and a third of the margin is enough.
-    margin = np.sqrt(np.log(4 / 0.1) / 2) * (n_pos**-0.5 + n_unl**-0.5) / q_pos
-    bound = ratio + margin / 3
-    best = np.argmin(bound)
-    trust = np.exp((bound[best] - bound) / error[best])
-    trust /= trust.sum()
-    # The problems need a prior inside (0, 1), and half a row is all that the sample resolves.
-    floor = 0.5 / max(n_unl, 2)
-    prior = float(np.clip(trust @ ratio, floor, 1 - floor))
-
-    # Impurity only raises the ratio. How far is judged by its rise from the bins half as large.
-    purer = np.searchsorted(-q_pos, -q_pos / 2).clip(max=len(cuts) - 1)
-    impurity = max(0.0, float(trust @ (ratio - ratio[purer])))
-    spread = 1.96 * float(trust @ error)
-    return PriorEstimate(prior, max(0.0, prior - spread - 2 * impurity), min(1.0, prior + spread))

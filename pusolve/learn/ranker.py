@@ -14,12 +14,14 @@ from pusolve.learn.classifier_base import BasePUEstimator
 from pusolve.learn.copies import Copies, find_copies
 from pusolve.learn.folds import fold_masks
 from pusolve.learn.inputs import as_count, decline_dask, make_rng, validated
-from pusolve.learn.prior import prior_from_scores
+from pusolve.learn.mixture import share_of_positives
+from pusolve.learn.prior import PriorEstimate
 from pusolve.learn.ranking.bases import KINDS, choose_bases
 from pusolve.learn.ranking.calibration import calibrate
-from pusolve.learn.ranking.fit import fit_basis, log_loss
+from pusolve.learn.ranking.fit import fit_basis
 from pusolve.learn.ranking.members import Member, log_ratio
 from pusolve.learn.ranking.sample import Mask, Sample, thinned
+from pusolve.learn.ranking.weights import member_weights
 from pusolve.learn.risk import places_among_unlabeled
 from pusolve.losses import Array
 from pusolve.rows import Indices
@@ -30,10 +32,6 @@ _DEFAULT_FOLDS = 5
 _SEARCH_ROWS = 1000
 # The positives' own noise dwarfs that of an unlabeled sample this many times larger.
 _UNLABELED_PER_POSITIVE, _UNLABELED_AT_LEAST = 10, 5000
-# A member's weight falls by e where it explains this much less than the best one. Choosing more
-# sharply fits the quirks of how P was collected, and ranks true positives worse.
-_TOLERANCE = 0.3
-_LEAST_WEIGHT = 0.05  # Relative to the best member's. A lighter one is not worth its time.
 
 
 class PURanker(BasePUEstimator):
@@ -227,11 +225,8 @@ class PURanker(BasePUEstimator):
             say(f"basis {number} of {len(bases)}: {basis.kind}")
             fits.append(fit_basis(basis, sample, searched, solver=self.solver, tol=self.tol))
 
-        losses = np.array([log_loss(fit.held_out, sample.labelled, sample.weight) for fit in fits])
-        explained = max(np.log(2) - losses.min(), 0) + _TOLERANCE * np.sqrt(sample.noise)
-        weights = np.exp((losses.min() - losses) / (_TOLERANCE * explained))
-        kept = np.flatnonzero(weights >= _LEAST_WEIGHT).tolist()
-        weights /= weights[kept].sum()
+        weights = member_weights([fit.held_out for fit in fits], sample)
+        kept = np.flatnonzero(weights).tolist()
         self.members_ = tuple(
             Member(bases[k], fits[k].coef, fits[k].solution.intercept, float(weights[k]))
             for k in kept
@@ -250,8 +245,8 @@ class PURanker(BasePUEstimator):
 
         labelled_share = float(np.average(copies.labelled, weights=copies.weight))
         if isinstance(self.prior, str):
-            found = prior_from_scores(scores[pos], scores[unl], pos_weight, unl_weight)
-            self._adopt_prior(found, labelled_share)
+            found = share_of_positives(scores[pos], scores[unl], pos_weight, unl_weight)
+            self._adopt_prior(PriorEstimate(*found), labelled_share)
         else:
             self.prior_, self.prior_estimate_ = float(self.prior), None
         hidden = self._hidden_share(labelled_share, int(unl.sum()))
