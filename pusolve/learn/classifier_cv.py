@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +13,10 @@ from pusolve.learn.basis import check_n_centers
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.features import Features, fit_features
 from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, validated
-from pusolve.learn.risk import risk_of_table
-from pusolve.learn.search import Indices, Table, default_lams, explore_path, make_folds
-from pusolve.losses import Array
+from pusolve.learn.risk import auc_of_table, risk_of_table
+from pusolve.learn.search import MAX_TRAINING_ROWS, Table, default_lams, explore_path, make_folds
+from pusolve.losses import Array, get_loss
+from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve, solve_path
 from pusolve.solvers.progress import Progress, reporter
 
@@ -28,13 +28,20 @@ _WIDTHS: dict[str, list[float | None]] = {
 }
 # Only the signs of the held-out scores count, and they have settled by this gap.
 _FOLD_TOL = 1e-4
+# The default search allows a gap of this times the rarer class's share, far below the noise.
+_SEARCH_TOL = 1e-2
+# The default search trains on at least this many unlabeled rows, and on enough of them to hide as
+# many positives as are labelled. Past that, the labelled ones are the main source of noise.
+_SEARCH_ROWS = 1000
+_FAINT = 0.01  # Scores that differ by less, of a margin of 1, may do so by the solver's slack.
 
 
 class PUClassifierCV(BasePUClassifier):
     """A PU classifier that chooses λ and its basis by the cross-validated zero-one PU risk.
 
     Positives and unlabeled rows are split separately, and scaling and basis are fitted inside each
-    fold. A fold trains on at most 20,000 rows of each kind; the final model is fitted to all.
+    fold. Copies of a row share a fold, unless ``cv`` gives the splits. A fold may train on a sample
+    of its rows; the final model is fitted to all.
 
     Parameters
     ----------
@@ -65,7 +72,7 @@ class PUClassifierCV(BasePUClassifier):
         The score is ``Z @ coef_ + intercept_``, where Z is ``(X - mean_) / scale_``, passed
         through ``basis_`` if there is one.
     lam_ : float
-        The choice. Ties go to the smoother basis, then to the larger λ.
+        The choice. Ties go to the better ranking, then to the smoother basis and the larger λ.
     lams_ : array
         The candidates for the chosen basis, from the largest down.
     cv_risk_ : float
@@ -73,7 +80,8 @@ class PUClassifierCV(BasePUClassifier):
         optimistic, and with few positives it is noisy.
     cv_results_ : dict of arrays
         For each candidate: ``basis``, ``width`` (a multiple of the median distance, NaN for the
-        linear model), ``lam``, and ``mean_risk`` and ``std_risk`` over the folds.
+        linear model), ``lam``, ``mean_risk`` and ``std_risk`` over the folds, and ``mean_auc``,
+        the held-out AUC of P against U.
     best_index_ : int
         The position of the choice in ``cv_results_``.
     solution_ : Solution
@@ -148,6 +156,7 @@ class PUClassifierCV(BasePUClassifier):
             width = self._choose(*self._cross_validate(table, folds, lams, seed, say))
             say(f"fitting all rows at λ = {self.lam_:g}")
             self._refit(table, width, seed)
+        self._warn_of_one_class(X)
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -175,14 +184,18 @@ class PUClassifierCV(BasePUClassifier):
         seed: int,
         say: Any,
     ) -> tuple[list[Array], list[Array]]:
-        """Return, for each basis, its grid and its risks, with one row a fold."""
+        """Return, for each basis, its grid, and the risk and AUC of each fold and λ."""
         widths = _WIDTHS[self.basis]
         grids = [] if lams is None else [lams] * len(widths)
-        risks: list[list[list[float]]] = [[] for _ in widths]
-        options = {"solver": self.solver, "tol": max(self.tol, _FOLD_TOL), "strict": False}
-        uncertified = 0
+        results: list[list[list[tuple[float, float]]]] = [[] for _ in widths]
+        tol = _SEARCH_TOL * min(self.prior_, 1 - self.prior_) if lams is None else _FOLD_TOL
+        options = {"solver": self.solver, "tol": max(self.tol, tol), "strict": False}
+        uncertified, rng = 0, np.random.default_rng(seed)
         for number, rows in enumerate(folds, start=1):
             train, held_out = map(table.take, rows)
+            enough = max(_SEARCH_ROWS, train.labelled.sum() / self.prior_)
+            n_unlabeled = min(enough, MAX_TRAINING_ROWS) if lams is None else MAX_TRAINING_ROWS
+            train = train.thinned(int(n_unlabeled), rng)
             for index, features in enumerate(self._features(train, widths, seed)):
                 name = "linear" if widths[index] is None else f"Gaussian, width {widths[index]:g}"
                 say(f"fold {number} of {len(folds)}: {name}")
@@ -190,14 +203,13 @@ class PUClassifierCV(BasePUClassifier):
                 problem = self._problem(
                     posed.X, posed.labelled, posed.problem_weight, 1.0, prior=self.prior_
                 )
-                risk = partial(self._risk, replace(held_out, X=features.transform(held_out.X)))
-                if index < len(grids):
-                    path = solve_path(problem, grids[index], **options)
+                judged = replace(held_out, X=features.transform(held_out.X))
+                if index == len(grids):
+                    grid, path = self._explore(problem, posed, judged, options)
+                    grids.append(grid)
                 else:
-                    grid = default_lams(posed, own_units=self.basis == "linear")
-                    path = explore_path(problem, grid, risk, **options)
-                    grids.append(grid[: len(path)])
-                risks[index].append([risk(solution) for solution in path])
+                    path = solve_path(problem, grids[index], **options)
+                results[index].append([self._judge(judged, solution) for solution in path])
                 uncertified += sum(each.status not in ("optimal", "local") for each in path)
         if uncertified:
             warnings.warn(
@@ -206,30 +218,57 @@ class PUClassifierCV(BasePUClassifier):
                 PusolveWarning,
                 stacklevel=3,
             )
-        return grids, [np.array(each) for each in risks]
+        return grids, [np.array(each) for each in results]
 
-    def _risk(self, held_out: Table, solution: Solution) -> float:
-        if solution.status == "failed":
-            return 2.0  # Worse than any classifier's estimate.
-        signs = np.where(held_out.X @ solution.coef + solution.intercept > 0, 1.0, -1.0)
+    def _explore(
+        self, problem: Any, train: Table, held_out: Table, options: dict[str, Any]
+    ) -> tuple[Array, list[Solution]]:
+        """Return the default grid as far as it is of use, with its solutions."""
+        own_units = self.basis == "linear"
+        pull = self.prior_ * abs(float(get_loss(self.loss).composite(1.0)))
+        grid = default_lams(train, pull, own_units=own_units)
+        if own_units:
+            # The loss can rise while large columns overfit, and fall again when small ones join in.
+            return grid, solve_path(problem, grid, **options)
+
+        def held_out_loss(solution: Solution) -> float:
+            if solution.status == "failed":
+                return np.inf
+            return self._risk(held_out, solution.decision_function(held_out.X), loss=self.loss)
+
+        path = explore_path(problem, grid, held_out_loss, **options)
+        return grid[: len(path)], path
+
+    def _risk(self, table: Table, scores: Array, **options: Any) -> float:
         return risk_of_table(
-            signs, held_out.labelled, held_out.weight, self.sampling, prior=self.prior_
+            scores, table.labelled, table.weight, self.sampling, prior=self.prior_, **options
         )
 
-    def _choose(self, grids: list[Array], risks: list[Array]) -> float | None:
+    def _judge(self, held_out: Table, solution: Solution) -> tuple[float, float]:
+        """Return the zero-one risk and the AUC."""
+        if solution.status == "failed":
+            return 2.0, 0.5  # Worse than any classifier's estimate.
+        scores = held_out.X @ solution.coef + solution.intercept
+        ranking = scores if np.ptp(scores) > _FAINT else np.zeros_like(scores)
+        auc = auc_of_table(ranking, held_out.labelled, held_out.weight, self.sampling)
+        return self._risk(held_out, np.where(scores > 0, 1.0, -1.0)), auc
+
+    def _choose(self, grids: list[Array], results: list[Array]) -> float | None:
         """Record the results and the choice, and return its width."""
         widths = _WIDTHS[self.basis]
         owner = np.repeat(np.arange(len(widths)), [len(grid) for grid in grids])
-        by_fold = np.hstack(risks)
+        by_fold, aucs = np.moveaxis(np.hstack(results), 2, 0)
         self.cv_results_ = {
             "basis": np.array(["linear" if w is None else "gaussian" for w in widths])[owner],
             "width": np.array(widths, dtype=np.float64)[owner],
             "lam": np.concatenate(grids),
             "mean_risk": by_fold.mean(axis=0),
             "std_risk": by_fold.std(axis=0),
+            "mean_auc": aucs.mean(axis=0),
         }
         # Rounded, so that the order of a sum does not break ties.
-        best = self.best_index_ = int(np.argmin(self.cv_results_["mean_risk"].round(12)))
+        risk, auc = (self.cv_results_[name].round(12) for name in ("mean_risk", "mean_auc"))
+        best = self.best_index_ = int(np.lexsort((-auc, risk))[0])
         self.lams_ = grids[owner[best]]
         self.lam_ = float(self.cv_results_["lam"][best])
         self.cv_risk_ = float(np.clip(self.cv_results_["mean_risk"][best], 0, 1))
@@ -248,3 +287,17 @@ class PUClassifierCV(BasePUClassifier):
         self.basis_, self.whitening_ = features.basis, features.whitening
         if self.whitening_ is not None:
             self.coef_ = self.whitening_ @ self.solution_.coef
+
+    def _warn_of_one_class(self, X: Any) -> None:
+        features = Features(self.mean_, self.scale_, self.basis_)
+        scores = features.combine(X, self.coef_) + self.intercept_
+        if scores.max() <= 0 or scores.min() > 0:
+            kind = "positive" if scores.min() > 0 else "negative"
+            flat = ", and gives them all the same score" if np.ptp(scores) <= _FAINT else ""
+            warnings.warn(
+                f"The chosen model calls every training row {kind}{flat}: at a prior of "
+                f"{self.prior_:.3g}, no candidate had a lower error. To find the likeliest "
+                "positives, rank the rows with PURanker.",
+                PusolveWarning,
+                stacklevel=3,
+            )

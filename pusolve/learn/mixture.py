@@ -20,6 +20,9 @@ _RARE_PRIOR = 0.03
 _FITTED_SHARES = np.linspace(0, 0.8, 13)[1:]
 # The separations, in standard deviations, that it allows between the classes' scores.
 _SEPARATIONS = np.geomspace(1, 6, 8)
+# Where the extrapolation allows less than this share of the best bin's lower end, the ratio has not
+# levelled off, and the data give only an upper bound.
+_LEVELLED = 0.5
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ def share_of_positives(
     # The problems need a prior inside (0, 1), and half a row is all that the sample resolves.
     floor = 0.5 / max(n_unl, 2)
     prior = float(np.clip(binned ** (1 - trust) * extrapolated**trust, floor, 1 - floor))
+    if lowest < _LEVELLED * low:
+        lowest = 0.0
     low, high = min(low, lowest, prior), max(high, highest, prior)
     return prior, low if low > floor else 0.0, high if high < 1 - floor else 1.0
 

@@ -36,7 +36,8 @@ class PriorEstimate:
         The estimate, strictly between 0 and 1.
     low, high : float
         An approximate 95% interval. ``low`` assumes that the negatives die out towards the most
-        typical positives; without that assumption the estimate is only an upper bound.
+        typical positives. Where the data show no sign of that, it is 0, and the estimate is only
+        an upper bound.
     """
 
     prior: float
@@ -142,8 +143,9 @@ def _out_of_bag_scores(
     # Many rows average the noise out as many trees do, and at the same cost.
     for _ in range(np.clip(700_000 // n, 100, 300)):
         in_bag = (rng.random(n) < 2 / 3)[bags]
-        if in_bag.any():
+        if in_bag.any() and not in_bag.all():
             tree.fit(columns, target, sample_weight=in_bag * 1.0, check_input=False)
-            total += np.where(in_bag, 0, tree.predict(X, check_input=False))
-            votes += ~in_bag
+            out = np.flatnonzero(~in_bag)
+            total[out] += tree.predict(X[out], check_input=False)
+            votes[out] += 1
     return total / votes

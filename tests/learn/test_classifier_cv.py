@@ -123,3 +123,28 @@ def test_bad_options_are_named(draw, options, message):
     data = draw()
     with pytest.raises(InputError, match=message):
         PUClassifierCV(0.4, **options).fit(data.X, data.s)
+
+
+def test_copies_share_a_fold(draw):
+    data = draw(40, 160, d=20, gap=2)
+    model = PUClassifierCV(0.4, loss="squared", basis="linear", lams=[1, 1e-3])
+    once = model.fit(data.X, data.s).cv_results_["mean_risk"]
+    thrice = model.fit(data.X.repeat(3, axis=0), data.s.repeat(3)).cv_results_["mean_risk"]
+    np.testing.assert_allclose(thrice, once)
+
+
+def test_equal_risks_go_to_the_better_ranking_and_one_class_is_announced(draw):
+    data = draw(prior=0.02, gap=1)
+    with pytest.warns(PusolveWarning, match="every training row negative"):
+        fitted = PUClassifierCV(0.02, loss="logistic", basis="linear", lams=[100, 0.05])
+        fitted.fit(data.X, data.s)
+    assert np.ptp(fitted.cv_results_["mean_risk"]) < 1e-12
+    assert fitted.lam_ == 0.05 and fitted.cv_results_["mean_auc"][1] > 0.65
+
+
+def test_thinning_keeps_the_shares_of_one_sample(draw):
+    data = draw(400, 6000, prior=0.2)
+    model = PUClassifierCV(data.truth.mean(), loss="squared", basis="linear", sampling="one-sample")
+    risks = model.fit(data.X, data.s).cv_results_["mean_risk"]
+    on_all_rows = model.set_params(lams=model.lams_).fit(data.X, data.s).cv_results_["mean_risk"]
+    np.testing.assert_allclose(risks, on_all_rows, atol=0.02)

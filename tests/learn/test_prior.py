@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from pusolve import InputError, estimate_prior
+from pusolve import InputError, PUClassifier, PusolveWarning, estimate_prior
 
 
 @pytest.mark.parametrize("prior", [0.05, 0.4, 0.8])
@@ -74,3 +74,28 @@ def test_bad_input_is_named(draw):
             estimate_prior(pos, unl)
     with pytest.raises(InputError, match="random_state"):
         estimate_prior(data.pos, data.unl, random_state="seed")
+
+
+@pytest.mark.parametrize("contained", [False, True])
+def test_repeated_rows_leave_the_prior_alone(draw, contained):
+    data, rng = draw(300, 900), np.random.default_rng(0)
+    pos, unl = data.pos, data.X if contained else data.unl
+    once = estimate_prior(pos, unl)
+    thrice = estimate_prior(pos.repeat(3, axis=0), unl.repeat(3, axis=0))
+    assert vars(thrice) == pytest.approx(vars(once))
+    uneven = estimate_prior(*(X.repeat(rng.integers(1, 5, len(X)), axis=0) for X in (pos, unl)))
+    assert uneven.prior == pytest.approx(once.prior, abs=0.04)
+
+
+def test_a_prior_of_one_percent_is_found_within_half_of_itself(draw):
+    data = draw(400, 5000, prior=0.01, gap=3)
+    found = estimate_prior(data.pos, data.unl)
+    assert 0.01 / 1.5 < found.prior < 0.01 * 1.5
+    assert found.low < 0.01 < found.high
+
+
+def test_overlapping_classes_get_an_interval_that_holds_the_prior_and_a_warning(draw):
+    data = draw(400, 2000, prior=0.02, gap=1.2)
+    with pytest.warns(PusolveWarning, match="too wide to set a threshold"):
+        found = PUClassifier(lam=1).fit(data.X, data.s).prior_estimate_
+    assert found.vague and found.low < 0.02 < found.high
