@@ -22,7 +22,7 @@ from pusolve.tables.files.destination import check_output
 from pusolve.tables.files.read import Source
 from pusolve.tables.files.write import check_table_name, write_table
 from pusolve.tables.known import KnownRows
-from pusolve.tables.table import Note, Table, listing, name_key, quote
+from pusolve.tables.table import Note, Table, listing, name_key, name_keys, quote
 
 
 @dataclass(frozen=True)
@@ -134,15 +134,10 @@ def _note_known(scorer: Scorer, counts: Counter, positives: str, note: Note) -> 
     if scorer.known is None:
         return
     names = listing(scorer.known.names)
-    by = (
-        names
-        if scorer.known.by_features is None
-        else "their features" + f" and {names}" * bool(names)
-    )
-    what = (
-        f"leaves out the {counts['listed']:,} rows that are" if counts["listed"] else "has no row"
-    )
-    note(f"The ranking {what} in {positives}, judging by {by}.")
+    by = ["their features"] * (scorer.known.by_features is not None) + [names] * bool(names)
+    count = counts["listed"]
+    what = f"leaves out the {count:,} rows that are" if count else "has no row"
+    note(f"The ranking {what} in {positives}, judging by {' and '.join(by)}.")
     if counts["alike"]:
         note(
             f"{counts['alike']:,} more rows agree with a known positive in their features or in "
@@ -163,7 +158,7 @@ def write_scores(
     """Score the last source, less the rows of a first one, and write them. Return a summary."""
     encoder = scorer.model.encoder
     numbers = {name_key(column.name) for column in encoder.columns if isinstance(column, Number)}
-    numbers -= {name_key(x) for item in args.match for x in (item, *item.split(","))}
+    numbers -= name_keys(args.match)
     expected = tuple(column.name for column in encoder.columns)
     # Every other column keeps its spelling, so that the identifier 007 is not written as 7.
     options = replace(

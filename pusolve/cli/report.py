@@ -178,9 +178,8 @@ def rank_text(report: dict[str, Any]) -> str:
         hidden += ", by the given prior"
     else:
         hidden += " (95% interval {:,} to {:,})".format(*report["n_hidden_interval"])
-        hidden += (
-            "; too wide to trust the probabilities, but the order holds" * report["prior_vague"]
-        )
+        if report["prior_vague"]:
+            hidden += "; too wide to trust the probabilities, but the order holds"
     recalls = [f"{share:.0%} in the top {k:,}" for k, share in report["recall_at"].items()]
     falls = [
         f"{name} {x['auc_lost']:.3f}"

@@ -89,6 +89,11 @@ def text(cell: Any) -> str:
     return f"{cell + 0.0:.15g}" if isinstance(cell, float) else tidy(str(cell))
 
 
+def level(cell: Any) -> str | None:
+    """A cell as a category's level, or None if it is missing."""
+    return None if is_missing(cell, among_numbers=False) else text(cell)
+
+
 def plain_spelling(written: str, decimal: str = ".") -> str:
     """One spelling for all texts that are the same number, such as 1, 01, 1.0 and TRUE."""
     if re.fullmatch(r"[-+]?\d{1,40}", written):

@@ -20,6 +20,7 @@ from pusolve.tables.table import Note, Table, listing, quote
 
 # Sums are scaled by a power of two, which is exact, so that they cannot overflow.
 _SUM_SCALE = 2.0**-40
+_WHOLE = re.compile(r"(?i)-?\d+([.,]0)?|true|false")
 
 
 class Number(Struct, frozen=True, tag="number", omit_defaults=True):
@@ -32,7 +33,7 @@ class Number(Struct, frozen=True, tag="number", omit_defaults=True):
 
     @property
     def feature_names(self) -> list[str]:
-        return [self.name] + [f"{self.name} (missing)"] * self.indicator
+        return [self.name, f"{self.name} (missing)"] if self.indicator else [self.name]
 
     def parse(self, raw: pd.Series, decimal: str) -> tuple[Any, np.ndarray]:
         """The values, and which of them are unusable."""
@@ -71,15 +72,11 @@ class Category(Struct, frozen=True, tag="category", omit_defaults=True):
 
     @property
     def feature_names(self) -> list[str]:
-        return [f"{self.name}={x}" for x in self.levels] + [
-            f"{self.name} (missing)"
-        ] * self.indicator
+        names = [f"{self.name}={level}" for level in self.levels]
+        return [*names, f"{self.name} (missing)"] if self.indicator else names
 
     def parse(self, raw: pd.Series, decimal: str) -> tuple[Any, np.ndarray]:
-        values = cells.categories(
-            raw,
-            lambda cell: None if cells.is_missing(cell, among_numbers=False) else cells.text(cell),
-        )
+        values = cells.categories(raw, cells.level)
         return values, values.codes < 0
 
     def tally(self, values: pd.Categorical) -> Counter:
@@ -124,22 +121,18 @@ class Category(Struct, frozen=True, tag="category", omit_defaults=True):
                 return found
             # Programs drop the zeros of 007 and 1.10, and write 7 as 7.0, but never 1.1 as 1.10.
             plain = cells.plain_spelling(text, decimal)
-            retyped = text.replace(",", ".") == plain or re.fullmatch(
-                r"(?i)-?\d+([.,]0)?|[a-z]+", text
-            )
+            retyped = text.replace(",", ".") == plain or _WHOLE.fullmatch(text)
             return by_value.get(plain, -1) if retyped or not self.verbatim else -1
 
         return list(map(position, texts))
 
     def encode(self, values: pd.Categorical, table: Table, note: Note) -> Any:
         found = self._positions(values.categories, table.decimal)
-        pairs = [
-            (x, self.levels[j]) for x, j in zip(values.categories, found, strict=True) if j >= 0
-        ]
-        for text, level in [p for p in pairs if p[0].casefold() != p[1].casefold()][
-            : self.verbatim
-        ]:
-            note(f"{table.source}: in {quote(self.name)}, {quote(text)} is read as {quote(level)}.")
+        for text, j in zip(values.categories, found, strict=True):
+            if self.verbatim and j >= 0 and text.casefold() != self.levels[j].casefold():
+                where = f"{table.source}: in {quote(self.name)}"
+                note(f"{where}, {quote(text)} is read as {quote(self.levels[j])}.")
+                break
         blank = len(self.levels) if self.indicator else self.levels.index(self.fill)
         # A missing cell has the code -1, which picks the last entry.
         positions = np.array([*found, blank])[values.codes]

@@ -16,13 +16,23 @@ import pandas as pd
 from pusolve.errors import InputError
 from pusolve.rows.columns import dense, stack
 from pusolve.tables import labels, sampling
+from pusolve.tables.cells import is_numeric_dtype
 from pusolve.tables.cluster import Workers, task
 from pusolve.tables.columns import Category, Column
 from pusolve.tables.encoding import Encoder
 from pusolve.tables.files.read import File, Source
 from pusolve.tables.parts import Job, Outcome, Part
 from pusolve.tables.roles import Roles, choose_columns, shared_columns
-from pusolve.tables.table import Note, ReadOptions, Table, listing, name_key, quote, silent
+from pusolve.tables.table import (
+    Note,
+    ReadOptions,
+    Table,
+    listing,
+    name_key,
+    name_keys,
+    quote,
+    silent,
+)
 
 # What each column of a folder is for is told from this many rows.
 _FIRST_ROWS = 5000
@@ -138,11 +148,51 @@ def _count_labels(name: str, piece: Any, note: Note) -> Counter:
     return +Counter(labels.read_labels(piece.read([name]), name).value_counts().to_dict())
 
 
-def _survey(sampler: sampling.Sampler | None, job: Job, note: Note) -> tuple[Any, ...]:
+def _pieces(
+    sources: Sequence[Source], request: Request, options: ReadOptions, encoder: Encoder | None
+) -> tuple[list[Sequence[Any]], list[Table]]:
+    """The pieces of each source, and a glimpse of each. Categories are read as text."""
+    known = [x.name for x in encoder.columns if isinstance(x, Category)] if encoder else []
+    texts = name_keys([*request.roles.categorical, *known])
+    expected = tuple(filter(None, (request.label, request.target, request.weight)))
+    options = replace(options, expected=expected, as_text=lambda name: name_key(name) in texts)
+    pieces: list[Sequence[Any]] = []
+    tables: list[Table] = []
+    for source in reversed(sources):
+        pieces.insert(0, source.pieces(options))
+        tables.insert(0, table := _glimpse(pieces[0], source.name))
+        # A category of the unlabeled rows may hold only numbers among the few positives.
+        texts |= {name_key(x) for x in table.names if not is_numeric_dtype(table.frame[x])}
+    return pieces, tables
+
+
+def _survey_piece(sampler: sampling.Sampler | None, job: Job, note: Note) -> tuple[Any, ...]:
     part = job.parse(note)
     tallies = {column.name: column.tally(part.values[column.name]) for column in job.columns}
     kept = part if sampler is None else part.take(sampler.draw(part.y, job.number))
-    return tallies, len(part.y), int(np.count_nonzero(part.y)), kept
+    return job.all_positive, tallies, len(part.y), int(np.count_nonzero(part.y)), kept
+
+
+def _survey(
+    jobs: Sequence[Job], sampler: sampling.Sampler, workers: Workers
+) -> tuple[dict[str, list[Counter]], list[Part], list[int], int]:
+    """Each column's tally in the two files, the parts, their full sizes, and the positives."""
+    tallies = {column.name: [Counter[str](), Counter[str]()] for column in jobs[0].columns}
+    parts, sizes, n_positive = [], [], 0
+    survey = partial(_survey_piece, sampler if workers.threads else None)
+    for all_positive, tallied, size, positives, part in workers.map(survey, jobs):
+        for name, more in tallied.items():
+            tallies[name][0 if all_positive else 1].update(more)
+        parts.append(part)
+        sizes.append(size)
+        n_positive += positives
+    if not any(sizes) or (jobs[0].outcome.target is None and n_positive in (0, sum(sizes))):
+        which = "" if not any(sizes) else "unlabeled " if n_positive else "positive "
+        raise InputError(
+            f"No {which}row is left after dropping. Give --missing impute, or --ignore the "
+            "columns with most missing cells."
+        )
+    return tallies, parts, sizes, n_positive
 
 
 def _stacked(blocks: Sequence[Any]) -> Any:
@@ -184,13 +234,7 @@ def load_dataset(
     from a saved model, replaces a learned one.
     """
     note, roles, paired = options.note, request.roles, len(sources) == 2
-    codes = [x for item in roles.categorical for x in (item, *item.split(","))]
-    codes += [c.name for c in (encoder.columns if encoder else ()) if isinstance(c, Category)]
-    keys = set(map(name_key, codes))
-    expected = tuple(filter(None, (request.label, request.target, request.weight)))
-    options = replace(options, expected=expected, as_text=lambda name: name_key(name) in keys)
-    pieces: list[Sequence[Any]] = [source.pieces(options) for source in sources]
-    tables = [_glimpse(each, source.name) for each, source in zip(pieces, sources, strict=True)]
+    pieces, tables = _pieces(sources, request, options, encoder)
     main, n_read = tables[-1], sum(len(piece) for each in pieces for piece in each)
 
     for flag, lists in request.others.items():
@@ -216,23 +260,8 @@ def load_dataset(
     jobs = [Job(x, i, pos, columns, outcome, request.missing) for i, (x, pos) in enumerate(marked)]
     streamed = workers.threads > 0
     sampler = sampling.Sampler.of(n_read, n_positive, len(columns) if streamed else 1, request.seed)
-    tallies = {column.name: [Counter[str](), Counter[str]()] for column in columns}
-    sizes, n_positive = [], 0
-    parts: list[Part] = []
-    surveys = workers.map(partial(_survey, sampler if streamed else None), jobs)
-    for number, (tallied, size, positives, part) in enumerate(surveys):
-        for name, more in tallied.items():
-            tallies[name][not jobs[number].all_positive].update(more)
-        sizes.append(size)
-        parts.append(part)
-        n_positive += positives
+    tallies, parts, sizes, n_positive = _survey(jobs, sampler, workers)
     n_rows = sum(sizes)
-    if not n_rows or (outcome.target is None and n_positive in (0, n_rows)):
-        which = "" if not n_rows else "unlabeled " if n_positive else "positive "
-        raise InputError(
-            f"No {which}row is left after dropping. Give --missing impute, or --ignore the "
-            "columns with most missing cells."
-        )
     if encoder is None:
         exact = main.named(roles.categorical, "--categorical")
         indicate_below = n_rows if request.missing == "indicate" else 0
@@ -250,9 +279,8 @@ def load_dataset(
         data, sample = replace(data, **_lazy(data, jobs, sizes)), replace(data, X=dense(X))
     elif n_rows > 2 * sampling.ROWS:
         rows = np.flatnonzero(sampler.draw(y))
-        sample = replace(
-            data, X=X[rows], y=y[rows], weight=None if weight is None else weight[rows]
-        )
+        weight = None if weight is None else weight[rows]
+        sample = replace(data, X=X[rows], y=y[rows], weight=weight)
     else:
         return data, data
     weight = sampler.weights(sample.y, sample.weight)

@@ -27,8 +27,7 @@ def _feature_keys(X: Any) -> np.ndarray:
 def _name_keys(table: Table, names: Sequence[str]) -> np.ndarray:
     def spelling(cell: Any) -> str:
         # 007, 7 and 7.0 name one row, but 1.1 and 1.10 two.
-        text = "" if cells.is_missing(cell, among_numbers=False) else cells.text(cell).casefold()
-        return text.removesuffix(f"{table.decimal}0").lstrip("0")
+        return (cells.level(cell) or "").casefold().removesuffix(f"{table.decimal}0").lstrip("0")
 
     own = [table.require(name, "--match") for name in names]
     frame = pd.DataFrame({name: cells.categories(table.frame[name], spelling) for name in own})

@@ -53,6 +53,11 @@ def name_key(name: str) -> str:
     return re.sub(r"[ _.\-]+", " ", unicodedata.normalize("NFKC", tidy(name)).casefold())
 
 
+def name_keys(lists: Iterable[str]) -> set[str]:
+    """The key of every name that lists with commas could mean, before the columns are known."""
+    return {name_key(name) for item in lists for name in (item, *item.split(","))}
+
+
 def quote(value: object) -> str:
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")

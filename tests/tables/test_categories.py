@@ -66,6 +66,13 @@ def test_positives_from_another_program_share_the_levels(cli):
     assert cli(line).json["feature_names"] == ["k=07", "k=08", "k=09"]
 
 
+def test_a_category_keeps_its_text_among_positives_that_show_only_numbers(cli):
+    Path("p.csv").write_text("k\n1.10\n1.10\n")
+    Path("u.csv").write_text("k\n" + "1.1\n1.10\nA\nB\nC\n" * 2)
+    report = cli("fit --positives p.csv --unlabeled u.csv --prior 0.2 --lam 1 --json").json
+    assert max(zip(report["coef"], report["feature_names"], strict=True))[1] == "k=1.10"
+
+
 def test_a_blank_can_be_a_feature(load):
     data, _ = load("a,g,b,y\n1,x,1,1\n,,2,2\n5,x,3,3\n", "--target y --missing indicate")
     assert data.encoder.feature_names == ("a", "a (missing)", "g=x", "g (missing)", "b")

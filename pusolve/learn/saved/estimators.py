@@ -67,7 +67,7 @@ def _settings(estimator: Any) -> dict[str, Any]:
 def model_of(estimator: Any, encoder: Encoder, before: Transform, missing: str) -> Model:
     """The model of an estimator that was fitted to encoded features, after ``before``."""
     transform = transform_of(estimator, before)
-    solutions = getattr(estimator, "solutions_", None) or [estimator.solution_]
+    solutions = getattr(estimator, "solutions_", None) or estimator.solution_
     coef: Any
     if isinstance(estimator, PURanker):
         coef, intercept = [member.weight for member in estimator.members_], -estimator.threshold_
@@ -76,7 +76,7 @@ def model_of(estimator: Any, encoder: Encoder, before: Transform, missing: str) 
     if transform.linear:
         coef, intercept = transform.saved(coef, intercept)
     task = "ridge" if isinstance(estimator, _RIDGE) else "pu"
-    proof = certificate_of(solutions)
+    proof = certificate_of(solutions if isinstance(solutions, tuple) else [solutions])
     return Model(task, coef, intercept, _settings(estimator), proof, encoder, transform, missing)
 
 

@@ -186,11 +186,8 @@ class Model:
 
 def widened(model: Model) -> Model:
     """The same linear or Gaussian model on every column of its sparse matrix, empty ones too."""
-    used, width, transform = (
-        model.encoder.occupied,
-        model.encoder.sparse_width,
-        model.transformation,
-    )
+    used, width = model.encoder.occupied, model.encoder.sparse_width
+    transform = model.transformation
     if used is None or width is None:
         return model
 
@@ -207,9 +204,8 @@ def widened(model: Model) -> Model:
         centers = sparse.csr_array((old.data, used[old.indices], old.indptr), (old.shape[0], width))
         transform = replace(transform, centers=centers)
     coef = spread(model.coef, 0.0) if transform.linear else model.coef
-    return replace(
-        model, coef=coef, encoder=replace(model.encoder, occupied=None), transformation=transform
-    )
+    encoder = replace(model.encoder, occupied=None)
+    return replace(model, coef=coef, encoder=encoder, transformation=transform)
 
 
 def certificate_of(solutions: Sequence[Any]) -> dict[str, Any]:

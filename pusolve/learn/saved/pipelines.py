@@ -101,8 +101,7 @@ def _one_hot(traced: list[Traced], step: Any) -> list[Traced]:
         indicator = bool(pd.isna(found[-1]))
         values = found.tolist()[: len(found) - indicator]
         levels = tuple(map(cells.text, values))
-        unclear = any(cells.is_missing(x, among_numbers=False) for x in values)
-        if unclear or len(set(levels)) < max(len(levels), 1):
+        if None in map(cells.level, values) or len(set(levels)) < max(len(levels), 1):
             raise cannot_save(step, f" on {each.name!r}, whose levels are blank or read the same")
         fill = each.fill if each.fill in values else None
         result.append(Traced(each.name, fill, levels, indicator))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
@@ -102,6 +103,16 @@ def test_a_pipeline_from_raw_columns(customers, last, fill_levels):
     assert_allclose(model.decision_function(X.to_numpy()), pipeline.decision_function(X))
     with pytest.raises(InputError, match=r"(?s)'usage'.*no value to fill in"):
         model.predict(X.assign(usage=np.nan))
+
+
+@pytest.mark.parametrize("name", ["ridge", "basis", "grid"])
+def test_several_targets(cli, customers, name):
+    customers.to_csv("d.csv", index=False)
+    X = customers[["age", "balance"]]
+    estimator = make_pipeline(StandardScaler(), clone(ESTIMATORS[name][0]))
+    assert_same(estimator.fit(X, customers[["usage", "label"]]), X)
+    rows = cli("predict m.json d.csv --json").json["rows"]
+    assert_allclose([[x["prediction_1"], x["prediction_2"]] for x in rows], estimator.predict(X))
 
 
 def test_the_estimators_own_labels_come_back(customers):
