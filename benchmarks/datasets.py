@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 SHIPPED = ("breast_cancer", "wine", "digits")
 TABLES = ("banana", "ionosphere", "magic", "mushroom", "pageblocks", "spambase", "waveform")
+REGIONS = ("AWT", "NSW", "SWI")
 
 
 def data_folder() -> Path:
@@ -87,3 +89,24 @@ def swissprot() -> tuple[Any, Any, Any]:
     X.sort_indices()
     truth = np.arange(len(hidden) + len(negative)) < len(hidden)
     return X[: len(labelled)], X[len(labelled) :], truth
+
+
+def bradypus() -> tuple[Any, Any]:
+    """Return the columns of sloth sightings and background points, and which are sightings."""
+    values = np.loadtxt(data_file("bradypus.csv"), delimiter=",", skiprows=1)
+    return values[:, 1:], values[:, 0] == 1
+
+
+def species(region: str) -> Iterator[tuple[Any, Any, Any, Any]]:
+    """Yield each species' presences and background, their labels, and its survey with the truth."""
+    import pandas as pd
+
+    presence, background, survey = (
+        pd.read_csv(data_file(f"disdat/{region}_{part}.csv.gz"))
+        for part in ("presence", "background", "survey")
+    )
+    for name, seen in presence.groupby("species"):
+        X = pd.concat([seen[background.columns], background]).to_numpy(float)
+        surveyed = survey.dropna(subset=name)
+        test = surveyed[background.columns].to_numpy(float)
+        yield X, np.arange(len(X)) < len(seen), test, surveyed[name].to_numpy() == 1

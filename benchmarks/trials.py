@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ def draw(
     hidden = round(prior * n_unl)
     unlabeled = np.concatenate([pos[n_pos : n_pos + hidden], neg[: n_unl - hidden]])
     return Trial(X[pos[:n_pos]], X[unlabeled], X[test_pos[:2000]], X[test_neg[:2000]], prior)
+
+
+def extra_trees(**options: Any) -> ExtraTreesClassifier:
+    """Return the strongest general baseline: class-balanced extra trees of P against U."""
+    return ExtraTreesClassifier(
+        200, min_samples_leaf=3, class_weight="balanced", random_state=0, **options
+    )
 
 
 def print_table(header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> None:

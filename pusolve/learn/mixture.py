@@ -13,15 +13,18 @@ from pusolve.losses import Array
 
 # The margin, in standard errors of a whole sample, by which a small bin's ratio is distrusted.
 _MARGIN = 1.2
+_SURE_SHARE = 0.2  # Of the many bins with less of P than this, one is empty of U by chance.
 # At this prior the best bin and the extrapolation count equally. Below it the impurity of even the
 # best bin is large beside the prior; above it the extrapolation is only noisier.
-_RARE_PRIOR = 0.03
+_RARE_PRIOR = 0.06
 # The extrapolation is fitted to these quantiles of P, from the top. The rest say little of the top.
 _FITTED_SHARES = np.linspace(0, 0.8, 13)[1:]
 # The separations, in standard deviations, that it allows between the classes' scores.
 _SEPARATIONS = np.geomspace(1, 6, 8)
-# Where the extrapolation allows less than this share of the best bin's lower end, the ratio has not
-# levelled off, and the data give only an upper bound.
+# With more rows of each kind than this, its error is the model's, and no longer shrinks.
+_CREDITED_ROWS = 1000
+# Where the extrapolation falls below this share of the best bin's value, the ratio has not
+# levelled off. The estimate follows it no further, and the data give only an upper bound.
 _LEVELLED = 0.5
 
 
@@ -47,7 +50,7 @@ class _Tails:
     @property
     def ceiling(self) -> float:
         """A value that the prior can hardly exceed."""
-        return min(float(np.min(self.ratio + 3 * self.error)), 1.0)
+        return float(np.min(self.ratio + 3 * self.error, initial=1, where=self.pos >= _SURE_SHARE))
 
 
 def share_of_positives(
@@ -60,6 +63,7 @@ def share_of_positives(
     tails = _Tails(pos, unl, n_pos, n_unl)
     binned, low, high = _best_bin(tails)
     extrapolated, lowest, highest = _extrapolated(tails)
+    extrapolated = max(extrapolated, _LEVELLED * binned)
     trust = _RARE_PRIOR / (_RARE_PRIOR + binned)
     # The problems need a prior inside (0, 1), and half a row is all that the sample resolves.
     floor = 0.5 / max(n_unl, 2)
@@ -115,7 +119,8 @@ def _extrapolated(tails: _Tails) -> tuple[float, float, float]:
     negatives = np.kron(sizes[:, None], np.exp(np.outer(_SEPARATIONS, z - z[-1])))
     # The odds that a row in each bin is an unlabeled one.
     odds = (priors + (1 - priors) * negatives) * tails.n_unl / tails.n_pos
-    pos, unl = pos * tails.n_pos, unl * tails.n_unl
+    credit = min(_CREDITED_ROWS / min(tails.n_pos, tails.n_unl), 1)
+    pos, unl = pos * tails.n_pos * credit, unl * tails.n_unl * credit
     likelihood = np.log(odds) @ unl - np.log1p(odds) @ (pos + unl)
     posterior = np.append(0, np.cumsum(np.exp(likelihood - likelihood.max()).sum(axis=1)))
     median, low, high = np.interp([0.5, 0.025, 0.975], posterior / posterior[-1], grid)
