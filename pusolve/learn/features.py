@@ -67,7 +67,8 @@ class Features:
     def combine(self, X: Any, coef: Any) -> Array:
         """Multiply the scaled columns, or the basis functions, by ``coef``, a block at a time."""
         result = np.empty((X.shape[0], *coef.shape[1:]))
-        for rows in row_blocks(X.shape[0], len(coef)):
+        width = X.size // X.shape[0] if self.basis is None else len(coef)
+        for rows in row_blocks(X.shape[0], width):
             if self.basis is None:
                 result[rows] = scaled_product(X[rows], self.mean, self.scale, coef)
             else:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
-from pusolve.errors import PusolveWarning, unknown_choice
+from pusolve.errors import InputError, PusolveWarning, unknown_choice
 from pusolve.learn.classifier_base import BasePUEstimator
 from pusolve.learn.copies import Copies, find_copies
 from pusolve.learn.folds import fold_masks
@@ -30,6 +30,7 @@ from pusolve.solvers.progress import Progress, reporter
 _DEFAULT_FOLDS = 5
 # λ is chosen on this many rows of each kind at most. More would hardly change the choice.
 _SEARCH_ROWS = 1000
+_SEARCH_ROWS_ALONE = 5000  # A single basis has no others to make up for a poor choice.
 # The positives' own noise dwarfs that of an unlabeled sample this many times larger.
 _UNLABELED_PER_POSITIVE, _UNLABELED_AT_LEAST = 10, 5000
 
@@ -207,9 +208,14 @@ class PURanker(BasePUEstimator):
         drawn = thinned(copies.labelled, self.max_rows, min(most_unl, self.max_rows), rng)
         kind, weight, unit = copies.labelled[drawn], copies.weight[drawn], copies.unit[drawn]
         needs_folds = given or groups is not None
-        return Sample(
-            X[copies.rows[drawn]], kind, weight, unit, train[drawn], test[drawn], needs_folds
-        )
+        rows = X[copies.rows[drawn]]
+        sample = Sample(rows, kind, weight, unit, train[drawn], test[drawn], needs_folds)
+        if not sample.can_hold_out:
+            raise InputError(
+                f"Among the {len(drawn):,} rows drawn for the fit, the folds hold out only one "
+                "class. Raise max_rows, or use larger test parts."
+            )
+        return sample
 
     def _fit_members(
         self, sample: Sample, rng: np.random.Generator, say: Callable[[str], None]
@@ -217,8 +223,9 @@ class PURanker(BasePUEstimator):
         """Set the members, and return the sample's held-out scores."""
         bases = choose_bases(sample, self.basis, self.n_centers, rng)
         searched: Indices | None
-        searched = thinned(sample.labelled, _SEARCH_ROWS, _SEARCH_ROWS, rng)
-        if len(searched) > 0.7 * len(sample.labelled) or len(bases) == 1:
+        most = _SEARCH_ROWS if len(bases) > 1 else _SEARCH_ROWS_ALONE
+        searched = thinned(sample.labelled, most, most, rng)
+        if len(searched) > 0.7 * len(sample.labelled):
             searched = None
         fits = []
         for number, basis in enumerate(bases, start=1):

@@ -10,6 +10,7 @@ from scipy import sparse
 from pusolve.losses import Array
 
 _BLOCK_CELLS = 2**18  # The temporaries of a block this size stay in the processor's cache.
+_FEWEST_ROWS = 256  # With fewer, the calls cost more than the arithmetic.
 # Where a squared distance is below this share of the squared norms, the expansion of the square
 # has lost six digits or more.
 _CANCELLED = 1e-6
@@ -47,7 +48,7 @@ def centring_fills(X: Any) -> bool:
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Cut rows of this many values into blocks that stay in the cache."""
-    size = max(_BLOCK_CELLS // max(width, 1), 256)
+    size = max(_BLOCK_CELLS // max(width, 1), _FEWEST_ROWS)
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import chdtri
 
+from pusolve.errors import InputError
 from pusolve.learn.features import column_scale
 from pusolve.learn.ranking.members import Basis, Kind
 from pusolve.learn.ranking.sample import Sample, thinned
@@ -27,7 +28,11 @@ _TEXT_FILLED = 0.1
 _SAME_UNITS = 4.0
 # The first and last knots clip a column, so that a few wild values cannot set its scale.
 _KNOTS = np.linspace(0.005, 0.995, 34)
-_BUMPS = 6  # Enough for a rise, a peak and a fall in each column.
+# Six bumps show a rise, a peak and a fall in a column. With many columns there is time for three.
+_FEWEST_BUMPS, _MOST_BUMPS, _ALL_BUMPS = 3, 6, 500
+_MAX_FILLED_CELLS = (
+    30_000_000  # Text that a non-linear basis may make dense; it needs several copies.
+)
 _POSITIVE_CENTERS = 0.4  # The ratio has its detail where the positives are.
 _RELEVANCE_BINS = 6
 _RELEVANCE_LEVEL = 0.05  # The chance that any column of pure noise is taken for relevant.
@@ -40,8 +45,14 @@ def choose_bases(
     """Return the bases that ``name`` stands for. They differ, so that their errors do too."""
     kinds, wide = KINDS[name], sample.X.shape[1] > _WIDE
     mean, variance, filled = column_moments(sample.X, sample.weight)
-    if wide and filled.mean() < _TEXT_FILLED and "linear" in kinds:
-        return [_common_units(mean**2 + variance, filled)]
+    if wide and filled.mean() < _TEXT_FILLED:
+        if "linear" in kinds:
+            return [_common_units(mean**2 + variance, filled)]
+        if np.prod(sample.X.shape) > _MAX_FILLED_CELLS:
+            raise InputError(
+                f"basis={name!r} would make {sample.X.shape[0]:,} rows of {len(mean):,} sparse "
+                'columns dense. Use basis="auto", or reduce them first, as TruncatedSVD does.'
+            )
     if wide and name == "auto":
         kinds = ("linear", "gaussian")
 
@@ -108,8 +119,9 @@ def _additive(warp: Basis, X: Array, knots: Array) -> Basis:
     """Spread bumps evenly over each column. One tells the values of a two-valued column apart."""
     low, high = warp.warped(knots[[0, -1]])
     two_valued = np.all((knots[0] == X) | (knots[-1] == X), axis=0)
-    columns, centers = np.nonzero(~two_valued[:, None] | (np.arange(_BUMPS) == 0))
-    scale = np.where(high > low, (high - low) / (_BUMPS - 1), 1.0)
+    bumps = np.clip(_ALL_BUMPS // max(np.sum(~two_valued), 1), _FEWEST_BUMPS, _MOST_BUMPS)
+    columns, centers = np.nonzero(~two_valued[:, None] | (np.arange(bumps) == 0))
+    scale = np.where(high > low, (high - low) / (bumps - 1), 1.0)
     return replace(
         warp, kind="additive", mean=low, scale=scale, centers=centers.astype(float), columns=columns
     )

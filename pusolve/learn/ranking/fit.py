@@ -18,6 +18,7 @@ from pusolve.rows import Indices
 from pusolve.rows.columns import column_moments, dense
 from pusolve.solvers import Solution, solve
 
+_EPS = float(np.finfo(np.float64).eps)
 _LAM_STEP = 4.0  # The held-out loss is flat enough near its least for steps this long.
 _MAX_LAMS = 14
 _SEARCH_TOL = 1e-4  # Held-out scores have settled by this gap.
@@ -47,7 +48,7 @@ def fit_basis(
     else:
         features = basis.combine(sample.X, whitening)
     everything = _Path(features, sample, solver)
-    if searched is None:
+    if searched is None or not sample.take(searched).can_hold_out:
         lam, start, held_out = everything.search()
         solution = everything.solve(lam, start, tol)
     else:
@@ -102,13 +103,14 @@ class _Path:
             self.problem.replace(lam=lam), self.solver, tol=tol, start=start, strict=strict
         )
 
-    def search(self) -> tuple[float, Solution, Array]:
+    def search(self) -> tuple[float, Solution | None, Array]:
         """Lower λ, from a nearly constant model, until the held-out loss stops falling."""
         lam = float(column_moments(self.features, self.sample.share)[1].sum()) or 1.0
         solution, tried = None, []
         for _ in range(_MAX_LAMS):
             lam /= _LAM_STEP
-            solution = self.solve(lam, solution, _SEARCH_TOL, strict=False)
+            if not self.by_folds:
+                solution = self.solve(lam, solution, _SEARCH_TOL, strict=False)
             scores = self.held_out(lam, solution)
             loss = log_loss(scores, self.sample.labelled, self.sample.weight)
             tried.append((loss, lam, solution, scores))
@@ -116,11 +118,13 @@ class _Path:
                 break
         return min(tried, key=lambda each: each[0])[1:]
 
-    def held_out(self, lam: float, solution: Solution) -> Array:
+    def held_out(self, lam: float, solution: Solution | None) -> Array:
         """Score each row by a fit without it; NaN where no fold holds it out."""
-        return self._by_folds(lam, solution) if self.by_folds else self._one_out(lam, solution)
+        if self.by_folds or solution is None:
+            return self._by_folds(lam)
+        return self._one_out(lam, solution)
 
-    def _by_folds(self, lam: float, solution: Solution) -> Array:
+    def _by_folds(self, lam: float) -> Array:
         sample = self.sample
         total, count = np.zeros((2, len(sample.labelled)))
         for fold, (train, test) in enumerate(zip(sample.train.T, sample.test.T, strict=True)):
@@ -146,7 +150,7 @@ class _Path:
         chance = expit(scores)
         slope, curvature = share * (chance - labelled), share * chance * expit(-scores)
         # Centring by the curvature takes the intercept out of the Hessian.
-        mass = max(float(curvature.sum()), np.finfo(np.float64).eps)
+        mass = max(float(curvature.sum()), _EPS)
         centred = features - curvature @ features / mass
         rooted = centred * np.sqrt(curvature)[:, None]
         root = _inverse_root(rooted.T @ rooted + lam * np.eye(features.shape[1]))
@@ -156,7 +160,7 @@ class _Path:
         kinds = slope * [labelled, ~labelled]
         pulls = whitened @ (kinds @ whitened).T + kinds.sum(axis=1) / mass
         own_pull = np.where(labelled, pulls[:, 0], pulls[:, 1])
-        step = (slope * leverage - 2 * share * own_pull) / (1 - 2 * share)
+        step = (slope * leverage - 2 * share * own_pull) / np.maximum(1 - 2 * share, _EPS)
         unit = np.unique(unit, return_inverse=True)[1]
         step, removed = (np.bincount(unit, each)[unit] for each in (step, curvature * leverage))
-        return scores + step / np.maximum(1 - removed, np.finfo(np.float64).eps)
+        return scores + step / np.maximum(1 - removed, _EPS)

@@ -71,7 +71,8 @@ class Basis:
     def combine(self, X: Any, coef: Array) -> Array:
         """Return the functions at the rows of ``X`` times ``coef``, a block of rows at a time."""
         result = np.empty((X.shape[0], *coef.shape[1:]))
-        for rows in row_blocks(X.shape[0], len(coef)):
+        width = X.size // X.shape[0] if self.centers is None else max(len(coef), X.shape[1])
+        for rows in row_blocks(X.shape[0], width):
             if self.centers is None:
                 result[rows] = scaled_product(self.warped(X[rows]), self.mean, self.scale, coef)
             else:

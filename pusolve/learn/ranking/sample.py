@@ -46,6 +46,12 @@ class Sample:
         """1/n_P + 1/n_U, in effective rows: the variance of a difference of their means."""
         return 4 * float(self.share @ self.share)
 
+    @property
+    def can_hold_out(self) -> bool:
+        """Whether folds that train on both kinds of row hold out both kinds."""
+        usable = self.train[self.labelled].any(axis=0) & self.train[~self.labelled].any(axis=0)
+        return len(np.unique(self.labelled[self.test[:, usable].any(axis=1)])) == 2
+
     def take(self, rows: Indices) -> "Sample":
         """Return the given rows."""
         per_row = ("X", "labelled", "weight", "unit", "train", "test")

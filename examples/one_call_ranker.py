@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
-from pusolve import PUClassifierCV
+from pusolve import PURanker
 
 X, benign = load_breast_cancer(return_X_y=True)
 malignant = benign == 0
@@ -12,15 +12,21 @@ malignant = benign == 0
 labelled = np.zeros(len(X), dtype=bool)
 labelled[np.random.default_rng(0).choice(np.flatnonzero(malignant), 80, replace=False)] = True
 
-model = PUClassifierCV().fit(X, labelled)
+model = PURanker().fit(X, labelled)
 
 estimate, truth = model.prior_estimate_, malignant[~labelled]
 print(
     f"Malignant share of the unlabeled rows: estimated {estimate.prior:.2f} "
     f"({estimate.low:.2f} to {estimate.high:.2f}), truly {truth.mean():.2f}"
 )
-print(f"Chosen: a {model.cv_results_['basis'][model.best_index_]} basis, λ = {model.lam_:.2g}")
-print(f"Certificate: {model.solution_.status}, duality gap {model.solution_.gap:.1e}")
+print(f"Held-out AUC of the labelled rows against the others: {model.held_out_auc_:.3f}")
+print(f"Largest duality gap of the fits: {max(each.gap for each in model.solutions_):.1e}")
+
+top = np.argsort(-model.decision_function(X[~labelled]))[:100]
+print(
+    f"The top 100 should hold {model.recall_at(100):.0%} of the hidden malignant tumours, "
+    f"and do hold {truth[top].sum() / truth.sum():.0%}"
+)
 
 found = model.predict(X[~labelled])
 print(
