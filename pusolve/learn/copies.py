@@ -19,6 +19,9 @@ from pusolve.rows.columns import row_keys
 _OUTSTANDING = 10
 # In discrete data, so is a row that makes up this share of a sample. Rarer ones are hardly missed.
 _COMMON_SHARE = 0.005
+# A common value is held out in this many parts, each with its share of P and of U. One row at a
+# time, a positive would always score a little below the unlabeled rows that equal it.
+_PARTS = 10
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Copies:
         For each merged row, the first row of the table that it stands for.
     labelled, weight : arrays
     unit : array of int
-        Merged rows with the same number, a positive and its unlabeled copy, are held out together.
+        Merged rows with the same number are equal, and are held out together.
     position : array of int
         For each row of the table, its merged row; −1 where its weight is zero.
     """
@@ -48,8 +51,9 @@ def find_copies(X: Any, labelled: NDArray[np.bool_], weight: Array) -> Copies:
     used = np.flatnonzero(weight)
     kind, value = labelled[used], _numbered(row_keys(X)[used])[1]
     common = _common_values(value, kind)[value]
-    unit = _numbered(np.where(common, -1 - used, value))[1] if common.any() else value
-    first, merged = _numbered(2 * unit + kind)
+    draw = np.where(common, _occurrence(2 * value + kind), 0) if common.any() else 0
+    unit = _numbered(value * _PARTS + draw % _PARTS)[1]
+    first, merged = _numbered((2 * value + kind) * len(used) + draw)
     position = np.full(len(weight), -1)
     position[used] = merged
     totals = np.bincount(merged, weight[used]).astype(np.float64)
@@ -62,6 +66,14 @@ def _numbered(keys: NDArray[Any]) -> tuple[Indices, Indices]:
     is_first = np.zeros(len(keys), dtype=bool)
     is_first[first] = True
     return np.flatnonzero(is_first), np.cumsum(is_first)[first[inverse]] - 1
+
+
+def _occurrence(keys: Indices) -> Indices:
+    """Count how often each key has appeared before."""
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty_like(order)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return counts
 
 
 def _common_values(value: Indices, labelled: NDArray[np.bool_]) -> NDArray[np.bool_]:

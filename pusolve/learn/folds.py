@@ -20,7 +20,7 @@ Mask = NDArray[np.bool_]
 def fold_numbers(n_folds: int, copies: Copies, seed: int, *, aloud: bool = True) -> Indices:
     """Return the fold of each merged row. Positives and unlabeled rows are split separately."""
     has_label = np.bincount(copies.unit, copies.labelled) > 0
-    n_folds = _fold_count(n_folds, copies.labelled, aloud)
+    n_folds = _fold_count(n_folds, copies, aloud)
     # Where nearly all of U is also in P, those rows have to stand for both.
     strata = has_label if np.sum(~has_label) >= n_folds else np.ones_like(has_label)
     folds = np.empty(len(strata), dtype=np.intp)
@@ -30,9 +30,12 @@ def fold_numbers(n_folds: int, copies: Copies, seed: int, *, aloud: bool = True)
     return folds[copies.unit]
 
 
-def _fold_count(wanted: int, labelled: Mask, aloud: bool) -> int:
+def _fold_count(wanted: int, copies: Copies, aloud: bool) -> int:
     _require_two_folds(wanted)
-    n_pos, n_unl = int(labelled.sum()), int((~labelled).sum())
+    n_pos, n_unl = (
+        int(np.count_nonzero(np.bincount(copies.unit, kind)))
+        for kind in (copies.labelled, ~copies.labelled)
+    )
     found = f"there are {n_pos} positive and {n_unl} unlabeled samples, copies aside"
     if min(n_pos, n_unl) < 2:
         raise InputError(

@@ -198,3 +198,11 @@ def test_bad_input_is_named(draw, options, arguments, message):
     data = draw()
     with pytest.raises(InputError, match=message):
         PURanker(**options).fit(data.X, data.s, **arguments)
+
+
+def test_ties_in_discrete_columns_do_not_count_against_the_positives(draw):
+    data = draw(200, 800, d=2)
+    X = (data.X > 0).astype(float)
+    model = small().fit(X, data.s)
+    assert model.held_out_auc_ == pytest.approx(roc_auc_score(data.s, X[:, 0]), abs=0.03)
+    assert model.prior_ == pytest.approx(0.4, abs=0.05)

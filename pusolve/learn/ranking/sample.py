@@ -21,7 +21,7 @@ class Sample:
     ----------
     X, labelled, weight
     unit : array of int
-        A positive and its unlabeled copy have the same number.
+        Rows with the same number are equal, and are held out together.
     train, test : boolean arrays of shape (n_rows, n_folds)
         The rows that each fold is fitted to, and those that it scores.
     needs_folds : bool
