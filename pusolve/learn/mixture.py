@@ -70,7 +70,10 @@ def share_of_positives(
     prior = float(np.clip(binned ** (1 - trust) * extrapolated**trust, floor, 1 - floor))
     if lowest < _LEVELLED * low:
         lowest = 0.0
-    low, high = min(low, lowest, prior), max(high, highest, prior)
+    # Where many negatives score as the bulk of P does, as many may hide at the very top, and the
+    # ratio then levels off above the prior.
+    overlap = max(float(np.interp(_FITTED_SHARES[-1], pos, unl - prior * pos)), 0.0)
+    low, high = min(low, lowest, prior) - overlap, max(high, highest, prior)
     return prior, low if low > floor else 0.0, high if high < 1 - floor else 1.0
 
 
