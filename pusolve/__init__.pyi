@@ -5,7 +5,6 @@ from . import testing as testing
 from . import theory as theory
 from .certificate.verify import Proof as Proof
 from .certificate.verify import verify as verify
-from .cli.model import load_model as load_model
 from .errors import InputError as InputError
 from .errors import NegativeRiskWarning as NegativeRiskWarning
 from .errors import NoSolutionError as NoSolutionError
@@ -17,11 +16,14 @@ from .learn.classifier import PUClassifier as PUClassifier
 from .learn.classifier_cv import PUClassifierCV as PUClassifierCV
 from .learn.prior import PriorEstimate as PriorEstimate
 from .learn.prior import estimate_prior as estimate_prior
+from .learn.ranker import PURanker as PURanker
 from .learn.regressor import RidgeRegressor as RidgeRegressor
 from .learn.regressor import RidgeRegressorCV as RidgeRegressorCV
 from .learn.risk import pu_metrics as pu_metrics
 from .learn.risk import pu_risk as pu_risk
-from .learn.risk import pu_scorer as pu_scorer
+from .learn.saved.estimators import save_model as save_model
+from .learn.saved.schema import load_model as load_model
+from .learn.scoring import pu_scorer as pu_scorer
 from .losses import LOSSES as LOSSES
 from .losses import Loss as Loss
 from .problems import ClassificationProblem as ClassificationProblem
@@ -48,11 +50,11 @@ from .reference.formats.export import read_export as read_export
 from .reference.formats.vectors import read_vectors as read_vectors
 from .reference.formats.vectors import write_vectors as write_vectors
 from .solvers import Answer as Answer
-from .solvers.backends import CvxpySolver as CvxpySolver
-from .solvers.backends import OSQPSolver as OSQPSolver
 from .solvers import Solution as Solution
 from .solvers import solve as solve
 from .solvers import solve_path as solve_path
 from .solvers import solvers_for as solvers_for
+from .solvers.backends import CvxpySolver as CvxpySolver
+from .solvers.backends import OSQPSolver as OSQPSolver
 
 __version__: str

@@ -256,9 +256,14 @@ class _Search:
         for part in self.norms:
             j, block = part.source.columns, part.rows.whole()
             aims = self._inside(self._aims(move.r), gamma(64) * penalty.lasso)
-            dual, shift = self.recipe.at(theta, part.label, block), (aims - move.r)[j] / block.weight
+            dual, shift = (
+                self.recipe.at(theta, part.label, block),
+                (aims - move.r)[j] / block.weight,
+            )
             blur = move.radius[j] / block.weight + gamma(8) * (np.abs(shift) + np.abs(dual.v))
-            ends = (part.shape.dual(theta[j], dual.v + shift + side * blur).slack for side in (-1, 1))
+            ends = (
+                part.shape.dual(theta[j], dual.v + shift + side * blur).slack for side in (-1, 1)
+            )
             own = 1.01 * block.weight * np.maximum(*ends) + penalty.slack(theta, aims, 0.0)[j]
             better = (own < charges[j]) & ~self.equal[j]
             r, charges[j] = r.copy(), np.where(better, own, charges[j])
@@ -428,7 +433,9 @@ class _Search:
         elif self.move and math.isinf(limit):  # Some domain has no end on that side.
             self.recipe = self.recipe.then(Step(self.move.t))
         elif self.blend < 1 and not share > 1:
-            self.blend = min(max(30 * self.blend, abs(imbalance) / form.mass / self.unit, _BLEND / 100), 1.0)
+            self.blend = min(
+                max(30 * self.blend, abs(imbalance) / form.mass / self.unit, _BLEND / 100), 1.0
+            )
             self.recipe = self.recipe.then(Inward(self.blend, self.unit))
         else:
             return False

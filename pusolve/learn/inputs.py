@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.rows import is_dask, load_rows
+from pusolve.rows.columns import dense
+from pusolve.rows.inputs import as_matrix, as_numbers
 from pusolve.rows.load import as_weights
 
 
@@ -58,14 +61,21 @@ def in_memory(X: Any, name: str) -> Any:
     return load_rows(X, name)[0].X
 
 
-def decline_dask(estimator: Any, plain: str, *data: Any) -> None:
-    """Refuse to cross-validate on Dask data; ``plain`` names the estimator that takes it."""
+def decline_dask(estimator: Any, plain: str | None, *data: Any) -> None:
+    """Refuse to cross-validate on Dask data; ``plain`` names an estimator that takes it."""
     if any(map(is_dask, data)):
+        then = f", then give the lam_ that it chose to {plain}, which does take Dask data"
         raise InputError(
             f"{type(estimator).__name__} does not take Dask data, because cross-validation needs "
-            "its rows in memory. Fit it on a random sample that fits, then give the lam_ that it "
-            f"chose to {plain}, which does take Dask data."
+            f"its rows in memory. Fit it on a random sample that fits{then if plain else ''}."
         )
+
+
+def as_count(value: Any, name: str, least: int) -> int:
+    """Return a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    return int(value)
 
 
 def target_column(estimator: Any, y: Any) -> Any:
@@ -81,6 +91,17 @@ def target_column(estimator: Any, y: Any) -> Any:
     with as_input_error():
         # Strings and booleans keep their type, so that predictions can be given in it.
         return column_or_1d(np.asarray(y), warn=True)
+
+
+def target_columns(estimator: Any, y: Any) -> list[Any]:
+    """Return each column of ``y``, which may be a vector, a matrix or a frame."""
+    if y is not None and not hasattr(y, "shape"):
+        y = as_numbers(y, "y")
+    if y is None or len(y.shape) != 2 or y.shape[1] < 2:
+        return [target_column(estimator, y)]
+    if is_dask(y) and hasattr(y, "columns"):
+        return [y[name] for name in y.columns]
+    return list((y if is_dask(y) else dense(as_matrix(y, "y"))).T)
 
 
 def weights_or_ones(weight: Any, name: str, length: int, of: str) -> Array:

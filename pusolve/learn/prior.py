@@ -4,19 +4,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 from sklearn.tree import ExtraTreeRegressor
 
 from pusolve.errors import InputError
+from pusolve.learn.copies import find_copies
 from pusolve.learn.inputs import in_memory, make_rng, weights_or_ones
+from pusolve.learn.mixture import share_of_positives
 from pusolve.losses import Array
+from pusolve.rows import Indices
+from pusolve.rows.columns import column_ranks, dense_if_small, for_trees, scaled, stack
 from pusolve.rows.inputs import column_names
 from pusolve.rows.load import check_columns
 
 _MIN_ROWS = 2
 # Beyond this many rows of a sample the error is mostly bias, which more rows hardly reduce.
 MAX_ROWS = 20_000
+# An interval is vague if its ends differ by this factor, in the share of either class.
+_VAGUE = 3.0
 # Up to this size, trees grow faster on a dense copy of sparse data.
 _DENSE_CELLS = 5_000_000
 
@@ -30,13 +35,19 @@ class PriorEstimate:
     prior : float
         The estimate, strictly between 0 and 1.
     low, high : float
-        An approximate 95% interval. ``low`` assumes that some region holds positives alone;
-        without that assumption the data give no lower bound above 0.
+        An approximate 95% interval. ``low`` assumes that the negatives die out towards the most
+        typical positives. Where the data show no sign of that, it is 0, and the estimate is only
+        an upper bound.
     """
 
     prior: float
     low: float
     high: float
+
+    @property
+    def vague(self) -> bool:
+        """Whether the interval is too wide to set a threshold by."""
+        return self.high > _VAGUE * self.low or 1 - self.low > _VAGUE * (1 - self.high)
 
 
 def estimate_prior(
@@ -54,7 +65,8 @@ def estimate_prior(
     of the labelled ones, is the prior (best-bin estimation, Garg et al. 2021). Where negatives
     occur everywhere that positives do, the prior cannot be identified and the estimate is too high.
 
-    The result depends neither on the order of the rows nor on the units of the columns.
+    The result depends neither on the order of the rows nor on the units of the columns. Copies of
+    a row count as one row of their total weight.
 
     Parameters
     ----------
@@ -79,21 +91,18 @@ def estimate_prior(
             weights_or_ones(unl_weight, "unl_weight", unl.shape[0], "X_unl"),
         ]
     )
-    used = np.flatnonzero(weight)
-    labelled, weight = used < pos.shape[0], weight[used]
+    X = dense_if_small(stack(pos, unl), _DENSE_CELLS)
+    copies = find_copies(X, np.arange(len(weight)) < pos.shape[0], weight)
+    labelled, weight = copies.labelled, copies.weight
     if min(labelled.sum(), (~labelled).sum()) < _MIN_ROWS:
         raise InputError(
             f"Estimating the prior needs at least {_MIN_ROWS} positive and {_MIN_ROWS} unlabeled "
-            f"samples, got {labelled.sum()} and {(~labelled).sum()}. Give the prior yourself."
+            f"samples, got {labelled.sum()} and {(~labelled).sum()}, copies aside. Give the prior "
+            "yourself."
         )
-    if sp.issparse(pos) or sp.issparse(unl):
-        X = sp.vstack([sp.csr_array(pos), sp.csr_array(unl)], format="csr")
-        if X.shape[0] * X.shape[1] <= _DENSE_CELLS:
-            X = X.toarray()
-    else:
-        X = np.vstack([pos, unl])
-    ranks = _ranks(X if len(used) == X.shape[0] else X[used], labelled)
-    keys = _row_keys(ranks, rng)
+    ranks = _ranks(X[copies.rows], labelled)
+    # Integer sums are exact, so a row gets the same key wherever it stands.
+    keys = ranks.astype(np.int64) @ rng.integers(2**62, size=ranks.shape[1])
 
     samples = []
     for rows in (np.flatnonzero(labelled), np.flatnonzero(~labelled)):
@@ -102,69 +111,26 @@ def estimate_prior(
             rows = rows[np.sort(rng.choice(len(rows), MAX_ROWS, replace=False))]
         samples.append(rows)
     rows = np.concatenate(samples)
-    bags = _bags(keys[samples[0]], keys[samples[1]])
-    scores = _out_of_bag_scores(ranks[rows], labelled[rows], bags, rng)
+    # A tree that has seen a positive is not out of bag for its unlabeled copy, nor the reverse.
+    _, first, bags = np.unique(copies.unit[rows], return_index=True, return_inverse=True)
+    scores = _out_of_bag_scores(ranks[rows], labelled[rows], first[bags], rng)
     pos_scores, unl_scores = np.split(scores, [len(samples[0])])
-    return _best_bin(pos_scores, unl_scores, weight[samples[0]], weight[samples[1]])
+    return PriorEstimate(*share_of_positives(pos_scores, unl_scores, *(weight[s] for s in samples)))
 
 
 def _ranks(X: Any, labelled: NDArray[np.bool_]) -> Any:
     """Replace each value by its rank in its column, which forgets units, offsets and signs."""
-    n, d = X.shape
-    if sp.issparse(X):
-        ranks = sp.csc_array(X, dtype=np.float64, copy=True)
-        ranks.sum_duplicates()
-        ranks.eliminate_zeros()
-        for j in np.flatnonzero(np.diff(ranks.indptr)).tolist():
-            values = ranks.data[ranks.indptr[j] : ranks.indptr[j + 1]]
-            # Counted from the rank of zero, so that the zeros stay zeros.
-            column = _centred_ranks(np.append(values, 0.0))
-            values[:] = column[:-1] - column[-1] + np.sign(values) * (n - len(values) - 1)
-        lean = n * ranks[labelled].sum(axis=0) - labelled.sum() * ranks.sum(axis=0)
-        return sp.csr_array(ranks * np.where(lean < 0, -1.0, 1.0), dtype=np.float32)
-    ranks = np.empty((n, d), dtype=np.float32)
-    for j in range(d):
-        column = _centred_ranks(X[:, j])
-        ranks[:, j] = -column if column[labelled].sum() < 0 else column
-    return ranks
-
-
-def _centred_ranks(values: Array) -> NDArray[np.int64]:
-    """Count the values below each one, less those above it."""
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (2 * np.cumsum(counts) - counts - len(values))[position]
-
-
-def _row_keys(ranks: Any, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Hash the rows. Integer sums are exact, so equal rows get equal keys wherever they stand."""
-    return ranks.astype(np.int64) @ rng.integers(2**62, size=ranks.shape[1])
-
-
-def _bags(pos_keys: NDArray[np.int64], unl_keys: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Number the rows; where U contains P, a positive and its copy share a number.
-
-    A tree that has seen either of the two is not out of bag for the other. Both keys are sorted.
-    """
-    n_pos, n_unl = len(pos_keys), len(unl_keys)
-    copy_number = np.arange(n_pos) - np.searchsorted(pos_keys, pos_keys)
-    twin = np.searchsorted(unl_keys, pos_keys) + copy_number
-    has_twin = twin < np.searchsorted(unl_keys, pos_keys, side="right")
-    if has_twin.mean() < 0.9:
-        # A few chance duplicates are separate draws, and tying them would bias the estimate.
-        return np.arange(n_pos + n_unl)
-    return np.concatenate([np.where(has_twin, twin, n_unl + np.arange(n_pos)), np.arange(n_unl)])
+    ranks = column_ranks(X)
+    lean = (len(labelled) * labelled - labelled.sum()) @ ranks.astype(np.int64)
+    return scaled(ranks, np.zeros(len(lean)), np.where(lean < 0, -1.0, 1.0))
 
 
 def _out_of_bag_scores(
-    X: Any, labelled: NDArray[np.bool_], bags: NDArray[np.intp], rng: np.random.Generator
+    X: Any, labelled: NDArray[np.bool_], bags: Indices, rng: np.random.Generator
 ) -> Array:
     """Estimate each row's chance of being labelled, from the trees that did not see it."""
     n, d = X.shape
-    columns = X
-    if sp.issparse(X):
-        # The trees read only 32-bit indices.
-        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        columns = X.tocsc()
+    columns, X = for_trees(X)
     tree = ExtraTreeRegressor(
         # The score must be smooth: single-row leaves would rank the top bin by noise.
         min_samples_split=max(2, round(3 * n ** (1 / 3))),
@@ -177,49 +143,9 @@ def _out_of_bag_scores(
     # Many rows average the noise out as many trees do, and at the same cost.
     for _ in range(np.clip(700_000 // n, 100, 300)):
         in_bag = (rng.random(n) < 2 / 3)[bags]
-        if in_bag.any():
+        if in_bag.any() and not in_bag.all():
             tree.fit(columns, target, sample_weight=in_bag * 1.0, check_input=False)
-            total += np.where(in_bag, 0, tree.predict(X, check_input=False))
-            votes += ~in_bag
+            out = np.flatnonzero(~in_bag)
+            total[out] += tree.predict(X[out], check_input=False)
+            votes[out] += 1
     return total / votes
-
-
-def _tail_shares(scores: Array, weight: Array, cuts: Array) -> tuple[Array, float]:
-    """Return the share of the weight at or above each cut, and the effective sample size."""
-    order = np.argsort(scores, kind="stable")
-    share = weight[order] / weight.sum()
-    tails = np.append(np.cumsum(share[::-1])[::-1], 0.0)
-    return np.minimum(tails[np.searchsorted(scores[order], cuts)], 1), 1 / float(share @ share)
-
-
-def _variance(share: Array, n: float) -> Array:
-    # The second term keeps a share of exactly 0 or 1 from looking certain.
-    return share * (1 - share) / n + 1 / n**2
-
-
-def _best_bin(
-    pos_scores: Array, unl_scores: Array, pos_weight: Array, unl_weight: Array
-) -> PriorEstimate:
-    cuts = np.unique(pos_scores)
-    q_pos, n_pos = _tail_shares(pos_scores, pos_weight, cuts)
-    q_unl, n_unl = _tail_shares(unl_scores, unl_weight, cuts)
-    ratio = q_unl / q_pos
-    error = np.sqrt(_variance(q_unl, n_unl) + ratio**2 * _variance(q_pos, n_pos)) / q_pos
-
-    # A small bin is pure but noisy, a large one precise but holds negatives. Garg et al. choose by
-    # a uniform (DKW) confidence bound. Bins whose bounds differ by less than the noise are equally
-    # good, so they are averaged; averaging tames the noise, and a third of the margin is enough.
-    margin = np.sqrt(np.log(4 / 0.1) / 2) * (n_pos**-0.5 + n_unl**-0.5) / q_pos
-    bound = ratio + margin / 3
-    best = np.argmin(bound)
-    trust = np.exp((bound[best] - bound) / error[best])
-    trust /= trust.sum()
-    # The problems need a prior inside (0, 1), and half a row is all that the sample resolves.
-    floor = 0.5 / max(n_unl, 2)
-    prior = float(np.clip(trust @ ratio, floor, 1 - floor))
-
-    # Impurity only raises the ratio. How far is judged by its rise from the bins half as large.
-    purer = np.searchsorted(-q_pos, -q_pos / 2).clip(max=len(cuts) - 1)
-    impurity = max(0.0, float(trust @ (ratio - ratio[purer])))
-    spread = 1.96 * float(trust @ error)
-    return PriorEstimate(prior, max(0.0, prior - spread - 2 * impurity), min(1.0, prior + spread))

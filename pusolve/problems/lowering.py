@@ -64,7 +64,9 @@ class Lowering:
         for rows in self._narrow.values():
             rows.validate(meter)
             if rows.summary().total_weight < 1 / LARGEST:
-                raise InputError(f"The weights of a sample sum to below {1 / LARGEST:g}. Rescale them.")
+                raise InputError(
+                    f"The weights of a sample sum to below {1 / LARGEST:g}. Rescale them."
+                )
         self.coordinates = self._choose_coordinates()
         self.slots = list(self._loss_slots())
         self._means = [list(self._linear_terms(term)) for term in self._terms]

@@ -12,8 +12,8 @@ from pusolve.errors import NotConvergedError
 from pusolve.form import NormalForm
 from pusolve.form.cholesky import EPS
 from pusolve.losses import Array
-from pusolve.problems import Problem, RidgeProblem
 from pusolve.options import as_flag, as_positive
+from pusolve.problems import Problem, RidgeProblem
 from pusolve.reference.claim import Claim, rounding_of
 from pusolve.reference.diagnose import Inquiry
 from pusolve.reference.family import columns_of, convex_near, solve_tightly

@@ -10,8 +10,8 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.problems import Problem, RidgeProblem
 from pusolve.options import as_positive
+from pusolve.problems import Problem, RidgeProblem
 from pusolve.reference.family import samples_of, solve_tightly
 from pusolve.reference.tables import moments
 from pusolve.reference.terms import Term, terms_of

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.linalg.doubled import Pair, Summation, sum_pairs, rows_vanish, two_product
+from pusolve.linalg.doubled import Pair, Summation, rows_vanish, sum_pairs, two_product
 from pusolve.losses import Array, PerRow
 from pusolve.rows.base import add_all
 from pusolve.rows.block import Block, pick

@@ -31,7 +31,8 @@ START = """
     import threading
     from concurrent.futures import ThreadPoolExecutor
     import numpy as np, threadpoolctl
-    from pusolve.rows import MemoryRows, threads
+    from pusolve.linalg import threads
+    from pusolve.rows import MemoryRows
 """
 
 

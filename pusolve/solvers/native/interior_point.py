@@ -256,7 +256,9 @@ class _Path:
             gradient -= gradient[-1] / form.mass * data.moment(1.0)
         far = self._held_back(gradient)
         if not all(part.shape.pieces for part in form.parts if not part.is_data):
-            self.theta = form.penalty.project(-far)  # A power's tangent at zero says nothing of this.
+            self.theta = form.penalty.project(
+                -far
+            )  # A power's tangent at zero says nothing of this.
         for direction in (np.where(ridge > 0, gradient / ridge, 0.0), far):
             if direction.any():
                 scores = block.scores(direction)
@@ -294,7 +296,9 @@ class _Path:
             u, some = np.zeros(len(self.stack.block)), u
             u[self.ids] = some
         hints = self.stack.hints(u)
-        norms = (part for part in form.parts if part.source.columns is not None and part.rows.n_rows)
+        norms = (
+            part for part in form.parts if part.source.columns is not None and part.rows.n_rows
+        )
         for part, group in zip(norms, (g for g in self.groups if g.span.start >= n), strict=False):
             hints[part.slot] = Multipliers(group.v[0])
         self.iterate = Iterate(theta, hints, state=self.stack)
