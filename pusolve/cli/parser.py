@@ -139,6 +139,22 @@ def _add_reference(commands: Any) -> None:
 
     parser, add = _command(
         commands,
+        "benchmark",
+        "[options]",
+        "time every solver on a built-in suite, and judge each run",
+        "--time-limit 5 --plot profile.png -o runs.csv",
+        "--only lasso --solvers auto,osqp",
+    )
+    add("--solvers LIST", "names separated by commas (default: auto and every backend)")
+    add("--only KIND", "the leading parts of the problems' names, such as lasso or pu/wine")
+    add("--repeats N", "timed runs of each solver on each problem (default: 3)", flags.count, 3)
+    add("--tol T", _TOL, flags.share, 1e-8)
+    add("--time-limit S", "seconds for each run (default: 30)", flags.above_zero, 30.0)
+    add("-o --output FILE", "write every run, as .csv, .tsv, .xlsx or .parquet")
+    add("--plot FILE", "draw the performance profile, as .png, .svg or .pdf")
+
+    parser, add = _command(
+        commands,
         "check",
         f"{problem} --coef FILE [options]",
         "check someone's coefficients, and say what they did differently",
@@ -173,6 +189,7 @@ def _add_reference(commands: Any) -> None:
         "data.csv --label s --prior 0.3 --lam 0.01 -o mine.json",
     )
     add("-o --output FILE", "a JSON file", required=True)
+    add("--all", "without DATA: add the built-in problems with other penalties and constraints")
     flags.add_problem(parser)
 
 

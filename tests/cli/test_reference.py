@@ -133,3 +133,20 @@ def test_vectors(cli, peer):
     names = cli("vectors -o all.json --json").json["cases"]
     assert [case.name for case in read_vectors("all.json")] == names
     assert "Give a DATA file" in cli("vectors --lam 0.1 -o v.json", code=2).err
+
+
+def test_all_the_vectors(cli):
+    names = cli("vectors --all -o v.json --json").json["cases"]
+    assert len(names) > 62 and "ridge/squared/lasso" in names
+    assert "Leave it out" in cli(f"vectors {PU} --all -o v.json", code=2).err
+
+
+def test_benchmark(cli):
+    line = "benchmark --only no_optimum/diabetes --solvers auto,cvxpy:clarabel --repeats 2"
+    assert cli(f"{line} -o runs.csv --plot p.png").out.count("100%") == 2
+    assert pd.read_csv("runs.csv").status.tolist() == ["infeasible"] * 4
+    assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+    declined = cli("benchmark --only counts --solvers osqp --json", code=1).json
+    assert declined["summary"][0]["declined"] == 2
+    assert "Did you mean 'lasso'" in cli("benchmark --only laso", code=2).err
+    assert "does not exist" in cli("benchmark -o absent/runs.csv", code=2).err

@@ -29,5 +29,5 @@ def run(args: Namespace, console: Console) -> bool:
         drawing.save(args.plot, [partial(pusolve.plots.plot_comparison, comparison)])
     console.result(str(comparison), comparison.to_dict())
     # A backend that falls short is a finding. A candidate that does is a failed check.
-    right = {row.solver for row in comparison.rows if row.status in ("optimal", "local")}
+    right = {row.solver for row in comparison.rows if row.certified}
     return bool(right) and right >= set(candidates)

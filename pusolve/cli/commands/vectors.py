@@ -1,17 +1,22 @@
 """``pusolve vectors``: write problems with their certified solutions."""
 
 from argparse import Namespace
+from typing import Literal
 
 from pusolve import write_vectors
 from pusolve.cli.console import Console
 from pusolve.cli.posing import describes_problem, pose_flags
+from pusolve.errors import InputError
 from pusolve.tables.files.destination import check_output
 
 
 def run(args: Namespace, console: Console) -> bool:
     check_output(args.output, [args.data, args.positives, args.unlabeled])
     own = args.data is not None or describes_problem(args)
-    problem = pose_flags(args, console).problem if own else None
+    if own and args.all:
+        raise InputError("--all adds to the built-in problems. Leave it out to write your own.")
+    built_in: Literal["all"] | None = "all" if args.all else None
+    problem = pose_flags(args, console).problem if own else built_in
     with console.working("solving"):
         names = [vector.name for vector in write_vectors(args.output, problem)]
     what = "the problem and its solution" if own else f"{len(names)} problems and their solutions"

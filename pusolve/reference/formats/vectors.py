@@ -144,8 +144,7 @@ def _solved(name: str, problem: Problem) -> Vector:
             "vector. Standardise its features or raise lam.",
             found,
         )
-    dual = np.zeros(0) if found.dual is None else found.dual
-    return Vector(name, problem, *answer, dual, "optimal", tuple(found.multipliers))
+    return Vector(name, problem, *answer, found.dual, "optimal", tuple(found.multipliers))
 
 
 def _plain(value: Any) -> Any:
