@@ -14,8 +14,11 @@ from pusolve.rows.inputs import as_numbers, densified
 def split_answer(answer: Any) -> tuple[Any, Any]:
     """Return the coefficients and intercept, unchecked.
 
-    ``answer`` is an object with ``coef`` or ``coef_``, a pair (coef, intercept), or coef alone.
+    ``answer`` is an object with ``coef`` or ``coef_``, a linear layer of PyTorch, a pair
+    (coef, intercept), or coef alone.
     """
+    if hasattr(answer, "state_dict") and hasattr(answer, "weight"):
+        return answer.weight, 0.0 if answer.bias is None else answer.bias
     for suffix in ("", "_"):
         if hasattr(answer, f"coef{suffix}"):
             coef = getattr(answer, f"coef{suffix}")
@@ -32,6 +35,8 @@ def read_model(
     coef: Any, intercept: Any, n_features: int, fit_intercept: bool
 ) -> tuple[Array, float]:
     """Validate a user's answer; scikit-learn's shapes (1, d) and (1,) are taken too."""
+    # tolist() reads a tensor that tracks gradients or lives on a GPU, which asarray() cannot.
+    coef, intercept = (v.tolist() if hasattr(type(v), "detach") else v for v in (coef, intercept))
     coef, intercept = as_numbers(coef, "coef"), as_numbers(intercept, "intercept")
     if coef.ndim == 2 and len(coef) == 1:
         coef = coef[0]

@@ -185,6 +185,11 @@ class Block:
         parts = X.data * factors[X.indices], X.indices, X.indptr
         return replace(self, X=sparse.csr_array(parts, X.shape))
 
+    def with_ones(self) -> "Block":
+        """Return the rows with a column of ones added."""
+        parts = [self.X, np.ones((len(self), 1))]
+        return replace(self, X=sparse.hstack(parts, "csr") if self.is_sparse else np.hstack(parts))
+
     def magnitudes(self) -> "Block":
         """Return the rows with the absolute value of every entry."""
         return replace(self, X=abs(self.X))

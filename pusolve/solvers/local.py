@@ -15,12 +15,14 @@ import numpy as np
 from pusolve.certificate import Certificate, Iterate
 from pusolve.form import Form, Label
 from pusolve.losses import Array
+from pusolve.problems import Problem
 from pusolve.rows import Block, OutOfTimeError, add_all
-from pusolve.solvers.convex import Convex
+from pusolve.solvers.convex import Convex, solve_form
 from pusolve.solvers.largest import evaluate, largest, solve_largest
 from pusolve.solvers.native.continuation import natural_width
 from pusolve.solvers.native.descent import engine_for
 from pusolve.solvers.native.newton_cg import TruncatedDescent
+from pusolve.solvers.native.plan import choose
 from pusolve.solvers.protocol import Run, untimed
 
 _MOST_STEPS = 200
@@ -113,3 +115,17 @@ def solve_locally(
         f"last convex step has a gap of {best.gap:.1e}."
     )
     return best
+
+
+def descend_from(
+    problem: Problem, coef: Array, intercept: float, tol: float
+) -> tuple[Array, float, float]:
+    """Return the local optimum below one model, trying no other start, and its last step's gap."""
+
+    def convex(form: Form, start: Iterate | None, run: Run) -> Certificate:
+        return solve_form(form, start, run, choose(form)[0])
+
+    lowering = problem.lowered()
+    theta, run = lowering.coordinates.pack(coef, intercept), Run(tol, lowering.meter)
+    found, _ = _descend(lowering.forms(problem.lam), theta, run, convex)
+    return *lowering.coordinates.unpack(found.theta), found.gap
