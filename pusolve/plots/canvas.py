@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
 from pusolve.errors import InputError, PusolveError
 from pusolve.losses import Array
-from pusolve.rows.inputs import as_array
+from pusolve.rows.inputs import as_array, densified
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +68,7 @@ def plain_text(name: object) -> str:
 
 
 def finite_numbers(name: str, values: Any, ndim: int) -> Array:
-    values = as_array(values.toarray() if sparse.issparse(values) else values, name)
+    values = as_array(densified(values), name)
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError
-from pusolve.losses import LOSSES, get_loss
+from pusolve.losses import LOSSES, Argument, Loss, get_loss
 from pusolve.plots.canvas import (
     BLUE,
     COLOURS,
@@ -141,7 +141,7 @@ def plot_boundary(
 
 
 def plot_losses(
-    losses: str | Iterable[str] = ("squared", "logistic", "double_hinge", "hinge"),
+    losses: str | Loss | Iterable[str | Loss] = ("squared", "logistic", "double_hinge", "hinge"),
     *,
     ax: Axes | None = None,
 ) -> Axes:
@@ -151,23 +151,35 @@ def plot_losses(
 
     Parameters
     ----------
-    losses : str, or sequence of str
-        Names in ``pusolve.LOSSES``.
+    losses : str or Loss, or a sequence of them
+        A regression loss is drawn against its residual, and has no composite.
     ax : matplotlib Axes, optional
     """
-    chosen = [get_loss(name) for name in ([losses] if isinstance(losses, str) else losses)]
+    chosen = list(map(get_loss, [losses] if isinstance(losses, str | Loss) else losses))
     if not chosen:
         raise InputError("losses is empty; name at least one of pusolve.LOSSES.")
-    ax = styled_axes(ax, xlabel="margin m", ylabel="loss")
+    for loss in (each for each in chosen if each.argument is Argument.LOG_RATE):
+        raise InputError(
+            f"The {loss.name} loss depends on the count y too, so it is not one curve."
+        )
+    arguments = dict.fromkeys("margin m" if each.is_margin else "residual r" for each in chosen)
+    ax = styled_axes(ax, xlabel=", or ".join(arguments), ylabel="loss")
     margins = np.linspace(-2.5, 2.5, 1000)
     entries = []
-    colours = dict(zip(LOSSES, cycle([*COLOURS[:3], *reversed(COLOURS[3:])])))
+    # The first named losses keep their colours from picture to picture.
+    palette = [*COLOURS[:3], *reversed(COLOURS[3:])]
+    colours = {loss: c for loss, c in zip(LOSSES.values(), palette, strict=False) if loss in chosen}
+    spare = cycle([each for each in palette if each not in colours.values()] or palette)
     for loss in chosen:
+        colour = colours.get(loss) or next(spare)
         # Losses coincide over whole stretches, so those that PUProblem takes are pale bands on
         # which the thin lines of the others stay visible.
         width, alpha = (3.5, 0.6) if loss.linear_composite else (1.2, 1.0)
-        style: dict[str, Any] = {"color": colours[loss.name], "linewidth": width, "alpha": alpha}
+        style: dict[str, Any] = {"color": colour, "linewidth": width, "alpha": alpha}
         (line,) = ax.plot(margins, loss(margins), **style)
+        if not loss.is_margin:
+            entries.append((line, loss.name))
+            continue
         ax.plot(margins, loss.composite(margins), dashes=(7 / width, 4 / width), **style)
         shape = "linear" if loss.linear_composite else "not linear"
         entries.append((line, f"{loss.name} (composite {shape})"))

@@ -35,7 +35,8 @@ def plot_path(
 ) -> Axes:
     """Plot each coefficient against λ.
 
-    The seven largest coefficients are named, and the next 200 are grey.
+    The seven largest coefficients are named, and the next 200 are grey. A λ without a solution is
+    left blank.
 
     Parameters
     ----------
@@ -56,6 +57,8 @@ def plot_path(
         raise InputError(f"lams must be at least 0, got {grid.min():g}.")
     order = np.argsort(grid)
     grid, coefs = grid[order], np.array([solutions[i].coef for i in order])
+    # Where a problem is unbounded, its coefficients are only a feasible point.
+    coefs[[getattr(solutions[i], "ray", None) is not None for i in order]] = np.nan
     own_names = getattr(solutions[0], "feature_names", None)
     names = display_names(own_names if feature_names is None else feature_names, coefs.shape[1])
     largest = np.argsort(-np.nan_to_num(np.abs(coefs)).max(axis=0), kind="stable")

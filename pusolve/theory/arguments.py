@@ -4,7 +4,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
@@ -17,7 +16,7 @@ _SHAPES = {0: "a number", 1: "a vector", 2: "a table with one row per observatio
 
 def finite_array(name: str, value: Any, *ndims: int) -> Array:
     """Return a read-only float64 copy of ``value``, whose dimension must be one of ``ndims``."""
-    if sparse.issparse(value):
+    if hasattr(value, "toarray"):
         raise InputError(f"{name} must be dense here; pass {name}.toarray().")
     value = as_array(value, name)
     try:

@@ -70,7 +70,7 @@ def bias_variance(
     n_repeats, n_test = count("n_repeats", n_repeats, 3), count("n_test", n_test, 2)
     if (n is None) == (design is None):
         raise InputError("Give one of n (a random design) and design (a fixed one).")
-    X_test = law.sample(n_test, random_state=rng)[0] if design is None else law._rows(design)
+    X_test = law.sample(n_test, random_state=rng)[0] if design is None else law.read_rows(design)
     truth = law.bayes_predict(X_test)
 
     errors = np.empty((n_repeats, len(truth)))

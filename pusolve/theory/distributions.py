@@ -37,10 +37,11 @@ class Distribution(ABC):
         """The least risk that any predictor has."""
 
     @abstractmethod
-    def _excess_at(self, X: Array, predictions: Array) -> Array:
+    def excess_at(self, X: Array, predictions: Array) -> Array:
         """Return the excess risk given each row: Y is averaged out exactly, not drawn."""
 
-    def _rows(self, X: ArrayLike) -> Array:
+    def read_rows(self, X: ArrayLike) -> Array:
+        """Validate rows that are to come from this law."""
         rows = finite_array("X", X, 2)
         if rows.shape[1] != self.n_features:
             raise InputError(
@@ -73,7 +74,7 @@ class Regression(Distribution):
         """The least squared risk, which is the variance of the noise."""
         return self.sigma2
 
-    def _excess_at(self, X: Array, predictions: Array) -> Array:
+    def excess_at(self, X: Array, predictions: Array) -> Array:
         return (predictions - self.bayes_predict(X)) ** 2
 
 
@@ -112,7 +113,7 @@ class LinearGaussian(Regression):
 
     def bayes_predict(self, X: ArrayLike) -> Array:
         """Return E[Y | X] = coef·X."""
-        return self._rows(X) @ self.coef
+        return self.read_rows(X) @ self.coef
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -148,7 +149,7 @@ class NoisyFunction(Regression):
 
     def bayes_predict(self, X: ArrayLike) -> Array:
         """Return E[Y | X] = function(X)."""
-        return evaluate(self.function, self._rows(X)).copy()
+        return evaluate(self.function, self.read_rows(X)).copy()
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -203,7 +204,7 @@ class GaussianClasses(Distribution):
     def posterior(self, X: ArrayLike) -> Array:
         """Return P(Y = k | X), with one column per class."""
         centre = self.means.mean(axis=0)
-        return self._posterior(self._rows(X) - centre, self.means - centre)
+        return self._posterior(self.read_rows(X) - centre, self.means - centre)
 
     def bayes_predict(self, X: ArrayLike) -> NDArray[np.intp]:
         """Return the likeliest class of each row."""
@@ -241,7 +242,7 @@ class GaussianClasses(Distribution):
     def _rows_of(self, y: NDArray[np.int64], rng: np.random.Generator) -> Array:
         return self.means[y] + np.sqrt(self.sigma2) * rng.standard_normal((len(y), self.n_features))
 
-    def _excess_at(self, X: Array, predictions: Array) -> Array:
+    def excess_at(self, X: Array, predictions: Array) -> Array:
         known = np.isin(predictions, np.arange(len(self.priors)))
         if not known.all():
             raise InputError(

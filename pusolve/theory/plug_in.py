@@ -56,6 +56,6 @@ def plug_in_excess(
     classes = two_classes(distribution)
     X, _ = classes.sample(count("n_test", n_test, 2), random_state=random_state)
     eta = evaluate(regressor, X)
-    zero_one = mean_of(classes._excess_at(X, plug_in_classify(eta).astype(np.float64)))
+    zero_one = mean_of(classes.excess_at(X, plug_in_classify(eta).astype(np.float64)))
     squared = mean_of((eta - classes.posterior(X)[:, 1]) ** 2)
     return PlugInExcess(zero_one, squared, plug_in_bound(squared.value))

@@ -16,7 +16,7 @@ from pusolve.theory.distributions import GaussianClasses, two_classes
 from pusolve.theory.estimates import Curve, Estimate, curve_of, mean_of
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
-# Every loss is smooth between −1, 0 and 1; the outer edges follow the logistic loss's bend.
+# Named losses are smooth between −1, 0 and 1; the outer edges follow the logistic loss's bend.
 _MARGIN_EDGES = np.array([-40.0, -8, -1, 0, 1, 8, 40])
 _REACH = 12.0  # In standard deviations.
 _DRAWS_AT_ONCE = 1_000_000
@@ -78,7 +78,7 @@ def pu_risks(
     coef: ArrayLike,
     intercept: float = 0.0,
     *,
-    loss: str = "double_hinge",
+    loss: str | Loss = "double_hinge",
     n_pos: int = 100,
     n_unl: int = 400,
     n_repeats: int = 2000,
@@ -92,13 +92,13 @@ def pu_risks(
         Class 1 is positive, and its share is the prior π.
     coef : array of shape (p,)
     intercept : float
-    loss : str
-        Any name in ``pusolve.LOSSES``.
+    loss : str or Loss
+        Any margin loss.
     n_pos, n_unl, n_repeats : int
         The sizes of P and U, and the number of such samples.
     random_state : int, Generator or None
     """
-    classes, ell, rng = two_classes(distribution), get_loss(loss), generator(random_state)
+    classes, ell, rng = two_classes(distribution), _margin_loss(loss), generator(random_state)
     w, b = finite_array("coef", coef, 1), float(finite_array("intercept", intercept, 0))
     if len(w) != classes.n_features:
         raise InputError(f"coef has {len(w)} entries for {classes.n_features} features.")
@@ -130,7 +130,7 @@ def pu_convergence(
     *,
     n_pos: Iterable[int] = (100, 400, 1600, 6400),
     n_unl: Iterable[int] = (200, 800, 3200, 12800),
-    loss: str = "double_hinge",
+    loss: str | Loss = "double_hinge",
     lam: float = 0.1,
     n_repeats: int = 100,
     random_state: Seed = 0,
@@ -145,13 +145,19 @@ def pu_convergence(
         Class 1 is positive, and its share is the prior π.
     n_pos, n_unl : sequences of int, of one length
         The sizes of P and of U at each point of the curves.
-    loss : {"double_hinge", "logistic", "squared"}
+    loss : str or Loss
+        Any convex loss that ``PUProblem`` takes.
     lam : float
     n_repeats : int
         The number of samples at each point.
     random_state : int, Generator or None
     """
-    classes, ell, rng = two_classes(distribution), get_loss(loss), generator(random_state)
+    classes, ell, rng = two_classes(distribution), _margin_loss(loss), generator(random_state)
+    if not ell.convex:
+        raise InputError(
+            f"The {ell.name} loss is not convex, so there is no one minimiser to converge to. Use "
+            "double_hinge, logistic, squared or modified_huber."
+        )
     n_pos, n_unl = counts("n_pos", n_pos), counts("n_unl", n_unl)
     if len(n_pos) != len(n_unl):
         raise InputError(f"n_pos lists {len(n_pos)} sizes and n_unl {len(n_unl)}; give as many.")
@@ -184,6 +190,13 @@ def pu_convergence(
     return PUConvergence(coef, intercept, optimum, *curves)
 
 
+def _margin_loss(loss: str | Loss) -> Loss:
+    found = get_loss(loss)
+    if not found.is_margin:
+        raise InputError(f"The {found.name} loss is for regression. Use one in pusolve.LOSSES.")
+    return found
+
+
 def _true_minimiser(classes: GaussianClasses, loss: Loss, lam: float) -> tuple[Array, float]:
     from scipy.optimize import minimize_scalar
 
@@ -208,8 +221,8 @@ def _true_minimiser(classes: GaussianClasses, loss: Loss, lam: float) -> tuple[A
         )
 
     # Nested line searches cannot stall on a convex function, even a nearly kinked one. The penalty
-    # is at most J(0) ≤ 1 at the minimum, which bounds the slope.
-    steepest = unit * np.sqrt(2 / lam)
+    # is at most J(0) = ℓ(0) at the minimum, which bounds the slope.
+    steepest = unit * np.sqrt(2 * max(float(loss(0.0)), 1.0) / lam)
     return best_at(argmin(lambda t: _true_objective(classes, loss, lam, *best_at(t)), 0, steepest))
 
 
@@ -231,10 +244,11 @@ def _mean_loss(loss: Loss, centre: float, spread: float) -> float:
     """Return E ℓ(m) for m ~ N(centre, spread²), by Gauss–Legendre on each smooth piece."""
     if spread == 0:
         return float(loss(centre))
-    if loss.name == "exponential":  # Its mass lies in the Gaussian's far tail.
-        return float(loss(centre - spread**2 / 2))
-    inner = np.clip((_MARGIN_EDGES - centre) / spread, -_REACH, _REACH)
-    edges = np.unique(np.r_[-_REACH, 0, inner, _REACH])
+    kinks = [-piece.kink for piece in loss.shape.pieces] if loss.shape else []
+    # A loss that grows like exp(−m) has its mass as many deviations out as the spread is wide.
+    peak = min(spread, 2 * _REACH)
+    inner = np.clip((np.r_[_MARGIN_EDGES, kinks] - centre) / spread, -peak - _REACH, _REACH)
+    edges = np.unique(np.r_[-peak - _REACH, -peak, -_REACH, 0, inner, _REACH])
     half = np.diff(edges)[:, None] / 2
     z = edges[:-1, None] + half * (_NODES + 1)
     density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pusolve.errors import InputError, unknown_choice
-from pusolve.losses import Array
+from pusolve.errors import InputError
+from pusolve.losses import Argument, Array, Loss, get_loss
 from pusolve.rows.inputs import as_array
 from pusolve.theory.arguments import Seed, count, counts, finite_array, generator
 from pusolve.theory.distributions import Distribution, any_distribution, evaluate
@@ -36,19 +36,25 @@ class ExcessRiskSplit:
     excess: Estimate
 
 
-def empirical_risk(y: ArrayLike, predictions: ArrayLike, *, loss: str = "squared") -> float:
+def empirical_risk(y: ArrayLike, predictions: ArrayLike, *, loss: str | Loss = "squared") -> float:
     """Return the mean loss of ``predictions`` on a sample.
 
     Parameters
     ----------
     y, predictions : arrays of shape (n,)
-        Numbers for the squared loss. For the zero-one loss, labels of any number of classes.
-    loss : {"squared", "zero_one"}
-        (y − prediction)², or 1 where the labels differ.
+        Numbers for a regression loss. For the zero-one loss, labels of any number of classes.
+    loss : str or Loss
+        A loss of the residual y − prediction, such as "squared", or "zero_one", which is 1 where
+        the labels differ.
     """
-    if loss not in ("squared", "zero_one"):
-        raise unknown_choice("loss", loss, ["squared", "zero_one"])
-    if loss == "squared":
+    ell = get_loss(loss)
+    on_numbers = ell.argument is Argument.RESIDUAL
+    if ell.shape and not on_numbers:
+        raise InputError(
+            f"The {ell.name} loss takes scores, not predictions. Use squared, zero_one, or another "
+            "loss of the residual."
+        )
+    if on_numbers:
         truth, guess = finite_array("y", y, 1), finite_array("predictions", predictions, 1)
     else:
         truth, guess = _labels("y", y), _labels("predictions", predictions)
@@ -56,7 +62,7 @@ def empirical_risk(y: ArrayLike, predictions: ArrayLike, *, loss: str = "squared
         raise InputError(f"y has {len(truth)} values, but predictions has {len(guess)}.")
     if isinstance(truth[0], str) != isinstance(guess[0], str):
         raise InputError("One of y and predictions holds text and the other numbers; use one kind.")
-    return float(np.mean((truth - guess) ** 2 if loss == "squared" else truth != guess))
+    return float(np.mean(ell.shape.value(guess - truth) if ell.shape else truth != guess))
 
 
 def _labels(name: str, values: ArrayLike) -> NDArray[Any]:
@@ -122,7 +128,7 @@ def split_excess_risk(
         fitted = fit_clone(estimator, *law.sample(n, random_state=rng), rng)
         # Both are scored on the same rows, which cancels most of the noise in their difference.
         X, _ = law.sample(n_test, random_state=rng)
-        draw[:] = [law._excess_at(X, evaluate(f, X)).mean() for f in (fitted, best_in_class)]
+        draw[:] = [law.excess_at(X, evaluate(f, X)).mean() for f in (fitted, best_in_class)]
     excess, approximation = draws.T
     return ExcessRiskSplit(
         law.bayes_risk, mean_of(approximation), mean_of(excess - approximation), mean_of(excess)
@@ -167,7 +173,7 @@ def learning_curve(
 
 def _excess_draws(predictor: Any, law: Distribution, n_test: int, random_state: Seed) -> Array:
     X, _ = law.sample(n_test, random_state=random_state)
-    return law._excess_at(X, evaluate(predictor, X))
+    return law.excess_at(X, evaluate(predictor, X))
 
 
 def fit_clone(estimator: Any, X: Array, y: NDArray[Any], rng: np.random.Generator) -> Any:
