@@ -38,13 +38,13 @@ from .problems import lq as lq
 from .problems import mean_loss as mean_loss
 from .problems import mean_score as mean_score
 from .problems import quadratic as quadratic
-from .reference.check import Diagnosis as Diagnosis
-from .reference.check import Verdict as Verdict
-from .reference.check import check as check
 from .reference.compare import Benchmark as Benchmark
 from .reference.compare import Comparison as Comparison
 from .reference.compare import benchmark as benchmark
 from .reference.compare import compare as compare
+from .reference.diagnose.check import check as check
+from .reference.diagnose.verdict import Diagnosis as Diagnosis
+from .reference.diagnose.verdict import Verdict as Verdict
 from .reference.formats.export import export as export
 from .reference.formats.export import read_export as read_export
 from .reference.formats.vectors import read_vectors as read_vectors

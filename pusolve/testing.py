@@ -1,11 +1,17 @@
-"""Helpers for the test suite of your own ridge or PU code. They need no particular test runner."""
+"""Helpers for the test suite of your own code. They need no particular test runner."""
 
-from numpy.typing import ArrayLike
+from typing import Any
 
 from pusolve.problems import Problem
-from pusolve.reference.check import Verdict, check
-from pusolve.reference.conformance import CaseResult, ConformanceReport, conformance
-from pusolve.reference.objective import Function, FunctionResult, ObjectiveReport, check_objective
+from pusolve.reference.diagnose.check import check
+from pusolve.reference.diagnose.conformance import CaseResult, ConformanceReport, conformance
+from pusolve.reference.diagnose.objective import (
+    Function,
+    FunctionResult,
+    ObjectiveReport,
+    check_objective,
+)
+from pusolve.reference.diagnose.verdict import Verdict
 
 __all__ = [
     "CaseResult",
@@ -20,7 +26,7 @@ __all__ = [
 
 
 def assert_optimal(
-    problem: Problem, coef: ArrayLike, intercept: float = 0.0, *, tol: float = 1e-6
+    problem: Problem, coef: Any, intercept: float = 0.0, *, tol: float = 1e-6
 ) -> Verdict:
     """Return the verdict of ``check`` if the answer is optimal.
 

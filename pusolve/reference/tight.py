@@ -1,16 +1,21 @@
-"""The solve that a judgement rests on."""
+"""The solves that a judgement rests on."""
 
 import warnings
 from typing import Any
 
-from pusolve.errors import NegativeRiskWarning
+from pusolve.errors import PusolveWarning
 from pusolve.problems import Problem
 from pusolve.solvers import Solution, solve
 
 
+def solve_quietly(problem: Problem, **options: Any) -> Solution:
+    """Solve with no error for the status, and no warning."""
+    with warnings.catch_warnings():
+        # Whether the model is a good one has no bearing on whether it was computed rightly.
+        warnings.simplefilter("ignore", PusolveWarning)
+        return solve(problem, strict=False, **options)
+
+
 def solve_tightly(problem: Problem, tol: float, **options: Any) -> Solution:
     """Solve so far past ``tol`` that our own gap cannot sway a verdict."""
-    with warnings.catch_warnings():
-        # Whether the model overfits has no bearing on whether it was computed rightly.
-        warnings.simplefilter("ignore", NegativeRiskWarning)
-        return solve(problem, tol=max(min(tol / 100, 1e-10), 1e-14), strict=False, **options)
+    return solve_quietly(problem, tol=max(min(tol / 100, 1e-10), 1e-14), **options)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import combinations
 from types import MappingProxyType
 from typing import Any
@@ -9,17 +10,16 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.losses import Array
+from pusolve.losses import LOSSES, Argument, Array, Loss
 from pusolve.options import as_positive
-from pusolve.problems import Problem, RidgeProblem
-from pusolve.reference.family import samples_of, solve_tightly
-from pusolve.reference.tables import moments
-from pusolve.reference.terms import Term, terms_of
-from pusolve.solvers.front import _require_problem
+from pusolve.problems import MeanLoss, Problem, require_problem
+from pusolve.reference.diagnose.changes import own_loss
+from pusolve.reference.diagnose.summands import Summand, summands
+from pusolve.reference.diagnose.tables import columns_of
+from pusolve.reference.tight import solve_tightly
 
 Function = Callable[[Array, float], Any]
 
-_LOSSES = ("double_hinge", "logistic", "squared", "hinge", "ramp")
 _SCORES = (0.1, 0.3, 1.0, 2.0, 4.0)  # Typical sizes: across every kink, yet exp(f) fits a float32.
 
 
@@ -86,7 +86,8 @@ def check_objective(
 
     Parameters
     ----------
-    problem : RidgeProblem, PUProblem, WeightedPUProblem or ClassificationProblem
+    problem : Problem
+        Its constraints play no part.
     objective : callable, optional
         ``objective(coef, intercept)`` returns the value, penalty included. ``coef`` is a NumPy
         array and ``intercept`` a float. A tensor will do for the result.
@@ -96,20 +97,15 @@ def check_objective(
     rtol : float
         Relative to the size of the terms. The default lets float32 arithmetic pass.
     """
-    _require_problem(problem)
+    require_problem(problem)
     rtol = as_positive(rtol, "rtol", "The default is 1e-5.")
     given = [function for function in (objective, gradient) if function is not None]
     if not given or not all(map(callable, given)):
         raise InputError(
             "Give an objective, a gradient or both, each a function of (coef, intercept)."
         )
-    thetas, own = _models(problem), getattr(problem, "loss", None)
-    terms = {own: terms_of(problem, thetas, rtol, own)}
-
-    def terms_for(loss: str | None) -> list[Term]:
-        if loss not in terms:
-            terms[loss] = terms_of(problem, thetas, rtol, loss)
-        return terms[loss]
+    thetas, own = _models(problem), own_loss(problem)
+    terms_for = cache(partial(summands, problem, thetas, rtol))
 
     def judge(what: str, theirs: list[Array], columns: slice) -> FunctionResult:
         return _judge(what, np.array(theirs), columns, terms_for, own, rtol)
@@ -124,17 +120,18 @@ def check_objective(
         gradients = [_as_gradient(gradient(w.copy(), b), problem) for w, b in models]
         gradient_result = judge("gradient", gradients, slopes)
     seen = slice(int(objective is None), 1 if gradient is None else slopes.stop)
-    notes = _untested(terms[own], seen, rtol)
+    notes = _untested(terms_for(own), seen, rtol)
     return ObjectiveReport(value_result, gradient_result, notes)
 
 
 def _models(problem: Problem) -> Array:
     """Return models whose scores vary in size, all exact in float32."""
-    columns, rng = moments(*samples_of(problem)), np.random.default_rng(0)
+    columns, rng = columns_of(problem), np.random.default_rng(0)
     level, unit = 0.0, 1.0
-    if isinstance(problem, RidgeProblem):
-        summary = problem._rows.summary()
-        level, unit = summary.y_mean, np.sqrt(summary.y_variance) or 1.0
+    for atom in problem.statement.atoms(MeanLoss):
+        if atom.loss.argument is Argument.RESIDUAL and not atom.is_margin:
+            summary = atom.rows.summary()
+            level, unit = summary.y_mean, np.sqrt(summary.y_variance) or 1.0
     # Not centred: a model whose intercept cancels large columns would be noise in float32.
     reach = np.hypot(columns.mean, columns.spread)
     reach = np.append(np.where(reach > 0, reach, 1.0) * np.sqrt(len(reach)), 1.0)
@@ -147,7 +144,8 @@ def _models(problem: Problem) -> Array:
     fitted = np.nan_to_num(np.append(best.coef, best.intercept))
     typical = np.linalg.norm(columns.spread * fitted[:-1]) / unit
     near = np.outer([0.3, 0.6, 0.9, 1.2, 2.0, 3.0], fitted / max(typical / 2, 1))
-    thetas = np.vstack([thetas, near])
+    # A little noise takes them off the kinks, where gradients may rightly differ.
+    thetas = np.vstack([thetas, near + thetas[:6] / 1000])
     thetas[:, -1] *= problem.fit_intercept
     return np.ldexp(np.frexp(thetas)[0].astype(np.float32).astype(float), np.frexp(thetas)[1])
 
@@ -183,7 +181,7 @@ def _as_gradient(result: Any, problem: Problem) -> Array:
     return values[:needed]
 
 
-def _design(terms: list[Term], columns: slice) -> tuple[Array, Array, Array]:
+def _design(terms: list[Summand], columns: slice) -> tuple[Array, Array, Array]:
     """Return the terms' values and sizes, with one column a term, and our factors."""
     values = np.column_stack([term.values[:, columns].ravel() for term in terms])
     sizes = np.column_stack([term.size[:, columns].ravel() for term in terms])
@@ -198,8 +196,8 @@ def _judge(
     what: str,
     theirs: Array,
     columns: slice,
-    terms_for: Callable[[str | None], list[Term]],
-    own: str | None,
+    terms_for: Callable[[Loss | None], list[Summand]],
+    own: Loss | None,
     rtol: float,
 ) -> FunctionResult:
     def result(ok: bool, error: float, text: str, factors: Any = (), loss: Any = None) -> Any:
@@ -213,18 +211,21 @@ def _judge(
     worst = float(errors.max())
     if worst <= rtol:
         return result(True, worst, f"agrees with ours, to {worst:.1e}.")
-    losses = dict.fromkeys((own, *_LOSSES)) if own else (None,)
+    losses = dict.fromkeys([own, *(each for each in LOSSES.values() if own and each.shape)])
     # The fewest changes first. Another loss counts as one.
     for changes in range(1, 6):
         for loss in losses:
             terms = terms_for(loss)
+            if not all(np.isfinite(term.size).all() for term in terms):
+                continue
             factors = _refit(theirs.ravel(), terms, columns, changes - (loss != own), rtol)
             if factors is not None:
-                found = [f"it has the {loss} loss, not the {own}"] * (loss != own)
+                other = loss.name if loss and loss != own else None
+                found = [f"it has the {other} loss, not the {own.name}"] if own and other else []
                 found += [_phrase(terms[index], factor) for index, factor in factors.items()]
                 named = {terms[index].name: factor for index, factor in factors.items()}
                 text = f"differs from ours: {'; '.join(found)}."
-                return result(False, worst, text, named, None if loss == own else loss)
+                return result(False, worst, text, named, other)
     text = f"differs from ours by up to {worst:.2g} of its terms' size, and no sum of them fits."
     wrong = np.flatnonzero((errors > rtol).any(axis=0))
     if len(wrong) < theirs.shape[1]:
@@ -233,7 +234,7 @@ def _judge(
 
 
 def _refit(
-    theirs: Array, terms: list[Term], columns: slice, count: int, rtol: float
+    theirs: Array, terms: list[Summand], columns: slice, count: int, rtol: float
 ) -> dict[int, float] | None:
     """Return new factors for ``count`` terms under which the functions agree, if there are any."""
     values, sizes, expected = _design(terms, columns)
@@ -253,7 +254,7 @@ def _refit(
     return best
 
 
-def _phrase(term: Term, factor: float) -> str:
+def _phrase(term: Summand, factor: float) -> str:
     if not term.expected:
         return f"it adds {factor:.4g} times {term.name}"
     return (
@@ -261,7 +262,7 @@ def _phrase(term: Term, factor: float) -> str:
     )
 
 
-def _untested(terms: list[Term], columns: slice, rtol: float) -> tuple[str, ...]:
+def _untested(terms: list[Summand], columns: slice, rtol: float) -> tuple[str, ...]:
     """Name the terms that could be halved unnoticed."""
     values, sizes, expected = _design(terms, columns)
     faint = np.ravel((np.abs(values) <= 2 * rtol * (sizes @ expected)[:, None]).all(axis=0))

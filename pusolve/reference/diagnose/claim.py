@@ -1,19 +1,16 @@
 """Someone's answer, the digits it was given to, and how much a match with it proves."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pusolve.losses import Array
-from pusolve.reference.tables import Moments
+from pusolve.losses import Array, PerRow
+from pusolve.reference.diagnose.tables import Moments
 
 _FEWEST_DIGITS = 4  # A shorter number, such as 2.5, is taken to have lost trailing zeros.
 _SAMPLE = 256
-
-Map = Callable[[Array], Array]
 
 
 def rounding_of(theta: Array) -> Array:
@@ -38,6 +35,29 @@ def rounding_of(theta: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class Units:
+    """Reads an answer θ as another problem's: times ``scale``, then lean·w + shift is added to b.
+
+    If ``widened``, that problem takes b for a coefficient, and has no intercept.
+    """
+
+    scale: PerRow = 1.0
+    lean: PerRow = 0.0
+    shift: float = 0.0
+    widened: bool = False
+
+    def forth(self, theta: Array) -> Array:
+        theta = self.scale * theta
+        theta[-1] += np.sum(self.lean * theta[:-1]) + self.shift
+        return np.append(theta, 0.0) if self.widened else theta
+
+    def back(self, theta: Array) -> Array:
+        theta = (theta[:-1] if self.widened else theta).copy()
+        theta[-1] -= np.sum(self.lean * theta[:-1]) + self.shift
+        return theta / self.scale
+
+
+@dataclass(frozen=True)
 class Claim:
     """An answer θ = (w, b), its rounding, and the stated problem's solution, in the same units."""
 
@@ -45,9 +65,17 @@ class Claim:
     rounding: Array
     stated: Array
 
-    def mapped(self, convert: Map, spread: Map = lambda rounding: rounding) -> "Claim":
-        """Change the units. ``spread`` says what that does to the rounding."""
-        return Claim(convert(self.theta), spread(self.rounding), convert(self.stated))
+    def in_units(self, units: Units) -> "Claim":
+        sizes = Units(np.abs(units.scale), np.abs(units.lean), widened=units.widened)
+        return Claim(units.forth(self.theta), sizes.forth(self.rounding), units.forth(self.stated))
+
+    @property
+    def is_rounded_solution(self) -> bool:
+        """Whether rounding the solution, give or take its own error, gives the answer."""
+        own_error = 1e-9 * np.abs(self.stated)
+        miss = np.abs(self.theta - self.stated)
+        coarse = (self.rounding > 10 * own_error).any() and self.theta[:-1].any()
+        return bool(coarse and (miss <= 1.1 * self.rounding + own_error).all())
 
     @property
     def sharp(self) -> NDArray[np.bool_]:

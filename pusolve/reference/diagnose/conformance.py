@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pusolve.errors import InputError, NotConvergedError, unknown_choice
+from pusolve.errors import InputError, PusolveError, unknown_choice
 from pusolve.options import as_positive
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
-from pusolve.reference.check import Verdict, check
+from pusolve.reference.diagnose.check import check
+from pusolve.reference.diagnose.verdict import Verdict
 from pusolve.reference.formats.vectors import as_named
 
 
@@ -22,7 +23,8 @@ class CaseResult:
     ----------
     name : str
     status : {"passed", "failed", "error", "skipped"}
-        "error" means that the solver raised, or returned something that is no answer.
+        "error" means that the solver raised, or returned something that is no answer, or
+        that the problem has no solution to compare with.
     verdict : Verdict or None
     seconds : float
         The solver's own time.
@@ -112,11 +114,12 @@ def _run(solver: Callable[[Any], Any], name: str, problem: Problem, tol: float) 
     seconds = time.perf_counter() - began
     try:
         verdict = check(problem, *_model_of(answer), tol=tol)
-    except (InputError, NotConvergedError) as error:
+    except PusolveError as error:
         return CaseResult(name, "error", None, seconds, str(error))
     if verdict.ok:
         return CaseResult(name, "passed", verdict, seconds, "")
-    note = " ".join(diagnosis.message for diagnosis in verdict.diagnoses) or verdict.notes[0]
+    found = verdict.diagnoses or filter(None, [verdict.closest])
+    note = " ".join(diagnosis.message for diagnosis in found) or " ".join(verdict.notes[:1])
     return CaseResult(name, "failed", verdict, seconds, note)
 
 

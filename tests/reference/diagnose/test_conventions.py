@@ -112,7 +112,7 @@ ROWS = {
 
 
 def documented_rows():
-    page = (Path(__file__).parents[2] / "docs" / "checking.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "checking.md").read_text(encoding="utf-8")
     section = page.split("## Conventions")[1].split("\n## ")[0]
     rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| ")]
     return {row[0]: row for row in rows[1:]}

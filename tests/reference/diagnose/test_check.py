@@ -20,7 +20,7 @@ from pusolve import (
     check,
     solve,
 )
-from pusolve.reference.claim import rounding_of
+from pusolve.reference.diagnose.claim import rounding_of
 from pusolve.reference.formats.battery import PLANTED_COEF, PLANTED_INTERCEPT, battery
 from tests.reference.slips import kinds, pu_data, ridge_data, six_digits, solve_pu
 

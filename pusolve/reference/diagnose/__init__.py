@@ -1,0 +1,1 @@
+"""Judge other code: its answers, and its objective and gradient."""

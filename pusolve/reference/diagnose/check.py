@@ -1,0 +1,271 @@
+"""``check``: is an answer optimal, and if not, what does it solve?"""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pusolve.errors import InputError, NoSolutionError, NotConvergedError
+from pusolve.linalg import threads
+from pusolve.losses import Argument, Array
+from pusolve.options import as_flag, as_positive
+from pusolve.problems import MeanLoss, Problem, require_problem
+from pusolve.problems.answers import read_model, split_answer
+from pusolve.reference.diagnose.claim import Claim, rounding_of
+from pusolve.reference.diagnose.closest import closest, relative_distance
+from pusolve.reference.diagnose.explain import Inquiry
+from pusolve.reference.diagnose.judge import breach, enclosure, excess_over
+from pusolve.reference.diagnose.slips import skipped_kinds
+from pusolve.reference.diagnose.tables import columns_of
+from pusolve.reference.diagnose.verdict import Verdict
+from pusolve.reference.tight import solve_tightly
+from pusolve.rows import Block
+from pusolve.rows.inputs import entry_names
+from pusolve.rows.load import check_columns
+from pusolve.solvers import Solution
+from pusolve.solvers.advice import explain
+from pusolve.solvers.local import descend_from
+from pusolve.solvers.progress import Progress, reporter
+
+_NOISE = 2e-12  # An intercept this small beside the scores is rounding error.
+_NEARLY_RIGHT = 0.25, 0.01  # The distance, or the excess as a share of J₀, of code that is right.
+
+
+def check(
+    problem: Problem,
+    coef: Any,
+    intercept: float = 0.0,
+    *,
+    tol: float = 1e-6,
+    diagnose: bool = True,
+    progress: Progress = False,
+) -> Verdict:
+    """Judge an answer from any solver, and name the nearby problem that it solves if it is wrong.
+
+    Parameters
+    ----------
+    problem : Problem
+    coef : array of shape (n_features,), or a fitted linear model
+        Tensors are taken too, and scikit-learn's shapes (1, n_features) and (1,). A model is a
+        ``Solution``, an estimator with ``coef_``, a ``torch.nn.Linear`` or a tuple
+        (coef, intercept).
+    intercept : float
+        Leave it out with a model, which has its own.
+    tol : float
+        The answer is optimal if its certified excess is at most tol·max(|objective|, J₀). It may
+        break a constraint by tol times its largest coefficient.
+    diagnose : bool
+        False gives the verdict alone, for about the cost of one solve.
+    progress : bool or callable
+        As for ``solve``.
+
+    Raises
+    ------
+    InputError
+        If the coefficients have the wrong length, or hold NaN or infinity.
+    NoSolutionError
+        If the problem is unbounded or infeasible.
+    NotConvergedError
+        If the problem or the answer's objective cannot be bounded well enough to tell either way.
+    """
+    require_problem(problem)
+    tol, diagnose = as_positive(tol, "tol", "The default is 1e-6."), as_flag(diagnose, "diagnose")
+    theta = _read_answer(problem, coef, intercept)
+    # A wild answer may overflow; its objective is then rightly infinite.
+    with threads.claimed(), np.errstate(all="ignore"), reporter(progress) as report:
+        notes = (
+            [_about_intercept(problem, theta)] if theta[-1] and not problem.fit_intercept else []
+        )
+        solution = solve_tightly(problem, tol, progress=report or False)
+        if solution.status in ("unbounded", "infeasible"):
+            raise NoSolutionError(f"No answer is optimal. {explain(problem, solution)}", solution)
+        verdict = _judge(problem, theta, solution, tol, notes)
+        best = np.append(verdict.solution.coef, verdict.solution.intercept)
+        claim = Claim(theta, rounding_of(theta), best)
+        claim.rounding[-1] *= bool(problem.fit_intercept or theta[-1])
+        convex, usable = problem.statement.is_convex, verdict.objective < math.inf
+        if verdict.ok:
+            pass
+        elif not convex and verdict.excess < math.inf and _is_stationary(problem, theta, tol):
+            notes.append(
+                "The answer is a local optimum, but another start reaches the lower objective "
+                f"{verdict.solution.objective:.8g}. A correct local method can end here."
+            )
+        elif usable and claim.is_rounded_solution:
+            notes.append(
+                "The answer is the solution, rounded, and on this data the rounding alone costs "
+                "more than tol allows. Give more digits (17 are exact), or raise tol."
+            )
+        elif diagnose:
+            inquiry = Inquiry(problem, claim, columns_of(problem), tol, verdict.excess, report)
+            verdict = _investigate(inquiry, verdict, notes)
+    for name in {a.loss.name for a in problem.statement.atoms(MeanLoss) if not a.loss.convex}:
+        notes.append(
+            f"The {name} loss is not convex: the comparison is with the best local optimum that "
+            "was found, and no certificate rules out a better one."
+        )
+    if trusted := verdict.solution.assumptions:
+        notes.append(f"The bound takes these on trust, as solve does: {', '.join(trusted)}.")
+    if verdict.skipped:
+        notes.append(
+            f"Dask data is never collected, so these were not tried: {', '.join(verdict.skipped)}, "
+            "and the losses that the unbiased risk does not take or that are not convex. To try "
+            "them, run your solver and check on a sample."
+        )
+    return replace(verdict, notes=tuple(notes))
+
+
+def _read_answer(problem: Problem, coef: Any, intercept: Any) -> Array:
+    """Return θ. An intercept that the problem forbids is a wrong answer, not bad input."""
+    names = entry_names(coef) if np.iterable(coef) else getattr(coef, "feature_names_in_", None)
+    if not np.iterable(coef) or isinstance(coef, tuple):
+        given, (coef, own) = coef, split_answer(coef)
+        if coef is given and hasattr(given, "fit"):
+            raise InputError(
+                f"This {type(given).__name__} has no coef_. Fit it first, and give a linear model "
+                "on the problem's own columns, not a pipeline or a search around one."
+            )
+        if coef is not given and np.any(intercept != 0):
+            raise InputError("A model has its own intercept. Leave intercept out, or give coef_.")
+        intercept = intercept if coef is given else own
+    theta = np.append(*read_model(coef, intercept, problem.n_features, True))
+    if names is not None and set(names) == set(problem.feature_names or ()):
+        d = problem.n_features
+        check_columns("coef", d, tuple(names), "the data", d, problem.feature_names)
+    return theta
+
+
+def _about_intercept(problem: Problem, theta: Array) -> str:
+    """Explain an intercept where the problem has none. Clear it if it is only rounding error."""
+    b = theta[-1]
+    if abs(b) <= _NOISE * np.linalg.norm(columns_of(problem).spread * theta[:-1]):
+        theta[-1] = 0
+        return f"The intercept {b:.3g} is rounding error beside the scores, and was taken as 0."
+    return (
+        f"The answer has the intercept {b:.6g}, but this problem fixes it at 0, so its objective "
+        "counts as infinite. Leave the intercept out, or build the problem with fit_intercept=True."
+    )
+
+
+def _judge(
+    problem: Problem, theta: Array, solution: Solution, tol: float, notes: list[str]
+) -> Verdict:
+    """Return the verdict without diagnoses. A broken constraint is added to ``notes``."""
+    lowering, w, convex = problem.lowered(), theta[:-1], problem.statement.is_convex
+
+    def allowed(objective: float) -> float:
+        size = abs(objective - float(problem.statement.added))
+        return max(tol * max(size, lowering.baseline), 1e-305)
+
+    objective = upper = math.inf
+    if problem.fit_intercept or not theta[-1]:
+        objective, upper = enclosure(problem, theta, tol)
+    allowance = allowed(objective if objective < math.inf else solution.objective)
+    if not convex and objective < solution.objective:
+        # The answer beats our starts. Descending from it shows whether it is a local optimum.
+        solution = solve_tightly(problem, tol, start=(w, theta[-1]))
+    least = solution.lower_bound if convex else solution.objective
+    # An answer that gains from breaking a constraint is allowed no leeway.
+    size = max(np.abs(w).max(), lowering.scale / lowering.spread.max())
+    leeway = tol * size * (objective >= least - allowance)
+    if broken := breach(problem, w, np.full(len(w), leeway)):
+        notes.append(
+            f"The answer breaks the constraint {broken}. So it is wrong whatever its objective."
+        )
+    excess = math.inf if broken else excess_over(upper, least)
+    # The computed objective is as far from its lower end as from its upper one.
+    refuted = (
+        broken or objective == math.inf or 2 * objective - upper - solution.objective > allowance
+    )
+    # An excess that is known to 1% of the allowance counts as a plain miss.
+    if solution.status == "failed" or not (excess <= 1.01 * allowance or refuted):
+        raise NotConvergedError(
+            f"The answer can be neither confirmed nor refuted. Its objective is about "
+            f"{objective:.10g} and at most {upper:.10g}, and the optimum is only known to lie "
+            f"between {least:.10g} and {solution.objective:.10g}. Raise tol, or standardise the "
+            "features.",
+            solution,
+        )
+    best = np.append(solution.coef, solution.intercept)
+    return Verdict(
+        ok=excess <= allowance,
+        objective=objective,
+        excess=excess,
+        allowance=allowance,
+        distance=relative_distance(theta, best),
+        disagreement=_disagreement(problem, theta, best),
+        diagnoses=(),
+        skipped=(),
+        notes=(),
+        solution=solution,
+        violation=problem.violation(w),
+    )
+
+
+def _is_stationary(problem: Problem, theta: Array, tol: float) -> bool:
+    coef, _, gap = descend_from(problem, theta[:-1], theta[-1], tol)
+    return gap < math.inf and np.array_equal(coef, theta[:-1])
+
+
+def _investigate(inquiry: Inquiry, verdict: Verdict, notes: list[str]) -> Verdict:
+    """Add the diagnoses, or else the closest problem and notes on why there are none."""
+    problem, claim, lowering = inquiry.problem, inquiry.claim, inquiry.problem.lowered()
+    verdict = replace(verdict, skipped=skipped_kinds(problem))
+    if np.linalg.norm(inquiry.columns.spread * claim.theta[:-1]) <= 1e-7 * lowering.scale:
+        notes.append(
+            "No nearby problem is named: the answer gives every row the same score, which is "
+            "optimal for many, such as one with a huge λ or with U taken as negatives."
+        )
+        return verdict
+    if diagnoses := inquiry.diagnoses():
+        return replace(verdict, diagnoses=diagnoses)
+    distance, share = _NEARLY_RIGHT
+    near = verdict.distance <= distance or verdict.excess <= share * lowering.baseline
+    if hint := closest(inquiry):
+        cause = "A tighter run of its solver can confirm the closest one."
+    elif near and verdict.excess < math.inf:
+        cause = (
+            "None is much nearer to it than the stated one, so the code looks right but stopped "
+            "early. Tighten its tolerance or run it longer, or raise tol."
+        )
+    else:
+        cause = (
+            "None is near it, and neither is the stated one. The solver may have stopped early, "
+            "far from the optimum, or used other data or another objective."
+        )
+    notes.append(f"No nearby problem that was tried has the answer as its optimum. {cause}")
+    if 2 * np.count_nonzero(claim.sharp) < np.count_nonzero(claim.theta[:-1]):
+        notes.append("Most coefficients have under four significant digits. More may show a slip.")
+    if problem.n_features == 1:
+        notes.append("With one feature some λ fits nearly any answer, so none is estimated.")
+    elif inquiry.is_first_step:
+        notes.append(
+            "The coefficients point down the gradient at zero. A solver's first step does, and "
+            "so does the solution under a very large λ."
+        )
+    return replace(verdict, closest=hint)
+
+
+def _differing(ours: Array, theirs: Array, margin: float | None, block: Block) -> float:
+    a, b = (block.scores(theta) + block.offset for theta in (ours, theirs))
+    return block.total(
+        np.where((a > 0) == (b > 0) if margin is None else abs(a - b) <= margin, 0.0, 1.0)
+    )
+
+
+def _disagreement(problem: Problem, theta: Array, best: Array) -> float:
+    """Compare the predictions on the rows of the last loss, which are U in a PU risk."""
+    atoms = [atom for _, atom in problem.risk.select(MeanLoss)]
+    if not atoms:
+        return 0.0
+    atom, margin = atoms[-1], None
+    summary = atom.rows.summary()
+    if atom.loss.argument is Argument.LOG_RATE:
+        margin = 0.01
+    elif not atom.is_margin:
+        margin = 0.01 * (math.sqrt(summary.y_variance) or abs(summary.y_mean))
+    return min(
+        atom.rows.reduce(partial(_differing, best, theta, margin)) / summary.total_weight, 1.0
+    )
