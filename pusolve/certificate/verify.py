@@ -24,7 +24,7 @@ from pusolve.problems import Problem, require_problem
 # A stored value takes up to about 300 bytes on the way, and a row or a column ten times as much.
 _MOST_VALUES = 5_000_000
 _MOST_LINES = 500_000
-# An answer may break a bound on Mw by 1e-9 of its row's size, which is itself rounded.
+# An answer may break a bound on Mw by 1e-9 of Σ|Mⱼ|·max|w| + |end|, which is itself rounded.
 _ALLOWED = 1.001e-9
 
 
@@ -76,7 +76,7 @@ def verify(
     InputError
         For Dask data, and beyond 5,000,000 stored values or 500,000 rows and columns together.
     """
-    require_problem(problem)
+    require_verifiable(problem)
     _require_fit(problem, solution)
     if solution.status == "failed":
         return Proof(-math.inf, math.inf, None, "The solve failed, so it claims nothing.")
@@ -106,12 +106,9 @@ def _ignore(line: str) -> None:
     pass
 
 
-def _require_fit(problem: Problem, solution: Any) -> None:
-    if not hasattr(solution, "lower_bound"):
-        raise InputError(
-            f"solution must be a Solution, as solve() returns, got {type(solution).__name__}. To "
-            "judge coefficients of your own, use check()."
-        )
+def require_verifiable(problem: Problem) -> None:
+    """Raise the error for a problem that is too large, or not in memory."""
+    require_problem(problem)
     statement = problem.statement
     if not statement.in_memory:
         raise InputError("verify() needs the data in memory. Call compute() on it, or on a sample.")
@@ -124,6 +121,14 @@ def _require_fit(problem: Problem, solution: Any) -> None:
             f"verify() takes up to {_MOST_VALUES:,} stored values, and {_MOST_LINES:,} rows and "
             f"columns together, but this problem has {values:,} and {lines:,}. Solve and verify a "
             "sample of it, or rely on the solution's own certificate."
+        )
+
+
+def _require_fit(problem: Problem, solution: Any) -> None:
+    if not hasattr(solution, "lower_bound"):
+        raise InputError(
+            f"solution must be a Solution, as solve() returns, got {type(solution).__name__}. To "
+            "judge coefficients of your own, use check()."
         )
     if np.shape(solution.coef) != (problem.n_features,):
         raise InputError(

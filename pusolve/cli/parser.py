@@ -168,6 +168,7 @@ def _add_reference(commands: Any) -> None:
     about = "its value, or its place among unnamed coefficients: first or last"
     add("--intercept B", about, lambda x: x if x in ("first", "last") else flags.finite(x))
     add("--tol T", _TOL, flags.share, 1e-6)
+    add("--exact", "prove the excess again in exact arithmetic, and fail unless that confirms it")
     flags.add_problem(parser)
 
     parser, add = _command(

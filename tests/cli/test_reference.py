@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import loadmat, savemat
 from sklearn.linear_model import Ridge
 
-from pusolve import read_vectors
+from pusolve import check, read_vectors
 
 NAMES = ["age", "balance", "region=North", "region=South", "region=Süd"]
 RIDGE = "d.csv --target usage --ignore label"
@@ -65,6 +66,22 @@ def test_check_reads_coefficients_as_people_save_them(cli, peer, form):
         assert "--intercept first or --intercept last" in cli(line, code=2).err
         line += " --intercept first"
     assert cli(line).json["distance"] < 1e-8
+
+
+def test_check_exact_proves_the_excess_again(cli, peer, monkeypatch):
+    np.savetxt("c.csv", peer[0])
+    line = f"check {RIDGE} --coef c.csv --intercept {peer[1]:.17e} --exact"
+    assert "Exact arithmetic confirms" in cli(f"{line} --lam 0.1").out
+    report = cli(f"{line} --lam 0.2 --json", code=1).json
+    exact = report["exact"]
+    assert exact["ok"] is True
+    assert exact["upper"] - exact["lower"] == pytest.approx(report["excess"], rel=1e-4)
+
+    def lenient(*args, **options):
+        return replace(check(*args, **options), ok=True, excess=0.0)
+
+    monkeypatch.setattr("pusolve.cli.commands.check.check", lenient)
+    assert "Exact arithmetic refutes" in cli(f"{line} --lam 0.2", code=1).out
 
 
 def test_a_wrong_answer_exits_1_with_the_diagnosis(cli, peer):
