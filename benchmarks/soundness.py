@@ -40,6 +40,7 @@ class Claim:
     about: str
     status: str
     ordinary: bool = False
+    plain: bool = False
     assumptions: tuple = ()
     ok: bool | None = None
     reason: str = ""
@@ -67,7 +68,7 @@ class Fixed:
 def outside_answer(draw, best):
     """Return the name of a kind of answer, and one of that kind."""
     rng, coef = draw.rng, best.coef
-    kind = draw.pick(("good", "no dual", "near", "bad", "wasteful", "wasteful"))
+    kind = draw.pick(("good", "no dual", "near", "bad", "wasteful", "wasteful", "unconstrained"))
 
     def shaken(values, size):
         return values * (1 + size * rng.normal(size=np.shape(values)))
@@ -79,6 +80,9 @@ def outside_answer(draw, best):
     elif kind == "wasteful":  # Along the direction that changes the scores least.
         flattest = np.linalg.svd(draw.X / draw.units)[2][-1] / draw.units
         coef = coef + draw.magnitude(-3, 12) * flattest
+    elif kind == "unconstrained":
+        free = ps.solve(draw.problem.replace(constraints=()), strict=False, time_limit=TIME_LIMIT)
+        coef = free.coef if free.status == "optimal" else coef
     dual = None if kind == "no dual" else best.dual
     if dual is not None and kind in ("near", "bad"):
         dual = shaken(dual, draw.magnitude(-15, 0))
@@ -129,7 +133,8 @@ def run_case(seed):
             about = ", ".join([draw.family, *draw.traits])
             for source, word, solution in statements(draw):
                 proof = ps.verify(draw.problem, solution)
-                stated = solution.status, draw.ordinary, tuple(solution.assumptions)
+                plain = draw.problem.penalty is None and not draw.problem.constraints
+                stated = solution.status, draw.ordinary, plain, tuple(solution.assumptions)
                 claims.append(
                     Claim(seed, source, f"{word}; {about}", *stated, proof.ok, proof.reason)
                 )
@@ -146,6 +151,7 @@ def report(claims):
     groups = {
         "auto": [c for c in claims if c.source == "auto"],
         "auto, ordinary data": [c for c in claims if c.source == "auto" and c.ordinary],
+        "auto, ℓ₂ and no constraints": [c for c in claims if c.source == "auto" and c.plain],
         "named native solver": [c for c in claims if c.source == "named"],
         "outside answer": [c for c in claims if c.source == "outside"],
         "check's excess": [c for c in claims if c.source == "check"],
