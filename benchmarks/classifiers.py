@@ -44,7 +44,7 @@ def baseline_scores(X: Any, s: Any, test: Any, prior: float) -> dict[str, Any]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=2, help="draws for each set and prior")
+    parser.add_argument("--repeats", type=int, default=1, help="draws for each set and prior")
     repeats = parser.parse_args().repeats
     warnings.simplefilter("ignore", FutureWarning)
     warnings.simplefilter("ignore", PusolveWarning)

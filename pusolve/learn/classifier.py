@@ -1,5 +1,6 @@
 """A linear PU classifier with a given penalty."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.inputs import in_memory, registered
 from pusolve.learn.prior import MAX_ROWS
+from pusolve.losses import Loss
 from pusolve.options import as_positive
-from pusolve.problems.labels import ChunkedLabels
 from pusolve.rows import Rows, is_dask
 from pusolve.solvers import solve
 
@@ -27,8 +28,10 @@ class PUClassifier(BasePUClassifier):
     ----------
     prior : float or "auto", default "auto"
         The share of positives (see ``sampling``). "auto" calls ``estimate_prior``.
-    loss : {"double_hinge", "logistic", "squared", "ramp"}, default "double_hinge"
-        The logistic and squared losses give ``predict_proba``. The ramp gives a local optimum.
+    loss : str or Loss, default "double_hinge"
+        One with a linear composite, such as "double_hinge", "logistic", "squared" or
+        "modified_huber"; the smooth ones give ``predict_proba``. Or "ramp" or "sigmoid", which give
+        a local optimum.
     lam : float, default 0.01
         The penalty λ > 0.
     sampling : {"two-sample", "one-sample"}, default "two-sample"
@@ -40,6 +43,9 @@ class PUClassifier(BasePUClassifier):
     nonnegative : bool, default False
         Minimise the non-negative risk, as in ``PUProblem``.
     fit_intercept : bool, default True
+    penalty : Term, optional
+    constraints : sequence of ``bounds``
+        As in ``PUProblem``.
     solver : str or solver object, default "auto"
     tol : float, default 1e-8
         The relative duality gap that the answer must meet.
@@ -64,12 +70,14 @@ class PUClassifier(BasePUClassifier):
         self,
         prior: float | str = "auto",
         *,
-        loss: str = "double_hinge",
+        loss: str | Loss = "double_hinge",
         lam: float = 1e-2,
         sampling: str = "two-sample",
         pos_label: Any = None,
         nonnegative: bool = False,
         fit_intercept: bool = True,
+        penalty: Any = None,
+        constraints: Any = (),
         solver: Any = "auto",
         tol: float = 1e-8,
         random_state: Any = 0,
@@ -81,6 +89,8 @@ class PUClassifier(BasePUClassifier):
         self.pos_label = pos_label
         self.nonnegative = nonnegative
         self.fit_intercept = fit_intercept
+        self.penalty = penalty
+        self.constraints = constraints
         self.solver = solver
         self.tol = tol
         self.random_state = random_state
@@ -107,17 +117,20 @@ class PUClassifier(BasePUClassifier):
             y, pos_label = self._read_labels(y, None), None
         estimated = isinstance(self.prior, str)
         self.prior_, self.prior_estimate_ = 0.5 if estimated else float(self.prior), None
-        if is_dask(y) or estimated:
-            from pusolve.rows.dask.load import split_dask
-
-            labels = ChunkedLabels(pos_label, needs_unlabeled=True)
-            pos, unl = split_dask(X, y, labels, sample_weight, keep_labelled=False)
-            others, labelled = unl.summary().total_weight, pos.summary().total_weight
+        pose = partial(self._problem, X, y, sample_weight, lam, pos_label=pos_label)
+        problem = pose(prior=self.prior_)
         if is_dask(y):
-            self._read_labels(np.array(unl.table.distinct_labels, dtype=_numpy_type(y)), None)
+            rows = problem.samples["U"]
+            rows.summary()  # The solve's own first pass, which it then need not repeat.
+            self._read_labels(np.array(rows.table.distinct_labels, dtype=_numpy_type(y)), None)
         if estimated:
+            apart = (
+                problem if self.sampling == "two-sample" else pose(prior=0.5, sampling="two-sample")
+            )
+            pos, unl = apart.samples["P"], apart.samples["U"]
+            labelled, others = pos.summary().total_weight, unl.summary().total_weight
             self._estimate_prior(_sample(pos), _sample(unl), labelled / (labelled + others))
-        return self._problem(X, y, sample_weight, lam, pos_label=pos_label, prior=self.prior_)
+        return problem.replace(prior=self.prior_)
 
     def decision_function(self, X: Any) -> Any:
         """Return ``X @ coef_ + intercept_``, lazily where ``X`` is a Dask collection."""

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from pusolve.errors import InputError, PusolveWarning
+from pusolve.learn.chances import chances, has_chances
 from pusolve.learn.inputs import target_column, weights_or_ones
+from pusolve.learn.penalised import Penalised
 from pusolve.learn.prior import PriorEstimate, estimate_prior
 from pusolve.learn.risk import check_sampling
-from pusolve.losses import Array, get_loss
+from pusolve.losses import LOSSES, Array, Loss, get_loss
 from pusolve.options import as_flag, as_positive, as_prior
 from pusolve.problems import PUProblem, WeightedPUProblem
 from pusolve.problems.labels import positive_mask
@@ -24,19 +25,28 @@ from pusolve.rows import is_dask
 from pusolve.rows.load import beside_memory
 from pusolve.solvers import Solution
 
-_LOSSES = ("double_hinge", "logistic", "squared", "ramp")
+
+def _problem_for(loss: Loss) -> Any:
+    """Return the kind of problem whose risk is unbiased under the loss, if one can be solved."""
+    if not PUProblem.why_not(loss):
+        return PUProblem
+    return WeightedPUProblem if loss.symmetric and not WeightedPUProblem.why_not(loss) else None
 
 
 def _has_probabilities(classifier: Any) -> bool:
-    if classifier.loss not in ("logistic", "squared"):
+    try:
+        available = has_chances(get_loss(classifier.loss))
+    except InputError:  # Reporting it is left to fit.
+        available = False
+    if not available:
         raise AttributeError(
-            f'predict_proba needs loss="logistic" or "squared", not {classifier.loss!r}. '
-            "decision_function ranks rows under any loss."
+            f'predict_proba needs a smooth loss, such as loss="logistic" or "squared", not '
+            f"{classifier.loss!r}. decision_function ranks rows under any loss."
         )
     return True
 
 
-class BasePUEstimator(ClassifierMixin, BaseEstimator):
+class BasePUEstimator(Penalised, ClassifierMixin, BaseEstimator):
     """A classifier with a ``decision_function`` that is above 0 for the positive class."""
 
     prior: Any
@@ -152,7 +162,7 @@ class BasePUEstimator(ClassifierMixin, BaseEstimator):
 class BasePUClassifier(BasePUEstimator):
     """A classifier that minimises the PU risk of a loss."""
 
-    loss: str
+    loss: str | Loss
     nonnegative: bool
     fit_intercept: bool
 
@@ -161,18 +171,20 @@ class BasePUClassifier(BasePUEstimator):
         """Return the chances of being negative and positive, for rows like the unlabeled ones.
 
         The chance of a positive is 1/(1 + e^−f) under the logistic loss, and (f + 1)/2, clipped to
-        [0, 1], under the squared loss. Other losses have none.
+        [0, 1], under the squared loss. A loss with a kink has none.
         """
-        return _pointwise(self.decision_function(X), partial(_probabilities, loss=self.loss))
+        return _pointwise(self.decision_function(X), partial(chances, loss=get_loss(self.loss)))
 
     def _check_options(self) -> None:
         super()._check_options()
-        if get_loss(self.loss).name not in _LOSSES:
+        loss = get_loss(self.loss)
+        if (kind := _problem_for(loss)) is None:
+            accepted = ", ".join(name for name, each in LOSSES.items() if _problem_for(each))
             raise InputError(
-                f"The PU risk of the {self.loss} loss is not convex, so it cannot be fitted. Use "
-                f"one of: {', '.join(_LOSSES)}."
+                f"The PU risk of the {loss.name} loss is not convex, so it cannot be fitted. Use "
+                f"one of: {accepted}."
             )
-        if as_flag(self.nonnegative, "nonnegative") and self.loss == "ramp":
+        if as_flag(self.nonnegative, "nonnegative") and kind is not PUProblem:
             raise InputError('nonnegative=True needs a convex loss, such as "double_hinge".')
 
     def _set_prior(self, X: Any, labelled: NDArray[np.bool_], weight: Array) -> None:
@@ -198,12 +210,11 @@ class BasePUClassifier(BasePUEstimator):
             "loss": self.loss,
             "sampling": self.sampling,
             "fit_intercept": self.fit_intercept,
+            **self._terms,
         }
         if self.nonnegative:
             options["nonnegative"] = True
-        # The ramp is symmetric, so its weighted problem is the unbiased one.
-        kind = WeightedPUProblem if self.loss == "ramp" else PUProblem
-        return kind.from_labels(
+        return _problem_for(get_loss(self.loss)).from_labels(
             X, labels, lam=lam, sample_weight=sample_weight, **options | changes
         )
 
@@ -223,8 +234,3 @@ def _pointwise(scores: Any, function: Any) -> Any:
 
 def _labels(scores: Array, classes: NDArray[Any]) -> NDArray[Any]:
     return classes[(scores > 0).astype(np.intp)]
-
-
-def _probabilities(scores: Array, loss: str) -> Array:
-    positive = expit(scores) if loss == "logistic" else np.clip((scores + 1) / 2, 0, 1)
-    return np.column_stack([1 - positive, positive])

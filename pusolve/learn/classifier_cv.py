@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from pusolve.errors import NegativeRiskWarning, PusolveWarning, unknown_choice
+from pusolve.errors import NegativeRiskWarning, NoSolutionError, PusolveWarning, unknown_choice
 from pusolve.learn.basis import check_n_centers
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.features import Features, fit_features
 from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, validated
+from pusolve.learn.penalised import has_model, lams_for_penalty
 from pusolve.learn.risk import auc_of_table, risk_of_table
 from pusolve.learn.search import MAX_TRAINING_ROWS, Table, default_lams, explore_path, make_folds
-from pusolve.losses import Array, get_loss
+from pusolve.losses import Array, Loss, get_loss
 from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve, solve_path
 from pusolve.solvers.progress import Progress, reporter
@@ -56,6 +57,9 @@ class PUClassifierCV(BasePUClassifier):
     n_centers : int or None, default 200
         The size of a Gaussian basis, as in ``GaussianBasis``.
     cv : int, splitter or list of (train, test) indices, default 5
+    penalty, constraints
+        As in ``PUProblem``, on ``coef_``. With either, "auto" tries the linear model alone, and a
+        Gaussian basis is not whitened. A λ at which a fold is unbounded has an infinite risk.
     sampling, pos_label, nonnegative, fit_intercept, solver, tol
         As in ``PUClassifier``.
     random_state : int, Generator, RandomState or None, default 0
@@ -97,7 +101,7 @@ class PUClassifierCV(BasePUClassifier):
         self,
         prior: float | str = "auto",
         *,
-        loss: str = "double_hinge",
+        loss: str | Loss = "double_hinge",
         lams: ArrayLike | None = None,
         basis: str = "auto",
         n_centers: int | None = 200,
@@ -106,6 +110,8 @@ class PUClassifierCV(BasePUClassifier):
         pos_label: Any = None,
         nonnegative: bool = False,
         fit_intercept: bool = True,
+        penalty: Any = None,
+        constraints: Any = (),
         solver: Any = "auto",
         tol: float = 1e-8,
         random_state: Any = 0,
@@ -121,6 +127,8 @@ class PUClassifierCV(BasePUClassifier):
         self.pos_label = pos_label
         self.nonnegative = nonnegative
         self.fit_intercept = fit_intercept
+        self.penalty = penalty
+        self.constraints = constraints
         self.solver = solver
         self.tol = tol
         self.random_state = random_state
@@ -153,9 +161,8 @@ class PUClassifierCV(BasePUClassifier):
             if self.prior == "auto":
                 say("estimating the prior")
             self._set_prior(X, labelled, table.weight)
-            width = self._choose(*self._cross_validate(table, folds, lams, seed, say))
-            say(f"fitting all rows at λ = {self.lam_:g}")
-            self._refit(table, width, seed)
+            grids, results = self._cross_validate(table, folds, lams, seed, say)
+            self._refit_best(table, grids, self._record(grids, results), seed, say)
         self._warn_of_one_class(X)
         return self
 
@@ -164,6 +171,11 @@ class PUClassifierCV(BasePUClassifier):
         check_is_fitted(self, "solution_")
         features = Features(self.mean_, self.scale_, self.basis_)
         return features.combine(validated(self, X, reset=False), self.coef_) + self.intercept_
+
+    @property
+    def _widths(self) -> list[float | None]:
+        """A penalty or a constraint is written for one set of features, which rules out others."""
+        return _WIDTHS["linear" if self._terms and self.basis == "auto" else self.basis]
 
     def _features(self, table: Table, widths: list[float | None], seed: int) -> list[Features]:
         return fit_features(
@@ -174,6 +186,7 @@ class PUClassifierCV(BasePUClassifier):
             centre=self.fit_intercept,
             n_centers=self.n_centers,
             seed=seed,
+            whiten=not self._terms,
         )
 
     def _cross_validate(
@@ -185,7 +198,7 @@ class PUClassifierCV(BasePUClassifier):
         say: Any,
     ) -> tuple[list[Array], list[Array]]:
         """Return, for each basis, its grid, and the risk and AUC of each fold and λ."""
-        widths = _WIDTHS[self.basis]
+        widths = self._widths
         grids = [] if lams is None else [lams] * len(widths)
         results: list[list[list[tuple[float, float]]]] = [[] for _ in widths]
         tol = _SEARCH_TOL * min(self.prior_, 1 - self.prior_) if lams is None else _FOLD_TOL
@@ -204,13 +217,16 @@ class PUClassifierCV(BasePUClassifier):
                     posed.X, posed.labelled, posed.problem_weight, 1.0, prior=self.prior_
                 )
                 judged = replace(held_out, X=features.transform(held_out.X))
-                if index == len(grids):
-                    grid, path = self._explore(problem, posed, judged, options)
-                    grids.append(grid)
-                else:
-                    path = solve_path(problem, grids[index], **options)
+                with warnings.catch_warnings():
+                    # A λ that overfits or is unbounded is simply not chosen.
+                    warnings.simplefilter("ignore", PusolveWarning)
+                    if index == len(grids):
+                        grid, path = self._explore(problem, posed, judged, options)
+                        grids.append(grid)
+                    else:
+                        path = solve_path(problem, grids[index], **options)
                 results[index].append([self._judge(judged, solution) for solution in path])
-                uncertified += sum(each.status not in ("optimal", "local") for each in path)
+                uncertified += sum(each.status in ("inaccurate", "failed") for each in path)
         if uncertified:
             warnings.warn(
                 f"{uncertified} of the fits in cross-validation were not certified, so their "
@@ -226,13 +242,13 @@ class PUClassifierCV(BasePUClassifier):
         """Return the default grid as far as it is of use, with its solutions."""
         own_units = self.basis == "linear"
         pull = self.prior_ * abs(float(get_loss(self.loss).composite(1.0)))
-        grid = default_lams(train, pull, own_units=own_units)
+        grid = lams_for_penalty(problem, default_lams(train, pull, own_units=own_units))
         if own_units:
             # The loss can rise while large columns overfit, and fall again when small ones join in.
             return grid, solve_path(problem, grid, **options)
 
         def held_out_loss(solution: Solution) -> float:
-            if solution.status == "failed":
+            if not has_model(solution):
                 return np.inf
             return self._risk(held_out, solution.decision_function(held_out.X), loss=self.loss)
 
@@ -246,33 +262,46 @@ class PUClassifierCV(BasePUClassifier):
 
     def _judge(self, held_out: Table, solution: Solution) -> tuple[float, float]:
         """Return the zero-one risk and the AUC."""
-        if solution.status == "failed":
-            return 2.0, 0.5  # Worse than any classifier's estimate.
+        if not has_model(solution):
+            return np.inf, 0.5
         scores = held_out.X @ solution.coef + solution.intercept
         ranking = scores if np.ptp(scores) > _FAINT else np.zeros_like(scores)
         auc = auc_of_table(ranking, held_out.labelled, held_out.weight, self.sampling)
         return self._risk(held_out, np.where(scores > 0, 1.0, -1.0)), auc
 
-    def _choose(self, grids: list[Array], results: list[Array]) -> float | None:
-        """Record the results and the choice, and return its width."""
-        widths = _WIDTHS[self.basis]
+    def _record(self, grids: list[Array], results: list[Array]) -> Indices:
+        """Set ``cv_results_``, and return the number of each candidate's basis."""
+        widths = self._widths
         owner = np.repeat(np.arange(len(widths)), [len(grid) for grid in grids])
         by_fold, aucs = np.moveaxis(np.hstack(results), 2, 0)
+        finite = np.isfinite(by_fold).all(axis=0)
         self.cv_results_ = {
             "basis": np.array(["linear" if w is None else "gaussian" for w in widths])[owner],
             "width": np.array(widths, dtype=np.float64)[owner],
             "lam": np.concatenate(grids),
             "mean_risk": by_fold.mean(axis=0),
-            "std_risk": by_fold.std(axis=0),
+            "std_risk": np.where(finite, np.where(finite, by_fold, 0).std(axis=0), np.nan),
             "mean_auc": aucs.mean(axis=0),
         }
+        return owner
+
+    def _refit_best(
+        self, table: Table, grids: list[Array], owner: Indices, seed: int, say: Any
+    ) -> None:
+        """Fit the best candidate that has a solution on all the rows."""
         # Rounded, so that the order of a sum does not break ties.
         risk, auc = (self.cv_results_[name].round(12) for name in ("mean_risk", "mean_auc"))
-        best = self.best_index_ = int(np.lexsort((-auc, risk))[0])
-        self.lams_ = grids[owner[best]]
-        self.lam_ = float(self.cv_results_["lam"][best])
-        self.cv_risk_ = float(np.clip(self.cv_results_["mean_risk"][best], 0, 1))
-        return widths[owner[best]]
+        order = np.lexsort((-auc, risk))[: max(np.isfinite(risk).sum(), 1)].tolist()
+        for best in order:
+            self.best_index_, self.lams_ = best, grids[owner[best]]
+            self.lam_ = float(self.cv_results_["lam"][best])
+            self.cv_risk_ = float(np.clip(self.cv_results_["mean_risk"][best], 0, 1))
+            say(f"fitting all rows at λ = {self.lam_:g}")
+            try:
+                return self._refit(table, self._widths[owner[best]], seed)
+            except NoSolutionError:
+                if best == order[-1]:
+                    raise
 
     def _refit(self, table: Table, width: float | None, seed: int) -> None:
         if not table.weight.all():

@@ -90,6 +90,7 @@ def fit_features(
     centre: bool,
     n_centers: int | None,
     seed: int,
+    whiten: bool,
 ) -> list[Features]:
     """Return features for each width, a multiple of the median distance; None means linear."""
     d = X.shape[1]
@@ -108,6 +109,9 @@ def fit_features(
             continue
         basis = copy.copy(median)
         basis.sigma = basis.sigma_ = width * median.sigma_
+        if not whiten:
+            candidates.append(Features(mean, scale, basis, np.eye(len(distances))))
+            continue
         values, vectors = np.linalg.eigh(gaussian(distances, basis.sigma_))
         # Weaker directions come from centres that coincide, and hold little but rounding.
         keep = values > 1e-6 * values[-1]

@@ -31,6 +31,7 @@ _DEFAULT_FOLDS = 5
 # λ is chosen on this many rows of each kind at most. More would hardly change the choice.
 _SEARCH_ROWS = 1000
 _SEARCH_ROWS_ALONE = 5000  # A single basis has no others to make up for a poor choice.
+_WORTH_THINNING = 0.7  # With a larger share of the rows, the search may as well have them all.
 # The positives' own noise dwarfs that of an unlabeled sample this many times larger.
 _UNLABELED_PER_POSITIVE, _UNLABELED_AT_LEAST = 10, 5000
 
@@ -58,6 +59,9 @@ class PURanker(BasePUEstimator):
         The number of functions in a Gaussian or Laplace basis.
     max_rows : int, default 20,000
         The fit takes at most this many rows of each kind, drawn at random.
+    penalty, constraints
+        As in ``ClassificationProblem``, on the coefficients of the scaled columns. With either, the
+        linear basis is the only one, and rows are held out in folds.
     solver, tol
         As in ``PUClassifier``.
     random_state : int, Generator, RandomState or None, default 0
@@ -99,6 +103,8 @@ class PURanker(BasePUEstimator):
         cv: Any = None,
         n_centers: int = 250,
         max_rows: int = 20_000,
+        penalty: Any = None,
+        constraints: Any = (),
         solver: Any = "auto",
         tol: float = 1e-8,
         random_state: Any = 0,
@@ -111,6 +117,8 @@ class PURanker(BasePUEstimator):
         self.cv = cv
         self.n_centers = n_centers
         self.max_rows = max_rows
+        self.penalty = penalty
+        self.constraints = constraints
         self.solver = solver
         self.tol = tol
         self.random_state = random_state
@@ -127,6 +135,11 @@ class PURanker(BasePUEstimator):
         self._check_options()
         if self.basis not in tuple(KINDS):
             raise unknown_choice("basis", self.basis, KINDS)
+        if self._terms and "linear" not in KINDS[self.basis]:
+            raise InputError(
+                "penalty and constraints are for the coefficients of the columns, which "
+                f'basis={self.basis!r} does not have. Use basis="linear".'
+            )
         as_count(self.n_centers, "n_centers", 1)
         as_count(self.max_rows, "max_rows", 2)
         X = validated(self, X, reset=True)
@@ -221,16 +234,17 @@ class PURanker(BasePUEstimator):
         self, sample: Sample, rng: np.random.Generator, say: Callable[[str], None]
     ) -> Array:
         """Set the members, and return the sample's held-out scores."""
-        bases = choose_bases(sample, self.basis, self.n_centers, rng)
+        bases = choose_bases(sample, "linear" if self._terms else self.basis, self.n_centers, rng)
         searched: Indices | None
         most = _SEARCH_ROWS if len(bases) > 1 else _SEARCH_ROWS_ALONE
         searched = thinned(sample.labelled, most, most, rng)
-        if len(searched) > 0.7 * len(sample.labelled):
+        # How λ should shrink with more rows is known only for the plain penalty.
+        if len(searched) > _WORTH_THINNING * len(sample.labelled) or self._terms:
             searched = None
         fits = []
         for number, basis in enumerate(bases, start=1):
             say(f"basis {number} of {len(bases)}: {basis.kind}")
-            fits.append(fit_basis(basis, sample, searched, solver=self.solver, tol=self.tol))
+            fits.append(fit_basis(basis, sample, searched, self._terms, self.solver, self.tol))
 
         weights = member_weights([fit.held_out for fit in fits], sample)
         kept = np.flatnonzero(weights).tolist()

@@ -17,6 +17,8 @@ from pusolve.learn.inputs import (
     target_columns,
 )
 from pusolve.learn.leave_one_out import ridge_errors
+from pusolve.learn.penalised import Penalised
+from pusolve.learn.refitting import refitted_errors
 from pusolve.learn.ridge_factor import Factored, factored_solvers
 from pusolve.losses import Array
 from pusolve.problems import RidgeProblem
@@ -26,7 +28,7 @@ from pusolve.solvers import Solution, solve
 _CRITERIA = ("loo", "gcv")
 
 
-class _Ridge(RegressorMixin, BaseEstimator):
+class _Ridge(Penalised, RegressorMixin, BaseEstimator):
     """What the two regressors share."""
 
     fit_intercept: bool
@@ -39,14 +41,19 @@ class _Ridge(RegressorMixin, BaseEstimator):
         X = registered(self, X, reset=True)
         first, *others = target_columns(self, y)
         problem = RidgeProblem(
-            X, first, lam=lam, fit_intercept=self.fit_intercept, sample_weight=sample_weight
+            X,
+            first,
+            lam=lam,
+            fit_intercept=self.fit_intercept,
+            sample_weight=sample_weight,
+            **self._terms,
         )
         return [problem, *(problem.replace(y=target) for target in others)]
 
     def _solve(self, problems: list[RidgeProblem], data: CentredData | None = None) -> Self:
         """Solve for each target; for several, from one factorisation where that serves."""
         first, shared = problems[0], None
-        if len(problems) > 1 and self.solver == "auto" and not is_dask(first.X):
+        if len(problems) > 1 and self.solver == "auto" and not (self._terms or is_dask(first.X)):
             shared = factored_solvers(data or _centred(problems), first.lam)
         solutions = [
             self._certified(problem, shared[target] if shared else None)
@@ -115,6 +122,9 @@ class RidgeRegressor(_Ridge):
     lam : float, default 1e-3
         The penalty λ ≥ 0. scikit-learn's ``alpha`` is 2nλ.
     fit_intercept : bool, default True
+    penalty : Term, optional
+    constraints : sequence of ``bounds``
+        As in ``RidgeProblem``. ``l1()`` gives the lasso.
     solver : str or solver object, default "auto"
     tol : float, default 1e-8
         The relative duality gap that the answer must meet.
@@ -132,11 +142,15 @@ class RidgeRegressor(_Ridge):
         lam: float = 1e-3,
         *,
         fit_intercept: bool = True,
+        penalty: Any = None,
+        constraints: Any = (),
         solver: Any = "auto",
         tol: float = 1e-8,
     ) -> None:
         self.lam = lam
         self.fit_intercept = fit_intercept
+        self.penalty = penalty
+        self.constraints = constraints
         self.solver = solver
         self.tol = tol
 
@@ -156,6 +170,10 @@ class RidgeRegressorCV(_Ridge):
     lams : list of float, optional
         The candidates. By default, 50 values that span the spectrum of ``X``.
     criterion : {"loo", "gcv"}, default "loo"
+    penalty, constraints
+        As in ``RidgeRegressor``. With either, the errors come from refitting: without each row in
+        turn up to 100 rows, and in ten folds beyond. ``gcv`` and ``dof`` are then NaN, as is
+        ``loo`` with folds, and the default grid has about 16 values.
     fit_intercept, solver, tol
         As in ``RidgeRegressor``.
 
@@ -182,12 +200,16 @@ class RidgeRegressorCV(_Ridge):
         *,
         criterion: str = "loo",
         fit_intercept: bool = True,
+        penalty: Any = None,
+        constraints: Any = (),
         solver: Any = "auto",
         tol: float = 1e-8,
     ) -> None:
         self.lams = lams
         self.criterion = criterion
         self.fit_intercept = fit_intercept
+        self.penalty = penalty
+        self.constraints = constraints
         self.solver = solver
         self.tol = tol
 
@@ -196,14 +218,21 @@ class RidgeRegressorCV(_Ridge):
         decline_dask(self, "RidgeRegressor", X, y, sample_weight)
         if self.criterion not in _CRITERIA:
             raise unknown_choice("criterion", self.criterion, _CRITERIA)
+        if self._terms and self.criterion == "gcv":
+            raise InputError(
+                'criterion="gcv" holds only for the plain penalty without constraints. Use "loo".'
+            )
         lams = None if self.lams is None else descending_lams(self.lams, allow_zero=True)
         problems = self._problems(X, y, sample_weight, 1.0)
         data = _centred(problems)
         if data.X.shape[0] < 2:
             raise InputError("Leave-one-out needs at least 2 samples, got 1 sample.")
 
-        errors = ridge_errors(data, lams)
-        risks = getattr(errors, self.criterion)
+        if self._terms:
+            errors, risks = refitted_errors(problems, lams, solver=self.solver, tol=self.tol)
+        else:
+            errors = ridge_errors(data, lams)
+            risks = getattr(errors, self.criterion)
         self.lams_ = errors.lams
         self.cv_results_ = {
             "lam": errors.lams,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError, unknown_choice
-from pusolve.losses import Array, get_loss
+from pusolve.losses import LOSSES, Array, Loss, get_loss
 from pusolve.options import as_flag, as_number, as_prior
 from pusolve.problems.samples import SAMPLINGS
 from pusolve.rows import as_vector
@@ -23,7 +23,7 @@ def pu_risk(
     unl_scores: ArrayLike,
     *,
     prior: float,
-    loss: str = "zero_one",
+    loss: str | Loss = "zero_one",
     nonnegative: bool = False,
     pos_weight: ArrayLike | None = None,
     unl_weight: ArrayLike | None = None,
@@ -38,8 +38,8 @@ def pu_risk(
         The scores f of the positives and of the unlabeled rows; above 0 means positive.
     prior : float
         π, the share of positives among the unlabeled rows.
-    loss : str, default "zero_one"
-        Any name in ``LOSSES``. The default gives the error rate, where a score of exactly 0 is an
+    loss : str or Loss, default "zero_one"
+        Any margin loss. The default gives the error rate, where a score of exactly 0 is an
         error for either class.
     nonnegative : bool, default False
         Raise the part due to the negatives, mean_U ℓ(−f) − π·mean_P ℓ(−f), to at least 0.
@@ -51,6 +51,11 @@ def pu_risk(
     float
     """
     prior, ell = as_prior(prior), get_loss(loss)
+    if not ell.is_margin:
+        raise InputError(
+            f"The {ell.name} loss is for regression, and the PU risk needs a margin loss. Use one "
+            f"of: {', '.join(LOSSES)}."
+        )
     pos, pos_share = _sample(pos_scores, pos_weight, "pos")
     unl, unl_share = _sample(unl_scores, unl_weight, "unl")
     with np.errstate(over="ignore", invalid="ignore"):
@@ -59,7 +64,7 @@ def pu_risk(
             risk = np.maximum(risk, prior * (pos_share @ ell(pos)))
     if not np.isfinite(risk):
         raise InputError(
-            f"The {loss} loss overflows on scores as large as "
+            f"The {ell.name} loss overflows on scores as large as "
             f"{max(np.abs(pos).max(), np.abs(unl).max()):g}. Scale them down, or use another loss."
         )
     return float(risk)

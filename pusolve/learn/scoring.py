@@ -20,7 +20,7 @@ def pu_scorer(
     *,
     prior: float | None = None,
     metric: str = "risk",
-    loss: Any = "zero_one",
+    loss: str | Loss = "zero_one",
     nonnegative: bool = False,
     sampling: str = "two-sample",
     pos_label: Any = None,

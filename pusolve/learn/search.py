@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pusolve.errors import InputError
 from pusolve.learn.copies import find_copies
 from pusolve.learn.folds import fold_numbers, given_splits
+from pusolve.learn.penalised import half_decades, has_model
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_moments
@@ -18,7 +19,6 @@ from pusolve.solvers import Solution, solve
 
 # More rows would slow the search and hardly change its outcome. The final fit uses them all.
 MAX_TRAINING_ROWS = 20_000
-_MAX_LAMS = 16
 # The path starts where the scores would spread by this much. A margin is 1, so with less the
 # model still answers one class.
 _FIRST_SPREAD = 0.5
@@ -95,13 +95,6 @@ def default_lams(table: Table, pull: float, *, own_units: bool) -> Array:
     return half_decades(largest, smallest)
 
 
-def half_decades(largest: float, smallest: float) -> Array:
-    """Return a descending grid in half decades, or in longer steps where the range is very wide."""
-    top, bottom = round(2 * np.log10(largest)), round(2 * np.log10(smallest))
-    step = -(-(top - bottom + 1) // _MAX_LAMS)
-    return 10.0 ** (np.arange(top, bottom - step, -step) / 2)
-
-
 def explore_path(
     problem: Any, lams: Array, held_out_loss: Callable[[Solution], float], **options: Any
 ) -> list[Solution]:
@@ -113,7 +106,7 @@ def explore_path(
     solutions: list[Solution] = []
     least = np.inf
     for lam in lams:
-        start = solutions[-1] if solutions and solutions[-1].status != "failed" else None
+        start = solutions[-1] if solutions and has_model(solutions[-1]) else None
         solutions.append(solve(problem.replace(lam=lam), start=start, **options))
         loss = held_out_loss(solutions[-1])
         if loss > least + _OVERFITTED * abs(least):

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
+from pusolve.learn.penalised import has_model, lams_for_penalty
 from pusolve.learn.ranking.members import Basis
 from pusolve.learn.ranking.sample import Mask, Sample, balanced
 from pusolve.losses import Array
@@ -19,8 +20,8 @@ from pusolve.rows.columns import column_moments, dense
 from pusolve.solvers import Solution, solve
 
 _EPS = float(np.finfo(np.float64).eps)
-_LAM_STEP = 4.0  # The held-out loss is flat enough near its least for steps this long.
-_MAX_LAMS = 14
+# Multiples of the total variance. The held-out loss is flat enough for steps this long.
+_LAMS = 4.0 ** -np.arange(1, 15)
 _SEARCH_TOL = 1e-4  # Held-out scores have settled by this gap.
 _LEAST_GAIN = 1e-4  # In log loss. A smaller one does not pay for a smaller λ.
 _JITTER = 1e-5  # Added to the kernel's diagonal of ones, since centres can all but coincide.
@@ -39,21 +40,29 @@ class Fit:
 
 
 def fit_basis(
-    basis: Basis, sample: Sample, searched: Indices | None, *, solver: Any, tol: float
+    basis: Basis,
+    sample: Sample,
+    searched: Indices | None,
+    terms: dict[str, Any],
+    solver: Any,
+    tol: float,
 ) -> Fit:
-    """Choose λ on the rows ``searched`` of the sample, or on all if None, then fit to all."""
+    """Choose λ on the rows ``searched`` of the sample, or on all if None, then fit to all.
+
+    ``terms`` holds a penalty and constraints, or nothing.
+    """
     whitening = _whitening(basis)
     if whitening is None:
         features = basis.at(basis.standardised(sample.X))
     else:
         features = basis.combine(sample.X, whitening)
-    everything = _Path(features, sample, solver)
+    everything = _Path(features, sample, terms, solver)
     if searched is None or not sample.take(searched).can_hold_out:
         lam, start, held_out = everything.search()
         solution = everything.solve(lam, start, tol)
     else:
         part = sample.take(searched)
-        lam, start, _ = _Path(features[searched], part, solver).search()
+        lam, start, _ = _Path(features[searched], part, terms, solver).search()
         # The penalty stands for a belief about the model, which more rows outweigh in proportion.
         lam *= sample.noise / part.noise
         solution = everything.solve(lam, start, tol)
@@ -85,17 +94,22 @@ def _inverse_root(matrix: Array) -> Array:
 class _Path:
     """Fits to one matrix of features at any λ, and their held-out scores."""
 
-    def __init__(self, features: Any, sample: Sample, solver: Any) -> None:
-        self.features, self.sample, self.solver = features, sample, solver
+    def __init__(self, features: Any, sample: Sample, terms: dict[str, Any], solver: Any) -> None:
+        self.features, self.sample, self.terms, self.solver = features, sample, terms, solver
         self.problem = self._problem(slice(None))
-        self.by_folds = sample.needs_folds or features.shape[1] > _MAX_FACTORED
+        self.by_folds = sample.needs_folds or bool(terms) or features.shape[1] > _MAX_FACTORED
         self.fold_starts: dict[int, Solution] = {}
 
     def _problem(self, rows: Any) -> ClassificationProblem:
         labelled = self.sample.labelled[rows]
         weight = balanced(labelled, self.sample.weight[rows])
         return ClassificationProblem(
-            self.features[rows], labelled, lam=1.0, loss="logistic", sample_weight=weight
+            self.features[rows],
+            labelled,
+            lam=1.0,
+            loss="logistic",
+            sample_weight=weight,
+            **self.terms,
         )
 
     def solve(self, lam: float, start: Any, tol: float, *, strict: bool = True) -> Solution:
@@ -105,16 +119,17 @@ class _Path:
 
     def search(self) -> tuple[float, Solution | None, Array]:
         """Lower λ, from a nearly constant model, until the held-out loss stops falling."""
-        lam = float(column_moments(self.features, self.sample.share)[1].sum()) or 1.0
+        variance = float(column_moments(self.features, self.sample.share)[1].sum()) or 1.0
         solution, tried = None, []
-        for _ in range(_MAX_LAMS):
-            lam /= _LAM_STEP
+        for lam in lams_for_penalty(self.problem, variance * _LAMS).tolist():
             if not self.by_folds:
                 solution = self.solve(lam, solution, _SEARCH_TOL, strict=False)
             scores = self.held_out(lam, solution)
             loss = log_loss(scores, self.sample.labelled, self.sample.weight)
             tried.append((loss, lam, solution, scores))
-            if len(tried) > 1 and not loss < tried[-2][0] - _LEAST_GAIN:
+            # Under a user's terms, the model can stay the same over many steps.
+            needed = -_LEAST_GAIN if self.terms else _LEAST_GAIN
+            if len(tried) > 1 and not loss < tried[-2][0] - needed:
                 break
         return min(tried, key=lambda each: each[0])[1:]
 
@@ -133,6 +148,8 @@ class _Path:
             problem = self._problem(np.flatnonzero(train)).replace(lam=lam)
             start = self.fold_starts.get(fold)
             fit = solve(problem, self.solver, tol=_SEARCH_TOL, start=start, strict=False)
+            if not has_model(fit):
+                fit = solve(problem, self.solver, tol=_SEARCH_TOL)  # This raises, with the reason.
             self.fold_starts[fold] = fit
             total[test] += self.features[np.flatnonzero(test)] @ fit.coef + fit.intercept
             count += test
