@@ -18,7 +18,7 @@ def _leading(problem: Problem, values: np.ndarray) -> str:
     order = [j for j in np.argsort(-np.abs(values))[:_SHOWN] if values[j]]
     names = problem.feature_names
     shown = ", ".join(repr(names[j]) if names else str(j) for j in order)
-    return shown + ", ..." * (np.count_nonzero(values) > _SHOWN)
+    return shown + (", ..." if np.count_nonzero(values) > _SHOWN else "")
 
 
 def _unbounded(problem: Problem, solution: Solution) -> str:
