@@ -5,6 +5,7 @@ from . import testing as testing
 from . import theory as theory
 from .certificate.verify import Proof as Proof
 from .certificate.verify import verify as verify
+from .cvxpy_method import register_cvxpy as register_cvxpy
 from .errors import InputError as InputError
 from .errors import NegativeRiskWarning as NegativeRiskWarning
 from .errors import NoSolutionError as NoSolutionError
@@ -38,6 +39,7 @@ from .problems import lq as lq
 from .problems import mean_loss as mean_loss
 from .problems import mean_score as mean_score
 from .problems import quadratic as quadratic
+from .programs.reading import from_cvxpy as from_cvxpy
 from .reference.compare import Benchmark as Benchmark
 from .reference.compare import Comparison as Comparison
 from .reference.compare import benchmark as benchmark

@@ -206,7 +206,7 @@ class Writer(ABC):
         if not shape.pieces:
             return self.curved(shape, z, loss)
         if shape.is_polyhedral:
-            return self._above_lines(_lines(shape.pieces), z)
+            return self._above_lines(lines_of(shape.pieces), z)
         parts = [self.soft_piece(piece, z) for piece in shape.pieces]
         return Written(sum(parts[1:], parts[0]), lambda: shape.slope(self.z_of(z)))
 
@@ -294,7 +294,7 @@ def _argument(atom: MeanLoss) -> tuple[PerRow, PerRow, float]:
     return (y if atom.is_margin else 1.0), y, 0.0
 
 
-def _lines(pieces: tuple[Piece, ...]) -> list[tuple[float, float]]:
+def lines_of(pieces: tuple[Piece, ...]) -> list[tuple[float, float]]:
     """Return the slope and height of each line of a sum of sharp pieces, from left to right."""
     lines = []
     for passed in range(len(pieces) + 1):

@@ -7,6 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from pusolve.losses import Array, PerRow
+from pusolve.rows.block import Indices
+
+_PADDING = 4  # A dense matrix may be padded with zeros to this multiple of its size, and no more.
 
 
 def standardised(X: Any, centre: Array | None, spread: PerRow) -> Any:
@@ -50,3 +53,81 @@ def column_moments(X: Any, share: Array, centred: bool) -> tuple[Array, Array]:
         anchor = X[np.argmax(share)]  # Subtracted first, so that a constant has no variance at all.
         centre = anchor + share @ (X - anchor)
     return centre, share @ (X - centre) ** 2
+
+
+def as_operand(values: Any) -> Any:
+    """Return a matrix in float64, in a storage whose rows can be taken."""
+    if sparse.issparse(values):
+        return sparse.csr_array(values, dtype=np.float64)
+    return np.asarray(values, dtype=np.float64)
+
+
+def as_dense(values: Any) -> Array:
+    """Return a vector, or a matrix with a cell for each of some values, as an array."""
+    return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+
+
+def column_of(X: Any, j: int) -> Array:
+    """Return one column as a vector."""
+    return X @ (np.arange(X.shape[1]) == j) if sparse.issparse(X) else X[:, j]
+
+
+def join_columns(matrices: Sequence[Any]) -> Any:
+    """Return the matrices side by side. The result is dense only if much of it is already."""
+    if len(matrices) == 1:
+        return matrices[0]
+    dense = sum(X.shape[1] for X in matrices if not sparse.issparse(X))
+    if _PADDING * dense >= sum(X.shape[1] for X in matrices):
+        return np.hstack([as_dense(X) for X in matrices])
+    return sparse.hstack([sparse.csr_array(X) for X in matrices], format="csr")
+
+
+def product(left: Any, right: Any) -> Any:
+    """Return left @ right. A few dense rows or columns among many empty ones make it sparse."""
+    if sparse.issparse(left) and _PADDING * np.count_nonzero(row_counts(left)) < left.shape[0]:
+        right = sparse.csr_array(right)
+    elif sparse.issparse(right) and _PADDING * right.nnz < right.shape[1]:
+        left = sparse.csr_array(left)
+    return as_operand(left @ right)
+
+
+def row_counts(X: Any) -> Indices:
+    """Return how many entries of each row are not zero."""
+    if not sparse.issparse(X):
+        return np.count_nonzero(X, axis=1)
+    X = X.tocsr()
+    return np.diff(np.append(0, np.cumsum(X.data != 0))[X.indptr])
+
+
+def lone_entries(X: Any) -> tuple[Indices, Array] | None:
+    """Return the column and the value of each row's entry, or None if a row has several.
+
+    An empty row has the value 0.
+    """
+    if not sparse.issparse(X):
+        if np.count_nonzero(X[:1]) > 1 or (row_counts(X) > 1).any():
+            return None
+        columns = np.abs(X).argmax(axis=1)
+        return columns, X[np.arange(len(X)), columns]
+    X = X.tocsr()
+    if X.nnz == X.shape[0] and np.diff(X.indptr).all():
+        return X.indices, X.data
+    if ((counts := row_counts(X)) > 1).any():
+        return None
+    columns, values = np.zeros(X.shape[0], np.intp), np.zeros(X.shape[0])
+    columns[counts > 0], values[counts > 0] = X.indices[X.data != 0], X.data[X.data != 0]
+    return columns, values
+
+
+def are_equal(a: Any, b: Any) -> bool:
+    """Whether two matrices have the same entries."""
+    if a is b or a.shape != b.shape:
+        return a is b
+    if sparse.issparse(a) or sparse.issparse(b):
+        return not (sparse.csr_array(a) != sparse.csr_array(b)).nnz
+    return np.array_equal(a[0], b[0]) and np.array_equal(a, b)
+
+
+def is_zero(X: Any) -> bool:
+    """Whether every entry is zero."""
+    return not X.data.any() if sparse.issparse(X) else not (X[0].any() or X.any())

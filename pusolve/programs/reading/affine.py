@@ -1,0 +1,196 @@
+"""Affine functions of a program's variables, with one value per row.
+
+A factor on the rows is kept beside the matrix, and not multiplied in. So the user's data reaches
+the problem as it was given, and two multiples of one expression are seen to be such.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pusolve.losses import Array, PerRow
+from pusolve.rows import Indices
+from pusolve.rows.matrices import (
+    are_equal,
+    as_operand,
+    is_zero,
+    lone_entries,
+    product,
+    scale_rows,
+    stack_rows,
+)
+
+ROUNDING = 8 * 2.0**-53  # Numbers that differ by this share are one number, computed in two ways.
+Values = Mapping[int, Array]  # The entries of each variable in Fortran order, by its id.
+
+
+def close(a: PerRow, b: PerRow, size: PerRow | None = None) -> Any:
+    """Whether two numbers differ by rounding only, in arithmetic on numbers of this size."""
+    return np.abs(a - b) <= ROUNDING * (np.maximum(np.abs(a), np.abs(b)) if size is None else size)
+
+
+def shared(values: Array) -> float | None:
+    """Return the value that all entries have up to rounding, if there is one."""
+    return float(values[0]) if close(values, values[0]).all() else None
+
+
+def ratio(a: Array, b: Array) -> Array:
+    """Return a/b, and 1 where b is zero."""
+    return np.divide(a, b, out=np.ones(len(a)), where=b != 0)
+
+
+class Block(NamedTuple):
+    """A matrix whose rows are still to be multiplied by ``scale``."""
+
+    scale: Array
+    matrix: Any
+
+    def multiplied(self) -> Any:
+        return scale_rows(self.matrix, self.scale)
+
+    def pull(self, weight: Array) -> Array:
+        """Return the gradient of the weighted sum of the rows."""
+        return self.matrix.T @ (self.scale * weight)
+
+    def entries(self) -> tuple[Indices, Array] | None:
+        """Return each row's only column and its value, or None if a row has several."""
+        found = lone_entries(self.matrix)
+        return None if found is None else (found[0], self.scale * found[1])
+
+    def plus(self, other: "Block") -> "Block":
+        if are_equal(self.matrix, other.matrix):
+            return Block(self.scale + other.scale, self.matrix)
+        total = self.multiplied() + other.multiplied()
+        return Block(np.ones(len(self.scale)), as_operand(total))
+
+    def mapped(self, matrix: Any) -> "Block":
+        """Return matrix @ self."""
+        factor = self.scale[0] if np.all(self.scale == self.scale[0]) else None
+        inner = self.multiplied() if factor is None else self.matrix
+        result = matrix if _is_identity(inner) else product(matrix, inner)
+        return Block(np.full(matrix.shape[0], 1.0 if factor is None else factor), result)
+
+    def multiple_of(self, other: "Block") -> float | None:
+        """Return the number that makes this of another block, if there is one."""
+        if are_equal(self.matrix, other.matrix):
+            a, b = self.scale[:, None], other.scale[:, None]
+        else:
+            a, b = self.multiplied(), other.multiplied()
+        largest = np.unravel_index(abs(b).argmax(), b.shape)
+        factor = float(a[largest] / b[largest]) if b[largest] else 0.0
+        return factor if (abs(a - factor * b) - ROUNDING * abs(a)).max() <= 0 else None
+
+
+def _is_identity(matrix: Any) -> bool:
+    found = lone_entries(matrix) if matrix.shape[0] == matrix.shape[1] else None
+    return found is not None and bool(
+        np.all((found[0] == np.arange(len(found[0]))) & (found[1] == 1))
+    )
+
+
+@dataclass(frozen=True)
+class Affine:
+    """The sum of a block times each variable, and of the offset ``scale``·``vector``."""
+
+    blocks: dict[int, Block]
+    scale: Array
+    vector: Array
+
+    @classmethod
+    def constant(cls, values: Array) -> "Affine":
+        return cls({}, np.ones(len(values)), values)
+
+    @classmethod
+    def variable(cls, key: int, size: int) -> "Affine":
+        block = Block(np.ones(size), sparse.eye_array(size, format="csr"))
+        return cls({key: block}, np.ones(size), np.zeros(size))
+
+    @classmethod
+    def stack(cls, parts: Sequence["Affine"]) -> "Affine":
+        """Return the rows of all parts, in order."""
+        if len(parts) == 1:
+            return parts[0]
+        widths = {key: b.matrix.shape[1] for part in parts for key, b in part.blocks.items()}
+        blocks = {}
+        for key, width in widths.items():
+            found = [
+                part.blocks.get(key) or Block(part.scale, sparse.csr_array((len(part), width)))
+                for part in parts
+            ]
+            scales, matrices = zip(*found, strict=True)
+            blocks[key] = Block(np.concatenate(scales), stack_rows(matrices))
+        scale = np.concatenate([part.scale for part in parts])
+        return cls(blocks, scale, np.concatenate([part.vector for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.vector)
+
+    @property
+    def offset(self) -> Array:
+        return self.scale * self.vector
+
+    def with_offset(self, offset: Array) -> "Affine":
+        return Affine(self.blocks, np.ones(len(self)), offset)
+
+    def without(self, key: int) -> "Affine":
+        blocks = {other: block for other, block in self.blocks.items() if other != key}
+        return Affine(blocks, self.scale, self.vector)
+
+    def pruned(self) -> "Affine":
+        """Return the same function without its blocks of zeros."""
+        blocks = {k: b for k, b in self.blocks.items() if b.scale.any() and not is_zero(b.matrix)}
+        return Affine(blocks, self.scale, self.vector)
+
+    def times(self, factor: PerRow) -> "Affine":
+        blocks = {key: Block(factor * scale, M) for key, (scale, M) in self.blocks.items()}
+        return Affine(blocks, factor * self.scale, self.vector)
+
+    def __neg__(self) -> "Affine":
+        return self.times(-1.0)
+
+    def __add__(self, other: "Affine") -> "Affine":
+        blocks = dict(self.blocks)
+        for key, block in other.blocks.items():
+            blocks[key] = blocks[key].plus(block) if key in blocks else block
+        if self.vector.any() and other.vector.any():
+            return Affine(blocks, np.ones(len(self)), self.offset + other.offset)
+        shifted = self if self.vector.any() else other
+        return Affine(blocks, shifted.scale, shifted.vector)
+
+    def take(self, ids: Indices) -> "Affine":
+        """Return some rows."""
+        if np.array_equal(ids, np.arange(len(self))):
+            return self
+        blocks = {key: Block(scale[ids], M[ids]) for key, (scale, M) in self.blocks.items()}
+        return Affine(blocks, self.scale[ids], self.vector[ids])
+
+    def mapped(self, matrix: Any) -> "Affine":
+        """Return matrix @ self."""
+        found = lone_entries(matrix)
+        if found is not None and np.all(found[1] == 1):
+            return self.take(found[0])
+        blocks = {key: block.mapped(matrix) for key, block in self.blocks.items()}
+        offset = matrix @ self.offset if self.vector.any() else np.zeros(matrix.shape[0])
+        return Affine(blocks, np.ones(len(offset)), offset)
+
+    def multiple_of(self, other: "Affine") -> float | None:
+        """Return the number that makes this of another function, but for the offsets."""
+        if not self.blocks or self.blocks is other.blocks:
+            return float(bool(self.blocks))
+        if self.blocks.keys() != other.blocks.keys():
+            return None
+        factors = [block.multiple_of(other.blocks[key]) for key, block in self.blocks.items()]
+        return None if None in factors else shared(np.array(factors))
+
+    def at(self, values: Values) -> Array:
+        parts = (scale * (M @ values[key]) for key, (scale, M) in self.blocks.items())
+        return reduce(np.add, parts, self.offset)
+
+    def reach(self, values: Values) -> Array:
+        """Return the sum of the sizes of the numbers that each row adds up."""
+        parts = (abs(s) * (abs(M) @ abs(values[key])) for key, (s, M) in self.blocks.items())
+        return reduce(np.add, parts, np.abs(self.offset))

@@ -1,0 +1,85 @@
+"""Put the terms and the constraints together as a ``Problem``."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from pusolve.errors import InputError
+from pusolve.problems import Bounds, MeanLoss, MeanScore, Problem, PUProblem, Term
+from pusolve.problems.convexity import merged
+from pusolve.programs.reading.affine import ROUNDING, close
+from pusolve.programs.reading.terms import Terms
+from pusolve.programs.units import shares
+
+
+def _split(penalty: Term) -> dict[str, Any]:
+    """Return λ and a penalty whose first norm has the multiplier 1, and whose product is exact."""
+    if not penalty.multiples:
+        return {"lam": 0.0}
+    lam = abs(float(penalty.multiples[0][0]))
+    return {"lam": lam, "penalty": penalty * (1 / Fraction(lam))}
+
+
+def one_risk(terms: Terms, constraints: list[Bounds], fit_intercept: bool) -> Problem:
+    """Return the problem with these parts."""
+    rest = _split(terms.penalty) | {"constraints": constraints}
+    return Problem(terms.risk, fit_intercept=fit_intercept, baseline=terms.baseline, **rest)
+
+
+def non_negative_risk(
+    branches: list[Terms], constraints: list[Bounds], fit_intercept: bool
+) -> tuple[PUProblem, int] | None:
+    """Return the problem whose risk is the larger of two, and which is its floor, if it is PU's."""
+    try:
+        risks = [merged(terms.risk, "risk") for terms in branches]
+        penalties = [merged(terms.penalty, "penalty") for terms in branches]
+        if not penalties[0].multiples or merged(penalties[0] - penalties[1], "penalty").multiples:
+            return None
+    except InputError:
+        return None
+    for floor in (0, 1):
+        losses = [list(risk.select(MeanLoss)) for risk in (risks[floor], risks[1 - floor])]
+        if [len(each) for each in losses] != [1, 1]:
+            return None
+        ((on_p, positive),), ((on_u, unlabeled),) = losses
+        labels = np.all(positive.rows.y == 1) and np.all(unlabeled.rows.y == -1)
+        plain = not (np.any(positive.rows.offset) or np.any(unlabeled.rows.offset))
+        loss = positive.loss
+        if not (
+            labels and plain and loss == unlabeled.loss and loss.linear_composite and on_p < on_u
+        ):
+            continue
+        parts = _split(penalties[0])
+        parts["penalty"] += risks[floor].constant / Fraction(parts["lam"])
+        weights = [a.rows.weight if np.ndim(a.rows.weight) else None for a in (positive, unlabeled)]
+        problem = PUProblem(
+            positive.rows.X,
+            unlabeled.rows.X,
+            prior=float(on_p / on_u),
+            loss=loss,
+            loss_scale=float(on_u),
+            fit_intercept=fit_intercept,
+            pos_weight=weights[0],
+            unl_weight=weights[1],
+            nonnegative=True,
+            constraints=constraints,
+            **parts,
+        )
+        stated = zip(problem.statement.risks, (risks[floor], risks[1 - floor]), strict=True)
+        constants = [float(risk.constant) for risk in risks]
+        if close(constants[0], constants[1], float(on_u)) and all(
+            _same_slope(a, b, fit_intercept) for a, b in stated
+        ):
+            return problem, floor
+    return None
+
+
+def _same_slope(a: Term, b: Term, fit_intercept: bool) -> bool:
+    """Whether the linear parts of two risks agree, up to the rounding of their means."""
+    slope, size = np.zeros((2, 1))
+    for multiplier, atom in (a - b).select(MeanScore):
+        X, weight = atom.rows.X, float(multiplier) * shares(atom.rows)
+        slope = slope + np.append(X.T @ weight, weight.sum() * fit_intercept)
+        size = size + len(weight) * np.append(abs(X).T @ abs(weight), abs(weight).sum())
+    return bool(np.all(np.abs(slope) <= ROUNDING * size))

@@ -1,0 +1,64 @@
+"""Turn conditions into a problem's constraints, and its multipliers into their duals."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pusolve.losses import Array
+from pusolve.problems import Bounds, bounds
+from pusolve.programs.reading.layout import Layout
+from pusolve.programs.reading.model import Condition
+from pusolve.rows.matrices import lone_entries, row_counts, stack_rows
+
+
+class Constraints:
+    """The plain bounds, and then one constraint with a matrix for all other rows."""
+
+    def __init__(self, conditions: Sequence[Condition], layout: Layout) -> None:
+        self._conditions, d = conditions, layout.n_features
+        matrices = [layout.matrix(each.rows, np.ones(len(each.rows))) for each in conditions]
+        matrix = stack_rows(matrices or [np.zeros((0, d))])
+        ends = np.concatenate([[], *(-each.rows.offset for each in conditions)]) + 0.0
+        lengths = [len(each.rows) for each in conditions]
+        equal = np.repeat([each.is_equality for each in conditions], lengths).astype(bool)
+        plain = np.flatnonzero(row_counts(matrix) == 1)
+        entries = lone_entries(matrix[plain])
+        assert entries is not None
+        columns, factors = entries
+        limits = ends[plain] / factors + 0.0
+        self._sides, box = [], []
+        for side in (-1, 1):  # The lower ends with their signs turned, and then the upper ends.
+            rows = np.flatnonzero(equal[plain] | (side * factors > 0))
+            tightest = np.full(d, np.inf)
+            tightest[-1] = side if layout.has_one else np.inf
+            np.minimum.at(tightest, columns[rows], side * limits[rows])
+            rows = rows[side * limits[rows] == tightest[columns[rows]]]
+            rows = rows[np.unique(columns[rows], return_index=True)[1]]
+            self._sides.append((side, plain[rows], columns[rows], factors[rows]))
+            box.append(side * tightest)
+        lower, upper = map(_shortened, box)
+        self.bounds: list[Bounds] = []
+        self._has_box = bool(np.isfinite(box).any())
+        if np.any(lower > upper):  # As two constraints, these reach the solver and its proof.
+            self.bounds += [bounds(lower), bounds(None, upper)]
+        elif self._has_box:
+            self.bounds.append(bounds(lower, upper))
+        self._general = np.setdiff1d(np.arange(len(ends)), plain)
+        if len(ids := self._general):
+            lower, upper = np.where(equal[ids], ends[ids], -np.inf), ends[ids]
+            self.bounds.append(bounds(_shortened(lower), _shortened(upper), matrix=matrix[ids]))
+
+    def set_duals(self, multipliers: Sequence[Array]) -> None:
+        """Give each condition its dual, from the multipliers of ``bounds``."""
+        ends = np.cumsum([0, *(len(each.rows) for each in self._conditions)])
+        duals = np.zeros(ends[-1])
+        for side, rows, columns, factors in self._sides if self._has_box else ():
+            duals[rows] += side * np.maximum(side * multipliers[0][columns], 0) / factors
+        if len(self._general):
+            duals[self._general] = multipliers[-1]
+        for condition, dual in zip(self._conditions, np.split(duals, ends[1:]), strict=False):
+            condition.dual = dual
+
+
+def _shortened(values: Array) -> Array | float:
+    return float(values[0]) if np.all(values == values[0]) else values

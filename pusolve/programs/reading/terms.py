@@ -1,0 +1,230 @@
+"""Turn curves into a problem's terms."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from pusolve.errors import InputError
+from pusolve.losses import Array, PerRow
+from pusolve.problems import MeanLoss, Norm, Term, lq, mean_loss, mean_score
+from pusolve.problems.baseline import usual_loss
+from pusolve.programs.reading.affine import ROUNDING, close, ratio, shared
+from pusolve.programs.reading.curves import Curve
+from pusolve.programs.reading.functions import Fit, Lines, Sample, fit_kink
+from pusolve.programs.reading.layout import Layout
+from pusolve.programs.units import shares
+from pusolve.rows.matrices import are_equal, lone_entries
+
+
+class Slopes(Protocol):
+    """What a solution says of the slopes at kinks, from 0 for the least to 1 for the largest."""
+
+    def of_loss(self, atom: MeanLoss) -> Array: ...
+
+    def of_norm(self, norm: Norm) -> Array: ...
+
+
+@dataclass
+class _Kink:
+    """Σ rise·max(z, 0) + Σ left·z at z = f + shift: the curves of two lines that meet alike."""
+
+    shift: Array
+    rise: PerRow = 0.0
+    left: PerRow = 0.0
+    curves: list[tuple[Curve, Array]] = field(default_factory=list)
+
+
+@dataclass
+class _Scores:
+    """The curves on one matrix. Their scores hold the intercept, unless they are ``bare``."""
+
+    X: Any
+    tilt: Array
+    smooth: list[tuple[Curve, Sample]] = field(default_factory=list)
+    kinks: list[tuple[bool, _Kink]] = field(default_factory=list)
+
+
+class Terms:
+    """The sum of some curves, as a risk and a penalty.
+
+    Attributes
+    ----------
+    baseline : float or None
+        J₀, where the default would mean nothing: a margin with an offset has lost its unit.
+    """
+
+    def __init__(self, curves: list[Curve], layout: Layout, slopes: Slopes) -> None:
+        self.risk, self.penalty = Term(), Term()
+        self._losses: list[tuple[float, MeanLoss]] = []
+        self._layout, self._slopes = layout, slopes
+        self._groups: list[_Scores] = []
+        self._constants: list[PerRow] = []
+        self._on_intercept: list[float] = []  # The linear part's slopes in it, that no term holds.
+        self._on_coef = np.zeros(layout.n_features)
+        for curve in curves:
+            self._place(curve)
+        for group in self._groups:
+            self._write(group)
+        self._write_linear()
+        self.risk += math.fsum(float(np.sum(each)) for each in self._constants)
+
+    @property
+    def baseline(self) -> float | None:
+        margins = [atom for _, atom in self._losses if atom.is_margin]
+        if all(atom.loss(0.0) and not np.any(atom.rows.offset) for atom in margins):
+            return None
+
+        def usual(atom: MeanLoss) -> float:
+            """The loss of the model zero, or of one that takes out the offsets' mean if less."""
+            rows, share = atom.rows, shares(atom.rows)
+            offset = np.broadcast_to(rows.offset, rows.n_rows)
+            if not atom.is_margin:
+                return usual_loss(atom, self._layout.intercept is not None)
+            losses = [share @ atom.loss.at(f, rows.y) for f in (offset, offset - share @ offset)]
+            return min((float(each) for each in np.abs(losses) if each), default=0.0)
+
+        return sum(abs(total) * usual(atom) for total, atom in self._losses)
+
+    def _group(self, X: Any) -> _Scores:
+        group = next((each for each in self._groups if are_equal(each.X, X)), None)
+        if group is None:
+            self._groups.append(group := _Scores(X, np.zeros(X.shape[0])))
+        return group
+
+    def _place(self, curve: Curve) -> None:
+        """File a curve under its matrix, as a function of scale·(f + shift)."""
+        z, function, weight, layout = curve.z, curve.function, curve.weight, self._layout
+        if not z.blocks:
+            self._constants.append(weight * (function.value(z.offset) if function else z.offset))
+            return
+        scale, column = layout.scale(z), layout.intercept_column(z)
+        if function is None:
+            if not all(np.array_equal(abs(scale), abs(block.scale)) for block in z.blocks.values()):
+                scale = np.ones(len(z))
+            self._group(layout.matrix(z, scale)).tilt += weight * scale
+            self._constants.append(weight * z.offset)
+            self._on_intercept.append(float(np.sum(weight * column)))
+            return
+        idle, sign = scale == 0, np.where(scale < 0, -1.0, 1.0)
+        curve.idle = idle
+        self._constants.append(weight[idle] * function.value(z.offset[idle]))
+        stretch = 1.0
+        if function.degree is None:
+            stretch = function.stretch or (not idle.all() and shared(abs(scale[~idle]))) or 1.0
+            scale = np.where(idle, 0.0, stretch * sign)
+        weight = weight * np.abs(scale) ** function.degree if function.degree else weight * ~idle
+        if not weight.any():
+            return
+        shift = ratio(z.scale, scale) * z.vector
+        bare = not function.is_loss or (function.is_norm and not (column.any() or shift.any()))
+        if bare and function.degree not in (None, 1):
+            self._add_norm(
+                layout.matrix(z, scale, shift), function.degree, weight, function.assumption
+            )
+            return
+        group = self._group(layout.matrix(z, scale))
+        if isinstance(function, Lines) and function.is_norm:
+            same = (k for b, k in group.kinks if b == bare and np.array_equal(k.shift, shift))
+            if (kink := next(same, None)) is None:
+                group.kinks.append((bare, kink := _Kink(shift)))
+            low, high = function.slopes
+            kink.rise += weight * (high - low)
+            kink.left += weight * np.where(sign > 0, low, -high)
+            kink.curves.append((curve, sign))
+        else:
+            group.smooth.append((curve, Sample(weight, stretch, sign, shift, group.tilt)))
+
+    def _write(self, group: _Scores) -> None:
+        for curve, sample in group.smooth:
+            assert curve.function is not None
+            atom = self._add_loss(group, sample, curve.function.fit(sample))
+            curve.rise = partial(_turned, partial(self._slopes.of_loss, atom), sample.sign)
+        for bare, kink in group.kinks:
+            rise, left = np.asarray(kink.rise), np.asarray(kink.left)
+            if rise.min() < 0 < rise.max():
+                raise InputError("The objective is not convex: it subtracts some rows' kinks.")
+            if bare or not rise.any():
+                group.tilt += np.where(close(left, -rise / 2), 0.0, left + rise / 2)
+                self._constants.append(left * kink.shift)
+                self._on_intercept.append(0.0 if bare else float(left.sum()))
+                read = self._add_norm(group.X, 1.0, rise / 2)
+            else:
+                sample = Sample(rise, 1.0, np.ones(len(rise)), kink.shift, group.tilt)
+                atom = self._add_loss(group, sample, fit_kink(rise, left, sample))
+                read = partial(self._slopes.of_loss, atom)
+            for curve, sign in kink.curves:
+                curve.rise = partial(_turned, read, sign)
+        if lone_entries(group.X) is not None or group.X.shape[0] == 1:
+            self._on_coef += group.X.T @ group.tilt
+            return
+        for side in (1, -1):
+            if (weight := np.maximum(side * group.tilt, 0)).any():
+                total, weights = _total(weight)
+                self.risk += side * total * mean_score(group.X, sample_weight=weights)
+                self._on_intercept.append(-side * total)
+
+    def _add_loss(self, group: _Scores, sample: Sample, fit: Fit) -> MeanLoss:
+        self._constants += [fit.constant, fit.tilt * sample.shift]
+        self._on_intercept.append(float(np.sum(fit.tilt)))
+        group.tilt += fit.tilt
+        total, weights = _total(fit.weight)
+        counted = fit.weight != 0  # The other rows' labels and offsets mean nothing.
+        offset = fit.offset if np.any(fit.offset * counted) else None
+        y = fit.y if np.ptp(fit.y[counted]) else fit.y[counted][0] + 0.0
+        term = mean_loss(fit.loss, group.X, y, sample_weight=weights, offset=offset)
+        self.risk += total * term
+        atom = term.multiples[0][1]
+        self._losses.append((total, atom))
+        return atom
+
+    def _add_norm(
+        self, matrix: Any, q: float, weight: Array, assumption: str | None = None
+    ) -> Callable[[], Array]:
+        """Add Σ weight·|matrix·w|^q, and return what reads its rows' slopes if q is 1."""
+        entries = None if assumption else lone_entries(matrix)
+        if entries is not None:
+            each = weight * np.abs(entries[1]) ** q
+            weight = np.bincount(entries[0], each, matrix.shape[1]).astype(np.float64)
+        if not weight.any():
+            return partial(np.full, matrix.shape[0], 0.5)
+        level = float(weight[np.argmax(np.abs(weight))])
+        is_flat = close(weight, level).all()
+        factor = level if is_flat or np.all((weight == 0) | (weight == level)) else np.sign(level)
+        term = lq(q, 1 if is_flat else weight / factor, matrix=None if entries else matrix)
+        norm = term.multiples[0][1]
+        norm = Norm(q, norm.weights, norm.matrix, assumption=assumption)
+        self.penalty += Fraction(q) * Fraction(factor) * Term.of(norm)
+        read = partial(self._slopes.of_norm, norm)
+        if entries is None:
+            return read
+        return partial(_turned, lambda: read()[entries[0]], entries[1])
+
+    def _write_linear(self) -> None:
+        """Write what is left of the linear part, as the scores of one row and of a row of zeros."""
+        if self._on_coef.any():
+            self.risk += mean_score(self._on_coef[None])
+            self._on_intercept.append(-1.0)
+        slope, size = math.fsum(self._on_intercept), sum(map(abs, self._on_intercept))
+        if self._layout.intercept is None or abs(slope) <= ROUNDING * size:
+            slope = 0.0
+        if slope or not self.risk.multiples:  # Some term must say how many coefficients there are.
+            self.risk += slope * mean_score(np.zeros((1, self._layout.n_features)))
+
+
+def _total(weight: Array) -> tuple[float, Array | None]:
+    """Return the multiplier and the ``sample_weight`` of the mean that is a weighted sum."""
+    if (level := shared(weight)) is not None:
+        total = level * len(weight)  # For a mean it is 1, although 1/n was rounded.
+        return float(round(total)) if close(total, round(total)) else total, None
+    total = float(weight.sum())
+    return total, np.sign(total) * weight
+
+
+def _turned(read: Callable[[], Array], sign: Array) -> Array:
+    rise = read()
+    return np.where(sign < 0, 1 - rise, rise)

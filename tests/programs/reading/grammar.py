@@ -1,0 +1,132 @@
+"""Random programs, drawn from all that ``from_cvxpy`` reads."""
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+
+class Grammar:
+    def __init__(self, seed):
+        self.rng = rng = np.random.default_rng(seed)
+        self.d, self.constraints = int(rng.integers(1, 5)), []
+        attributes = self.pick({}, {}, {}, {"nonneg": True}, {"nonpos": True}, {"bounds": [-1, 2]})
+        self.w, self.b = self.pick(
+            lambda: (cp.Variable(self.d, **attributes), cp.Variable()),
+            lambda: (cp.Variable(self.d, **attributes), 0.0),
+            lambda: (cp.Variable((self.d, 1), **attributes)[:, 0], cp.Variable(1)),
+            lambda: (lambda t: (t[1:], t[0]))(cp.Variable(self.d + 1)),
+            lambda: (cp.hstack([cp.Variable(**attributes) for _ in range(self.d)]), cp.Variable()),
+        )()
+        self.X = self.matrix(12)
+
+    def pick(self, *choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def matrix(self, n):
+        X = self.rng.normal(size=(n, self.d))
+        return self.pick(X, X, sparse.csr_array(X * (self.rng.random(X.shape) < 0.6)))
+
+    def number(self):
+        value = self.pick(1.0, 0.5, 2.0, 0.3, self.rng.uniform(0.1, 2))
+        return self.pick(value, value, cp.Parameter(nonneg=True, value=value))
+
+    def scores(self):
+        rng = self.rng
+        f = self.pick(self.X, self.X, self.matrix(9)) @ self.w + self.b
+        signs, y = rng.choice([-1.0, 1.0], f.size), rng.normal(size=f.size)
+        return self.pick(
+            lambda: f - y,
+            lambda: (y - f) / 2,
+            lambda: 1 - cp.multiply(signs, f),
+            lambda: cp.multiply(signs, f),
+            lambda: self.number() * f + 1,
+            lambda: cp.multiply(rng.uniform(-1, 2, f.size) * (rng.random(f.size) < 0.8), f - y),
+            lambda: cp.hstack([f[:4] - 1, -f[[5, 7, 7]]]),
+        )()
+
+    def coefficients(self):
+        w = self.w
+        return self.pick(
+            lambda: w,
+            lambda: w,
+            lambda: -2 * w[::2],
+            lambda: w - 0.3,
+            lambda: cp.diff(cp.hstack([w, 0])),
+            lambda: self.matrix(3) @ w,
+        )()
+
+    def slack(self, z):
+        xi = cp.Variable(z.size, nonneg=self.pick(False, True))
+        self.constraints += self.pick(
+            lambda: [xi >= z, xi >= 0],
+            lambda: [2 * xi >= z + 1, z <= xi, xi >= 0],
+            lambda: [cp.abs(z) <= xi],
+            lambda: [xi[::-1] - cp.pos(z) >= 0.2],
+            lambda: [xi[:1] >= z[:1], xi >= -z],
+        )()
+        return self.pick(xi, xi, cp.square(xi))
+
+    def defined(self, z):
+        r = cp.Variable(z.size)
+        self.constraints.append(self.pick(lambda: r == z, lambda: z - 2 * r == 1)())
+        return r
+
+    def convex(self, z):
+        z = self.defined(z) if self.rng.random() < 0.1 else z
+        return self.pick(
+            cp.square,
+            cp.abs,
+            cp.pos,
+            cp.neg,
+            cp.logistic,
+            lambda z: cp.exp(z / 2),
+            lambda z: cp.huber(z, self.number()),
+            lambda z: cp.huber(cp.pos(z), 2),
+            lambda z: cp.square(cp.neg(z)),
+            lambda z: cp.power(cp.abs(z), self.pick(1.5, 3)),
+            lambda z: cp.maximum(0, 1 + z, 2 * z),
+            lambda z: cp.maximum(-z, 0.2 * z + 0.1, z - 1, -3),
+            lambda z: cp.maximum(z, z[::-1] / 2),
+            lambda z: cp.pos(cp.abs(z) - 0.3),
+            lambda z: cp.scalene(z, 0.2, 0.8),
+            lambda z: cp.logistic(z) - cp.multiply(self.rng.integers(0, 2, z.size), z),
+            lambda z: cp.abs(z) + 0.4 * z,
+            self.slack,
+            self.slack,
+        )(z)
+
+    def term(self, z):
+        weights = self.rng.uniform(0, 1, z.size) * (self.rng.random(z.size) < 0.8)
+        root = self.rng.normal(size=(z.size, z.size))
+        return self.number() * self.pick(
+            *[lambda: cp.sum(self.convex(z)), lambda: cp.mean(self.convex(z))] * 3,
+            lambda: weights @ self.convex(z),
+            lambda: cp.sum(cp.multiply(weights, self.convex(z))),
+            lambda: cp.sum_squares(z),
+            lambda: cp.norm(z, 2) ** 2,
+            lambda: cp.norm1(z),
+            lambda: cp.quad_form(z, root.T @ root / z.size),
+            lambda: -cp.mean(z) / 4,
+        )()  # fmt: skip
+
+    def constraint(self):
+        z = self.coefficients()
+        return self.pick(
+            lambda: z >= 0,
+            lambda: z <= self.rng.normal(size=z.size),
+            lambda: cp.abs(z) <= self.number() / 3,
+            lambda: cp.sum(z) == 1,
+            lambda: z[0] == 0.25,
+            lambda: self.scores()[:2] <= 0.5,
+        )()
+
+    def program(self):
+        terms = [self.term(self.scores()) for _ in range(self.rng.integers(1, 3))]
+        terms += [self.term(self.coefficients()) for _ in range(self.rng.integers(0, 3))]
+        # These make the minimum attained, without which solvers stop at different points.
+        objective = sum(terms) + 0.05 * cp.sum_squares(self.w) + 3
+        objective += cp.sum(cp.huber(self.X @ self.w + self.b - 1, 4)) / 8
+        self.constraints += [self.constraint() for _ in range(self.rng.integers(0, 3))]
+        return cp.Problem(
+            self.pick(cp.Minimize(objective), cp.Maximize(-objective)), self.constraints
+        )

@@ -1,0 +1,298 @@
+"""Learning problems as people write them in cvxpy, each in several spellings.
+
+A spelling is a function of new variables w and b. It returns an objective, or one and constraints.
+"""
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+rng = np.random.default_rng(0)
+n, d, lam, prior, tau = 40, 4, 0.05, 0.3, 0.3
+X = rng.normal(size=(n, d)) + 0.3
+S = sparse.csr_array(X * (rng.random((n, d)) < 0.4))
+y = X @ [1.5, -1, 0, 0.2] + 2 + rng.normal(size=n)
+signs = np.where(y > np.median(y), 1.0, -1.0) * np.where(np.arange(n) % 9, 1, -1)
+bits, counts = (signs + 1) / 2, rng.poisson(np.exp(0.5 + X[:, 0] / 2))
+weights, exposure = rng.uniform(0, 2, n) * (np.arange(n) % 7 > 0), rng.uniform(1, 3, n)
+P, U, m = X[:10] + 0.5, X[10:], n - 10
+D = np.diff(np.eye(d), axis=0)
+ONES = np.c_[np.ones(n), X]
+
+
+def ridge(w):
+    return lam / 2 * cp.sum_squares(w)
+
+
+def slack(size=n, **attributes):
+    return cp.Variable(size, **attributes)
+
+
+def residual_variable(w, b):
+    r = slack()
+    return cp.sum_squares(r) + ridge(w), [r == X @ w + b - y]
+
+
+def columns(w, b):
+    W = cp.Variable((d, 1))
+    return cp.sum(cp.pos(1 - cp.multiply(signs[:, None], X @ W + b))) / n + lam * cp.norm(W, 1)
+
+
+def one_vector(w, b):
+    theta = cp.Variable(d + 1)
+    return cp.sum_squares(ONES @ theta - y) + 9 * cp.norm1(theta[1:])
+
+
+def two_vectors(w, b):
+    u, v = cp.Variable(1), cp.Variable(d - 1)
+    return cp.sum_squares(X @ cp.hstack([u, v]) + b - y) + cp.square(u[0]) + cp.sum_squares(v)
+
+
+def lasso_with_bounds(w, b):
+    t = slack(d)
+    return cp.sum_squares(X @ w + b - y) + 30 * cp.sum(t), [-t <= w, w <= t]
+
+
+def lasso_split(w, b):
+    u, v = slack(d), slack(d)
+    return cp.sum_squares(X @ w + b - y) + 30 * cp.sum(u + v), [w == u - v, u >= 0, v >= 0]
+
+
+def svm_slack(w, b):
+    xi = slack()
+    return ridge(w) + cp.mean(xi), [cp.multiply(signs, X @ w + b) >= 1 - xi, xi >= 0]
+
+
+def svm_loop(w, b):
+    xi = slack(nonneg=True)
+    rows = [signs[i] * (X[i] @ w + b) >= 1 - xi[i] for i in range(n)]
+    return ridge(w) + weights @ xi / n + 0.01 * cp.sum(xi), rows
+
+
+def svm_squared_slack(w, b):
+    xi = slack()
+    return ridge(w) + cp.sum_squares(xi), [(signs[:, None] * X) @ w + signs * b + xi >= 1]
+
+
+def quantile_split(w, b):
+    u, v = slack(), slack()
+    return tau * cp.sum(u) + (1 - tau) * cp.sum(v), [X @ w + b + u - v == y, u >= 0, v >= 0]
+
+
+def quantile_two_slacks(w, b):
+    u, v, r = slack(nonneg=True), slack(nonneg=True), y - X @ w - b
+    return cp.sum(tau * u + (1 - tau) * v) + ridge(w), [u >= r, v >= -r]
+
+
+def support_vector_regression(w, b):
+    xi = slack(nonneg=True)
+    return cp.mean(xi) + ridge(w), [cp.abs(y - X @ w - b) <= 0.4 + xi]
+
+
+def fused_slack(w, b):
+    t = slack(d - 1)
+    return cp.sum_squares(X @ w + b - y) + 30 * cp.sum(t), [cp.abs(D @ w) <= t]
+
+
+def textbook_pu(w, b):
+    xi, f = slack(m), U @ w + b
+    objective = -2 * prior * cp.mean(P @ w + b) + cp.mean(xi) + ridge(w)
+    return objective, [xi >= 0, xi >= 1 + f, xi >= 2 * f]
+
+
+def papers_pu(w, b):
+    xi = slack(m)
+    objective = -prior / 10 * cp.sum(P @ w) - prior * b + np.ones(m) @ xi / m + ridge(w)
+    return objective, [xi >= 0, xi >= 0.5 + 0.5 * U @ w + 0.5 * b, xi >= U @ w + b]
+
+
+def double_hinge(f):
+    return cp.maximum(0, 1 + f, 2 * f)
+
+
+def non_negative(loss, a):
+    def spelling(w, b):
+        unbiased = cp.mean(loss(U @ w + b)) - a * 0.8 * cp.mean(P @ w + b)
+        return cp.maximum(unbiased, 0.8 * cp.mean(loss(-(P @ w + b)))) + ridge(w)
+
+    return spelling
+
+
+def bounded(**attributes):
+    return lambda w, b: cp.sum_squares(X @ cp.Variable(d, **attributes) + b - y)
+
+
+# By the losses that they must come to.
+SPELLINGS = {
+    "squared": {
+        "ridge": lambda w, b: cp.sum_squares(X @ w + b - y) / (2 * n) + lam * cp.sum_squares(w),
+        "ridge, norms": lambda w, b: cp.norm(y - (X @ w + b), 2) ** 2 + cp.norm2(w) ** 2,
+        "ridge, sparse": lambda w, b: cp.mean(cp.square(S @ w + b - y)) + cp.sum(w**2),
+        "ridge, transposed": lambda w, b: cp.sum_squares(w @ X.T + b - y) + cp.sum_squares(w / 3),
+        "ridge, residuals": residual_variable,
+        "ridge, stacked": two_vectors,
+        "ridge, weights": lambda w, b: weights @ cp.square(X @ w + b - y) + ridge(w),
+        "ridge, roots": lambda w, b: cp.sum_squares(cp.multiply(weights**0.5, X @ w + b - y)),
+        "ridge, diagonal form": lambda w, b: cp.quad_form(X @ w + b - y, np.diag(weights)),
+        "Tikhonov": lambda w, b: cp.sum_squares(X @ w + b - y) + cp.quad_form(w, D.T @ D + 1),
+        "lasso": lambda w, b: cp.sum_squares(X @ w + b - y) / (2 * n) + 0.3 * cp.norm1(w),
+        "lasso, abs": lambda w, b: cp.sum_squares(S @ w + b - y) + [1, 9, 9, 0] @ cp.abs(w),
+        "lasso, one vector": one_vector,
+        "lasso, bounds": lasso_with_bounds,
+        "lasso, split": lasso_split,
+        "elastic net": lambda w, b: cp.sum_squares(X @ w + b - y) + 9 * (cp.norm(w, 1) + ridge(w)),
+        "elastic net, one sum": lambda w, b: (
+            cp.sum_squares(X @ w + b - y) + cp.sum(9 * cp.abs(w) + cp.square(w))
+        ),
+        "bridge": lambda w, b: cp.sum_squares(X @ w + b - y) + cp.sum(cp.abs(w) ** 1.5),
+        "cubes": lambda w, b: cp.sum_squares(X @ w + b - y) + cp.pnorm(w, 3) ** 3,
+        "cubes, on x ≥ 0": lambda w, b: cp.sum_squares(X @ w + b - y) + cp.sum(w**3),
+        "one-sided": lambda w, b: cp.sum_squares(X @ w + b - y) + 30 * cp.sum(cp.neg(w)),
+        "non-negative": lambda w, b: (cp.sum_squares(X @ w + b - y), [w >= 0]),
+        "non-negative, attribute": bounded(nonneg=True),
+        "non-positive": bounded(nonpos=True),
+        "bounds": bounded(bounds=[np.array([-np.inf, -0.5, 0, 0]), 1]),
+        "box": lambda w, b: (cp.sum_squares(X @ w + b - y), [cp.abs(w) <= 0.6]),
+        "simplex": lambda w, b: (cp.sum_squares(X @ w + b - y), [w >= 0, cp.sum(w) == 1]),
+        "simplex, cones": lambda w, b: (
+            cp.sum_squares(X @ w + b - y),
+            [cp.NonNeg(2 * w), cp.Zero(1 - np.ones(d) @ w)],
+        ),
+        "monotone": lambda w, b: (cp.sum_squares(X @ w + b - y), [cp.diff(w) >= 0, w[0] == -0.1]),
+        "running sums": lambda w, b: (cp.sum_squares(X @ w + b - y), [cp.cumsum(w) <= 0.4]),
+        "fused": lambda w, b: cp.sum_squares(X @ w + b - y) + 30 * cp.norm1(cp.diff(w)),
+        "fused, tv": lambda w, b: cp.sum_squares(X @ w + b - y) + 30 * cp.tv(w) + cp.norm1(w),
+        "fused, slack": fused_slack,
+        "PU": lambda w, b: (
+            cp.mean((U @ w + b + 1) ** 2) - 4 * prior * cp.mean(P @ w + b) + ridge(w)
+        ),
+        "PU, paper": lambda w, b: (
+            cp.sum_squares(U @ w + b + 1) / (4 * m) - prior * (P.mean(0) @ w + b) + ridge(w)
+        ),
+        "non-negative PU": non_negative(lambda f: cp.square(1 + f), 4),
+    },
+    "hinge": {
+        "SVM": lambda w, b: cp.mean(cp.pos(1 - cp.multiply(signs, X @ w + b))) + ridge(w),
+        "SVM, neg": lambda w, b: cp.sum(cp.neg(cp.multiply(signs, S @ w - b) - 1)) + ridge(w),
+        "SVM, two classes": lambda w, b: (
+            cp.mean(cp.maximum(1 - P @ w - b, 0)) + cp.mean(cp.pos(1 + U @ w + b)) + ridge(w)
+        ),
+        "SVM, diagonal": lambda w, b: cp.sum(cp.pos(1 - np.diag(signs) @ (X @ w + b))) + ridge(w),
+        "SVM, summed in a loop": lambda w, b: (
+            sum(cp.pos(1 - signs[i] * (X[i] @ w + b)) for i in range(n)) + ridge(w)
+        ),
+        "SVM, slack": svm_slack,
+        "SVM, loop": svm_loop,
+        "SVM with l1, columns": columns,
+    },
+    "squared_hinge": {
+        "SVM, squares": lambda w, b: cp.sum_squares(cp.pos(1 - cp.multiply(signs, X @ w + b))),
+        "SVM, squared slack": svm_squared_slack,
+        "expectile": lambda w, b: cp.sum(
+            tau * cp.pos(y - X @ w - b) ** 2 + (1 - tau) * cp.neg(y - X @ w - b) ** 2
+        ),
+    },
+    "logistic": {
+        "logistic": lambda w, b: cp.mean(cp.logistic(-cp.multiply(signs, X @ w + b))) + ridge(w),
+        "logistic, likelihood": lambda w, b: cp.Maximize(
+            cp.sum(cp.multiply(bits, X @ w + b) - cp.logistic(X @ w + b)) / n - lam * cp.norm1(w)
+        ),
+        "logistic, two sums": lambda w, b: cp.sum(cp.logistic(S @ w + b)) - bits @ (S @ w + b),
+        "logistic, both ways": lambda w, b: (
+            bits @ cp.logistic(-X @ w - b) + (1 - bits) @ cp.logistic(X @ w + b)
+        ),
+        "logistic PU": lambda w, b: (
+            cp.mean(cp.logistic(U @ w + b)) - prior * cp.mean(P @ w + b) + ridge(w)
+        ),
+        "non-negative logistic PU": non_negative(cp.logistic, 1),
+    },
+    "double_hinge": {
+        "double hinge": lambda w, b: (
+            cp.mean(double_hinge(U @ w + b)) - 2 * prior * cp.mean(P @ w + b) + ridge(w)
+        ),
+        "double hinge, nested": lambda w, b: (
+            cp.sum(cp.maximum(U @ w + b, cp.pos((1 + U @ w + b) / 2))) / m
+            - prior * cp.sum(P @ w + b) / 10
+            + ridge(w)
+        ),
+        "double hinge, textbook": textbook_pu,
+        "double hinge, paper": papers_pu,
+        "non-negative double hinge": non_negative(double_hinge, 2),
+    },
+    "huber": {
+        "Huber": lambda w, b: cp.sum(cp.huber(X @ w + b - y, 0.7)),
+        "Huber, scaled": lambda w, b: weights @ cp.huber((y - X @ w - b) / 2) + cp.norm1(w),
+    },
+    "absolute": {
+        "median": lambda w, b: cp.norm1(X @ w + b - y),
+        "median, maximum": lambda w, b: cp.sum(cp.maximum(X @ w + b - y, y - X @ w - b)),
+    },
+    "quantile": {
+        "quantile": lambda w, b: cp.sum(
+            cp.maximum(tau * (y - X @ w - b), (tau - 1) * (y - X @ w - b))
+        ),
+        "quantile, abs": lambda w, b: cp.sum(
+            0.5 * cp.abs(y - X @ w - b) + (tau - 0.5) * (y - X @ w - b)
+        ),
+        "quantile, scalene": lambda w, b: cp.mean(cp.scalene(y - X @ w - b, tau, 1 - tau)),
+        "quantile, split": quantile_split,
+        "quantile, two slacks": quantile_two_slacks,
+    },
+    "poisson": {
+        "Poisson": lambda w, b: cp.sum(cp.exp(X @ w + b)) - counts @ (X @ w + b),
+        "Poisson, likelihood": lambda w, b: cp.Maximize(
+            cp.mean(cp.multiply(counts, X @ w + b) - cp.exp(X @ w + b + np.log(exposure)))
+            - ridge(w)
+        ),
+    },
+    "exponential": {"boosting": lambda w, b: cp.mean(cp.exp(-cp.multiply(signs, X @ w + b)))},
+    "piecewise_linear": {"support vector regression": support_vector_regression},
+}
+
+
+def hard_margin(w, b):
+    return cp.sum_squares(w), [cp.multiply(np.sign(X[:, 0]), X @ w + b) >= 1]
+
+
+def minimax(w, b):
+    t = cp.Variable()
+    return t + ridge(w), [cp.abs(X @ w + b - y) <= t]
+
+
+def two_outputs(w, b):
+    W = cp.Variable((d, 2))
+    return cp.sum_squares(X @ W - np.c_[y, signs]) + 9 * cp.sum(cp.abs(W)), [W[:, 1] >= 0]
+
+
+# These have no intercept that is free, or more unknowns than w.
+OTHERS = {
+    "no intercept": lambda w, b: cp.sum(cp.logistic(-2 * cp.multiply(signs, X @ w))),
+    "penalised intercept": lambda w, b: cp.sum_squares(X @ w + b - y) + cp.square(b),
+    "bounded intercept": lambda w, b: (cp.norm1(X @ w + b - y), [b <= 1]),
+    "scaled intercept": lambda w, b: cp.sum(cp.logistic(cp.multiply(signs, X @ w + 3 * b))),
+    "a prior mean": lambda w, b: cp.sum_squares(X @ w + b - y) + cp.sum_squares(w - np.arange(d)),
+    "fourth powers": lambda w, b: cp.sum((X @ w + b - y) ** 4),
+    "correlated errors": lambda w, b: cp.quad_form(X @ w + b - y, np.eye(n) + 0.1),
+    "only a mean": lambda w, b: cp.sum_squares(y - b),
+    "two models": lambda w, b: cp.sum(cp.maximum(X @ w - y, S @ w + b)) + ridge(w) + b**2,
+    "three models": lambda w, b: cp.sum(cp.maximum(X @ w - y, S @ w, 1 - X @ w)) + ridge(w),
+    "a linear program": lambda w, b: (cp.Maximize(np.arange(1, 5) @ w), [X @ w <= 1, w >= -1]),
+    "a quadratic program": lambda w, b: (
+        cp.Maximize(cp.quad_form(w, -X.T @ X) + y @ X @ w),
+        [D @ w <= 0.1],
+    ),
+    "denoising": lambda w, b: (lambda x: cp.sum_squares(x - y) + cp.tv(x))(cp.Variable(n)),
+    "a graph": lambda w, b: (
+        lambda x, E: cp.sum_squares(x - y) + cp.quad_form(x, sparse.csr_array(E.T @ E))
+    )(cp.Variable(n), np.diff(np.eye(n), axis=0)),
+    "hard margin": hard_margin,
+    "minimax": minimax,
+    "two outputs": two_outputs,
+}
+
+
+def program_of(spelling):
+    written = spelling(cp.Variable(d, name="w"), cp.Variable(name="b"))
+    objective, constraints = written if isinstance(written, tuple) else (written, [])
+    is_bare = isinstance(objective, cp.Expression)
+    return cp.Problem(cp.Minimize(objective) if is_bare else objective, constraints)

@@ -1,0 +1,99 @@
+"""Programs as people write them give Clarabel's values, through the catalogue's losses."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
+
+from pusolve import from_cvxpy, solve
+from pusolve.problems import MeanLoss
+from tests.programs.cases import KINDS, PARTS, from_parts, make
+from tests.programs.reading.grammar import Grammar
+from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value, state
+from tests.programs.reading.spellings import OTHERS, SPELLINGS, X, d, program_of
+
+LOSS_OF = {name: loss for loss, group in SPELLINGS.items() for name in group}
+EVERY = {name: each for group in SPELLINGS.values() for name, each in group.items()} | OTHERS
+# Where two constraints meet in a kink, only the sum of their duals is fixed.
+MANY_DUALS = {"quantile, two slacks", "two outputs"}
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Solution may be inaccurate", "ignore::pusolve.NegativeRiskWarning", "ignore:.*DPP"
+)
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_values_and_duals_are_clarabels(name):
+    program = program_of(EVERY[name])
+    values, duals = assert_same_value(program)
+    ours = state(program)
+    for found, expected in zip(ours[0], values, strict=True):
+        assert np.shape(found) == np.shape(expected)
+        assert found == pytest.approx(expected, abs=1e-4)
+    if name in MANY_DUALS:
+        assert_duals_are_optimal(program)
+    else:
+        assert np.hstack([0, *ours[1]]) == pytest.approx(np.hstack([0, *duals]), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", LOSS_OF)
+def test_a_spelling_comes_to_its_loss_in_d_unknowns_and_an_intercept(name):
+    problem = from_cvxpy(program_of(EVERY[name]))
+    assert len(problem.statement.samples) <= 3
+    assert {atom.loss.name for atom in problem.statement.atoms(MeanLoss)} == {LOSS_OF[name]}
+    assert (problem.n_features, problem.fit_intercept) == (d, True)
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 2**32))
+def test_a_random_program_has_clarabels_value_and_optimal_duals(seed):
+    program = Grammar(seed).program()
+    try:
+        assert_same_value(program)
+        if program.status == "optimal":
+            assert_duals_are_optimal(program)
+    except cp.SolverError:  # Clarabel's, since ours would be a NotConvergedError.
+        reject()
+
+
+@pytest.mark.parametrize("case", KINDS + [each for each in PARTS[::2] if each[0] != "own"], ids=str)
+def test_our_own_programs_come_back(case):
+    problem = make(*case) if len(case) == 2 else from_parts(*case)
+    program = problem.to_cvxpy()
+    back = from_cvxpy(program.problem)
+    assert back.n_features == problem.n_features + (not back.fit_intercept)
+    assert solve(back).objective == pytest.approx(solve(problem).objective, rel=1e-7)
+    extended = cp.Problem(
+        program.problem.objective + cp.Minimize(0.02 * cp.norm1(program.coef)),
+        [*program.problem.constraints, program.coef[1:] <= 0.9],
+    )
+    assert_same_value(extended)
+    assert_duals_are_optimal(extended)
+
+
+def falling(w, b):
+    return cp.mean(cp.maximum(0, 1 + X @ w + b, 2 * (X @ w + b))) - cp.mean((X + 9) @ w + b)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "status", "value"),
+    [
+        (lambda w, b: falling(w, b) + cp.norm1(w), "unbounded", -np.inf),
+        (lambda w, b: cp.Maximize(-falling(w, b)), "unbounded", np.inf),
+        (lambda w, b: (cp.sum_squares(X @ w) - b, [b >= 0]), "unbounded", -np.inf),
+        (lambda w, b: (cp.sum_squares(X @ w + b), [w >= 1, w[2] <= 0]), "infeasible", np.inf),
+        (lambda w, b: (cp.Maximize(-cp.norm1(w)), [w >= 1, cp.sum(w) == 1]), "infeasible", -np.inf),
+        (
+            lambda w, b: (cp.sum_squares(w), [cp.abs(X @ w + b - X[:, 0] ** 2) <= 0.1]),
+            "infeasible",
+            np.inf,
+        ),
+    ],
+)
+def test_a_program_without_a_solution_has_clarabels_status(spelling, status, value):
+    program = program_of(spelling)
+    assert_same_value(program)
+    assert (program.status, program.value) == (status, value)
+    assert program.solver_stats.extra_stats.status == status
+    assert all(each.value is None for each in program.variables())

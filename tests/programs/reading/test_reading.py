@@ -1,0 +1,163 @@
+"""What reading keeps of the data, and what it refuses."""
+
+import tracemalloc
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+
+from pusolve import InputError, PUProblem, from_cvxpy, solve
+from pusolve.problems import MeanLoss, MeanScore
+from tests.programs.reading.spellings import (
+    SPELLINGS,
+    P,
+    U,
+    X,
+    n,
+    prior,
+    program_of,
+    signs,
+    weights,
+    y,
+)
+
+
+def test_the_data_is_kept_to_the_bit():
+    def spelling(w, b):
+        return cp.sum_squares(cp.multiply(weights + 0.1, X @ w + b - y) / 3) / 7
+
+    (atom,) = from_cvxpy(program_of(spelling)).statement.atoms(MeanLoss)
+    assert np.array_equal(atom.rows.X, X) and np.array_equal(atom.rows.y, y)
+    statement = from_cvxpy(
+        program_of(SPELLINGS["double_hinge"]["double hinge, textbook"])
+    ).statement
+    (on_u,), (on_p,) = statement.atoms(MeanLoss), statement.atoms(MeanScore)
+    assert np.array_equal(on_u.rows.X, U) and np.array_equal(on_p.rows.X, P)
+
+
+def test_the_pu_risk_may_be_typed_as_printed_though_cvxpy_sees_no_convexity():
+    def parts(w, b):
+        def risk(rows, sign):
+            return cp.mean(cp.logistic(-sign * (rows @ w + b)))
+
+        return prior * risk(P, 1), risk(U, -1) - prior * risk(P, -1), 0.05 * cp.sum_squares(w)
+
+    def non_negative(w, b):
+        positive, negative, penalty = parts(w, b)
+        return positive + cp.pos(negative) + penalty
+
+    for spelling, nonnegative in ((lambda w, b: sum(parts(w, b)), False), (non_negative, True)):
+        program = program_of(spelling)
+        named = PUProblem(P, U, prior=prior, lam=0.1, loss="logistic", nonnegative=nonnegative)
+        assert not program.is_dcp()
+        assert solve(from_cvxpy(program)).objective == pytest.approx(
+            solve(named).objective, abs=1e-8
+        )
+
+
+@pytest.mark.parametrize("size", [1e-6, 1e6])
+def test_the_tolerance_follows_the_units_of_a_one_sided_loss(size):
+    def expectile(targets):
+        return lambda w, b: cp.sum(
+            cp.square(cp.pos(r := targets - X @ w - b)) + 3 * cp.square(cp.neg(r))
+        )
+
+    expected = solve(from_cvxpy(program_of(expectile(y)))).objective
+    found = solve(from_cvxpy(program_of(expectile(size * y))))
+    assert found.objective / size**2 == pytest.approx(expected, rel=1e-7)
+    assert found.gap <= 1e-6 * found.objective
+
+
+def test_sparse_data_stays_sparse_and_no_square_matrix_is_built():
+    size = 20_000
+    data = sparse.random_array(
+        (size, size), density=1e-4, random_state=np.random.default_rng(0), format="csr"
+    )
+    chain = sparse.diags_array([1.0, -1.0], offsets=[0, 1], shape=(size - 1, size))
+    theta, xi, r = cp.Variable(size + 1), cp.Variable(size), cp.Variable(size + 1)
+    w, labels = theta[1:], np.resize([1.0, -1.0], size)
+    f = data @ w + theta[0]
+    objective = cp.sum(xi) + cp.sum_squares(r) + cp.tv(w) + cp.quad_form(w, chain.T @ chain)
+    stacked = cp.hstack([f, np.ones(size) @ w + theta[0]])
+    program = cp.Problem(
+        cp.Minimize(objective), [xi >= 0, xi >= 1 - cp.multiply(labels, f), r == stacked - 1]
+    )
+    tracemalloc.start()
+    try:
+        problem = from_cvxpy(program)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 40e6  # A dense square would take 3,200 MB.
+    assert (problem.n_features, problem.fit_intercept) == (size, True)
+    assert all(sparse.issparse(rows.X) for rows in problem.statement.samples)
+
+
+def whole_numbers(w, b):
+    k = cp.Variable(name="k", integer=True)
+    return cp.norm1(X @ w + k - y)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "shown", "solver"),
+    [
+        (lambda w, b: cp.norm(X @ w - y, 2), r"Pnorm.*<40 × 4> @ w", "CLARABEL"),
+        (lambda w, b: cp.sum_squares(w) + cp.norm_inf(w - 1), "norm_inf", "CLARABEL"),
+        (lambda w, b: cp.sum_squares(w) + 0 * cp.log_sum_exp(w), "log_sum_exp", "CLARABEL"),
+        (lambda w, b: cp.sum_squares(w) - cp.sum(cp.sqrt(w)), r"Power.*\(w, 0.5", "CLARABEL"),
+        (lambda w, b: cp.norm1(w - 1) ** 2, "norm1", "CLARABEL"),
+        (lambda w, b: cp.quad_over_lin(w - 1, b) + b, "quad_over_lin", "CLARABEL"),
+        (lambda w, b: cp.maximum(cp.sum_squares(w), cp.norm1(w - 1)), "maximum", "CLARABEL"),
+        (lambda w, b: (cp.sum(w), [cp.sum_squares(w) <= 1]), "quad_over_lin.* <= 1", "CLARABEL"),
+        (lambda w, b: (cp.sum(w), [cp.norm1(w) <= 1]), r"norm1\(w\) <= 1", "CLARABEL"),
+        (lambda w, b: (b, [cp.SOC(b, w - 1)]), "SOC", "CLARABEL"),
+        (lambda w, b: cp.trace(cp.Variable((2, 2), name="S", PSD=True)), "S.*'PSD'", "CLARABEL"),
+        (whole_numbers, "k.*'integer'", "HIGHS"),
+    ],
+)
+def test_anything_else_is_shown_with_a_solver_that_takes_it(spelling, shown, solver):
+    program = program_of(spelling)
+    with pytest.raises(InputError, match=f"{shown}.*solver='{solver}'"):
+        from_cvxpy(program)
+    program.solve(solver=solver)
+    assert program.status == "optimal"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda w, b: -cp.sum_squares(w),
+        lambda w, b: cp.sum_squares(w) - cp.sum(cp.pos(1 - cp.multiply(signs, X @ w + b))),
+        lambda w, b: signs @ cp.square(X @ w + b - y),
+        lambda w, b: [1, -1, 1, 1] @ cp.abs(w),
+        lambda w, b: cp.quad_form(w, np.diag([1.0, -1, 1, 1]) + 0.1),
+        lambda w, b: cp.sum_squares(b * w),
+        lambda w, b: (cp.sum_squares(w), [cp.abs(w) >= 1]),
+        lambda w, b: (cp.sum_squares(w), [cp.abs(w) == 1]),
+    ],
+)
+def test_what_is_not_convex_is_refused(spelling):
+    with pytest.raises(InputError, match="DCP"):
+        from_cvxpy(program_of(spelling))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "message"),
+    [
+        (lambda w, b: cp.Parameter(name="lam", nonneg=True) * cp.norm1(w), "lam has no value"),
+        (lambda w, b: cp.sum_squares(np.where(X > 2, np.nan, X) @ w - y), "NaN"),
+        (lambda w, b: cp.sum_squares(X @ w - np.full(n, np.inf)), "infinit"),
+        (lambda w, b: (cp.sum_squares(w), [w <= np.nan]), "NaN"),
+        (lambda w, b: cp.sum_squares(w) / 0, "divides by zero"),
+        (lambda w, b: cp.Constant(1.0), "no variables"),
+    ],
+)
+def test_bad_input_is_named(spelling, message):
+    with pytest.raises(InputError, match=message):
+        from_cvxpy(program_of(spelling))
+
+
+def test_only_a_program_is_read():
+    with pytest.raises(InputError, match=r"cvxpy\.Problem.*got Minimize"):
+        from_cvxpy(cp.Minimize(cp.Variable()))

@@ -1,0 +1,89 @@
+"""``program.solve(method="pusolve")``: its options, what it sets, and its last check."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import pusolve
+from pusolve import InputError, NotConvergedError, PusolveError, cvxpy_method, from_cvxpy
+from pusolve.programs.reading import translation
+from tests.programs.reading.spellings import SPELLINGS, X, program_of, signs
+
+pusolve.register_cvxpy()
+SIMPLEX, SVM = SPELLINGS["squared"]["simplex"], SPELLINGS["hinge"]["SVM, slack"]
+
+
+def test_the_statistics_hold_the_proof(capfd):
+    program = program_of(SPELLINGS["squared"]["lasso"])
+    value = program.solve(method="pusolve", tol=1e-10)
+    stats = program.solver_stats
+    solution = stats.extra_stats
+    assert (stats.solver_name, stats.solve_time) == ("pusolve", solution.seconds)
+    assert (solution.status, solution.tol) == ("optimal", 1e-10)
+    assert solution.lower_bound <= value == program.value == pytest.approx(solution.objective)
+    assert np.array_equal(program.var_dict["w"].value, solution.coef) and 0 in solution.coef
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_options_are_those_of_solve(capfd):
+    program = program_of(SVM)
+    program.solve(method="pusolve", solver="osqp", verbose=True)
+    assert program.solver_stats.extra_stats.solver == "osqp" and "optimal" in capfd.readouterr().err
+    with pytest.raises(InputError, match=r"'max_iters'.*tol, time_limit"):
+        program.solve(method="pusolve", max_iters=5)
+
+
+def test_an_answer_that_is_not_certified_raises_or_is_called_inaccurate():
+    program, rough = program_of(SVM), pusolve.OSQPSolver(max_iter=3)
+    with pytest.raises(NotConvergedError):
+        program.solve(method="pusolve", solver=rough)
+    assert program.status is None
+    with pytest.warns(UserWarning, match="inaccurate"):
+        program.solve(method="pusolve", solver=rough, strict=False)
+    assert program.status == "optimal_inaccurate"
+
+
+def test_a_changed_parameter_is_read_again_and_starts_from_the_last_answer(monkeypatch):
+    starts, solve = [], cvxpy_method.solve
+    monkeypatch.setattr(
+        cvxpy_method, "solve", lambda *a, **k: starts.append(k.get("start")) or solve(*a, **k)
+    )
+    w, b = cp.Variable(4), cp.Variable()
+    lam, data = cp.Parameter(nonneg=True, value=0.1), cp.Parameter(X.shape, value=X)
+    risk = cp.mean(cp.logistic(-cp.multiply(signs, data @ w + b)))
+    program = cp.Problem(cp.Minimize(risk + lam * cp.norm1(w)))
+    program.solve(method="pusolve")
+    first = np.append(w.value, b.value)
+    lam.value, data.value = 0.0, 2 * X
+    value = program.solve(method="pusolve")
+    program.solve(method="pusolve", warm_start=False)
+    assert starts[0] is starts[2] is None and np.array_equal(np.append(*starts[1]), first)
+    assert value == pytest.approx(program.solve(solver="CLARABEL"), abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("lost", "message"), [("summands", "objective is"), ("conditions", "== 1.0 is broken")]
+)
+def test_a_misreading_is_caught_before_any_value_is_set(lost, message, monkeypatch):
+    def forgetful(*arguments, read=translation.read_model):
+        model = read(*arguments)
+        getattr(model, lost).pop()
+        return model
+
+    monkeypatch.setattr(translation, "read_model", forgetful)
+    program = program_of(lambda w, b: (SIMPLEX(w, b)[0] + cp.norm1(w), SIMPLEX(w, b)[1]))
+    with pytest.raises(PusolveError, match=message):
+        program.solve(method="pusolve")
+    assert program.status is None and all(each.value is None for each in program.variables())
+
+
+@pytest.mark.parametrize("spelling", [SIMPLEX, SVM, SPELLINGS["quantile"]["quantile, split"]])
+def test_compare_check_and_export_take_the_problem(spelling, tmp_path):
+    program = program_of(spelling)
+    problem, value = from_cvxpy(program), program.solve(solver="CLARABEL")
+    assert pusolve.compare(problem, ["auto", "cvxpy:clarabel"]).agree
+    w, b = (program.var_dict[name].value for name in "wb")
+    assert pusolve.check(problem, w, b).ok and not pusolve.check(problem, w, b + 1).ok
+    pusolve.export(problem, tmp_path / "problem.npz")
+    stored = pusolve.read_export(tmp_path / "problem.npz")
+    assert pusolve.solve(stored).objective == pytest.approx(value, rel=1e-7)
