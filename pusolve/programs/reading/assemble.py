@@ -23,7 +23,7 @@ def _split(penalty: Term) -> dict[str, Any]:
 
 def one_risk(terms: Terms, constraints: list[Bounds], fit_intercept: bool) -> Problem:
     """Return the problem with these parts."""
-    rest = _split(terms.penalty) | {"constraints": constraints}
+    rest: dict[str, Any] = {"constraints": constraints, **_split(terms.penalty)}
     return Problem(terms.risk, fit_intercept=fit_intercept, baseline=terms.baseline, **rest)
 
 
