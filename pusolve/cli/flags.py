@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from typing import Any
 
+EVERY = "*"  # In a bound, the name of all the coefficients.
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
 _DECIMALS = {"point": ".", "dot": ".", ".": ".", "comma": ",", ",": ","}
 
@@ -27,6 +28,7 @@ def _percent(text: str) -> float:
 
 
 share = _checked(_percent, lambda x: 0 < x < 1, "strictly between 0 and 1, such as 0.3 or 30%")
+_part = _checked(_percent, lambda x: 0 <= x <= 1, "from 0 to 1, such as 0.5 or 50%")
 finite = _checked(float, math.isfinite, "a finite number")
 above_zero = _checked(float, lambda x: 0 < x < math.inf, "a number above 0, such as 0.01")
 from_zero = _checked(float, lambda x: 0 <= x < math.inf, "a number, 0 or more, such as 0.01")
@@ -39,6 +41,21 @@ _separator = _checked(
     lambda text: len(text) == 1 and text.isascii() and text not in '"\r\n\0',
     "one character, or comma, semicolon, tab, space or pipe",
 )
+
+
+def _bounds(text: str) -> list[tuple[str, float]]:
+    """Read 0, or age=0,region=North=1. A name may hold commas and equals signs."""
+    found, start = [], ""
+    for item in text.split(","):
+        name, equals, value = (start + item).rpartition("=")
+        try:
+            found.append((name.strip() if equals else EVERY, finite(value)))
+            start = ""
+        except ArgumentTypeError:
+            start += item + ","
+    if start or EVERY in dict(found[1:]):  # The second is a decimal comma.
+        raise ArgumentTypeError(f"must be a number, or such as age=0,price=1.5, got {text!r}")
+    return found
 
 
 def _name(text: str) -> str:
@@ -61,7 +78,7 @@ def adder(group: Any) -> Callable[..., None]:
             more["action"], default = "store_true", False
         else:
             more |= {"type": kind, "metavar": usage.split()[-1]}
-            more["action"] = "append" if default == [] else "store"
+            more.setdefault("action", "append" if default == [] else "store")
         group.add_argument(*names, help=about, default=default, **more)
 
     return add
@@ -115,7 +132,7 @@ def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
     add("--prior P", f"the share of positives among the unlabeled rows{estimated}", share)
     either("--lam --lambda L", f"the penalty, as lam in Python{tuned}", from_zero)
     either("--alpha A", "ridge: scikit-learn's alpha, 2 n lam", from_zero)
-    add("--loss NAME", "double_hinge (default), logistic or squared", _name)
+    add("--loss NAME", "double_hinge (default), logistic, squared or modified_huber", _name)
     add("--loss-scale S", "multiplies the loss (default: 1)", above_zero)
     risks = ["unbiased", "nonnegative", "weighted"]
     add("--risk", "default: unbiased. weighted also takes the hinge and ramp losses", risks)
@@ -125,6 +142,10 @@ def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
         "prior is the share in the whole table (default: two-sample)",
         ["two-sample", "one-sample"],
     )
+    add("--l1 --l1-ratio S", "the share of the penalty that is l1, which gives exact zeros", _part)
+    for end, extreme in [("lower", "least"), ("upper", "greatest")]:
+        about = f"the {extreme} value of every coefficient, such as 0, or of some: age=0,price=1.5"
+        add(f"--{end} BOUNDS", about, _bounds, [], action="extend")
     add("--no-intercept", "fix the intercept at 0")
     add("--standardize --standardise", "scale the features first")
     add_data(parser, folders=chooses, ridge=True)

@@ -11,6 +11,7 @@ import pusolve
 from pusolve.cli.console import Console
 from pusolve.cli.flags import add_problem
 from pusolve.cli.inputs import input_paths, opened, read_options, request
+from pusolve.cli.penalty import penalty_options, penalty_settings
 from pusolve.errors import InputError, unknown_choice
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.schema import parse_model
@@ -26,6 +27,8 @@ _PU_FLAGS = ("prior", "positive", "loss", "loss_scale", "risk", "sampling")
 def check_flags(args: Namespace, *, chooses: bool = False) -> None:
     """Refuse flags that contradict each other, before any time goes into reading."""
     input_paths(args)
+    if args.l1 and args.alpha is not None:
+        raise InputError("--alpha is the scale of a plain ridge penalty. With --l1, give --lam.")
     if args.target is not None:
         for name in (*_PU_FLAGS, "basis"):
             if getattr(args, name, None) not in (None, "linear"):
@@ -40,11 +43,13 @@ def check_flags(args: Namespace, *, chooses: bool = False) -> None:
         raise InputError("--lam must be above 0 for PU learning, or the risk can fall without end.")
     if args.loss is not None and args.loss not in LOSSES:
         raise unknown_choice("--loss", args.loss, LOSSES)
-    unbiased = [name for name, loss in LOSSES.items() if loss.convex and loss.linear_composite]
-    if args.loss not in (None, *unbiased) and args.risk != "weighted":
+    kind = pusolve.WeightedPUProblem if args.risk == "weighted" else pusolve.PUProblem
+    if args.loss is not None and kind.why_not(LOSSES[args.loss]):
+        usable = ", ".join(name for name, loss in LOSSES.items() if not kind.why_not(loss))
+        weighted = not pusolve.WeightedPUProblem.why_not(LOSSES[args.loss])
         raise InputError(
-            f"With the {args.loss} loss the PU risk is not convex. Use one of "
-            f"{', '.join(unbiased)}, or give --risk weighted."
+            f"The {args.risk or 'unbiased'} PU risk of the {args.loss} loss cannot be minimised. "
+            f"Use one of {usable}{', or give --risk weighted' * weighted}."
         )
     absent = [f"--{name}" for name in ("prior", "lam") if getattr(args, name) is None]
     if absent and not chooses:
@@ -72,6 +77,7 @@ def settings_of(args: Namespace, data: Dataset) -> dict[str, Any]:
         "fit_intercept": not args.no_intercept,
         "weight": data.outcome.weight,
     }
+    settings |= penalty_settings(args)
     if data.task == "ridge":
         if args.alpha is not None:
             total = data.n_rows if data.weight is None else data.weight.sum()
@@ -107,6 +113,7 @@ def pose(data: Dataset, settings: dict[str, Any], transform: Transform) -> Any:
     X = named(X, data) if transform.linear else X
     options = {name: settings[name] for name in ("lam", "fit_intercept")}
     options["sample_weight"] = data.weight
+    options |= penalty_options(settings, data.encoder, transform, ridge=data.task == "ridge")
     if data.task == "ridge":
         return pusolve.RidgeProblem(X, data.y, **options)
     options |= {name: settings[name] for name in ("prior", "loss", "loss_scale", "sampling")}
@@ -178,6 +185,13 @@ def _fill_from_model(args: Namespace, model: Model) -> None:
             raise InputError(
                 f"A saved model brings its own columns and scaling. Leave --{flag} out."
             )
+    if stated := [model.settings[x] for x in ("penalty", "constraints") if x in model.settings]:
+        raise InputError(
+            f"The model was fitted in Python with {' and '.join(map(str, stated))}, which no flag "
+            "states. Check it there, with pusolve.check."
+        )
+    for end in ("lower", "upper"):
+        setattr(args, end, getattr(args, end) or list(model.settings.get(end, {}).items()))
     saved = {**model.settings, "missing": model.missing}
     if args.label or args.target or args.positives:
         saved |= {"label": None, "target": None}
@@ -185,7 +199,7 @@ def _fill_from_model(args: Namespace, model: Model) -> None:
         saved["lam"] = None
     by_flag = saved.get("label") and saved.get("positive_given")
     saved["positive"] = saved["positive"][0] if by_flag else None
-    for name in ("label", "target", "weight", "lam", "missing", *_PU_FLAGS):
+    for name in ("label", "target", "weight", "lam", "l1", "missing", *_PU_FLAGS):
         if getattr(args, name) is None:
             setattr(args, name, saved.get(name))
     args.no_intercept |= not saved.get("fit_intercept", True)
@@ -206,5 +220,7 @@ def pose_flags(args: Namespace, console: Console, model: Model | None = None) ->
             sources, request(args), read_options(args, console), workers, encoder
         )
     transform = model.transformation if model else flagged_transform(args, data)
+    if penalty_settings(args) and not transform.linear:
+        raise InputError("--l1, --lower and --upper are for a linear model, not a Gaussian one.")
     problem = pose(data, settings_of(args, data), transform)
     return Posed(problem, data.encoder.feature_names, data.encoder.width, transform)

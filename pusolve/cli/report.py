@@ -115,6 +115,11 @@ def _rows(report: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("problem", f"ridge regression of {report['target']}"))
     how = "cross-validated" if "lam" in chosen else "given"
     rows.append(("lambda", f"{report['lam']:.6g} ({how})"))
+    if "l1" in report:
+        zeros = int(np.sum(np.equal(report["coef"], 0)))
+        rows.append(("l1 share", f"{report['l1']:g}; {zeros:,} coefficients are exactly 0"))
+    for end in (end for end in ("lower", "upper") if end in report):
+        rows.append((f"{end} bounds", ", ".join(f"{k}={x:g}" for k, x in report[end].items())))
     if "basis" in chosen:
         basis = "linear"
         if report["sigma"] is not None:

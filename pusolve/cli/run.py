@@ -15,7 +15,13 @@ from importlib import import_module
 from pusolve.cli import INTERRUPTED
 from pusolve.cli.console import Console
 from pusolve.cli.parser import build_parser
-from pusolve.errors import NegativeRiskWarning, NotConvergedError, PusolveError, PusolveWarning
+from pusolve.errors import (
+    NegativeRiskWarning,
+    NoSolutionError,
+    NotConvergedError,
+    PusolveError,
+    PusolveWarning,
+)
 
 OK, FAILED, BAD_INPUT, BUG, PIPE_CLOSED = 0, 1, 2, 3, 141
 
@@ -79,6 +85,12 @@ def _failure(error: BaseException) -> tuple[str, int]:
     if isinstance(error, MemoryError):
         remedy = "Use fewer columns, or a folder of Parquet files, which is streamed."
         return f"The data does not fit in memory. {remedy}", BAD_INPUT
+    if isinstance(error, NoSolutionError) and error.solution.status == "unbounded":
+        return (
+            "The problem has no solution: its objective is proven to fall without end, since an l1 "
+            "penalty alone is too weak at this lam. Raise --lam, give --l1 below 1, such as 0.95, "
+            "or bound the coefficients with --lower and --upper."
+        ), BAD_INPUT
     if isinstance(error, PusolveError | OSError):
         return str(error), FAILED if isinstance(error, NotConvergedError) else BAD_INPUT
     traceback.print_exception(error)

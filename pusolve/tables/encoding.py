@@ -1,8 +1,10 @@
 """Turn feature columns into a matrix: numbers as they are, categories one-hot."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from pusolve.tables.table import (
     check_shape,
     default_names,
     listing,
+    name_key,
     quote,
 )
 from pusolve.tables.values import FILLING, REMEDY, Values, read_values, usable_rows
@@ -79,15 +82,26 @@ class Encoder:
         return self.sparse_width or len(self.feature_names or ())
 
     def name_of(self, position: int) -> str:
-        """What to call a feature of a sparse matrix."""
+        """What to call a feature. A sparse matrix's are called by their indices."""
+        if self.feature_names:
+            return self.feature_names[position]
         index = position if self.occupied is None else self.occupied[position]
         return f"x{index + self.first_index}"
+
+    def positions_of(self, name: str) -> list[int]:
+        """The features that a name means: one of them, or all of a column's."""
+        if not self.columns:
+            index = int(name[1:]) - self.first_index if re.fullmatch(r"x\d+", name) else -1
+            return [index] if 0 <= index < self.width else []
+        pairs = [(column.name, x) for column in self.columns for x in column.feature_names]
+        exact = [j for j, pair in enumerate(pairs) if name in pair]
+        return exact or [j for j, pair in enumerate(pairs) if name_key(name) in map(name_key, pair)]
 
     def narrowed(self, X: Any) -> Any:
         """The features among all the columns of a sparse matrix."""
         return X if self.occupied is None else X[:, self.occupied]
 
-    @property
+    @cached_property
     def feature_names(self) -> tuple[str, ...] | None:
         return tuple(name for column in self.columns for name in column.feature_names) or None
 

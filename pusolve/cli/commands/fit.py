@@ -9,6 +9,7 @@ import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
 from pusolve.cli.inputs import input_paths, opened, read_options, request
+from pusolve.cli.penalty import penalty_settings
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
 from pusolve.cli.report import fit_report, fit_text
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
@@ -81,7 +82,7 @@ def _fit(
     chosen, estimator = _open(args), None
     # An estimator ends by fitting all its rows, which is the answer unless the flags ask for more.
     plain = args.solver == "auto" and args.time_limit is None and args.loss_scale in (None, 1)
-    final = chosen and sample is data and plain and not _biased(args)
+    final = chosen and sample is data and plain and not _biased(args) and not penalty_settings(args)
     if chosen:
         from pusolve.learn.saved.estimators import transform_of
 
@@ -121,13 +122,19 @@ def run(args: Namespace, console: Console) -> bool:
             f"--risk weighted with the {args.loss} loss is a biased baseline, which is not tuned. "
             "Give --lam, and leave --basis out."
         )
+    if searches and penalty_settings(args):
+        raise InputError(
+            "With --l1, --lower or --upper the model is linear, and lam is not chosen. Give --lam, "
+            "and leave --basis out; --plot shows the coefficients against lam."
+        )
     paths = input_paths(args)
     check_output(args.output, paths)
     drawing.check_plot(args.plot, [*paths, args.output])
     # A misspelt solver is refused before the data is read.
     if args.solver != "auto":
         look_up(args.solver)
-    wanted = replace(request(args), seed=args.seed, narrow=True)
+    # A bound can move the coefficient of an empty column from zero.
+    wanted = replace(request(args), seed=args.seed, narrow=not (args.lower or args.upper))
     with opened(args, console, paths) as (sources, workers):
         with console.working("reading"):
             data, sample = load_dataset(sources, wanted, read_options(args, console), workers)

@@ -51,6 +51,9 @@ def _settings(estimator: Any) -> dict[str, Any]:
         chosen += ["lam"] * hasattr(estimator, "lam_")
         settings["lam"] = np.asarray(estimator.lam_ if "lam" in chosen else estimator.lam).tolist()
         settings["fit_intercept"] = bool(estimator.fit_intercept)
+    for name in ("penalty", "constraints"):  # Scoring needs neither, so they are only described.
+        if (stated := getattr(estimator, name, None)) not in (None, (), []):
+            settings[name] = repr(stated)
     if isinstance(estimator, _RIDGE):
         return {"target": "y", **settings}
     settings |= {"label": None, "positive": [], "positive_given": False}

@@ -76,6 +76,9 @@ class _Settings(Struct):
     """The settings that pusolve reads back. They stay a plain mapping, and this checks it."""
 
     lam: Annotated[float, Meta(ge=0)] | None = None
+    l1: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    lower: dict[str, float] = msgspec.field(default_factory=dict)
+    upper: dict[str, float] = msgspec.field(default_factory=dict)
     fit_intercept: bool = True
     weight: str | None = None
     target: str | None = None
@@ -103,7 +106,7 @@ def _version(model: Model) -> int:
         model.missing in FILLING and not all(column.has_fill for column in columns),
         any(plain_spelling(level, mark) != level for level in levels for mark in ".,"),
         model.task == "pu" and settings["loss"] not in _VERSION_1_LOSSES,
-        settings.keys() & {"classes"},
+        settings.keys() & {"classes", "l1", "lower", "upper", "penalty", "constraints"},
     )
     return 2 if any(newer) else 1
 
