@@ -19,16 +19,27 @@ def penalty_settings(args: Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value}
 
 
-def _ends(bounds: dict[str, float], encoder: Encoder, flag: str, absent: float) -> np.ndarray:
-    """One end for each feature."""
-    ends = np.full(encoder.width, bounds.get(EVERY, absent))
+def _end(bounds: dict[str, float], encoder: Encoder, flag: str, absent: float) -> np.ndarray:
+    end = np.full(encoder.width, bounds.get(EVERY, absent))
     for name in (name for name in bounds if name != EVERY):
         found = encoder.positions_of(name)
         if not found:
             names = listing(encoder.feature_names or (), 30) or "x1, x2... by their indices"
             raise InputError(f"{flag} names {quote(name)}, which is no feature. They are {names}.")
-        ends[found] = bounds[name]
-    return ends
+        end[found] = bounds[name]
+    return end
+
+
+def ends(settings: dict[str, Any], encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest value of each coefficient."""
+    lower = _end(settings.get("lower", {}), encoder, "--lower", -np.inf)
+    upper = _end(settings.get("upper", {}), encoder, "--upper", np.inf)
+    for j in np.flatnonzero(lower > upper)[:1]:
+        raise InputError(
+            f"No coefficient of {quote(encoder.name_of(j))} is at least {lower[j]:g} (--lower) and "
+            f"at most {upper[j]:g} (--upper). Widen one of them."
+        )
+    return lower, upper
 
 
 def penalty_options(
@@ -41,15 +52,7 @@ def penalty_options(
         rest = (1 - share) * (2 if ridge else 1)
         options["penalty"] = share * pusolve.l1() + rest * pusolve.l2() if rest else pusolve.l1()
     if settings.keys() & {"lower", "upper"}:
-        lower = _ends(settings.get("lower", {}), encoder, "--lower", -np.inf)
-        upper = _ends(settings.get("upper", {}), encoder, "--upper", np.inf)
-        for j in np.flatnonzero(lower > upper)[:1]:
-            name = encoder.name_of(j)
-            raise InputError(
-                f"No coefficient of {quote(name)} is at least {lower[j]:g} (--lower) and at most "
-                f"{upper[j]:g} (--upper). Widen one of them."
-            )
         # The bounds are in the columns' own units, as the saved coefficients are.
         scale = 1.0 if transform.scale is None else transform.scale
-        options["constraints"] = [pusolve.bounds(lower * scale, upper * scale)]
+        options["constraints"] = [pusolve.bounds(*(x * scale for x in ends(settings, encoder)))]
     return options

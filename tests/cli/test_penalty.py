@@ -37,7 +37,7 @@ def test_bounds_are_in_the_columns_own_units(cli, customers, X, scaling):
     ends = [0, 0, -0.01, -0.01, -0.01, -np.inf], [0.01, np.inf, 0, np.inf, np.inf, np.inf]
     peer = lsq_linear(np.c_[X, np.ones(120)], customers.usage, ends, method="bvls")
     assert_allclose(X @ report["coef"] + report["intercept"], X @ peer.x[:5] + peer.x[5], atol=1e-3)
-    assert report["coef"][0] == pytest.approx(0.01, rel=1e-15)
+    assert 0.01 - 1e-17 <= report["coef"][0] <= 0.01
 
 
 def test_a_pu_problem_is_the_same_in_every_command(cli, customers, encoded, X):
@@ -75,7 +75,12 @@ def test_a_newer_loss_is_saved_in_version_2(cli, X, loss):
     cli(f"fit {PU} --lam 0.1 --standardize --loss {loss} -o m.json")
     saved = json.loads(Path("m.json").read_text())
     assert (saved["format_version"], saved["settings"]["loss"]) == (2, loss)
-    cli("predict m.json d.csv")
+    if loss == "sigmoid":
+        assert "has no probabilities" in cli("predict m.json d.csv --probability", code=2).err
+    else:
+        rows = cli("predict m.json d.csv --probability --json").json["rows"]
+        scores, chances = np.array([(row["score"], row["probability"]) for row in rows]).T
+        assert_allclose(chances, np.clip((scores + 1) / 2, 0, 1), atol=1e-15)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
 from pusolve.cli.inputs import input_paths, opened, read_options, request
-from pusolve.cli.penalty import penalty_settings
+from pusolve.cli.penalty import ends, penalty_settings
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
 from pusolve.cli.report import fit_report, fit_text
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
@@ -107,6 +107,8 @@ def _fit(
             solution = pusolve.solve(pose(data, settings, transform), args.solver, **options)
     settings |= {"chosen": chosen, "seed": args.seed}
     coef, intercept = transform.saved(solution.coef, solution.intercept)
+    if args.lower or args.upper:  # Undoing the scaling can round a coefficient past its bound.
+        coef = coef.clip(*ends(settings, data.encoder))
     parts = certificate_of([solution]), data.encoder, transform, args.missing or "error"
     return Model(data.task, coef, intercept, settings, *parts), solution, estimator
 

@@ -10,17 +10,15 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit
 
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn.saved.transform import Transform
+from pusolve.losses import LOSSES, Argument
 from pusolve.rows import load_rows
 from pusolve.tables.cells import frame_table
 from pusolve.tables.encoding import Encoder
 from pusolve.tables.table import Note, listing
 from pusolve.tables.values import FILLING
-
-_LINKS: dict[str, Any] = {"logistic": expit, "squared": lambda f: np.clip((f + 1) / 2, 0, 1)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,10 +122,20 @@ class Model:
     @property
     def probability(self) -> Any:
         """The function from scores to the chance of a positive, or None."""
-        link = _LINKS.get(self.settings.get("loss", ""))
-        if link is None or self.settings.get("risk") == "weighted":
+        loss = LOSSES.get(self.settings.get("loss", ""))
+        if loss is None or self.settings.get("risk") == "weighted":
             return None
-        return lambda scores: link(self.settings.get("slope", 1.0) * scores)
+        shape, composite_slope = loss.shape, loss.composite_slope
+        if shape is None or not shape.width or composite_slope is None:
+            return None  # A kink maps a range of chances to one score.
+
+        def probability(scores: np.ndarray) -> np.ndarray:
+            # The best score f for a chance p has p·ℓ′(f) = (1 − p)·ℓ′(−f), so p = −ℓ′(−f)/a. The
+            # shape's argument for a negative row is f, or for a residual f + 1.
+            z = self.settings.get("slope", 1.0) * scores + (loss.argument is Argument.RESIDUAL)
+            return np.clip((shape.derivatives(z)[0] + loss.tilt) / composite_slope, 0, 1)
+
+        return probability
 
     def _features(self, X: Any, note: Note) -> Any:
         names = list(self.inputs or [column.name for column in self.encoder.columns])
