@@ -48,7 +48,8 @@ def _error(sample: Dataset, model: Model, estimator: Any) -> dict[str, Any]:
     ridge = model.task == "ridge"
     if hasattr(estimator, "cv_risk_"):
         value = estimator.cv_risk_
-        method = "leave-one-out" if ridge else "cross-validation"
+        one_out = ridge and np.isfinite(estimator.cv_results_["loo"]).any()
+        method = "leave-one-out" if one_out else "cross-validation"
     else:
         scores, method = model.encoded_scores(sample.X), "training"
         if ridge:

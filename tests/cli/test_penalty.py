@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear
 from sklearn.linear_model import ElasticNet
 
+import pusolve
+
 RIDGE = "d.csv --target usage --features age,label,region"
 PU = "d.csv --label label --prior 0.3"
 
@@ -56,6 +58,19 @@ def test_a_pu_problem_is_the_same_in_every_command(cli, customers, encoded, X):
     cli(f"compare {flags} --solvers auto --candidate m.json")
 
 
+def test_lam_is_chosen_under_the_penalty_and_the_bounds(cli, customers, encoded, X):
+    terms = {"penalty": pusolve.l1(), "constraints": [pusolve.bounds(lower=0)]}
+    report = cli(f"fit {RIDGE} --l1 1 --lower 0 --json").json
+    peer = pusolve.RidgeRegressorCV(**terms).fit(X, customers.usage)
+    assert (report["lam"], report["error_method"]) == (pytest.approx(peer.lam_), "cross-validation")
+    report = cli(f"fit {PU} --features usage --l1 1 --lower 0 --plot p.png --json").json
+    peer = pusolve.PUClassifierCV(0.3, basis="linear", **terms).fit(
+        encoded[:, [2]], customers.label
+    )
+    assert [report["lam"], *report["coef"]] == pytest.approx([peer.lam_, *peer.coef_])
+    assert "for a linear model" in cli(f"fit {PU} --l1 1 --basis gaussian", code=2).err
+
+
 def test_bounds_on_a_libsvm_file_go_by_index(cli):
     Path("d.svm").write_text("1 1:1\n2 1:2 3:1\n4 1:3\n")
     report = cli("fit d.svm --target label --lam 0.01 --lower x2=1 --upper x1=0.5 --json").json
@@ -92,7 +107,6 @@ def test_a_newer_loss_is_saved_in_version_2(cli, X, loss):
         ("--lam 1 --lower 0,5", "such as age=0"),
         ("--lam 1 --lower height=0", "'height', which is no feature"),
         ("--lam 1 --lower 1 --upper label=0", "No coefficient of 'label' is at least 1"),
-        ("--l1 1", "Give --lam"),
     ],
 )
 def test_a_mistake_is_explained(cli, X, flags, message):

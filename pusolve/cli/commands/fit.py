@@ -9,12 +9,13 @@ import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
 from pusolve.cli.inputs import input_paths, opened, read_options, request
-from pusolve.cli.penalty import ends, penalty_settings
+from pusolve.cli.penalty import ends, penalty_options, penalty_settings
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
 from pusolve.cli.report import fit_report, fit_text
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
 from pusolve.learn.saved.model import Model, certificate_of, widened
 from pusolve.learn.saved.schema import write_model
+from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
 from pusolve.solvers.table import look_up
 from pusolve.tables.dataset import Dataset, load_dataset
@@ -38,9 +39,16 @@ def _open(args: Namespace) -> list[str]:
     return [name for name, is_open in left.items() if is_open]
 
 
-def _estimator(args: Namespace, console: Console, sample: Dataset, settings: dict[str, Any]) -> Any:
+def _estimator(
+    args: Namespace,
+    console: Console,
+    sample: Dataset,
+    settings: dict[str, Any],
+    transform: Transform,
+) -> Any:
     """The library's estimator that chooses what is open."""
     options = {"fit_intercept": settings["fit_intercept"], "tol": args.tol}
+    options |= penalty_options(settings, sample.encoder, transform, ridge=sample.task == "ridge")
     if sample.task == "ridge":
         if sample.n_rows < 3:
             raise InputError("Cross-validation takes at least 3 rows. Give --lam.")
@@ -82,11 +90,11 @@ def _fit(
     chosen, estimator = _open(args), None
     # An estimator ends by fitting all its rows, which is the answer unless the flags ask for more.
     plain = args.solver == "auto" and args.time_limit is None and args.loss_scale in (None, 1)
-    final = chosen and sample is data and plain and not _biased(args) and not penalty_settings(args)
+    final = chosen and sample is data and plain and not _biased(args)
     if chosen:
         from pusolve.learn.saved.estimators import transform_of
 
-        estimator = _estimator(args, console, sample, settings)
+        estimator = _estimator(args, console, sample, settings, transform)
         with console.working(f"choosing {', '.join(chosen)}"), warnings.catch_warnings():
             if not final:
                 warnings.simplefilter("ignore", NegativeRiskWarning)
@@ -117,6 +125,7 @@ def run(args: Namespace, console: Console) -> bool:
     check_flags(args, chooses=True)
     # A given λ means what it does in Python, on the columns as they are.
     as_given = args.target is not None or args.lam is not None or args.standardize
+    as_given = as_given or penalty_settings(args)
     args.basis = args.basis or ("linear" if as_given else "auto")
     searches = bool({"lam", "basis"} & set(_open(args)))
     if searches and _biased(args):
@@ -124,11 +133,8 @@ def run(args: Namespace, console: Console) -> bool:
             f"--risk weighted with the {args.loss} loss is a biased baseline, which is not tuned. "
             "Give --lam, and leave --basis out."
         )
-    if searches and penalty_settings(args):
-        raise InputError(
-            "With --l1, --lower or --upper the model is linear, and lam is not chosen. Give --lam, "
-            "and leave --basis out; --plot shows the coefficients against lam."
-        )
+    if penalty_settings(args) and args.basis != "linear":
+        raise InputError("--l1, --lower and --upper are for a linear model. Leave --basis out.")
     paths = input_paths(args)
     check_output(args.output, paths)
     drawing.check_plot(args.plot, [*paths, args.output])

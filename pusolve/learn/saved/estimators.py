@@ -20,6 +20,7 @@ from pusolve.learn.saved.pipelines import Traced, cannot_save, trace
 from pusolve.learn.saved.schema import write_model
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
+from pusolve.problems import PUProblem
 from pusolve.tables.encoding import Encoder
 from pusolve.tables.table import column_names, default_names
 
@@ -39,6 +40,8 @@ def transform_of(estimator: Any, before: Transform) -> Transform:
         if (basis := estimator.basis_) is not None:
             own |= {"centers": basis.centers_, "sigma": float(basis.sigma_)}
             own["whitening"] = estimator.whitening_
+            if estimator.whitening_ is None:  # As under a penalty of the user's own.
+                own["whitening"] = np.eye(len(estimator.coef_))
     if own and not before.linear:
         raise cannot_save(estimator, " after GaussianBasis, since it has a basis of its own")
     return replace(before, **own)
@@ -52,7 +55,7 @@ def _settings(estimator: Any) -> dict[str, Any]:
         settings["lam"] = np.asarray(estimator.lam_ if "lam" in chosen else estimator.lam).tolist()
         settings["fit_intercept"] = bool(estimator.fit_intercept)
     for name in ("penalty", "constraints"):  # Scoring needs neither, so they are only described.
-        if (stated := getattr(estimator, name, None)) not in (None, (), []):
+        if (stated := getattr(estimator, name)) not in (None, (), []):
             settings[name] = repr(stated)
     if isinstance(estimator, _RIDGE):
         return {"target": "y", **settings}
@@ -63,7 +66,8 @@ def _settings(estimator: Any) -> dict[str, Any]:
     if isinstance(estimator, PURanker):
         return settings | {"loss": "logistic", "slope": estimator.slope_}
     loss = get_loss(estimator.loss)
-    risk = "nonnegative" if estimator.nonnegative else "unbiased" if loss.convex else "weighted"
+    risk = "weighted" if PUProblem.why_not(loss) else "unbiased"
+    risk = "nonnegative" if estimator.nonnegative else risk
     return settings | {"loss": loss.name, "loss_scale": 1.0, "risk": risk}
 
 

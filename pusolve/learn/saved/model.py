@@ -12,8 +12,9 @@ import pandas as pd
 from scipy import sparse
 
 from pusolve.errors import InputError, PusolveWarning
+from pusolve.learn.chances import chances, has_chances
 from pusolve.learn.saved.transform import Transform
-from pusolve.losses import LOSSES, Argument
+from pusolve.losses import LOSSES
 from pusolve.rows import load_rows
 from pusolve.tables.cells import frame_table
 from pusolve.tables.encoding import Encoder
@@ -123,19 +124,9 @@ class Model:
     def probability(self) -> Any:
         """The function from scores to the chance of a positive, or None."""
         loss = LOSSES.get(self.settings.get("loss", ""))
-        if loss is None or self.settings.get("risk") == "weighted":
+        if loss is None or self.settings.get("risk") == "weighted" or not has_chances(loss):
             return None
-        shape, composite_slope = loss.shape, loss.composite_slope
-        if shape is None or not shape.width or composite_slope is None:
-            return None  # A kink maps a range of chances to one score.
-
-        def probability(scores: np.ndarray) -> np.ndarray:
-            # The best score f for a chance p has p·ℓ′(f) = (1 − p)·ℓ′(−f), so p = −ℓ′(−f)/a. The
-            # shape's argument for a negative row is f, or for a residual f + 1.
-            z = self.settings.get("slope", 1.0) * scores + (loss.argument is Argument.RESIDUAL)
-            return np.clip((shape.derivatives(z)[0] + loss.tilt) / composite_slope, 0, 1)
-
-        return probability
+        return lambda scores: chances(self.settings.get("slope", 1.0) * scores, loss)[:, 1]
 
     def _features(self, X: Any, note: Note) -> Any:
         names = list(self.inputs or [column.name for column in self.encoder.columns])

@@ -32,6 +32,9 @@ from pusolve import (
     PURanker,
     RidgeRegressor,
     RidgeRegressorCV,
+    bounds,
+    l1,
+    l2,
     load_model,
     save_model,
 )
@@ -53,6 +56,9 @@ ESTIMATORS = {
     "basis": (make_pipeline(MaxAbsScaler(), GaussianBasis(n_centers=9), RidgeRegressor()), 1),
     "ridge": (RidgeRegressorCV(), 1),
     "grid": (GridSearchCV(RidgeRegressor(), {"lam": [0.1, 1]}, cv=2), 1),
+    "lasso": (RidgeRegressor(penalty=l1(), constraints=[bounds(lower=0)]), 2),
+    "sparse basis": (PUClassifierCV(0.3, basis="gaussian", penalty=l1() + l2(), **FEW), 2),
+    "modified huber": (PUClassifier(0.3, loss="modified_huber", lam=1), 2),
     "ranker": (PURanker(n_centers=20), 2),
     "scaled ranker": (make_pipeline(MaxAbsScaler(), PURanker(0.3, n_centers=20)), 2),
 }
