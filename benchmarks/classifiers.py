@@ -56,12 +56,16 @@ def main() -> int:
             trial = draw(*table(name), prior, 200, 1000, seed, test_share=0.3)
             (X, s), test = trial.table, np.vstack([trial.test_pos, trial.test_neg])
             scores = {}
-            for kind in (PURanker, PUClassifierCV):
-                for suffix, given in (("", prior), (", prior estimated", "auto")):
-                    method, began = kind.__name__ + suffix, time.process_time()
-                    model = kind(given).fit(X, s)
-                    seconds.setdefault(method, []).append(time.process_time() - began)
-                    scores[method] = model.decision_function(test)
+            ours = {
+                "PURanker": PURanker(prior),
+                "PURanker, prior estimated": PURanker(),
+                "PUClassifierCV": PUClassifierCV(prior),
+            }
+            for method, model in ours.items():
+                began = time.process_time()
+                model.fit(X, s)
+                seconds.setdefault(method, []).append(time.process_time() - began)
+                scores[method] = model.decision_function(test)
             for method, values in (scores | baseline_scores(X, s, test, prior)).items():
                 error = trial.error(*np.split(values, [len(trial.test_pos)]))
                 errors.setdefault(method, {}).setdefault(name, []).append(100 * error)
