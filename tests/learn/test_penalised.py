@@ -66,7 +66,6 @@ def test_the_default_grid_of_an_l1_penalty_finds_a_sparse_model(draw, kind):
     assert fitted.score(data.X, data.truth) > 0.92
 
 
-@pytest.mark.xfail(raises=TypeError, reason="The message for an unbounded problem fails.")
 def test_cross_validation_passes_over_an_unbounded_lam(draw):
     data = draw(d=20)
     model = PUClassifierCV(0.5, lams=[0.5, 1e-4], basis="linear", penalty=l1(), cv=3)
