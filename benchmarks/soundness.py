@@ -25,7 +25,7 @@ from pusolve.solvers.native.plan import NATIVE
 from pusolve.solvers.table import reason_to_decline
 
 CERTIFIED = ("optimal", "unbounded", "infeasible")
-TIME_LIMIT = 2  # Seconds. A solve that will be certified needs a hundredth of this.
+TIME_LIMIT = 10  # Seconds. Nearly every solve needs under a hundredth of this.
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,8 @@ def statements(draw):
         return
     kind, answer = outside_answer(draw, best)
     if draw.chance(0.5):
-        yield "outside", kind, ps.solve(problem, Fixed(answer), **options)
+        tol = draw.pick((1e-3, 1e-8, 1e-13))  # A loose one stops a proof early, a tight one late.
+        yield "outside", kind, ps.solve(problem, Fixed(answer), tol=tol, **options)
         return
     try:
         verdict = ps.check(problem, answer.coef, answer.intercept, diagnose=False)

@@ -91,12 +91,11 @@ class Duals:
                 floats.append(each.floats[used])
                 weights.append(weight[used])
                 shifts.append(each.shift[used])
-                plain.append(np.full(len(used), getattr(each.atom, "matrix", 0) is None))
+                plain.append(np.full(len(used), each.is_plain))
         self._floats = sparse.vstack(floats, format="csr")
         self._matrix = Matrix(self._floats)
         self._weight, self._shift = np.concatenate(weights), np.concatenate(shifts)
-        # A plain row is one coefficient, under a penalty or a bound without a matrix.
-        self._plain: dict[int, list[int]] = {}
+        self._plain: dict[int, list[int]] = {}  # The plain rows of each column.
         for i in np.flatnonzero(np.concatenate(plain)).tolist():
             self._plain.setdefault(self._floats.indices[self._floats.indptr[i]], []).append(i)
         ends = [
@@ -252,9 +251,9 @@ class Duals:
         mu = max([arb(scale) / n, *(cost * side * (v[at] - end))])
         v[at[lone]] += (side * mu / cost)[lone]
         s = mu / (weight[at] * side * (v[at] - end))  # The multipliers of the ends.
-        for _ in range(_STEPS):
+        for step in range(_STEPS):
             t, distance = A.times(theta) + shift, side * (v[at] - end)
-            slope, curvature = self._tangents(v, t, range(n))
+            slope, curvature = self._tangents(v, t if step else self._size, range(n))
             ease = 1 / (curvature + self._per_row(s / distance) + _FLAT)
             solve, gap = A.solver(weight * ease), sum(weight[at] * s * distance, arb(0))
             target: Any = 0

@@ -111,11 +111,7 @@ class Search:
             if each in hints:
                 share = shares[each.owner] if shares and each.owner < len(shares) else ONE
                 left = hints[each] / (share or ONE)
-            elif (
-                each.atom is None
-                or each in self._terms.walls
-                or getattr(each.atom, "q", 0) in (1, 2)
-            ):
+            elif each.formula.pieces[0].softness is not None:  # Left to ``share_out``.
                 left = rationals(0.0, len(each.weight))
             else:
                 left = rationals(_slopes(each, self._theta), len(each.weight))
@@ -141,6 +137,7 @@ class Search:
             v, spare = duals.share_out(duals.join(self._guess(hints, shares)))
             for aside in (spare, {})[: 1 + bool(spare)]:
                 if (repaired := duals.repair(v.copy(), aside)) is not None:
+                    self._say("evaluating that dual's bound")
                     yield Candidate(shares, duals.split(repaired))
             # A bound may be no more than the least value of every loss.
             v = duals.share_out(v * 0)[0]

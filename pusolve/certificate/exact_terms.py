@@ -76,6 +76,11 @@ class Sum:
     atom: Any = None
     ids: Any = ...
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each row is one coefficient: a norm or a bound without a matrix."""
+        return isinstance(self.atom, Norm | Bounds) and self.atom.matrix is None
+
     @cached_property
     def matrix(self) -> Matrix:
         return Matrix(self.floats)

@@ -156,7 +156,7 @@ def _breaks_a_constraint(terms: ExactProblem, answer: Vector) -> bool:
     largest = float(max(map(abs, answer[: terms.n_features])))
     for wall in terms.walls:
         sizes = abs(wall.floats).sum(axis=1) * largest + np.abs(wall.shift.astype(float))
-        allowed = rationals(sizes * _ALLOWED * (wall.atom.matrix is not None), len(sizes))
+        allowed = rationals(sizes * _ALLOWED * (not wall.is_plain), len(sizes))
         if (np.array([wall.formula.value(t) for t in wall.arguments(answer)]) > allowed).any():
             return True
     return False
