@@ -108,7 +108,7 @@ def _require_agreement(
         broken = float(np.max(constraint.residual, initial=0.0))
         unreported = broken - solution.violation
         if not (
-            unreported <= 0 or unreported <= _AGREEMENT * translation.reach(constraint, values)
+            unreported <= 0 or translation.reaches(constraint, values, unreported / _AGREEMENT)
         ):
             raise _disagreement(f"{show(constraint)} is broken by {broken:.3g}")
 

@@ -128,6 +128,11 @@ def are_equal(a: Any, b: Any) -> bool:
     return np.array_equal(a[0], b[0]) and np.array_equal(a, b)
 
 
+def stored_values(X: Any) -> Any:
+    """Return the entries that a matrix stores."""
+    return X.data if sparse.issparse(X) else X
+
+
 def is_zero(X: Any) -> bool:
     """Whether every entry is zero."""
     return not X.data.any() if sparse.issparse(X) else not (X[0].any() or X.any())

@@ -35,7 +35,7 @@ def close(a: PerRow, b: PerRow, size: PerRow | None = None) -> Any:
 
 def shared(values: Array) -> float | None:
     """Return the value that all entries have up to rounding, if there is one."""
-    return float(values[0]) if close(values, values[0]).all() else None
+    return float(values[0]) if close(values.min(), values.max()) else None
 
 
 def ratio(a: Array, b: Array) -> Array:

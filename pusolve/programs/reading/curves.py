@@ -87,9 +87,11 @@ class Curves:
             return False
         # Of parallel lines, only the highest in each row counts.
         slopes, kinds = np.unique(np.array(multiples), return_inverse=True)
-        offsets = np.array([each.offset for each in rows])
-        masked = np.where(kinds[:, None] == np.arange(len(slopes))[:, None, None], offsets, -np.inf)
-        owners, offsets = masked.argmax(axis=1), masked.max(axis=1)
+        offsets = np.full((len(slopes), len(base)), -np.inf)
+        owners = np.zeros(offsets.shape, np.intp)
+        for number, (kind, each) in enumerate(zip(kinds, rows, strict=True)):
+            np.putmask(owners[kind], each.offset > offsets[kind], number)
+            np.maximum(offsets[kind], each.offset, out=offsets[kind])
         if (found := _common_shape(base, slopes, offsets)) is None:
             return False
         z, heights, floor = found
@@ -179,6 +181,8 @@ def _common_shape(
     z = base if close(shift, base.offset).all() else base.with_offset(shift)
     heights = offsets - np.outer(slopes, z.offset)
     floor = np.where(close(heights[0], 0.0, size), 0.0, heights[0])
+    if len(slopes) == 2:
+        return z, np.zeros(2), floor
     heights -= floor
     heights[[0, -1]] = 0
     best = np.argmin(size)  # The row with the least rounding.

@@ -202,7 +202,7 @@ class Lines(Function):
         return np.max(np.outer(self.slopes, z) + self.heights[:, None], axis=0)
 
     def slope(self, z: Array) -> Array:
-        return self.slopes[np.argmax(np.outer(self.slopes, z) + self.heights[:, None], axis=0)]
+        return self.slopes[np.searchsorted(-np.diff(self.heights) / np.diff(self.slopes), z)]
 
     def fit(self, sample: Sample) -> Fit:
         weight, stretch, sign, shift, _ = sample

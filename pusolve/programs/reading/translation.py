@@ -125,7 +125,8 @@ class Translation:
             duals.setdefault(constraint.id, np.zeros(constraint.size))[ids] += condition.dual
         return duals
 
-    def reach(self, constraint: Any, values: Values) -> float:
-        """Return the size of the numbers that a constraint adds up, at these values."""
+    def reaches(self, constraint: Any, values: Values, size: float) -> bool:
+        """Whether a constraint adds up numbers of this size, at these values."""
         found = (rows for origin, *_, rows in self._model.origins if origin is constraint)
-        return max((float(rows.reach(values).max()) for rows in found), default=0.0)
+        # The offsets often settle it, without a pass over the data.
+        return any(size <= abs(r.offset).max() or size <= r.reach(values).max() for r in found)

@@ -84,6 +84,11 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
     return reader.model
 
 
+def _varies(expr: Any) -> bool:
+    """Whether an expression holds a variable. cvxpy's ``variables`` would list them all."""
+    return isinstance(expr, cp.Variable) or any(map(_varies, expr.args))
+
+
 def _value(expr: Any) -> Any:
     while isinstance(expr, Wrap):
         expr = expr.args[0]
@@ -118,7 +123,7 @@ def _spread(arg: Any, shape: tuple[int, ...], scale: PerRow = 1.0) -> Operand:
 def _operands(expr: Any) -> list[Operand]:
     """Return the operands of an affine atom, which add up to it."""
     args, shape = expr.args, expr.shape
-    varying = [arg for arg in args if arg.variables()]
+    varying = [arg for arg in args if _varies(arg)]
     if isinstance(expr, AddExpression):
         return [_spread(arg, shape) for arg in args]
     if isinstance(expr, NegExpression):
@@ -145,7 +150,7 @@ def _operands(expr: Any) -> list[Operand]:
 def _differentiated(expr: Any) -> list[Operand]:
     """Return the operands of any other affine atom, from its value and gradient at zero."""
     stand_ins = [
-        cp.Variable(arg.shape, value=np.zeros(arg.shape)) if arg.variables() else arg
+        cp.Variable(arg.shape, value=np.zeros(arg.shape)) if _varies(arg) else arg
         for arg in expr.args
     ]
     alone = expr.copy(stand_ins)
@@ -205,15 +210,15 @@ class _Reader:
 
     def is_affine(self, expr: Any) -> bool:
         """Unlike cvxpy's own test, this reads no data."""
-        if isinstance(expr, cp.Variable) or not expr.variables():
-            return True
-        return isinstance(expr, AffAtom) and all(map(self.is_affine, expr.args))
+        if isinstance(expr, AffAtom) or not expr.args:
+            return all(map(self.is_affine, expr.args))
+        return not _varies(expr)
 
     def affine(self, expr: Any) -> Affine:
         if id(expr) not in self._affine:
             if isinstance(expr, cp.Variable):
                 rows = Affine.variable(expr.id, expr.size)
-            elif not expr.variables():
+            elif not _varies(expr):
                 rows = Affine.constant(_flat(_value(expr), expr.shape))
             else:
                 rows = reduce(Affine.__add__, map(self._applied, _operands(expr)))
@@ -273,7 +278,7 @@ class _Reader:
         """Add Σ weight·expr to the objective."""
         if not expr.size:
             return
-        if self.is_affine(expr) and (expr.size > 1 or not (expr.args and expr.variables())):
+        if self.is_affine(expr) and (expr.size > 1 or not (expr.args and _varies(expr))):
             self._append(Summand(weight, [Use(self.affine(expr))], None, expr, branch))
         elif isinstance(expr, AffAtom):
             for operand in _operands(expr):
@@ -302,9 +307,9 @@ class _Reader:
             self.add(arg, weight, branch)
         elif isinstance(expr, cp.norm1):
             self.add(cp.abs(arg), each_entry(expr), branch)
-        elif isinstance(expr, cp.quad_over_lin) and not expr.args[1].variables():
+        elif isinstance(expr, cp.quad_over_lin) and not _varies(expr.args[1]):
             self._apply(Power(2.0), expr, arg, each_entry(expr) / _value(expr.args[1]), branch)
-        elif isinstance(expr, QuadForm) and self.is_affine(arg) and not expr.args[1].variables():
+        elif isinstance(expr, QuadForm) and self.is_affine(arg) and not _varies(expr.args[1]):
             try:
                 squares = squares_of(as_operand(_value(expr.args[1])))
             except InputError as error:
@@ -338,6 +343,8 @@ class _Reader:
         self, function: Function, expr: Any, arg: Any, weight: Array, branch: int | None
     ) -> None:
         """Add a function of an argument that is affine, or the largest of some lines."""
+        if not arg.size:
+            return
         lines = self.lines(arg, 1.0)
         rises = lines and (len(lines) == 1 or not function.is_even or arg.is_nonneg())
         if not rises and function.is_even and arg.is_nonpos():

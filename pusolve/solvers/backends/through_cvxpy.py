@@ -11,6 +11,7 @@ import numpy as np
 from pusolve.errors import InputError, unknown_choice
 from pusolve.problems import MeanLoss, Problem
 from pusolve.programs.reasons import cones_needed
+from pusolve.rows.matrices import stored_values
 from pusolve.solvers.backends.base import BackendSolver, Request, hints
 from pusolve.solvers.backends.cost import Cost, estimate
 from pusolve.solvers.backends.settings import BACKENDS, Options
@@ -186,5 +187,4 @@ class CvxpySolver(BackendSolver):
 
 def _is_finite(data: dict) -> bool:
     arrays = (data.get(key) for key in ("P", "q", "c", "A", "b", "F", "G", "h"))
-    values = (a.data if hasattr(a, "nnz") else a for a in arrays if a is not None)
-    return all(np.isfinite(each).all() for each in values)
+    return all(np.isfinite(stored_values(each)).all() for each in arrays if each is not None)

@@ -273,6 +273,7 @@ OTHERS = {
     "a prior mean": lambda w, b: cp.sum_squares(X @ w + b - y) + cp.sum_squares(w - np.arange(d)),
     "fourth powers": lambda w, b: cp.sum((X @ w + b - y) ** 4),
     "correlated errors": lambda w, b: cp.quad_form(X @ w + b - y, np.eye(n) + 0.1),
+    "an empty slice": lambda w, b: cp.sum_squares(X @ w - y) + cp.sum_squares(w[d:]),
     "only a mean": lambda w, b: cp.sum_squares(y - b),
     "two models": lambda w, b: cp.sum(cp.maximum(X @ w - y, S @ w + b)) + ridge(w) + b**2,
     "three models": lambda w, b: cp.sum(cp.maximum(X @ w - y, S @ w, 1 - X @ w)) + ridge(w),
