@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import pusolve
-from pusolve import LOSSES, InputError, plots
+from pusolve import LOSSES, InputError, Loss, plots
 
 matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("Agg")
@@ -249,3 +249,12 @@ def test_without_matplotlib_the_error_names_the_extra():
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert output.startswith("True Plots need matplotlib")
     assert "extra `plot`" in output
+
+
+def test_loss_objects_are_drawn_in_colours_of_their_own():
+    shifted = Loss.piecewise_linear([0, -1], [0, 0.3])
+    ax = plots.plot_losses([shifted, Loss.huber(1), "squared"])
+    (m, values), (r, huber) = ax.lines[0].get_data(), ax.lines[2].get_data()
+    np.testing.assert_allclose(values, np.maximum(0, 0.3 - m))
+    np.testing.assert_allclose(huber, np.where(abs(r) < 1, r**2 / 2, abs(r) - 0.5))
+    assert len({ax.lines[k].get_color() for k in (0, 2, 3)}) == 3

@@ -96,3 +96,17 @@ def test_the_true_minimiser_of_nearly_separable_classes_sits_at_the_kinks():
     law = theory.GaussianClasses([49, 53], priors=[0.9, 0.1], sigma2=1e-14)
     result = theory.pu_convergence(law, lam=1e-3, n_pos=[9], n_unl=[9], n_repeats=2)
     assert [*result.coef, result.intercept] == pytest.approx([0.5, -25.5], rel=1e-5)
+
+
+@pytest.mark.parametrize("slope", [0.5, 5.0, 15.0])
+def test_a_loss_object_with_its_own_kink_and_one_with_its_mass_in_the_tail(slope):
+    law = theory.GaussianClasses([[-1.0], [1.0]], sigma2=1.0)
+    shifted = pusolve.Loss.piecewise_linear([0, -1], [0, 0.3])
+    z = (0.3 - slope) / slope  # The margin is N(slope, slope²).
+    expected = {
+        shifted: slope * (z * norm.cdf(z) + norm.pdf(z)),
+        LOSSES["exponential"]: np.exp(slope**2 / 2 - slope),
+    }
+    for loss, value in expected.items():
+        found = theory.pu_risks(law, [slope], loss=loss, n_repeats=2).supervised
+        assert found == pytest.approx(value, rel=1e-9)

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import ExtraTreeRegressor
 
-from pusolve import theory
+from pusolve import LOSSES, Loss, theory
 from pusolve.theory import Estimate, GaussianClasses, LinearGaussian, NoisyFunction
 from tests.theory.simulation import assert_agrees
 
@@ -169,3 +169,8 @@ def test_the_plug_in_bound_is_reached():
     law = GaussianClasses([0, 0], priors=[0.8, 0.2])
     result = theory.plug_in_excess(lambda X: np.full(len(X), 0.5), law, n_test=10)
     assert (result.zero_one.value, result.bound) == pytest.approx((0.6, 0.6))
+
+
+def test_the_empirical_risk_takes_a_loss_object():
+    assert theory.empirical_risk([3, 0], [1, 1], loss=LOSSES["squared"]) == 2.5
+    assert theory.empirical_risk([3, 0], [1, 1], loss=Loss.quantile(0.25)) == (0.5 + 0.75) / 2

@@ -30,6 +30,7 @@ from pusolve.solvers.local import descend_from
 from pusolve.solvers.progress import Progress, reporter
 
 _NOISE = 2e-12  # An intercept this small beside the scores is rounding error.
+_WILD = 1e15  # No slip makes the scores this many times larger.
 _NEARLY_RIGHT = 0.25, 0.01  # The distance, or the excess as a share of J₀, of code that is right.
 
 
@@ -85,10 +86,10 @@ def check(
         best = np.append(verdict.solution.coef, verdict.solution.intercept)
         claim = Claim(theta, rounding_of(theta), best)
         claim.rounding[-1] *= bool(problem.fit_intercept or theta[-1])
-        convex, usable = problem.statement.is_convex, verdict.objective < math.inf
+        usable = verdict.objective < math.inf
         if verdict.ok:
             pass
-        elif not convex and verdict.excess < math.inf and _is_stationary(problem, theta, tol):
+        elif _is_local_optimum(problem, theta, tol, verdict):
             notes.append(
                 "The answer is a local optimum, but another start reaches the lower objective "
                 f"{verdict.solution.objective:.8g}. A correct local method can end here."
@@ -204,7 +205,9 @@ def _judge(
     )
 
 
-def _is_stationary(problem: Problem, theta: Array, tol: float) -> bool:
+def _is_local_optimum(problem: Problem, theta: Array, tol: float, verdict: Verdict) -> bool:
+    if problem.statement.is_convex or not verdict.excess < _WILD * problem.lowered().baseline:
+        return False
     coef, _, gap = descend_from(problem, theta[:-1], theta[-1], tol)
     return gap < math.inf and np.array_equal(coef, theta[:-1])
 
@@ -213,7 +216,13 @@ def _investigate(inquiry: Inquiry, verdict: Verdict, notes: list[str]) -> Verdic
     """Add the diagnoses, or else the closest problem and notes on why there are none."""
     problem, claim, lowering = inquiry.problem, inquiry.claim, inquiry.problem.lowered()
     verdict = replace(verdict, skipped=skipped_kinds(problem))
-    if np.linalg.norm(inquiry.columns.spread * claim.theta[:-1]) <= 1e-7 * lowering.scale:
+    size, usual = (
+        np.linalg.norm(inquiry.columns.spread * v[:-1]) for v in (claim.theta, claim.stated)
+    )
+    if not size <= _WILD * max(float(usual), lowering.scale):
+        notes.append("No nearby problem is named: the answer is so large that its solver diverged.")
+        return verdict
+    if size <= 1e-7 * lowering.scale:
         notes.append(
             "No nearby problem is named: the answer gives every row the same score, which is "
             "optimal for many, such as one with a huge λ or with U taken as negatives."

@@ -4,6 +4,7 @@ Such an answer is optimal for no problem, so nothing here is certified.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,9 @@ _NEAR = 0.25  # A solution that misses more than this share of the answer explai
 _NEARER = 0.5  # A hint leaves at most this share of the distance from the stated solution,
 _CHANCE = 2e-3  # and with s spare coefficients at most the s-th root of this.
 _LATER, _PAIRED = 0.8, 0.5  # The same for a slip to displace an earlier one, alone and with a λ.
+_LEAST_CHANGE = 0.1  # Noise alone moves the best value of λ or of a dial by a smaller share.
 _COSTLIER = 3.0  # A member is not solved if its excess must be this many times the best so far.
+_LEEWAY = 0.1  # The share of its size by which an inexact answer may break a constraint.
 _TOL = 1e-7  # It leaves an error far below any distance that matters here.
 _STEPS = 10
 _STRIDE = math.log(30)  # The longest step past the values that have been tried.
@@ -128,20 +131,33 @@ class _Hunt:
             x, hoped = _next_step(tried)
             if hoped > 0.97 * tried[nearest].distance or (hoped > 1.5 * goal and not patient):
                 break
-        self.offer(min(tried.values(), key=lambda each: each.distance, default=None), goal)
+        x, stated = (
+            min(tried, key=lambda x: tried[x].distance, default=0),
+            dial.stated if dial else lam,
+        )
+        if tried and abs(math.exp(x) - stated) > _LEAST_CHANGE * stated:
+            self.offer(tried[x], goal)
 
 
 def closest(inquiry: Inquiry) -> Diagnosis | None:
     """Return the hint, or None if no nearby problem is much nearer than the stated one."""
     hunt, lam = _Hunt(inquiry), inquiry.problem.lam
-    for family in inquiry.families(_NEAR, slight=False):
+
+    def families() -> Iterator[Family]:
+        for family in inquiry.families(_LEEWAY):
+            # Descent along the floor of a risk that is not convex is slow, so only λ is tried.
+            slow = not family.is_convex and family.slip.problem.statement.risks[1:]
+            if not (family.slip.slight or (slow and family.slip.kind)):
+                yield family
+
+    for family in families():
         if family.slip.kind is None and not family.is_convex and (own := hunt.at(family, lam, 0)):
             hunt.stated = min(hunt.stated, own.distance)  # It may be near another local optimum.
         if family.slip.kind is None or family.slip.dial:
             hunt.fit(family, hunt.goal(1, False), patient=True)
         elif hunt.least_excess(family, np.array([lam]), np.zeros(1))[0] <= 1:
             hunt.offer(hunt.at(family, lam, 0.0), hunt.goal(0, False))
-    for family in inquiry.families(_NEAR, slight=False):
+    for family in families():
         if family.slip.kind and not family.slip.dial and family.is_convex:
             hunt.fit(family, hunt.goal(1, True), patient=False)
     return _describe(inquiry, hunt.best) if hunt.best else None

@@ -18,6 +18,8 @@ from pusolve.reference.diagnose.slips import Slip, slips
 from pusolve.reference.diagnose.tables import Moments
 from pusolve.reference.diagnose.verdict import Diagnosis
 
+_MOST_KEPT = 200_000  # Entries. Each slip may copy the data, so larger data is posed anew.
+
 Option = tuple[float | None, float | None]  # λ and the dial's setting; None is to be fitted.
 
 
@@ -72,20 +74,29 @@ class Inquiry:
         slack = np.linalg.norm(self.claim.rounding[:-1]) + 1e-5 * np.linalg.norm(w)
         return bool(np.linalg.norm(beside) <= slack)
 
-    def families(self, leeway: float, *, slight: bool) -> Iterator[Family]:
-        """Yield the family of each slip under which the answer is feasible."""
+    def _build(self) -> Iterator[Family]:
         for slip in slips(self.problem, self.claim):
-            if slight or not slip.slight:
-                if self.report:
-                    self.report(f"looking for a slip of kind {slip.kind or 'lam'}")
-                family = Family(slip, self.claim, leeway)
-                if family.is_feasible and np.isfinite(family.here).all():
-                    yield family
+            family = Family(slip, self.claim)
+            if np.isfinite(family.here).all():
+                yield family
+
+    @cached_property
+    def _kept(self) -> list[Family] | None:
+        entries = sum(rows.n_entries for rows in self.problem.samples.values())
+        return list(self._build()) if entries <= _MOST_KEPT else None
+
+    def families(self, leeway: float) -> Iterator[Family]:
+        """Yield the family of each slip whose constraints the answer meets, within ``leeway``."""
+        for family in self._kept or self._build():
+            if self.report:
+                self.report(f"looking for a slip of kind {family.slip.kind or 'lam'}")
+            if family.admits_answer(leeway):
+                yield family
 
     def diagnoses(self) -> tuple[Diagnosis, ...]:
         """Return the diagnoses, best first."""
         found: list[_Explanation] = []
-        for family in self.families(self.tol, slight=True):
+        for family in self.families(self.tol):
             search = Search(family, self.tol, self.excess)
             found += self._explain(search, [each for each in found if len(each.diagnoses) == 1])
         return _ranked(found)
@@ -152,7 +163,7 @@ class Inquiry:
         """Whether a slip that comes with another λ explains much that this λ alone does not."""
         if self.excess == np.inf:
             return True
-        alone = Family(Slip(None, None, "", self.problem), self.claim, self.tol)
+        alone = Family(Slip(None, None, "", self.problem), self.claim)
         found = alone.solve(trial.lam, 0.0, 1e-10)
         return found is None or found.excess > 10 * trial.solved.excess
 

@@ -44,8 +44,7 @@ class Solved(NamedTuple):
 class Family:
     """The cuts that are known so far. ``here`` is the answer's (risk, penalty, pull)."""
 
-    def __init__(self, slip: Slip, claim: Claim, leeway: float) -> None:
-        """``leeway`` is the share of the answer's size by which it may break a constraint."""
+    def __init__(self, slip: Slip, claim: Claim) -> None:
         self.slip, self.claim = slip, claim.in_units(slip.units)
         problem, theta, dial = slip.problem, self.claim.theta, slip.dial
         statement, lowering = problem.statement, problem.lowered()
@@ -54,8 +53,6 @@ class Family:
         self._risks = (dial.risk,) if dial else statement.risks
         self._rest = (dial.penalty, dial.pull) if dial else (statement.penalty, Term())
         self._latest: Solution | None = None
-        slack = self.claim.rounding[:-1] + leeway * np.abs(theta[:-1]).max()
-        self.is_feasible = not breach(problem, theta[:-1], slack)
         self.cuts, self._rises, self._bends = np.empty((3, 0, 3))
         towards = self.claim.stated - theta
         towards[-1] *= problem.fit_intercept
@@ -64,6 +61,11 @@ class Family:
             level = np.append(np.zeros(problem.n_features), lowering.scale)
             steps += [_PROBE * level, 30 * _PROBE * level]
         self.probe(np.array(steps))
+
+    def admits_answer(self, leeway: float) -> bool:
+        """Whether the answer meets the constraints, up to rounding and this share of its size."""
+        w = self.claim.theta[:-1]
+        return not breach(self.slip.problem, w, self.claim.rounding[:-1] + leeway * np.abs(w).max())
 
     def probe(self, steps: Array) -> Array:
         """Add the cuts at θ ± each step, and return those at θ + each step."""
@@ -93,6 +95,8 @@ class Family:
         not cancel along a constraint's normal, or where two risks tie.
         """
         theta, rounding = self.claim.theta, self.claim.rounding
+        if (rounding <= 1e-14 * np.abs(theta)).all():
+            return np.zeros(3)
         terms = sum(self._risks, Term()), *self._rest
         second, first = np.array([differences(each, theta, rounding) for each in terms]).T
         risks = [values(each, theta[None]) for each in self._risks] if self._risks[1:] else []

@@ -86,6 +86,13 @@ class Search:
             point = family.balance(middle if point is None else point, free)
             if (cuts @ point > 0).any() or (point < box[0]).any() or (point > box[2]).any():
                 point = middle
+            # A descent is too inexact, and can be too slow, to be repeated for so small a change.
+            if (
+                best
+                and not family.is_convex
+                and np.allclose(point[1:], (best.lam, best.t), 1e-4, 0)
+            ):
+                break
             trial, stalls = self.at(float(point[1]), float(point[2])), stalls + 1
             if trial is None:
                 continue

@@ -6,10 +6,10 @@ from pathlib import Path
 PAGE = (Path(__file__).parents[3] / "docs" / "checking.md").read_text(encoding="utf-8")
 
 
-def test_the_page_runs_as_written(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    names, printed, compared = {}, "", 0
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL):
+def run_blocks(text, names, capsys):
+    """Run the Python blocks, and return how many outputs were compared."""
+    printed, compared = "", 0
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(block, names)
             printed = " ".join(capsys.readouterr().out.split())
@@ -17,4 +17,8 @@ def test_the_page_runs_as_written(tmp_path, monkeypatch, capsys):
             for piece in block.split("..."):
                 assert " ".join(piece.split()) in printed
             compared += 1
-    assert compared >= 3
+    return compared
+
+
+def test_the_page_runs_as_written(capsys):
+    assert run_blocks(PAGE.split("### PyTorch")[0], {}, capsys) >= 4

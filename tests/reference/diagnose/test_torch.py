@@ -1,0 +1,54 @@
+"""Real PyTorch code, where PyTorch is installed."""
+
+import re
+
+import pytest
+
+from pusolve import ClassificationProblem, PUProblem, check
+from pusolve.testing import check_objective
+from tests.reference.diagnose.test_checking_page import PAGE, run_blocks
+from tests.reference.slips import pu_data
+
+torch = pytest.importorskip("torch")
+P, U = pu_data(0, d=8)
+
+
+def test_the_recipe_in_the_docs(capsys):
+    names = {}
+    before, recipe = re.split(r"### PyTorch", PAGE)
+    run_blocks(before.split("## The verdict")[0], names, capsys)
+    assert run_blocks(recipe.split("\n#")[0], names, capsys) == 1
+    halved = check_objective(names["nnpu"].replace(lam=0.02), names["total"], names["slopes"])
+    assert list(halved.gradient.factors.values()) == [pytest.approx(0.5, rel=1e-3)]
+
+
+def test_minibatch_adam_with_the_wrong_decay():
+    torch.manual_seed(0)
+    pos, unl = (torch.tensor(rows, dtype=torch.float32) for rows in (P, U))
+    layer, softplus = torch.nn.Linear(8, 1), torch.nn.functional.softplus
+    groups = [{"params": [layer.weight], "weight_decay": 0.2}, {"params": [layer.bias]}]
+    optimiser = torch.optim.Adam(groups, lr=0.02)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 1500)
+    for _ in range(1500):
+        optimiser.zero_grad()
+        batch = unl[torch.randperm(90)[:45]]
+        (softplus(layer(batch)).mean() - 0.4 * layer(pos).mean()).backward()
+        optimiser.step()
+        schedule.step()
+    problem = PUProblem(P, U, prior=0.4, lam=0.1, loss="logistic")
+    for answer in ((layer,), (layer.weight, layer.bias)):
+        hint = check(problem, *answer).closest
+        assert (hint.kind, hint.value) == ("lam", pytest.approx(0.2, rel=0.1))
+
+
+def test_weight_decay_is_lam_with_the_bias_penalised():
+    rows, labels = torch.tensor(U), (torch.arange(90) < 36).double()
+    layer = torch.nn.Linear(8, 1).double()
+    optimiser = torch.optim.SGD(layer.parameters(), lr=0.3, momentum=0.7, weight_decay=0.3)
+    for _ in range(300):
+        optimiser.zero_grad()
+        torch.nn.BCEWithLogitsLoss()(layer(rows)[:, 0], labels).backward()
+        optimiser.step()
+    problem = ClassificationProblem(U, labels.numpy(), lam=0.3, loss="logistic")
+    (found,) = check(problem, layer).diagnoses
+    assert found.kind == "intercept_penalized" and "weight_decay" in found.message
