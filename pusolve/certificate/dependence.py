@@ -16,7 +16,7 @@ from pusolve.certificate.duals import Recipe
 from pusolve.certificate.measure import select
 from pusolve.form import Form, Label
 from pusolve.linalg.orthogonal import Pivoted, Triangle, rank_noise, simplest
-from pusolve.linalg.rounding import UNIT
+from pusolve.linalg.rounding import UNIT, gamma
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, add_all
 from pusolve.rows.precise import scores_vanish
@@ -63,10 +63,20 @@ def _on_support(
     theta: Array, recipe: Recipe, part: Label | None, visit: Callable[[Block], Any], block: Block
 ) -> Any:
     used = np.broadcast_to(block.weight > 0, len(block))
-    if part is not None:
-        dual = recipe.at(theta, part, block)
-        used = used & ((dual.v != 0) | (dual.room != 0))
+    if part is not None and not part.shape.curvature:
+        used = used & _may_have_dual(theta, recipe, part, block)
     return visit(block if used.all() else block.take(used.nonzero()[0]))
+
+
+def _may_have_dual(theta: Array, recipe: Recipe, part: Label, block: Block) -> Any:
+    """Return which rows have a dual or room under any rounding of z, as another pass may give."""
+    size = block.magnitudes().scores(np.abs(theta)) + np.abs(block.offset)
+    middle, error = block.z(theta), 3 * gamma(len(theta) + 4) * size
+    found = np.zeros(len(block), bool)
+    for z in (middle - error, middle, middle + error):
+        dual = recipe.dual(part, block, z, part.shape.slope(z))
+        found |= (dual.v != 0) | (dual.room != 0) | (part.shape.dual(z, dual.v).room != 0)
+    return found
 
 
 def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> Dependence:

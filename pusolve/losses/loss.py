@@ -17,6 +17,8 @@ from pusolve.losses.shape import Array, PerRow, Piece, Shape
 from pusolve.losses.user import UserFunction, inspect_function
 from pusolve.options import as_number, as_positive
 
+_FLAT = 1e-9  # A user's slope at infinity is known to about this.
+
 
 class Argument(Enum):
     """How a row's score f and label y reach a loss, and what the shape's z is."""
@@ -72,6 +74,12 @@ class Loss:
     def linear_composite(self) -> bool:
         """Whether ℓ(m) − ℓ(−m) is linear, which makes ``PUProblem`` convex."""
         return self.composite_slope is not None
+
+    @property
+    def falls_without_end(self) -> bool:
+        """Whether ℓ has a slope that stays away from zero, and so no least value."""
+        shape = self.shape
+        return shape is not None and bool(self.tilt or max(shape.low, -shape.high) > _FLAT)
 
     def __call__(self, margins: ArrayLike) -> Array:
         """Return ℓ(m)."""

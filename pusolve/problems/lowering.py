@@ -44,6 +44,7 @@ class Lowering:
     """Builds the forms of one problem. What does not depend on λ is worked out once.
 
     ``compact`` leaves out the columns in which no row has an entry, whose coefficients are 0.
+    ``columns`` keeps only these sorted ones, of data that is in memory.
     """
 
     def __init__(
@@ -54,12 +55,13 @@ class Lowering:
         meter: Meter,
         *,
         compact: bool = False,
+        columns: Indices | None = None,
     ) -> None:
         self._terms = (*statement.risks, statement.penalty)
         self._idle = fit_intercept and not any(map(_has_intercept, self._terms))
         self.statement, self.meter = statement, meter
         self.fit_intercept = fit_intercept and not self._idle
-        self._columns = _occupied(statement) if compact else None
+        self._columns = _occupied(statement) if compact else columns
         self._narrow = {id(rows): self._narrowed(rows) for rows in statement.samples}
         for rows in self._narrow.values():
             rows.validate(meter)

@@ -3,8 +3,10 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from pusolve.losses import Loss
+from pusolve.errors import InputError
+from pusolve.losses import Loss, get_loss
 from pusolve.options import as_flag
+from pusolve.problems.risks import MeanLoss, MeanScore
 from pusolve.problems.samples import TwoSampleProblem
 from pusolve.problems.terms import Term
 
@@ -64,6 +66,18 @@ class PUProblem(TwoSampleProblem):
     def _check_options(self) -> None:
         super()._check_options()
         self._set(nonnegative=as_flag(self.nonnegative, "nonnegative"))
+        if not self.nonnegative:
+            return
+        if get_loss(self.loss).falls_without_end:
+            raise InputError(
+                "nonnegative=True needs a loss that is bounded below, and this one falls without "
+                "end. Give it a flat piece, or use the unbiased risk."
+            )
+        if self.penalty is not None and any(self.penalty.select(MeanLoss | MeanScore)):
+            raise InputError(
+                "nonnegative=True needs a penalty of l1, l2, lq and quadratic terms alone, but "
+                f"got {self.penalty!r}. Leave out its means, or use the unbiased risk."
+            )
 
     def _written_risks(self) -> tuple[Term, ...]:
         positive = self._on_positives(+1.0)

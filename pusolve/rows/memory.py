@@ -211,9 +211,13 @@ class MemoryRows(Rows):
         return np.unique(self.X.indices).astype(np.intp)
 
     def narrowed(self, columns: Indices) -> "MemoryRows":
-        """Return the rows on some sorted columns, among which are all that are ``occupied``."""
+        """Return the rows on some sorted columns, at a cost that the others do not add to."""
         X = self.X
-        parts = X.data, columns.searchsorted(X.indices), X.indptr
+        if not self.is_sparse:
+            return replace(self, X=X[:, columns])
+        kept = np.isin(X.indices, columns)
+        starts = np.append(0, kept.cumsum())[X.indptr]
+        parts = X.data[kept], columns.searchsorted(X.indices[kept]), starts
         return replace(self, X=sparse.csr_array(parts, (self.n_rows, len(columns))))
 
 

@@ -1,8 +1,8 @@
 """The least λ at which every coefficient with an ℓ₁ penalty is zero.
 
 Let θ₀ be the best model with those coefficients at zero. It stays optimal while no direction gains
-more, per unit of ℓ₁ norm, than λ. For smooth terms that is read off the gradient. At a kink the best
-direction solves a linear program, which Dinkelbach's iteration finds in a few solves.
+more, per unit of ℓ₁ norm, than λ. For smooth terms that is read off the gradient. At a kink the
+best direction solves a linear program, which Dinkelbach's iteration finds in a few solves.
 """
 
 from dataclasses import replace
@@ -42,17 +42,32 @@ def _solve(forms: list[Form]) -> Certificate:
     return found
 
 
-def _best_without(forms: list[Form], held: Array) -> Array:
-    """Return the best θ whose ``held`` coordinates are zero."""
-    penalty, kept = forms[0].penalty, np.ones(len(held), bool)
+def _narrowed(problem: Problem, lowering: Lowering, held: Array) -> Lowering:
+    """Return the lowering on the columns that are not ``held``, and on one more, as a form needs."""
+    if not problem.statement.in_memory:
+        return lowering
+    columns = np.union1d(0, np.flatnonzero(~held[:-1]))
+    if (occupied := lowering.coordinates.columns) is not None:
+        columns = occupied[columns]
+    given = problem.statement, problem.fit_intercept, lowering.baseline
+    return Lowering(*given, lowering.meter, columns=columns)
+
+
+def _best_without(lowering: Lowering, lam: float) -> tuple[Array, float]:
+    """Return the best model whose coefficients are zero where λ scales an ℓ₁ term."""
+    forms = lowering.forms(lam)
+    held, penalty = _weights(lowering)[1] > 0, forms[0].penalty
     lower, upper = (np.where(held, 0.0, end) for end in (penalty.lower, penalty.upper))
-    forms = [replace(form, penalty=replace(penalty, lower=lower, upper=upper)) for form in forms]
-    if len(forms) == 1 and forms[0].in_memory:
-        kept[1:] = ~held[1:]  # A form needs at least one column.
-        forms = [forms[0].restricted(kept[:-1].nonzero()[0])]
-    found, theta = _solve(forms).iterate, np.zeros(len(held))
-    theta[kept] = found.theta if found.next_theta is None else found.next_theta
-    return theta
+    penalty = replace(penalty, lower=lower, upper=upper)
+    found = _solve([replace(form, penalty=penalty) for form in forms]).iterate
+    theta = found.theta if found.next_theta is None else found.next_theta
+    return lowering.coordinates.unpack(penalty.project(theta))
+
+
+def _weights(lowering: Lowering) -> tuple[Array, Array]:
+    """Return the ℓ₁ weights that λ does not scale, and those that it does."""
+    fixed = lowering.form(0.0).penalty.lasso
+    return fixed, lowering.form(1.0).penalty.lasso - fixed
 
 
 def _linearised(form: Form, theta: Array) -> Form:
@@ -65,11 +80,10 @@ def _linearised(form: Form, theta: Array) -> Form:
     return replace(form, parts=sharp, penalty=penalty, means=(), tilt=tilt, lift=lift)
 
 
-def _threshold(forms: list[Form], fixed: Array, unit: Array) -> float:
-    """Return the least λ at which zero is optimal, if the ℓ₁ weights are fixed + λ·unit."""
+def _threshold(forms: list[Form], theta: Array, fixed: Array, unit: Array) -> float:
+    """Return the least λ at which θ is optimal, if the ℓ₁ weights are fixed + λ·unit."""
     held, form = unit > 0, forms[0]
     forms = [replace(each, penalty=replace(form.penalty, lasso=fixed)) for each in forms]
-    theta = _best_without(forms, held)
     forms = [_linearised(each, theta) for each in forms]
     values, penalty = [each.objective(theta) for each in forms], forms[0].penalty
     level = max(values)
@@ -93,8 +107,8 @@ def _threshold(forms: list[Form], fixed: Array, unit: Array) -> float:
     return lam
 
 
-def _check(problem: Problem, lowering: Lowering) -> tuple[Array, Array]:
-    """Return the ℓ₁ weights that λ does not scale and those that it does, or refuse the problem."""
+def _check(problem: Problem, lowering: Lowering, unit: Array) -> None:
+    """Refuse a problem that has no such λ."""
     statement, form = problem.statement, lowering.form(1.0)
     if not statement.is_convex:
         raise InputError("lam_max needs a convex loss. Take it from the double hinge's problem.")
@@ -104,8 +118,6 @@ def _check(problem: Problem, lowering: Lowering) -> tuple[Array, Array]:
                 f"lam_max does not take {norm!r}: a large lam makes Mw zero there, and not the "
                 "coefficients. Use solve_path on a wide range of lam."
             )
-    fixed = lowering.form(0.0).penalty.lasso
-    unit = lowering.form(1.0).penalty.lasso - fixed
     if not unit.any():
         raise InputError(
             "lam_max needs an l1() term in the penalty. No lam gives zeros without one."
@@ -116,7 +128,6 @@ def _check(problem: Problem, lowering: Lowering) -> tuple[Array, Array]:
             excluded |= part.shape.violation(part.rows.whole().z(0 * unit)).any()
     if excluded:
         raise InputError(_EXCLUDED)
-    return fixed, unit
 
 
 _EXCLUDED = (
@@ -129,7 +140,9 @@ def lam_max(problem: Problem) -> float:
     """See ``Problem.lam_max``."""
     with threads.claimed(), np.errstate(all="ignore"):
         lowering = problem.lowered(compact=True)
-        fixed, unit = _check(problem, lowering)
+        fixed, unit = _weights(lowering)
+        _check(problem, lowering, unit)
+        narrow = _narrowed(problem, lowering, unit > 0)
         # λ matters to θ₀ only if it also scales a term on the other coefficients.
         others = [
             atom for _, atom in problem.statement.penalty.multiples if getattr(atom, "q", 0) != 1
@@ -139,7 +152,8 @@ def lam_max(problem: Problem) -> float:
         )
 
         def threshold(lam: float) -> float:
-            return _threshold(lowering.forms(lam), fixed, unit)
+            theta = lowering.coordinates.pack(*_best_without(narrow, lam))
+            return _threshold(lowering.forms(lam), theta, fixed, unit)
 
         try:
             lam = threshold(problem.lam or 1.0)

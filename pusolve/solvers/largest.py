@@ -1,7 +1,7 @@
 """The larger of two convex risks, as in the non-negative PU risk, through its one-dimensional dual.
 
 For every t in [0, 1], the minimum of (1 − t)·A + t·B bounds that of max(A, B) from below. It is
-concave in t, with slope B − A at the minimiser, so the search is for the root of a falling function.
+concave in t, with slope B − A at the minimiser, so the search is for a falling function's root.
 """
 
 import math
@@ -49,7 +49,8 @@ def _boxed(forms: Sequence[Form], level: Certificate) -> list[Form]:
     They change no optimum of max(A, B), and make every mixture bounded.
     """
     first, penalty = forms[0], forms[0].penalty
-    least = floor(replace(first, penalty=replace(penalty, lasso=0 * penalty.lasso)), level).lower
+    bare = replace(first, penalty=replace(penalty, lasso=0 * penalty.lasso))
+    least = floor(bare, Certificate(level.iterate, level.objective)).lower
     limit = 2 * (level.upper - least + first.baseline) / penalty.lasso
     lower, upper = np.fmax(penalty.lower, -limit), np.fmin(penalty.upper, limit)
     return [replace(form, penalty=replace(penalty, lower=lower, upper=upper)) for form in forms]
