@@ -141,6 +141,8 @@ class Recipe:
             for whole, some in zip(found, shape.dual(z[loose], v[loose]), strict=True):
                 whole[loose] = some  # type: ignore[index]
             return found
+        if shape.curvature and v is slope and not self.moves:
+            return Dual(v, np.zeros(len(z)), shape.curvature)  # A square's slope has no slack.
         found = shape.dual(z, v)
         for move in self.moves:
             found = move(shape, block, z, found)

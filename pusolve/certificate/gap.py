@@ -191,7 +191,7 @@ class _Search:
         same = at and at.parts == form.parts and np.array_equal(at.theta, self.theta)
         if at and same and plain and at.sums and at.sums[0].cross is not None:
             return from_expansion(form, at, self.shift)
-        return measure(form, *given, self.recipe, frame)
+        return measure(form, *given, self.recipe, frame, self.iterate.gram)
 
     @property
     def _has_gram(self) -> bool:

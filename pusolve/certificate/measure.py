@@ -169,6 +169,7 @@ class _Pass:
     frame: Frame | None
     keep: bool
     sizes: Array
+    crosses: bool = True  # Whether G's last column is wanted.
 
     @classmethod
     def of(cls, form: Form, theta: Array, recipe: Recipe, frame: Frame | None) -> "_Pass":
@@ -181,7 +182,7 @@ class _Pass:
             room, roomy = room[rows], block.take(rows)  # type: ignore[index]
         wall = part.shape if isinstance(part.shape, Wall) else None
         return {
-            "cross": roomy.moment(room * roomy.one),
+            "cross": roomy.moment(room * roomy.one) if self.crosses else np.zeros(len(self.theta)),
             "slack": block.total(dual.slack),
             "peak": Largest(np.max(roomy.weight * room, initial=0.0)),
             "breaches": _breaches(wall, block, z, self.sizes) if wall else 0,
@@ -281,11 +282,20 @@ def _plain_rest(form: Form, theta: Array, shift: float) -> Measurement:
 
 
 def measure(
-    form: Form, theta: Array, shift: float, recipe: Recipe, frame: Frame | None
+    form: Form,
+    theta: Array,
+    shift: float,
+    recipe: Recipe,
+    frame: Frame | None,
+    gram: Array | None = None,
 ) -> Measurement:
-    """Measure in float64. The user's intercept is within ``shift`` of θ's."""
-    visit = _Pass.of(form, theta, recipe, frame).plain
-    return _assembled(form, theta, shift, form.each(visit, gram=frame is not None))
+    """Measure in float64. The user's intercept is within ``shift`` of θ's.
+
+    ``gram`` is G, if that is known. Its last column then need not be summed again.
+    """
+    visit = replace(_Pass.of(form, theta, recipe, frame), crosses=gram is None).plain
+    found = _assembled(form, theta, shift, form.each(visit, gram=frame is not None))
+    return found if gram is None else replace(found, cross=gram[-1])
 
 
 def from_expansion(form: Form, at: Expansion, shift: float) -> Measurement:

@@ -1,5 +1,6 @@
 """A smooth form near a point, from one pass: what a Newton step and its certificate both need."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -44,19 +45,33 @@ class Expansion:
     curvature: float  # Σ ω·g″ over the observations.
     hessian: Array | None
 
+    def balanced_gradient(self) -> Array:
+        """Return the gradient once the dual has moved to cancel its intercept, as in a proof."""
+        cross = sum(sums.cross for sums in self.sums if sums.cross is not None)
+        if isinstance(cross, np.ndarray) and cross[-1] > 0:
+            return self.gradient - self.gradient[-1] / cross[-1] * cross
+        return self.gradient
+
 
 def expand(
-    form: Form, theta: Array, *, hessian_rate: float = 0.0, proof: bool = False
+    form: Form,
+    theta: Array,
+    *,
+    hessian_rate: float = 0.0,
+    proof: bool = False,
+    crosses: Mapping[int, Array] | None = None,
 ) -> Expansion:
     """Expand a form whose losses have no kinks.
 
     An observation enters the Hessian with probability min(1, hessian_rate·ω·g″): 0 asks for no
     Hessian and inf for the exact one. ``proof`` adds the sums that let the pass on which a solver
-    stops serve the certificate too.
+    stops serve the certificate too. ``crosses`` holds each part's Σ ω·g″·a by slot, if known.
     """
     proof = proof and all(part.shape.room_is_curvature for part in form.parts)
-    visit = partial(_visit, theta, hessian_rate, proof, form.in_memory)
+    visit = partial(_visit, theta, hessian_rate, proof, form.in_memory, not crosses)
     sums: list[PartSums] = form.each(visit, gram=hessian_rate == np.inf)
+    if proof and crosses:
+        sums = [s._replace(cross=crosses[p.slot]) for p, s in zip(form.parts, sums, strict=True)]
     risk = sum(each.risk for each in sums)
     gradient = sum((each.moment for each in sums), form.linear + form.penalty.ridge * theta)
     hessian = None
@@ -69,7 +84,7 @@ def expand(
 
 
 def _visit(
-    theta: Array, rate: float, proof: bool, keep: bool, part: Label, block: Block
+    theta: Array, rate: float, proof: bool, keep: bool, cross: bool, part: Label, block: Block
 ) -> PartSums:
     shape, z = part.shape, block.z(theta)
     if not part.is_data and shape.curvature is None:
@@ -91,7 +106,7 @@ def _visit(
     if not proof:
         return sums
     return sums._replace(
-        cross=block.moment(curvature * block.one),
+        cross=block.moment(curvature * block.one) if cross else None,
         slope_squares=block.squares(u),
         offset_squares=offset_squares(block),
         duals=[(u, curvature)] if keep else [],

@@ -197,6 +197,8 @@ class Form:
 
     def restricted(self, columns: Indices) -> "Form":
         """Return the problem in these sorted coefficients and the intercept, the rest being 0."""
+        if len(columns) == self.n_features:
+            return self
         kept = np.append(columns, self.n_features)
         return replace(
             self,

@@ -129,7 +129,7 @@ class Part:
 
     def restricted(self, columns: Indices) -> "Part":
         """Return this part on some sorted columns."""
-        block, own = self.rows.whole().columns(columns), self.source.columns
+        block, own = self.rows.columns(columns), self.source.columns
         if own is None:
             return self.on(block)
         kept = np.isin(own, columns).nonzero()[0]

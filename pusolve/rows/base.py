@@ -15,6 +15,7 @@ from pusolve.rows.block import Block, Indices
 
 T = TypeVar("T")
 
+_LOOP_IS_FASTER = 0.25  # Up to this density a compiled loop beats dense products.
 _FAR = 8  # A column this many of its own ranges from zero loses digits when it is squared.
 
 
@@ -133,6 +134,11 @@ class Rows(ABC):
         return self.n_rows * self.n_features
 
     @property
+    def is_mostly_zero(self) -> bool:
+        """Whether a compiled loop over the stored entries is quicker than BLAS on all."""
+        return self.n_entries < _LOOP_IS_FASTER * self.n_rows * self.n_features
+
+    @property
     def factoring_cost(self) -> float:
         """Estimate what forming and factoring a Newton matrix costs, in passes over the rows."""
         order = min(self.n_rows, self.n_features)
@@ -178,6 +184,10 @@ class Rows(ABC):
     @abstractmethod
     def whole(self) -> Block:
         """Return all rows as one block. Only for rows that are in memory."""
+
+    def columns(self, index: Indices) -> Block:
+        """Return all rows on some sorted columns. Only for rows that are in memory."""
+        return self.whole().columns(index)
 
     @abstractmethod
     def matches(self, other: "Rows") -> bool:

@@ -36,6 +36,14 @@ def pick(values: PerRow, index: Any) -> PerRow:
     return values[index] if isinstance(values, np.ndarray) else values
 
 
+def _compressed(X: Any) -> tuple[Array, Any, Any]:
+    """Return read-only views, so that one compilation serves. Unsigned indices need no checks."""
+    indices = (each.view(f"u{each.itemsize}") for each in (X.indices, X.indptr))
+    data, positions, starts = (np.ascontiguousarray(each).view() for each in (X.data, *indices))
+    data.flags.writeable = positions.flags.writeable = starts.flags.writeable = False
+    return data, positions, starts
+
+
 @dataclass(frozen=True)
 class Block:
     """Consecutive rows, dense or CSR, with their weights, labels and offsets.
@@ -162,6 +170,24 @@ class Block:
         out[d] = out[:, d] = self.combine(diagonal * self.one)
         return out
 
+    def gram_rows(self, diagonal: PerRow, index: Indices) -> Array:
+        """Return the rows of ``gram`` that belong to these sorted columns."""
+        out = np.zeros((len(index), self.n_features + 1))
+        for rows, X in self.dense_pieces():
+            scaled = X[:, index].T * pick(diagonal, rows)
+            out[:, :-1] += scaled @ X
+            out[:, -1] += np.add.reduce(scaled * pick(self.one, rows), axis=1)
+        return out
+
+    def compressed_rows(self) -> tuple[Array, Any, Any]:
+        """Return the entries, their columns and where each row starts, for a compiled loop."""
+        return _compressed(self.X if self.is_sparse else sparse.csr_array(self.X))
+
+    @cached_property
+    def compressed_columns(self) -> tuple[Array, Any, Any]:
+        """The entries, their rows and where each column starts, for a compiled loop."""
+        return _compressed(sparse.csc_array(self.X))
+
     def kernel(self, scale: PerRow = 1.0) -> Array:
         """Return X·diag(scale)·Xᵀ."""
         if isinstance(scale, np.ndarray):
@@ -207,7 +233,9 @@ class Block:
         """Return the rows on these sorted columns."""
         if len(index) == self.n_features:
             return self
-        return replace(self, X=self.X[:, index] if self.is_sparse else self.X.take(index, axis=1))
+        # ``take`` is the quicker, but would first copy all of a matrix that is not in C order.
+        by_rows = not self.is_sparse and self.X.flags.c_contiguous
+        return replace(self, X=self.X.take(index, axis=1) if by_rows else self.X[:, index])
 
     def column_squares(self, diagonal: Array) -> Array:
         """Return the diagonal of Xᵀ·diag(diagonal)·X."""

@@ -185,6 +185,13 @@ class MemoryRows(Rows):
     def whole(self) -> Block:
         return self._whole
 
+    def columns(self, index: Indices) -> Block:
+        # The columns are picked first, so that the others are never converted or centred.
+        X = Block(self.X, 1.0, 1.0).columns(index).X
+        return replace(
+            self, X=X, centre=None if self.centre is None else self.centre[index]
+        ).whole()
+
     @cached_property
     def _whole(self) -> Block:
         if self.is_sparse:
@@ -225,7 +232,7 @@ def _survey(far: Indices, block: Block) -> tuple[Array, float, list[Any]]:
     """Return the columns' sums of squares, the total weight, and the range of the far columns."""
     X = block.X
     if block.is_sparse:
-        squares = np.bincount(X.indices, X.data**2, block.n_features)
+        squares = block.column_squares(np.ones(len(block)))
     elif X.flags.c_contiguous and len(X) % _FOLD == 0:
         folded = X.reshape(-1, _FOLD * block.n_features)  # Longer rows suit einsum's inner loop.
         squares = np.einsum("ij,ij->j", folded, folded).reshape(_FOLD, -1).sum(axis=0)
@@ -243,7 +250,6 @@ def _column_range(X: Any) -> tuple[Array, Array]:
         return X.min(axis=0), X.max(axis=0)
     low, high = np.zeros((2, X.shape[1]))
     full = np.flatnonzero(np.bincount(X.indices) == X.shape[0])
-    low[full], high[full] = np.inf, -np.inf  # Every other column holds a zero.
-    np.minimum.at(low, X.indices, X.data)
-    np.maximum.at(high, X.indices, X.data)
+    if full.size:  # Every other column holds a zero, and so is not far.
+        low[full], high[full] = _column_range(X[:, full].toarray())
     return low, high

@@ -33,6 +33,7 @@ class Trail:
         # Where the penalty alone holds w back, w grows as 1/λ, and λ·θ is nearly linear in λ.
         scaled, scaled_error = _extrapolate(lams / lam, lams[:, None] * thetas, 1.0, 2)
         theta = smooth if smooth_error <= scaled_error / lam else scaled / lam
+        theta[last.theta == 0] = 0  # A coefficient that has come to rest on zero stays there.
         return Iterate(theta, last.hints, state=last.state) if np.isfinite(theta).all() else last
 
 

@@ -9,12 +9,11 @@ from pusolve.certificate import Iterate
 from pusolve.form import Form, expand
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native.factors import Reductions
-from pusolve.solvers.native.model import minimise_model
+from pusolve.solvers.native.model import minimise_model, with_sliver
 from pusolve.solvers.protocol import Method, Run
 
 _REFINEMENTS = 6
-# The ℓ₁ weights are lowered by this share of the tolerance, so that the dual is strictly feasible.
-_INSIDE = 0.02
+_INSIDE = 0.2  # The share of the gap that a sliver may cost.
 
 
 def declines(form: Form) -> str | None:
@@ -28,15 +27,22 @@ def declines(form: Form) -> str | None:
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     reductions, penalty = Reductions.of(form, start), form.penalty
     gram, gradient = reductions.normal_equations(form)
-    share = _INSIDE * run.aim(form, 0.0) / form.allowance(1.0, 0.0)
-    inside = replace(form, penalty=replace(penalty, lasso=penalty.lasso * (1 - share)))
     theta = start.theta if start else np.zeros(len(gram))
     gradient, value = gradient + gram @ theta + penalty.ridge * theta, 0.0
     # It is the certificate's G only if no other rows have room.
     known = gram if all(part.shape.curvature for part in form.parts) else None
+    crosses = None if known is None else reductions.crosses()
     for _ in range(_REFINEMENTS):
-        found = minimise_model(inside, theta, gradient, gram, value, run)
-        at = expand(form, found.theta, proof=run.certifies)
+        aimed = with_sliver(form, theta, run.aim(form, value) * _INSIDE)
+        found = minimise_model(aimed, theta, gradient, gram, value, run)
+        if aimed is form:  # How thick a sliver may be is known only near the answer.
+            aimed = with_sliver(form, found.theta, run.aim(form, value) * _INSIDE)
+            if aimed is not form:
+                slope = (
+                    gradient + gram @ (found.theta - theta) + penalty.ridge * (found.theta - theta)
+                )
+                found = minimise_model(aimed, found.theta, slope, gram, value, run)
+        at = expand(form, found.theta, proof=run.certifies, crosses=crosses)
         found = replace(found, expansion=at, gram=known, state=reductions)
         run.offer(found, "active set: objective", at.value, at.value)
         yield found

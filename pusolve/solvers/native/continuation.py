@@ -171,24 +171,12 @@ class Continuation:
         share = 1 / 4 if self.form.width else 1 / 16
         return self.run.allowance(self.form, at.value) / 2 / (share * (band or self.form.mass))
 
-    def _estimated_gap(self) -> float:
-        descent, penalty = self.descent, self.form.penalty
-        at, gradient = descent.at, descent.at.gradient
-        if not (self.form.has_smooth_penalties and penalty.is_strong):
-            # The certificate repairs the dual by a Newton step, with a Hessian that is exact.
-            return 2 * descent.decrement
-        # It removes the intercept's share of the gradient by moving the dual.
-        cross = sum(sums.cross for sums in at.sums if sums.cross is not None)
-        if isinstance(cross, np.ndarray) and cross[-1] > 0:
-            gradient = gradient - gradient[-1] / cross[-1] * cross
-        return (float((gradient / penalty.ridge)[:-1] @ gradient[:-1]) + descent.decrement) / 2
-
     def finish(self) -> Iterator[Iterate]:
         """Converge at this width, and yield each point whose gap may be small enough."""
         descent, form = self.descent, self.form
         for _ in range(max(self.steps_left, 10)):
             aim = self.run.aim(form, descent.at.value) / (1 if descent.smooth is form else 2)
-            if self._estimated_gap() <= aim:
+            if descent.estimated_gap() <= aim:
                 yield self.iterate(descent.answer())
             self._offer()
             if not descent.step():

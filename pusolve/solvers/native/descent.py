@@ -7,14 +7,15 @@ is kept while the scores barely move, and BFGS pairs correct it meanwhile.
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.linalg.blas import dger
 
-from pusolve.certificate import Hint
+from pusolve.certificate import Hint, Iterate
 from pusolve.form import Expansion, Form, expand
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, Wall
 from pusolve.solvers.native.line_search import search_rows
-from pusolve.solvers.native.model import minimise_model, sharp_value
+from pusolve.solvers.native.model import minimise_model, sharp_change, with_sliver
 from pusolve.solvers.protocol import Run
 
 _CHEAP_HESSIAN = 2e6  # Multiplications. Below this the exact Hessian is taken at every step.
@@ -23,6 +24,8 @@ _SLOW = 0.3  # or a step leaves this share of the error.
 _MORE_ROWS = 3  # The factor by which a sample grows when its steps are poor.
 _ARMIJO = 1e-3  # A full step must gain this share of what it predicts,
 _MISJUDGED = 0.6  # and leave or overshoot less than this share of the slope.
+_PROXIMAL_ROWS = 60  # For each column. A gap under ℓ₁ is of first order, so it takes more steps.
+_EXHAUSTED = 1e-11  # A decrement this far below the gap says that only rounding is left.
 
 
 class Descent:
@@ -43,7 +46,8 @@ class Descent:
     decrement: float
     movement: float
     hints: Mapping[int, Hint] = {}
-    _sharp: float | None = None  # What the step adds to the terms that are not smooth.
+    _sharp: float | None = None  # What the step adds to the terms that are not smooth,
+    _relief = 0.0  # and how much more it would add without a sliver off the ℓ₁ weights.
 
     def __init__(self, form: Form, run: Run) -> None:
         self.form, self.run = form, run
@@ -77,7 +81,7 @@ class Descent:
         trial = self._expand(self.target(), refresh=refresh)
         remaining = -(trial.gradient @ direction + (sharp or 0.0)) / decrement
         noise = 16 * EPS * (at.risk + np.abs(self.form.linear) @ np.abs(at.theta) + abs(at.value))
-        decreased = trial.value <= at.value - _ARMIJO * decrement + noise
+        decreased = trial.value - self._relief <= at.value - _ARMIJO * decrement + noise
         # A step that ends on a kink or a bound rightly leaves some slope.
         most = np.inf if sharp is not None else _MISJUDGED / (1.8 if self._cheap else 1)
         if not (decreased and -_MISJUDGED < remaining < most):
@@ -103,14 +107,19 @@ class Descent:
         """Return the point to have certified."""
         return self.at.theta
 
+    def estimated_gap(self) -> float:
+        """Return about the gap that the certificate would find for ``answer``."""
+        penalty = self.form.penalty
+        if not penalty.is_strong:
+            # The certificate repairs the dual by a Newton step, with a Hessian that is exact.
+            return 2 * self.decrement
+        gradient = self.at.balanced_gradient()
+        return (float((gradient / penalty.ridge)[:-1] @ gradient[:-1]) + self.decrement) / 2
+
     def best_between(self, theta: Array, other: Array) -> Array:
         """Return the point on a line where the objective is least."""
         step = other - theta
-        sharp = (
-            None
-            if self._sharp is None
-            else sharp_value(self.form, other) - sharp_value(self.form, theta)
-        )
+        sharp = None if self._sharp is None else sharp_change(self.form, theta, other)
         slope = float(expand(self.smooth, theta).gradient @ step) + (sharp or 0.0)
         length = search_rows(self.smooth, theta, step, slope, sharp) if slope < 0 else 0.0
         return theta + length * step if length else theta
@@ -153,7 +162,19 @@ class Descent:
 
 
 class ProximalDescent(Descent):
-    """Each step minimises the quadratic model together with the terms that are not smooth."""
+    """Each step minimises the quadratic model together with the terms that are not smooth.
+
+    Attributes
+    ----------
+    is_exact : bool
+        Whether the losses are squares, so that the model is the objective itself.
+    """
+
+    def __init__(self, form: Form, run: Run) -> None:
+        super().__init__(form, run)
+        self.is_exact = all(part.shape.curvature for part in form.data)
+        self._budget = max(self._budget, _PROXIMAL_ROWS * form.n_features)
+        self._is_separable = all(part.is_smooth for part in form.parts)
 
     def begin(self, theta: Array, width: float, gram: Array | None = None) -> None:
         theta = self.form.penalty.project(theta)
@@ -175,20 +196,46 @@ class ProximalDescent(Descent):
         same = all(np.array_equal(theta == end, self._target == end) for end in ends)
         return theta if same and not self.hints else self._target
 
-    def _find_direction(self) -> float:
-        at, form, gram = self.at, self.form, self.gram
+    def estimated_gap(self) -> float:
+        at, penalty, repaired = self.at, self.form.penalty, 2 * self.decrement
+        low, high = self._aimed.penalty.slopes_at_infinity()
+        has_room = (low < 0) & (high > 0) & (np.isinf(high) | (self._aimed is not self.form))
+        if not (self._is_separable and has_room[:-1].all()):
+            return repaired
+        # Converging until the slopes are a feasible dual is cheaper than having them repaired.
+        r = at.balanced_gradient() - penalty.ridge * at.theta
+        slack = float(penalty.slack(at.theta, r, 0.0)[:-1].sum())
+        return min(slack + self.decrement / 2, repaired / _EXHAUSTED)
+
+    def _corrected_gram(self) -> Array:
+        """Fold the BFGS pairs into the Hessian."""
+        gram, pairs, self._pairs = self.gram, self._pairs, []
         assert gram is not None
-        for moved, change in self._pairs:
-            image, change = gram @ moved, change - form.penalty.ridge * moved
+        for moved, change in [] if self.is_exact else pairs:
+            image, change = gram @ moved, change - self.form.penalty.ridge * moved
             if min(moved @ image, moved @ change) > 0:
-                gram = gram - np.outer(image, image / (moved @ image))
-                gram += np.outer(change, change / (moved @ change))
-        self.gram, self._pairs = gram, []
+                gram = dger(-1 / (moved @ image), image, image, a=gram.T)
+                gram = dger(1 / (moved @ change), change, change, a=gram, overwrite_a=True).T
+        self.gram = gram
+        return gram
+
+    def _minimise(self, form: Form) -> tuple[Iterate, float]:
+        """Return the model's minimiser, and the step's square in the norm of the Gram matrix."""
+        at, gram = self.at, self._corrected_gram()
         found = minimise_model(form, at.theta, at.gradient, gram, at.value, self.run)
+        step = found.theta - at.theta
+        return found, float(step @ gram @ step)
+
+    def _find_direction(self) -> float:
+        at, form = self.at, self.form
+        if self._is_separable and self.smooth is form:
+            form = with_sliver(form, at.theta, self.run.aim(form, at.value))
+        self._aimed, (found, energy) = form, self._minimise(form)
         self._target, self.hints, self.direction = found.theta, found.hints, found.theta - at.theta
-        self._sharp = sharp_value(form, found.theta) - sharp_value(form, at.theta)
+        self._sharp = sharp_change(form, at.theta, found.theta)
+        sliver = self.form.penalty.lasso - form.penalty.lasso
+        self._relief = float(sliver @ (np.abs(found.theta) - np.abs(at.theta)))
         self.decrement = -float(at.gradient @ self.direction) - self._sharp
-        energy = float(self.direction @ gram @ self.direction)
         return energy + 2 * form.penalty.smooth_value(self.direction)
 
 

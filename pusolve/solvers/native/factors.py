@@ -45,6 +45,10 @@ class Reductions:
                 self.grams[part] = part.rows.reduce(visit, gram=True)
         return add_all([*(self.grams[part] for part in squared), total])
 
+    def crosses(self) -> dict[int, Array]:
+        """Return the last column of each part's Hessian, by slot."""
+        return {part.slot: gram[-1] for part, (gram, _) in self.grams.items()}
+
     def triangle(self, form: Form) -> Array:
         """Return the R of the weighted rows. The intercept's column comes first."""
         for part in form.parts:

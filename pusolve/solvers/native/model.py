@@ -23,23 +23,55 @@ _DAMPING = 1e-13  # Of the Hessian's diagonal. It keeps the model bounded where 
 _FLATTEST = 1e-14  # The least curvature of a coordinate, as a share of a usual one.
 _ENTERING = 10  # At least this many coordinates may leave a kink or a bound at once.
 _MODEL_SLOT = -1
+_THINNEST, _THICKEST = 1e-11, 1e-4  # Slivers. A thinner one is lost in the rounding of a slope.
+_NEGLIGIBLE = 1e-5  # A coefficient's part in the scores, as a share of their usual size.
 
 
-def sharp_value(form: Form, theta: Array) -> float:
-    """Return the terms that a quadratic model leaves as they are."""
-    blocks = ((part.shape, part.rows.whole()) for part in form.parts if not part.is_smooth)
-    rows = sum(block.total(shape.value(block.z(theta))) for shape, block in blocks)
-    return rows + float(form.penalty.lasso @ np.abs(theta))
+def sharp_change(form: Form, old: Array, new: Array) -> float:
+    """Return what a step adds to the terms that a quadratic model leaves as they are."""
+    change = float(form.penalty.lasso @ (np.abs(new) - np.abs(old)))
+    for part in form.parts:
+        if not part.is_smooth:
+            block, value = part.rows.whole(), part.shape.value
+            change += block.total(value(block.z(new)) - value(block.z(old)))
+    return change
+
+
+def with_sliver(form: Form, theta: Array, aim: float) -> Form:
+    """Lower the ℓ₁ weights by a sliver that adds at most about ``aim`` to the gap near θ.
+
+    Close to that form's answer the loss's slopes are a strictly feasible dual, which the
+    certificate then has no need to repair. Where that cannot work, the form is returned as it is.
+    """
+    penalty, size = form.penalty, np.abs(theta)
+    # At the λ where the first coefficient is about to leave zero, it must stay there.
+    if not np.any((penalty.lasso > 0) & (size * form.spread > _NEGLIGIBLE * form.scale)):
+        return form
+    share = aim / 2 / max(float(penalty.lasso @ size), form.baseline / 10)
+    if not share > _THINNEST:
+        return form
+    lasso = penalty.lasso * (1 - min(share, _THICKEST))
+    return replace(form, penalty=replace(penalty, lasso=lasso))
+
+
+def model_diagonal(form: Form, diagonal: Array) -> Array:
+    """Add the ridge to the diagonal of a Gram matrix, and make it positive."""
+    usual = form.mass * form.usual_slope / form.scale * form.spread**2
+    diagonal = diagonal + form.penalty.ridge
+    return np.where(diagonal > 0, diagonal * (1 + _DAMPING), _FLATTEST * usual)
+
+
+def model_hessian(form: Form, gram: Array) -> Array:
+    hessian = gram.copy()
+    np.fill_diagonal(hessian, model_diagonal(form, gram.diagonal()))
+    return hessian
 
 
 def minimise_model(
     form: Form, theta: Array, gradient: Array, gram: Array, value: float, run: Run
 ) -> Iterate:
-    """Minimise the model at θ, whose Hessian is ``gram`` and the ridge, and whose value is given."""
-    usual = form.mass * form.usual_slope / form.scale * form.spread**2
-    diagonal = gram.diagonal() + form.penalty.ridge
-    hessian = gram.copy()
-    np.fill_diagonal(hessian, np.where(diagonal > 0, diagonal * (1 + _DAMPING), _FLATTEST * usual))
+    """Minimise the model at θ, given its value there. Its Hessian is ``gram`` and the ridge."""
+    hessian = model_hessian(form, gram)
     sharp = [part for part in form.parts if not part.is_smooth]
     if not sharp:
         return Iterate(by_active_set(hessian, gradient, theta, form.penalty, run))
@@ -66,20 +98,14 @@ def by_active_set(
     hessian: Array, gradient: Array, theta: Array, penalty: Penalty, run: Run
 ) -> Array:
     """Minimise gradient·s + ½·sᵀHs + the ℓ₁ term at θ + s, within the bounds."""
-    lasso, lower, upper = penalty.lasso, penalty.lower, penalty.upper
     sharp, roots = replace(penalty, ridge=0 * theta), np.sqrt(hessian.diagonal())
     x, solved = penalty.project(theta), False
-
-    def gain(slope: Array, old: Array, new: Array, H: Array, weights: Array) -> float:
-        step = new - old
-        return float(step @ (slope + H @ step / 2) + weights @ (np.abs(new) - np.abs(old)))
-
     for _ in range(20 + 5 * len(x)):
         run.meter.check()
         slope = gradient + hessian @ (x - theta)
         low, high = sharp.subgradients(x)
         excess = slope + clamp(-slope, low, high)  # The steepest slope that the penalty leaves.
-        noise = 8 * EPS * (np.abs(gradient) + lasso + roots * (roots @ np.abs(x - theta)))
+        noise = 8 * EPS * (np.abs(gradient) + penalty.lasso + roots * (roots @ np.abs(x - theta)))
         entering = ((low < high) & (np.abs(excess) > noise)).nonzero()[0]
         if solved and not len(entering):
             break
@@ -88,7 +114,7 @@ def by_active_set(
         entering = entering[worst[: max(_ENTERING, len(free))]]
         while True:
             moving = np.append(free, entering)
-            H = hessian[np.ix_(moving, moving)]
+            H = hessian.take(moving, axis=0).take(moving, axis=1)
             step = -Cholesky(H, 0.0).solve(excess[moving]) if len(moving) else np.zeros(0)
             # A coordinate that the step would push the wrong way stays where it is.
             right = (step * excess[moving])[len(free) :] < 0
@@ -99,22 +125,46 @@ def by_active_set(
             )
         if solved and not len(entering):
             break
-        # No coordinate may pass zero or a bound, where the model's formula changes.
-        old, kinked = x[moving], lasso[moving] > 0
-        side = np.where(old == 0, np.sign(step), np.sign(old)) * kinked
-        floor = np.where(side > 0, np.maximum(lower[moving], 0), lower[moving])
-        ceiling = np.where(side < 0, np.minimum(upper[moving], 0), upper[moving])
-        end = np.where(step > 0, ceiling, floor)
-        reach = np.where(step != 0, (end - old) / step, np.inf)
-        first = float(reach.min(initial=1.0))
-        best, solved = np.where(reach <= first, end, old + first * step), first == 1
-        length, terms = 1.0, (H, lasso[moving])
-        while length > max(first, 0.01):  # A longer step, projected, may settle many at once.
-            trial = clamp(old + length * step, floor, ceiling)
-            if gain(slope[moving], old, trial, *terms) < gain(slope[moving], old, best, *terms):
-                best = trial
-                break
-            length /= 2
         x = x.copy()
-        x[moving] = clamp(best, floor, ceiling)
+        x[moving], solved = _advance(H, slope[moving], x[moving], step, penalty.take(moving))
     return x
+
+
+def step_on_face(hessian: Array, slope: Array, x: Array, penalty: Penalty) -> Array:
+    """Take a Newton step from x in the coordinates that are on no kink and no bound."""
+    low, high = penalty.subgradients(x)
+    free = (low == high).nonzero()[0]
+    H, penalty, x = hessian.take(free, axis=0).take(free, axis=1), penalty.take(free), x.copy()
+    step = -Cholesky(H, 0.0).solve(slope[free] + penalty.lasso * np.sign(x[free]))
+    x[free] = _advance(H, slope[free], x[free], step, penalty)[0]
+    return x
+
+
+def _advance(
+    hessian: Array, slope: Array, old: Array, step: Array, penalty: Penalty
+) -> tuple[Array, bool]:
+    """Follow a Newton step. Return where it ends, and whether it was taken in full.
+
+    No coordinate may pass zero or a bound, where the model's formula changes.
+    """
+    side = np.where(old == 0, np.sign(step), np.sign(old)) * (penalty.lasso > 0)
+    floor = np.where(side > 0, np.maximum(penalty.lower, 0), penalty.lower)
+    ceiling = np.where(side < 0, np.minimum(penalty.upper, 0), penalty.upper)
+    end = np.where(step > 0, ceiling, floor)
+    reach = np.where(step != 0, (end - old) / step, np.inf)
+    first = float(reach.min(initial=1.0))
+    best = clamp(np.where(reach <= first, end, old + first * step), floor, ceiling)
+    if first == 1:
+        return best, True
+
+    def change(new: Array) -> float:
+        move = new - old
+        sharp = penalty.lasso @ (np.abs(new) - np.abs(old))
+        return float(move @ (slope + hessian @ move / 2) + sharp)
+
+    length, least = 1.0, change(best)
+    while length > max(first, 0.01):  # A longer step, projected, may settle many at once.
+        if change(trial := clamp(old + length * step, floor, ceiling)) < least:
+            return trial, False
+        length /= 2
+    return best, False

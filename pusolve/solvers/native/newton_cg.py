@@ -31,13 +31,6 @@ def _enough(form: Form, run: Run, value: float, first_norm: float) -> float:
     return np.sqrt(ridge * run.aim(form, value)) if ridge else _EXHAUSTED * first_norm
 
 
-def _curvatures(form: Form, stack: Stack, theta: Array) -> Array:
-    z, D = stack.block.z(theta), np.empty(len(stack.block))
-    for part, span in zip(form.parts, stack.spans, strict=True):
-        D[span] = part.shape.derivatives(z[span])[1]
-    return stack.block.weight * np.abs(D)
-
-
 class TruncatedDescent(Descent):
     """Takes each Newton step from conjugate gradients, more exactly as the gradient falls."""
 
@@ -56,7 +49,7 @@ class TruncatedDescent(Descent):
         goal = max(min(_LOOSEST, np.sqrt(norm / (self._first_norm or 1))) * norm, 0.5 * enough)
         if norm <= enough:
             return gradient / (ridge.max() + at.curvature)
-        D = _curvatures(self.smooth, self._stack, at.theta)
+        D = self._stack.curvatures(self.smooth, at.theta)
         return conjugate_gradients(form, self._stack.block, D, ridge, gradient, goal, self.run)
 
 

@@ -46,6 +46,13 @@ class Stack:
         ridge = ridge[:-1]
         return self._kernel / ridge[0] if np.ptp(ridge) == 0 else self.block.kernel(1 / ridge)
 
+    def curvatures(self, form: Form, theta: Array) -> Array:
+        """Return each row's weight times the size of its shape's curvature at θ."""
+        z, D = self.block.z(theta), np.empty(len(self.block))
+        for part, span in zip(form.parts, self.spans, strict=True):
+            D[span] = part.shape.derivatives(z[span])[1]
+        return self.block.weight * np.abs(D)
+
     def hints(self, u: Array) -> dict[int, Multipliers]:
         pairs = zip(self.parts, self.spans, strict=True)
         return {part.slot: Multipliers(u[span]) for part, span in pairs}

@@ -19,19 +19,23 @@ from pusolve.solvers.protocol import NEEDS_MEMORY, DivergenceError, Method, Run
 
 Plan = Callable[[Form], Sequence[Method]]
 
-_LEAST = 100  # Columns. A smaller set would save less than another round costs.
+LEAST_COLUMNS = 100  # A smaller set would save less than another round costs.
 _ROUNDS = 100
 _ROUGH = 1e-4  # The tolerance while the set is still growing.
 
 
-def _optional(form: Form) -> Any:
+def optional_columns(form: Form) -> Any:
     """Return which coefficients have a kink or a bound at zero."""
     low, high = form.penalty.subgradients(np.zeros(form.n_features + 1))
     return ((low < high) & (form.penalty.lower <= 0) & (form.penalty.upper >= 0))[:-1]
 
 
 def declines(form: Form) -> str | None:
-    if form.penalty.is_quadratic or not form.data or 2 * _optional(form).sum() < form.n_features:
+    if (
+        form.penalty.is_quadratic
+        or not form.data
+        or 2 * optional_columns(form).sum() < form.n_features
+    ):
         return "it is for an ℓ₁ penalty or a bound at zero on most coefficients"
     for part in form.parts[len(form.data) :]:
         block = part.rows.whole()
@@ -59,7 +63,7 @@ def _iterates(plan: Plan, form: Form, start: Iterate | None, run: Run) -> Iterat
     found = Iterate(
         penalty.project(start.theta if start else np.zeros(d + 1)), start.hints if start else {}
     )
-    optional, chosen, exact = _optional(form), np.zeros(d, bool), False
+    optional, chosen, exact = optional_columns(form), np.zeros(d, bool), False
     for count in range(_ROUNDS):
         r = sum(form.each(partial(_moment, found)), form.linear)
         excess = np.abs(r + clamp(-r, *penalty.subgradients(0 * r)))[:-1] / form.spread[:-1]
@@ -72,7 +76,7 @@ def _iterates(plan: Plan, form: Form, start: Iterate | None, run: Run) -> Iterat
         # Columns stay once the set has nearly settled, so that it cannot cycle.
         chosen = needed | (chosen & (exact or not form.width or count > _ROUNDS / 10))
         excess[chosen] = 0
-        worst = np.argsort(-excess)[: max(_LEAST, int(needed.sum()))]
+        worst = np.argsort(-excess)[: max(LEAST_COLUMNS, int(needed.sum()))]
         chosen[worst[excess[worst] > 0]] = True
         chosen[0] |= not chosen.any()
         kept, theta = np.append(chosen, True), np.zeros(d + 1)
