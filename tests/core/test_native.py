@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.datasets import gaussian_pu
 from pusolve import PUProblem, RidgeProblem, solve
+from pusolve.solvers.native import compiled
 from tests.core.planted import PU_LOSSES, plant, pu_dual_bound, pu_objective
 
 ROUNDING = 1e-13
@@ -21,6 +22,8 @@ NATIVES = {
     "logistic": ("newton", "newton_cg", "interior_point"),
     "double_hinge": ("screening", "augmented_lagrangian", "interior_point"),
 }
+if not compiled.missing():
+    NATIVES["double_hinge"] += ("dual_coordinate_descent",)
 PAIRS = [(kind, solver) for kind, solvers in NATIVES.items() for solver in solvers]
 
 

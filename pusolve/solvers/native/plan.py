@@ -1,9 +1,12 @@
 """The table of native methods, and the automatic choice among them."""
 
 from pusolve.form import Form
+from pusolve.solvers.native import compiled
 from pusolve.solvers.native.active_set import ACTIVE_SET
 from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
 from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
+from pusolve.solvers.native.coordinate_descent import COORDINATE_DESCENT
+from pusolve.solvers.native.dual_coordinate_descent import DUAL_COORDINATE_DESCENT
 from pusolve.solvers.native.interior_point import INTERIOR_POINT
 from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
@@ -56,7 +59,7 @@ def _preference(form: Form) -> tuple[list[Method], str]:
 def _for_all_columns(form: Form) -> tuple[list[Method], str]:
     preferred, why = _preference(form)
     plan = [method for method in dict.fromkeys(preferred) if not method.declines(form)]
-    others = (method for method in NATIVE.values() if method is not WORKING_SET)
+    others = (method for method in NATIVE.values() if method not in _IN_FRONT)
     plan = plan or [method for method in others if not method.declines(form)]
     return plan if min(form.n_rows, form.n_features) <= _FACTORABLE else plan[:1], why
 
@@ -73,10 +76,14 @@ NATIVE = {
         NEWTON_CG,
         SCREENING,
         AUGMENTED_LAGRANGIAN,
+        DUAL_COORDINATE_DESCENT,
+        COORDINATE_DESCENT,
         WORKING_SET,
         INTERIOR_POINT,
     )
 }
+
+_IN_FRONT = (WORKING_SET, COORDINATE_DESCENT, DUAL_COORDINATE_DESCENT)  # Only ``choose`` adds them.
 
 
 def choose(form: Form) -> tuple[list[Method], str]:
@@ -84,5 +91,11 @@ def choose(form: Form) -> tuple[list[Method], str]:
     plan, why = _for_all_columns(form)
     if form.n_features > 2 * _SMALL_ORDER and not WORKING_SET.declines(form):
         plan, why = [WORKING_SET, *plan], "most coefficients may be zero"
+        if compiled.repays(form) and not COORDINATE_DESCENT.declines(form):
+            plan = [COORDINATE_DESCENT, *plan]
+    elif plan[:1] == [AUGMENTED_LAGRANGIAN] and compiled.repays(form):
+        sparse = all(part.rows.is_mostly_zero for part in form.parts)
+        if sparse and not DUAL_COORDINATE_DESCENT.declines(form):
+            plan, why = [DUAL_COORDINATE_DESCENT, *plan], "a step on one row reads few entries"
     storage = " and ".join(dict.fromkeys(part.rows.storage for part in form.data)) or "empty"
     return plan, f"the data is {storage}, {form.n_rows:,} × {form.n_features:,}, and {why}"

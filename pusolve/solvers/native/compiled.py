@@ -1,0 +1,44 @@
+"""Whether the compiled loops can be had, whether they are worth having, and loading them."""
+
+import sys
+import time
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from pusolve.form import Form
+
+_KERNELS = "pusolve.solvers.native.kernels"
+_LEAST_ENTRIES = 200_000  # NumPy solves a smaller problem long before Numba has been imported.
+_COMPILING = 10.0  # Seconds, on a slow machine. The time limit cannot interrupt a compilation.
+
+
+@cache
+def _loaded() -> tuple[Any, str | None]:
+    try:
+        return import_module(_KERNELS), None
+    except (ImportError, OSError) as error:  # As when NumPy is newer than Numba allows.
+        return None, f"it needs Numba, which fails to load: {error}"
+
+
+def kernels() -> Any:
+    """Return the module of compiled loops, or None if Numba is installed but broken."""
+    return _loaded()[0]
+
+
+def missing() -> str | None:
+    """Return the reason why there are no compiled loops, if one is known. This imports nothing."""
+    if _loaded.cache_info().currsize and (reason := _loaded()[1]):
+        return reason
+    try:
+        found = find_spec("numba")
+    except ImportError:
+        found = None
+    return None if found else "it needs Numba, which is not installed (pip install numba)"
+
+
+def repays(form: Form) -> bool:
+    """Return whether the automatic choice should pay for importing Numba, and maybe compiling."""
+    has_time = _KERNELS in sys.modules or form.meter.deadline - time.perf_counter() > _COMPILING
+    return form.n_entries >= _LEAST_ENTRIES and has_time

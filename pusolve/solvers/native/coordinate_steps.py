@@ -1,0 +1,102 @@
+"""The steps of a proximal Newton method, found by compiled coordinate descent."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pusolve.certificate import Iterate
+from pusolve.form import Expansion, Form
+from pusolve.linalg.rounding import EPS
+from pusolve.losses import Array, clamp
+from pusolve.solvers.native import compiled
+from pusolve.solvers.native.descent import ProximalDescent
+from pusolve.solvers.native.model import model_diagonal, model_hessian, step_on_face
+from pusolve.solvers.native.systems import Stack
+from pusolve.solvers.protocol import Run
+
+_SWEEPS = 40  # So many sweeps of a Gram matrix cost about as much as factoring it.
+_FACTORISATIONS = 50
+_SMALL_GRAM = 1000  # Sparse columns are swept as they are, once there are more than this.
+_SPARSE_SWEEPS = 100  # If so many sweeps do not do, a Gram matrix is formed after all,
+_LARGEST_GRAM = 4000  # up to this order.
+# The share of the largest slope that a step may leave: on a set that will change, and on one that
+# has settled. A model that is the loss itself is solved to the end.
+_ROUGH, _FINE = 0.05, 0.005
+
+
+class CoordinateDescent(ProximalDescent):
+    """Sweeps a Gram matrix, or sparse columns as they are for as long as that converges quickly."""
+
+    is_rough = False
+
+    def __init__(self, form: Form, run: Run) -> None:
+        super().__init__(form, run)
+        self._by_entries = all(part.rows.is_mostly_zero for part in form.parts)
+        self._by_columns = self._by_entries and form.n_features > _SMALL_GRAM
+
+    @cached_property
+    def _stack(self) -> Stack:
+        return Stack.of(self.form)
+
+    def _expand(self, theta: Array, *, refresh: bool) -> Expansion:
+        at = super()._expand(theta, refresh=refresh and not self._by_entries)
+        wanted = refresh and self._by_entries and not self._by_columns
+        return replace(at, hessian=self._sparse_gram(theta)) if wanted else at
+
+    def _sparse_gram(self, theta: Array) -> Array:
+        block, D = self._stack.block, self._stack.curvatures(self.smooth, theta)
+        half = np.zeros((len(theta), len(theta)))
+        compiled.kernels().add_half_gram(block.compressed_rows(), D, half)
+        half[-1] = block.combine(D * block.one)
+        half[-1, -1] /= 2
+        return half + half.T
+
+    def _tolerance(self, form: Form, diagonal: Array) -> Array:
+        """Return the slope that each coordinate may be left with."""
+        at, penalty, roots = self.at, form.penalty, np.sqrt(diagonal)
+        low, high = penalty.subgradients(at.theta)
+        slope = at.gradient - penalty.ridge * at.theta
+        largest = float(np.max(np.abs(slope + clamp(-slope, low, high)) / roots))
+        share = _ROUGH if self.is_rough else 0.0 if self.is_exact else _FINE
+        noise = 64 * EPS * (np.abs(slope) + penalty.lasso + largest * roots)
+        sliver = self.form.penalty.lasso - penalty.lasso
+        return np.maximum(share * largest * roots, np.maximum(noise, sliver / 20))
+
+    def _minimise(self, form: Form) -> tuple[Iterate, float]:
+        at, penalty = self.at, form.penalty
+        x, terms = at.theta.copy(), np.array([penalty.lasso, penalty.lower, penalty.upper])
+        if self._by_columns:
+            done, energy = self._sweep_columns(form, x, terms)
+            if done or len(x) > _LARGEST_GRAM:
+                return Iterate(x), energy
+            self._by_columns = False
+            self._adopt(self._sparse_gram(at.theta))
+        gram = self._corrected_gram()
+        hessian = model_hessian(form, gram)
+        tolerance = self._tolerance(form, hessian.diagonal())
+        for _ in range(_FACTORISATIONS):
+            slope = at.gradient + hessian @ (x - at.theta)
+            if compiled.kernels().sweep_gram(hessian, slope, x, terms, tolerance, _SWEEPS):
+                break
+            self.run.meter.check()
+            x = step_on_face(hessian, slope, x, penalty)
+        step = x - at.theta
+        return Iterate(x), float(step @ gram @ step)
+
+    def _sweep_columns(self, form: Form, x: Array, terms: Array) -> tuple[bool, float]:
+        """Move x in place. Return whether it converged, and its step's square in the Hessian."""
+        at, block, ridge = self.at, self._stack.block, form.penalty.ridge
+        D = self._stack.curvatures(self.smooth, at.theta)
+        cross = block.combine(D * block.one)
+        diagonal = model_diagonal(form, np.append(block.column_squares(D), cross[-1]))
+        model = np.array([at.theta, at.gradient, ridge, diagonal, cross])
+        x[-1] -= at.gradient[-1] / diagonal[-1]
+        change, tolerance = np.zeros(len(D)), self._tolerance(form, diagonal)
+        for _ in range(_SPARSE_SWEEPS):
+            self.run.meter.check()
+            if done := compiled.kernels().sweep_columns(
+                block.compressed_columns, D, change, model, x, terms, tolerance
+            ):
+                break
+        return done, float(D @ block.scores(x - at.theta) ** 2)

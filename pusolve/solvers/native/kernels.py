@@ -1,0 +1,184 @@
+"""The inner loops that NumPy cannot express. Importing this module imports Numba.
+
+Each call does a bounded amount of work and returns, so that Ctrl-C and the time limit are seen.
+Nothing here is trusted: the certificate judges what comes of it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from pusolve.losses import Array
+
+# Sums may be reordered and fused, which lets them vectorise. Infinities keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+}
+_CONSTANT = 1e-12  # A column that keeps this share of its curvature once centred is a constant.
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:  # No folder for the cache is writable, so each process compiles anew.
+        return numba.njit(function, **_OPTIONS)
+
+
+@_compiled
+def _proximal(x: float, slope: float, bend: float, lasso: float, low: float, high: float) -> float:
+    """Minimise slope·s + bend·s²/2 + lasso·|x + s| over low ≤ x + s ≤ high, and return x + s."""
+    free, reach = x - slope / bend, lasso / bend
+    return min(max(free - min(max(free, -reach), reach), low), high)
+
+
+@_compiled
+def sweep_gram(
+    hessian: Array, slope: Array, x: Array, terms: Array, tolerance: Array, sweeps: int
+) -> bool:
+    """Descend on a quadratic model by coordinates. ``x`` and its ``slope`` change in place.
+
+    The rows of ``terms`` are the ℓ₁ weights and the lower and upper bounds. The last coordinate is
+    the intercept, which follows every move. Returns whether a sweep found every coordinate's slope
+    within its ``tolerance``.
+    """
+    last = len(x) - 1
+    lean, done = hessian[last] / hessian[last, last], False
+    for _ in range(sweeps):
+        done = True
+        for j in range(last):
+            row = hessian[j]
+            bend = max(row[j] - lean[j] * row[last], _CONSTANT * row[j])
+            centred = slope[j] - lean[j] * slope[last]
+            new = _proximal(x[j], centred, bend, terms[0, j], terms[1, j], terms[2, j])
+            step = new - x[j]
+            if step != 0:
+                x[j], done = new, done and abs(step) * bend <= tolerance[j]
+                for k in range(last + 1):
+                    slope[k] += step * row[k]
+        if done:
+            break
+    step = -slope[last] / hessian[last, last]
+    x[last] += step
+    for k in range(last + 1):
+        slope[k] += step * hessian[last, k]
+    return done
+
+
+@_compiled
+def add_half_gram(rows: tuple[Array, Any, Any], curvature: Array, out: Array) -> None:
+    """Add a matrix that, with its transpose, makes Σ curvature·xxᵀ over sparse rows."""
+    values, columns, starts = rows
+    for i in range(len(curvature)):
+        if curvature[i] > 0:
+            for k in range(starts[i], starts[i + 1]):
+                line, factor = out[columns[k]], curvature[i] * values[k]
+                line[columns[k]] += factor * values[k] / 2
+                for other in range(starts[i], k):
+                    line[columns[np.uint64(other)]] += factor * values[np.uint64(other)]
+
+
+@_compiled
+def sweep_columns(
+    columns: tuple[Array, Any, Any],
+    curvature: Array,
+    change: Array,
+    model: Array,
+    x: Array,
+    terms: Array,
+    tolerance: Array,
+) -> bool:
+    """Make one such sweep over sparse columns, for a model whose Hessian is never formed.
+
+    ``change`` holds each row's curvature times the change in its score, the intercept's apart. The
+    rows of ``model`` are the model's centre, its gradient there, the ridge, the Hessian's diagonal
+    and the Hessian's last row.
+    """
+    values, rows, starts = columns
+    centre, gradient, ridge, diagonal, cross = model[0], model[1], model[2], model[3], model[4]
+    last, done = len(x) - 1, True
+    for j in range(last):
+        moved = x[last] - centre[last]
+        slope = gradient[j] + ridge[j] * (x[j] - centre[j]) + cross[j] * moved
+        for k in range(starts[j], starts[j + 1]):
+            slope += values[k] * change[rows[k]]
+        lean = cross[j] / diagonal[last]
+        bend = max(diagonal[j] - lean * cross[j], _CONSTANT * diagonal[j])
+        new = _proximal(x[j], slope, bend, terms[0, j], terms[1, j], terms[2, j])
+        step = new - x[j]
+        if step != 0:
+            x[j], done = new, done and abs(step) * bend <= tolerance[j]
+            x[last] -= lean * step
+            for k in range(starts[j], starts[j + 1]):
+                change[rows[k]] += step * values[k] * curvature[rows[k]]
+    return done
+
+
+@_compiled
+def sweep_rows(
+    rows: tuple[Array, Any, Any],
+    facts: Array,
+    pieces: Array,
+    order: Any,
+    seed: int,
+    w: Array,
+    intercept: Array,
+    far: float,
+) -> tuple[int, float, float]:
+    """Ascend on the dual of a piecewise linear loss, once over the rows in ``order``, shuffled.
+
+    The ridge is 1. Each row of ``facts`` holds a row's slope v, which changes in place, then −y,
+    its offset, its weight, and its squared length, which is negative until it is known. Each row
+    of ``pieces`` holds a kink and the slopes before and after it. ``intercept`` holds b and the
+    inverse of its ridge.
+
+    A row is set aside if its slope is right and it lies over ``far`` from every kink. Returns how
+    many rows are left at the front of ``order``, their slack before their steps, and the largest
+    change that a step asked of a score.
+    """
+    values, columns, starts = rows
+    state = np.uint64(seed)
+    for place in range(len(order) - 1, 0, -1):  # Knuth's generator leaves Numba's own untouched.
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = ((state >> np.uint64(32)) * np.uint64(place + 1)) >> np.uint64(32)
+        order[place], order[other] = order[other], order[place]
+    kept, slack, largest = 0, 0.0, 0.0
+    for place in range(len(order)):
+        i = order[place]
+        v, sign, weight = facts[i, 0], facts[i, 1], facts[i, 3]
+        score = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            score += values[k] * w[columns[k]]
+        z = sign * (score + intercept[0] + facts[i, 2])
+        nearest, miss, worst = np.inf, 0.0, 0.0
+        for p in range(len(pieces)):
+            past, low, high = z - pieces[p, 0], pieces[p, 1], pieces[p, 2]
+            wrong = past * ((high if past > 0 else low) - min(max(v, low), high))
+            nearest, miss = min(nearest, abs(past)), miss + wrong
+            worst = max(worst, abs(past) if wrong > 0 else 0.0)
+        if miss > 0 or nearest <= far:
+            order[place], order[kept] = order[kept], i
+            kept += 1
+        if not miss > 0:
+            continue
+        slack, largest = slack + weight * miss, max(largest, worst)
+        if facts[i, 4] < 0:
+            length = 0.0
+            for k in range(starts[i], starts[i + 1]):
+                length += values[k] * values[k]
+            facts[i, 4] = length
+        # One exact step across all kinks: each piece takes its part of the move.
+        bend, new = weight * (facts[i, 4] + intercept[1]) + 1e-300, pieces[0, 1]
+        for p in range(len(pieces)):
+            low, high = pieces[p, 1], pieces[p, 2]
+            free = v + (z - pieces[p, 0]) / bend
+            if free > low:
+                new = min(free, high)
+        facts[i, 0], step = new, weight * sign * (v - new)
+        intercept[0] += step * intercept[1]
+        for k in range(starts[i], starts[i + 1]):
+            w[columns[k]] += step * values[k]
+    return kept, slack, largest

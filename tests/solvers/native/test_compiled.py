@@ -1,0 +1,128 @@
+"""The two solvers that need Numba, and what happens without it."""
+
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.linear_model import Lasso
+
+from benchmarks.datasets import correlated_pu, sparse_model
+from pusolve import Loss, Problem, PUProblem, bounds, l1, l2, mean_loss, solve, solve_path
+from pusolve.solvers.native import coordinate_steps
+
+pytest.importorskip("numba")
+
+
+def text(n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((n, d), density=30 / d, rng=rng, format="csr")
+    return X, np.where(X @ rng.standard_normal(d) + rng.standard_normal(n) > 0.5, 1.0, -1.0)
+
+
+def assert_agree(problem, solver, other):
+    ours, theirs = solve(problem, solver), solve(problem, other)
+    assert ours.solver == solver
+    assert ours.lower_bound <= theirs.objective + 1e-13
+    assert theirs.lower_bound <= ours.objective + 1e-13
+    return ours
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("loss", ["hinge", "double_hinge", "absolute", Loss.quantile(0.2)], ids=str)
+def test_sweeps_alone_solve_sparse_rows(loss, fit_intercept):
+    X, y = text(200, 900)
+    rng, lines = np.random.default_rng(1), []
+    risk = mean_loss(loss, X, y, sample_weight=rng.integers(0, 3, 200), offset=rng.random(200))
+    penalty = l2(rng.uniform(0.5, 2, 900))
+    problem = Problem(risk, lam=0.02, penalty=penalty, fit_intercept=fit_intercept)
+    assert_agree(problem, "dual_coordinate_descent", "interior_point")
+    solve(problem, "dual_coordinate_descent", progress=lines.append)
+    assert not any("Lagrangian" in line for line in lines)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_a_lasso_path_has_the_zeros_of_scikit_learn(storage):
+    X, y, _ = sparse_model(80, 400)
+    problem = Problem(0.5 * mean_loss("squared", storage(X), y), lam=1, penalty=l1())
+    lams = np.geomspace(1, 0.05, 6)
+    for lam, found in zip(lams, solve_path(problem, lams, "coordinate_descent"), strict=True):
+        theirs = Lasso(alpha=lam, tol=1e-13, max_iter=10**5).fit(X, y)
+        np.testing.assert_allclose(found.coef, theirs.coef_, atol=1e-6)
+        np.testing.assert_array_equal(found.coef == 0, theirs.coef_ == 0)
+
+
+@pytest.mark.parametrize("small_gram", [0, 1000])
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge", "squared"])
+def test_sparse_columns_are_solved_with_and_without_a_gram_matrix(loss, small_gram, monkeypatch):
+    monkeypatch.setattr(coordinate_steps, "_SMALL_GRAM", small_gram)
+    X, y = text(150, 350)
+    problem = Problem(mean_loss(loss, X, y), lam=5e-3, penalty=l1(), constraints=[bounds(-0.3, 1)])
+    assert assert_agree(problem, "coordinate_descent", "interior_point").coef.min() == -0.3
+
+
+@pytest.mark.parametrize("solver", ["newton", "coordinate_descent"])
+def test_the_slopes_at_the_answer_are_a_dual_that_needs_no_repair(solver):
+    X, _, labels = sparse_model(4000, 60)
+    y, lam = 2.0 * labels - 1, 0.01
+    found = solve(Problem(mean_loss("logistic", X, y), lam=lam, penalty=l1()), solver)
+    slopes = -y / (1 + np.exp(y * found.decision_function(X)))
+    assert np.abs(X.T @ slopes / len(y)).max() < lam
+
+
+@pytest.mark.parametrize("solver", ["active_set", "coordinate_descent"])
+def test_no_coefficient_leaves_zero_just_above_the_largest_useful_lam(solver):
+    X, y, _ = sparse_model(4000, 60)
+    lam = 2 * np.abs(X.T @ (y - y.mean())).max() / len(y) * (1 + 1e-12)
+    assert not solve(Problem(mean_loss("squared", X, y), lam=lam, penalty=l1()), solver).coef.any()
+
+
+def test_the_time_limit_stops_the_sweeps():
+    P, U = correlated_pu(20_000, 30)
+    problem = PUProblem(P, U, prior=0.4, lam=1e-7)
+    solve(PUProblem(P[:9], U[:30], prior=0.4, lam=1), "dual_coordinate_descent")  # Compiles.
+    began = time.perf_counter()
+    found = solve(problem, "dual_coordinate_descent", time_limit=0.02, strict=False)
+    assert (found.status, found.claimed) == ("inaccurate", "time_limit")
+    assert time.perf_counter() - began < 5
+
+
+SCRIPT = """
+import sys
+{before}
+from benchmarks.datasets import sparse_model
+from pusolve import Problem, l1, mean_loss, solve
+X, y, _ = sparse_model({rows}, 1000)
+problem = Problem(mean_loss("squared", X, y), lam=1.0, penalty=l1())
+print(solve(problem).solver, sys.modules.get("numba") is not None)
+"""
+
+
+def run(rows, before="", **settings):
+    command = [sys.executable, "-c", SCRIPT.format(rows=rows, before=before)]
+    return subprocess.check_output(command, text=True, env=os.environ | settings).split()
+
+
+def test_auto_does_not_import_numba_for_a_small_problem():
+    assert run(50) == ["working_set", "False"]
+
+
+def test_auto_certifies_without_numba():
+    assert run(300, "sys.modules['numba'] = None") == ["working_set", "False"]
+
+
+def test_auto_certifies_with_a_numba_that_fails_to_import(tmp_path):
+    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs an older NumPy')")
+    assert run(300, f"sys.path.insert(0, {str(tmp_path)!r})") == ["working_set", "False"]
+
+
+def test_auto_compiles_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    nowhere = {
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
+    }
+    assert run(300, **nowhere) == ["coordinate_descent", "True"]
