@@ -1,4 +1,4 @@
-"""The rows of the speed benchmark."""
+"""The cases of the speed benchmark, by section, with their peers and their targets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,124 +6,164 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy import sparse
 
-from benchmarks import datasets, peers
-from pusolve import PUProblem, RidgeProblem
-
-# A data set is loaded once; what it returns builds the problem from arrays, and is timed.
-Builder = Callable[..., Any]
+from benchmarks import datasets
+from benchmarks import peers as p
+from benchmarks.peers import Peer, Task
 
 
 @dataclass(frozen=True)
 class Case:
-    """One problem against one peer. ``target`` is a speed-up, or for the Gram a most Grams."""
+    """One task against the fastest of some peers. ``target`` is the least speed-up that will do."""
 
     name: str
-    data: Callable[[], Builder]
-    options: dict[str, Any]
-    peer_name: str
-    peer: Callable[..., Any]
+    task: Callable[[], Task]
+    peers: tuple[Peer, ...]  # The one that is likely to be fastest comes first.
     target: float | None = None
 
-    def builder(self) -> Callable[[], Any]:
-        return partial(self.data(), **self.options)
+
+@dataclass(frozen=True)
+class Data:
+    """``load`` gives (X, target, labels), or for PU data (P, U, prior)."""
+
+    name: str
+    load: Callable[[], tuple[Any, Any, Any]]
+
+
+def _data(name: str, load: Callable[[], Any]) -> Data:
+    return Data(name, partial(_latest, load))
 
 
 @lru_cache(maxsize=1)
-def gaussian(n: int, d: int) -> Builder:
-    return partial(PUProblem, *datasets.gaussian_pu(n, d), prior=0.4)
+def _latest(load: Callable[[], Any]) -> Any:
+    return load()
 
 
-@lru_cache(maxsize=1)
-def regression(n: int, d: int) -> Builder:
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((n, d))
-    return partial(RidgeProblem, X, X @ rng.standard_normal(d) + rng.standard_normal(n))
+def _shape(n: int, d: int, skewed: bool) -> str:
+    return f"{'skewed ' * skewed}{n:,} × {d:,}"
 
 
-def gaussian_basis() -> Builder:
-    P, U = datasets.gaussian_pu(2000, 10)
-    centres = np.vstack([P, U[:1000]])
-    distances = cdist(centres, centres, "sqeuclidean")
-    features = np.exp(-distances / np.median(distances))
-    return partial(PUProblem, features[:200], features[200:], prior=0.4)
+def synthetic(n: int, d: int, *, skewed: bool = False) -> Data:
+    return _data(_shape(n, d, skewed), partial(datasets.sparse_model, n, d, skewed=skewed))
 
 
-@lru_cache(maxsize=1)
-def mnist() -> Builder:
+def synthetic_pu(n: int, d: int, *, skewed: bool = False) -> Data:
+    return _data(_shape(n, d, skewed), lambda: (*datasets.correlated_pu(n, d, skewed=skewed), 0.4))
+
+
+def _mnist() -> tuple[Any, Any, Any]:
     X, digits = datasets.mnist()
-    P, U, prior = datasets.split_pu(X, digits % 2 == 0, 10_000)
-    return partial(PUProblem, P / 255, U / 255, prior=prior)
+    return X[:20_000] / 255, None, digits[:20_000] % 2 == 0
 
 
-def adult() -> Builder:
-    P, U, prior = datasets.split_pu(*datasets.adult(), 3000)
-    return partial(PUProblem, P, U, prior=prior)
+def _text() -> tuple[Any, Any, Any]:
+    P, U, _ = datasets.swissprot()
+    X = sparse.vstack([P, U], format="csr")
+    return X, None, np.arange(X.shape[0]) < P.shape[0]
 
 
-def swissprot() -> Builder:
+def _text_pu() -> tuple[Any, Any, Any]:
     P, U, truth = datasets.swissprot()
-    return partial(PUProblem, P, U, prior=truth.mean())
+    return P, U, truth.mean()
 
 
-def _label(lam: float) -> str:
+TALL, WIDE = synthetic(100_000, 100), synthetic(1000, 10_000)
+SKEWED = synthetic(100_000, 100, skewed=True)
+MNIST, TEXT = _data("MNIST", _mnist), _data("SwissProt", _text)
+SMALL_PU, LARGE_PU = synthetic_pu(10_000, 50), synthetic_pu(10**6, 50)
+TEXT_PU = _data("SwissProt", _text_pu)
+ADULT_PU = _data("Adult", lambda: datasets.split_pu(*datasets.adult(), 3000))
+
+
+def supervised(data: Data, loss: str, lam: float, **options: Any) -> Task:
+    X, target, labels = data.load()
+    return Task(X, 2.0 * labels - 1 if loss == "logistic" else target, loss, (lam,), **options)
+
+
+def pu(data: Data, loss: str, *lams: float, **options: Any) -> Task:
+    P, U, prior = data.load()
+    return Task(U, P, loss, lams, prior=prior, **options)
+
+
+def lasso(data: Data, loss: str, share: float, count: int = 1) -> Task:
+    """Return an ℓ₁ task at a share of the largest useful λ, or on a path down to that."""
+    task = supervised(data, loss, 1.0)
+    X, y = task.X, task.y
+    largest = np.abs(X.T @ (y - y.mean())).max() / len(y) * (2 if loss == "squared" else 0.5)
+    lams = largest * np.geomspace(share, 1, count)[::-1]
+    return Task(X, y, loss, tuple(lams), is_l1=True)
+
+
+def _power(lam: float) -> str:
     return f"λ = 1e{np.log10(lam):.0f}"
 
 
-def _pu(
-    loss: str, where: str, data: Callable[[], Builder], lam: float, peer: str, target: Any = None
-) -> Case:
-    call = {"Gram": peers.gram, "cvxpy with Clarabel": peers.clarabel, "ReHLine": peers.rehline}
-    options = {"loss": loss, "lam": lam, "fit_intercept": peer != "ReHLine"}
-    name = f"{loss.replace('_', ' ')}, {where}, {_label(lam)}"
-    if peer in call:
-        return Case(name, data, options, peer, call[peer], target)
-    return Case(
-        name, data, options, f"scikit-learn {peer}", peers.logistic_regression(peer), target
-    )
+def _l1(data: Data, loss: str, share: float, target: Any, *peers: Peer, count: int = 1) -> Case:
+    model, where = ("lasso" if loss == "squared" else "ℓ₁ logistic"), "to " * (count > 1)
+    name = f"{model}, {data.name}, {where}λ = {share:g}·λmax"
+    return Case(name, partial(lasso, data, loss, share, count), peers, target)
 
 
-def _ridge(n: int, d: int, target: float | None = None) -> Case:
-    name, data = f"ridge, {n:,} × {d:,}, λ = 1e-3", partial(regression, n, d)
-    return Case(name, data, {"lam": 1e-3}, "scikit-learn Ridge", peers.ridge, target)
+def _l2(data: Data, loss: str, lam: float, target: Any, *peers: Peer, signed: bool = False) -> Case:
+    name = f"{'ridge' if loss == 'squared' else loss}{' with w ≥ 0' * signed}, {data.name}"
+    task = partial(supervised, data, loss, lam, box=(0, np.inf) if signed else None)
+    return Case(f"{name}, {_power(lam)}", task, peers, target)
 
 
-def tall(n: int, d: int) -> tuple[str, Callable[[], Builder]]:
-    return f"{n:,} × {d}", partial(gaussian, n, d)
+def _rehline(data: Data, lam: float, target: float | None = None) -> Case:
+    task = partial(pu, data, "double_hinge", lam, fit_intercept=False)
+    return Case(f"double hinge PU, {data.name}, {_power(lam)}", task, (p.REHLINE,), target)
 
 
-MNIST = "MNIST 60,000 × 784", mnist
-ADULT = "a1a.t 27,956 × 123 sparse", adult
-TEXT = "SwissProt tf-idf 4,906 × 15,844", swissprot
+def _general(name: str, loss: str, peer: Peer, target: Any, **options: Any) -> Case:
+    task = partial(pu, SMALL_PU, loss, 1e-3, **options)
+    return Case(f"{name}, {SMALL_PU.name}, {_power(1e-3)}", task, (peer,), target)
 
-CASES = [
-    _pu("double_hinge", *tall(10_000, 50), 1e-3, "cvxpy with Clarabel", 500),
-    _pu("logistic", *tall(10_000, 50), 1e-3, "cvxpy with Clarabel", 250),
-    _pu("double_hinge", *tall(10**6, 50), 1e-4, "Gram", 6),
-    _pu("logistic", *tall(10**6, 50), 1e-4, "Gram", 4),
-    _pu("squared", *tall(10**6, 50), 1e-4, "Gram", 2),
-    _pu("double_hinge", *tall(100_000, 100), 1e-3, "ReHLine", 20),
-    _pu("logistic", *tall(100_000, 100), 1e-3, "newton-cholesky", 3),
-    _pu("logistic", *tall(100_000, 100), 1e-3, "lbfgs"),
-    _pu(
-        "double_hinge",
-        "Gaussian basis 1,000 × 1,200",
-        gaussian_basis,
-        1e-3,
-        "cvxpy with Clarabel",
-        50,
-    ),
-    _ridge(200_000, 200, 1),
-    _ridge(1000, 10_000),
-    _pu("double_hinge", *MNIST, 1e-2, "Gram"),
-    _pu("double_hinge", *MNIST, 1e-2, "ReHLine"),
-    _pu("logistic", *MNIST, 1e-2, "newton-cholesky"),
-    _pu("double_hinge", *ADULT, 1e-3, "ReHLine"),
-    _pu("logistic", *ADULT, 1e-3, "newton-cholesky"),
-    *(
-        _pu("double_hinge", *TEXT, lam, "ReHLine", 1 if lam == 1e-3 else None)
-        for lam in (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
-    ),
-    _pu("logistic", *TEXT, 1e-3, "lbfgs"),
-]
+
+_BOXED = {"is_l1": True, "box": (-0.3, 0.3)}
+TEXT_LAMS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
+TEXT_MEDIAN = 1.5  # The least median speed-up over those values.
+
+SECTIONS = {
+    "sparse_penalties": [
+        _l1(TALL, "logistic", 0.01, 3, p.GLUM, p.LIBLINEAR, p.SKGLM),
+        _l2(TALL, "logistic", 1e-3, 3, p.GLUM, signed=True),
+        _l1(TALL, "squared", 0.01, 1, p.LASSO, p.GLUM, p.SKGLM, p.CELER),
+        _l1(SKEWED, "logistic", 0.01, None, p.GLUM, p.LIBLINEAR, p.SKGLM),
+        _l1(WIDE, "logistic", 0.05, 2.5, p.SKGLM, p.LIBLINEAR),
+        _l1(WIDE, "squared", 0.01, 1.3, p.CELER, p.SKGLM, p.LASSO),
+        _l1(MNIST, "logistic", 0.01, 3, p.LIBLINEAR, p.SKGLM, p.GLUM),
+        _l2(MNIST, "logistic", 1e-3, 3, p.GLUM, signed=True),
+        _l1(TEXT, "logistic", 0.005, 1.2, p.SKGLM, p.LIBLINEAR),
+    ],
+    "sparse_paths": [
+        _l1(TALL, "squared", 0.01, 1.5, p.LASSO, p.GLUM, p.SKGLM, p.CELER, count=50),
+        _l1(TALL, "logistic", 0.01, 1.5, p.GLUM, p.SKGLM, count=50),
+        _l1(WIDE, "squared", 0.01, 1.5, p.CELER, p.SKGLM, p.LASSO, count=50),
+        _l1(WIDE, "logistic", 0.05, 1.5, p.SKGLM, p.LIBLINEAR, count=50),
+    ],
+    "text": [_rehline(TEXT_PU, lam, 1) for lam in TEXT_LAMS],
+    "ridge_penalty": [
+        _l2(TALL, "logistic", 1e-3, None, p.LBFGS, p.NEWTON, p.GLUM),
+        _l2(TALL, "squared", 1e-3, 1, p.RIDGE),
+        _l2(SKEWED, "logistic", 1e-3, None, p.NEWTON, p.GLUM),
+        _l2(WIDE, "squared", 1e-3, None, p.RIDGE),
+        _l2(MNIST, "logistic", 1e-2, None, p.LBFGS, p.NEWTON),
+        _l2(TEXT, "logistic", 1e-3, None, p.LBFGS),
+        _rehline(SMALL_PU, 1e-3),
+        _rehline(ADULT_PU, 1e-3),
+    ],
+    "general_solvers": [
+        _general("double hinge PU", "double_hinge", p.PIQP, None),
+        _general("double hinge PU with ℓ₁ and bounds", "double_hinge", p.CLARABEL, 300, **_BOXED),
+        _general("double hinge PU with ℓ₁ and bounds", "double_hinge", p.PIQP, None, **_BOXED),
+        _general("logistic PU", "logistic", p.CLARABEL, 250),
+        Case(
+            "quantile regression with ℓ₁, 20,000 × 50, λ = 1e-3",
+            partial(supervised, synthetic(20_000, 50), "quantile", 1e-3, is_l1=True),
+            (p.QUANTILE_REGRESSOR,),
+            20,
+        ),
+    ],
+}

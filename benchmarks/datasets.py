@@ -110,3 +110,41 @@ def species(region: str) -> Iterator[tuple[Any, Any, Any, Any]]:
         surveyed = survey.dropna(subset=name)
         test = surveyed[background.columns].to_numpy(float)
         yield X, np.arange(len(X)) < len(seen), test, surveyed[name].to_numpy() == 1
+
+
+def correlated(n: int, d: int, rng: np.random.Generator) -> Any:
+    """Return standard normal columns whose correlation is 0.8^|i − j|."""
+    X = rng.standard_normal((d, n))
+    for j in range(1, d):
+        X[j] = 0.8 * X[j - 1] + 0.6 * X[j]
+    return np.ascontiguousarray(X.T)
+
+
+def sparse_model(n: int, d: int, *, skewed: bool = False) -> tuple[Any, Any, Any]:
+    """Return correlated rows, a noisy target with 20 true coefficients, and logistic labels.
+
+    Skewed columns are log-normal, on scales from 0.1 to 10.
+    """
+    rng = np.random.default_rng(0)
+    X, coef = correlated(n, d, rng), np.zeros(d)
+    coef[rng.choice(d, 20, replace=False)] = rng.standard_normal(20)
+    scores = X @ coef
+    scores *= 3 / scores.std()
+    if skewed:
+        X = np.exp(X, out=X) * np.logspace(-1, 1, d)
+    return X, scores + rng.standard_normal(n), scores + rng.logistic(size=n) > 0
+
+
+def correlated_pu(n: int, d: int, *, skewed: bool = False) -> tuple[Any, Any]:
+    """Return n/10 positives and n unlabeled rows, of which 40% are positive.
+
+    The classes are correlated Gaussians, a Mahalanobis distance of 2 apart.
+    """
+    rng = np.random.default_rng(0)
+    covariance = 0.8 ** np.abs(np.subtract.outer(np.arange(d), np.arange(d)))
+    coef = rng.standard_normal(d)
+    mean = covariance @ coef / np.sqrt(coef @ covariance @ coef)
+    P, U = correlated(n // 10, d, rng) + mean, correlated(n, d, rng) - mean
+    U[rng.random(n) < 0.4] += 2 * mean
+    scales = np.logspace(-1, 1, d)
+    return (np.exp(P) * scales, np.exp(U) * scales) if skewed else (P, U)

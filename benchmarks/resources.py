@@ -1,87 +1,135 @@
-"""The speed benchmark's other tables: paths, growth with the rows, and memory."""
+"""The speed benchmark's tables without a peer: passes, paths, growth, memory and the first call."""
 
 import multiprocessing
+import os
+import pickle
 import resource
+import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from benchmarks import cases, datasets
-from benchmarks.timing import best_times, duration
-from pusolve import PUProblem, RidgeProblem, solve, solve_path
+from benchmarks import cases
+from benchmarks.peers import Task
+from benchmarks.timing import Targets, best_times, duration
+from pusolve import PUProblem, RidgeProblem, Solution, solve, solve_path
 
 LOSSES = ("double_hinge", "logistic", "squared")
-LAMS = np.logspace(-1, -5, 30)
+LAMS = tuple(np.logspace(-1, -5, 30))
+GRAMS = {"double_hinge": 3.5, "logistic": 2.5, "squared": 2}
+COLD_SOLVES, GROWTH, EXTRA_MEMORY, INTERCEPT, HUGE_BYTES = 12, 12, 0.35, 2, 2e9
+
+Rows = Iterator[list[str]]
 
 
-def _solve(build: Any, **options: Any) -> None:
-    solve(build(**options))
+def run(task: Task) -> list[Solution]:
+    """Go from arrays to certified answers."""
+    problem = task.problem()
+    return solve_path(problem, task.lams) if len(task.lams) > 1 else [solve(problem)]
 
 
-def _cold(build: Any) -> None:
-    for lam in LAMS[1::3]:
-        solve(build(lam=lam))
+def intercept(targets: Targets) -> Rows:
+    yield ["Double hinge PU, SwissProt", *(f"λ = {lam:.0e}" for lam in cases.TEXT_LAMS)]
+    cells = []
+    for lam in cases.TEXT_LAMS:
+        task = cases.pu(cases.TEXT_PU, "double_hinge", lam)
+        both = partial(run, task), partial(run, replace(task, fit_intercept=False))
+        seconds, without = best_times(*both, budget=0.5)
+        targets.at_most(f"the cost of an intercept at λ = {lam:g}", seconds / without, INTERCEPT)
+        cells.append(f"{duration(seconds)}: **{seconds / without:.1f}×**")
+    yield ["With an intercept, and against the time without", *cells]
 
 
-def _path(build: Any) -> None:
-    solve_path(build(lam=1.0), LAMS)
+def _cold(task: Task) -> None:
+    for lam in task.lams[1::3]:
+        solve(task.problem(lam))
 
 
-def paths() -> Iterator[list[str]]:
-    yield ["30 values of λ, 1e-1 to 1e-5; target ≤ 10 cold solves", *LOSSES]
-    shapes = [cases.tall(10_000, 50), cases.tall(100_000, 100), cases.tall(10**6, 50)]
-    for name, data in [
-        *shapes,
-        *([cases.ADULT, cases.TEXT] if datasets.data_folder().is_dir() else []),
-    ]:
+def paths(targets: Targets) -> Rows:
+    yield ["PU data", *LOSSES]
+    for data in (cases.SMALL_PU, cases.synthetic_pu(100_000, 100), cases.ADULT_PU, cases.TEXT_PU):
         cells = []
         for loss in LOSSES:
-            build = partial(data(), loss=loss)
-            path, ten = best_times(partial(_path, build), partial(_cold, build), budget=4)
+            task = cases.pu(data, loss, *LAMS)
+            path, ten = best_times(partial(run, task), partial(_cold, task), budget=1)
+            most = COLD_SOLVES if loss == "double_hinge" else None
+            targets.at_most(f"cold solves in a {loss} path, {data.name}", 10 * path / ten, most)
             cells.append(f"{duration(path)}: **{10 * path / ten:.1f}** cold solves")
-        yield [name, *cells]
+        yield [data.name, *cells]
 
 
-def _peak(build: Any, **options: Any) -> int:
+def _peak(task: Task) -> float:
+    """Return the most memory that a solve takes, as a share of its input."""
     tracemalloc.start()
-    _solve(build, **options)
+    run(task)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak
+    return peak / (task.X.nbytes + task.y.nbytes)
 
 
-def growth() -> Iterator[list[str]]:
-    yield ["1,000,000 × 50, λ = 1e-4", *LOSSES]
-    P, U = datasets.gaussian_pu(10**6, 50)
-    small = partial(PUProblem, P[:10_000].copy(), U[:100_000].copy(), prior=0.4, lam=1e-4)
-    large = partial(PUProblem, P, U, prior=0.4, lam=1e-4)
-    times = [
-        best_times(partial(_solve, small, loss=loss), partial(_solve, large, loss=loss))
-        for loss in LOSSES
-    ]
-    yield ["Time against a tenth of the rows; target ≤ 12", *(f"{b / a:.1f}×" for a, b in times)]
-    shares = [f"{_peak(large, loss=loss) / (P.nbytes + U.nbytes):.2f}" for loss in LOSSES]
-    yield ["Extra memory as a share of the float64 input; target ≤ 0.35", *shares]
+def tall(targets: Targets) -> Rows:
+    yield ["Loss", "Time", "Grams", "2 cores", "Against a tenth", "Extra memory", "On float32"]
+    P, U, _ = cases.LARGE_PU.load()
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "U.npy"), U.astype(np.float32))
-        mapped = np.load(Path(folder, "U.npy"), mmap_mode="r")
-        build = partial(PUProblem, P.astype(np.float32), mapped, prior=0.4, lam=1e-4)
-        size = (P.nbytes + U.nbytes) / 2
-        shares = [f"{_peak(build, loss=loss) / size:.2f}" for loss in LOSSES]
-    yield ["The same for a memory-mapped float32 input", *shares]
+        mapped = {"X": np.load(Path(folder, "U.npy"), mmap_mode="r"), "y": P.astype(np.float32)}
+        for loss, is_l1 in (*((loss, False) for loss in LOSSES), ("logistic", True)):
+            name = loss.replace("_", " ") + " with ℓ₁" * is_l1
+            task = cases.pu(cases.LARGE_PU, loss, 1e-4, is_l1=is_l1)
+            tenth = replace(task, X=U[: len(U) // 10].copy(), y=P[: len(P) // 10].copy())
+            seconds, gram, small = best_times(
+                partial(run, task), lambda: U.T @ U, partial(run, tenth), budget=1.5
+            )
+            with threadpool_limits(2):
+                (two,) = best_times(partial(run, task), budget=1)
+            shares = _peak(task), _peak(replace(task, **mapped))
+            targets.at_most(f"Grams, {name}", seconds / gram, None if is_l1 else GRAMS[loss])
+            targets.at_most(f"growth, {name}", seconds / small, GROWTH)
+            targets.at_most(f"extra memory, {name}", max(shares), EXTRA_MEMORY)
+            ratios = (f"{seconds / other:.1f}×" for other in (two, small))
+            grams = f"**{seconds / gram:.1f}**"
+            yield [name, duration(seconds), grams, *ratios, *(f"{each:.2f}" for each in shares)]
 
 
-def _huge_sparse(kind: str) -> str:
+_FIRST_CALL = """
+import pickle, sys, time
+data = open(sys.argv[1], "rb").read()
+began = time.perf_counter()
+from benchmarks.peers import Task
+from pusolve import solve
+task = Task(**pickle.loads(data))
+solve(task.problem())
+print(time.perf_counter() - began)
+"""
+
+
+def first_call(targets: Targets) -> Rows:
+    yield ["Case", "Solver", "First ever", "First in a process", "Later"]
+    for name, task in (
+        ("double hinge PU, 10,000 × 50", cases.pu(cases.SMALL_PU, "double_hinge", 1e-3)),
+        ("double hinge PU, SwissProt", cases.pu(cases.TEXT_PU, "double_hinge", 1e-3)),
+        ("ℓ₁ logistic, 1,000 × 10,000", cases.lasso(cases.WIDE, "logistic", 0.05)),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "task").write_bytes(pickle.dumps(vars(task)))
+            command = [sys.executable, "-W", "ignore", "-c", _FIRST_CALL, str(Path(folder, "task"))]
+            settings = os.environ | {"NUMBA_CACHE_DIR": folder, "OPENBLAS_NUM_THREADS": "1"}
+            firsts = [float(subprocess.check_output(command, env=settings)) for _ in range(2)]
+        solver = f"`{run(task)[0].solver}`"
+        yield [name, solver, *map(duration, [*firsts, *best_times(partial(run, task), budget=0.5)])]
+
+
+def _huge_sparse(kind: str) -> tuple[float, int]:
     """Runs in a process of its own, whose peak memory includes the data and the interpreter."""
     rng, n, d = np.random.default_rng(0), 110_000, 10**6
     # Word frequencies fall as a power of the rank, as in text.
@@ -99,7 +147,7 @@ def _huge_sparse(kind: str) -> str:
         else:
             solve(PUProblem(P, U, prior=0.34, lam=1e-4, loss=kind))
         seconds = time.perf_counter() - began
-    return f"{duration(seconds)}, {_peak_resident() / 1e9:.2f} GB"
+    return seconds, _peak_resident()
 
 
 def _peak_resident() -> int:
@@ -110,9 +158,14 @@ def _peak_resident() -> int:
     return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def huge_sparse() -> Iterator[list[str]]:
+def huge_sparse(targets: Targets) -> Rows:
     kinds = ("ridge", *LOSSES)
     yield ["100,000 × 1,000,000, 50 entries a row, λ = 1e-4", *kinds]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        cells = pool.map(_huge_sparse, kinds, chunksize=1)
-    yield ["Time, and the process's peak memory; target < 2 GB", *cells]
+        found = pool.map(_huge_sparse, kinds, chunksize=1)
+    targets.at_most("bytes on huge sparse data", max(peak for _, peak in found), HUGE_BYTES)
+    cells = (f"{duration(seconds)}, {peak / 1e9:.2f} GB" for seconds, peak in found)
+    yield ["Time, and the process's peak memory", *cells]
+
+
+TABLES = {table.__name__: table for table in (intercept, paths, tall, huge_sparse, first_call)}

@@ -1,113 +1,104 @@
-"""Time pusolve beside its peers, and write the tables and the plot of docs/performance.md."""
+"""Time pusolve beside its peers, and rewrite the tables and the plot of docs/performance.md.
+
+The exit status is 1 if a target is missed.
+"""
 
 import argparse
+import math
 import re
+import sys
+import time
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import resources
-from benchmarks.cases import CASES, Case, regression
-from benchmarks.peers import InaccurateError
-from benchmarks.timing import best_times, describe_machine, duration
-from pusolve import NegativeRiskWarning, RidgeRegressorCV, solve, solvers_for
+from benchmarks import cases, resources
+from benchmarks.peers import Peer, Task
+from benchmarks.timing import Targets, best_times, describe_machine, duration
+from pusolve import Solution
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
-PACKAGES = ["numpy", "scipy", "cvxpy", "clarabel", "scikit-learn", "rehline"]
-ITERATIVE = ("newton_cg", "augmented_lagrangian")
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
+PACKAGES = "numpy scipy numba scikit-learn skglm glum celer rehline cvxpy clarabel piqp"
+TOL = 1e-8
+DEFAULT_TOL = 1e-5  # A peer that is left at its defaults need only agree this closely.
+SLOW = 1.5  # Seconds. A peer that takes longer is run only once.
 
-
-@dataclass(frozen=True)
-class Result:
-    name: str
-    solver: str
-    ours: float
-    peer_name: str
-    peer: float
-    target: float | None
-    two_threads: float
-    best_native: float | None = None
-
-    def cells(self) -> list[str]:
-        if self.peer_name == "Gram":
-            ratio, unit, sign = self.ours / self.peer, " Grams", "≤"
-            met = self.target is None or ratio <= self.target
-        else:
-            ratio, unit, sign = self.peer / self.ours, "×", "≥"
-            met = ratio >= (self.target or 1)
-        verdict = "" if met else " (missed)" if self.target else " (we lose)"
-        return [
-            self.name,
-            f"`{self.solver}`",
-            duration(self.ours),
-            f"{self.peer_name}, {duration(self.peer)}",
-            f"**{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f}{unit}**{verdict}",
-            f"{sign} {self.target:g}" if self.target else "",
-            f"{self.ours / self.two_threads:.1f}×",
-            f"{self.ours / self.best_native:.1f}" if self.best_native else "",
-        ]
+Rows = Iterator[list[str]]
 
 
-def _best_native(build: Any, chosen: str, seconds: float) -> float:
-    """Return the time of the fastest native solver; each is stopped once it has clearly lost."""
-    problem, best = build(), seconds
-    natives = [n for n in solvers_for(problem) if n not in (chosen, "osqp") and ":" not in n]
-    for name in natives:
-        rows = problem.X if hasattr(problem, "X") else problem.X_unl
-        order = rows.shape[1] if name in ("newton", "screening") else min(rows.shape)
-        if name not in ITERATIVE and order > 4000:
-            continue  # A time limit cannot interrupt its first factorisation.
-
-        def run(name: str = name) -> Any:
-            return solve(build(), name, time_limit=2 * seconds, strict=False)
-
-        if run().status == "optimal":
-            other, auto = best_times(run, lambda: solve(build()), budget=1)
-            best = min(best, seconds * other / auto)
-    return best
+def _excess(task: Task, ours: list[Solution], models: list) -> float:
+    """Return the largest relative excess of a peer's objectives over our lower bounds."""
+    problem = task.problem()
+    baseline = problem.lowered().form(problem.lam).baseline
+    return max(
+        (problem.replace(lam=lam).objective(*model) - best.lower_bound)
+        / max(abs(best.objective), baseline)
+        for lam, best, model in zip(task.lams, ours, models, strict=True)
+    )
 
 
-def measure(case: Case) -> Result:
-    build = case.builder()
-    solution = solve(build())
-    ours, peer = best_times(lambda: solve(build()), case.peer(build(), solution))
+def _qualify(peer: Peer, task: Task, ours: list[Solution], limit: float) -> tuple[float, float]:
+    """Return a peer's time at its loosest accurate tolerance, and that tolerance.
+
+    The time is infinite if it is never accurate, or once a run has taken longer than ``limit``.
+    """
+    peer.warm_up(task)
+    for tol in peer.tolerances or (0.0,):
+        began, models = time.perf_counter(), []
+        for model in peer.fit(task, tol):
+            models.append(model)
+            if time.perf_counter() - began > limit:
+                return math.inf, tol
+        seconds = time.perf_counter() - began
+        if _excess(task, ours, models) <= (TOL if peer.tolerances else DEFAULT_TOL):
+            return seconds, tol
+    return math.inf, 0.0
+
+
+def _compare(case: cases.Case, targets: Targets) -> tuple[float, list[str]]:
+    task = case.task()
+    run = partial(resources.run, task)
+    ours, times, repeated = run(), {}, {}
+    for peer in case.peers:
+        limit = 1.3 * min(times.values(), default=math.inf)
+        times[peer.name], tol = _qualify(peer, task, ours, limit)
+        if times[peer.name] < SLOW:
+            repeated[peer.name] = lambda peer=peer, tol=tol: list(peer.fit(task, tol))
+    seconds, *again = best_times(run, *repeated.values(), budget=1.0)
+    times |= {name: min(times[name], each) for name, each in zip(repeated, again, strict=True)}
     with threadpool_limits(2):
-        (two,) = best_times(lambda: solve(build()))
-    best = _best_native(build, solution.solver, ours)
-    return Result(case.name, solution.solver, ours, case.peer_name, peer, case.target, two, best)
+        (two,) = best_times(run, budget=0.5)
+    name = min(times, key=times.__getitem__)
+    if times[name] == math.inf:
+        raise RuntimeError(f"no peer reaches the accuracy on {case.name}")
+    ratio = times[name] / seconds
+    targets.at_least(f"{case.name}, against {name}", ratio, case.target)
+    return ratio, [
+        case.name,
+        f"`{ours[-1].solver}`",
+        duration(seconds),
+        name,
+        duration(times[name]) + ("" if name in repeated else " (one run)"),
+        f"**{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f}×**",
+        f"{seconds / two:.1f}×",
+        ", ".join(other for other in times if other != name),
+    ]
 
 
-def measure_leave_one_out(name: str) -> Result:
-    from sklearn.linear_model import RidgeCV
-
-    X, y = regression(100_000, 100).args  # type: ignore[attr-defined]
-    lams = np.logspace(-7, 0, 50)
-    ours = partial(RidgeRegressorCV(lams=lams).fit, X, y)
-    peer = partial(RidgeCV(alphas=2 * len(y) * lams).fit, X, y)
-    np.testing.assert_allclose(ours().coef_, peer().coef_, atol=1e-5)
-    seconds, peer_seconds = best_times(ours, peer)
-    with threadpool_limits(2):
-        (two,) = best_times(ours)
-    return Result(name, "RidgeRegressorCV", seconds, "scikit-learn RidgeCV", peer_seconds, 10, two)
-
-
-def comparisons(only: str, results: list[Result]) -> Iterator[list[str]]:
-    yield ["Case", "Solver", "Time", "Peer", "Result", "Target", "2 threads", "auto / best"]
-    jobs = [(f"{case.name} {case.peer_name}", partial(measure, case)) for case in CASES]
-    name = "ridge, 100,000 × 100, 50 values of λ with leave-one-out error"
-    for label, job in [*jobs, (name, partial(measure_leave_one_out, name))]:
-        if re.search(only, label):
-            try:
-                results.append(job())
-                yield results[-1].cells()
-            except (FileNotFoundError, ModuleNotFoundError, InaccurateError) as reason:
-                yield [label, "", "", f"not measured: {reason}", "", "", "", ""]
+def comparisons(section: str, only: str, targets: Targets) -> Rows:
+    yield ["Case", "Solver", "Time", "Fastest peer", "Its time", "Speed-up", "2 cores", "Also run"]
+    ratios = []
+    for case in cases.SECTIONS[section]:
+        if re.search(only, case.name):
+            ratio, cells = _compare(case, targets)
+            ratios.append(ratio)
+            yield cells
+    if section == "text" and not only:
+        targets.at_least("the median on text", float(np.median(ratios)), cases.TEXT_MEDIAN)
 
 
 def markdown(rows: Iterable[list[str]]) -> str:
@@ -120,48 +111,60 @@ def markdown(rows: Iterable[list[str]]) -> str:
     return "\n".join(lines)
 
 
-def plot(results: list[Result], path: Path) -> None:
+def rewrite(section: str, body: str) -> None:
+    """Replace what stands between a section's two markers."""
+    marker = f"<!-- {section} -->"
+    before, _, after = PAGE.read_text(encoding="utf-8").split(marker)
+    PAGE.write_text(marker.join([before, f"\n\n{body}\n\n", after]), encoding="utf-8")
+
+
+def plot() -> None:
+    """Draw every comparison that the page holds, whichever run measured it."""
     from matplotlib.figure import Figure
 
-    shown = sorted((r for r in results if r.peer_name != "Gram"), key=lambda r: r.peer / r.ours)
-    ratios = np.array([result.peer / result.ours for result in shown])
-    figure = Figure(figsize=(10, 0.3 * len(shown) + 1), layout="constrained")
+    pattern = r"^\| ([^|]+) \| `\w+` \|[^|]+\| ([^|]+) \|[^|]+\| \*\*([\d,.]+)×"
+    found = re.findall(pattern, PAGE.read_text(encoding="utf-8"), re.MULTILINE)
+    shown = sorted((float(ratio.replace(",", "")), name, peer) for name, peer, ratio in found)
+    ratios = np.array([each[0] for each in shown])
+    figure = Figure(figsize=(10, 0.25 * len(shown) + 1), layout="constrained")
     ax = figure.subplots()
     colours = np.where(ratios >= 1, "tab:blue", "tab:red")
     ax.barh(range(len(shown)), ratios - 1, left=1, color=colours)
-    for row, (result, ratio) in enumerate(zip(shown, ratios, strict=True)):
-        label = f" {ratio:,.{0 if ratio >= 20 else 1}f}× {result.peer_name}"
-        ax.text(max(ratio, 1), row, label, va="center", fontsize=8)
-    ax.set_yticks(range(len(shown)), [result.name for result in shown], fontsize=8)
-    ax.set(xscale="log", xlim=(0.3, 60 * ratios.max()), ylim=(-0.7, len(shown) - 0.3))
-    ax.set_xlabel("Speed-up over the peer, one thread")
+    for row, (ratio, _, peer) in enumerate(shown):
+        ax.text(max(ratio, 1), row, f" {ratio:,g}× {peer}", va="center", fontsize=8)
+    ax.set_yticks(range(len(shown)), [each[1] for each in shown], fontsize=8)
+    ax.set(xscale="log", xlim=(0.1, 60 * ratios.max()), ylim=(-0.7, len(shown) - 0.3))
+    ax.set_xlabel("Speed-up over the fastest peer, one thread")
     ax.axvline(1, color="black", linewidth=0.8)
     ax.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=100)
+    figure.savefig(PAGE.parent / "images" / "performance.png", dpi=100)
 
 
-def main() -> None:
+def main() -> int:
+    names = [*cases.SECTIONS, *resources.TABLES]
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sections", nargs="+", choices=names, default=names)
     parser.add_argument(
-        "--only",
-        default="",
-        metavar="REGEX",
-        help="print the matching rows, or the tables paths, growth or huge_sparse; write nothing",
+        "--only", default="", metavar="REGEX", help="print the matching comparisons; write nothing"
     )
-    only, results = parser.parse_args().only, []
-    warnings.simplefilter("ignore", NegativeRiskWarning)
-    with threadpool_limits(1):
-        tables = [markdown(comparisons(only, results))]
-        for table in (resources.paths, resources.growth, resources.huge_sparse):
-            if re.search(only, table.__name__):
-                tables.append(markdown(table()))
-    if not only:
-        page = DOCS / "performance.md"
-        before, _, after = page.read_text(encoding="utf-8").split("<!-- measured -->")
-        body = "\n\n".join(["", describe_machine(PACKAGES), *tables, ""])
-        page.write_text("<!-- measured -->".join([before, body, after]), encoding="utf-8")
-        plot(results, DOCS / "images" / "performance.png")
+    args, targets = parser.parse_args(), Targets()
+    tables: dict[str, Callable[[Targets], Rows]] = {
+        name: partial(comparisons, name, args.only) for name in cases.SECTIONS
+    } | ({} if args.only else resources.TABLES)
+    for section in filter(tables.__contains__, args.sections):
+        try:
+            with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+                table = markdown(tables[section](targets))
+        except (FileNotFoundError, ModuleNotFoundError) as reason:
+            targets.missed.append(f"{section} was not measured: {reason}")
+            continue
+        if not args.only:
+            rewrite(section, table)
+            rewrite("machine", describe_machine(PACKAGES.split()))
+            plot()
+    print("\nMissed:", *targets.missed, sep="\n- ") if targets.missed else print("\nNo miss.")
+    return bool(targets.missed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

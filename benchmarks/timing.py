@@ -4,11 +4,27 @@ import os
 import platform
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_info
+
+
+@dataclass
+class Targets:
+    """Collects the targets that a run misses."""
+
+    missed: list[str] = field(default_factory=list)
+
+    def at_least(self, what: str, figure: float, target: float | None) -> None:
+        if target and not figure >= target:
+            self.missed.append(f"{what}: {figure:.3g}, not at least {target:g}")
+
+    def at_most(self, what: str, figure: float, target: float | None) -> None:
+        if target and not figure <= target:
+            self.missed.append(f"{what}: {figure:.3g}, not at most {target:g}")
 
 
 def best_times(*functions: Callable[[], Any], budget: float = 2.0) -> list[float]:
