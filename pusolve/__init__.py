@@ -2,6 +2,8 @@
 
 import lazy_loader
 
+from pusolve import moved
+
 __version__ = "0.1.0"
 
 # The public names are listed in __init__.pyi. Each is loaded on first use, so that importing
@@ -9,3 +11,5 @@ __version__ = "0.1.0"
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 # `from pusolve import *` leaves the modules out, since plots needs an extra.
 __all__ = [name for name in _names if name not in ("plots", "testing", "theory")]
+
+moved.register()
