@@ -99,7 +99,7 @@ def _require_agreement(
     """Evaluate the user's own objective and constraints at the variables' values."""
     problem, theirs = translation.problem, sign * float(program.objective.value)
     miss = abs(theirs - solution.objective)
-    size = max(abs(theirs), abs(float(problem.statement.added)))
+    size = max(abs(theirs), abs(float(problem.added)))
     if not miss <= _AGREEMENT * size and not miss <= _AGREEMENT * problem.lowered().baseline:
         raise _disagreement(
             f"its objective is {sign * theirs!r}, not {sign * solution.objective!r}"

@@ -222,7 +222,7 @@ class Lowering:
         for factor, term, linear in zip(factors, self._terms, self._means, strict=True):
             means += [(factor * multiplier, mean) for multiplier, mean in linear if factor]
             floors = (m * Fraction(atom.loss.constant) for m, atom in term.select(MeanLoss))
-            lift += factor * (term.constant + sum(floors))
+            lift += factor * sum(floors)
         sizes = self.baseline, self.scale, self.spread, self.coordinates, self.meter
         return Form(tuple(parts), self._penalty(factors), *sizes, tuple(means), lift=float(lift))
 

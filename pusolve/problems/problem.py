@@ -182,6 +182,11 @@ class Problem:
         return self.statement.n_features
 
     @property
+    def added(self) -> Fraction:
+        """The objective's constant term. It has no bearing on a tolerance."""
+        return self.statement.added + Fraction(self.lam) * self.statement.penalty.constant
+
+    @property
     def samples(self) -> dict[str, Rows]:
         """The distinct sets of rows, under the names that the formula gives them."""
         distinct: list[Rows] = []
@@ -215,7 +220,7 @@ class Problem:
             lowering = self.lowered()
             theta = lowering.coordinates.pack(*model)
             values = [accurate_objective(form, theta) for form in lowering.forms(self.lam)]
-        return max(values) + float(self.statement.added)
+        return max(values) + float(self.added)
 
     def gradient(self, coef: ArrayLike, intercept: float = 0.0) -> tuple[Array, float]:
         """Return the gradient of ``objective`` in the coefficients, and in the intercept.

@@ -26,7 +26,7 @@ def load_rows(
     weight_name: str = "sample_weight",
     offset: Any = None,
 ) -> tuple[Rows, Names]:
-    """Wrap a matrix with its optional targets, weights and offsets, and return it with its column names.
+    """Wrap a matrix with any targets, weights and offsets, and return it with its column names.
 
     Data in memory is validated now, and Dask data on its first pass. The result's ``X``, ``y`` and
     ``weight`` hold the inputs.

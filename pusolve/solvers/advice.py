@@ -38,10 +38,10 @@ def _unbounded(problem: Problem, solution: Solution) -> str:
 def _infeasible(problem: Problem, solution: Solution) -> str:
     multipliers = solution.multipliers[len(solution.multipliers) - len(problem.constraints) :]
     pairs = enumerate(zip(problem.constraints, multipliers, strict=True))
-    involved = [f"{number}, {each!r}" for number, (each, mu) in pairs if mu.any()]
+    involved = [f"constraint {number}, {each!r}" for number, (each, mu) in pairs if mu.any()]
     return (
-        f"The problem is infeasible: no coefficients meet constraint {' and constraint '.join(involved)} "
-        "(counting from 0). Widen or drop one of them; the multipliers show which rows conflict."
+        f"The problem is infeasible: no coefficients meet {' and '.join(involved)} (counting from "
+        "0). Widen or drop one of them; the multipliers show which rows conflict."
     )
 
 
@@ -71,7 +71,7 @@ def explain(problem: Problem, solution: Solution) -> str:
 
 
 def _penalty_at(problem: Problem, coef: np.ndarray) -> float:
-    total = float(problem.statement.penalty.constant) * problem.lam + float(problem.statement.added)
+    total = float(problem.added)
     for factor, term in (
         (1.0, problem.statement.risks[-1]),
         (problem.lam, problem.statement.penalty),

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pusolve.certificate import Certificate, Iterate
+from pusolve.certificate import Certificate
 from pusolve.errors import InputError, NotConvergedError
 from pusolve.form import Form
 from pusolve.linalg import threads
@@ -17,10 +17,9 @@ from pusolve.losses import Array, Wall, clamp
 from pusolve.penalties import Penalty
 from pusolve.problems import Norm, Problem
 from pusolve.problems.lowering import Lowering
-from pusolve.solvers.convex import solve_form
 from pusolve.solvers.largest import solve_largest
-from pusolve.solvers.native.plan import choose
-from pusolve.solvers.no_solution import NoMinimumError, inquest
+from pusolve.solvers.natively import solve_convex
+from pusolve.solvers.no_solution import NoMinimumError
 from pusolve.solvers.protocol import Run
 
 _TOL = 1e-12
@@ -31,19 +30,15 @@ _WIDE = 100.0
 _MARGIN = 1e-11  # The answer is raised by this share, so that rounding leaves it on the safe side.
 
 
-def _convex(form: Form, start: Iterate | None, run: Run) -> Certificate:
-    return solve_form(form, start, run, choose(form)[0], inquest)
-
-
 def _solve(forms: list[Form]) -> Certificate:
-    found = solve_largest(forms, None, Run(_TOL, forms[0].meter), _convex)
+    found = solve_largest(forms, None, Run(_TOL, forms[0].meter), solve_convex)
     if not found.proves(forms[0], _USABLE):
         raise NotConvergedError(f"lam_max could not certify a solve that it needs. {found.trouble}")
     return found
 
 
 def _narrowed(problem: Problem, lowering: Lowering, held: Array) -> Lowering:
-    """Return the lowering on the columns that are not ``held``, and on one more, as a form needs."""
+    """Return the lowering on the columns that are not ``held``, and the first: a form needs one."""
     if not problem.statement.in_memory:
         return lowering
     columns = np.union1d(0, np.flatnonzero(~held[:-1]))

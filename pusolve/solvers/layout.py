@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.certificate import Certificate, Duals, Hint, Multipliers
+from pusolve.certificate import Certificate, Duals, Hint, Iterate, Multipliers
 from pusolve.errors import InputError
 from pusolve.form import Form
 from pusolve.losses import Array, clamp
-from pusolve.problems import MeanLoss
+from pusolve.problems import MeanLoss, Problem
 from pusolve.problems.lowering import Lowering, Slot, tilt_of
 from pusolve.rows import Block, as_vector
 
@@ -74,8 +74,17 @@ def user_multipliers(
     return tuple(found)
 
 
-def read_hints(lowering: Lowering, form: Form, dual: Any, multipliers: Any) -> Mapping[int, Hint]:
-    """Keep what is usable of a user's duals. They can only speed things up, so the rest is dropped."""
+def read_iterate(
+    lowering: Lowering, problem: Problem, coef: Any, intercept: Any, source: Any
+) -> Iterate:
+    """Validate a user's model, and take as hints any duals that its ``source`` has."""
+    theta = lowering.coordinates.pack(*problem.read_model(coef, intercept))
+    duals = (getattr(source, name, None) for name in ("dual", "multipliers"))
+    return Iterate(theta, _hints(lowering, lowering.form(problem.lam), *duals), state=source)
+
+
+def _hints(lowering: Lowering, form: Form, dual: Any, multipliers: Any) -> Mapping[int, Hint]:
+    """Keep what is usable of a user's duals. They only speed things up, so the rest is dropped."""
     hints: dict[int, Hint] = {}
     if len(lowering.statement.risks) > 1:
         return hints  # Their certificate needs the weight that mixes the risks as well.
@@ -90,9 +99,10 @@ def read_hints(lowering: Lowering, form: Form, dual: Any, multipliers: Any) -> M
         given = {id(atom): each for atom, each in zip(atoms, multipliers, strict=True)}
         for part in form.parts:
             slot = lowering.slots[part.slot]
-            if id(slot.atom) in given and slot.atom.matrix is not None:
-                if (mu := _usable(given[id(slot.atom)], slot.atom.matrix.shape[0])) is not None:
-                    hints[part.slot] = Multipliers(mu[slot.ids] / part.rows.weight)
+            if id(slot.atom) not in given or slot.atom.matrix is None:
+                continue
+            if (mu := _usable(given[id(slot.atom)], slot.atom.matrix.shape[0])) is not None:
+                hints[part.slot] = Multipliers(mu[slot.ids] / part.rows.weight)
     return hints
 
 

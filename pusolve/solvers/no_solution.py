@@ -56,6 +56,12 @@ def _kink(shape: Shape, steep: float) -> Piecewise:
     return Piecewise((Piece(0.0, max(shape.low, -steep), min(shape.high, steep)),))
 
 
+def require_consistent_bounds(form: Form) -> None:
+    """Raise ``NoMinimumError`` if two plain bounds contradict each other."""
+    if (form.penalty.lower > form.penalty.upper).any():
+        raise NoMinimumError("infeasible", form)
+
+
 def find_feasible(form: Form, run: Run) -> Settled | None:
     """Return a feasible point, or None if that cannot be decided.
 
@@ -65,8 +71,7 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
         If the constraints contradict each other.
     """
     penalty, zero = form.penalty, np.zeros(form.n_features + 1)
-    if (penalty.lower > penalty.upper).any():
-        raise NoMinimumError("infeasible", form)
+    require_consistent_bounds(form)
     if point := feasible_point(form, zero):
         return point
     walls = [part for part in form.parts if part.shape.is_constraint]

@@ -32,6 +32,9 @@ class Record:
     notes: list[str] = field(default_factory=list)
     iterations: int = 0
     judging: float = 0.0  # The seconds that certificates took.
+    solver: str = ""  # The first that ran.
+    claimed: str = ""  # An outside solver's word for its status,
+    seconds: float | None = None  # and its time.
 
 
 @dataclass

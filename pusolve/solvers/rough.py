@@ -4,9 +4,9 @@ import time
 
 from pusolve.losses import Array
 from pusolve.problems import Problem
-from pusolve.solvers.convex import solve_form
 from pusolve.solvers.native.plan import choose
-from pusolve.solvers.no_solution import NoMinimumError, inquest
+from pusolve.solvers.natively import solve_convex
+from pusolve.solvers.no_solution import NoMinimumError
 from pusolve.solvers.protocol import Run
 
 _TOL = 0.5
@@ -19,11 +19,10 @@ def rough_solve(problem: Problem, seconds: float) -> tuple[Array, float, float] 
     """
     form = problem.lowered().form(problem.lam)
     form.meter.deadline = time.perf_counter() + seconds
-    methods = choose(form)[0]
-    if not methods or (form.penalty.lower > form.penalty.upper).any():
+    if not choose(form)[0]:
         return None
     try:
-        found = solve_form(form, None, Run(_TOL, form.meter), methods, inquest)
+        found = solve_convex(form, None, Run(_TOL, form.meter))
     except NoMinimumError:
         return None
     return *form.coordinates.unpack(found.theta), found.objective

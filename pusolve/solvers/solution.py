@@ -26,7 +26,7 @@ class Solution:
         is at most ``lower_bound`` + ``gap``. All three are recomputed from the data.
     dual : array or None
         The slopes behind the bound, one for each row that a loss is applied to. Lazy for Dask data,
-        and then left out of a pickle. None if there is no answer, and for a loss that is not convex.
+        and then left out of a pickle. None if there is no answer, or the loss is not convex.
     multipliers : tuple of arrays
         Those of each penalty with a matrix, and then of each constraint. One is positive at an
         upper end, and negative at a lower one. For an infeasible problem they are the proof.

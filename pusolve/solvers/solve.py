@@ -87,7 +87,8 @@ def solve_path(
 
     The values are solved from the largest down, and each solve reuses the work of those before.
     ``time_limit`` covers the whole path. A λ at which the problem is unbounded has an entry with
-    that status, and one warning covers them all, even under ``strict``. The other parameters are those of ``solve``.
+    that status, and one warning covers them all, even under ``strict``. The other parameters are
+    those of ``solve``.
     """
     require_problem(problem)
     if isinstance(lams, str) or not np.iterable(lams):

@@ -157,7 +157,7 @@ def _judge(
     lowering, w, convex = problem.lowered(), theta[:-1], problem.statement.is_convex
 
     def allowed(objective: float) -> float:
-        size = abs(objective - float(problem.statement.added))
+        size = abs(objective - float(problem.added))
         return max(tol * max(size, lowering.baseline), 1e-305)
 
     objective = upper = math.inf

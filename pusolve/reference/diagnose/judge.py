@@ -18,7 +18,7 @@ def enclosure(problem: Problem, theta: Array, tol: float) -> tuple[float, float]
     """
     # Without the constraints, or the answer would be moved to meet them.
     lowering = (problem.replace(constraints=()) if problem.constraints else problem).lowered()
-    packed, added = lowering.coordinates.pack(theta[:-1], theta[-1]), float(problem.statement.added)
+    packed, added = lowering.coordinates.pack(theta[:-1], theta[-1]), float(problem.added)
     found = [enclose(form, packed, tol / 100) for form in lowering.forms(problem.lam)]
     upper = max(each.upper for each in found)
     upper = float(above(upper + above(added))) if added and upper < math.inf else upper

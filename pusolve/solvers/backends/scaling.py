@@ -41,7 +41,7 @@ def rough_objective(problem: Problem, seconds: float) -> float | None:
     found = rough_solve(problem, seconds)
     if found is None or not math.isfinite(found[2]):
         return 0.0
-    return found[2] - float(problem.statement.added)
+    return found[2]
 
 
 def choose_units(problem: Problem, objective: float | None, kept: Units | None = None) -> Units:

@@ -1,0 +1,86 @@
+"""From what is proven about a form to the fields of a ``Solution``."""
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from pusolve.certificate import Certificate, floor
+from pusolve.linalg.rounding import above, below
+from pusolve.losses import Array
+from pusolve.problems import Problem
+from pusolve.problems.lowering import Lowering
+from pusolve.solvers import layout
+from pusolve.solvers.no_solution import NoMinimumError
+from pusolve.solvers.solution import Status
+
+
+def answer_fields(
+    lowering: Lowering, problem: Problem, found: Certificate, tol: float
+) -> dict[str, Any]:
+    """Describe an answer, optimal or not."""
+    forms = lowering.forms(problem.lam)
+    form = forms[-1]
+    status: Status = "optimal" if found.proves(form, tol) else "inaccurate"
+    if found.objective == math.inf:
+        status = "failed"
+    elif not form.is_convex:
+        # The procedure proves nothing globally, beyond that these losses are never negative.
+        status = "local" if status == "optimal" else status
+        least = max(
+            floor(each, Certificate(found.iterate, found.objective)).lower for each in forms
+        )
+        found = replace(found, lower=least, assumptions=frozenset(), duals=lambda: None)
+    coef, intercept = form.coordinates.unpack(found.theta)
+    duals = found.duals()
+    multipliers: tuple[Array, ...] = ()
+    if duals is not None and problem.statement.multiplied:
+        r = 0 * found.theta if found.r is None else found.r
+        held = layout.bound_multipliers(form, r, found.theta)
+        multipliers = layout.user_multipliers(lowering, form, duals, held)
+    constrained = problem.constraints and status != "failed"
+    return _with_constant(found, problem.added) | {
+        "coef": coef,
+        "intercept": intercept,
+        "dual": None if duals is None else layout.user_dual(lowering, duals),
+        "status": status,
+        "multipliers": multipliers,
+        "violation": problem.violation(coef) if constrained else 0.0,
+        "assumptions": tuple(sorted(found.assumptions | lowering.assumptions(form))),
+    }
+
+
+def proof_fields(lowering: Lowering, problem: Problem, proof: NoMinimumError) -> dict[str, Any]:
+    """Describe the proof that a problem is unbounded or infeasible."""
+    trusted = tuple(sorted(proof.assumptions | lowering.assumptions(proof.form)))
+    fields = {"status": proof.status, "dual": None, "gap": 0.0, "assumptions": trusted}
+    if proof.theta is None or proof.ray is None:
+        return fields | {
+            "coef": np.full(problem.n_features, np.nan),
+            "intercept": math.nan,
+            "objective": math.inf,
+            "lower_bound": math.inf,
+            "violation": math.inf,
+            "multipliers": layout.farkas_multipliers(lowering, proof.form, proof.farkas),
+        }
+    coef, intercept = lowering.coordinates.unpack(proof.theta)
+    return fields | {
+        "coef": coef,
+        "intercept": intercept,
+        "objective": -math.inf,
+        "lower_bound": -math.inf,
+        "violation": problem.violation(coef),
+        "ray": lowering.coordinates.unpack(proof.ray, direction=True),
+    }
+
+
+def _with_constant(found: Certificate, constant: Fraction) -> dict[str, float]:
+    """Return the objective, the lower bound and the gap, rounded so that they still hold."""
+    if not constant:
+        return {"objective": found.objective, "lower_bound": found.lower, "gap": found.gap}
+    nearest = float(constant)
+    lower, upper = below(found.lower + below(nearest)), above(found.upper + above(nearest))
+    gap = above(upper - lower) if upper > lower else 0.0
+    return {"objective": found.objective + nearest, "lower_bound": lower, "gap": gap}
