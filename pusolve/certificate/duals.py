@@ -72,7 +72,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Slide:
-    """Move each observation's u this share of the way to its upper end, or if negative its lower."""
+    """Move each observation's u this share of the way to its upper end; if negative, its lower."""
 
     share: float
 

@@ -1,7 +1,7 @@
 """Proofs that a problem is unbounded: a feasible point, and a ray along which the objective falls.
 
-Both must meet some linear equations exactly, which floats seldom can. So each is shown to be near an
-exact one: if the rows that must be zero are independent, a small correction makes them so.
+Both must meet some linear equations exactly, which floats seldom can. So each is shown to be near
+an exact one: if the rows that must be zero are independent, a small correction makes them so.
 """
 
 import math
@@ -50,7 +50,7 @@ def homogeneous(part: Part) -> Part:
 
 
 def _doubtful(wall: Wall, theta: Array, radius: Array, share: float, block: Block) -> Any:
-    """Return the rows that may be on the wrong side of a wall, give or take a share of their size."""
+    """Return the rows that may be past a wall, give or take a share of their size."""
     magnitudes, z = block.magnitudes(), block.z(theta)
     error = share * (magnitudes.scores(np.abs(theta)) + np.abs(block.offset))
     error += 1.01 * magnitudes.scores(radius)
@@ -63,7 +63,7 @@ def _gather(wall: Wall, theta: Array, block: Block) -> tuple[list[Block], int]:
     return [block.take(rows[:: len(rows) // _GATHERED + 1])], len(rows)
 
 
-def _recount(wall: Wall, theta: Array, radius: Array, block: Block) -> tuple[int, int, int]:
+def _recount(wall: Wall, theta: Array, radius: Array, block: Block) -> tuple[Any, Any, Any]:
     """Count the rows that are in doubt, those not exactly on the wall, and those plainly off it."""
     noise = gamma(len(theta) + 4)
     near = block.take(_doubtful(wall, theta, radius, noise, block))
@@ -80,7 +80,7 @@ def _counts(walls: Walls, theta: Array, radius: Array) -> tuple[int, int, int]:
 
 
 def settle(form: Form, walls: Walls, theta: Array, movable: Any) -> Settled | None:
-    """Move the ``movable`` coordinates a little, so that θ lies on the walls that it nearly does."""
+    """Move the ``movable`` coordinates a little, so that θ lies on the walls that are near it."""
     none = np.zeros(len(theta))
     if not _counts(walls, theta, none)[1]:
         return Settled(theta, none)

@@ -1,8 +1,8 @@
 """Proven bounds on G⁻¹, which show that an exactly feasible dual lies near a computed one.
 
-A coordinate without a penalty needs its rⱼ to be exactly zero, which no rounding bound can show. But
-if G = Σ ω·room·aaᵀ is invertible on those coordinates, the move t = −G⁻¹r makes it so. Nothing here
-trusts a factorisation: any W will do, once WᵀGW is shown to be near the identity.
+A coordinate without a penalty needs its rⱼ to be exactly zero, which no rounding bound can show.
+But if G = Σ ω·room·aaᵀ is invertible on those coordinates, the move t = −G⁻¹r makes it so. Nothing
+here trusts a factorisation: any W will do, once WᵀGW is shown to be near the identity.
 """
 
 import math

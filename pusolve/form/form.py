@@ -89,6 +89,11 @@ class Form:
         """The size of a loss's slope where its value is J₀."""
         return self.baseline / self.mass / self.scale or 1.0
 
+    @cached_property
+    def usual_curvature(self) -> Array:
+        """For each coordinate, the ridge that resists it about as much as a smooth loss does."""
+        return self.mass * self.usual_slope / self.scale * self.spread**2
+
     @property
     def factoring_cost(self) -> float:
         """Estimate what forming and factoring a Newton matrix costs, in passes over the rows."""
@@ -165,7 +170,8 @@ class Form:
         """Return (1 − share) times this form plus ``share`` times another risk's of one problem."""
         common = {part.slot for part in self.parts} & {part.slot for part in other.parts}
         parts = [part for part in self.parts if part.slot in common]
-        means, tilt, lift = [], 0.0, 0.0
+        tilt: Array | float = 0.0
+        means, lift = [], 0.0
         for form, factor in ((self, 1 - share), (other, share)):
             own = [part for part in form.parts if part.slot not in common and factor]
             parts += [Part.of(p.slot, p.source, p.shape, factor * p.multiplier) for p in own]

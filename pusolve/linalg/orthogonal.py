@@ -53,7 +53,8 @@ class Pivoted:
         with threads.released(min(matrix.shape)):
             padded = np.vstack([matrix / scale, np.zeros(m)])
             R, order = linalg.qr(padded, mode="r", pivoting=True, check_finite=False)
-            rank = np.count_nonzero(np.abs(R.diagonal()) > noise * max(np.linalg.norm(R[0]), 1))
+            least = noise * max(float(np.linalg.norm(R[0])), 1)
+            rank = np.count_nonzero(np.abs(R.diagonal()) > least)
             kept, dropped, top = order[:rank], order[rank:], R[:rank, :rank]
             inverse = linalg.lapack.dtrtri(top)[0] if rank else top
             shares = linalg.solve_triangular(top, R[:rank, rank:]) if rank else R[:0, rank:]

@@ -69,7 +69,7 @@ class Power(Shape):
             limit, t, side = 2 * of_v.max(), np.maximum(size, of_v / 2), np.where(z * v > 0, z, v)
         limit = limit or 1.0
         # A floor keeps the curvature within twelve orders of magnitude of its value at the limit.
-        t = np.clip(t, limit * 1e-12 ** min(1 / abs(self.q - 2), 4), limit) if v.any() else limit
-        t = np.copysign(t, side)
+        t = np.clip(t, limit * 1e-12 ** min(1 / abs(self.q - 2), 4), limit)
+        t = np.copysign(t if v.any() else limit, side)
         _, slope, curvature = self.expand(t)
         return t + (v - slope) / curvature, 1 / curvature

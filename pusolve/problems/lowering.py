@@ -223,6 +223,7 @@ class Lowering:
             means += [(factor * multiplier, mean) for multiplier, mean in linear if factor]
             floors = (m * Fraction(atom.loss.constant) for m, atom in term.select(MeanLoss))
             lift += factor * sum(floors)
+        lift += self.statement.risks[risk].constant  # The penalty's is among what is ``added``.
         sizes = self.baseline, self.scale, self.spread, self.coordinates, self.meter
         return Form(tuple(parts), self._penalty(factors), *sizes, tuple(means), lift=float(lift))
 

@@ -6,7 +6,7 @@ from typing import Any
 from pusolve.errors import InputError
 from pusolve.losses import Loss, get_loss
 from pusolve.options import as_flag
-from pusolve.problems.risks import MeanLoss, MeanScore
+from pusolve.problems.regularisers import Norm
 from pusolve.problems.samples import TwoSampleProblem
 from pusolve.problems.terms import Term
 
@@ -73,7 +73,9 @@ class PUProblem(TwoSampleProblem):
                 "nonnegative=True needs a loss that is bounded below, and this one falls without "
                 "end. Give it a flat piece, or use the unbiased risk."
             )
-        if self.penalty is not None and any(self.penalty.select(MeanLoss | MeanScore)):
+        if self.penalty is not None and not all(
+            isinstance(atom, Norm) for _, atom in self.penalty.multiples
+        ):
             raise InputError(
                 "nonnegative=True needs a penalty of l1, l2, lq and quadratic terms alone, but "
                 f"got {self.penalty!r}. Leave out its means, or use the unbiased risk."

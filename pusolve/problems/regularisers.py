@@ -39,12 +39,12 @@ class Norm:
             body = notation.pick(f"Σ {weight}|{entry}ₖ|", rf"\sum_k {weight}|{entry}_k|")
             power = notation.pick(f"^{q}/{q}", f"^{{{q}}}/{q}")
             return body if self.q == 1 else body + power
-        text = {1: f"‖{target}‖₁", 2: f"½‖{target}‖²"}.get(self.q, f"Σ |{target}|^{q}/{q}")
+        text = {1.0: f"‖{target}‖₁", 2.0: f"½‖{target}‖²"}.get(self.q, f"Σ |{target}|^{q}/{q}")
         latex = rf"\|{target}\|_{{{q}}}" + (f"^{{{q}}}/{q}" if self.q != 1 else "")
         return notation.pick(text, latex)
 
     def __repr__(self) -> str:
-        call = {1: "l1(", 2: "l2("}.get(self.q, f"lq({self.q:g}, ")
+        call = {1.0: "l1(", 2.0: "l2("}.get(self.q, f"lq({self.q:g}, ")
         shown = [_show(self.weights)] * bool(np.ndim(self.weights) or self.weights != 1)
         return (call + ", ".join(shown + _show_matrix(self.matrix))).rstrip(", ") + ")"
 

@@ -55,7 +55,7 @@ class MeanLoss:
             summary = self.rows.summary()
             low, high, is_sign = summary.y_low, summary.y_high, summary.y_is_sign
         else:
-            low, high, is_sign = np.min(y), np.max(y), np.all(np.abs(y) == 1)
+            low, high, is_sign = np.min(y), np.max(y), bool(np.all(np.abs(y) == 1))
         if self.loss.argument is Argument.MARGIN and not is_sign:
             raise InputError(
                 f"{self!r}: a margin loss needs every label to be −1 or 1, but y holds others, "

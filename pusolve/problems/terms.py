@@ -54,7 +54,7 @@ class Term:
         """Yield the multiples of one kind of atom, in order."""
         return ((factor, atom) for factor, atom in self.multiples if isinstance(atom, kind))
 
-    def __add__(self, other: "Term | float") -> "Term":
+    def __add__(self, other: "Term | float | Fraction") -> "Term":
         if isinstance(other, Term):
             return Term(self.multiples + other.multiples, self.constant + other.constant)
         return Term(self.multiples, self.constant + _exact(other, "added to"))

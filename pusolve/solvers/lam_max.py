@@ -37,11 +37,11 @@ def _solve(forms: list[Form]) -> Certificate:
     return found
 
 
-def _narrowed(problem: Problem, lowering: Lowering, held: Array) -> Lowering:
-    """Return the lowering on the columns that are not ``held``, and the first: a form needs one."""
+def _narrowed(problem: Problem, lowering: Lowering, unit: Array) -> Lowering:
+    """Return the lowering on the columns that λ puts no ℓ₁ term on, and on the first."""
     if not problem.statement.in_memory:
         return lowering
-    columns = np.union1d(0, np.flatnonzero(~held[:-1]))
+    columns = np.union1d(0, np.flatnonzero(unit[:-1] <= 0))
     if (occupied := lowering.coordinates.columns) is not None:
         columns = occupied[columns]
     given = problem.statement, problem.fit_intercept, lowering.baseline
@@ -137,7 +137,7 @@ def lam_max(problem: Problem) -> float:
         lowering = problem.lowered(compact=True)
         fixed, unit = _weights(lowering)
         _check(problem, lowering, unit)
-        narrow = _narrowed(problem, lowering, unit > 0)
+        narrow = _narrowed(problem, lowering, unit)
         # λ matters to θ₀ only if it also scales a term on the other coefficients.
         others = [
             atom for _, atom in problem.statement.penalty.multiples if getattr(atom, "q", 0) != 1

@@ -69,7 +69,8 @@ def solve_largest(
         """Certify θ with a mixture's bound, and return it with the slope there."""
 
         def duals() -> Duals | None:
-            found, shares = inner.duals(), {}
+            found = inner.duals()
+            shares: dict[int, float] = {}
             for form, share in zip(forms, (1 - t, t), strict=True):
                 shares |= {p.slot: shares.get(p.slot, 0.0) + share for p in form.parts}
             return found and {slot: u * shares[slot] for slot, u in found.items()}

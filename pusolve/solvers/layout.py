@@ -10,7 +10,7 @@ from pusolve.certificate import Certificate, Duals, Hint, Iterate, Multipliers
 from pusolve.errors import InputError
 from pusolve.form import Form
 from pusolve.losses import Array, clamp
-from pusolve.problems import MeanLoss, Problem
+from pusolve.problems import Bounds, MeanLoss, Problem
 from pusolve.problems.lowering import Lowering, Slot, tilt_of
 from pusolve.rows import Block, as_vector
 
@@ -56,7 +56,7 @@ def user_multipliers(
     parts, found = {part.slot: part for part in form.parts}, []
     held, widen = held[:-1].copy(), lowering.coordinates.widen
     for atom in lowering.statement.multiplied:
-        if atom.matrix is None:
+        if isinstance(atom, Bounds) and atom.matrix is None:
             # Of several bounds on one coefficient, the first of the tightest takes it.
             ends = (lowering.per_column(end) for end in (atom.upper, atom.lower))
             tight = np.where(

@@ -1,8 +1,8 @@
 """Losses that are not convex, by the concave-convex procedure.
 
 Such a loss is one convex function less another. Replacing the second by its tangent gives a convex
-problem that lies above the objective and touches it at the current θ, so solving that problem cannot
-raise the objective. A θ that is certified for its own such problem is stationary.
+problem that lies above the objective and touches it at the current θ, so solving that problem
+cannot raise the objective. A θ that is certified for its own such problem is stationary.
 """
 
 import math

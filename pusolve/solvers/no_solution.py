@@ -108,8 +108,7 @@ def _recession(form: Form, steep: float) -> Form:
             parts[k] = replace(
                 part, shape=_kink(part.shape, max(steep * unit, *_finite_ends(part.shape)))
             )
-    ridge = form.mass * form.usual_slope / form.scale * form.spread**2
-    penalty = Penalty(ridge, form.penalty.lasso, *ray_limits(form))
+    penalty = Penalty(form.usual_curvature, form.penalty.lasso, *ray_limits(form))
     return replace(form, parts=tuple(parts), penalty=penalty, means=(), tilt=form.linear, lift=0.0)
 
 
@@ -159,7 +158,7 @@ def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, 
     if not _fades(part.shape):
         return 0, 0 * theta
     faded = (part.shape.slope(block.z(theta)) - part.shape.low < least) & (block.weight > 0)
-    return int(np.count_nonzero(faded)), block.moment(block.signed(1.0 * faded))
+    return int(np.count_nonzero(faded)), block.moment(block.signed(faded.astype(np.float64)))
 
 
 def escapes(form: Form, theta: Array, run: Run) -> bool:

@@ -47,10 +47,10 @@ def first_fault(source=None):
     ("bound", "evidence"), [("rise", "above lower_bound + gap"), ("fall", "below lower_bound")]
 )
 def test_a_certificate_that_ignores_rounding_is_caught(monkeypatch, bound, evidence):
-    def careless(search, measure=gap._Search._measure):
+    def careless(search, measure=gap.Trial.measure):
         return replace(measure(search), **{bound: 0.0})
 
-    monkeypatch.setattr(gap._Search, "_measure", careless)
+    monkeypatch.setattr(gap.Trial, "measure", careless)
     if bound == "fall":  # The last roundings of the bound itself hide a small error.
         monkeypatch.setattr(gap, "gamma", lambda operations: 0.0)
     assert evidence in first_fault().reason

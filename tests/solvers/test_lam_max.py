@@ -1,4 +1,4 @@
-"""``lam_max`` is the least λ with all zeros: checked by its formula, and by solving on each side."""
+"""``lam_max`` is the least λ with all zeros: checked by formula, and by solving on each side."""
 
 import numpy as np
 import pytest

@@ -75,7 +75,7 @@ class _Lagrangian:
             v[ids] = values[ids] = 0
             fixed = whole.moment(whole.signed(v))
             self.form = self.full.having(
-                self.full.parts, fixed, whole.total(values) - fixed @ self.theta
+                self.full.parts, fixed, whole.total(values) - float(fixed @ self.theta)
             )
             self.block = whole.take(ids)
         self.ids, self.offsets, self.centre = ids, offsets[:, ids], shares[:, ids]

@@ -41,7 +41,7 @@ class Reductions:
         squared = [part for part in form.parts if part.shape.curvature]
         for part in squared:
             if part not in self.grams:
-                visit = partial(_gram_block, part.shape.curvature)
+                visit = partial(_gram_block, part.shape.curvature or 0.0)
                 self.grams[part] = part.rows.reduce(visit, gram=True)
         return add_all([*(self.grams[part] for part in squared), total])
 
@@ -53,7 +53,7 @@ class Reductions:
         """Return the R of the weighted rows. The intercept's column comes first."""
         for part in form.parts:
             if part not in self.triangles:
-                visit = partial(_triangle_block, part.shape.curvature)
+                visit = partial(_triangle_block, part.shape.curvature or 0.0)
                 self.triangles[part] = part.rows.reduce(visit, gram=True).R
         found = [self.triangles[part] for part in form.parts]
         return found[0] if len(found) == 1 else Triangle(np.vstack(found)).R

@@ -34,7 +34,7 @@ class NearRows:
             *form.having(form.data).each(partial(_split, anchor, margin)), strict=True
         )
         joined = tuple(map(np.concatenate, ids)), tuple(map(Block.stack, blocks))
-        return cls(anchor, margin, *joined, sum(fixed))
+        return cls(anchor, margin, *joined, np.sum(fixed, axis=0))
 
     def __len__(self) -> int:
         return sum(map(len, self.ids))

@@ -1,0 +1,257 @@
+"""Look for a dual that proves a small gap.
+
+A solver's dual is only a hint. It is repaired, or measured more finely, until the gap is small
+enough or plainly cannot be.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pusolve.certificate.claim import Certificate
+from pusolve.certificate.dependence import dependence, triangle
+from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Slide, Step
+from pusolve.certificate.gap import LARGEST_ORDER, Trial
+from pusolve.certificate.measure import (
+    Frame,
+)
+from pusolve.form import Form, Label
+from pusolve.linalg.cholesky import Cholesky
+from pusolve.linalg.orthogonal import Pivoted
+from pusolve.linalg.rounding import gamma
+from pusolve.losses import Array, clamp
+from pusolve.rows import Block, Indices, add_all
+
+_LARGEST_REPAIR = 2000  # The same for a repair that is only hoped to tighten a bound.
+_LARGEST_COPY = 2**25  # Entries of a wide matrix that may be made dense for its QR.
+_ROUNDS = 24  # Only a dual that is far from feasible needs more than three.
+_REPAIRS = 2  # The second removes what the first left by rounding.
+_BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
+_NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
+
+
+def certify(form: Form, iterate: Iterate, tol: float, *, quick: bool = False) -> Certificate:
+    """Bound the excess of an iterate. Costlier bounds are tried only while ``tol`` is not met.
+
+    ``quick`` rules out factorisations and doubled precision.
+    """
+    with np.errstate(all="ignore"):  # An infinite slack is an answer, not an accident.
+        return _best(_Search(form, iterate, tol, quick), form, tol)
+
+
+def _best(search: "_Search", form: Form, tol: float) -> Certificate:
+    best = search.attempt()
+    for _ in range(_ROUNDS):
+        if best.proves(form, tol) or best.upper == math.inf or not search.advance():
+            break
+        found = search.attempt()
+        best = found.bounded_by(best) if found.upper <= best.upper else best.bounded_by(found)
+    return replace(best, trouble="" if best.proves(form, tol) else search.trouble)
+
+
+class _Search(Trial):
+    """A trial that can choose its next dual. Each remedy in ``tried`` has had its turn."""
+
+    def __init__(self, form: Form, iterate: Iterate, tol: float, quick: bool) -> None:
+        super().__init__(form, iterate, tol, quick)
+        self.unit, self.repairs, self.blend = form.usual_slope, 0, 0.0
+        self.tried: set[Callable[[], bool]] = set()
+
+    def advance(self) -> bool:
+        """Choose the next dual or a finer measurement. Return False if nothing would help."""
+        found, move = self.found, self.move
+        if move is None or not move.reach <= 1:
+            return self._make_room()
+        rounding = found.rise + found.fall
+        finite, hopeful = self.charges.max() < math.inf, found.slack <= self.allowed + rounding
+        if self.quick or (finite and not hopeful):
+            return not finite and self._once(self._shrink)
+        # What the penalty's slack would be if every rounding error had fallen our way.
+        nearest = clamp(self.aims(move.r), move.r - move.radius, move.r + move.radius)
+        penalty = self.form.penalty
+        inside = penalty.slack(self.theta, self.inside(nearest, 0.0), 0.0).sum()
+        consistent = inside <= self.allowed and np.array_equal(nearest, self.inside(nearest, 0.0))
+        if hopeful and (rounding > self.allowed / 3 or (finite and consistent)) and self._refine():
+            return True
+        if self.repairs < _REPAIRS and self._repair():
+            return True
+        steps = (self._promote, self._refine, self._shrink) if hopeful else (self._shrink,)
+        return any(map(self._once, steps))
+
+    def _once(self, step: Callable[[], bool]) -> bool:
+        fresh = step not in self.tried
+        self.tried.add(step)
+        return fresh and step()
+
+    def _refine(self) -> bool:
+        """Go over to doubled precision."""
+        if self.precise or self.quick:
+            return False
+        self.precise, self.repairs = True, 0
+        self.trouble = (
+            "Rounding error keeps the proof from being tighter, even in doubled precision: large "
+            "terms cancel in the scores, or the penalty is negligible beside some columns."
+        )
+        return True
+
+    def _repair(self) -> bool:
+        """Take a Newton step on the dual towards the r at which the penalty has no slack."""
+        found, penalty, theta, d = self.found, self.form.penalty, self.theta, self.form.n_features
+        radius = self.move.radius if self.move and self.move.reach <= 1 else found.radius
+        # Aim inside by more than rounding could undo, and by what a sliver of the gap can pay for.
+        affordable = self.allowed / 20 / (np.abs(theta) @ np.sqrt(found.diagonal) or math.inf)
+        margin = 4 * np.maximum(radius, found.radius) + affordable * np.sqrt(found.diagonal)
+        aims = self.inside(self.aims(found.r), margin + gamma(64) * penalty.lasso)
+        low, high = penalty.subgradients(theta)
+        wanted = self.equal | (low == high) | (aims != found.r)
+        if np.count_nonzero(wanted) > (_LARGEST_REPAIR if penalty.is_strong else LARGEST_ORDER):
+            wanted = self.equal
+        columns = np.flatnonzero(wanted)
+        known = self.frame and (self.has_gram or np.isin(columns, self.frame.columns).all())
+        t = np.zeros(d + 1)
+        if self.move and np.array_equal(wanted, self.equal):
+            t = self.move.t
+        elif known and (gram := self.gram(columns)):
+            factor = Cholesky(gram[0], penalty.ridge[columns])
+            t[columns] = factor.solve((aims - found.r)[columns])
+        elif self.frame and self.frame.basis is not None:
+            return False
+        else:
+            if self.frame:
+                columns = np.union1d(columns, self.frame.columns)
+            self.frame = Frame(columns)
+            return True
+        self.repairs += 1
+        self.recipe = self.recipe.then(Step(t))
+        return bool(t.any() and np.isfinite(t).all())
+
+    def _promote(self) -> bool:
+        """Prove exactly each rⱼ that has no slack to absorb its rounding error."""
+        penalty = self.form.penalty
+        costly = self.charges > self.allowed / 4 / len(self.theta)
+        eligible = (penalty.lasso == 0) | (penalty.ridge > 0)
+        if not (costly & eligible & ~self.equal).any():
+            return False
+        low, high = penalty.subgradients(self.theta)
+        # The move disturbs its neighbours, so all that lie between their bounds go with them.
+        loose = (low == high) & ((penalty.ridge == 0) | self.precise)
+        self.equal, self.repairs = self.equal | (eligible & (costly | loose)), 0
+        self.reframe()
+        self.tried -= {self._split, self._orthogonalise}
+        return True
+
+    def _shrink(self) -> bool:
+        """Without a linear term, r shrinks with the dual, and can be made to fit."""
+        if self.form.linear.any() or self.move is None:
+            return False
+        low, high = self.form.penalty.slopes_at_infinity()
+        r, radius = self.move.r, 2 * self.move.radius + gamma(64) * np.abs(self.move.r)
+        excess = np.fmax((radius - r) / high, (-radius - r) / low)[~self.equal]
+        factor = 1 / np.fmax.reduce(excess, initial=1.0)
+        if not 0 < factor < 1:
+            return False
+        self.recipe = self.recipe.then(Step(self.move.t)).then(Shrink(factor))
+        return True
+
+    def _make_room(self) -> bool:
+        """Deal with a G that could not be inverted, or a move that is too long."""
+        move, found = self.move, self.found
+        if not self.equal[:-1].any():
+            return self._balance()
+        if self.quick:
+            return False
+        if move is None and (self._once(self._split) or self._once(self._orthogonalise)):
+            return True
+        if move is not None and self.repairs < _REPAIRS + 1:
+            self.repairs += 1
+            self.recipe = self.recipe.then(Step(move.t))
+            return True
+        if found.slack > self.allowed + found.rise + found.fall:
+            return False
+        if (
+            move is not None
+            and found.radius @ np.abs(move.t) > move.energy**2 / 100
+            and self._refine()
+        ):
+            return True
+        self.trouble = self.trouble or (
+            "No feasible dual was found. Coefficients without a penalty have columns that are "
+            "nearly dependent, or rows that they separate."
+        )
+        return self._once(self._snap) or self._once(self._open)
+
+    def _balance(self) -> bool:
+        """Bring the intercept's entry of r near zero, and leave room for the rest of the way."""
+        form, imbalance = self.form, self.found.r[-1]
+        limit = form.intercept_slopes()[int(imbalance < 0)]
+        share = imbalance / (imbalance - limit)
+        if 0 < share <= 1 and abs(imbalance) > _BLEND * form.mass * self.unit:
+            self.recipe = self.recipe.then(Slide(-math.copysign(share, imbalance)))
+        elif self.move and math.isinf(limit):  # Some domain has no end on that side.
+            self.recipe = self.recipe.then(Step(self.move.t))
+        elif self.blend < 1 and not share > 1:
+            self.blend = min(
+                max(30 * self.blend, abs(imbalance) / form.mass / self.unit, _BLEND / 100), 1.0
+            )
+            self.recipe = self.recipe.then(Inward(self.blend, self.unit))
+        else:
+            return False
+        return True
+
+    def _restart(self, move: Inward | Shrink) -> bool:
+        self.recipe, self.repairs = Recipe(self.recipe.hints, (move,)), 0
+        self.reframe()
+        self.tried -= {self._split, self._orthogonalise}
+        return True
+
+    def _snap(self) -> bool:
+        """Set tiny duals to zero. A column with entries on no other rows then needs no proof."""
+        return self._restart(Shrink(least=_NEGLIGIBLE, unit=self.unit))
+
+    def _open(self) -> bool:
+        """Give every row a little room, as a vertex needs."""
+        return self._restart(Inward(_BLEND, self.unit))
+
+    def _is_factorable(self) -> bool:
+        m, n = int(np.count_nonzero(self.equal)), sum(p.rows.n_rows for p in self.form.parts)
+        if m <= LARGEST_ORDER or (n <= LARGEST_ORDER and max(n, m - n) * m <= _LARGEST_COPY):
+            return bool(self.form.parts)
+        self.trouble = (
+            f"{m:,} coefficients have neither an ℓ₁ nor an ℓ₂ penalty of their own, and a proof "
+            f"can take {LARGEST_ORDER:,} such."
+        )
+        return False
+
+    def _split(self) -> bool:
+        """Leave out the columns that depend on the others."""
+        if not self._is_factorable():
+            return False
+        columns = np.flatnonzero(self.equal)
+        self.split = dependence(self.form, self.theta, self.recipe, columns)
+        if len(self.split.kept) == len(columns):
+            return False
+        self.frame = self.frame or (Frame(self.split.kept) if len(self.split.kept) else None)
+        return True
+
+    def _orthogonalise(self) -> bool:
+        """Take W from a QR decomposition, which never squares the data."""
+        kept = self.kept
+        if not self._is_factorable() or not len(kept):
+            return False
+        visit = partial(_room_triangle, self.theta, self.recipe, kept)
+        pivots = Pivoted.of(add_all(self.form.each(visit, gram=True))[0].rows, 1e-17)
+        if len(pivots.dropped):
+            return False
+        self.frame = Frame(kept, pivots.inverse)
+        return True
+
+
+def _room_triangle(
+    theta: Array, recipe: Recipe, columns: Indices, part: Label, block: Block
+) -> Any:
+    weight = np.broadcast_to(block.weight * recipe.at(theta, part, block).room, len(block))
+    return triangle(columns, replace(block, weight=weight).take(weight.nonzero()[0]))

@@ -1,0 +1,95 @@
+"""Follow the central path, and decide when to stop, to offer an answer or to start again."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pusolve.certificate import Iterate
+from pusolve.form import Form
+from pusolve.losses import Array
+from pusolve.solvers.memory_limit import too_large
+from pusolve.solvers.native.interior_point.design import Design, stored
+from pusolve.solvers.native.interior_point.path import Path
+from pusolve.solvers.native.systems import Stack
+from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
+
+_MOST_ITERATIONS = 300
+_MOST_STALLED = 40  # Iterations that do not halve the gap. Without a solution, none does.
+_SHORT, _JAMMED = 0.3, 7  # After so many steps in a row that are this short, a path starts again,
+_BOOST, _RESTARTS = 1e3, 4  # this many times further out, up to this often.
+_MOST_IDLE = 5  # The same, once only rounding error is left to remove.
+_WARM_TRIAL = 10  # By this iteration a warm start has cut μ a hundredfold, or was too far off.
+_PROMISING = 1e4  # The certificate may yet mend an estimated gap of this many times the allowed.
+_INTERIOR = 0.05  # A dual with this share of the allowed gap is still well inside its bounds.
+
+
+def declines(form: Form) -> str | None:
+    if form.is_quadratic and form.parts:
+        return "a squared loss with an ℓ₂ penalty has a closed form"
+    if not all(part.shape.has_conjugate for part in form.parts):
+        return "it needs the conjugate of each loss, which a user's function does not give"
+    if not form.in_memory:
+        return NEEDS_MEMORY
+    n, d = sum(part.rows.n_rows for part in stored(form).parts), form.n_features
+    return too_large(8 * (5 * min(n, d) ** 2 + 50 * (n + d) + form.n_entries))
+
+
+def follow_path(
+    form: Form,
+    run: Run,
+    theta: Array | None = None,
+    error: float | None = None,
+    stack: Stack | None = None,
+) -> Iterator[Iterate]:
+    """Iterate from θ, whose scores are off by about ``error``, or from a cold start."""
+    design = Design(form, stack or Stack.of(stored(form)))
+    mu = error and error * form.usual_slope
+    path = Path(design, theta, mu)
+    best, interior, boost, crawled = None, None, 1.0, 0
+    least, mark, lowest, idle, stalled = np.inf, np.inf, np.inf, 0, 0
+    for count in range(_MOST_ITERATIONS):
+        iterate, objective, gap = path.measure()
+        if mu and count == _WARM_TRIAL and path.complementarity > mu * path.barrier / 300:
+            yield from follow_path(form, run, stack=design.stack)
+            return
+        form.meter.passes += 3 * run.certifies
+        if np.isnan(gap):
+            break
+        allowed = run.allowance(form, objective)
+        stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
+        idle = idle + 1 if stalled and min(path.complementarity, 10 * least) < allowed else 0
+        if gap < least:
+            best, least = path.copy(), gap
+        if interior is None and gap <= _INTERIOR * allowed and not form.penalty.is_strong:
+            interior = iterate.hints
+        done = gap <= min(run.aim(form, objective), 0.1 * allowed)
+        if best and (done or (idle and least < allowed / 2)):
+            answer = best.answer(allowed)
+            if interior:
+                yield replace(answer, hints=interior)
+                interior = {}
+            yield answer
+        if idle > _MOST_IDLE or stalled > _MOST_STALLED:
+            break
+        if objective < lowest:
+            lowest = objective
+            run.offer(iterate, "interior point: gap", gap, objective)
+        run.meter.check()
+        crawled = crawled + 1 if path.advance() < _SHORT and gap > _PROMISING * allowed else 0
+        if crawled == _JAMMED and boost < _BOOST**_RESTARTS:
+            # The scores or the multipliers are far larger than the start was chosen for.
+            boost, mu = boost * _BOOST, None
+            path, mark, crawled = Path(design, None, None, boost), np.inf, 0
+    if best and least < _PROMISING * allowed:
+        yield best.answer(allowed)
+
+
+def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+    # A point on the boundary is a poor start for this method, so a warm start is only checked.
+    if start and form.penalty.is_quadratic:
+        yield start
+    yield from follow_path(form, run, stack=Stack.of(stored(form), start))
+
+
+INTERIOR_POINT = Method("interior_point", iterates, declines)

@@ -1,0 +1,204 @@
+"""One point near the central path: its gap, its next step, and its answer with exact zeros."""
+
+import copy
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pusolve.certificate import Iterate, Multipliers
+from pusolve.losses import Array
+from pusolve.losses.piecewise import add_rows
+from pusolve.solvers.native.interior_point.barrier import Group
+from pusolve.solvers.native.interior_point.design import Design
+from pusolve.solvers.native.interior_point.start import cold_start
+from pusolve.solvers.native.systems import FeatureSystem, KernelSystem
+
+_SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
+_PROXIMAL = 1e-9  # The ridge that the kernel form lends a free coefficient, in natural units.
+_STIFF = 1e5  # An equality's curvature, over that of the other rows on its columns.
+_LATE = 1e-2  # Below this relative gap, a residual is rounding error, which refinement removes.
+_LAG = 0.01  # μ stays above this share of the rows' slack, or their residuals would jam the path.
+
+
+def _joined(pieces: list[Array]) -> Array:
+    return pieces[0] if len(pieces) == 1 else np.concatenate([np.zeros(0), *pieces])
+
+
+class Path:
+    """A point near the central path."""
+
+    def __init__(
+        self, design: Design, theta: Array | None, mu: float | None, boost: float = 1.0
+    ) -> None:
+        self.design, self.form, self.groups = design, design.form, design.groups()
+        self.barrier = sum(group.barrier for group in self.groups)
+        self.curved = not all(group.shape.pieces for group in self.groups)
+        if theta is None or mu is None:
+            theta, mu = cold_start(design, self.groups)
+        self.theta, z = theta, design.z(theta)
+        for group in self.groups:
+            usual = math.sqrt(boost) if group.shape.is_constraint else self.form.usual_slope
+            group.start(z[group.span], boost * mu, usual)
+
+    def measure(self) -> tuple[Iterate, float, float]:
+        """Return the current iterate, its objective, and an estimate of its gap."""
+        design = self.design
+        form, block, n, theta, z = (
+            self.form,
+            design.block,
+            len(design.block),
+            self.theta,
+            design.z(self.theta),
+        )
+        v = _joined([add_rows(group.v) for group in self.groups])
+        u, ridge = block.signed(v[:n]), form.penalty.ridge
+        self.residual = block.moment(u) + form.linear + ridge * theta
+        self.residual += design.gathered(design.weight * v) if len(design.index) else 0.0
+        stored = (group for group in self.groups if group.span.stop <= n or not group.shape.pieces)
+        risk = sum(group.total(group.shape.value(z[group.span])) for group in stored)
+        self.slack = gap = sum(group.slack(z[group.span]) for group in self.groups)
+        self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
+        # A residual costs its square over the ridge, or about its product with the coefficient.
+        miss = np.abs(self.residual)
+        reach = np.abs(theta) + form.scale / form.spread
+        gap += float(miss @ np.where(ridge > 0, np.fmin(miss / (2 * ridge), 1e3 * reach), reach))
+        self.refines = gap - self.slack > self.complementarity / 100 and gap < _LATE * form.baseline
+        if design.stack.parts and n < len(design.stack.block):
+            u, some = np.zeros(len(design.stack.block)), u
+            u[design.ids] = some
+        hints = design.stack.hints(u)
+        norms = (
+            part for part in form.parts if part.source.columns is not None and part.rows.n_rows
+        )
+        for part, group in zip(norms, (g for g in self.groups if g.span.start >= n), strict=False):
+            hints[part.slot] = Multipliers(group.v[0])
+        self.iterate = Iterate(theta, hints, state=design.stack)
+        return self.iterate, form.total(risk, theta), gap
+
+    def copy(self) -> "Path":
+        """Return this point as it stands. Steps replace arrays, and never write into them."""
+        other = copy.copy(self)
+        other.groups = list(map(copy.copy, self.groups))
+        return other
+
+    def answer(self, allowed: float) -> Iterate:
+        return replace(self.iterate, theta=self._purified(allowed))
+
+    def _stiffness(self, span: slice) -> Array:
+        """Return curvatures for some equalities: far above all others, yet in Cholesky's reach."""
+        design = self.design
+        block, n = design.block, len(design.block)
+        diagonal = (
+            self.form.penalty.ridge
+            + design.gathered(self.D)
+            + _PROXIMAL * self.form.usual_curvature
+        )
+        diagonal[:-1] += block.column_squares(self.D[:n])
+        if span.start >= n:  # Fixed coordinates. On the diagonal, no size is too large.
+            return _STIFF**3 * diagonal[design.index[span.start - n : span.stop - n]]
+        lengths = block.take(span).scaled(diagonal[:-1] ** -0.5).row_squares()
+        return _STIFF / np.where(lengths > 0, lengths, 1.0)
+
+    def _system(self, held: Array | float = 0.0) -> None:
+        """Factor the Newton system, with this much more curvature on each coordinate."""
+        design = self.design
+        form, block, n = self.form, design.block, len(design.block)
+        self.D = design.weight * _joined([group.linearise() for group in self.groups])
+        for group in self.groups[::-1]:
+            if group.is_equality:
+                self.D[group.span] = 0
+        for group in self.groups[::-1]:
+            if group.is_equality:
+                self.D[group.span] = group.stiffen(self._stiffness(group.span))
+        self.curvature = form.penalty.ridge + held
+        ridge = self.curvature + design.gathered(self.D)
+        plain = form.penalty.is_strong and not len(design.index)
+        self.system: FeatureSystem | KernelSystem
+        if not 0 < n < form.n_features or (not plain and form.n_features <= _SMALL_ORDER):
+            self.system = FeatureSystem(block, self.D[:n], ridge)
+            return
+        if not plain:
+            ridge[:-1] = np.where(ridge > 0, ridge, _PROXIMAL * self.form.usual_curvature)[:-1]
+        kernel = (
+            design.stack.kernel(ridge)
+            if block is design.stack.block
+            else block.kernel(1 / ridge[:-1])
+        )
+        self.system = KernelSystem(block, self.D[:n], ridge, kernel)
+
+    def _solve(self, drive: Array, linear: Array) -> tuple[Array, Array]:
+        """Return the step in θ, and each row's step in z plus its drive."""
+        design = self.design
+        block, n = design.block, len(design.block)
+        step, misfit = self.system.solve(-block.signed(drive[:n]), linear)
+        misfit = block.signed(misfit)
+        return step, np.append(misfit, step[design.index] + drive[n:]) if len(
+            design.index
+        ) else misfit
+
+    def _direction(
+        self, products: list[Array] | None, pull: Array | float = 0.0
+    ) -> tuple[Array, float]:
+        """Aim at these products, or at zero. Also return the longest step that stays inside."""
+        design = self.design
+        block, n = design.block, len(design.block)
+        aims: list[Any] = products or [0.0] * len(self.groups)
+        drive = _joined([group.aim(aim) for group, aim in zip(self.groups, aims, strict=True)])
+        linear = (
+            self.residual + design.gathered(self.D * drive) + pull
+            if len(design.index)
+            else self.residual
+        )
+        step, misfit = self._solve(drive, linear)
+        if self.refines:
+            # A stiff row's step is a small difference times a large number, which loses digits.
+            miss = block.combine(self.D[:n] * block.signed(misfit[:n])) + self.residual + pull
+            miss += design.gathered(self.D * misfit) + self.curvature * step
+            step, misfit = map(np.add, (step, misfit), self._solve(0 * drive, miss))
+        return step, 1 / max([1e-9, *(group.follow(misfit[group.span]) for group in self.groups)])
+
+    def advance(self) -> float:
+        """Take a predictor-corrector step from the point last measured, and return its length."""
+        self._system()
+        step, longest = self._direction(None)
+        length = min(longest, 1)
+        if self.barrier:
+            crosses = [group.distance_step * group.multiplier_step for group in self.groups]
+            second_order = sum(map(Group.total, self.groups, crosses)) / self.complementarity
+            centring = min(max(1 - length + length**2 * second_order, 1e-3), 1) ** 3
+            centring = max(
+                centring, min(_LAG * self.slack / self.complementarity, 0.5) * self.curved
+            )
+            mu = centring * self.complementarity / self.barrier
+            # After a short predictor step the second-order term describes a point out of reach.
+            trust = min(1, 4 * length) ** 2
+            pairs = zip(self.groups, crosses, strict=True)
+            step, longest = self._direction([mu * g.spread - trust * cross for g, cross in pairs])
+            length = min(1, longest * (0.999 if centring < 1e-3 else 0.98))
+        self.theta = self.theta + length * step
+        for group in self.groups:
+            group.move(length)
+        return length
+
+    def _purified(self, allowed: float) -> Array:
+        """Return θ with exact zeros and bounds, the other coordinates having made up for them."""
+        design = self.design
+        form, n, theta = self.form, len(design.block), self.theta
+        if form.penalty.is_quadratic and not any(g.shape.is_constraint for g in self.groups):
+            return theta
+        self._system()
+        step = self._direction(None)[0]
+        exact = _joined([g.on_kink() for g in self.groups if g.span.start >= n]).astype(bool)
+        index, target = design.index[exact], theta.copy()
+        target[index] = design.kinks[exact]
+        if len(index):
+            held = np.zeros(len(theta))
+            held[index] = 1e20 * (self.form.usual_curvature + design.gathered(self.D))[index]
+            self._system(held)
+            step = self._direction(None, held * (theta - target))[0]
+        moved = theta + step
+        moved[index] = target[index]
+        moved, target = form.penalty.project(moved), form.penalty.project(target)
+        return moved if form.objective(moved) <= form.objective(target) + allowed / 10 else target
