@@ -19,6 +19,7 @@ _NEAR = 0.25  # A solution that misses more than this share of the answer explai
 _NEARER = 0.5  # A hint leaves at most this share of the distance from the stated solution,
 _CHANCE = 2e-3  # and with s spare coefficients at most the s-th root of this.
 _LATER, _PAIRED = 0.8, 0.5  # The same for a slip to displace an earlier one, alone and with a λ.
+_EXPLAINED = 0.03  # What is left below this distance is not worth two slips.
 _LEAST_CHANGE = 0.1  # Noise alone moves the best value of λ or of a dial by a smaller share.
 _COSTLIER = 3.0  # A member is not solved if its excess must be this many times the best so far.
 _LEEWAY = 0.1  # The share of its size by which an inexact answer may break a constraint.
@@ -157,7 +158,8 @@ def closest(inquiry: Inquiry) -> Diagnosis | None:
             hunt.fit(family, hunt.goal(1, False), patient=True)
         elif hunt.least_excess(family, np.array([lam]), np.zeros(1))[0] <= 1:
             hunt.offer(hunt.at(family, lam, 0.0), hunt.goal(0, False))
-    for family in families():
+    left = hunt.best.distance if hunt.best else hunt.stated
+    for family in families() if left > _EXPLAINED else ():
         if family.slip.kind and not family.slip.dial and family.is_convex:
             hunt.fit(family, hunt.goal(1, True), patient=False)
     return _describe(inquiry, hunt.best) if hunt.best else None
