@@ -65,7 +65,7 @@ def _by_newton(form: Form, theta: Array, run: Run) -> Array:
 
 
 def _descend(
-    forms: Sequence[Form], theta: Array, run: Run, convex: Convex
+    forms: Sequence[Form], theta: Array, run: Run, convex: Convex, steps: int = _MOST_STEPS
 ) -> tuple[Certificate, list[float]]:
     """Return the last θ with the bound on its own majorant, and the objective after each step."""
 
@@ -74,7 +74,7 @@ def _descend(
 
     here, start = at(theta), Iterate(theta)
     values = [here.objective]
-    for step in range(_MOST_STEPS):
+    for step in range(steps):
         if run.report:
             run.report(f"concave-convex step {step}: objective {here.objective:.17g}")
         majorants = [majorant(form, here.theta) for form in forms]
@@ -118,7 +118,7 @@ def solve_locally(
 
 
 def descend_from(
-    problem: Problem, coef: Array, intercept: float, tol: float
+    problem: Problem, coef: Array, intercept: float, tol: float, steps: int | None = None
 ) -> tuple[Array, float, float]:
     """Return the local optimum below one model, trying no other start, and its last step's gap."""
 
@@ -127,5 +127,5 @@ def descend_from(
 
     lowering = problem.lowered()
     theta, run = lowering.coordinates.pack(coef, intercept), Run(tol, lowering.meter)
-    found, _ = _descend(lowering.forms(problem.lam), theta, run, convex)
+    found, _ = _descend(lowering.forms(problem.lam), theta, run, convex, steps or _MOST_STEPS)
     return *lowering.coordinates.unpack(found.theta), found.gap

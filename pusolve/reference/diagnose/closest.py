@@ -77,7 +77,8 @@ class _Hunt:
         self.excess = inquiry.excess / (inquiry.problem.lowered().baseline or 1.0)
 
     def at(self, family: Family, lam: float, t: float) -> _Candidate | None:
-        if (solved := family.solve(lam, t, _TOL)) is None:
+        solved = family.solve(lam, t, _TOL)
+        if solved is None or solved.excess == math.inf:  # An unfinished descent stays too near.
             return None
         miss = family.slip.units.back(solved.theta) - self.inquiry.claim.theta
         return _Candidate(family, lam, t, solved, self.weights * miss)

@@ -105,6 +105,8 @@ class Inquiry:
         """Try the stated and the recognised values first, and only then fitted ones."""
         slip, lam = search.family.slip, self.problem.lam
         lams = [lam] * bool(slip.kind) + [*named_lams(lam, slip.problem), None]
+        if slip.kind == "loss" and slip.slight:  # Some λ makes nearly any answer a local optimum.
+            lams.pop()
         ts: list[float | None] = [*slip.dial.named, None] if slip.dial else [0.0]
 
         def complexity(option: Option) -> tuple[bool, int]:

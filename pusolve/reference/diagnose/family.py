@@ -29,6 +29,7 @@ from pusolve.solvers import Solution
 from pusolve.solvers.local import descend_from
 
 _PROBE = 3e-3  # A cut is sharpest at a relative step of about √tol.
+_FEW_STEPS = 3  # A descent from an answer to this very problem settles within these.
 _FAR = 1e3  # How many of the answer's lengths a ray is followed for.
 
 
@@ -110,7 +111,8 @@ class Family:
         try:
             problem = self.slip.pose(lam, t)
             if not self.is_convex:
-                coef, intercept, gap = descend_from(problem, theta[:-1], theta[-1], tol)
+                steps = _FEW_STEPS if self.slip.kind else None
+                coef, intercept, gap = descend_from(problem, theta[:-1], theta[-1], tol, steps)
             else:
                 solution = solve_quietly(problem, tol=tol, start=self._latest)
                 coef, intercept, gap = solution.coef, solution.intercept, solution.gap

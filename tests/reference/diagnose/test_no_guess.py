@@ -18,6 +18,12 @@ SLOPES = {  # Of ℓ(−f), and of the composite.
 }
 
 
+@pytest.fixture(autouse=True)
+def without_hints(monkeypatch):
+    """These tests are of certified diagnoses, and the search for a hint is most of the cost."""
+    monkeypatch.setattr("pusolve.reference.diagnose.check.closest", lambda inquiry: None)
+
+
 def assert_unexplained(problem, thetas):
     verdicts = [check(problem, *six_digits(theta[:-1], theta[-1])) for theta in thetas]
     assert not all(verdict.ok for verdict in verdicts)
