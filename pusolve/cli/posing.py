@@ -17,6 +17,7 @@ from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.schema import parse_model
 from pusolve.learn.saved.transform import Transform, standardizer
 from pusolve.losses import LOSSES
+from pusolve.rows.matrices import is_filled_in
 from pusolve.tables.coefficients import Coefficients, in_order, read_coefficients
 from pusolve.tables.dataset import Dataset, load_dataset
 from pusolve.tables.files.read import open_file
@@ -103,7 +104,7 @@ def flagged_transform(args: Namespace, data: Dataset) -> Transform:
 def named(X: Any, data: Dataset) -> Any:
     """A frame around the same memory, so that exports and messages carry the columns' names."""
     names = data.encoder.feature_names
-    if names is None or not isinstance(X, np.ndarray) or len(set(names)) < len(names):
+    if names is None or not is_filled_in(X) or len(set(names)) < len(names):
         return X
     return pd.DataFrame(X, columns=pd.Index(names), copy=False)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.plots.canvas import BLUE, GREY, plain_text, styled_axes
+from pusolve.rows.matrices import as_cells
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +51,7 @@ def plot_response(
         raise InputError(f"model must be a fitted estimator, got {type(model).__name__}.")
     framed = isinstance(X, pd.DataFrame)
     if not framed:
-        X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
+        X = as_cells(X)
     if X.ndim != 2 or not X.shape[0] or column not in (X.columns if framed else range(X.shape[1])):
         raise InputError(
             f"X, of shape {X.shape}, has no values in a column {column!r}. Give the name of a "

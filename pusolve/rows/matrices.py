@@ -1,4 +1,4 @@
-"""Whole matrices in memory, for the explicit programs. Sparse ones stay sparse."""
+"""Whole matrices in memory, for explicit programs and for files. Sparse ones stay sparse."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from scipy import sparse
 
 from pusolve.losses import Array, PerRow
 from pusolve.rows.block import Indices
+from pusolve.rows.columns import dense
 
 _PADDING = 4  # A dense matrix may be padded with zeros to this multiple of its size, and no more.
 
@@ -62,9 +63,21 @@ def as_operand(values: Any) -> Any:
     return np.asarray(values, dtype=np.float64)
 
 
-def as_dense(values: Any) -> Array:
-    """Return a vector, or a matrix with a cell for each of some values, as an array."""
-    return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+def as_cells(X: Any) -> Any:
+    """Return a table whose rows can be taken, with numbers and words left as they are."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    return np.asarray(X, dtype=object if isinstance(X, Sequence) else None)
+
+
+def filled_in(values: Any) -> Any:
+    """Return the values with every zero stored, in the type that they have."""
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def is_filled_in(X: Any) -> bool:
+    """Whether every cell is in memory, so that a data frame can hold ``X`` at no cost."""
+    return isinstance(X, np.ndarray)
 
 
 def column_of(X: Any, j: int) -> Array:
@@ -72,13 +85,22 @@ def column_of(X: Any, j: int) -> Array:
     return X @ (np.arange(X.shape[1]) == j) if sparse.issparse(X) else X[:, j]
 
 
+def with_column(X: Any, j: int, values: Any) -> Any:
+    """Return a copy with other values in one column."""
+    if sparse.issparse(X):
+        return sparse.hstack([X[:, :j], sparse.csr_array(values[:, None]), X[:, j + 1 :]], "csr")
+    X = X.astype(np.float64)
+    X[:, j] = values
+    return X
+
+
 def join_columns(matrices: Sequence[Any]) -> Any:
     """Return the matrices side by side. The result is dense only if much of it is already."""
     if len(matrices) == 1:
         return matrices[0]
-    dense = sum(X.shape[1] for X in matrices if not sparse.issparse(X))
-    if _PADDING * dense >= sum(X.shape[1] for X in matrices):
-        return np.hstack([as_dense(X) for X in matrices])
+    filled = sum(X.shape[1] for X in matrices if not sparse.issparse(X))
+    if _PADDING * filled >= sum(X.shape[1] for X in matrices):
+        return np.hstack([dense(X) for X in matrices])
     return sparse.hstack([sparse.csr_array(X) for X in matrices], format="csr")
 
 

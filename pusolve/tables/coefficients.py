@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError
+from pusolve.rows.matrices import filled_in
 from pusolve.tables import cells
 from pusolve.tables.columns import Number
-from pusolve.tables.files.arrays import flat
 from pusolve.tables.files.contents import as_text
 from pusolve.tables.files.read import open_file
 from pusolve.tables.table import (
@@ -48,7 +48,7 @@ def _key(name: str) -> str:
 
 def _vector(source: str, values: Any) -> np.ndarray:
     try:
-        array = np.asarray(flat(values) if hasattr(values, "toarray") else values)
+        array = np.asarray(filled_in(values))
         if array.dtype.kind in "cb":
             raise ValueError
         array = array.astype(np.float64)
@@ -96,7 +96,8 @@ def _from_fields(source: str, fields: dict[str, Any]) -> Coefficients:
 
 def _from_table(table: Table) -> Coefficients:
     def holds_numbers(name: str) -> bool:
-        return 2 * sum(map(cells.looks_numeric, table.frame[name])) >= len(table)
+        given = [cell for cell in table.frame[name] if cells.level(cell)]
+        return 2 * sum(map(cells.looks_numeric, given)) >= len(given) > 0
 
     headed = table.names != default_names(len(table.names))
     counters = [name for name in table.names if name.startswith("unnamed")]
@@ -112,7 +113,7 @@ def _from_table(table: Table) -> Coefficients:
         )
     values, faults = read_values(table, [Number(name, 0.0) for name in wanted])
     usable_rows(table, faults, "error", silent, "Every coefficient must be a finite number.")
-    names = [str(cell) for cell in table.frame[texts[0]]] if texts else None
+    names = [cells.level(cell) or "" for cell in table.frame[texts[0]]] if texts else None
     if across:
         names = numeric if headed else None
     return Coefficients(table.source, np.concatenate(list(values.values())), names)
@@ -143,6 +144,8 @@ def _by_name(
     exact, loose = set(features), {_key(name): name for name in features}
     meant = [name if name in exact else loose.get(_key(name)) for name in names]
     constant = [i for i, x in enumerate(names) if meant[i] is None and _key(x) in _INTERCEPT][:1]
+    if not constant and names.count("") == 1 and len(names) > len(features):  # As from lm.ridge.
+        constant = [names.index("")]
     intercept = float(given.values[constant[0]]) if constant else given.intercept
     rest = [i for i in range(len(names)) if i not in constant]
     matched = {meant[i]: given.values[i] for i in rest if meant[i] is not None}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pusolve.rows.columns import row_keys
+from pusolve.rows.matrices import stored_values
 from pusolve.tables import cells
 from pusolve.tables.encoding import Encoder
 from pusolve.tables.roles import identifiers
@@ -18,7 +19,7 @@ from pusolve.tables.values import read_values
 def _feature_keys(X: Any) -> np.ndarray:
     # Rounded to about 10 digits, since a spreadsheet keeps only 15 of the 17 that a CSV can.
     X = X.astype(np.float64, copy=True)
-    bits = (X if isinstance(X, np.ndarray) else X.data).view(np.uint64)
+    bits = stored_values(X).view(np.uint64)
     bits += 1 << 19
     bits &= ~np.uint64((1 << 20) - 1)
     return row_keys(X)

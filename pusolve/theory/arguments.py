@@ -7,6 +7,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.rows.columns import centring_fills
 from pusolve.rows.inputs import as_array
 
 Seed = int | np.random.Generator | None
@@ -16,7 +17,7 @@ _SHAPES = {0: "a number", 1: "a vector", 2: "a table with one row per observatio
 
 def finite_array(name: str, value: Any, *ndims: int) -> Array:
     """Return a read-only float64 copy of ``value``, whose dimension must be one of ``ndims``."""
-    if hasattr(value, "toarray"):
+    if centring_fills(value):
         raise InputError(f"{name} must be dense here; pass {name}.toarray().")
     value = as_array(value, name)
     try:

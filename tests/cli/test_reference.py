@@ -47,6 +47,9 @@ NAMED_WRITERS = {
     "c.csv R": lambda w, b: (
         named(w, b, [x.replace("=", "") for x in NAMES]).rename("x").to_csv("c.csv")
     ),
+    "c.csv lm.ridge": lambda w, b: (
+        named(w, b).rename({"(Intercept)": ""}).rename("x").to_csv("c.csv")
+    ),
     "c.csv reversed": lambda w, b: named(w, b)[::-1].to_csv("c.csv", header=False),
     "c.csv German": lambda w, b: named(w, b).to_csv("c.csv", sep=";", decimal=",", header=["s0"]),
     "c.csv across": lambda w, b: named(w, b).to_frame().T.to_csv("c.csv", index=False),

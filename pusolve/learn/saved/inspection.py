@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import clone
 
 from pusolve.errors import InputError
 from pusolve.learn.risk import places_among_unlabeled
 from pusolve.learn.saved.estimators import model_of
 from pusolve.learn.saved.transform import Transform
-from pusolve.rows.columns import centring_fills, column_moments, dense
+from pusolve.rows import matrices
+from pusolve.rows.columns import column_moments, dense
 from pusolve.tables.encoding import Encoder
 
 # Each column that is tried costs a scoring of the rows, so both are limited.
@@ -26,12 +26,10 @@ def column_of(X: Any, column: Any) -> np.ndarray:
 
 def with_column(X: Any, column: Any, values: np.ndarray) -> Any:
     """A copy of a frame or a matrix, with other values in one column."""
-    if centring_fills(X):
-        return sparse.hstack(
-            [X[:, :column], sparse.csr_array(values[:, None]), X[:, column + 1 :]]
-        ).tocsr()
-    X = X.copy() if isinstance(X, pd.DataFrame) else X.astype(np.float64)
-    X[column if isinstance(X, pd.DataFrame) else np.s_[:, column]] = values
+    if not isinstance(X, pd.DataFrame):
+        return matrices.with_column(X, column, values)
+    X = X.copy()
+    X[column] = values
     return X
 
 

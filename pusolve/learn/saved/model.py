@@ -16,6 +16,7 @@ from pusolve.learn.chances import chances, has_chances
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import LOSSES
 from pusolve.rows import load_rows
+from pusolve.rows.matrices import as_cells, filled_in, is_filled_in
 from pusolve.tables.cells import frame_table
 from pusolve.tables.encoding import Encoder
 from pusolve.tables.table import Note, listing
@@ -134,11 +135,9 @@ class Model:
         if not isinstance(X, pd.DataFrame) and hasattr(X, "columns"):
             X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
         if not isinstance(X, pd.DataFrame) or isinstance(X.columns, pd.RangeIndex):
-            stored_sparsely = hasattr(X, "toarray")
-            if not stored_sparsely:
-                X = np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object)
-            if X.shape[1:] == (len(names),) and (self.inputs or not stored_sparsely):
-                X = pd.DataFrame(X.toarray() if stored_sparsely else X, columns=names)
+            X = as_cells(X)
+            if X.shape[1:] == (len(names),) and (self.inputs or is_filled_in(X)):
+                X = pd.DataFrame(filled_in(X), columns=names)
             elif X.shape[1:] == (width,):
                 return self.encoder.narrowed(load_rows(X, "X")[0].X)
             else:

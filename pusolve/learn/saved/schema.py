@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
-from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.transform import Transform
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.rows import Indices
+from pusolve.rows.stored import from_sparse_parts, sparse_parts
 from pusolve.tables.cells import plain_spelling
 from pusolve.tables.columns import Category, Column
 from pusolve.tables.encoding import Encoder
@@ -112,8 +112,8 @@ def _version(model: Model) -> int:
 
 
 def _plain(value: Any) -> Any:
-    if sparse.issparse(value):
-        return {key: getattr(value.tocsr(), key) for key in ("data", "indices", "indptr")}
+    if parts := sparse_parts(value):
+        return {key: parts[key] for key in ("data", "indices", "indptr")}
     return value.tolist()
 
 
@@ -175,9 +175,8 @@ def _transform(basis: Any, scaling: _Scaling | None, width: int) -> tuple[Transf
     elif isinstance(basis, _Gaussian):
         count, stored = len(basis.whitening), basis.centers
         if isinstance(stored, dict):
-            parts = stored["data"], stored["indices"].astype(int), stored["indptr"].astype(int)
-            centers: Any = sparse.csr_array(parts, shape=(count, width))
-            centers.check_format(full_check=True)
+            positions = {key: stored[key].astype(int) for key in ("indices", "indptr")}
+            centers = from_sparse_parts({**stored, **positions, "shape": (count, width)})
         else:
             centers = _array(None, stored)
         fits = centers.shape == (count, width) and basis.whitening.ndim == 2

@@ -11,7 +11,8 @@ from pusolve.losses import Array
 from pusolve.programs.reading.affine import Affine, Values, ratio, shared
 from pusolve.programs.reading.curves import Curve
 from pusolve.programs.reading.model import Model
-from pusolve.rows.matrices import as_dense, column_of, join_columns, scale_rows
+from pusolve.rows.columns import dense
+from pusolve.rows.matrices import column_of, join_columns, scale_rows
 
 Entry = tuple[int, int]  # A variable's id, and a position in it.
 
@@ -102,7 +103,7 @@ def _candidates(model: Model, curves: list[Curve]) -> Iterator[Entry]:
     blocks = max(curves, key=lambda curve: len(curve.z)).z.blocks
     for key in sorted(blocks, key=model.sizes.__getitem__):
         matrix = blocks[key].matrix
-        ends = np.abs(as_dense(matrix[[0, matrix.shape[0] // 2, matrix.shape[0] - 1]]))
+        ends = np.abs(dense(matrix[[0, matrix.shape[0] // 2, matrix.shape[0] - 1]]))
         yield from ((key, int(j)) for j in np.flatnonzero(np.all(ends == 1, axis=0)))
 
 

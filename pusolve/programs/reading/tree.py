@@ -33,7 +33,8 @@ from pusolve.programs.reading.functions import Exp, Function, Huber, Power, Soft
 from pusolve.programs.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.programs.reading.quadratic import squares_of
 from pusolve.programs.reading.refusal import show
-from pusolve.rows.matrices import as_dense, as_operand, lone_entries, row_counts
+from pusolve.rows.columns import dense
+from pusolve.rows.matrices import as_operand, lone_entries, row_counts
 
 # The atoms that only pick and repeat the entries of one argument.
 _SELECTIONS = (index, special_index, Promote, broadcast_to, cp.reshape, cp.transpose)
@@ -98,7 +99,7 @@ def _value(expr: Any) -> Any:
 
 
 def _flat(value: Any, shape: tuple[int, ...]) -> Array:
-    return np.broadcast_to(as_dense(value), shape).ravel(order="F")
+    return np.broadcast_to(dense(value), shape).ravel(order="F")
 
 
 def _positions(expr: Any) -> Any:

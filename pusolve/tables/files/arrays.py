@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from pusolve.errors import InputError
+from pusolve.rows.matrices import filled_in, is_filled_in
 from pusolve.tables.table import (
     MAX_SPARSE_COLUMNS,
     ReadOptions,
@@ -70,7 +71,7 @@ def is_vector(value: Any) -> bool:
 
 
 def flat(value: Any) -> np.ndarray:
-    return np.ravel(value.toarray() if sparse.issparse(value) else value)
+    return np.ravel(filled_in(value))
 
 
 def _matrix_name(source: str, variables: Variables, options: ReadOptions) -> str | None:
@@ -140,7 +141,7 @@ def arrays_table(source: str, variables: Variables, options: ReadOptions) -> Tab
             )
     others = {key: vector for key, vector in vectors.items() if len(vector) == n_rows}
     frame = pd.DataFrame(others, index=range(n_rows))
-    if sparse.issparse(matrix):
+    if not is_filled_in(matrix):
         return Table(source, frame, sparse=_checked_sparse(source, matrix))
     check_shape(source, n_rows, n_columns)
     given = [str(cell) for cell in flat(variables.get("feature_names", np.empty(0)))]
