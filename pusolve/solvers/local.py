@@ -7,13 +7,15 @@ cannot raise the objective. A θ that is certified for its own such problem is s
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
+from scipy.optimize import brentq
 
 from pusolve.certificate import Certificate, Iterate
-from pusolve.form import Form, Label
+from pusolve.form import Expansion, Form, Label, expand
 from pusolve.losses import Array
 from pusolve.problems import Problem
 from pusolve.rows import Block, OutOfTimeError, add_all
@@ -21,6 +23,7 @@ from pusolve.solvers.convex import Convex, solve_form
 from pusolve.solvers.largest import evaluate, largest, solve_largest
 from pusolve.solvers.native.continuation import natural_width
 from pusolve.solvers.native.descent import engine_for
+from pusolve.solvers.native.model import minimise_model
 from pusolve.solvers.native.newton_cg import TruncatedDescent
 from pusolve.solvers.native.plan import choose
 from pusolve.solvers.protocol import Run, untimed
@@ -28,6 +31,10 @@ from pusolve.solvers.protocol import Run, untimed
 _MOST_STEPS = 200
 _NEWTON_STEPS = 200
 _LARGEST_HESSIAN = 1000
+_ATTEMPTS, _CORRECTIONS = 12, 3  # Ever shorter steps along a floor, and the aims of each.
+_DAMPING = 1e-5  # Of a usual curvature. Without a ridge, dependent columns would allow any step.
+_WEIGHT_TOLERANCE = 1e-12
+_LEAST_GAIN = 0.01  # Of the gap that is aimed at.
 
 
 def _tangent(theta: Array, part: Label, block: Block) -> tuple[Array, float]:
@@ -64,6 +71,64 @@ def _by_newton(form: Form, theta: Array, run: Run) -> Array:
     return theta
 
 
+def _step_on_floor(
+    form: Form, at: Sequence[Expansion], hessian: Array, level: float, run: Run
+) -> tuple[Array, float]:
+    """Minimise a quadratic plus the larger of two risks' tangents, which are ``level`` apart.
+
+    Also return the weight of the second risk in the mixture that has the same minimiser.
+    """
+    theta, normal = at[0].theta, at[1].gradient - at[0].gradient
+
+    @cache
+    def target(weight: float) -> Array:
+        gradient = at[0].gradient + weight * normal
+        return minimise_model(form, theta, gradient, hessian, at[1].value, run).theta
+
+    def lead(weight: float) -> float:
+        return level + float(normal @ (target(weight) - theta))
+
+    weight = 1.0 if not lead(1.0) < 0 else 0.0
+    if not weight and lead(0.0) > 0:
+        weight = brentq(lead, 0, 1, xtol=_WEIGHT_TOLERANCE, disp=False)
+    return target(weight), weight
+
+
+def _along_floor(forms: Sequence[Form], theta: Array, run: Run) -> Array:
+    """Descend on the larger of two smooth risks, by sequential quadratic programming.
+
+    Where they are equal, a step on either alone soon raises the other.
+    """
+    form, inner, weight, stiffness = forms[1], run.inner(forms[1]), 1.0, 1.0
+    damping = np.diag(_DAMPING * form.spread**2 * (form.penalty.ridge == 0))
+
+    def lower_point(at: list[Expansion], hessian: Array) -> tuple[Array, float, float]:
+        level, value = at[1].value - at[0].value, max(each.value for each in at)
+        for _ in range(_CORRECTIONS):
+            trial, weight = _step_on_floor(form, at, hessian, level, inner)
+            first, second = (each.objective(trial) for each in forms)
+            if (gain := value - max(first, second)) > 0:
+                break
+            # The floor is curved, so aim off by as much as its tangent was wrong.
+            level = second - first - float((at[1].gradient - at[0].gradient) @ (trial - theta))
+        return trial, weight, gain
+
+    with suppress(OutOfTimeError, np.linalg.LinAlgError):
+        for _ in range(_NEWTON_STEPS):
+            at = [expand(each, theta, hessian_rate=np.inf) for each in forms]
+            hessian = np.average(np.array([each.hessian for each in at]), 0, [1 - weight, weight])
+            for _ in range(_ATTEMPTS):
+                damped = stiffness * (hessian + at[1].curvature * damping)
+                trial, weight, gain = lower_point(at, damped)
+                stiffness *= 0.5 if gain > 0 else 4
+                if gain > 0:
+                    theta = trial
+                    break
+            if not gain > _LEAST_GAIN * run.aim(form, at[1].value):
+                break
+    return theta
+
+
 def _descend(
     forms: Sequence[Form], theta: Array, run: Run, convex: Convex, steps: int = _MOST_STEPS
 ) -> tuple[Certificate, list[float]]:
@@ -87,6 +152,8 @@ def _descend(
         if forms[0].width:
             trials = (_by_newton(form, best.theta, run) for form in forms[::-1][: 1 + (step == 0)])
             best = min([best, *map(at, trials)], key=lambda each: each.upper)
+            if forms[1:] and forms[0].n_features <= _LARGEST_HESSIAN:
+                best = min(best, at(_along_floor(forms, best.theta, run)), key=lambda x: x.upper)
         if best.upper < here.upper:
             here = best
             values.append(here.objective)

@@ -146,11 +146,7 @@ def closest(inquiry: Inquiry) -> Diagnosis | None:
     hunt, lam = _Hunt(inquiry), inquiry.problem.lam
 
     def families() -> Iterator[Family]:
-        for family in inquiry.families(_LEEWAY):
-            # Descent along the floor of a risk that is not convex is slow, so only λ is tried.
-            slow = not family.is_convex and family.slip.problem.statement.risks[1:]
-            if not (family.slip.slight or (slow and family.slip.kind)):
-                yield family
+        return (family for family in inquiry.families(_LEEWAY) if not family.slip.slight)
 
     for family in families():
         if family.slip.kind is None and not family.is_convex and (own := hunt.at(family, lam, 0)):
