@@ -72,7 +72,7 @@ def test_ridge_matches_scikit_learn(storage, vector):
     found, expected = solve(problem), Ridge(alpha=5).fit(X, y, weight)
     np.testing.assert_allclose(found.coef, expected.coef_, rtol=1e-9)
     spread = np.average((y - np.average(y, weights=weight)) ** 2, weights=weight)
-    assert problem._rows.summary().y_variance == pytest.approx(spread, rel=1e-9)
+    assert problem.samples["X"].summary().y_variance == pytest.approx(spread, rel=1e-9)
 
 
 def test_dask_vectors_beside_a_matrix_in_memory():
@@ -182,7 +182,8 @@ def test_lazy_dual_proves_the_bound():
     assert u.min() >= 0 and u.max() <= 2 and u.mean() == pytest.approx(2 * prior, abs=1e-14)
     pull = u @ U / len(U) - 2 * prior * P.mean(axis=0)
     bound = np.minimum(u, 2 - u).mean() - pull @ pull / (2 * lam)
-    assert bound == pytest.approx(solution.lower_bound, abs=1e-13)
+    # The stated bound allows for the worst rounding of a few sums over the rows.
+    assert 0 <= bound - solution.lower_bound <= 4 * len(U) * 2.0**-53
 
 
 @pytest.mark.parametrize("storage", STORAGES)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pusolve import InputError, PUProblem, RidgeProblem, WeightedPUProblem, solve, solvers_for
+from pusolve import InputError, PUProblem, RidgeProblem, solve, solvers_for
 from tests.on_dask.data import OPTIONS, Source, labelled_table, named
 
 X, S = labelled_table(1000, 3)
@@ -160,12 +160,6 @@ def test_solvers_that_need_the_whole_matrix_decline(solver):
 
 def test_nothing_collects_the_rows():
     problem = PUProblem(X, lazy(X), **OPTIONS)
-    for attempt in (
-        problem._rows.whole,
-        problem.to_cvxpy,
-        problem.to_qp,
-        lambda: solve(problem.replace(nonnegative=True)),
-        lambda: WeightedPUProblem.from_labels(lazy(X), lazy(S), **OPTIONS),
-    ):
+    for attempt in (problem.samples["U"].whole, problem.to_cvxpy, problem.to_qp):
         with pytest.raises(InputError, match="Dask"):
             attempt()

@@ -60,7 +60,7 @@ def test_a_cluster_certifies_and_survives_the_loss_of_a_worker(client, tmp_path)
     held = frame.persist()
     distributed.wait(held)
     problem = pu_problem(held)
-    line = pu_problem(held)._rows.project([np.ones(5)])
+    line = pu_problem(held).samples["U"].project([np.ones(5)])
     assert line.reduce(lambda block: block.X.sum()) == pytest.approx(X[~s].sum() + 30_000)
     doomed = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
     pid, lines = client.run(os.getpid)[doomed], []

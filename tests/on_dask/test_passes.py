@@ -106,7 +106,7 @@ def test_line_searches_are_counted_and_lazy_results_cost_one_pass_each():
 def test_a_projection_is_read_without_the_data():
     U = gaussian_pu(3000, 4)[1]
     source, meter = Source(U, [1000]), Meter()
-    rows = RidgeProblem(source.array(), U[:, 0], lam=1)._normal_form(meter).rows
+    rows = RidgeProblem(source.array(), U[:, 0], lam=1).lowered(meter).form(1).parts[0].rows
     line = rows.project([np.ones(5), np.arange(5.0)])
     total = line.reduce(lambda block: block.X.sum(axis=0))
     np.testing.assert_allclose(total, [U.sum() + 3000, (U @ np.arange(4) + 4).sum()])
@@ -156,7 +156,7 @@ def test_functions_travel_without_the_data(loss, monkeypatch):
 
 def test_a_large_function_is_one_task_that_all_chunks_share():
     U = gaussian_pu(N, 4)[1]
-    rows = PUProblem(U, da.from_array(U, chunks=1000), **OPTIONS)._rows
+    rows = PUProblem(U, da.from_array(U, chunks=1000), **OPTIONS).samples["U"]
     values = np.arange(float(N))
     lazy = rows.per_row(lambda block: values[block.start : block.start + len(block)])
     np.testing.assert_array_equal(lazy.compute(), values)

@@ -1,0 +1,95 @@
+"""Inputs on which rounding can make a bound false, held against rational arithmetic."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import pusolve as ps
+from benchmarks.datasets import table
+
+rng = np.random.default_rng(3)
+A, B, Y = rng.normal(size=(3, 15))
+
+
+def exact(values):
+    return np.vectorize(Fraction, otypes=[object])(np.asarray(values, dtype=np.float64))
+
+
+def exact_ridge_optimum(X, y, lam, fit_intercept):
+    """Solve the normal equations by elimination, and return the objective there."""
+    X, y, (n, d) = exact(X), exact(y), X.shape
+    if fit_intercept:
+        X, y = X - X.sum(axis=0) / n, y - y.sum() / n
+    system = np.c_[X.T @ X + 2 * n * Fraction(lam) * exact(np.eye(d)), X.T @ y]
+    for k in range(d):
+        system[k] /= system[k, k]
+        others = np.arange(d) != k
+        system[others] -= np.outer(system[others, k], system[k])
+    return (y @ y - (X.T @ y) @ system[:, -1]) / (2 * n)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("solver", ["auto", "qr", "newton_cg"])
+@pytest.mark.parametrize(
+    ("columns", "lam"),
+    [
+        (np.c_[1e12 * A, 1e12 * B, 1e12 * A + 1e12 * B], 1e-7),
+        (1e9 * np.c_[A, B, A], 1e-11),
+        (np.c_[1e9 + 1e-6 * B, 1e9 + 1e-6 * Y], 0),
+        (np.c_[1e-12 * A, 1e12 * B], 1e-20),
+    ],
+)
+def test_the_interval_holds_the_optimum_of_ridge(columns, lam, solver, fit_intercept):
+    problem = ps.RidgeProblem(columns, Y, lam=lam, fit_intercept=fit_intercept)
+    solution = ps.solve(problem, solver, strict=False)
+    optimum = exact_ridge_optimum(columns, Y, lam, fit_intercept)
+    assert solution.assumptions == ()
+    assert solution.lower_bound <= optimum <= solution.lower_bound + solution.gap
+
+
+def test_a_wasteful_answer_cannot_lift_the_bound():
+    X = 1e9 * np.c_[A, B, A]
+    problem = ps.RidgeProblem(X, Y, lam=1e-11)
+    best = ps.solve(problem, strict=False)
+
+    class Wasteful:
+        def solve(self, problem, **_):
+            return ps.Answer(best.coef + 1e6 * np.array([1, 0, -1]), best.intercept)
+
+    solution = ps.solve(problem, Wasteful(), strict=False)
+    assert solution.status == "inaccurate"
+    assert solution.lower_bound <= exact_ridge_optimum(X, Y, 1e-11, True)
+
+
+@pytest.mark.parametrize("distance", [1e3, 1e6, 1e9])
+def test_the_nonnegative_risk_far_from_zero_without_an_intercept(distance):
+    U = distance + np.c_[A, B, Y]
+    options = {"loss": "squared", "nonnegative": True, "fit_intercept": False}
+    problem = ps.PUProblem(U[A > 0], U, prior=0.7, lam=1e-6, **options)
+    assert ps.verify(problem, ps.solve(problem, strict=False)).ok
+
+
+def test_only_a_dependence_up_to_rounding_is_an_assumption():
+    for third, assumptions in ((2 * A, ()), (A / 3 + B / 7, ("rank",))):
+        assert ps.solve(ps.RidgeProblem(np.c_[A, B, third], Y, lam=0)).assumptions == assumptions
+
+
+def test_standardised_one_hot_columns_at_a_small_lam(data_dir):
+    X, y = (each[::3] for each in table("mushroom"))
+    X = (X - X.mean(axis=0)) / np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
+    s = y & (np.arange(len(y)) % 4 == 0)
+    problem = ps.WeightedPUProblem(X[s], X[~s], prior=y[~s].mean(), lam=1e-7, loss="hinge")
+    assert ps.solve(problem).status == "optimal"
+
+
+@pytest.mark.parametrize("penalty", [None, ps.l1()])
+def test_empty_columns_change_nothing(penalty):
+    X, places = np.c_[A, B], np.array([5, 10**7 - 1])
+    wide = sparse.csr_array((X.ravel(), np.tile(places, 15), np.arange(0, 31, 2)), (15, 10**7))
+    found, expected = (
+        ps.solve(ps.RidgeProblem(M, Y, lam=0.01, penalty=penalty)) for M in (wide, X)
+    )
+    assert np.array_equal(found.coef.nonzero()[0], places)
+    assert found.coef[places] == pytest.approx(expected.coef, rel=1e-12)

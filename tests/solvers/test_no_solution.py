@@ -1,0 +1,97 @@
+"""Unbounded and infeasible problems come with a proof that NumPy can check, and with advice."""
+
+import numpy as np
+import pytest
+from scipy import optimize, sparse
+
+import pusolve as ps
+from pusolve import Problem, bounds, l1, mean_loss, mean_score
+
+rng = np.random.default_rng(0)
+P, U = rng.normal(size=(20, 4)) + np.array([2, 0, 0, 0]), rng.normal(size=(60, 4))
+LEAST_SQUARES = mean_loss("squared", U, U[:, 0])
+
+
+def pu(lam, loss="double_hinge", store=np.asarray, **options):
+    return ps.PUProblem(store(P), store(U), prior=0.5, lam=lam, loss=loss, penalty=l1(), **options)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("loss", ["double_hinge", "logistic", "modified_huber"])
+@pytest.mark.parametrize("constraints", [[], [bounds(0)], [bounds(1, 1, matrix=[[0, 1, 1, 0]])]])
+def test_the_objective_falls_along_the_ray(loss, store, constraints):
+    problem = pu(0.01, loss, store, constraints=constraints)
+    with pytest.raises(ps.NoSolutionError, match=r"unbounded.*Raise lam, add an l2") as caught:
+        ps.solve(problem)
+    solution = caught.value.solution
+    coef, intercept = solution.ray
+    models = [(solution.coef + t * coef, solution.intercept + t * intercept) for t in (1e4, 1e6)]
+    near, far = (problem.objective(*model) for model in models)
+    assert far < 50 * near < 0
+    assert problem.violation(models[1][0]) <= 1e-8
+
+
+def test_the_status_changes_at_the_threshold_that_a_linear_program_gives():
+    # The least λ with a feasible dual: 0 ≤ u ≤ 2, mean u = 2π and |mean u·x − 2π·mean_P x| ≤ λ.
+    A, b = U.T / 60, P.mean(axis=0)
+    found = optimize.linprog(
+        np.r_[np.zeros(60), 1],
+        *(np.c_[np.r_[A, -A], -np.ones(8)], np.r_[b, -b]),
+        *([np.r_[np.ones(60), 0]], [60]),
+        bounds=[(0, 2)] * 60 + [(0, None)],
+    )
+    assert ps.solve(pu(1.0001 * found.fun), strict=False).status == "optimal"
+    assert ps.solve(pu(0.9999 * found.fun), strict=False).status == "unbounded"
+
+
+def test_a_path_keeps_its_unbounded_entries_and_warns_once():
+    with pytest.warns(ps.PusolveWarning, match="2 of the 4 values") as caught:
+        path = ps.solve_path(pu(1), [0.01, 5, 0.1, 3])
+    assert [each.status for each in path] == ["unbounded", "optimal"] * 2
+    assert len(caught) == 1
+
+
+def test_the_nonnegative_risk_is_bounded_where_the_unbiased_one_is_not():
+    solution = ps.solve(pu(0.01, nonnegative=True))
+    assert 0 <= solution.lower_bound <= solution.objective
+
+
+def test_an_intercept_that_runs_off_is_named():
+    with pytest.raises(ps.NoSolutionError, match="as the intercept grows"):
+        ps.solve(Problem(mean_loss("hinge", U, -1) - 2 * mean_score(P), lam=1))
+
+
+@pytest.mark.parametrize(
+    "constraints",
+    [
+        [bounds(upper=0), bounds(lower=1, matrix=[[1, 0, 0, 0]])],
+        [bounds(upper=0), bounds(lower=[None, 1, None, None])],
+        [bounds(0, 0.2), bounds(1, 1, matrix=np.ones((1, 4)))],
+        [bounds([1, 3], [1, 3], matrix=[[1, 2, 0, 1], [2, 4, 0, 2]])],
+        [bounds(1, matrix=np.eye(4) - np.roll(np.eye(4), 1, axis=0))],
+        [bounds(0), bounds(upper=-1e-6, matrix=[[1, 2, 3, 4]])],
+    ],
+)
+def test_the_multipliers_show_a_contradiction(constraints):
+    with pytest.raises(ps.NoSolutionError, match=r"infeasible.*constraint 0.*Widen") as caught:
+        ps.solve(Problem(LEAST_SQUARES, lam=1, constraints=constraints))
+    row, most, size = np.zeros(4), 0.0, 0.0
+    for each, mu in zip(constraints, caught.value.solution.multipliers, strict=True):
+        row += mu if each.matrix is None else mu @ each.matrix
+        most += mu[mu != 0] @ np.where(mu > 0, each.upper, each.lower)[mu != 0]
+        size += np.abs(mu).sum()
+    # Any feasible w would have row·w ≤ most.
+    assert np.abs(row).max() <= 1e-9 * size
+    assert most < -1e-8 * size
+
+
+def test_separable_rows_without_a_penalty_warn():
+    risk = mean_loss("logistic", U, np.sign(U[:, 0]))
+    with pytest.warns(ps.PusolveWarning, match="infimum is not attained"):
+        assert ps.solve(Problem(risk, lam=0)).objective < 1e-8
+
+
+@pytest.mark.filterwarnings("error")
+def test_overlapping_rows_without_a_penalty_do_not():
+    risk = mean_loss("logistic", U, np.sign(U[:, 0] + U[::-1, 1]))
+    assert ps.solve(Problem(risk, lam=0)).status == "optimal"
