@@ -60,15 +60,17 @@ def expand(
     hessian_rate: float = 0.0,
     proof: bool = False,
     crosses: Mapping[int, Array] | None = None,
+    arguments: Mapping[int, Array] | None = None,
 ) -> Expansion:
     """Expand a form whose losses have no kinks.
 
     An observation enters the Hessian with probability min(1, hessian_rate·ω·g″): 0 asks for no
     Hessian and inf for the exact one. ``proof`` adds the sums that let the pass on which a solver
-    stops serve the certificate too. ``crosses`` holds each part's Σ ω·g″·a by slot, if known.
+    stops serve the certificate too. If they are known, ``crosses`` holds each part's Σ ω·g″·a
+    by slot, and ``arguments`` its z, computed from the columns on which θ is not zero.
     """
     proof = proof and all(part.shape.room_is_curvature for part in form.parts)
-    visit = partial(_visit, theta, hessian_rate, proof, form.in_memory, not crosses)
+    visit = partial(_visit, theta, hessian_rate, proof, form.in_memory, not crosses, arguments)
     sums: list[PartSums] = form.each(visit, gram=hessian_rate == np.inf)
     if proof and crosses:
         sums = [s._replace(cross=crosses[p.slot]) for p, s in zip(form.parts, sums, strict=True)]
@@ -84,9 +86,17 @@ def expand(
 
 
 def _visit(
-    theta: Array, rate: float, proof: bool, keep: bool, cross: bool, part: Label, block: Block
+    theta: Array,
+    rate: float,
+    proof: bool,
+    keep: bool,
+    cross: bool,
+    arguments: Mapping[int, Array] | None,
+    part: Label,
+    block: Block,
 ) -> PartSums:
-    shape, z = part.shape, block.z(theta)
+    shape, span = part.shape, slice(block.start, block.start + len(block))
+    z = arguments[part.slot][span] if arguments else block.z(theta)
     if not part.is_data and shape.curvature is None:
         return PartSums(block.total(shape.value(z)), np.zeros(len(theta)), 0.0, 0, None)
     value, slope, curvature = shape.expand(z)

@@ -185,8 +185,11 @@ class Rows(ABC):
     def whole(self) -> Block:
         """Return all rows as one block. Only for rows that are in memory."""
 
-    def columns(self, index: Indices) -> Block:
-        """Return all rows on some sorted columns. Only for rows that are in memory."""
+    def columns(self, index: Indices, known: tuple[Indices, Block] | None = None) -> Block:
+        """Return all rows on some sorted columns. Only for rows that are in memory.
+
+        ``known`` is an earlier call's index and result, whose columns need not be picked again.
+        """
         return self.whole().columns(index)
 
     @abstractmethod

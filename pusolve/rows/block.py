@@ -26,7 +26,8 @@ def rows_per_block(n_features: int, *, gram: bool = False, n_rows: int = 0) -> i
 
     Very large data takes larger blocks, which its threads contend less for the GIL over.
     """
-    floor = min(max(4 * n_features, 512), 4096) if gram else 16
+    wide = min(max(4 * _CACHE_ENTRIES // n_features, 16), 64)
+    floor = min(max(4 * n_features, 512), 4096) if gram else wide
     entries = min(max(_CACHE_ENTRIES, n_rows * n_features // 48), 2 * _CACHE_ENTRIES)
     return min(max(entries // n_features, floor), 2**14) // 16 * 16
 
@@ -185,8 +186,10 @@ class Block:
 
     @cached_property
     def compressed_columns(self) -> tuple[Array, Any, Any]:
-        """The entries, their rows and where each column starts, for a compiled loop."""
-        return _compressed(sparse.csc_array(self.X))
+        """The entries, their rows (None if that is all) and where each column starts."""
+        if self.is_sparse:
+            return _compressed(sparse.csc_array(self.X))
+        return self.X.ravel(order="F"), None, len(self) * np.arange(self.n_features + 1)
 
     def kernel(self, scale: PerRow = 1.0) -> Array:
         """Return X·diag(scale)·Xᵀ."""

@@ -185,7 +185,12 @@ class MemoryRows(Rows):
     def whole(self) -> Block:
         return self._whole
 
-    def columns(self, index: Indices) -> Block:
+    def columns(self, index: Indices, known: tuple[Indices, Block] | None = None) -> Block:
+        if known and not self.is_sparse:
+            places, old = known[0].searchsorted(index), np.isin(index, known[0], kind="table")
+            joined = np.empty((len(index), self.n_rows))
+            joined[old], joined[~old] = known[1].X.T[places[old]], self.columns(index[~old]).X.T
+            return replace(known[1], X=joined.T)
         # The columns are picked first, so that the others are never converted or centred.
         X = Block(self.X, 1.0, 1.0).columns(index).X
         return replace(

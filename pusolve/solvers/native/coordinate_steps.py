@@ -16,17 +16,19 @@ from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import Run
 
 _SWEEPS = 40  # So many sweeps of a Gram matrix cost about as much as factoring it.
+_STRETCH = 1.3  # Over-relaxation, which saves sweeps on correlated columns.
 _FACTORISATIONS = 50
 _SMALL_GRAM = 1000  # Sparse columns are swept as they are, once there are more than this.
-_SPARSE_SWEEPS = 100  # If so many sweeps do not do, a Gram matrix is formed after all,
+CACHED = 2**21  # So are dense ones, while they have no more entries than this.
+_COLUMN_SWEEPS = 100  # If so many sweeps do not do, a Gram matrix is formed after all,
 _LARGEST_GRAM = 4000  # up to this order.
 # The share of the largest slope that a step may leave: on a set that will change, and on one that
 # has settled. A model that is the loss itself is solved to the end.
-_ROUGH, _FINE = 0.05, 0.005
+_ROUGH, _FINE = 0.1, 0.01
 
 
 class CoordinateDescent(ProximalDescent):
-    """Sweeps a Gram matrix, or sparse columns as they are for as long as that converges quickly."""
+    """Sweeps a Gram matrix, or the columns as they are for as long as that converges quickly."""
 
     is_rough = False
 
@@ -34,18 +36,22 @@ class CoordinateDescent(ProximalDescent):
         super().__init__(form, run)
         self._by_entries = all(part.rows.is_mostly_zero for part in form.parts)
         self._by_columns = self._by_entries and form.n_features > _SMALL_GRAM
+        if not (self._by_entries or self.is_exact):
+            self._by_columns = form.n_entries <= CACHED
 
     @cached_property
     def _stack(self) -> Stack:
         return Stack.of(self.form)
 
     def _expand(self, theta: Array, *, refresh: bool) -> Expansion:
+        refresh = refresh and not self._by_columns
         at = super()._expand(theta, refresh=refresh and not self._by_entries)
-        wanted = refresh and self._by_entries and not self._by_columns
-        return replace(at, hessian=self._sparse_gram(theta)) if wanted else at
+        return replace(at, hessian=self._exact_gram(theta)) if refresh and self._by_entries else at
 
-    def _sparse_gram(self, theta: Array) -> Array:
+    def _exact_gram(self, theta: Array) -> Array:
         block, D = self._stack.block, self._stack.curvatures(self.smooth, theta)
+        if not self._by_entries:
+            return block.gram(D)
         half = np.zeros((len(theta), len(theta)))
         compiled.kernels().add_half_gram(block.compressed_rows(), D, half)
         half[-1] = block.combine(D * block.one)
@@ -71,13 +77,15 @@ class CoordinateDescent(ProximalDescent):
             if done or len(x) > _LARGEST_GRAM:
                 return Iterate(x), energy
             self._by_columns = False
-            self._adopt(self._sparse_gram(at.theta))
+            self._adopt(self._exact_gram(at.theta))
         gram = self._corrected_gram()
         hessian = model_hessian(form, gram)
         tolerance = self._tolerance(form, hessian.diagonal())
         for _ in range(_FACTORISATIONS):
             slope = at.gradient + hessian @ (x - at.theta)
-            if compiled.kernels().sweep_gram(hessian, slope, x, terms, tolerance, _SWEEPS):
+            if compiled.kernels().sweep_gram(
+                hessian, slope, x, terms, tolerance, _SWEEPS, _STRETCH
+            ):
                 break
             self.run.meter.check()
             x = step_on_face(hessian, slope, x, penalty)
@@ -88,15 +96,17 @@ class CoordinateDescent(ProximalDescent):
         """Move x in place. Return whether it converged, and its step's square in the Hessian."""
         at, block, ridge = self.at, self._stack.block, form.penalty.ridge
         D = self._stack.curvatures(self.smooth, at.theta)
-        cross = block.combine(D * block.one)
-        diagonal = model_diagonal(form, np.append(block.column_squares(D), cross[-1]))
-        model = np.array([at.theta, at.gradient, ridge, diagonal, cross])
+        model = np.array([at.theta, at.gradient, ridge, ridge, ridge])
+        compiled.kernels().weigh_columns(*block.compressed_columns, D, model[3:])
+        model[3:, -1] = np.sum(D * block.one)
+        model[4] *= block.one
+        model[3] = diagonal = model_diagonal(form, model[3])
         x[-1] -= at.gradient[-1] / diagonal[-1]
         change, tolerance = np.zeros(len(D)), self._tolerance(form, diagonal)
-        for _ in range(_SPARSE_SWEEPS):
+        for _ in range(_COLUMN_SWEEPS):
             self.run.meter.check()
             if done := compiled.kernels().sweep_columns(
-                block.compressed_columns, D, change, model, x, terms, tolerance
+                *block.compressed_columns, D, change, model, x, terms, tolerance, _STRETCH
             ):
                 break
         return done, float(D @ block.scores(x - at.theta) ** 2)

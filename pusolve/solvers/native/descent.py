@@ -25,6 +25,8 @@ _MORE_ROWS = 3  # The factor by which a sample grows when its steps are poor.
 _ARMIJO = 1e-3  # A full step must gain this share of what it predicts,
 _MISJUDGED = 0.6  # and leave or overshoot less than this share of the slope.
 _PROXIMAL_ROWS = 60  # For each column. A gap under ℓ₁ is of first order, so it takes more steps.
+_BEST_GAIN = 1e-5  # A step seldom leaves a smaller share of the gap than this.
+_SAMPLED = 6  # Rows in a Hessian, in units of n/d, which cost about as much as a pass.
 _EXHAUSTED = 1e-11  # A decrement this far below the gap says that only rounding is left.
 
 
@@ -56,7 +58,7 @@ class Descent:
         self._curvature = 0.2 * min(slopes, 5 * form.usual_slope) * form.mass / form.scale
         n, d = form.n_rows, form.n_features
         # At most as costly as the pass itself. Where passes are what costs, never sample.
-        affordable = max(8 * d, 6 * n / d * min(1, d / 50) ** 2, _CHEAP_HESSIAN / d**2)
+        affordable = max(8 * d, _SAMPLED * n / d * min(1, d / 50) ** 2, _CHEAP_HESSIAN / d**2)
         self._budget = affordable if form.in_memory else np.inf
         self._cheap = n * d * d <= _CHEAP_HESSIAN or not form.in_memory
         self._pairs: list[tuple[Array, Array]] = []
@@ -66,6 +68,7 @@ class Descent:
     def begin(self, theta: Array, width: float, gram: Array | None = None) -> None:
         """Start at θ on the form smoothed to this width, with a Hessian if one is known."""
         self.smooth, self._width, self._contraction = self.form.smoothed(width), width, 0.0
+        self._is_close = True  # Whether the next pass may be the last, and should serve a proof.
         if gram is not None and not self._cheap:
             self._adopt(gram)
         self._settle(self._expand(theta, refresh=gram is None or self._cheap))
@@ -78,6 +81,9 @@ class Descent:
         fresh, small = self._drift == 0, self.movement < 0.05 * self._width
         self._drift += self.movement
         refresh = self._cheap or self._drift > _STALE * self._width or self._contraction > _SLOW
+        if not self._cheap and self.smooth is self.form:
+            aim = self.run.aim(self.form, at.value)
+            self._is_close = min(decrement, _BEST_GAIN * self.estimated_gap()) <= aim
         trial = self._expand(self.target(), refresh=refresh)
         remaining = -(trial.gradient @ direction + (sharp or 0.0)) / decrement
         noise = 16 * EPS * (at.risk + np.abs(self.form.linear) @ np.abs(at.theta) + abs(at.value))
@@ -127,7 +133,8 @@ class Descent:
     def _expand(self, theta: Array, *, refresh: bool) -> Expansion:
         exact = 1.5 * self._budget >= self.form.n_rows or not self._curvature > 0
         rate = np.inf if exact else self._budget / self._curvature
-        proof = self.smooth is self.form and self.run.certifies
+        may_end = self._cheap or (self._is_close and not refresh)
+        proof = self.smooth is self.form and self.run.certifies and may_end
         return expand(self.smooth, theta, hessian_rate=rate if refresh else 0.0, proof=proof)
 
     def _adopt(self, gram: Array) -> None:

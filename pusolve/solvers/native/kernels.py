@@ -37,13 +37,19 @@ def _proximal(x: float, slope: float, bend: float, lasso: float, low: float, hig
 
 @_compiled
 def sweep_gram(
-    hessian: Array, slope: Array, x: Array, terms: Array, tolerance: Array, sweeps: int
+    hessian: Array,
+    slope: Array,
+    x: Array,
+    terms: Array,
+    tolerance: Array,
+    sweeps: int,
+    stretch: float,
 ) -> bool:
     """Descend on a quadratic model by coordinates. ``x`` and its ``slope`` change in place.
 
     The rows of ``terms`` are the ℓ₁ weights and the lower and upper bounds. The last coordinate is
     the intercept, which follows every move. Returns whether a sweep found every coordinate's slope
-    within its ``tolerance``.
+    within its ``tolerance``. Each step is ``stretch`` times the best one, which must be below 2.
     """
     last = len(x) - 1
     lean, done = hessian[last] / hessian[last, last], False
@@ -53,7 +59,7 @@ def sweep_gram(
             row = hessian[j]
             bend = max(row[j] - lean[j] * row[last], _CONSTANT * row[j])
             centred = slope[j] - lean[j] * slope[last]
-            new = _proximal(x[j], centred, bend, terms[0, j], terms[1, j], terms[2, j])
+            new = _proximal(x[j], centred, bend / stretch, terms[0, j], terms[1, j], terms[2, j])
             step = new - x[j]
             if step != 0:
                 x[j], done = new, done and abs(step) * bend <= tolerance[j]
@@ -82,38 +88,56 @@ def add_half_gram(rows: tuple[Array, Any, Any], curvature: Array, out: Array) ->
 
 
 @_compiled
+def weigh_columns(values: Array, rows: Any, starts: Any, curvature: Array, out: Array) -> None:
+    """Put each column's Σ curvature·x² in the first row of ``out``, and Σ curvature·x in the next.
+
+    The columns are compressed. ``rows`` is None if they are full.
+    """
+    for j in range(len(starts) - 1):
+        column, squares, total = values[starts[j] : starts[j + 1]], 0.0, 0.0
+        for k in range(len(column)):
+            weighted = column[k] * curvature[k if rows is None else rows[starts[j] + np.uint64(k)]]
+            squares, total = squares + weighted * column[k], total + weighted
+        out[0, j], out[1, j] = squares, total
+
+
+@_compiled
 def sweep_columns(
-    columns: tuple[Array, Any, Any],
+    values: Array,
+    rows: Any,
+    starts: Any,
     curvature: Array,
     change: Array,
     model: Array,
     x: Array,
     terms: Array,
     tolerance: Array,
+    stretch: float,
 ) -> bool:
-    """Make one such sweep over sparse columns, for a model whose Hessian is never formed.
+    """Make one such sweep over such columns, for a model whose Hessian is never formed.
 
     ``change`` holds each row's curvature times the change in its score, the intercept's apart. The
     rows of ``model`` are the model's centre, its gradient there, the ridge, the Hessian's diagonal
     and the Hessian's last row.
     """
-    values, rows, starts = columns
     centre, gradient, ridge, diagonal, cross = model[0], model[1], model[2], model[3], model[4]
     last, done = len(x) - 1, True
     for j in range(last):
         moved = x[last] - centre[last]
         slope = gradient[j] + ridge[j] * (x[j] - centre[j]) + cross[j] * moved
-        for k in range(starts[j], starts[j + 1]):
-            slope += values[k] * change[rows[k]]
+        column, first = values[starts[j] : starts[j + 1]], np.uint64(starts[j])
+        for k in range(len(column)):
+            slope += column[k] * change[k if rows is None else rows[first + np.uint64(k)]]
         lean = cross[j] / diagonal[last]
         bend = max(diagonal[j] - lean * cross[j], _CONSTANT * diagonal[j])
-        new = _proximal(x[j], slope, bend, terms[0, j], terms[1, j], terms[2, j])
+        new = _proximal(x[j], slope, bend / stretch, terms[0, j], terms[1, j], terms[2, j])
         step = new - x[j]
         if step != 0:
             x[j], done = new, done and abs(step) * bend <= tolerance[j]
             x[last] -= lean * step
-            for k in range(starts[j], starts[j + 1]):
-                change[rows[k]] += step * values[k] * curvature[rows[k]]
+            for k in range(len(column)):
+                i = k if rows is None else rows[first + np.uint64(k)]
+                change[i] += step * column[k] * curvature[i]
     return done
 
 

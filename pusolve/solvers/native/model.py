@@ -47,7 +47,8 @@ def with_sliver(form: Form, theta: Array, aim: float) -> Form:
     # At the λ where the first coefficient is about to leave zero, it must stay there.
     if not np.any((penalty.lasso > 0) & (size * form.spread > _NEGLIGIBLE * form.scale)):
         return form
-    share = aim / 2 / max(float(penalty.lasso @ size), form.baseline / 10)
+    usual = min(float(np.max(penalty.lasso / form.spread)) * form.scale, form.baseline / 10)
+    share = aim / 2 / max(float(penalty.lasso @ size), usual)
     if not share > _THINNEST:
         return form
     lasso = penalty.lasso * (1 - min(share, _THICKEST))
