@@ -34,7 +34,9 @@ _LARGEST_HESSIAN = 1000
 _ATTEMPTS, _CORRECTIONS = 12, 3  # Ever shorter steps along a floor, and the aims of each.
 _DAMPING = 1e-5  # Of a usual curvature. Without a ridge, dependent columns would allow any step.
 _WEIGHT_TOLERANCE = 1e-12
-_LEAST_GAIN = 0.01  # Of the gap that is aimed at.
+_LEAST_GAIN = 0.01  # Of the gap that is aimed at, or allowed.
+_FAR = 3  # An intercept of this many times the loss's width may have run off.
+_SHORTENINGS = (0.5, 0.95)
 
 
 def _tangent(theta: Array, part: Label, block: Block) -> tuple[Array, float]:
@@ -129,13 +131,39 @@ def _along_floor(forms: Sequence[Form], theta: Array, run: Run) -> Array:
     return theta
 
 
+def _reined_in(forms: Sequence[Form], theta: Array, run: Run) -> Array:
+    """Shorten an intercept that has run off, as far as that costs next to nothing.
+
+    Where a constant model is best, the risk falls without end as b grows. Once the slopes round to
+    zero there, nothing can be proved.
+    """
+
+    def value(point: Array) -> float:
+        with untimed(run.meter):
+            return max(form.objective(point) for form in forms)
+
+    if not _is_far(forms[0], theta[-1]):
+        return theta
+    most = (here := value(theta)) + _LEAST_GAIN * forms[0].allowance(run.tol, here)
+    for share in _SHORTENINGS:
+        while _is_far(forms[0], theta[-1]):
+            if not value(shorter := np.append(theta[:-1], share * theta[-1])) <= most:
+                break
+            theta = shorter
+    return theta
+
+
+def _is_far(form: Form, intercept: float) -> bool:
+    return 0 < _FAR * form.width < abs(intercept) < math.inf
+
+
 def _descend(
     forms: Sequence[Form], theta: Array, run: Run, convex: Convex, steps: int = _MOST_STEPS
 ) -> tuple[Certificate, list[float]]:
     """Return the last θ with the bound on its own majorant, and the objective after each step."""
 
     def at(theta: Array) -> Certificate:
-        return largest(evaluate(forms, theta, run))
+        return largest(evaluate(forms, _reined_in(forms, theta, run), run))
 
     here, start = at(theta), Iterate(theta)
     values = [here.objective]
@@ -181,6 +209,12 @@ def solve_locally(
         f"objective fell from {values[0]:.6g} to {values[-1]:.6g} in {len(values) - 1} steps. The "
         f"last convex step has a gap of {best.gap:.1e}."
     )
+    theta, form = best.theta, forms[-1]
+    if _is_far(form, theta[-1]) and np.abs(theta * form.spread)[:-1].sum() < form.width:
+        run.record.notes.append(
+            "The best model found puts every row in one class, and its intercept's size is "
+            "arbitrary. Lower lam."
+        )
     return best
 
 

@@ -46,3 +46,13 @@ def test_the_sigmoid_risk_settles_on_its_floor_in_few_steps(parts, penalty, lowe
         options={"ftol": 1e-14},
     )
     assert found.objective == pytest.approx(polished.fun, abs=1e-8)
+
+
+@pytest.mark.parametrize("nonnegative", [False, True])
+@pytest.mark.parametrize(("prior", "tol"), [(0.05, 1e-8), (0.05, 1e-10), (0.95, 1e-8)])
+def test_a_constant_model_whose_intercept_runs_off_is_local(prior, tol, nonnegative):
+    problem = PUProblem(P, U, prior=prior, lam=10, loss="sigmoid", nonnegative=nonnegative)
+    found = solve(problem, tol=tol)
+    assert found.status == "local"
+    assert found.objective == pytest.approx(0.05, abs=tol)  # The share of the rarer class.
+    assert "every row in one class" in found.notes[-1]

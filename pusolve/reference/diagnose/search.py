@@ -11,6 +11,7 @@ from pusolve.reference.diagnose.tables import Moments, columns_of
 
 EXACT = 1e-6  # A mismatch that our own solutions' error could cause.
 _STEPS, _PATIENCE = 30, 4  # The most solves in a fit, and the most in a row that gain little.
+_UNSEEN, _UNLIKE = 1e-2, 0.1  # A share of the allowed excess, and a mismatch that explains nothing.
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,9 @@ class Search:
             if nearer or (best and trial.solved.excess < 0.8 * best.solved.excess):
                 stalls = 0
             best = min(trial, best or trial, key=_merit)
-            if best.certified and best.mismatch <= EXACT:
+            # Under a penalty too slight to see, many models are optimal, and solves are slow.
+            unseen = best.lam * penalty <= _UNSEEN * best.allowed and best.mismatch > _UNLIKE
+            if best.certified and (best.mismatch <= EXACT or unseen):
                 break
         return best
 

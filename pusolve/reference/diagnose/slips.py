@@ -103,13 +103,13 @@ def slips(problem: Problem, claim: Claim) -> Iterator[Slip]:
     yield from _without_intercept(problem, claim)
     if isinstance(problem, TwoSampleProblem):
         yield from _priors(problem, claim)
+        yield from _risks(problem) if problem.statement.in_memory else ()
     yield from _losses(problem, _CONVEX)
     if problem.fit_intercept:
         yield _penalized(problem)
     yield from _standardized(problem) if problem.samples else ()
     if problem.statement.in_memory:
         if isinstance(problem, TwoSampleProblem):
-            yield from _risks(problem)
             yield from _resampled(problem)
         elif problem.fit_intercept:
             yield from _as_linear_svc(problem)

@@ -27,7 +27,7 @@ from pusolve import (
     solve,
     solvers_for,
 )
-from pusolve.solvers import session
+from pusolve.solvers import natively
 
 X, Y = np.arange(4.0)[:, None], [1, 3, 5, 7]
 TOY = RidgeProblem.from_alpha(X, Y, alpha=5)  # w = 1, b = 2.5 and J = 1.25.
@@ -262,7 +262,7 @@ def test_a_wrong_answer_is_never_the_fastest():
 
 @pytest.mark.parametrize("options", [{}, {"constraints": [bounds(lower=2, upper=3, matrix=[[1]])]}])
 def test_the_bounding_solve_is_done_once(options):
-    with mock.patch.object(session, "solve_form", wraps=session.solve_form) as solving:
+    with mock.patch.object(natively, "solve_form", wraps=natively.solve_form) as solving:
         compare(TOY.replace(**options), [], candidates={k: [k] for k in range(5)})
     assert solving.call_count == 1
 
