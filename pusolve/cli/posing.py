@@ -186,7 +186,10 @@ def _fill_from_model(args: Namespace, model: Model) -> None:
             raise InputError(
                 f"A saved model brings its own columns and scaling. Leave --{flag} out."
             )
-    if stated := [model.settings[x] for x in ("penalty", "constraints") if x in model.settings]:
+    stated = [model.settings[x] for x in ("penalty", "constraints") if x in model.settings]
+    if model.settings.get("loss") not in (None, *LOSSES):
+        stated.append("a loss of its own")
+    if stated:
         raise InputError(
             f"The model was fitted in Python with {' and '.join(map(str, stated))}, which no flag "
             "states. Check it there, with pusolve.check."

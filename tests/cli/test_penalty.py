@@ -60,8 +60,8 @@ def test_a_pu_problem_is_the_same_in_every_command(cli, customers, encoded, X):
 
 def test_lam_is_chosen_under_the_penalty_and_the_bounds(cli, customers, encoded, X):
     terms = {"penalty": pusolve.l1(), "constraints": [pusolve.bounds(lower=0)]}
-    report = cli(f"fit {RIDGE} --lower 0 --json").json
-    peer = pusolve.RidgeRegressorCV(constraints=terms["constraints"]).fit(X, customers.usage)
+    report = cli(f"fit {RIDGE} --l1 1 --lower 0 --json").json
+    peer = pusolve.RidgeRegressorCV(**terms).fit(X, customers.usage)
     assert (report["lam"], report["error_method"]) == (pytest.approx(peer.lam_), "cross-validation")
     report = cli(f"fit {PU} --features usage --l1 1 --lower 0 --plot p.png --json").json
     peer = pusolve.PUClassifierCV(0.3, basis="linear", **terms).fit(

@@ -57,7 +57,6 @@ def test_an_estimator_stored_without_the_arguments_has_their_defaults(kind):
     assert repr(old) == f"{kind.__name__}()"
 
 
-@pytest.mark.xfail(raises=ValueError, reason="lam_max keeps the norms of the columns it drops.")
 @pytest.mark.parametrize("kind", [PUClassifierCV, PURanker])
 def test_the_default_grid_of_an_l1_penalty_finds_a_sparse_model(draw, kind):
     data = draw(d=20)

@@ -6,8 +6,8 @@ from functools import partial
 import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
-from pusolve.errors import unknown_choice
 from pusolve.reference.compare.suite import suite
+from pusolve.reference.formats.battery import group
 from pusolve.tables.files.destination import check_output
 from pusolve.tables.files.write import check_table_name, write_table
 
@@ -17,14 +17,10 @@ def run(args: Namespace, console: Console) -> bool:
     if args.output is not None:
         check_output(args.output, [])
         check_table_name(args.output)
-    problems = suite()
-    chosen = [name for name in problems if not args.only or f"{name}/".startswith(f"{args.only}/")]
-    if not chosen:
-        kinds = dict.fromkeys(name.split("/")[0] for name in problems)
-        raise unknown_choice("kind of problem", args.only, kinds)
+    problems = group(suite(), args.only)
     with console.working("timing"):
         result = pusolve.benchmark(
-            {name: problems[name] for name in chosen},
+            problems,
             None if args.solvers is None else [x.strip() for x in args.solvers.split(",")],
             repeats=args.repeats,
             tol=args.tol,

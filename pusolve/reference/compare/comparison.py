@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pusolve.losses import Array
-from pusolve.reference.compare.layout import as_html, as_text, one_line, plain
+from pusolve.reference.layout import as_html, as_text, one_line, plain
 from pusolve.solvers import Solution
 
 NO_OPTIMUM = ("unbounded", "infeasible")

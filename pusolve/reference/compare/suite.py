@@ -1,7 +1,5 @@
 """The problems of ``pusolve benchmark``, on data that scikit-learn ships or that is generated."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -20,8 +18,7 @@ from pusolve.problems import (
     mean_loss,
     mean_score,
 )
-
-Cases = Iterator[tuple[str, Problem]]
+from pusolve.reference.formats.battery import Cases
 
 _LABELLED, _MOST_UNLABELED = 40, 400  # Small, so that the slowest backend usually finishes.
 

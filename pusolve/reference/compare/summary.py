@@ -9,7 +9,7 @@ from statistics import geometric_mean, median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pusolve.reference.compare.comparison import Comparison, Row
-from pusolve.reference.compare.layout import as_html, as_text, plain
+from pusolve.reference.layout import as_html, as_text, plain
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -141,14 +141,14 @@ class _Hunt:
             self.offer(tried[x], goal)
 
 
+def _families(inquiry: Inquiry) -> Iterator[Family]:
+    return (family for family in inquiry.families(_LEEWAY) if not family.slip.slight)
+
+
 def closest(inquiry: Inquiry) -> Diagnosis | None:
     """Return the hint, or None if no nearby problem is much nearer than the stated one."""
     hunt, lam = _Hunt(inquiry), inquiry.problem.lam
-
-    def families() -> Iterator[Family]:
-        return (family for family in inquiry.families(_LEEWAY) if not family.slip.slight)
-
-    for family in families():
+    for family in _families(inquiry):
         if family.slip.kind is None and not family.is_convex and (own := hunt.at(family, lam, 0)):
             hunt.stated = min(hunt.stated, own.distance)  # It may be near another local optimum.
         if family.slip.kind is None or family.slip.dial:
@@ -156,7 +156,7 @@ def closest(inquiry: Inquiry) -> Diagnosis | None:
         elif hunt.least_excess(family, np.array([lam]), np.zeros(1))[0] <= 1:
             hunt.offer(hunt.at(family, lam, 0.0), hunt.goal(0, False))
     left = hunt.best.distance if hunt.best else hunt.stated
-    for family in families() if left > _EXPLAINED else ():
+    for family in _families(inquiry) if left > _EXPLAINED else ():
         if family.slip.kind and not family.slip.dial and family.is_convex:
             hunt.fit(family, hunt.goal(1, True), patient=False)
     return _describe(inquiry, hunt.best) if hunt.best else None

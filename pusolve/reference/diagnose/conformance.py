@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pusolve.errors import InputError, PusolveError, unknown_choice
+from pusolve.errors import InputError, PusolveError
 from pusolve.options import as_positive
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
 from pusolve.reference.diagnose.check import check
 from pusolve.reference.diagnose.verdict import Verdict
-from pusolve.reference.formats.vectors import as_named
+from pusolve.reference.formats.battery import as_named, group
 
 
 @dataclass(frozen=True)
@@ -95,11 +95,7 @@ def conformance(
     if not callable(solver):
         raise InputError(f"solver must be a function that takes a problem, got {solver!r}.")
     tol, named = as_positive(tol, "tol", "The default is 1e-6."), as_named(problems)
-    names = [name for name in named if only is None or f"{name}/".startswith(f"{only}/")]
-    if not names:
-        groups = (name.split("/")[:depth] for name in named for depth in (1, 2))
-        raise unknown_choice("group of cases", only, dict.fromkeys(map("/".join, groups)))
-    return ConformanceReport(tuple(_run(solver, name, named[name], tol) for name in names))
+    return ConformanceReport(tuple(_run(solver, *case, tol) for case in group(named, only).items()))
 
 
 def _run(solver: Callable[[Any], Any], name: str, problem: Problem, tol: float) -> CaseResult:

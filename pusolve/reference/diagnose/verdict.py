@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from pusolve.reference.layout import plain
 from pusolve.solvers import Solution
 
 
@@ -122,26 +123,20 @@ class Verdict:
     def to_dict(self) -> dict[str, Any]:
         """Return the verdict as strict JSON values; a number that is not finite becomes None."""
         numbers = ("objective", "excess", "allowance", "distance", "disagreement", "violation")
+        ours = ("intercept", "objective", "lower_bound", "status")
         return {
             "ok": self.ok,
-            **{name: _finite(getattr(self, name)) for name in numbers},
-            "diagnoses": [_plain(diagnosis) for diagnosis in self.diagnoses],
-            "closest": self.closest and _plain(self.closest),
+            **{name: plain(getattr(self, name)) for name in numbers},
+            "diagnoses": [_fields(diagnosis) for diagnosis in self.diagnoses],
+            "closest": self.closest and _fields(self.closest),
             "skipped": list(self.skipped),
             "notes": list(self.notes),
             "solution": {
-                "coef": [_finite(value) for value in self.solution.coef],
-                "intercept": _finite(self.solution.intercept),
-                "objective": _finite(self.solution.objective),
-                "lower_bound": _finite(self.solution.lower_bound),
-                "status": self.solution.status,
+                "coef": [plain(value) for value in self.solution.coef],
+                **{name: plain(getattr(self.solution, name)) for name in ours},
             },
         }
 
 
-def _plain(diagnosis: Diagnosis) -> dict[str, Any]:
-    return asdict(diagnosis) | {"excess": _finite(diagnosis.excess)}
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
+def _fields(diagnosis: Diagnosis) -> dict[str, Any]:
+    return asdict(diagnosis) | {"excess": plain(diagnosis.excess)}

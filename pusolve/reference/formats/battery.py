@@ -1,10 +1,11 @@
 """Small problems that a solver must get right: planted ones, and ones that break solvers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import LOSSES, Array, Loss
 from pusolve.problems import (
     ClassificationProblem,
@@ -22,16 +23,23 @@ from pusolve.problems import (
 )
 
 Cases = Iterator[tuple[str, Problem]]
+Slope = Callable[[Array], Array]
 
 PLANTED_COEF, PLANTED_INTERCEPT = (1.0, -0.5, 0.25, 0.75), -0.25
 _UNITS = np.array([1e-2, 1.0, 30.0, 1e3])
+# For each: the slope of ℓ(−f), a slope within each of its kinks, and a loss_scale to try.
+_PU_LOSSES: dict[str, tuple[Slope, dict[int, float], float]] = {
+    "squared": (lambda f: 2 * (f + 1), {}, 0.25),
+    "logistic": (lambda f: 1 / (1 + np.exp(-f)), {}, 0.5),
+    "double_hinge": (lambda f: 1.0 * (f > -1) + (f > 1), {-1: 0.4, 1: 1.7}, 0.5),
+}
 
 
 def battery() -> dict[str, Problem]:
     """Return the problems by name, as "kind/loss/case". The data is dense and always the same."""
     cases = {f"ridge/squared/{name}": problem for name, problem in _ridge()}
-    for loss in ("squared", "logistic", "double_hinge"):
-        cases |= {f"pu/{loss}/{name}": problem for name, problem in _pu(loss)}
+    for loss, facts in _PU_LOSSES.items():
+        cases |= {f"pu/{loss}/{name}": problem for name, problem in _pu(loss, *facts)}
     for loss in ("hinge", "logistic", "squared"):
         positives, unlabeled = _samples(np.random.default_rng(3), 15, 40, 4)
         X, y = np.vstack([positives, unlabeled]), np.repeat([1, -1], [15, 40])
@@ -48,6 +56,32 @@ def battery() -> dict[str, Problem]:
 def battery_of_terms() -> dict[str, Problem]:
     """Return more problems by name, with the other losses, penalties and constraints."""
     return dict([*_regressions(), *_classifications()])
+
+
+def as_named(problems: Any) -> Mapping[str, Problem]:
+    """Return the user's problems by name, or for None the battery."""
+    if problems is None:
+        return battery()
+    named = {"problem": problems} if isinstance(problems, Problem) else problems
+    if not (
+        isinstance(named, Mapping)
+        and named
+        and all(isinstance(k, str) and isinstance(v, Problem) for k, v in named.items())
+    ):
+        raise InputError(
+            "problems must be a problem, or a dict from names to problems with at least one "
+            f"entry, got {problems!r:.80}."
+        )
+    return named
+
+
+def group(problems: Mapping[str, Problem], only: str | None) -> dict[str, Problem]:
+    """Return the problems whose names begin with the parts in ``only``."""
+    names = [name for name in problems if only is None or f"{name}/".startswith(f"{only}/")]
+    if not names:
+        groups = (name.split("/")[:depth] for name in problems for depth in (1, 2))
+        raise unknown_choice("group of cases", only, dict.fromkeys(map("/".join, groups)))
+    return {name: problems[name] for name in names}
 
 
 def _table(rng: np.random.Generator, n: int, d: int) -> Array:
@@ -81,27 +115,24 @@ def _ridge() -> Cases:
     yield "wide", RidgeProblem(_table(rng, 8, 20), y[:8], lam=0.01)
 
 
-def _planted_pu(rng: np.random.Generator, loss: str) -> PUProblem:
+def _planted_pu(
+    rng: np.random.Generator, loss: str, slope: Slope, kinks: dict[int, float]
+) -> PUProblem:
     """Choose the model and its dual first, and then the prior and positives that fit them."""
     w, b, lam = np.array(PLANTED_COEF), PLANTED_INTERCEPT, 0.1
     positives, unlabeled = _samples(rng, 12, 40, 4)
-    if loss == "double_hinge":  # Put a row on each kink, where a solver is most likely to stall.
-        unlabeled[:2, 0] += (np.array([-1, 1]) - unlabeled[:2] @ w - b) / w[0]
-    f = unlabeled @ w + b
-    slopes = {
-        "squared": 2 * (f + 1),
-        "logistic": 1 / (1 + np.exp(-f)),
-        "double_hinge": np.append([0.4, 1.7], 1.0 * (f[2:] > -1) + (f[2:] > 1)),
-    }[loss]
+    k = len(kinks)  # Put a row on each kink, where a solver is most likely to stall.
+    unlabeled[:k, 0] += (np.array([*kinks]) - unlabeled[:k] @ w - b) / w[0]
+    slopes = np.append([*kinks.values()], slope(unlabeled @ w + b)[k:])
     pull = slopes.mean()
     positives += (slopes @ unlabeled / 40 + lam * w) / pull - positives.mean(axis=0)
     prior = pull / -float(LOSSES[loss].composite(1.0))
     return PUProblem(positives, unlabeled, prior=prior, lam=lam, loss=loss)
 
 
-def _pu(loss: str) -> Cases:
+def _pu(loss: str, slope: Slope, kinks: dict[int, float], scale: float) -> Cases:
     rng = np.random.default_rng(2)
-    yield "planted", _planted_pu(rng, loss)
+    yield "planted", _planted_pu(rng, loss, slope, kinks)
     P, U = _samples(rng, 12, 40, 4)
 
     def pose(positives: Array = P, unlabeled: Array = U, **options: Any) -> PUProblem:
@@ -109,7 +140,7 @@ def _pu(loss: str) -> Cases:
 
     yield "no_intercept", pose(fit_intercept=False)
     yield "weights", pose(pos_weight=rng.integers(1, 4, 12), unl_weight=rng.integers(0, 5, 40))
-    yield "loss_scale", pose(loss_scale=0.25 if loss == "squared" else 0.5)
+    yield "loss_scale", pose(loss_scale=scale)
     yield "rare_positives", pose(prior=0.02, lam=0.01)
     yield "unscaled", pose(P * _UNITS, U * _UNITS)
     yield "far_from_zero", pose(P + 1e4, U + 1e4)

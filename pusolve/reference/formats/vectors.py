@@ -15,7 +15,7 @@ from pusolve.options import as_number
 from pusolve.problems import MeanLoss, Problem
 from pusolve.reference.feasible import is_feasible
 from pusolve.reference.formats.atomic import as_path, replacing
-from pusolve.reference.formats.battery import battery, battery_of_terms
+from pusolve.reference.formats.battery import as_named, battery, battery_of_terms
 from pusolve.reference.formats.record import (
     DAMAGE,
     check_format,
@@ -107,23 +107,6 @@ def write_vectors(
         head = f'"format": "{FORMAT}", "format_version": {max(map(version_of, records.values()))}'
         scratch.write_text(f'{{{head}, "cases": [\n{cases}\n]}}\n', encoding="ascii")
     return vectors
-
-
-def as_named(problems: Any) -> Mapping[str, Problem]:
-    """Return the user's problems by name, or for None the battery."""
-    if problems is None:
-        return battery()
-    named = {"problem": problems} if isinstance(problems, Problem) else problems
-    if not (
-        isinstance(named, Mapping)
-        and named
-        and all(isinstance(k, str) and isinstance(v, Problem) for k, v in named.items())
-    ):
-        raise InputError(
-            "problems must be a problem, or a dict from names to problems with at least one "
-            f"entry, got {problems!r:.80}."
-        )
-    return named
 
 
 def _solved(name: str, problem: Problem) -> Vector:

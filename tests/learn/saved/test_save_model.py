@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -25,8 +26,10 @@ from sklearn.preprocessing import (
 )
 
 from pusolve import (
+    LOSSES,
     GaussianBasis,
     InputError,
+    Loss,
     PUClassifier,
     PUClassifierCV,
     PURanker,
@@ -59,6 +62,9 @@ ESTIMATORS = {
     "lasso": (RidgeRegressor(penalty=l1(), constraints=[bounds(lower=0)]), 2),
     "sparse basis": (PUClassifierCV(0.3, basis="gaussian", penalty=l1() + l2(), **FEW), 2),
     "modified huber": (PUClassifier(0.3, loss="modified_huber", lam=1), 2),
+    "loss object": (PUClassifier(0.3, loss=LOSSES["logistic"], lam=1), 1),
+    "own lines": (PUClassifier(0.3, loss=Loss.piecewise_linear([0, -1, -2], [0, 2, 0]), lam=1), 2),
+    "bounded ranker": (PURanker(0.3, constraints=[bounds(0, 1, matrix=[[1, 1, 1]])]), 2),
     "ranker": (PURanker(n_centers=20), 2),
     "scaled ranker": (make_pipeline(MaxAbsScaler(), PURanker(0.3, n_centers=20)), 2),
 }
@@ -141,6 +147,24 @@ def test_the_command_line_checks_a_saved_pipeline(cli, customers):
     cli("check d.csv --label label --coef m.json --lam 1", code=1)
     save_model(PURanker(0.3, n_centers=20).fit(customers[NUMBERS], customers.label), "m.json")
     assert "is a ranker" in cli("check d.csv --label label --coef m.json", code=2).err
+
+
+@pytest.mark.parametrize("name", ["sparse basis", "own lines"])
+def test_the_command_line_does_not_check_what_no_flag_states(cli, customers, name):
+    customers.to_csv("d.csv", index=False)
+    save_model(ESTIMATORS[name][0].fit(customers[NUMBERS], customers.label), "m.json")
+    assert "which no flag states" in cli("check d.csv --label label --coef m.json", code=2).err
+
+
+def test_a_smooth_loss_of_ones_own_keeps_its_scores_but_not_its_probabilities(customers):
+    slope, curvature = (lambda m: -expit(-m)), (lambda m: expit(m) * expit(-m))
+    own = Loss.smooth(lambda m: np.logaddexp(0, -m), slope, curvature, composite_slope=1)
+    X = customers[NUMBERS]
+    estimator = PUClassifier(0.3, loss=own, lam=1).fit(X, customers.label)
+    save_model(estimator, "m.json")
+    model = load_model("m.json")
+    assert_allclose(model.decision_function(X), estimator.decision_function(X))
+    assert not hasattr(model, "predict_proba")  # A file holds no code.
 
 
 @pytest.mark.parametrize(
