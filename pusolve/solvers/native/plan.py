@@ -8,6 +8,7 @@ from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
 from pusolve.solvers.native.coordinate_descent import COORDINATE_DESCENT
 from pusolve.solvers.native.dual_coordinate_descent import DUAL_COORDINATE_DESCENT
 from pusolve.solvers.native.interior_point import INTERIOR_POINT
+from pusolve.solvers.native.matrix_free import MATRIX_FREE
 from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
 from pusolve.solvers.native.screening import SCREENING
@@ -80,6 +81,7 @@ NATIVE = {
         COORDINATE_DESCENT,
         WORKING_SET,
         INTERIOR_POINT,
+        MATRIX_FREE,
     )
 }
 

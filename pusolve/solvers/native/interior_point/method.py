@@ -9,7 +9,7 @@ from pusolve.certificate import Iterate
 from pusolve.form import Form
 from pusolve.losses import Array
 from pusolve.solvers.memory_limit import too_large
-from pusolve.solvers.native.interior_point.design import Design, stored
+from pusolve.solvers.native.design import Design, stored
 from pusolve.solvers.native.interior_point.path import Path
 from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.certificate import Iterate, Multipliers
+from pusolve.certificate import Iterate
 from pusolve.losses import Array
 from pusolve.losses.piecewise import add_rows
+from pusolve.solvers.native.design import Design
 from pusolve.solvers.native.interior_point.barrier import Group
-from pusolve.solvers.native.interior_point.design import Design
 from pusolve.solvers.native.interior_point.start import cold_start
 from pusolve.solvers.native.systems import FeatureSystem, KernelSystem
 
@@ -26,13 +26,25 @@ def _joined(pieces: list[Array]) -> Array:
     return pieces[0] if len(pieces) == 1 else np.concatenate([np.zeros(0), *pieces])
 
 
+def _groups(design: Design) -> list[Group]:
+    # The barrier weighs all observations alike, and gives all other rows as much in all.
+    groups = []
+    for shape, is_data, span in design.runs:
+        count, weight = (
+            design.n_data if is_data else len(design.weight) - design.n_data,
+            design.weight[span],
+        )
+        groups.append(Group(shape, span, weight, np.full(len(weight), design.form.mass / count)))
+    return groups
+
+
 class Path:
     """A point near the central path."""
 
     def __init__(
         self, design: Design, theta: Array | None, mu: float | None, boost: float = 1.0
     ) -> None:
-        self.design, self.form, self.groups = design, design.form, design.groups()
+        self.design, self.form, self.groups = design, design.form, _groups(design)
         self.barrier = sum(group.barrier for group in self.groups)
         self.curved = not all(group.shape.pieces for group in self.groups)
         if theta is None or mu is None:
@@ -60,21 +72,9 @@ class Path:
         risk = sum(group.total(group.shape.value(z[group.span])) for group in stored)
         self.slack = gap = sum(group.slack(z[group.span]) for group in self.groups)
         self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
-        # A residual costs its square over the ridge, or about its product with the coefficient.
-        miss = np.abs(self.residual)
-        reach = np.abs(theta) + form.scale / form.spread
-        gap += float(miss @ np.where(ridge > 0, np.fmin(miss / (2 * ridge), 1e3 * reach), reach))
+        gap += design.cost(theta, self.residual)
         self.refines = gap - self.slack > self.complementarity / 100 and gap < _LATE * form.baseline
-        if design.stack.parts and n < len(design.stack.block):
-            u, some = np.zeros(len(design.stack.block)), u
-            u[design.ids] = some
-        hints = design.stack.hints(u)
-        norms = (
-            part for part in form.parts if part.source.columns is not None and part.rows.n_rows
-        )
-        for part, group in zip(norms, (g for g in self.groups if g.span.start >= n), strict=False):
-            hints[part.slot] = Multipliers(group.v[0])
-        self.iterate = Iterate(theta, hints, state=design.stack)
+        self.iterate = Iterate(theta, design.hints(v), state=design.stack)
         return self.iterate, form.total(risk, theta), gap
 
     def copy(self) -> "Path":

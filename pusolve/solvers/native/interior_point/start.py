@@ -6,8 +6,8 @@ import numpy as np
 
 from pusolve.form import Form
 from pusolve.losses import Array
+from pusolve.solvers.native.design import Design
 from pusolve.solvers.native.interior_point.barrier import Group
-from pusolve.solvers.native.interior_point.design import Design
 
 
 def cold_start(design: Design, groups: list[Group]) -> tuple[Array, float]:

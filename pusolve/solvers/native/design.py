@@ -1,16 +1,16 @@
-"""Every row that the interior point sees: the stored ones, and then those of the identity."""
+"""Every term as rows: the stored ones, then rows of the identity for ℓ₁ terms and plain bounds."""
 
 import math
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import numpy as np
 
+from pusolve.certificate import Multipliers
 from pusolve.form import Form
 from pusolve.losses import Array, Shape, Wall
 from pusolve.penalties import norm_shape
 from pusolve.rows import Block, Indices
-from pusolve.solvers.native.interior_point.barrier import Group
 from pusolve.solvers.native.systems import Stack
 
 
@@ -50,6 +50,8 @@ class Design:
         For each row of the identity, its coordinate and the value at which its z is zero.
     weight : array
         Of all rows.
+    runs : list
+        For consecutive rows of one shape: the shape, whether they are observations, and their span.
     """
 
     def __init__(self, form: Form, stack: Stack) -> None:
@@ -58,27 +60,22 @@ class Design:
         weight = np.broadcast_to(whole.weight, len(whole))
         self.ids = weight.nonzero()[0]
         self.block = whole if len(self.ids) == len(whole) else whole.take(self.ids)
-        self._runs: list[tuple[Shape, bool, int]] = []  # The shape, whether data, and the count.
+        runs: list[tuple[Shape, bool, int]] = []
         pairs = zip(stack.parts, stack.spans, strict=True)
         for kind, same in groupby(pairs, lambda pair: (pair[0].shape, pair[0].is_data)):
-            self._runs.append((*kind, sum(int(np.count_nonzero(weight[span])) for _, span in same)))
+            runs.append((*kind, sum(int(np.count_nonzero(weight[span])) for _, span in same)))
         extra = list(_coordinate_rows(form))
-        self._runs += [(shape, False, len(index)) for shape, index, *_ in extra]
+        runs += [(shape, False, len(index)) for shape, index, *_ in extra]
         self.index = np.concatenate([none, *(each[1] for each in extra)])
         self.kinks = np.concatenate([none, *(each[3] for each in extra)])
         self.weight = np.concatenate([weight[self.ids], *(each[2] for each in extra)])
-
-    def groups(self) -> list[Group]:
-        """Return a new group for each run of rows with one shape."""
-        # The barrier weighs all observations alike, and gives all other rows as much in all.
-        n_data = sum(size for _, is_data, size in self._runs if is_data)
-        groups, first = [], 0
-        for shape, is_data, size in self._runs:
-            span, first = slice(first, first + size), first + size
-            if size:
-                share = self.form.mass / (n_data if is_data else len(self.weight) - n_data)
-                groups.append(Group(shape, span, self.weight[span], np.full(size, share)))
-        return groups
+        ends = accumulate(size for *_, size in runs)
+        self.runs = [
+            (shape, is_data, slice(end - size, end))
+            for (shape, is_data, size), end in zip(runs, ends, strict=True)
+            if size
+        ]
+        self.n_data = sum(size for _, is_data, size in runs if is_data)
 
     def z(self, theta: Array) -> Array:
         """Return the argument of each row's shape."""
@@ -91,3 +88,23 @@ class Design:
             return 0.0
         sums = np.bincount(self.index, values[len(self.block) :], self.form.n_features + 1)
         return sums.astype(np.float64, copy=False)
+
+    def hints(self, v: Array) -> dict[int, Multipliers]:
+        """Return the slopes v of all rows as hints at the dual of each part."""
+        first, u = len(self.block), self.block.signed(v[: len(self.block)])
+        if self.stack.parts and first < len(self.stack.block):
+            u, some = np.zeros(len(self.stack.block)), u
+            u[self.ids] = some
+        hints = self.stack.hints(u)
+        for part in self.form.parts:
+            if part.source.columns is not None:
+                hints[part.slot] = Multipliers(v[first : first + part.rows.n_rows])
+                first += part.rows.n_rows
+        return hints
+
+    def cost(self, theta: Array, residual: Array) -> float:
+        """Estimate the gap that a residual in the dual's equations leaves."""
+        # It is its square over the ridge, or about its product with the coefficient.
+        miss, ridge = np.abs(residual), self.form.penalty.ridge
+        reach = np.abs(theta) + self.form.scale / self.form.spread
+        return float(miss @ np.where(ridge > 0, np.fmin(miss / (2 * ridge), 1e3 * reach), reach))
