@@ -5,6 +5,7 @@ enough or plainly cannot be.
 """
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -34,18 +35,19 @@ _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
 
 
-def certify(form: Form, iterate: Iterate, tol: float, *, quick: bool = False) -> Certificate:
+def certify(form: Form, iterate: Iterate, tol: float, deadline: float = math.inf) -> Certificate:
     """Bound the excess of an iterate. Costlier bounds are tried only while ``tol`` is not met.
 
-    ``quick`` rules out factorisations and doubled precision.
+    Past the ``deadline``, no factorisation and no pass in doubled precision is begun.
     """
     with np.errstate(all="ignore"):  # An infinite slack is an answer, not an accident.
-        return _best(_Search(form, iterate, tol, quick), form, tol)
+        return _best(_Search(form, iterate, tol, time.perf_counter() > deadline), deadline)
 
 
-def _best(search: "_Search", form: Form, tol: float) -> Certificate:
-    best = search.attempt()
+def _best(search: "_Search", deadline: float) -> Certificate:
+    form, tol, best = search.form, search.tol, search.attempt()
     for _ in range(_ROUNDS):
+        search.quick = time.perf_counter() > deadline
         if best.proves(form, tol) or best.upper == math.inf or not search.advance():
             break
         found = search.attempt()

@@ -191,6 +191,24 @@ class Block:
             return _compressed(sparse.csc_array(self.X))
         return self.X.ravel(order="F"), None, len(self) * np.arange(self.n_features + 1)
 
+    def bands(self, diagonal: Array, most: int) -> Array:
+        """Return the lower bands of a likeness of Xᵀ·diag(diagonal)·X, in LAPACK's layout.
+
+        A sparse row enters whole if its columns are at most ``most`` apart, as a difference's
+        are. Every other row adds to the diagonal alone.
+        """
+        bands, X = [self.column_squares(diagonal)], self.X
+        if self.is_sparse and len(rows := np.diff(X.indptr).nonzero()[0]):
+            low, high = (
+                end.reduceat(X.indices, X.indptr[rows]) for end in (np.minimum, np.maximum)
+            )
+            rows, width = rows[high - low <= most], (high - low)[high - low <= most].max(initial=0)
+            gram = X[rows].T @ (sparse.diags_array(diagonal[rows]) @ X[rows]) if width else None
+            bands += [
+                np.pad(gram.diagonal(k), (0, k)) for k in range(1, width + 1) if gram is not None
+            ]
+        return np.array(bands)
+
     def kernel(self, scale: PerRow = 1.0) -> Array:
         """Return X·diag(scale)·Xᵀ."""
         if isinstance(scale, np.ndarray):

@@ -20,14 +20,15 @@ Inquest = Callable[[Form, Iterate | None, Run], None]
 _MOST_FAILURES = 15  # Candidates of one method that the certificate may turn down.
 _FACTORISATIONS = 20  # What an interior point takes.
 _LEAST_PATIENCE = 100
+_QUICK_ORDER = 500  # Up to this d, a factorisation is quick even when time is up.
 _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling without end.
 
 
 def judge(form: Form, iterate: Iterate, run: Run, *, quick: bool = False) -> Certificate:
-    """Certify an iterate, off the clock."""
-    began = time.perf_counter()
+    """Certify an iterate. Once time is up, or if ``quick``, only the cheap bounds are tried."""
+    began, deadline = time.perf_counter(), -math.inf if quick else run.meter.deadline
     with untimed(run.meter):
-        found = certify(form, iterate, run.tol, quick=quick)
+        found = certify(form, iterate, run.tol, deadline)
     run.record.judging += time.perf_counter() - began
     return found
 
@@ -52,9 +53,9 @@ def solve_form(
 
     def proved(iterate: Iterate, *, quick: bool = False) -> bool:
         found = judge(form, iterate, run, quick=quick)
-        if found.upper == math.inf > found.objective and (
-            near := feasible_point(form, iterate.theta)
-        ):
+        mendable = found.upper == math.inf > found.objective
+        mendable &= not quick or form.n_features <= _QUICK_ORDER
+        if mendable and (near := feasible_point(form, iterate.theta)):
             found = judge(form, replace(iterate, theta=near.theta), run, quick=quick)
         seen.append(replace(found, solver=name))
         return found.proves(form, run.tol)

@@ -6,9 +6,11 @@ interior point, whose factorisations this method replaces where they are too lar
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import os
 import numpy as np
+from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from pusolve.certificate import Iterate
 from pusolve.form import Form
@@ -27,9 +29,14 @@ _MOST_IDLE, _MOST_STALLED = (
 _MOST_PRODUCTS = 400  # Of conjugate gradients, for one step.
 _FORCING = 0.1  # The share of the gradient that a step may leave.
 _DAMPING = 1e-3  # Over the stiffness, the share of a usual curvature that every coordinate gets.
+_BANDS = 4  # Enough for differences of the fourth order.
+_SAFETY = 1e-13  # The share that is added to a diagonal, so that rounding leaves it definite.
+_SLIVER = 1e-6  # The most that is shaved off the ℓ₁ weights, so that the dual is strictly feasible.
 _STIFFEST = 1e8
 # By the steps that the last subproblem took, the factor by which the next is stiffer.
-_STIFFENINGS = ((2, 3.0), (5, 1.7), (12, 1.2))
+_STIFFENINGS = ((2, 3.0), (5, 1.7), (12, 1.2), (29, 1.0), (30, 0.3))
+_AMPLE = float(os.environ.get('A',1e-6))
+_K=float(os.environ.get('K',1))
 
 
 def declines(form: Form) -> str | None:
@@ -111,15 +118,26 @@ class _Subproblem:
         return form.total(risk, self.theta), slack, self.design.cost(self.theta, self.gradient)
 
     def _direction(self) -> Array:
-        """Solve the Newton system by conjugate gradients, under its diagonal."""
+        """Solve the Newton system by conjugate gradients, preconditioned by its central bands."""
         design, D = self.design, self.design.weight * self.curvature
         n = len(design.block)
         curved = D[:n].nonzero()[0]
         block, D, ridge = design.block.take(curved), D[curved], design.gathered(D)
         ridge = ridge + self.form.penalty.ridge + _DAMPING / self.stiffness * self.usual
-        diagonal = ridge + np.append(block.column_squares(D), np.sum(D * block.one))
+        bands = block.bands(D, _BANDS)
+        bands[0] = bands[0] * (1 + _SAFETY) + ridge[:-1]
+        factor, last = cholesky_banded(bands, lower=True), ridge[-1] + np.sum(D * block.one)
+
+        def precondition(r: Array) -> Array:
+            w = (
+                cho_solve_banded((factor, True), r[:-1], False, False)
+                if bands[1:].size
+                else r[:-1] / bands[0]
+            )
+            return np.append(w, r[-1] / last)
+
         step, residual = np.zeros(len(ridge)), -self.gradient
-        direction = residual / diagonal
+        direction = precondition(residual)
         energy = residual @ direction
         goal = _FORCING**2 * energy
         for _ in range(_MOST_PRODUCTS):
@@ -129,17 +147,17 @@ class _Subproblem:
             image = block.combine(D * block.scores(direction)) + ridge * direction
             length = energy / (direction @ image)
             step, residual = step + length * direction, residual - length * image
-            scaled = residual / diagonal
+            scaled = precondition(residual)
             previous, energy = energy, residual @ scaled
             direction = scaled + energy / previous * direction
         return step
 
-    def step(self) -> float:
-        """Take a Newton step, and return about how far the subproblem was from its minimum."""
+    def step(self) -> None:
+        """Take a Newton step."""
         direction, weight = self._direction(), self.design.weight
         slope, change = float(self.gradient @ direction), self._change(direction)
         if not slope < 0:
-            return 0.0
+            return
 
         def along(t: float) -> tuple[float, float]:
             v, curvature = self._derivatives(self.z + t * change)
@@ -147,15 +165,14 @@ class _Subproblem:
 
         self.theta = self.theta + search(self.form, self.theta, direction, along, slope) * direction
         self.z = self.design.z(self.theta)
-        return -slope
 
-    def move(self) -> float:
-        """Return how far the multipliers would move, in the units of the objective."""
+    def is_solved(self) -> bool:
+        """Whether the gradient is small beside the move that the multipliers would make."""
         total = 0.0
         for rows in (rows for rows in self.groups if rows.table is not None):
             change = rows.shares(self.z[rows.span], self.stiffness)[0] - rows.centre
             total += float(self.design.weight[rows.span] / rows.rate @ add_rows(change**2))
-        return total / self.stiffness
+        return bool(self.gradient @ (self.gradient / self.usual) <= _K * total)
 
     def recentre(self, factor: float) -> None:
         for rows in (rows for rows in self.groups if rows.table is not None):
@@ -173,9 +190,10 @@ class _Subproblem:
 
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    design = Design(form, Stack.of(stored(form), start))
+    aimed = replace(form.penalty, lasso=form.penalty.lasso * (1 - min(run.tol / 10, _SLIVER)))
+    design = Design(replace(form, penalty=aimed), Stack.of(stored(form), start))
     theta = form.penalty.project(start.theta if start else np.zeros(form.n_features + 1))
-    state, steps, error, offered = _Subproblem(design, theta, run), 0, np.inf, np.inf
+    state, steps, offered = _Subproblem(design, theta, run), 0, np.inf
     stalled, mark = 0, np.inf
     for _ in range(_MOST_STEPS):
         objective, slack, residual = state.measure()
@@ -188,11 +206,13 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
         if not stalled <= (_MOST_STALLED if gap > enough else 3 * _MOST_IDLE):
             return
         run.offer(state.iterate(), "method of multipliers: gap", gap, objective)
-        if steps and (residual <= 0.1 * slack or error <= state.move()):
-            state.recentre(next((factor for most, factor in _STIFFENINGS if steps <= most), 1))
+        if steps >= _STIFFENINGS[-1][0] or (steps and state.is_solved()):
+            factor = next(factor for most, factor in _STIFFENINGS if steps <= most)
+            state.recentre(min(factor, 1) if slack < _AMPLE * residual else factor)
             state.differentiate()
             steps = 0
-        error, steps = state.step(), steps + 1
+        state.step()
+        steps += 1
 
 
 MATRIX_FREE = Method("matrix_free", iterates, declines)
