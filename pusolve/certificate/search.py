@@ -94,7 +94,7 @@ class _Search(Trial):
         if self.precise or self.quick:
             return False
         self.precise, self.repairs = True, 0
-        self.trouble = (
+        self.trouble = self.trouble or (
             "Rounding error keeps the proof from being tighter, even in doubled precision: large "
             "terms cancel in the scores, or the penalty is negligible beside some columns."
         )
@@ -111,6 +111,11 @@ class _Search(Trial):
         low, high = penalty.subgradients(theta)
         wanted = self.equal | (low == high) | (aims != found.r)
         if np.count_nonzero(wanted) > (_LARGEST_REPAIR if penalty.is_strong else LARGEST_ORDER):
+            if not penalty.is_strong and np.count_nonzero(self.equal) <= LARGEST_ORDER:
+                self.trouble = (
+                    f"{np.count_nonzero(wanted):,} coefficients without an ℓ₂ penalty are neither "
+                    f"zero nor at a bound, and a proof can take {LARGEST_ORDER:,} such."
+                )
             wanted = self.equal
         columns = np.flatnonzero(wanted)
         known = self.frame and (self.has_gram or np.isin(columns, self.frame.columns).all())

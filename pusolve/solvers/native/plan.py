@@ -7,8 +7,8 @@ from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
 from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
 from pusolve.solvers.native.coordinate_descent import COORDINATE_DESCENT
 from pusolve.solvers.native.dual_coordinate_descent import DUAL_COORDINATE_DESCENT
-from pusolve.solvers.native.interior_point import INTERIOR_POINT
-from pusolve.solvers.native.matrix_free import MATRIX_FREE
+from pusolve.solvers.native.interior_point import INTERIOR_POINT, INTERIOR_POINT_CG
+from pusolve.solvers.native.multipliers import MULTIPLIERS
 from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
 from pusolve.solvers.native.screening import SCREENING
@@ -19,6 +19,25 @@ _FACTORABLE = 6000  # Past this order a factorisation is too slow to serve even 
 _SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than iterating.
 _TALL = 8  # Rows per column, from which sampling or screening the rows pays.
 _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
+_LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
+_CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
+
+
+def _order(form: Form) -> int:
+    """Return the order of the matrix that an interior point factors."""
+    stored = (part for part in form.parts if part.source.columns is None)
+    return min(sum(part.rows.n_rows for part in stored), form.n_features)
+
+
+def _without_factors(form: Form) -> list[Method]:
+    """Return the methods for sharp penalties and constraints, if factorisations are too costly."""
+    order = _order(form)
+    costly = order > _LARGE_ORDER and order**3 > _CUBE_PER_ENTRY * form.n_entries
+    if form.has_smooth_penalties or not form.in_memory or not (costly or order > _FACTORABLE):
+        return []
+    if all(part.is_smooth or part.source.columns is not None for part in form.parts):
+        return [MULTIPLIERS, INTERIOR_POINT_CG]
+    return [INTERIOR_POINT_CG, MULTIPLIERS]  # Chained constraints slow the multipliers down.
 
 
 def _preference(form: Form) -> tuple[list[Method], str]:
@@ -62,6 +81,9 @@ def _for_all_columns(form: Form) -> tuple[list[Method], str]:
     plan = [method for method in dict.fromkeys(preferred) if not method.declines(form)]
     others = (method for method in NATIVE.values() if method not in _IN_FRONT)
     plan = plan or [method for method in others if not method.declines(form)]
+    if iterative := [method for method in _without_factors(form) if not method.declines(form)]:
+        direct = [method for method in plan if method not in iterative]
+        return iterative + direct * (_order(form) <= _FACTORABLE), "a factorisation would cost more"
     return plan if min(form.n_rows, form.n_features) <= _FACTORABLE else plan[:1], why
 
 
@@ -81,17 +103,27 @@ NATIVE = {
         COORDINATE_DESCENT,
         WORKING_SET,
         INTERIOR_POINT,
-        MATRIX_FREE,
+        INTERIOR_POINT_CG,
+        MULTIPLIERS,
     )
 }
 
 _IN_FRONT = (WORKING_SET, COORDINATE_DESCENT, DUAL_COORDINATE_DESCENT)  # Only ``choose`` adds them.
 
 
+def _may_have_few_columns(form: Form) -> bool:
+    """Whether a working set is likely to be the quickest way."""
+    if WORKING_SET.declines(form):
+        return False
+    # Bounds alone leave about half of the columns, and a matrix admits them a few at a time.
+    lasso = bool(form.penalty.lasso.any()) and len(form.parts) == len(form.data)
+    return not _without_factors(form) or (lasso and (form.width > 0 or not form.penalty.is_strong))
+
+
 def choose(form: Form) -> tuple[list[Method], str]:
     """Return the methods to try, the fastest first and then ever safer ones, and the reason."""
     plan, why = _for_all_columns(form)
-    if form.n_features > 2 * _SMALL_ORDER and not WORKING_SET.declines(form):
+    if form.n_features > 2 * _SMALL_ORDER and _may_have_few_columns(form):
         plan, why = [WORKING_SET, *plan], "most coefficients may be zero"
         if compiled.repays(form) and not COORDINATE_DESCENT.declines(form):
             plan = [COORDINATE_DESCENT, *plan]

@@ -94,7 +94,9 @@ def _iterates(plan: Plan, form: Form, start: Iterate | None, run: Run) -> Iterat
         if small is None:
             return
         theta[kept] = small.theta
-        found = Iterate(theta, small.hints)
+        # The rows of an lq penalty go with the columns, and their slopes need no hint.
+        moving = {part.slot for part in form.parts if part.source.columns is not None}
+        found = Iterate(theta, {k: hint for k, hint in small.hints.items() if k not in moving})
         run.offer(found, "working set: columns", chosen.sum())
 
 

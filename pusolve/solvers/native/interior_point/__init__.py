@@ -10,6 +10,10 @@ constraints all have this form. ℓ₁ terms and plain bounds are rows of the id
 stored. Eliminating the shares leaves a weighted least-squares problem in θ.
 """
 
-from pusolve.solvers.native.interior_point.method import INTERIOR_POINT, follow_path
+from pusolve.solvers.native.interior_point.method import (
+    INTERIOR_POINT,
+    INTERIOR_POINT_CG,
+    follow_path,
+)
 
-__all__ = ["INTERIOR_POINT", "follow_path"]
+__all__ = ["INTERIOR_POINT", "INTERIOR_POINT_CG", "follow_path"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,15 +25,17 @@ _PROMISING = 1e4  # The certificate may yet mend an estimated gap of this many t
 _INTERIOR = 0.05  # A dual with this share of the allowed gap is still well inside its bounds.
 
 
-def declines(form: Form) -> str | None:
+def _unsuited(form: Form) -> str | None:
     if form.is_quadratic and form.parts:
         return "a squared loss with an ℓ₂ penalty has a closed form"
     if not all(part.shape.has_conjugate for part in form.parts):
         return "it needs the conjugate of each loss, which a user's function does not give"
-    if not form.in_memory:
-        return NEEDS_MEMORY
+    return None if form.in_memory else NEEDS_MEMORY
+
+
+def declines(form: Form) -> str | None:
     n, d = sum(part.rows.n_rows for part in stored(form).parts), form.n_features
-    return too_large(8 * (5 * min(n, d) ** 2 + 50 * (n + d) + form.n_entries))
+    return _unsuited(form) or too_large(8 * (5 * min(n, d) ** 2 + 50 * (n + d) + form.n_entries))
 
 
 def follow_path(
@@ -41,17 +44,19 @@ def follow_path(
     theta: Array | None = None,
     error: float | None = None,
     stack: Stack | None = None,
+    *,
+    iterative: bool = False,
 ) -> Iterator[Iterate]:
     """Iterate from θ, whose scores are off by about ``error``, or from a cold start."""
     design = Design(form, stack or Stack.of(stored(form)))
     mu = error and error * form.usual_slope
-    path = Path(design, theta, mu)
+    path = Path(design, theta, mu, 1.0, run if iterative else None)
     best, interior, boost, crawled = None, None, 1.0, 0
     least, mark, lowest, idle, stalled = np.inf, np.inf, np.inf, 0, 0
     for count in range(_MOST_ITERATIONS):
         iterate, objective, gap = path.measure()
         if mu and count == _WARM_TRIAL and path.complementarity > mu * path.barrier / 300:
-            yield from follow_path(form, run, stack=design.stack)
+            yield from follow_path(form, run, stack=design.stack, iterative=iterative)
             return
         form.meter.passes += 3 * run.certifies
         if np.isnan(gap):
@@ -80,16 +85,23 @@ def follow_path(
         if crawled == _JAMMED and boost < _BOOST**_RESTARTS:
             # The scores or the multipliers are far larger than the start was chosen for.
             boost, mu = boost * _BOOST, None
-            path, mark, crawled = Path(design, None, None, boost), np.inf, 0
+            path, mark, crawled = (
+                Path(design, None, None, boost, run if iterative else None),
+                np.inf,
+                0,
+            )
     if best and least < _PROMISING * allowed:
         yield best.answer(allowed)
 
 
-def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+def iterates(
+    form: Form, start: Iterate | None, run: Run, *, iterative: bool = False
+) -> Iterator[Iterate]:
     # A point on the boundary is a poor start for this method, so a warm start is only checked.
     if start and form.penalty.is_quadratic:
         yield start
-    yield from follow_path(form, run, stack=Stack.of(stored(form), start))
+    yield from follow_path(form, run, stack=Stack.of(stored(form), start), iterative=iterative)
 
 
 INTERIOR_POINT = Method("interior_point", iterates, declines)
+INTERIOR_POINT_CG = Method("interior_point_cg", partial(iterates, iterative=True), _unsuited)

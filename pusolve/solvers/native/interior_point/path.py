@@ -13,9 +13,12 @@ from pusolve.losses.piecewise import add_rows
 from pusolve.solvers.native.design import Design
 from pusolve.solvers.native.interior_point.barrier import Group
 from pusolve.solvers.native.interior_point.start import cold_start
+from pusolve.solvers.native.iterative import IterativeSystem
 from pusolve.solvers.native.systems import FeatureSystem, KernelSystem
+from pusolve.solvers.protocol import Run
 
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
+_FORCING = 1e-4  # The share of a residual that conjugate gradients may leave.
 _PROXIMAL = 1e-9  # The ridge that the kernel form lends a free coefficient, in natural units.
 _STIFF = 1e5  # An equality's curvature, over that of the other rows on its columns.
 _LATE = 1e-2  # Below this relative gap, a residual is rounding error, which refinement removes.
@@ -39,11 +42,17 @@ def _groups(design: Design) -> list[Group]:
 
 
 class Path:
-    """A point near the central path."""
+    """A point near the central path. Given a run as ``iterative``, it factors nothing."""
 
     def __init__(
-        self, design: Design, theta: Array | None, mu: float | None, boost: float = 1.0
+        self,
+        design: Design,
+        theta: Array | None,
+        mu: float | None,
+        boost: float,
+        iterative: Run | None,
     ) -> None:
+        self._iterative = iterative
         self.design, self.form, self.groups = design, design.form, _groups(design)
         self.barrier = sum(group.barrier for group in self.groups)
         self.curved = not all(group.shape.pieces for group in self.groups)
@@ -115,7 +124,10 @@ class Path:
         self.curvature = form.penalty.ridge + held
         ridge = self.curvature + design.gathered(self.D)
         plain = form.penalty.is_strong and not len(design.index)
-        self.system: FeatureSystem | KernelSystem
+        self.system: FeatureSystem | KernelSystem | IterativeSystem
+        if self._iterative:
+            self.system = IterativeSystem(block, self.D[:n], ridge, self._iterative, _FORCING)
+            return
         if not 0 < n < form.n_features or (not plain and form.n_features <= _SMALL_ORDER):
             self.system = FeatureSystem(block, self.D[:n], ridge)
             return

@@ -1,42 +1,34 @@
 """The method of multipliers with conjugate gradients: any terms at once, and no matrix but X.
 
 Every kink and every constraint is smoothed around its current multiplier, which leaves a problem
-for a truncated Newton method. Its answer gives the next multipliers. The rows are those of the
-interior point, whose factorisations this method replaces where they are too large.
+for a truncated Newton method. Its answer gives the next multipliers.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import os
 import numpy as np
-from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from pusolve.certificate import Iterate
 from pusolve.form import Form
 from pusolve.losses import Array, Shape, clamp
 from pusolve.losses.piecewise import PieceTable, add_rows
 from pusolve.solvers.native.design import Design, stored
+from pusolve.solvers.native.iterative import IterativeSystem
 from pusolve.solvers.native.line_search import search
 from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
 _MOST_STEPS = 2000
-_MOST_IDLE, _MOST_STALLED = (
-    10,
-    200,
-)  # Steps that do not halve a gap that is, or is not, small enough.
-_MOST_PRODUCTS = 400  # Of conjugate gradients, for one step.
+_MOST_STALLED = 100  # Steps that do not halve the gap.
+_MOST_IDLE = 10  # The same, once the gap is within the tolerance.
 _FORCING = 0.1  # The share of the gradient that a step may leave.
+_SOLVED = 0.03  # A subproblem's squared gradient may be this share of the multipliers' move.
 _DAMPING = 1e-3  # Over the stiffness, the share of a usual curvature that every coordinate gets.
-_BANDS = 4  # Enough for differences of the fourth order.
-_SAFETY = 1e-13  # The share that is added to a diagonal, so that rounding leaves it definite.
-_SLIVER = 1e-6  # The most that is shaved off the ℓ₁ weights, so that the dual is strictly feasible.
 _STIFFEST = 1e8
+_AMPLE = 1e-6  # A slack this far below the gradient's part of the gap needs no more stiffness.
 # By the steps that the last subproblem took, the factor by which the next is stiffer.
 _STIFFENINGS = ((2, 3.0), (5, 1.7), (12, 1.2), (29, 1.0), (30, 0.3))
-_AMPLE = float(os.environ.get('A',1e-6))
-_K=float(os.environ.get('K',1))
 
 
 def declines(form: Form) -> str | None:
@@ -118,39 +110,12 @@ class _Subproblem:
         return form.total(risk, self.theta), slack, self.design.cost(self.theta, self.gradient)
 
     def _direction(self) -> Array:
-        """Solve the Newton system by conjugate gradients, preconditioned by its central bands."""
         design, D = self.design, self.design.weight * self.curvature
-        n = len(design.block)
-        curved = D[:n].nonzero()[0]
-        block, D, ridge = design.block.take(curved), D[curved], design.gathered(D)
-        ridge = ridge + self.form.penalty.ridge + _DAMPING / self.stiffness * self.usual
-        bands = block.bands(D, _BANDS)
-        bands[0] = bands[0] * (1 + _SAFETY) + ridge[:-1]
-        factor, last = cholesky_banded(bands, lower=True), ridge[-1] + np.sum(D * block.one)
-
-        def precondition(r: Array) -> Array:
-            w = (
-                cho_solve_banded((factor, True), r[:-1], False, False)
-                if bands[1:].size
-                else r[:-1] / bands[0]
-            )
-            return np.append(w, r[-1] / last)
-
-        step, residual = np.zeros(len(ridge)), -self.gradient
-        direction = precondition(residual)
-        energy = residual @ direction
-        goal = _FORCING**2 * energy
-        for _ in range(_MOST_PRODUCTS):
-            if not energy > goal:
-                break
-            self.run.spend(len(block) / max(n, 1))
-            image = block.combine(D * block.scores(direction)) + ridge * direction
-            length = energy / (direction @ image)
-            step, residual = step + length * direction, residual - length * image
-            scaled = precondition(residual)
-            previous, energy = energy, residual @ scaled
-            direction = scaled + energy / previous * direction
-        return step
+        curved = D[: len(design.block)].nonzero()[0]
+        ridge = self.form.penalty.ridge + _DAMPING / self.stiffness * self.usual
+        given = design.block.take(curved), D[curved], ridge + design.gathered(D)
+        system = IterativeSystem(*given, self.run, _FORCING)
+        return system.solve(np.zeros(len(curved)), self.gradient)[0]
 
     def step(self) -> None:
         """Take a Newton step."""
@@ -172,7 +137,7 @@ class _Subproblem:
         for rows in (rows for rows in self.groups if rows.table is not None):
             change = rows.shares(self.z[rows.span], self.stiffness)[0] - rows.centre
             total += float(self.design.weight[rows.span] / rows.rate @ add_rows(change**2))
-        return bool(self.gradient @ (self.gradient / self.usual) <= _K * total)
+        return bool(self.gradient @ (self.gradient / self.usual) <= _SOLVED * total)
 
     def recentre(self, factor: float) -> None:
         for rows in (rows for rows in self.groups if rows.table is not None):
@@ -190,8 +155,7 @@ class _Subproblem:
 
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    aimed = replace(form.penalty, lasso=form.penalty.lasso * (1 - min(run.tol / 10, _SLIVER)))
-    design = Design(replace(form, penalty=aimed), Stack.of(stored(form), start))
+    design = Design(form, Stack.of(stored(form), start))
     theta = form.penalty.project(start.theta if start else np.zeros(form.n_features + 1))
     state, steps, offered = _Subproblem(design, theta, run), 0, np.inf
     stalled, mark = 0, np.inf
@@ -215,4 +179,4 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
         steps += 1
 
 
-MATRIX_FREE = Method("matrix_free", iterates, declines)
+MULTIPLIERS = Method("multipliers", iterates, declines)
