@@ -59,17 +59,19 @@ def _misses(thetas: list[Array], block: Block) -> int:
     return sum(not scores_vanish(block, theta).all() for theta in thetas) if len(block) else 0
 
 
-def _on_support(
-    theta: Array, recipe: Recipe, part: Label | None, visit: Callable[[Block], Any], block: Block
-) -> Any:
-    used = np.broadcast_to(block.weight > 0, len(block))
-    if part is not None and not part.shape.curvature:
-        used = used & _may_have_dual(theta, recipe, part, block)
+def _on_support(enters: Callable[[Block], Any], visit: Callable[[Block], Any], block: Block) -> Any:
+    used = np.broadcast_to((block.weight > 0) & enters(block), len(block))
     return visit(block if used.all() else block.take(used.nonzero()[0]))
+
+
+def _enters_mean(labelled: bool, block: Block) -> Any:
+    return block.y != 0 if labelled else True
 
 
 def _may_have_dual(theta: Array, recipe: Recipe, part: Label, block: Block) -> Any:
     """Return which rows have a dual or room under any rounding of z, as another pass may give."""
+    if part.shape.curvature:
+        return True
     size = block.magnitudes().scores(np.abs(theta)) + np.abs(block.offset)
     middle, error = block.z(theta), 3 * gamma(len(theta) + 4) * size
     found = np.zeros(len(block), bool)
@@ -82,14 +84,16 @@ def _may_have_dual(theta: Array, recipe: Recipe, part: Label, block: Block) -> A
 def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> Dependence:
     """Decide which of these coordinates need a proof."""
     # Each term has the same weight here, so that a small λ does not hide a penalty's rows.
-    terms = [(part.source, part.label) for part in form.parts]
-    terms += [(mean.source, None) for _, mean in form.means]  # type: ignore[misc]
+    terms = [
+        (part.source, partial(_may_have_dual, theta, recipe, part.label)) for part in form.parts
+    ]
+    terms += [(mean.source, partial(_enters_mean, mean.labelled)) for _, mean in form.means]
 
     def over_rows(visit: Callable[[Block], Any]) -> Any:
         found = []
-        for source, label in terms:
+        for source, enters in terms:
             share = 1 / Fraction(source.factor(Fraction(1)) * source.given.summary().total_weight)
-            function = partial(_on_support, theta, recipe, label, visit)
+            function = partial(_on_support, enters, visit)
             found.append(source.view(share).reduce(function, gram=True))
         return add_all(found)
 

@@ -95,3 +95,16 @@ def test_separable_rows_without_a_penalty_warn():
 def test_overlapping_rows_without_a_penalty_do_not():
     risk = mean_loss("logistic", U, np.sign(U[:, 0] + U[::-1, 1]))
     assert ps.solve(Problem(risk, lam=0)).status == "optimal"
+
+
+@pytest.mark.parametrize("level", [0, 2])
+@pytest.mark.parametrize(("loss", "low"), [("poisson", 0), ("logistic", -1)])
+def test_a_category_with_one_outcome_warns_and_is_left_out_of_the_fit(loss, low, level):
+    levels = np.arange(60) % 3
+    X, others = np.c_[U[:, :2], levels == 1, levels == 2], levels != level
+    y = np.where(others & (U[:, 3] > 0), 1, low)
+    with pytest.warns(ps.PusolveWarning, match="infimum is not attained"):
+        solution = ps.solve(Problem(mean_loss(loss, X, y), lam=0))
+    rest = ps.solve(Problem(mean_loss(loss, X[others], y[others]), lam=0))
+    assert solution.assumptions == ()
+    assert solution.objective == pytest.approx(rest.objective * others.mean(), abs=2e-8)
