@@ -42,6 +42,8 @@ class Iterate:
         What the solver can reuse on another form of the same rows, in a type of its own.
     claimed : str
         The solver's word for its status.
+    is_tentative : bool
+        Whether the solver has yet to look at some rows, so that a costly proof may be wasted.
     """
 
     theta: Array
@@ -51,6 +53,7 @@ class Iterate:
     gram: Array | None = None
     state: Any = None
     claimed: str = "optimal"
+    is_tentative: bool = False
 
     def slopes(self, part: Label, block: Block) -> Array:
         """Return the hinted v of a block's rows, neither clipped nor repaired."""

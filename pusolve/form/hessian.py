@@ -8,6 +8,8 @@ from pusolve.losses import Array, PerRow
 from pusolve.rows import Block, pick
 from pusolve.rows.block import rows_per_block
 
+_GOLDEN = 0.6180339887498949
+
 
 @dataclass(frozen=True)
 class GramSum:
@@ -37,14 +39,13 @@ def sampled_gram(block: Block, diagonal: PerRow, rate: float) -> GramSum:
     if rate == np.inf:
         chosen = np.flatnonzero(diagonal > 1e-20 * diagonal.max())
     else:
-        # Systematic sampling: a row is drawn when the running sum of the chances passes a whole
-        # number. The phase differs by block, so that thinly sampled blocks stay unbiased.
-        phase = block.start * 0.6180339887498949 % 1
-        ticks = np.floor(np.minimum(diagonal * rate, 1).cumsum() + phase)
-        ticks[1:] -= ticks[:-1].copy()
-        chosen = (ticks != 0).nonzero()[0]
-        diagonal = np.maximum(diagonal, 1 / rate)
+        # The multiples of the golden ratio stand in for random numbers, and are spread more evenly.
+        luck = np.arange(block.start + 1.0, block.start + 1.0 + len(block)) * _GOLDEN
+        luck -= np.floor(luck)
+        chosen = (diagonal * rate > luck).nonzero()[0]
+    weight = np.maximum(diagonal[chosen], 1 / rate)
     if len(chosen) == len(block):
-        return GramSum(block.gram(diagonal))
-    drawn = Block(block.X[chosen], diagonal[chosen], 0.0, one=pick(block.one, chosen))
-    return GramSum(0.0, (drawn,))
+        return GramSum(block.gram(weight))
+    if len(chosen) >= block.rows_worth_a_gram:
+        return GramSum(block.gram_of(chosen, weight))
+    return GramSum(0.0, (Block(block.X[chosen], weight, 0.0, one=pick(block.one, chosen)),))

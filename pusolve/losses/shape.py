@@ -18,8 +18,7 @@ PerRow = Array | float
 
 def clamp(values: Array, low: PerRow, high: PerRow) -> Array:
     """``np.clip`` without its overhead, which dominates on small blocks."""
-    out = np.maximum(values, low)
-    return np.minimum(out, high, out=out)
+    return values.clip(low, high)
 
 
 class Piece(NamedTuple):

@@ -76,6 +76,7 @@ class Lowering:
         self.slots += [*self._norm_slots(), *self._constraint_slots()]
         self._lower, self._upper = self._plain_bounds()
         self._parts: dict[int, Part] = {}
+        self._latest: tuple[float, list[Form]] | None = None
 
     def _narrowed(self, rows: Any) -> Any:
         return rows if self._columns is None else rows.narrowed(self._columns)
@@ -209,8 +210,11 @@ class Lowering:
 
     def form(self, lam: float, risk: int = -1) -> Form:
         """Return the form at λ of one of the risks."""
+        return self.forms(lam)[risk]
+
+    def _form(self, lam: float, risk: int) -> Form:
         factors = [*(Fraction(0) for _ in self.statement.risks), Fraction(lam)]
-        factors[risk % len(self.statement.risks)] = Fraction(1)
+        factors[risk] = Fraction(1)
         parts, means, lift = [], [], Fraction(0)
         for number, slot in enumerate(self.slots):
             factor = 1 if slot.owner == _CONSTRAINTS else factors[slot.owner]
@@ -229,7 +233,11 @@ class Lowering:
 
     def forms(self, lam: float) -> list[Form]:
         """Return the form of each risk. The objective is the largest of theirs."""
-        return [self.form(lam, risk) for risk in range(len(self.statement.risks))]
+        latest = self._latest
+        if latest is None or latest[0] != lam:
+            forms = [self._form(lam, risk) for risk in range(len(self.statement.risks))]
+            self._latest = latest = lam, forms
+        return list(latest[1])
 
     def assumptions(self, form: Form) -> set[str]:
         """Return what the terms of a form ask a proof to take on trust."""

@@ -150,7 +150,7 @@ class Rows(ABC):
     def summary(self) -> Summary:
         """Validate the rows on the first call, and describe them."""
         found, y = self._describe(), self.y
-        if not isinstance(y, float):
+        if not isinstance(y, float) or found.y_low == found.y_high == found.y_mean == y:
             return found
         return replace(found, y_mean=y, y_variance=0.0, y_low=y, y_high=y, y_is_sign=abs(y) == 1)
 

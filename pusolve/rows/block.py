@@ -84,6 +84,11 @@ class Block:
         """The largest share of the rows that is quicker to copy out than to multiply by zeros."""
         return 0.65 if self.is_sparse else 0.5
 
+    @property
+    def rows_worth_a_gram(self) -> float:
+        """The fewest rows whose Gram matrix is formed at full speed, without waiting for more."""
+        return np.inf if self.is_sparse else min(4 * self.n_features, 2048)
+
     @cached_property
     def _transposed(self) -> Any:
         return self.X.T  # Cached because SciPy validates the matrix on every transposition.
@@ -169,6 +174,16 @@ class Block:
         if not isinstance(diagonal, np.ndarray):
             diagonal = np.full(n, diagonal)
         out[d] = out[:, d] = self.combine(diagonal * self.one)
+        return out
+
+    def gram_of(self, index: Indices, diagonal: Array) -> Array:
+        """Return ``gram`` of some dense rows, which are copied only once."""
+        root, scaled, d = np.sqrt(diagonal), self.X[index], self.n_features
+        scaled *= root[:, None]
+        root *= pick(self.one, index)
+        out = np.empty((d + 1, d + 1))
+        out[:d, :d], out[d, d] = scaled.T @ scaled, root @ root
+        out[d, :d] = out[:d, d] = np.dot(root, scaled)
         return out
 
     def gram_rows(self, diagonal: PerRow, index: Indices) -> Array:

@@ -71,7 +71,7 @@ def solve_form(
         try:
             try:
                 for failures, iterate in enumerate(method.iterates(form, start, run)):
-                    if proved(iterate):
+                    if proved(iterate, quick=iterate.is_tentative):
                         return seen[-1]
                     if failures >= _MOST_FAILURES:
                         break

@@ -23,7 +23,8 @@ class Trail:
         if not self._points:
             return None
         last = self._points[0][1]
-        if not lam or len(self._points) == 1:
+        # A solver that holds the exact Hessian gains nothing by a better start.
+        if not lam or len(self._points) == 1 or last.gram is not None:
             return last
         lams = np.array([point[0] for point in self._points])
         thetas = np.array(

@@ -121,7 +121,7 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
         least, idle = (gap, 0) if whole or gap < least / 2 else (least, idle + 1)
         if gap <= goal or idle > _STALLED:
             if gap <= aim / 2:  # The certificate reads every row, so it is the one to review them.
-                yield ascent.iterate()
+                yield replace(ascent.iterate(), is_tentative=not whole)
             count, far = n, far * 10
     yield from augmented_lagrangian.iterates(
         form, replace(ascent.iterate(), state=ascent.stack), run

@@ -96,10 +96,10 @@ def _screen(
             return False
         start = near.extend(form, found)
         # The certificate reads every row anyway, so it is the first to look for crossed ones.
-        if run.certifies:
-            yield start
+        if run.certifies and form.penalty.is_strong:
+            yield replace(start, is_tentative=True)
         wider = near.widened(form, start.theta)
-        if wider is near and not run.certifies:
+        if wider is near:
             yield start
         if wider is None or wider is near:
             return wider is near

@@ -64,7 +64,7 @@ class Group:
             self.offsets = self.s - psi
         else:
             resistance = self.table.softness
-            self.offsets = self.s - resistance * self.v if np.any(resistance) else self.s
+            self.offsets = self.s - resistance * self.v if self.shape.pieces[0].softness else self.s
         self.compliance = 1 / (np.add.reduce(self.ratios) + resistance)
         self.row_compliance = add_rows(self.compliance)
         return self.row_compliance

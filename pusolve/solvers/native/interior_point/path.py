@@ -56,6 +56,9 @@ class Path:
         self.design, self.form, self.groups = design, design.form, _groups(design)
         self.barrier = sum(group.barrier for group in self.groups)
         self.curved = not all(group.shape.pieces for group in self.groups)
+        # The largest residual that exact steps would have left, for as long as they have been so.
+        is_plain = self.form.has_smooth_penalties and self.form.penalty.is_strong and not iterative
+        self._promised = math.inf if is_plain else None
         if theta is None or mu is None:
             theta, mu = cold_start(design, self.groups)
         self.theta, z = theta, design.z(theta)
@@ -83,6 +86,10 @@ class Path:
         self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
         gap += design.cost(theta, self.residual)
         self.refines = gap - self.slack > self.complementarity / 100 and gap < _LATE * form.baseline
+        if self._promised is not None:  # Under a ridge alone, a step seldom needs refining.
+            miss = float(np.abs(self.residual).max())
+            self._promised = miss if miss <= 2 * self._promised else None
+            self.refines = self.refines and self._promised is None
         self.iterate = Iterate(theta, design.hints(v), state=design.stack)
         return self.iterate, form.total(risk, theta), gap
 
@@ -190,6 +197,8 @@ class Path:
             step, longest = self._direction([mu * g.spread - trust * cross for g, cross in pairs])
             length = min(1, longest * (0.999 if centring < 1e-3 else 0.98))
         self.theta = self.theta + length * step
+        if self._promised is not None:
+            self._promised *= 1 - length
         for group in self.groups:
             group.move(length)
         return length
