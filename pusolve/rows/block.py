@@ -282,6 +282,13 @@ class Block:
             np.zeros(self.n_features),
         )
 
+    def column_counts(self, enough: int) -> Any:
+        """Return how many entries each column has. A count may stop once it is ``enough``."""
+        if self.is_sparse:
+            return np.bincount(self.X.indices, minlength=self.n_features)
+        counts = np.count_nonzero(self.X[:enough], axis=0)
+        return counts if counts.min(initial=enough) == enough else np.count_nonzero(self.X, axis=0)
+
     def row_squares(self) -> Array:
         """Return the diagonal of XXᵀ."""
         if self.is_sparse:

@@ -11,6 +11,9 @@ from pusolve.form import Form, Label
 from pusolve.losses import Array, Piecewise
 from pusolve.rows import Block, Indices
 
+_THIN = 5  # A column with fewer entries among the near rows,
+_LOOSE = 100  # whose ridge lets its scores move by this many margins,
+_FURTHER = 60  # has its rows taken from this many margins away.
 _FEW_CROSSED = 100  # So many rows may always be added. More than the set holds means θ is far off.
 
 
@@ -29,10 +32,23 @@ class NearRows:
 
     @classmethod
     def gather(cls, form: Form, anchor: Array, margin: float) -> "NearRows":
-        """Collect, in one pass, the rows within ``margin`` of a kink."""
-        fixed, ids, blocks = zip(
-            *form.having(form.data).each(partial(_split, anchor, margin)), strict=True
-        )
+        """Collect the rows within ``margin`` of a kink, as a rule in one pass.
+
+        A coefficient whose column has hardly any of them would run off, as a rare category's does.
+        The rows of such columns are taken from further away.
+        """
+        near = cls._within(form, anchor, margin, np.zeros(0, np.intp))
+        counts = sum(block.column_counts(_THIN) for block in near.blocks)
+        # Were all its rows' slopes wrong, a column would move their scores by this over its ridge.
+        pull = form.mass * form.usual_slope * form.spread**2
+        loose = pull > _LOOSE * margin * form.penalty.ridge
+        thin = np.flatnonzero((counts < _THIN) & loose[:-1])
+        return cls._within(form, anchor, margin, thin) if len(thin) else near
+
+    @classmethod
+    def _within(cls, form: Form, anchor: Array, margin: float, thin: Indices) -> "NearRows":
+        visit = partial(_split, anchor, margin, thin)
+        fixed, ids, blocks = zip(*form.having(form.data).each(visit), strict=True)
         joined = tuple(map(np.concatenate, ids)), tuple(map(Block.stack, blocks))
         return cls(anchor, margin, *joined, np.sum(fixed, axis=0))
 
@@ -90,10 +106,11 @@ class NearRows:
         return NearRows(self.anchor, self.margin, tuple(ids), tuple(blocks), fixed)
 
 
-def _split(anchor: Array, margin: float, part: Label, block: Block) -> Any:
+def _split(anchor: Array, margin: float, thin: Indices, part: Label, block: Block) -> Any:
     assert isinstance(part.shape, Piecewise)
     z = block.z(anchor)
-    near = (part.shape.distance(z) <= margin).nonzero()[0]
+    reach = np.where(block.columns(thin).row_squares(), _FURTHER, 1.0) if len(thin) else 1.0
+    near = (part.shape.distance(z) <= margin * reach).nonzero()[0]
     slope = part.shape.slope(z)
     slope[near] = 0
     return block.moment(block.signed(slope)), [near + block.start], [block.take(near)]

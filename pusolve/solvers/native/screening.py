@@ -21,7 +21,7 @@ from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.native.near_rows import NearRows
 from pusolve.solvers.protocol import DivergenceError, Method, Run
 
-_NARROW = 150  # Columns. Past this, factoring every row that is left is the larger cost.
+_NARROW = 100  # Columns. Past this, factoring every row that is left is the larger cost.
 _COLLECTED = 2**23  # The most entries that are gathered from rows that are not in memory.
 _WIDENINGS = 10
 _STUCK = 0.75  # A band that keeps this share of its rows holds rows that stay on a kink.
