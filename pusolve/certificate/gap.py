@@ -141,8 +141,10 @@ class Trial:
         r, radius, t, energy, reach = found.r, found.radius, np.zeros(d + 1), 0.0, 0.0
         # A dependent column's rⱼ follows from the others' only if those are zero.
         dropping = len(kept) < np.count_nonzero(self.equal)
-        weak = not dropping and self.form.penalty.ridge[kept].any()
-        targets = self.aims(r) * (self.form.penalty.ridge > 0) if weak else np.zeros(d + 1)
+        penalty, targets = self.form.penalty, np.zeros(d + 1)
+        if not dropping and (penalty.ridge[kept].any() or penalty.lasso[kept].any()):
+            penalised = (penalty.ridge > 0) | (penalty.lasso > 0)
+            targets = self.inside(self.aims(r), gamma(64) * penalty.lasso) * penalised
         if len(kept) == 1 and kept[0] == d:
             # G's column for the intercept is known, so r can follow the move closely.
             least = found.cross[d] - found.cross_radius[d] if self.form.parts else 0.0

@@ -52,7 +52,21 @@ def _best(search: "_Search", deadline: float) -> Certificate:
             break
         found = search.attempt()
         best = found.bounded_by(best) if found.upper <= best.upper else best.bounded_by(found)
-    return replace(best, trouble="" if best.proves(form, tol) else search.trouble)
+    if best.proves(form, tol):
+        return replace(best, trouble="")
+    return replace(best, trouble=_coarse_intercept(form, best, tol) or search.trouble)
+
+
+def _coarse_intercept(form: Form, found: Certificate, tol: float) -> str:
+    """Say so if the floats near the user's intercept are too far apart for the tolerance."""
+    intercept = form.coordinates.unpack(found.theta)[1]
+    cost = math.ulp(intercept) * form.mass * form.usual_slope
+    if not form.allowance(tol, found.objective) < found.gap < 10 * cost < math.inf:
+        return ""
+    return (
+        f"The intercept is {intercept:.3g}, and rounding it to float64 can cost the whole gap. "
+        "Subtract their means from any columns or targets that lie far from zero."
+    )
 
 
 class _Search(Trial):
@@ -81,8 +95,8 @@ class _Search(Trial):
             return True
         if self.repairs < _REPAIRS and self._repair():
             return True
-        steps = (self._promote, self._refine, self._shrink) if hopeful else (self._shrink,)
-        return any(map(self._once, steps))
+        steps = (self._trim, self._promote, self._refine, self._promote_all) if hopeful else ()
+        return any(map(self._once, (*steps, self._shrink)))
 
     def _once(self, step: Callable[[], bool]) -> bool:
         fresh = step not in self.tried
@@ -138,20 +152,33 @@ class _Search(Trial):
 
     def _promote(self) -> bool:
         """Prove exactly each rⱼ that has no slack to absorb its rounding error."""
-        penalty = self.form.penalty
         costly = self.charges > self.allowed / 4 / len(self.theta)
-        eligible = (penalty.lasso == 0) | (penalty.ridge > 0)
-        if not (costly & eligible & ~self.equal).any():
+        if not (costly & ~self.equal).any():
             return False
+        penalty = self.form.penalty
         low, high = penalty.subgradients(self.theta)
-        # The move disturbs its neighbours, so all that lie between their bounds go with them.
-        loose = (low == high) & ((penalty.ridge == 0) | self.precise)
-        self.equal, self.repairs = self.equal | (eligible & (costly | loose)), 0
+        # The move disturbs its neighbours, so all that cannot absorb that go with them.
+        return self._equate(costly | ((low == high) & (penalty.ridge == 0)))
+
+    def _promote_all(self) -> bool:
+        """Prove exactly the rⱼ of every coefficient that is on no kink and no bound."""
+        low, high = self.form.penalty.subgradients(self.theta)
+        costly = self.charges > self.allowed / 4 / len(self.theta)
+        return self._equate(costly | ((low == high) & (self.found.diagonal > 0)))
+
+    def _equate(self, chosen: Any) -> bool:
+        if not (chosen & ~self.equal).any() or np.sum(chosen | self.equal) > LARGEST_ORDER:
+            return False
+        self.equal, self.repairs = self.equal | chosen, 0
         self.reframe()
         self.tried -= {self._split, self._orthogonalise}
         return True
 
-    def _shrink(self) -> bool:
+    def _trim(self) -> bool:
+        """Shrink the dual if that costs only a small share of the gap."""
+        return self._shrink(1 - self.tol / 4)
+
+    def _shrink(self, least: float = 0.0) -> bool:
         """Without a linear term, r shrinks with the dual, and can be made to fit."""
         if self.form.linear.any() or self.move is None:
             return False
@@ -159,7 +186,7 @@ class _Search(Trial):
         r, radius = self.move.r, 2 * self.move.radius + gamma(64) * np.abs(self.move.r)
         excess = np.fmax((radius - r) / high, (-radius - r) / low)[~self.equal]
         factor = 1 / np.fmax.reduce(excess, initial=1.0)
-        if not 0 < factor < 1:
+        if not least < factor < 1:
             return False
         self.recipe = self.recipe.then(Step(self.move.t)).then(Shrink(factor))
         return True

@@ -93,3 +93,19 @@ def test_empty_columns_change_nothing(penalty):
     )
     assert np.array_equal(found.coef.nonzero()[0], places)
     assert found.coef[places] == pytest.approx(expected.coef, rel=1e-12)
+
+
+def test_an_intercept_too_large_for_the_tolerance_is_named_and_the_remedy_works():
+    X = np.c_[A + 1e13, B]
+    problem = ps.ClassificationProblem(X, np.sign(A + Y), lam=0.01, loss="hinge")
+    with pytest.raises(ps.NotConvergedError, match=r"The intercept is .* Subtract their means"):
+        ps.solve(problem)
+    assert ps.solve(problem.replace(X=X - X.mean(axis=0))).status == "optimal"
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("penalty", [ps.l1(), ps.l2()], ids=repr)
+def test_a_penalty_that_is_negligible_on_some_columns_only(penalty, fit_intercept):
+    X = np.c_[1e12 * A, 1e-6 * B, 1e9 + 1e5 * A * B]
+    problem = ps.RidgeProblem(X, Y, lam=1e-12, penalty=penalty, fit_intercept=fit_intercept)
+    assert ps.verify(problem, ps.solve(problem)).ok

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.datasets import gaussian_pu, split_pu, table
 from pusolve import PUProblem, RidgeProblem, solve, solve_path
-from tests.on_dask.data import LOSSES, OPTIONS, Source, assert_same_optimum, labelled_table, named
+from tests.rows.dask.data import LOSSES, OPTIONS, Source, assert_same_optimum, labelled_table, named
 
 CUTS = [0, 1, 120, 120, 250]
 STORAGES = {

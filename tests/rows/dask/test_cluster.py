@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pusolve import InputError, PUProblem, solve
-from tests.on_dask.data import OPTIONS, assert_same_optimum, labelled_table, named
+from tests.rows.dask.data import OPTIONS, assert_same_optimum, labelled_table, named
 
 distributed = pytest.importorskip("distributed")
 

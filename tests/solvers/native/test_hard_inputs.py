@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.datasets import SHIPPED, TABLES, split_pu, table
 from pusolve import PUProblem, solve
-from tests.core.planted import PU_LOSSES, pu_dual_bound, pu_objective
+from tests.planted import PU_LOSSES, pu_dual_bound, pu_objective
 
 LAMS = 10.0 ** -np.arange(7)
 VARIANTS = {

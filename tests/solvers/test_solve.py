@@ -27,8 +27,8 @@ from pusolve import (
 from pusolve.certificate import Iterate
 from pusolve.rows import Meter, OutOfTimeError
 from pusolve.solvers.native import plan as table
-from tests.core.planted import PU_LOSSES, plant
-from tests.core.test_native import NATIVES, PAIRS
+from tests.planted import PU_LOSSES, plant
+from tests.solvers.native.test_methods import NATIVES, PAIRS
 
 
 def test_importing_and_solving_load_neither_cvxpy_nor_scikit_learn():

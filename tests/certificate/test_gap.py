@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pusolve import Answer, NotConvergedError, RidgeProblem, solve
 from pusolve.certificate import Iterate, Multipliers, certify
-from tests.core.planted import PU_LOSSES, plant, pu_dual_bound
+from tests.planted import PU_LOSSES, plant, pu_dual_bound
 
 KINDS = ("ridge", *PU_LOSSES)
 

@@ -7,7 +7,7 @@ import pytest
 import pusolve as ps
 from benchmarks.datasets import gaussian_pu
 from pusolve import Loss, Problem, bounds, l1, l2, lq, mean_loss, mean_score
-from tests.on_dask.data import assert_same_optimum
+from tests.rows.dask.data import assert_same_optimum
 
 P, U = gaussian_pu(2000, 5)
 U[:, 4] = np.random.default_rng(1).normal(size=len(U))

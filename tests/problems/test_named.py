@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from benchmarks.datasets import gaussian_pu, split_pu, table
 from pusolve import LOSSES, ClassificationProblem, PUProblem, WeightedPUProblem, solve, solve_path
-from tests.core.planted import LOSS, PU_LOSSES, pu_objective
+from tests.planted import LOSS, PU_LOSSES, pu_objective
 
 P, U = gaussian_pu(300, 3)
 MODELS = st.lists(st.floats(-30, 30), min_size=4, max_size=4).map(lambda v: (np.array(v[1:]), v[0]))

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from benchmarks.datasets import gaussian_pu
 from pusolve import PUProblem, RidgeProblem, solve
 from pusolve.solvers.native import compiled
-from tests.core.planted import PU_LOSSES, plant, pu_dual_bound, pu_objective
+from tests.planted import PU_LOSSES, plant, pu_dual_bound, pu_objective
 
 ROUNDING = 1e-13
 QUADRATIC = ("closed_form", "qr", "newton_cg")

@@ -13,7 +13,7 @@ from benchmarks.datasets import gaussian_pu
 from pusolve import PUProblem, RidgeProblem, solve, solve_path
 from pusolve.rows import Meter, OutOfTimeError
 from pusolve.rows.dask.graph import Graph
-from tests.on_dask.data import LOSSES, OPTIONS, Source, labelled_table, named
+from tests.rows.dask.data import LOSSES, OPTIONS, Source, labelled_table, named
 
 TARGETS = {"squared": 3, "logistic": 10, "double_hinge": 25}
 N, CUTS = 30_000, [1000, 9000, 20_000]

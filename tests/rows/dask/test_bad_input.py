@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pusolve import InputError, PUProblem, RidgeProblem, solve, solvers_for
-from tests.on_dask.data import OPTIONS, Source, labelled_table, named
+from tests.rows.dask.data import OPTIONS, Source, labelled_table, named
 
 X, S = labelled_table(1000, 3)
 Y, CUTS = X[:, 0], [200, 200, 700]
