@@ -36,7 +36,7 @@ def test_the_quadrature_holds_at_any_steepness(loss, slope):
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_the_pu_risk_is_unbiased_and_the_weighted_one_off_by_the_superfluous_term(loss):
-    risks = theory.pu_risks(LAW, COEF, INTERCEPT, loss=loss, n_pos=10, n_unl=30, n_repeats=40_000)
+    risks = theory.pu_risks(LAW, COEF, INTERCEPT, loss=loss, n_pos=10, n_unl=30, n_repeats=50_000)
     assert_agrees(risks.unbiased, risks.supervised, standard_error=0.003)
     assert_agrees(risks.weighted, risks.supervised + risks.superfluous, standard_error=0.003)
     if LOSSES[loss].symmetric:
