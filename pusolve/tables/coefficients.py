@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ from pusolve.tables.values import read_values, usable_rows
 _HEADINGS = ("coef", "coefs", "coefficient", "coefficients", "estimate")
 _COEF = (*_HEADINGS[:4], "w", "weights", "beta", "theta", "estimate", "weight", "value")
 _INTERCEPT = ("intercept", "const", "constant", "cons", "bias", "b0", "beta0", "a0", "b")
+_COMMENTS = re.compile(rb"(#.*\n){2,}")  # As Octave writes them. A single one may be a header.
+# Taken for a heading, such a first line would move every coefficient up by one.
+_SPOILT_NUMBER = re.compile(r"[-+]?(inf|infinity|∞)|\W*\d+[.,]\d.*|.*\d[.,]\d{6}.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -96,13 +99,16 @@ def _from_fields(source: str, fields: dict[str, Any]) -> Coefficients:
 
 def _from_table(table: Table) -> Coefficients:
     def holds_numbers(name: str) -> bool:
-        given = [cell for cell in table.frame[name] if cells.level(cell)]
-        return 2 * sum(map(cells.looks_numeric, given)) >= len(given) > 0
+        return 2 * sum(map(cells.looks_numeric, filled[name])) >= len(filled[name])
 
+    given = {
+        name: [cell for cell in table.frame[name] if cells.level(cell)] for name in table.names
+    }
+    filled = {name: column for name, column in given.items() if column}
     headed = table.names != default_names(len(table.names))
     counters = [name for name in table.names if name.startswith("unnamed")]
-    numeric = [name for name in table.names if holds_numbers(name) and name not in counters]
-    texts = [name for name in table.names if not holds_numbers(name)]
+    numeric = [name for name in filled if holds_numbers(name) and name not in counters]
+    texts = [name for name in filled if not holds_numbers(name)]
     chosen = [name for name in numeric if _key(name) in _COEF]
     across = len(table) == 1 and len(numeric) > 1 and not (chosen and texts)
     wanted = numeric if across else chosen[:1] or numeric
@@ -110,6 +116,11 @@ def _from_table(table: Table) -> Coefficients:
         raise InputError(
             f"{table.source} must hold the coefficients in one row or one column, with or without "
             f"names. It has {len(numeric)} columns of numbers; head the right one 'coef'."
+        )
+    if not (across or texts) and _SPOILT_NUMBER.fullmatch(wanted[0]):
+        raise InputError(
+            f"{table.source} begins with {quote(wanted[0])}, which is neither a finite number nor "
+            "a heading. Correct it, or head the column 'coef'."
         )
     values, faults = read_values(table, [Number(name, 0.0) for name in wanted])
     usable_rows(table, faults, "error", silent, "Every coefficient must be a finite number.")
@@ -132,6 +143,8 @@ def read_coefficients(path: str) -> Coefficients | dict[str, Any]:
         if not isinstance(fields, dict):
             return Coefficients(file.name, _vector(file.name, fields))
         return fields if "format_version" in fields else _from_fields(file.name, fields)
+    if file.kind == "text" and (comments := _COMMENTS.match(file.data)):
+        file = replace(file, data=b"\n" * comments[0].count(b"\n") + file.data[comments.end() :])
     # A list of numbers has no header as a rule, so the table reader's notes would be noise.
     return _from_table(file.table(ReadOptions(silent, expected=_HEADINGS, summary_rows=False)))
 

@@ -37,6 +37,12 @@ def as_json(fields):
 
 WRITERS = {
     "c.csv column": lambda w, b: np.savetxt("c.csv", np.r_[b, w]),
+    "c.txt Octave": lambda w, b: np.savetxt(
+        "c.txt",
+        np.r_[b, w],
+        " %.17g",
+        header="Created by Octave\nname: w\ntype: matrix\nrows: 6\ncolumns: 1",
+    ),
     "c.csv row": lambda w, b: np.savetxt("c.csv", [np.r_[b, w]], delimiter=","),
     "c.csv indexed": lambda w, b: pd.Series(np.r_[b, w]).to_csv("c.csv"),
     "c.npy plain": lambda w, b: np.save("c.npy", np.r_[b, w]),
@@ -50,6 +56,9 @@ NAMED_WRITERS = {
     "c.csv lm.ridge": lambda w, b: (
         named(w, b).rename({"(Intercept)": ""}).rename("x").to_csv("c.csv")
     ),
+    "c.csv empty column": lambda w, b: pd.DataFrame(
+        {"notes": None, "term": named(w, b).index, "coef": np.r_[b, w]}
+    ).to_csv("c.csv", index=False),
     "c.csv reversed": lambda w, b: named(w, b)[::-1].to_csv("c.csv", header=False),
     "c.csv German": lambda w, b: named(w, b).to_csv("c.csv", sep=";", decimal=",", header=["s0"]),
     "c.csv across": lambda w, b: named(w, b).to_frame().T.to_csv("c.csv", index=False),
@@ -104,6 +113,8 @@ def test_a_wrong_answer_exits_1_with_the_diagnosis(cli, peer):
         ("[1, 2, null, 4, 5]", "number 3 is missing"),
         ("age,1\nheight,2\n", "has none for 'balance'.* and names 'height'"),
         ("1,2\n3,4\n5,6\n", "one row or one column"),
+        ("Inf\n1\n2\n3\n4\n5\n", "begins with 'Inf'"),
+        ("2.5*\n1\n2\n3\n4\n5\n", "begins with '2.5"),
         ('{"coef": [1, 2', "not valid JSON"),
     ],
 )
