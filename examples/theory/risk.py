@@ -17,7 +17,7 @@ bump = theory.NoisyFunction(lambda X: np.exp(-6 * (X[:, 0] - 0.3) ** 2), sigma2=
 degrees = range(1, 10)
 splits = [
     theory.split_excess_risk(
-        make_pipeline(PolynomialFeatures(degree), LinearRegression()), bump, n=150, n_repeats=60
+        make_pipeline(PolynomialFeatures(degree), LinearRegression()), bump, n=150, n_repeats=30
     )
     for degree in degrees
 ]
