@@ -104,7 +104,7 @@ class BasePUEstimator(Penalised, ClassifierMixin, BaseEstimator):
             # scikit-learn's tools recognise these two faults by their wording.
             if len(distinct) > 2 and numeric and any(label % 1 for label in distinct):
                 raise InputError(f"Unknown label type: continuous. {error}") from None
-            if "different labels" in str(error):
+            if len(distinct) > 2:
                 raise InputError(f"Only binary classification is supported. {error}") from None
             if len(distinct) == 1:
                 raise InputError(f"{error} There is only one class.") from None

@@ -26,9 +26,10 @@ _FORCING = 0.1  # The share of the gradient that a step may leave.
 _SOLVED = 0.03  # A subproblem's squared gradient may be this share of the multipliers' move.
 _DAMPING = 1e-3  # Over the stiffness, the share of a usual curvature that every coordinate gets.
 _STIFFEST = 1e8
-_AMPLE = 1e-6  # A slack this far below the gradient's part of the gap needs no more stiffness.
+_AMPLE = 1e-5  # With a slack this far below the gradient's part of the gap, the kinks are too stiff,
+_SOFTENING = 0.3  # and are softened by this factor.
 # By the steps that the last subproblem took, the factor by which the next is stiffer.
-_STIFFENINGS = ((2, 3.0), (5, 1.7), (12, 1.2), (29, 1.0), (30, 0.3))
+_STIFFENINGS = ((2, 3.0), (5, 1.7), (12, 1.2), (29, 1.0), (30, _SOFTENING))
 
 
 def declines(form: Form) -> str | None:
@@ -172,7 +173,7 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
         run.offer(state.iterate(), "method of multipliers: gap", gap, objective)
         if steps >= _STIFFENINGS[-1][0] or (steps and state.is_solved()):
             factor = next(factor for most, factor in _STIFFENINGS if steps <= most)
-            state.recentre(min(factor, 1) if slack < _AMPLE * residual else factor)
+            state.recentre(_SOFTENING if slack < _AMPLE * residual else factor)
             state.differentiate()
             steps = 0
         state.step()
