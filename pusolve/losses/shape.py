@@ -127,6 +127,10 @@ class Shape(ABC):
         """Return g′, or a subgradient at a kink."""
         return self.derivatives(z)[0]
 
+    def distance(self, z: Array) -> Array:
+        """Return the distance to where g bends most."""
+        return np.abs(z)
+
     def smoothed(self, width: float) -> "Shape":
         """Return a function above g that bends over at least this width."""
         return self

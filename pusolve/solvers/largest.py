@@ -5,20 +5,27 @@ concave in t, with slope B − A at the minimiser, so the search is for a fallin
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
 from pusolve.certificate import Certificate, Duals, Iterate, enclose, floor
-from pusolve.form import Form
+from pusolve.form import Form, Part, Source
 from pusolve.losses import Array
+from pusolve.rows import MemoryRows, Meter, Reading
 from pusolve.solvers.convex import Convex, best_of
+from pusolve.solvers.native.continuation import sample_size
 from pusolve.solvers.no_solution import NoMinimumError
 from pusolve.solvers.protocol import Run, untimed
 
 _MOST_PROBES = 80
+_PILOT_TOL = 1e-6  # The search on a sample stops at this tolerance,
+_BESIDE = 0.9  # and takes the slope's rate of change from this share of its root.
+_SECANT_STEPS = 8
+_LONGEST_LEAP = 1.0  # In log t.
 
 
 @dataclass(frozen=True)
@@ -31,9 +38,17 @@ class _Probe:
     slope: float = -math.inf
 
 
+@contextmanager
+def _one_pass(meter: Meter) -> Iterator[None]:
+    """Count as one pass the reading of two forms, each of which has its own rows."""
+    passes = meter.passes
+    yield
+    meter.passes = min(meter.passes, passes + 1)
+
+
 def evaluate(forms: Sequence[Form], theta: Array, run: Run) -> list[Certificate]:
     """Enclose each risk's objective at θ."""
-    with untimed(run.meter):
+    with untimed(run.meter), _one_pass(run.meter):
         return [enclose(form, theta, run.tol) for form in forms]
 
 
@@ -56,17 +71,37 @@ def _boxed(forms: Sequence[Form], level: Certificate) -> list[Form]:
     return [replace(form, penalty=replace(penalty, lower=lower, upper=upper)) for form in forms]
 
 
-def solve_largest(
-    forms: Sequence[Form], start: Iterate | None, run: Run, convex: Convex
-) -> Certificate:
-    """Minimise the largest of one or two forms' objectives. The first must be bounded below."""
-    if len(forms) == 1:
-        return convex(forms[0], start, run)
-    inner_run, whole = replace(run, tol=run.tol / 10), forms[1]
-    candidates: list[Certificate] = []
+class _Search:
+    """The probes so far: the certified ``candidates``, and the nearest on each side of the root."""
 
-    def probe_at(t: float, inner: Certificate, theta: Array) -> _Probe:
-        """Certify θ with a mixture's bound, and return it with the slope there."""
+    def __init__(self, forms: Sequence[Form], run: Run, convex: Convex) -> None:
+        self.forms, self.run, self.convex = forms, run, convex
+        self.candidates: list[Certificate] = []
+        self.low: _Probe | None = None
+        self.high: _Probe | None = None
+        self.latest: _Probe | None = None
+
+    def solve_at(self, t: float, start: Iterate | None) -> _Probe:
+        """Minimise the mixture at t."""
+        first, second = self.forms
+        form = first.mixed(second, Fraction(t)) if 0 < t < 1 else self.forms[int(t)]
+        try:
+            self.inner = self.convex(form, start, replace(self.run, tol=self.run.tol / 10))
+            probe = self._certify(t, self.inner.theta)
+        except NoMinimumError as proof:
+            if proof.status == "infeasible" or not t:
+                raise
+            probe = _Probe(t)
+        if probe.slope >= 0:
+            self.low = probe if self.low is None or t >= self.low.t else self.low
+        else:
+            self.high = probe if self.high is None or t <= self.high.t else self.high
+        self.latest = probe
+        return probe
+
+    def _certify(self, t: float, theta: Array) -> _Probe:
+        """Certify θ with the bound of the mixture at t, and return it with the slope there."""
+        inner, forms = self.inner, self.forms
 
         def duals() -> Duals | None:
             found = inner.duals()
@@ -75,58 +110,124 @@ def solve_largest(
                 shares |= {p.slot: shares.get(p.slot, 0.0) + share for p in form.parts}
             return found and {slot: u * shares[slot] for slot, u in found.items()}
 
-        a, b = evaluate(forms, theta, run)
+        a, b = evaluate(forms, theta, self.run)
         found = largest([a, b]).bounded_by(replace(inner, duals=duals))
-        candidates.append(replace(found, solver=inner.solver))
+        self.candidates.append(replace(found, solver=inner.solver))
         return _Probe(t, found.theta, a.objective, b.objective - a.objective)
 
-    low: _Probe | None = None
-    high: _Probe | None = None
-    if not whole.penalty.is_strong:
-        inner = convex(forms[0], None, inner_run)
-        low = probe_at(0.0, inner, inner.theta)
-        forms = _boxed(forms, candidates[0]) if whole.penalty.lasso.any() else forms
-        low, high = (low, None) if low.slope >= 0 else (None, low)
-    t, repeats, was_low, probe = 1.0, 0, False, high
-    for count in range(_MOST_PROBES if high is None else 0):
-        try:
-            inner = convex(
-                forms[1] if t == 1 else forms[0].mixed(forms[1], Fraction(t)), start, inner_run
-            )
-            probe = probe_at(t, inner, inner.theta)
-        except NoMinimumError as proof:
-            if proof.status == "infeasible":
-                raise
-            probe = _Probe(t)
-        low, high = (probe, high) if probe.slope >= 0 else (low, probe)
-        if (
-            low
-            and high
-            and low.theta is not None
-            and high.theta is not None
-            and probe.theta is not None
-        ):
-            # A and B are convex, so between two minimisers lies a point where they nearly agree.
-            share = low.slope / (low.slope - high.slope)
-            probe_at(t, inner, low.theta + share * (high.theta - low.theta))
-        if candidates:
-            best = best_of(candidates)
-            settled = best.gap <= run.aim(whole, best.objective) + 3 * inner.gap
-            if (settled and best.proves(whole, run.tol)) or inner.iterate.claimed == "time_limit":
-                break
-        if high is None:
-            break
-        repeats, was_low = (repeats + 1 if was_low == (probe is low) else 0), probe is low
-        t = _next_weight(
-            low, high, repeats, tangents=not whole.penalty.is_strong and count % 2 == 0
-        )
-        if not (low.t if low else 0) < t < high.t:
-            break
-        # The unbiased answer can be far away, where the risk is negative.
-        start = inner.iterate if probe.t < 1 and probe.theta is not None else None
-    best = best_of(candidates)
-    if probe and probe.t < 1:
-        note = f"The risk's floor is active: the unbiased risk has weight {probe.t:.6g}."
+    def _blend(self, t: float, one: _Probe | None, other: _Probe | None) -> None:
+        """Try the point on the line through two minimisers at which A and B should agree."""
+        if one and other and one.theta is not None and other.theta is not None:
+            share = one.slope / (one.slope - other.slope)
+            self._certify(t, one.theta + share * (other.theta - one.theta))
+
+    @property
+    def is_over(self) -> bool:
+        if not self.candidates:
+            return False
+        best, whole, run = best_of(self.candidates), self.forms[1], self.run
+        settled = best.objective - best.lower <= run.aim(whole, best.objective) + 3 * self.inner.gap
+        at_an_end = (self.low and self.low.t == 1) or (self.high and self.high.t == 0)
+        stopped = self.inner.iterate.claimed == "time_limit"
+        return (settled and best.proves(whole, run.tol)) or bool(at_an_end) or stopped
+
+    def follow(self, near: _Probe, other: _Probe) -> None:
+        """Take secant steps in log t, from the root and one more probe of a similar problem."""
+        assert near.theta is not None
+        t, start, before = near.t, Iterate(near.theta), None
+        for _ in range(_SECANT_STEPS):
+            probe = self.solve_at(t, start)
+            if self.is_over or probe.theta is None:
+                return
+            near, other = (probe, before) if before else (near, other)
+            fall = (other.slope - near.slope) / math.log(near.t / other.t)
+            if not fall > 0 or near.theta is None or other.theta is None:
+                return
+            if before and abs(probe.slope) < abs(before.slope):
+                self._blend(t, probe, before)
+            leap = min(max(probe.slope / fall, -_LONGEST_LEAP), _LONGEST_LEAP, -math.log(t))
+            if self.is_over or (t := min(t * math.exp(leap), 1.0)) == probe.t:
+                return
+            theta = probe.theta + leap / math.log(near.t / other.t) * (near.theta - other.theta)
+            start, before = replace(self.inner.iterate, theta=theta, expansion=None), probe
+
+    def narrow(self, start: Iterate | None) -> None:
+        """Close in on the root from both sides, whatever the function is like."""
+        is_strong, repeats, was_low = self.forms[1].penalty.is_strong, 0, False
+        if not is_strong:
+            self.solve_at(0.0, None)
+            if self.forms[1].penalty.lasso.any():
+                self.forms = _boxed(self.forms, best_of(self.candidates))
+            if self.high and self.high.t == 0:
+                return
+        for count in range(_MOST_PROBES):
+            t, low, high, last = 1.0, self.low, self.high, self.latest
+            if high and last:
+                repeats, was_low = (repeats + 1 if was_low == (last is low) else 0), last is low
+                t = _next_weight(low, high, repeats, tangents=not is_strong and count % 2 == 1)
+                if not (low.t if low else 0) < t < high.t:
+                    return
+                # The unbiased answer can be far away, where the risk is negative.
+                start = self.inner.iterate if 0 < last.t < 1 and last.theta is not None else None
+            if self.solve_at(t, start).theta is not None:
+                self._blend(t, self.low, self.high)
+            if self.is_over:
+                return
+
+
+def _detached(form: Form, meter: Meter) -> Form:
+    """Return a sampled form as a problem of its own that can be certified."""
+
+    def own(part: Part) -> Part:
+        rows = MemoryRows.of(part.rows.whole())
+        source = Source(rows, Reading(one=part.source.reading.one), meter, is_data=True)
+        return Part.of(part.slot, source, part.shape, Fraction(part.mass))
+
+    parts = tuple(own(part) if part.is_data else part for part in form.parts)
+    return replace(form, parts=parts, meter=meter, means=(), tilt=form.linear, lift=form.constant)
+
+
+def _pilot(forms: Sequence[Form], run: Run, convex: Convex) -> tuple[_Probe, _Probe] | None:
+    """Return the root on a sample of many rows, and a probe beside it. None if it is at an end."""
+    size, meter = max(map(sample_size, forms)), Meter(deadline=run.meter.deadline)
+    if not size:
+        return None
+    with untimed(run.meter), _one_pass(run.meter):
+        drawn = [form.sampled(size) for form in forms]
+    if not all(part.mass for form in drawn for part in form.data):
+        return None
+    samples = [_detached(form, meter) for form in drawn]
+    try:
+        search = _search(samples, None, Run(_PILOT_TOL, meter), convex)
+    except NoMinimumError:  # It is for the problem itself to prove that.
+        return None
+    best, root = best_of(search.candidates), search.latest
+    if root is None or not 0 < root.t < 1 or not best.proves(samples[1], _PILOT_TOL):
+        return None
+    return root, search.solve_at(_BESIDE * root.t, Iterate(best.theta))
+
+
+def _search(forms: Sequence[Form], start: Iterate | None, run: Run, convex: Convex) -> _Search:
+    search, whole = _Search(forms, run, convex), forms[1]
+    if whole.in_memory and whole.penalty.is_strong:  # Most often the second alone is the answer.
+        search.solve_at(1.0, start)
+    if not search.is_over and (probes := _pilot(forms, run, convex)):
+        search.follow(*probes)
+    if not search.is_over:
+        search.narrow(start)
+    return search
+
+
+def solve_largest(
+    forms: Sequence[Form], start: Iterate | None, run: Run, convex: Convex
+) -> Certificate:
+    """Minimise the largest of one or two forms' objectives. The first must be bounded below."""
+    if len(forms) == 1:
+        return convex(forms[0], start, run)
+    search, whole = _search(forms, start, run, convex), forms[1]
+    best, inner = best_of(search.candidates), search.inner
+    if search.latest and search.latest.t < 1:
+        note = f"The risk's floor is active: the unbiased risk has weight {search.latest.t:.6g}."
         run.record.notes.append(note)
     claimed = "optimal" if best.proves(whole, run.tol) else inner.iterate.claimed
     return replace(best, iterate=Iterate(best.theta, claimed=claimed), trouble=inner.trouble)

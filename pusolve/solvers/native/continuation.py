@@ -28,7 +28,7 @@ def natural_width(form: Form) -> float:
     return _NATURAL_WIDTH * form.scale
 
 
-def _sample_size(form: Form) -> int:
+def sample_size(form: Form) -> int:
     """Return the size of a sample worth solving first, or 0 if the problem is small already."""
     n, d = form.n_rows, form.n_features
     most = 1000 * d if form.in_memory else 4e6 / d + 60 * d
@@ -83,7 +83,7 @@ class Continuation:
 
     def begin_cold(self) -> None:
         """Start from the answer on a sample, or from zero."""
-        form, size = self.form, _sample_size(self.form)
+        form, size = self.form, sample_size(self.form)
         if not size:
             self._begin_at_zero()
             return

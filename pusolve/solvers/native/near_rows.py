@@ -1,4 +1,4 @@
-"""Split the rows of a kinked problem into those near a kink and those whose slope is known."""
+"""Split the rows into those near a kink or a sharp bend, and those whose slope is known."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,13 +8,20 @@ import numpy as np
 
 from pusolve.certificate import Hint, Iterate, Multipliers
 from pusolve.form import Form, Label
-from pusolve.losses import Array, Piecewise
+from pusolve.losses import Array
 from pusolve.rows import Block, Indices
 
+_COLLECTED = 2**23  # The most entries that are gathered from rows that are not in memory.
 _THIN = 5  # A column with fewer entries among the near rows,
 _LOOSE = 100  # whose ridge lets its scores move by this many margins,
 _FURTHER = 60  # has its rows taken from this many margins away.
 _FEW_CROSSED = 100  # So many rows may always be added. More than the set holds means θ is far off.
+
+
+def worth_gathering(form: Form) -> float:
+    """Return the most rows that are worth copying into a smaller problem of the same kind."""
+    count = form.n_rows / 12 if form.n_entries > 10**6 else 0
+    return count if form.in_memory else min(count, _COLLECTED / form.n_features)
 
 
 @dataclass(frozen=True)
@@ -107,7 +114,6 @@ class NearRows:
 
 
 def _split(anchor: Array, margin: float, thin: Indices, part: Label, block: Block) -> Any:
-    assert isinstance(part.shape, Piecewise)
     z = block.z(anchor)
     reach = np.where(block.columns(thin).row_squares(), _FURTHER, 1.0) if len(thin) else 1.0
     near = (part.shape.distance(z) <= margin * reach).nonzero()[0]

@@ -18,11 +18,10 @@ from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native import augmented_lagrangian
 from pusolve.solvers.native.continuation import NARROWING, Continuation
 from pusolve.solvers.native.interior_point import follow_path
-from pusolve.solvers.native.near_rows import NearRows
+from pusolve.solvers.native.near_rows import NearRows, worth_gathering
 from pusolve.solvers.protocol import DivergenceError, Method, Run
 
 _NARROW = 100  # Columns. Past this, factoring every row that is left is the larger cost.
-_COLLECTED = 2**23  # The most entries that are gathered from rows that are not in memory.
 _WIDENINGS = 10
 _STUCK = 0.75  # A band that keeps this share of its rows holds rows that stay on a kink.
 _STEEPEST_NARROWING = 1e-3
@@ -41,17 +40,11 @@ def _leaf_size(form: Form) -> int:
     return max(10 * form.n_features, 300)
 
 
-def _worth_gathering(form: Form) -> float:
-    """Return the most rows that are worth copying into a smaller problem of the same kind."""
-    count = form.n_rows / 12 if form.n_entries > 10**6 else 0
-    return count if form.in_memory else min(count, _COLLECTED / form.n_features)
-
-
 def _follow(path: Continuation) -> Iterator[Iterate]:
     """Narrow the band, and screen whenever it holds few enough rows."""
     form = path.form
     n, leaf = form.n_rows, _leaf_size(form)
-    few = max(1.6 * leaf, _worth_gathering(form))
+    few = max(1.6 * leaf, worth_gathering(form))
     caution, ratio, previous = 1.0, NARROWING, np.inf
     while path.converge(NARROWING if ratio >= NARROWING else ratio / 10):
         if path.width <= path.negligible_width():
@@ -169,11 +162,13 @@ def _from_start(form: Form, start: Iterate, state: _State, run: Run) -> Iterator
     margin = (
         margin_for(_leaf_size(form)) if state.miss is None else max(margin_for(3 * d), state.miss)
     )
+    if not form.in_memory:  # A pass costs more than solving on all the rows that can be gathered.
+        margin = max(margin_for(worth_gathering(form)), state.miss or 0.0)
     if start.hints and np.mean(distances <= margin) < max(0.2, 30 * d / n):
         near = state.near
         if near is None or margin + _apart(ruler, theta, near.anchor) > near.margin:
             stride = np.inf if state.theta is None else _apart(ruler, theta, state.theta)
-            roomy = min(margin + 6 * stride, margin_for(_worth_gathering(form)))
+            roomy = min(margin + 6 * stride, margin_for(worth_gathering(form)))
             near = NearRows.gather(form, theta, roomy if roomy > margin + stride else margin)
         for found in _screen(form, near, start, margin, run, 0.0):
             yield remembered(found, near)
@@ -196,9 +191,11 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
         for found in _follow(path):
             yield replace(found, state=_State(form.data, miss=np.inf))
     else:
-        state = start.state
-        known = isinstance(state, _State) and state.data == form.data
-        yield from _from_start(form, start, state if known else _State(form.data), run)
+        state = start.state if isinstance(start.state, _State) else _State(form.data)
+        if state.data != form.data:  # The ruler still serves if only the weights have changed.
+            same = [part.source for part in state.data] == [part.source for part in form.data]
+            state = _State(form.data, state.ruler if same and not form.in_memory else None)
+        yield from _from_start(form, start, state, run)
 
 
 SCREENING = Method("screening", iterates, declines)

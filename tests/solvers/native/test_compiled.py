@@ -1,8 +1,10 @@
 """The two solvers that need Numba, and what happens without it."""
 
+import _thread
 import os
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -55,6 +57,18 @@ def test_a_lasso_path_has_the_zeros_of_scikit_learn(storage):
         np.testing.assert_array_equal(found.coef == 0, theirs.coef_ == 0)
 
 
+@pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, np.float32])
+def test_dense_columns_are_swept_along_a_path(storage):
+    X, _, labels = sparse_model(80, 400)
+    X[:, 3] += 1e4  # It is centred as it is read.
+    problem = Problem(mean_loss("logistic", storage(X), 2.0 * labels - 1), lam=1, penalty=l1())
+    lams = np.geomspace(0.1, 0.01, 4)
+    for lam, found in zip(lams, solve_path(problem, lams, "coordinate_descent"), strict=True):
+        theirs = solve(problem.replace(lam=lam), "interior_point")
+        assert found.objective == pytest.approx(theirs.objective, abs=1e-8)
+        np.testing.assert_array_equal(found.coef == 0, theirs.coef == 0)
+
+
 @pytest.mark.parametrize("small_gram", [0, 1000])
 @pytest.mark.parametrize("loss", ["logistic", "squared_hinge", "squared"])
 def test_sparse_columns_are_solved_with_and_without_a_gram_matrix(loss, small_gram, monkeypatch):
@@ -88,6 +102,20 @@ def test_the_time_limit_stops_the_sweeps():
     found = solve(problem, "dual_coordinate_descent", time_limit=0.02, strict=False)
     assert (found.status, found.claimed) == ("inaccurate", "time_limit")
     assert time.perf_counter() - began < 5
+
+
+def test_ctrl_c_stops_the_sweeps():
+    P, U = correlated_pu(20_000, 30)
+    problem, lines = PUProblem(P, U, prior=0.4, lam=1e-7), []
+
+    def interrupt_soon(line):
+        if not lines:
+            threading.Timer(0.005, _thread.interrupt_main).start()
+        lines.append(line)
+
+    with pytest.raises(KeyboardInterrupt):
+        solve(problem, "dual_coordinate_descent", progress=interrupt_soon)
+    assert not any("Lagrangian" in line for line in lines)
 
 
 SCRIPT = """

@@ -1,0 +1,53 @@
+"""Hard problems on many rows take few passes, and their answers are right."""
+
+import numpy as np
+import pytest
+from scipy import optimize, sparse
+
+from benchmarks.datasets import correlated_pu
+from pusolve import Problem, PUProblem, l1, l2, mean_loss, solve
+from pusolve.solvers.native.near_rows import NearRows
+
+pytestmark = pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")
+
+
+def test_a_logistic_risk_far_below_zero_is_finished_on_the_rows_near_its_bend():
+    P, U = (1000 * X for X in correlated_pu(60_000, 20))
+    found = solve(PUProblem(P, U, prior=0.55, lam=1e-3, loss="logistic"))
+    # Scores this large leave at most log 2 between the logistic loss and half the double hinge.
+    kinked = solve(PUProblem(P, U, prior=0.55, lam=2e-3, loss="double_hinge"))
+    assert found.objective < -1e5
+    assert abs(found.objective - kinked.objective / 2) < 1 + found.gap + kinked.gap
+    assert found.passes <= 20
+
+
+@pytest.mark.parametrize("penalty", [l2(), l1()], ids=["l2", "l1"])
+def test_the_floor_of_a_risk_on_many_rows_is_found_from_a_sample(penalty):
+    P, U = correlated_pu(40_000, 3)
+    options = {"prior": 0.7, "lam": 1e-2, "loss": "logistic", "penalty": penalty}
+    problem = PUProblem(P, U, nonnegative=True, **options)
+    found = solve(problem)
+    assert "floor is active" in found.notes[-1]
+    assert found.passes <= 30
+
+    def negative(x):
+        scores = (X @ x[:3] + x[3] for X in (U, P))
+        unlabeled, labelled = (np.logaddexp(0, f).mean() for f in scores)
+        return unlabeled - 0.7 * labelled
+
+    def objective(x):
+        return problem.objective(x[:3], x[3]) - max(negative(x), 0)
+
+    start = np.append(found.coef, found.intercept) + 0.1
+    floor = {"type": "eq", "fun": negative}
+    theirs = optimize.minimize(objective, start, method="SLSQP", constraints=floor, tol=1e-12)
+    assert found.objective == pytest.approx(theirs.fun, abs=1e-7)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_the_rows_of_a_rare_column_are_gathered_from_further_away(storage):
+    scores = np.linspace(-3, 3, 601)
+    X = np.column_stack([scores, np.arange(601) == 430])  # Its one row is 0.3 from the kink.
+    problem = Problem(mean_loss("hinge", storage(X), 1), lam=1e-6, penalty=l2())
+    near = NearRows.gather(problem.lowered().form(problem.lam), np.array([1.0, 0, 0]), 0.055)
+    assert near.ids[0].tolist() == [*range(395, 406), 430]
