@@ -115,7 +115,7 @@ def as_array(data: Any, name: str) -> np.ndarray:
 
 def _wrapped(data: Any, name: str) -> Any:
     """Return a frame or a series, of any library, as narwhals' own, and all else as it is."""
-    if isinstance(data, np.ndarray) or sparse.issparse(data) or is_dask(data):
+    if isinstance(data, np.ndarray | float | int) or sparse.issparse(data) or is_dask(data):
         return data
     if is_pandas_like_dataframe(data):  # Numbered, since narwhals allows no name to repeat.
         data = data.copy(deep=False)

@@ -254,7 +254,9 @@ def _column_range(X: Any) -> tuple[Array, Array]:
     if isinstance(X, np.ndarray):
         return X.min(axis=0), X.max(axis=0)
     low, high = np.zeros((2, X.shape[1]))
-    full = np.flatnonzero(np.bincount(X.indices) == X.shape[0])
-    if full.size:  # Every other column holds a zero, and so is not far.
-        low[full], high[full] = _column_range(X[:, full].toarray())
+    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    if full.any():  # Every other column holds a zero, and so is not far.
+        kept = full[X.indices].nonzero()[0]
+        values = X.data[kept[np.argsort(X.indices[kept], kind="stable")]].reshape(-1, X.shape[0])
+        low[full], high[full] = _column_range(values.T)
     return low, high

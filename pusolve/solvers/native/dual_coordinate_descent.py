@@ -25,6 +25,7 @@ _SWEEP = 0.01  # What a sweep costs at least, in passes.
 _FAR = 0.5  # A row is set aside at this many times the last sweep's largest error from a kink.
 _REVIEW = 1e-4  # All rows are looked at again whenever the gap has fallen by this factor,
 _STALLED = 30  # or has not halved in this many sweeps.
+_STRETCH, _PLAIN_SWEEPS = 1.6, 10  # Over-relaxation, and the sweeps that are made without it.
 
 
 def declines(form: Form) -> str | None:
@@ -78,8 +79,17 @@ class _Ascent:
         give = intercept[1] / self._lam
         intercept[0] -= give * self._imbalance
         before, rows = intercept[0], self.order[:count]
+        stretch = _STRETCH if self._sweeps > _PLAIN_SWEEPS else 1.0
         count, slack, largest = compiled.kernels().sweep_rows(
-            self._rows, self._facts, self._pieces, rows, self._sweeps, self._w, intercept, far
+            self._rows,
+            self._facts,
+            self._pieces,
+            rows,
+            self._sweeps,
+            self._w,
+            intercept,
+            far,
+            stretch,
         )
         if give:
             self._imbalance -= (intercept[0] - before) / give

@@ -151,13 +151,14 @@ def sweep_rows(
     w: Array,
     intercept: Array,
     far: float,
+    stretch: float,
 ) -> tuple[int, float, float]:
     """Ascend on the dual of a piecewise linear loss, once over the rows in ``order``, shuffled.
 
     The ridge is 1. Each row of ``facts`` holds a row's slope v, which changes in place, then −y,
     its offset, its weight, and its squared length, which is negative until it is known. Each row
     of ``pieces`` holds a kink and the slopes before and after it. ``intercept`` holds b and the
-    inverse of its ridge.
+    inverse of its ridge. Each step is ``stretch`` times the best one.
 
     A row is set aside if its slope is right and it lies over ``far`` from every kink. Returns how
     many rows are left at the front of ``order``, their slack before their steps, and the largest
@@ -194,8 +195,8 @@ def sweep_rows(
             for k in range(starts[i], starts[i + 1]):
                 length += values[k] * values[k]
             facts[i, 4] = length
-        # One exact step across all kinks: each piece takes its part of the move.
-        bend, new = weight * (facts[i, 4] + intercept[1]) + 1e-300, pieces[0, 1]
+        # One step across all kinks: each piece takes its part of the move.
+        bend, new = weight * (facts[i, 4] + intercept[1]) / stretch + 1e-300, pieces[0, 1]
         for p in range(len(pieces)):
             low, high = pieces[p, 1], pieces[p, 2]
             free = v + (z - pieces[p, 0]) / bend

@@ -26,7 +26,9 @@ _FORCING = 0.1  # The share of the gradient that a step may leave.
 _SOLVED = 0.03  # A subproblem's squared gradient may be this share of the multipliers' move.
 _DAMPING = 1e-3  # Over the stiffness, the share of a usual curvature that every coordinate gets.
 _STIFFEST = 1e8
-_AMPLE = 1e-5  # With a slack this far below the gradient's part of the gap, the kinks are too stiff,
+_AMPLE = (
+    1e-5  # With a slack this far below the gradient's part of the gap, the kinks are too stiff,
+)
 _SOFTENING = 0.3  # and are softened by this factor.
 # By the steps that the last subproblem took, the factor by which the next is stiffer.
 _STIFFENINGS = ((2, 3.0), (5, 1.7), (12, 1.2), (29, 1.0), (30, _SOFTENING))
