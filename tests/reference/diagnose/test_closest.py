@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from benchmarks.diagnosis import run_case
-from pusolve import ClassificationProblem, PUProblem, check
+from pusolve import ClassificationProblem, PUProblem, check, solve
 from tests.reference.slips import kinds, pu_data, solve_pu
 
 X, y = load_breast_cancer(return_X_y=True)
@@ -88,3 +88,11 @@ def test_a_second_slip_is_not_added_to_absorb_a_solvers_error():
     for tol in (1e-2, 1e-3, 1e-4):
         found = first(check(problem, LogisticRegression(tol=tol).fit(table, labels), tol=1e-5))
         assert (found.kind, found.together_with) == ("lam", None)
+
+
+def test_a_wrong_prior_in_the_non_negative_sigmoid_risk():
+    problem = PUProblem(*pu_data(0, d=10), prior=0.4, lam=0.01, loss="sigmoid", nonnegative=True)
+    other = solve(problem.replace(prior=0.6))
+    coef = other.coef * (1 + 0.02 * np.random.default_rng(0).standard_normal(10))
+    hint = check(problem, coef, other.intercept).closest
+    assert (hint.kind, hint.value) == ("prior", pytest.approx(0.6, rel=0.05))
