@@ -26,7 +26,7 @@ errors = {
     "excess_objective": "True objective of the fit − true optimum",
 }
 for loss in ("squared", "logistic", "double_hinge"):
-    result = theory.pu_convergence(classes, loss=loss, n_repeats=40)
+    result = theory.pu_convergence(classes, loss=loss)
     for ax, (name, title) in zip(rates, errors.items(), strict=True):
         curve = getattr(result, name)
         print(f"{loss:13} {name:17} slope {curve.slope:.2f}")

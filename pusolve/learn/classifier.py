@@ -44,7 +44,7 @@ class PUClassifier(BasePUClassifier):
         Minimise the non-negative risk, as in ``PUProblem``.
     fit_intercept : bool, default True
     penalty : Term, optional
-    constraints : sequence of ``bounds``
+    constraints : sequence of bounds
         As in ``PUProblem``.
     solver : str or solver object, default "auto"
     tol : float, default 1e-8

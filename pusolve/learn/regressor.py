@@ -123,7 +123,7 @@ class RidgeRegressor(_Ridge):
         The penalty λ ≥ 0. scikit-learn's ``alpha`` is 2nλ.
     fit_intercept : bool, default True
     penalty : Term, optional
-    constraints : sequence of ``bounds``
+    constraints : sequence of bounds
         As in ``RidgeProblem``. ``l1()`` gives the lasso.
     solver : str or solver object, default "auto"
     tol : float, default 1e-8

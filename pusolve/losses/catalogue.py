@@ -140,6 +140,7 @@ NAMED_LOSSES: Mapping[str, Loss] = MappingProxyType({loss.name: loss for loss in
 LOSSES: Mapping[str, Loss] = MappingProxyType(
     {loss.name: loss for loss in _CATALOGUE if loss.is_margin}
 )
+"""A read-only mapping from the name of each margin loss to its ``Loss``."""
 
 
 def get_loss(loss: str | Loss) -> Loss:

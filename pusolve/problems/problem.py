@@ -45,7 +45,8 @@ class Problem:
         λ ≥ 0.
     penalty : Term, optional
         Multiples of ``l1``, ``l2``, ``lq`` and ``quadratic``. None means ``l2()``.
-    constraints : sequence of ``bounds``
+    constraints : sequence
+        Constraints made by ``bounds``.
     fit_intercept : bool
         False fixes b = 0. The intercept is never penalised.
     baseline : float, optional

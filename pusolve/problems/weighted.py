@@ -24,8 +24,10 @@ class WeightedPUProblem(TwoSampleProblem):
     ----------
     loss : str or Loss
         Any margin loss but "zero_one".
-
-    The other parameters are those of ``PUProblem``. ``loss_scale`` multiplies the constant −π too.
+    loss_scale : float
+        Multiplies ℓ, and the constant −π with it.
+    X_pos, X_unl, prior, lam, fit_intercept, pos_weight, unl_weight, penalty, constraints
+        As for ``PUProblem``.
     """
 
     X_pos: Any

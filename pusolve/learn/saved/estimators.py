@@ -126,7 +126,7 @@ def _as_model(estimator: Any) -> Model:
 
 
 def save_model(estimator: Any, path: str | os.PathLike[str]) -> None:
-    """Save a fitted estimator as JSON, for :func:`load_model` and ``pusolve predict``.
+    """Save a fitted estimator as JSON, for ``load_model`` and ``pusolve predict``.
 
     Parameters
     ----------

@@ -25,7 +25,7 @@ from pusolve.tables.values import FILLING
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A saved model. Get one from :func:`load_model`.
+    """A saved model. Get one from ``load_model``.
 
     scikit-learn's inspection tools and scorers take it for a fitted classifier or regressor.
 

@@ -234,7 +234,7 @@ def parse_model(source: str, fields: Any) -> Model:
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    """Load a model that :func:`save_model` or the command line saved.
+    """Load a model that ``save_model`` or the command line saved.
 
     Parameters
     ----------

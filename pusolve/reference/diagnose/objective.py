@@ -65,6 +65,7 @@ class ObjectiveReport:
 
     @property
     def ok(self) -> bool:
+        """Whether every function that was given agrees with ours."""
         return all(each.ok for each in (self.objective, self.gradient) if each)
 
     def __bool__(self) -> bool:
