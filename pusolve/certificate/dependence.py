@@ -100,7 +100,8 @@ def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> De
     # A tilt has no rows to test. It is a tangent, made of rows whose dependence it shares.
     assumed = bool(np.any(form.tilt))
     rows, count = over_rows(partial(triangle, columns))
-    pivots = Pivoted.of(rows.rows, rank_noise(count, len(columns)))
+    # These are only candidates. On a regular pattern, the QR's errors all have one sign.
+    pivots = Pivoted.of(rows.rows, max(rank_noise(count, len(columns)), 4 * UNIT * len(columns)))
     if not len(pivots.dropped) or count == len(pivots.kept):  # Then the kept ones span everything.
         return Dependence(columns[pivots.kept], assumed and bool(len(pivots.dropped)))
     null = pivots.null

@@ -249,6 +249,7 @@ def _plain_part(part: Part, sums: _Sums, theta: Array, shift: float) -> Measurem
     source, summary = part.source, part.source.given.summary()
     duals, slopes, offsets = (math.sqrt(each) * 1.01 + TINY_NORM for each in sums.sizes)
     weights = math.sqrt(part.mass * source.factor(part.multiplier) * summary.largest_weight) * 1.01
+    weights += TINY_NORM
     # The lengths of the vector of errors in z, without and with the intercept's own.
     error = source.score_error * (float(source.norms @ np.abs(theta)) + offsets)
     moved = error + shift * source.norms[-1]

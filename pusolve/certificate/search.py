@@ -200,19 +200,19 @@ class _Search(Trial):
             return False
         if move is None and (self._once(self._split) or self._once(self._orthogonalise)):
             return True
-        if move is not None and self.repairs < _REPAIRS + 1:
+        # Whether the move is long because of what rounding might hide, and not of what is known.
+        blurred = move is not None and abs(move.t @ found.r) < move.energy**2 / 16
+        if move is not None and not blurred and self.repairs < _REPAIRS + 1:
             self.repairs += 1
             self.recipe = self.recipe.then(Step(move.t))
             return True
         if found.slack > self.allowed + found.rise + found.fall:
             return False
-        if (
-            move is not None
-            and found.radius @ np.abs(move.t) > move.energy**2 / 100
-            and self._refine()
-        ):
+        if blurred and self._refine():
             return True
-        self.trouble = self.trouble or (
+        if not self._is_factorable():
+            return False
+        self.trouble = (
             "No feasible dual was found. Coefficients without a penalty have columns that are "
             "nearly dependent, or rows that they separate."
         )
@@ -236,19 +236,24 @@ class _Search(Trial):
             return False
         return True
 
-    def _restart(self, move: Inward | Shrink) -> bool:
-        self.recipe, self.repairs = Recipe(self.recipe.hints, (move,)), 0
+    def _restart(self, recipe: Recipe) -> bool:
+        self.recipe, self.repairs = recipe, 0
         self.reframe()
         self.tried -= {self._split, self._orthogonalise}
         return True
 
     def _snap(self) -> bool:
-        """Set tiny duals to zero. A column with entries on no other rows then needs no proof."""
-        return self._restart(Shrink(least=_NEGLIGIBLE, unit=self.unit))
+        """Set tiny duals to zero. A column with entries on no other rows then needs no proof.
+
+        The steps so far have cut the duals of separated rows down to that size. Without a linear
+        term, shrinking the others gives them room and keeps them balanced.
+        """
+        factor = 1.0 if self.form.linear.any() else 1 - min(self.tol / 10, 1e-6)
+        return self._restart(self.recipe.then(Shrink(factor, _NEGLIGIBLE, self.unit)))
 
     def _open(self) -> bool:
         """Give every row a little room, as a vertex needs."""
-        return self._restart(Inward(_BLEND, self.unit))
+        return self._restart(Recipe(self.recipe.hints, (Inward(_BLEND, self.unit),)))
 
     def _is_factorable(self) -> bool:
         m, n = int(np.count_nonzero(self.equal)), sum(p.rows.n_rows for p in self.form.parts)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from pusolve.errors import InputError
+from pusolve.linalg.rounding import EPS
 from pusolve.losses import PerRow
 from pusolve.options import as_number
 from pusolve.problems.terms import Notation, Term
@@ -151,8 +152,8 @@ def lq(q: float, weights: Any = 1, *, matrix: Any = None) -> Term:
 def quadratic(Q: Any) -> Term:
     """Return the penalty ½·wᵀQw, for a positive semidefinite Q such as a kernel matrix.
 
-    It stands for ``l2(matrix=R)``, where RᵀR is Q with any eigenvalues that rounding has moved
-    off zero put back. Proofs then list ``psd`` among their assumptions.
+    It stands for ``l2(matrix=R)``, where RᵀR is Q with the eigenvalues that are only rounding
+    error clipped. Proofs then list ``psd`` among their assumptions.
 
     Raises
     ------
@@ -184,12 +185,17 @@ def quadratic(Q: Any) -> Term:
             f"unit diagonal, it has the eigenvalue {values[0]:.3g}. So the penalty is not convex. "
             "Add a multiple of the identity, or check how Q was computed."
         )
-    # Eigenvalues that are rounding error of either sign, and far below all others, stand for zero.
-    tiny = values <= noise * values[-1]
-    kept = ~tiny if values[~tiny][0] > _GAP * np.abs(values[tiny]).max(initial=0) else values > 0
-    root = np.sqrt(values[kept])[:, None] * vectors[:, kept].T * scale
+    # Eigenvalues that are rounding error, and far below all others, stand for zero.
+    tiny, least = values <= noise * values[-1], max(-values[0], EPS * values[-1])
+    if values[~tiny][0] > _GAP * np.abs(values[tiny]).max(initial=0):
+        clipped = np.where(tiny, 0.0, values)
+    else:
+        # A kernel's fade into the noise. At zero, they would let w fit the data's noise for free.
+        clipped = np.maximum(values, least)
+    root = (np.sqrt(clipped)[:, None] * vectors.T * scale)[clipped > 0]
     root.flags.writeable = False
-    return Term.of(Norm(2.0, 1.0, root, names, None if kept.all() else "psd"))
+    exact = clipped.all() and np.array_equal(clipped, values)
+    return Term.of(Norm(2.0, 1.0, root, names, None if exact else "psd"))
 
 
 def bounds(lower: Any = None, upper: Any = None, *, matrix: Any = None) -> Bounds:

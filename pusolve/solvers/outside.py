@@ -62,7 +62,7 @@ class Outside:
                 "must return pusolve.Answer(coef, intercept)."
             )
         record.seconds = seconds if answer.seconds is None else answer.seconds
-        record.claimed, record.iterations = answer.claimed, answer.iterations or 0
+        record.claimed, record.iterations = answer.claimed, answer.iterations
         record.notes += filter(None, [answer.note])
         return answer
 

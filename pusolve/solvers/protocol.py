@@ -30,7 +30,7 @@ class Record:
     """What a solve tells the user beside its answer."""
 
     notes: list[str] = field(default_factory=list)
-    iterations: int = 0
+    iterations: int | None = None
     judging: float = 0.0  # The seconds that certificates took.
     solver: str = ""  # The first that ran.
     claimed: str = ""  # An outside solver's word for its status,
@@ -75,7 +75,7 @@ class Run:
     def offer(self, iterate: Iterate, what: str, measure: float, objective: float = 0.0) -> None:
         """Record the best answer so far, show progress, and stop the method if it must stop."""
         self.latest = iterate
-        self.record.iterations += 1
+        self.record.iterations = (self.record.iterations or 0) + 1
         if self.report:
             self.report(f"{what} {measure:.3g}, pass {self.meter.passes}")
         self.meter.check()

@@ -99,7 +99,7 @@ class Session:
             passes=passes,
             feature_names=problem.feature_names,
             solver_seconds=seconds if record.seconds is None else record.seconds,
-            iterations=record.iterations or None,
+            iterations=record.iterations,
         )
         self._clock, self.meter.passes = time.perf_counter(), 0
         return solution, iterate

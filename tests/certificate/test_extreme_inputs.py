@@ -109,3 +109,24 @@ def test_a_penalty_that_is_negligible_on_some_columns_only(penalty, fit_intercep
     X = np.c_[1e12 * A, 1e-6 * B, 1e9 + 1e5 * A * B]
     problem = ps.RidgeProblem(X, Y, lam=1e-12, penalty=penalty, fit_intercept=fit_intercept)
     assert ps.verify(problem, ps.solve(problem)).ok
+
+
+@pytest.mark.filterwarnings("ignore:.*infimum is not attained")
+@pytest.mark.parametrize("loss", ["hinge", "logistic", "squared_hinge", "absolute"])
+def test_one_hot_columns_with_rare_levels_and_no_penalty(loss):
+    rng = np.random.default_rng(1)
+    levels = [np.minimum(rng.geometric(share, 4000), 25) for share in (0.3, 0.4, 0.5)]
+    X = np.hstack([each[:, None] == np.unique(each) for each in levels])
+    y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=4000)
+    risk = ps.mean_loss(loss, sparse.csr_array(X), y if loss == "absolute" else np.sign(y))
+    solution = ps.solve(ps.Problem(risk, lam=0))
+    assert solution.assumptions == ()
+    assert np.abs(solution.coef).max() < 1e4
+
+
+def test_an_intercept_that_repeats_a_long_signals_level():
+    steps = sparse.eye_array(699, 700, k=1) - sparse.eye_array(699, 700)
+    risk = ps.mean_loss("squared", sparse.eye_array(700), rng.normal(size=700))
+    problem = ps.Problem(risk, lam=1e-3, penalty=ps.l1(matrix=steps))
+    without = ps.solve(problem.replace(fit_intercept=False))
+    assert ps.solve(problem).objective == pytest.approx(without.objective, abs=2e-8)

@@ -5,6 +5,8 @@ import pytest
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
 
 import pusolve as ps
 from pusolve import Loss, Problem, bounds, l1, l2, mean_loss, mean_score, quadratic
@@ -124,3 +126,14 @@ def test_scikit_learn_agrees(name, store):
     np.testing.assert_allclose(solution.coef, peer.coef_, rtol=1e-5, atol=1e-9)
     assert solution.intercept == pytest.approx(peer.intercept_, rel=1e-5)
     assert np.array_equal(solution.coef == 0, peer.coef_ == 0)
+
+
+@pytest.mark.parametrize("gamma", [0.1, 1, 10])
+def test_a_gaussian_kernel_of_any_rank_gives_the_support_vector_machine(gamma):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(150, 2))
+    signs = np.sign(np.hypot(*points.T) - 1.1 + rng.normal(size=150) / 4)
+    K = rbf_kernel(points, gamma=gamma)
+    solution = ps.solve(Problem(mean_loss("hinge", K, signs), lam=0.01, penalty=quadratic(K)))
+    peer = SVC(C=1 / 1.5, kernel="precomputed", tol=1e-9).fit(K, signs)
+    np.testing.assert_allclose(solution.decision_function(K), peer.decision_function(K), atol=1e-3)
