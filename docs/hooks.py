@@ -7,6 +7,7 @@ import html
 import logging
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 from latex2mathml.converter import convert
@@ -64,6 +65,6 @@ def on_page_content(content, page, **_):
     # Whatever the API page shows is a promise, so it must show only the members that it names.
     named = re.findall(r"\w+", " ".join(re.findall(r"members: \[(.*)\]", page.markdown)))
     shown = re.findall(r'<h4 id="pusolve\.[\w.]+\.(\w+)"', content)
-    if sorted(shown) != sorted(named):
-        logging.getLogger("mkdocs.hooks").warning(f"The members shown are not those named: {shown}")
+    for name in (Counter(shown) - Counter(named)) + (Counter(named) - Counter(shown)):
+        logging.getLogger("mkdocs.hooks").warning(f"{name} is shown or named, but not both.")
     return FORMULA.sub(mathml, content)
