@@ -60,8 +60,9 @@ def test_all_are_zero_above_it_and_not_below(name):
     lam = problem.lam_max()
     penalised = next(iter(problem.penalty.multiples))[1].weights * np.ones(problem.n_features) > 0
     above, below = ps.solve_path(problem, [1.001 * lam, 0.99 * lam], tol=1e-10)
+    assert (above.status, below.status) == ("optimal", "optimal")
     assert not above.coef[penalised].any()
-    assert below.status == "unbounded" or below.coef[penalised].any()
+    assert below.coef[penalised].any()
 
 
 @pytest.mark.parametrize(

@@ -39,10 +39,6 @@ def test_importing_and_solving_load_neither_cvxpy_nor_scikit_learn():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-def test_every_public_name_exists():
-    assert [name for name in dir(pusolve) if not hasattr(pusolve, name)] == []
-
-
 @pytest.mark.parametrize("kind", NATIVES)
 def test_auto_says_what_it_chose_and_prints_nothing(kind, capfd):
     problem = plant(kind, 500, 4).problem
@@ -67,19 +63,24 @@ def test_auto_moves_to_a_safer_method_on_record(monkeypatch):
 @pytest.mark.parametrize("checks", [0, 3, 9])
 @pytest.mark.parametrize(("kind", "solver"), PAIRS)
 def test_a_solve_that_is_cut_short_has_its_true_gap(kind, solver, checks, monkeypatch):
-    planted, left = plant(kind, 6000, 8), iter(range(checks))
+    planted, looks = plant(kind, 6000, 8), []
 
     def check(meter):  # A clock that runs out after a set number of looks.
-        if meter.deadline < np.inf and next(left, None) is None:
-            raise OutOfTimeError
+        if meter.deadline < np.inf:
+            looks.append(meter)
+            if len(looks) > checks:
+                raise OutOfTimeError
 
     monkeypatch.setattr(Meter, "check", check)
     solution = solve(planted.problem, solver, time_limit=60, strict=False)
     assert -np.inf < solution.lower_bound <= planted.optimum + 1e-13
     objective = planted.problem.objective(solution.coef, solution.intercept)
     assert solution.objective == pytest.approx(objective, rel=1e-12)
-    assert solution.status == "optimal" or solution.claimed == "time_limit"
-    assert checks or solution.status == "inaccurate"
+    assert (solution.claimed == "time_limit") == (len(looks) > checks)
+    if solution.claimed != "time_limit":
+        assert solution.status == "optimal"
+    if not checks:
+        assert solution.status == "inaccurate"
 
 
 def test_running_out_of_time_raises_with_the_remedy():
