@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-import pusolve
 from benchmarks.datasets import gaussian_pu
 from pusolve import (
     InputError,
