@@ -1,9 +1,8 @@
 """Solve from Parquet on workers that cannot hold the data, beside the solve in memory.
 
 Run with ``python -m benchmarks.out_of_core``. At the default size it writes 4 GB to a temporary
-folder, and the in-memory solves need about 9 GB; ``--rows`` makes it smaller. The targets are 3
-passes for ridge and the squared loss, 10 for the logistic loss and 25 for the double hinge, with
-the client and each worker under 1 GB.
+folder, and the in-memory solves need about 9 GB; ``--rows`` makes it smaller. Each problem has a
+most number of passes, and the client and each worker must stay under 1 GB.
 
 Every line of the table is measured in a process of its own, with a cluster of its own. The time is
 that of building the problem and solving it, so for Dask it includes every read of the files.
@@ -29,9 +28,22 @@ import numpy as np
 import pandas as pd
 
 import pusolve
+from benchmarks.datasets import correlated
 from benchmarks.timing import describe_machine
 
-PASS_TARGETS = {"ridge": 3, "squared": 3, "logistic": 10, "double_hinge": 25}
+# By name, the most passes, and how the PU problem differs from the usual one. Too high a prior makes
+# the unbiased risk negative.
+PROBLEMS: dict[str, tuple[int, dict[str, Any]]] = {
+    "ridge": (3, {}),
+    "squared": (3, {"loss": "squared"}),
+    "logistic": (10, {"loss": "logistic"}),
+    "double_hinge": (25, {}),
+    "l1_logistic": (12, {"loss": "logistic", "penalty": pusolve.l1()}),
+    "negative_logistic": (30, {"loss": "logistic", "prior": 0.6, "lam": 1e-7}),
+    "negative_double_hinge": (30, {"prior": 0.6, "lam": 1e-7}),
+    "floored_logistic": (30, {"loss": "logistic", "prior": 0.6, "nonnegative": True}),
+    "floored_double_hinge": (30, {"prior": 0.6, "nonnegative": True}),
+}
 MEMORY_LIMIT = 10**9
 PRIOR, LAM = 0.4, 1e-3
 ROWS_PER_FILE = 100_000
@@ -49,14 +61,14 @@ class Result:
 
 
 def write_table(folder: Path, n_rows: int, n_features: int) -> None:
-    """Write two unit Gaussians whose means are 2 apart, a label on 1 row in 20, and a target."""
+    """Write two correlated Gaussians, a label on 1 row in 20, and a target."""
     rng = np.random.default_rng(0)
     coef = rng.standard_normal(n_features)
     for number, first in enumerate(range(0, n_rows, ROWS_PER_FILE)):
         size = min(ROWS_PER_FILE, n_rows - first)
         labelled = rng.random(size) < 0.05
         sign = np.where(labelled | (rng.random(size) < PRIOR), 1.0, -1.0)
-        X = rng.standard_normal((size, n_features)) + sign[:, None] / math.sqrt(n_features)
+        X = correlated(size, n_features, rng) + 3 * sign[:, None] / math.sqrt(n_features)
         frame = pd.DataFrame(X).add_prefix("x")
         frame = frame.assign(label=labelled, target=X @ coef + rng.standard_normal(size))
         # Random floats neither repeat nor compress.
@@ -66,7 +78,8 @@ def write_table(folder: Path, n_rows: int, n_features: int) -> None:
 def build(kind: str, X: Any, label: Any, target: Any) -> Any:
     if kind == "ridge":
         return pusolve.RidgeProblem(X, target, lam=LAM)
-    return pusolve.PUProblem.from_labels(X, label, prior=PRIOR, lam=LAM, loss=kind)
+    options = {"prior": PRIOR, "lam": LAM, "loss": "double_hinge"} | PROBLEMS[kind][1]
+    return pusolve.PUProblem.from_labels(X, label, **options)
 
 
 def peak_bytes() -> int:
@@ -126,10 +139,10 @@ def misses(kind: str, result: Result, reference: Result) -> list[str]:
     """Return the targets that a solve on the cluster did not meet."""
     found, best = result.solution, reference.solution
     checks = {
-        "passes": found.passes <= PASS_TARGETS[kind],
+        "passes": found.passes <= PROBLEMS[kind][0],
         "memory": max(result.client_bytes, result.worker_bytes) < MEMORY_LIMIT,
         "a worker was restarted": not result.workers_lost,
-        "objective": abs(found.objective - best.objective) <= found.tol * max(best.objective, 1),
+        "objective": abs(found.objective - best.objective) <= found.gap + best.gap,
     }
     return [f"{kind}: {name}" for name, met in checks.items() if not met]
 
@@ -155,7 +168,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--features", type=int, default=50)
-    parser.add_argument("--problems", nargs="+", choices=PASS_TARGETS, default=list(PASS_TARGETS))
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
+    parser.add_argument("--workers", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--folder", default=tempfile.gettempdir(), help="where to write the data")
     args = parser.parse_args()
     size = 8 * args.rows * args.features
@@ -173,7 +187,8 @@ def main() -> int:
         for kind in args.problems:
             reference = apart(in_memory, kind, folder, args.rows, args.features)
             print(table_line(kind, "in memory", reference), flush=True)
-            for n_workers, where in ((1, "1 worker"), (2, "2 workers")):
+            for n_workers in args.workers:
+                where = f"{n_workers} worker{'s' * (n_workers > 1)}"
                 result = apart(on_cluster, kind, folder, n_workers)
                 print(table_line(kind, where, result), flush=True)
                 missed += misses(kind, result, reference)

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import cases
 from benchmarks.peers import Task
-from benchmarks.timing import Targets, best_times, duration
+from benchmarks.timing import Targets, best_times, duration, second_core
 from pusolve import PUProblem, RidgeProblem, Solution, solve, solve_path
 
 LOSSES = ("double_hinge", "logistic", "squared")
@@ -90,13 +90,11 @@ def tall(targets: Targets) -> Rows:
             seconds, gram, small = best_times(
                 partial(run, task), lambda: U.T @ U, partial(run, tenth), budget=1.5
             )
-            with threadpool_limits(2):
-                (two,) = best_times(partial(run, task), budget=1)
             shares = _peak(task), _peak(replace(task, **mapped))
             targets.at_most(f"Grams, {name}", seconds / gram, None if is_l1 else GRAMS[loss])
             targets.at_most(f"growth, {name}", seconds / small, GROWTH)
             targets.at_most(f"extra memory, {name}", max(shares), EXTRA_MEMORY)
-            ratios = (f"{seconds / other:.1f}×" for other in (two, small))
+            ratios = second_core(partial(run, task), 1.5), f"{seconds / small:.1f}×"
             grams = f"**{seconds / gram:.1f}**"
             yield [name, duration(seconds), grams, *ratios, *(f"{each:.2f}" for each in shares)]
 

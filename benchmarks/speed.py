@@ -18,14 +18,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import cases, resources
 from benchmarks.peers import Peer, Task
-from benchmarks.timing import Targets, best_times, describe_machine, duration
+from benchmarks.timing import Targets, best_times, describe_machine, duration, second_core
 from pusolve import Solution
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 PACKAGES = "numpy scipy numba scikit-learn skglm glum celer rehline cvxpy clarabel piqp"
 TOL = 1e-8
 DEFAULT_TOL = 1e-5  # A peer that is left at its defaults need only agree this closely.
-SLOW = 1.5  # Seconds. A peer that takes longer is run only once.
+SLOW = 3.0  # Seconds. A peer that takes longer is run only once.
 
 Rows = Iterator[list[str]]
 
@@ -48,12 +48,12 @@ def _qualify(peer: Peer, task: Task, ours: list[Solution], limit: float) -> tupl
     """
     peer.warm_up(task)
     for tol in peer.tolerances or (0.0,):
-        began, models = time.perf_counter(), []
+        began, models = time.process_time(), []
         for model in peer.fit(task, tol):
             models.append(model)
-            if time.perf_counter() - began > limit:
+            if time.process_time() - began > limit:
                 return math.inf, tol
-        seconds = time.perf_counter() - began
+        seconds = time.process_time() - began
         if _excess(task, ours, models) <= (TOL if peer.tolerances else DEFAULT_TOL):
             return seconds, tol
     return math.inf, 0.0
@@ -68,10 +68,8 @@ def _compare(case: cases.Case, targets: Targets) -> tuple[float, list[str]]:
         times[peer.name], tol = _qualify(peer, task, ours, limit)
         if times[peer.name] < SLOW:
             repeated[peer.name] = lambda peer=peer, tol=tol: list(peer.fit(task, tol))
-    seconds, *again = best_times(run, *repeated.values(), budget=1.0)
+    seconds, *again = best_times(run, *repeated.values(), budget=1.5)
     times |= {name: min(times[name], each) for name, each in zip(repeated, again, strict=True)}
-    with threadpool_limits(2):
-        (two,) = best_times(run, budget=0.5)
     name = min(times, key=times.__getitem__)
     if times[name] == math.inf:
         raise RuntimeError(f"no peer reaches the accuracy on {case.name}")
@@ -84,7 +82,7 @@ def _compare(case: cases.Case, targets: Targets) -> tuple[float, list[str]]:
         name,
         duration(times[name]) + ("" if name in repeated else " (one run)"),
         f"**{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f}×**",
-        f"{seconds / two:.1f}×",
+        second_core(run, 0.3),
         ", ".join(other for other in times if other != name),
     ]
 

@@ -5,11 +5,12 @@ import platform
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController, threadpool_info
 
 
 @dataclass
@@ -27,20 +28,37 @@ class Targets:
             self.missed.append(f"{what}: {figure:.3g}, not at most {target:g}")
 
 
-def best_times(*functions: Callable[[], Any], budget: float = 2.0) -> list[float]:
-    """Return each function's least time over up to 9 rounds.
+def best_times(
+    *functions: Callable[[], Any],
+    budget: float = 2.0,
+    clock: Callable[[], float] = time.process_time,
+) -> list[float]:
+    """Return each function's least time over 2 to 15 rounds.
 
     The rounds interleave the functions, so that a slow spell of the machine hits them alike. A
-    function drops out once it has used ``budget`` seconds.
+    function drops out once it has used ``budget`` seconds. The default clock suits one thread: it
+    leaves out the time that other processes take.
     """
     times: list[list[float]] = [[] for _ in functions]
-    for _ in range(9):
+    for _ in range(15):
         for function, spent in zip(functions, times, strict=True):
-            if sum(spent) < budget:
-                began = time.perf_counter()
+            if sum(spent) < budget or len(spent) < 2:
+                began = clock()
                 function()
-                spent.append(time.perf_counter() - began)
+                spent.append(clock() - began)
     return [min(spent) for spent in times]
+
+
+def second_core(function: Callable[[], Any], budget: float) -> str:
+    """Return the speed-up of two threads over one, by the wall clock."""
+    controller = ThreadpoolController()
+
+    def on(threads: int) -> None:
+        with controller.limit(limits=threads):
+            function()
+
+    one, two = best_times(partial(on, 1), partial(on, 2), budget=budget, clock=time.perf_counter)
+    return f"{one / two:.1f}×"
 
 
 def describe_machine(packages: list[str]) -> str:
