@@ -31,8 +31,8 @@ import pusolve
 from benchmarks.datasets import correlated
 from benchmarks.timing import describe_machine
 
-# By name, the most passes, and how the PU problem differs from the usual one. Too high a prior makes
-# the unbiased risk negative.
+# By name, the most passes, and how the PU problem differs from the usual one. Too high a prior
+# makes the unbiased risk negative.
 PROBLEMS: dict[str, tuple[int, dict[str, Any]]] = {
     "ridge": (3, {}),
     "squared": (3, {"loss": "squared"}),
