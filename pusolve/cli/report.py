@@ -16,6 +16,7 @@ _SHOWN_COLUMNS = 6
 _SIGNIFICANT = 2.0
 # Below this held-out AUC a list is hardly better than a random one.
 _WEAK_AUC = 0.55
+_MEASURABLE = 10  # The known positives that a perfect list must hold for its recall to be told.
 
 
 def _data_report(data: Dataset, sample: Dataset) -> dict[str, Any]:
@@ -165,7 +166,10 @@ def rank_report(
         places = (k + most * n_known) * (sample.n_rows - sample.n_positive) / n_unlabeled
         return 1.0 if k >= n_left else min(ranker.recall_at(max(round(places), 1)), most)
 
-    sizes = sorted({min(k, n_left) for k in (top or n_left // 100, n_left // 10)} - {0})
+    measurable = n_left // 100 * sample.n_positive >= _MEASURABLE * hidden(ranker.prior_)
+    sizes = sorted(
+        {min(k, n_left) for k in (top or n_left // 100 * measurable, n_left // 10)} - {0}
+    )
     return report | {
         "held_out_auc": ranker.held_out_auc_,
         "recall_at": {k: recall(k) for k in sizes},

@@ -61,8 +61,9 @@ def plot_path(
     coefs[[getattr(solutions[i], "ray", None) is not None for i in order]] = np.nan
     own_names = getattr(solutions[0], "feature_names", None)
     names = display_names(own_names if feature_names is None else feature_names, coefs.shape[1])
-    largest = np.argsort(-np.nan_to_num(np.abs(coefs)).max(axis=0), kind="stable")
-    named, rest = largest[: len(COLOURS)], largest[len(COLOURS) :]
+    sizes = np.nan_to_num(np.abs(coefs)).max(axis=0)
+    count = min(len(COLOURS), np.count_nonzero(sizes))
+    named, rest = np.split(np.argsort(-sizes, kind="stable"), [count])
 
     ax = styled_axes(ax, ylabel="coefficient")
     marker = "o" if len(grid) == 1 else ""
@@ -128,6 +129,10 @@ def _lam_axis(ax: Axes, lams: Array) -> None:
     ax.set_xlabel("λ")
     if lams.min() > 0:
         ax.set_xscale("log")
+        if lams.max() < 10 * lams.min():  # Minor ticks then get labels, which would overlap.
+            ax.set_xticks(np.unique(np.geomspace(lams.min(), lams.max(), 4)))
+            ax.xaxis.set_major_formatter("{x:.2g}")
+            ax.minorticks_off()
     elif lams.max() > 0:  # Ridge allows λ = 0, which a log axis would drop without a word.
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(lams[lams > 0].min())))
         ax.set_xlim(left=0)

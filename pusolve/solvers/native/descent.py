@@ -18,6 +18,7 @@ from pusolve.solvers.native.line_search import search_rows
 from pusolve.solvers.native.model import minimise_model, sharp_change, with_sliver
 from pusolve.solvers.protocol import Run
 
+_DAMPING, _FLATTEST = 0.1, 1e-12  # Shares of a usual curvature: under a usual slope, and at least.
 _CHEAP_HESSIAN = 2e6  # Multiplications. Below this the exact Hessian is taken at every step.
 _STALE = 0.08  # A Hessian is dropped once the scores have moved by this share of the loss's width,
 _SLOW = 0.3  # or a step leaves this share of the error.
@@ -154,10 +155,18 @@ class Descent:
         self.decrement = -float(self.at.gradient @ self.direction)
         return self.decrement
 
+    def _damped_ridge(self, gradient: Array) -> Array:
+        """Return the ridge, and on free coefficients enough to keep a flat step short."""
+        form, ridge = self.form, self.form.penalty.ridge
+        if form.penalty.is_strong:
+            return ridge
+        reach = np.linalg.norm(gradient / form.spread) / (form.mass * form.usual_slope)
+        return np.where(ridge > 0, ridge, max(_DAMPING * reach, _FLATTEST) * form.usual_curvature)
+
     def _solve(self, gradient: Array) -> Array:
         """Apply the inverse Hessian, by the two-loop recursion of L-BFGS."""
         assert self.gram is not None
-        self._factor = self._factor or Cholesky(self.gram, self.form.penalty.ridge)
+        self._factor = self._factor or Cholesky(self.gram, self._damped_ridge(gradient))
         shares = []
         for moved, change in reversed(self._pairs):
             shares.append(moved @ gradient / (moved @ change))
