@@ -89,7 +89,7 @@ def _screen(
             return False
         start = near.extend(form, found)
         # The certificate reads every row anyway, so it is the first to look for crossed ones.
-        if run.certifies and form.penalty.is_strong:
+        if run.certifies and not form.penalty.free[:-1].any():
             yield replace(start, is_tentative=True)
         wider = near.widened(form, start.theta)
         if wider is near:

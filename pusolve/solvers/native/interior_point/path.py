@@ -57,7 +57,7 @@ class Path:
         self.barrier = sum(group.barrier for group in self.groups)
         self.curved = not all(group.shape.pieces for group in self.groups)
         # The largest residual that exact steps would have left, for as long as they have been so.
-        is_plain = self.form.has_smooth_penalties and self.form.penalty.is_strong and not iterative
+        is_plain = all(part.is_smooth for part in self.form.parts) and not iterative
         self._promised = math.inf if is_plain else None
         if theta is None or mu is None:
             theta, mu = cold_start(design, self.groups)
@@ -86,7 +86,7 @@ class Path:
         self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
         gap += design.cost(theta, self.residual)
         self.refines = gap - self.slack > self.complementarity / 100 and gap < _LATE * form.baseline
-        if self._promised is not None:  # Under a ridge alone, a step seldom needs refining.
+        if self._promised is not None:  # Without stiff rows, a step seldom needs refining.
             miss = float(np.abs(self.residual).max())
             self._promised = miss if miss <= 2 * self._promised else None
             self.refines = self.refines and self._promised is None
