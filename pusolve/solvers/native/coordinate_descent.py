@@ -66,7 +66,7 @@ def _choose(form: Form, theta: Array, state: _State, *, keep: bool) -> tuple[Ind
     excess[chosen] = -np.inf
     size, broken = int(np.count_nonzero(chosen)), int(np.count_nonzero(excess > 0))
     intake = max(LEAST_COLUMNS, size // 2, min(len(excess) // 40, _WIDE_INTAKE))
-    count = min(2 * broken + _SPARE, intake, len(excess))
+    count = min(2 * broken + max(_SPARE, size // 20), intake, len(excess))
     chosen[np.argpartition(-excess, count - 1)[:count]] = True
     is_tall = form.n_entries >= _TALL * form.n_features**2
     if is_tall and np.count_nonzero(chosen) > _COPIED * form.n_features:

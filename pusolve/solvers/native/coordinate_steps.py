@@ -11,7 +11,7 @@ from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, clamp
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.descent import ProximalDescent
-from pusolve.solvers.native.model import model_diagonal, model_hessian, step_on_face
+from pusolve.solvers.native.model import model_diagonal, step_on_face
 from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import Run
 
@@ -24,7 +24,7 @@ _COLUMN_SWEEPS = 100  # If so many sweeps do not do, a Gram matrix is formed aft
 _LARGEST_GRAM = 4000  # up to this order.
 # The share of the largest slope that a step may leave: on a set that will change, and on one that
 # has settled. A model that is the loss itself is solved to the end.
-_ROUGH, _FINE = 0.1, 0.01
+_ROUGH, _FINE = 0.03, 0.01
 
 
 class CoordinateDescent(ProximalDescent):
@@ -35,9 +35,15 @@ class CoordinateDescent(ProximalDescent):
     def __init__(self, form: Form, run: Run) -> None:
         super().__init__(form, run)
         self._by_entries = all(part.rows.is_mostly_zero for part in form.parts)
-        self._by_columns = self._by_entries and form.n_features > _SMALL_GRAM
-        if not (self._by_entries or self.is_exact):
-            self._by_columns = form.n_entries <= CACHED
+
+    def begin(self, theta: Array, width: float, gram: Array | None = None) -> None:
+        if self._by_entries:
+            self._by_columns = self.form.n_features > _SMALL_GRAM
+        else:
+            # A constant Hessian is worth forming once the set has settled, since it is kept.
+            is_kept = self.is_exact and not (self.is_rough and gram is None)
+            self._by_columns = self.form.n_entries <= CACHED and not is_kept
+        super().begin(theta, width, gram)
 
     @cached_property
     def _stack(self) -> Stack:
@@ -79,8 +85,17 @@ class CoordinateDescent(ProximalDescent):
             self._by_columns = False
             self._adopt(self._exact_gram(at.theta))
         gram = self._corrected_gram()
-        hessian = model_hessian(form, gram)
-        tolerance = self._tolerance(form, hessian.diagonal())
+        own = gram.diagonal().copy()
+        np.fill_diagonal(gram, model_diagonal(form, own))  # For a while, to spare a copy.
+        try:
+            x = self._sweep_gram(form, gram, x, terms)
+        finally:
+            np.fill_diagonal(gram, own)
+        step = x - at.theta
+        return Iterate(x), float(step @ gram @ step)
+
+    def _sweep_gram(self, form: Form, hessian: Array, x: Array, terms: Array) -> Array:
+        at, tolerance = self.at, self._tolerance(form, hessian.diagonal())
         for _ in range(_FACTORISATIONS):
             slope = at.gradient + hessian @ (x - at.theta)
             if compiled.kernels().sweep_gram(
@@ -88,9 +103,8 @@ class CoordinateDescent(ProximalDescent):
             ):
                 break
             self.run.meter.check()
-            x = step_on_face(hessian, slope, x, penalty)
-        step = x - at.theta
-        return Iterate(x), float(step @ gram @ step)
+            x = step_on_face(hessian, slope, x, form.penalty)
+        return x
 
     def _sweep_columns(self, form: Form, x: Array, terms: Array) -> tuple[bool, float]:
         """Move x in place. Return whether it converged, and its step's square in the Hessian."""
