@@ -116,7 +116,7 @@ def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> De
         pull, residuals, sizes = over_rows(partial(_residuals, columns, null))
         null = null.copy()
         null[pivots.kept] -= pivots.inverse @ (pivots.inverse.T @ pull[pivots.kept])
-    # Where a ridge covers a direction, the ridge must bound it.
-    covered = form.penalty.ridge[columns].any()
+    # Where a penalty covers a direction, the penalty must bound it.
+    covered = (form.penalty.ridge + form.penalty.lasso)[columns].any()
     flat = (residuals <= _ROUNDING**2 * sizes) & ~covered
     return Dependence(np.setdiff1d(columns, columns[pivots.dropped[flat]]), bool(flat.any()))

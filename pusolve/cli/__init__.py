@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-INTERRUPTED = 130
+from pusolve.cli.codes import INTERRUPTED
 
 
 def main(argv: Sequence[str] | None = None) -> int:

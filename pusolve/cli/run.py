@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
-from pusolve.cli import INTERRUPTED
+from pusolve.cli.codes import BAD_INPUT, BUG, FAILED, INTERRUPTED, OK, PIPE_CLOSED
 from pusolve.cli.console import Console
 from pusolve.cli.parser import build_parser
 from pusolve.errors import (
@@ -22,8 +22,6 @@ from pusolve.errors import (
     PusolveError,
     PusolveWarning,
 )
-
-OK, FAILED, BAD_INPUT, BUG, PIPE_CLOSED = 0, 1, 2, 3, 141
 
 
 @contextmanager

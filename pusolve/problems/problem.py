@@ -306,12 +306,16 @@ class Problem:
             (factor * Fraction(scale), dataclasses.replace(atom, loss=loss))
             if isinstance(atom, MeanLoss) and not atom.loss.convex
             else (factor, atom)
-            for factor, atom in self.risk.multiples
+            for factor, atom in self._meant_risk().multiples
         )
         shared = {
             name: getattr(self, name) for name in ("lam", "penalty", "constraints", "fit_intercept")
         }
         return Problem(Term(tuple(multiples)), **shared)
+
+    def _meant_risk(self) -> Term:
+        """Return the risk in a form that keeps its meaning under another loss."""
+        return self.risk
 
     def _written_risks(self) -> tuple[Term, ...]:
         """Return the risks, of which the largest counts, as they were typed."""

@@ -7,7 +7,6 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from pusolve.losses import Loss, get_loss
-from pusolve.problems.problem import Problem
 from pusolve.problems.samples import TwoSampleProblem
 from pusolve.problems.terms import Term
 from pusolve.rows import Block
@@ -61,14 +60,10 @@ class WeightedPUProblem(TwoSampleProblem):
         mean = self._positives.reduce(both_ways) / self._positives.summary().total_weight
         return self.loss_scale * self.prior * mean
 
-    def _with_loss(self, loss: Loss, scale: float) -> Problem:
-        # Only under a symmetric loss does this risk equal the unbiased one, which is what is meant.
-        unbiased = (
-            self._on_positives(+1.0) - self._on_positives(-1.0) + self._mean_loss(self._unlabeled)
-        )
-        other = self.__copy__()
-        other._set(risk=unbiased)
-        return Problem._with_loss(other, loss, scale)
+    def _meant_risk(self) -> Term:
+        # Only under a symmetric loss does this risk equal the unbiased one.
+        composite = self._on_positives(+1.0) - self._on_positives(-1.0)
+        return composite + self._mean_loss(self._unlabeled)
 
     def _written_risks(self) -> tuple[Term, ...]:
         constant = Term(constant=Fraction(self.loss_scale) * Fraction(self.prior))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.optimize import linprog
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes
 from sklearn.metrics.pairwise import rbf_kernel
@@ -137,3 +138,28 @@ def test_a_gaussian_kernel_of_any_rank_gives_the_support_vector_machine(gamma):
     solution = ps.solve(Problem(mean_loss("hinge", K, signs), lam=0.01, penalty=quadratic(K)))
     peer = SVC(C=1 / 1.5, kernel="precomputed", tol=1e-9).fit(K, signs)
     np.testing.assert_allclose(solution.decision_function(K), peer.decision_function(K), atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(2, 4), (3, 5), (30, 100)])
+def test_basis_pursuit_is_the_linear_programs(shape):
+    rng = np.random.default_rng(0)
+    A, b = rng.normal(size=shape), np.arange(1.0, shape[0] + 1)
+    solution = ps.solve(Problem(l1(), lam=0, constraints=[bounds(b, b, matrix=A)]))
+    peer = linprog(np.ones(2 * shape[1]), A_eq=np.c_[A, -A], b_eq=b)
+    assert solution.objective == pytest.approx(peer.fun, rel=1e-8)
+    assert np.count_nonzero(solution.coef) == shape[0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lam": 0.1, "penalty": ps.lq(50)},
+        {"lam": 1, "constraints": [bounds(1e6, matrix=np.ones((1, 4)))]},
+        {"lam": 1e12, "penalty": l1(matrix=np.diff(np.eye(4), axis=0))},
+    ],
+)
+def test_terms_of_very_different_sizes(options):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(50, 4))
+    problem = Problem(mean_loss("squared", rows, rows[:, 0] + rng.normal(size=50)), **options)
+    assert ps.verify(problem, ps.solve(problem)).ok

@@ -84,6 +84,8 @@ def _for_all_columns(form: Form) -> tuple[list[Method], str]:
     if iterative := [method for method in _without_factors(form) if not method.declines(form)]:
         direct = [method for method in plan if method not in iterative]
         return iterative + direct * (_order(form) <= _FACTORABLE), "a factorisation would cost more"
+    if not (form.has_smooth_penalties or MULTIPLIERS in plan or MULTIPLIERS.declines(form)):
+        plan.append(MULTIPLIERS)  # It needs no guess of the answer's size, as a barrier does.
     return plan if min(form.n_rows, form.n_features) <= _FACTORABLE else plan[:1], why
 
 
