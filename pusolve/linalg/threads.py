@@ -12,7 +12,7 @@ those back. No thread can then mistake another's limit of one for the value to r
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -73,10 +73,13 @@ def limit_worker() -> None:
         library.set_num_threads(1)
 
 
-@contextmanager
-def released(order: int) -> Iterator[None]:
+def released(order: int) -> AbstractContextManager[None]:
     """Give BLAS its threads back for one operation on a matrix of this order, if it is large."""
-    allowances = (_claim.allowances or {}) if order >= _LARGE else {}
+    return _restored(_claim.allowances) if order >= _LARGE and _claim.allowances else nullcontext()
+
+
+@contextmanager
+def _restored(allowances: dict[LibController, int]) -> Iterator[None]:
     try:
         for library, allowance in allowances.items():
             library.set_num_threads(allowance)

@@ -37,6 +37,15 @@ def pick(values: PerRow, index: Any) -> PerRow:
     return values[index] if isinstance(values, np.ndarray) else values
 
 
+def _gram(X: Array, last: Array) -> Array:
+    """Return the Gram matrix of dense columns and one more."""
+    d = X.shape[1]
+    out = np.empty((d + 1, d + 1))
+    out[:d, :d], out[d, d] = X.T @ X, last @ last
+    out[d, :d] = out[:d, d] = np.dot(last, X)
+    return out
+
+
 def _compressed(X: Any) -> tuple[Array, Any, Any]:
     """Return read-only views, so that one compilation serves. Unsigned indices need no checks."""
     indices = (each.view(f"u{each.itemsize}") for each in (X.indices, X.indptr))
@@ -160,6 +169,9 @@ class Block:
     def gram(self, diagonal: PerRow) -> Array:
         """Return Σ diagonalᵢ·aᵢaᵢᵀ for a non-negative diagonal."""
         n, d = self.X.shape
+        if not self.is_sparse and isinstance(diagonal, np.ndarray) and n * d <= _CACHE_ENTRIES:
+            root = np.sqrt(diagonal)
+            return _gram(self.X * root[:, None], root * self.one)
         out = np.zeros((d + 1, d + 1))
         if self.is_sparse and self.X.nnz < _DENSE_IS_FASTER * n * d:
             scaled = sparse.diags_array(np.broadcast_to(diagonal, n)) @ self.X
@@ -178,13 +190,9 @@ class Block:
 
     def gram_of(self, index: Indices, diagonal: Array) -> Array:
         """Return ``gram`` of some dense rows, which are copied only once."""
-        root, scaled, d = np.sqrt(diagonal), self.X[index], self.n_features
+        root, scaled = np.sqrt(diagonal), self.X[index]
         scaled *= root[:, None]
-        root *= pick(self.one, index)
-        out = np.empty((d + 1, d + 1))
-        out[:d, :d], out[d, d] = scaled.T @ scaled, root @ root
-        out[d, :d] = out[:d, d] = np.dot(root, scaled)
-        return out
+        return _gram(scaled, root * pick(self.one, index))
 
     def gram_rows(self, diagonal: PerRow, index: Indices) -> Array:
         """Return the rows of ``gram`` that belong to these sorted columns."""

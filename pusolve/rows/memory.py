@@ -78,13 +78,14 @@ class MemoryRows(Rows):
         weight, y, n, d = self.weight, self.y, self.n_rows, self.n_features
         counted = np.flatnonzero(weight) if isinstance(weight, np.ndarray) else range(n)
         stride = -(-len(counted) // _SUMMARY_ROWS)
-        low, high = _column_range(self.take(np.asarray(counted[::stride]) + self.start).X)
+        some = slice(0, n, stride) if isinstance(counted, range) else counted[::stride]
+        low, high = _column_range(self._read(some, 0).X)
         far = np.flatnonzero(is_far(low, high))
         squares, total, ranges = replace(self, meter=Meter()).reduce(partial(_survey, far))
         if far.size:
             low[far], high[far] = np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))
         everything = Block(self.X, weight, y)
-        y_low, y_high = float(np.min(y)), float(np.max(y))
+        y_low, y_high = (float(y.min()), float(y.max())) if isinstance(y, np.ndarray) else (y, y)
         # The least label is subtracted first, so that a constant y has variance 0.
         shift = everything.total(y - y_low) / total
         variance = everything.total((y - y_low - shift) ** 2) / total
@@ -92,8 +93,9 @@ class MemoryRows(Rows):
         steps = [rows_per_block(d, gram=gram, n_rows=n) for gram in (False, True)]
         chain = n if self.is_sparse else min(n, max(steps) + n // min(steps) + _GROUPS)
         longest = int(np.diff(self.X.indptr).max()) if self.is_sparse else d
+        heaviest = float(weight.max()) if isinstance(weight, np.ndarray) else weight
         labels = y_low + shift, variance, y_low, y_high, is_sign
-        return Summary(n, total, float(np.max(weight)), *labels, low, high, squares, longest, chain)
+        return Summary(n, total, heaviest, *labels, low, high, squares, longest, chain)
 
     def _read(self, index: Any, start: int) -> Block:
         X = self.X[index]
@@ -122,6 +124,9 @@ class MemoryRows(Rows):
     ) -> T:
         self.meter.passes += 1
         step = rows_per_block(self.n_features, gram=gram, n_rows=self.n_rows)
+        if self.n_rows <= step and not self.is_sparse:
+            self.meter.check()
+            return function(self._whole)
         items: Sequence[Any] = (
             self._sparse_blocks if self.is_sparse else range(0, self.n_rows, step)
         )

@@ -1,5 +1,7 @@
 """Predict the answer at the next λ of a path from the answers before it."""
 
+import math
+
 import numpy as np
 
 from pusolve.certificate import Iterate
@@ -45,7 +47,8 @@ def _extrapolate(knots: Array, values: Array, at: float, terms: int) -> tuple[Ar
         values = (values[:-1] - values[1:]) / (knots[:-degree] - knots[degree:])[:, None]
         factor *= at - knots[degree - 1]
         term = factor * values[0]
-        if degree >= terms and not np.linalg.norm(term) < size:
+        length = math.sqrt(term @ term)
+        if degree >= terms and not length < size:
             break
-        total, size = total + term, float(np.linalg.norm(term))
+        total, size = total + term, length
     return total, size
