@@ -62,7 +62,7 @@ def plot_path(
     own_names = getattr(solutions[0], "feature_names", None)
     names = display_names(own_names if feature_names is None else feature_names, coefs.shape[1])
     sizes = np.nan_to_num(np.abs(coefs)).max(axis=0)
-    count = min(len(COLOURS), np.count_nonzero(sizes))
+    count = min(len(COLOURS), int(np.count_nonzero(sizes)))
     named, rest = np.split(np.argsort(-sizes, kind="stable"), [count])
 
     ax = styled_axes(ax, ylabel="coefficient")
