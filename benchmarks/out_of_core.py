@@ -19,6 +19,7 @@ import shutil
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +48,8 @@ PROBLEMS: dict[str, tuple[int, dict[str, Any]]] = {
 MEMORY_LIMIT = 10**9
 PRIOR, LAM = 0.4, 1e-3
 ROWS_PER_FILE = 100_000
+
+warnings.simplefilter("ignore", pusolve.NegativeRiskWarning)
 
 
 @dataclass(frozen=True)

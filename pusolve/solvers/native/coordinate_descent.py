@@ -114,7 +114,9 @@ def _descend(
     for _ in range(0 if descent.is_exact else _ROUGH_STEPS):
         if not descent.step() or descent.decrement <= enough:
             break
-    return descent.target() if descent.is_exact else path.estimate(), descent.gram
+    # The last step is not searched along, and where few rows have curvature it can be wild.
+    is_sound = descent.is_exact or descent.smooth.objective(descent.target()) <= descent.at.value
+    return descent.target() if is_sound else descent.at.theta, descent.gram
 
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:

@@ -17,6 +17,8 @@ from pusolve.solvers.protocol import Run
 
 _SWEEPS = 40  # So many sweeps of a Gram matrix cost about as much as factoring it.
 _STRETCH = 1.3  # Over-relaxation, which saves sweeps on correlated columns.
+_SHORT = 0.3  # After a step that is cut to this share, the model is damped,
+_LEAST_DAMPING, _RELEASE = 1e-4, 0.3  # by at least so much, and by less after each longer step.
 _FACTORISATIONS = 50
 _SMALL_GRAM = 1000  # Sparse columns are swept as they are, once there are more than this.
 CACHED = 2**21  # So are dense ones, while they have no more entries than this.
@@ -31,6 +33,7 @@ class CoordinateDescent(ProximalDescent):
     """Sweeps a Gram matrix, or the columns as they are for as long as that converges quickly."""
 
     is_rough = False
+    _damping = 0.0  # The share of a usual curvature that is added to each coordinate's.
 
     def __init__(self, form: Form, run: Run) -> None:
         super().__init__(form, run)
@@ -45,9 +48,20 @@ class CoordinateDescent(ProximalDescent):
             self._by_columns = self.form.n_entries <= CACHED and not is_kept
         super().begin(theta, width, gram)
 
+    @property
+    def _held(self) -> Array:
+        return self._damping * self.form.usual_curvature
+
     @cached_property
     def _stack(self) -> Stack:
         return Stack.of(self.form)
+
+    def _learn(self, length: float) -> None:
+        # With more columns than curved rows the model is flat in places, and needs holding back.
+        if length < _SHORT:
+            self._damping = min(max(self._damping / max(length, 0.01), _LEAST_DAMPING), 1.0)
+        else:
+            self._damping *= _RELEASE * (self._damping > _LEAST_DAMPING * _RELEASE**3)
 
     def _expand(self, theta: Array, *, refresh: bool) -> Expansion:
         refresh = refresh and not self._by_columns
@@ -86,7 +100,9 @@ class CoordinateDescent(ProximalDescent):
             self._adopt(self._exact_gram(at.theta))
         gram = self._corrected_gram()
         own = gram.diagonal().copy()
-        np.fill_diagonal(gram, model_diagonal(form, own))  # For a while, to spare a copy.
+        np.fill_diagonal(
+            gram, model_diagonal(form, own + self._held)
+        )  # For a while, to spare a copy.
         try:
             x = self._sweep_gram(form, gram, x, terms)
         finally:
@@ -108,13 +124,13 @@ class CoordinateDescent(ProximalDescent):
 
     def _sweep_columns(self, form: Form, x: Array, terms: Array) -> tuple[bool, float]:
         """Move x in place. Return whether it converged, and its step's square in the Hessian."""
-        at, block, ridge = self.at, self._stack.block, form.penalty.ridge
+        at, block, ridge = self.at, self._stack.block, form.penalty.ridge + self._held
         D = self._stack.curvatures(self.smooth, at.theta)
         model = np.array([at.theta, at.gradient, ridge, ridge, ridge])
         compiled.kernels().weigh_columns(*block.compressed_columns, D, model[3:])
         model[3:, -1] = np.sum(D * block.one)
         model[4] *= block.one
-        model[3] = diagonal = model_diagonal(form, model[3])
+        model[3] = diagonal = model_diagonal(form, model[3] + self._held)
         x[-1] -= at.gradient[-1] / diagonal[-1]
         change, tolerance = np.zeros(len(D)), self._tolerance(form, diagonal)
         for _ in range(_COLUMN_SWEEPS):

@@ -91,11 +91,13 @@ class Descent:
         decreased = trial.value - self._relief <= at.value - _ARMIJO * decrement + noise
         # A step that ends on a kink or a bound rightly leaves some slope.
         most = np.inf if sharp is not None else _MISJUDGED / (1.8 if self._cheap else 1)
+        length = 1.0
         if not (decreased and -_MISJUDGED < remaining < most):
             length = search_rows(self.smooth, at.theta, direction, -decrement, sharp)
             if length < 0.5 and fresh:
                 self._budget *= _MORE_ROWS  # The sample may have missed a rare direction.
             trial = self._expand(at.theta + length * direction, refresh=True)
+        self._learn(length)
         if trial.hessian is None:
             pair = trial.theta - at.theta, trial.gradient - at.gradient
             if pair[0] @ pair[1] > 0:
@@ -105,6 +107,9 @@ class Descent:
         if self._contraction > 0.4 and fresh and small:
             self._budget *= _MORE_ROWS
         return trial.value < at.value - noise or self._contraction < 0.7
+
+    def _learn(self, length: float) -> None:
+        """Take note of the share of a step that was taken."""
 
     def target(self) -> Array:
         """Return the end of the full step."""

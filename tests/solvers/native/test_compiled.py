@@ -69,6 +69,13 @@ def test_dense_columns_are_swept_along_a_path(storage):
         np.testing.assert_array_equal(found.coef == 0, theirs.coef == 0)
 
 
+def test_a_model_with_more_columns_than_curved_rows_is_held_back():
+    X, y, _ = sparse_model(60, 400)
+    risk = mean_loss(Loss.huber(0.5), X * np.logspace(-3, 3, 400), y)
+    problem = Problem(risk, lam=0.3, penalty=l1())
+    assert assert_agree(problem, "coordinate_descent", "interior_point").iterations < 40
+
+
 @pytest.mark.parametrize("small_gram", [0, 1000])
 @pytest.mark.parametrize("loss", ["logistic", "squared_hinge", "squared"])
 def test_sparse_columns_are_solved_with_and_without_a_gram_matrix(loss, small_gram, monkeypatch):
