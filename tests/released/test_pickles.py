@@ -36,7 +36,7 @@ def assert_holds(found, old):
 def test_every_attribute_is_kept(name, old):
     stored = unpickled(name)
     assert_holds(stored, old)
-    assert repr(stored)
+    repr(stored)  # It reads every attribute, the newer ones too, and must not raise.
     assert_holds(pickle.loads(pickle.dumps(stored)), old)
 
 

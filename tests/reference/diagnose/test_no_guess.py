@@ -29,7 +29,7 @@ def assert_unexplained(problem, thetas):
     assert not all(verdict.ok for verdict in verdicts)
     for verdict in verdicts:
         assert verdict.diagnoses == (), str(verdict)
-        assert verdict.ok or "No nearby problem" in str(verdict)
+        assert ("No nearby problem" in str(verdict)) == (not verdict.ok)
 
 
 def perturbed(problem, rng):

@@ -1,25 +1,26 @@
 """Real PyTorch code, where PyTorch is installed."""
 
-import re
-
 import pytest
 
 from pusolve import ClassificationProblem, PUProblem, check
 from pusolve.testing import check_objective
-from tests.reference.diagnose.test_checking_page import PAGE, run_blocks
 from tests.reference.slips import pu_data
 
 torch = pytest.importorskip("torch")
 P, U = pu_data(0, d=8)
 
 
-def test_the_recipe_in_the_docs(capsys):
-    names = {}
-    before, recipe = re.split(r"### PyTorch", PAGE)
-    run_blocks(before.split("## The verdict")[0], names, capsys)
-    assert run_blocks(recipe.split("\n#")[0], names, capsys) == 1
-    halved = check_objective(names["nnpu"].replace(lam=0.02), names["total"], names["slopes"])
-    assert list(halved.gradient.factors.values()) == [pytest.approx(0.5, rel=1e-3)]
+def test_a_gradient_from_autograd_with_half_the_penalty_is_named():
+    problem = PUProblem(P, U, prior=0.4, lam=0.2, loss="sigmoid")
+    pos, unl = (torch.tensor(rows, dtype=torch.float32) for rows in (P, U))
+
+    def slopes(*model):
+        w, b = (torch.tensor(v, dtype=torch.float32, requires_grad=True) for v in model)
+        risk = 0.4 * (1 - 2 * torch.sigmoid(pos @ w + b)).mean() + torch.sigmoid(unl @ w + b).mean()
+        return torch.autograd.grad(risk + 0.1 / 2 * w @ w, (w, b))
+
+    factors = check_objective(problem, gradient=slopes).gradient.factors
+    assert list(factors.values()) == [pytest.approx(0.5, rel=1e-3)]
 
 
 def test_minibatch_adam_with_the_wrong_decay():

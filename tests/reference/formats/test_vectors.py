@@ -45,9 +45,11 @@ def test_the_stored_dual_proves_the_stored_bound(written):
             continue
         scale, loss = p["loss_scale"], p["loss"]
         u, pull = np.array(solution["dual"]) / scale, SLOPE[loss] * p["prior"]
-        assert loss == "squared" or 0 <= u.min() <= u.max() <= SLOPE[loss], name
+        if loss != "squared":  # Its conjugate is finite everywhere.
+            assert 0 <= u.min() <= u.max() <= SLOPE[loss], name
         share = p["unl_weight"] / p["unl_weight"].sum()
-        assert not p["fit_intercept"] or share @ u == pytest.approx(pull, rel=1e-10), name
+        if p["fit_intercept"]:
+            assert share @ u == pytest.approx(pull, rel=1e-10), name
         v = (share * u) @ p["X_unl"] - pull * np.average(p["X_pos"], 0, p["pos_weight"])
         bound = -scale * share @ CONJUGATE[loss](u) - scale**2 * v @ v / (2 * p["lam"])
         assert bound == pytest.approx(solution["lower_bound"], rel=1e-9, abs=1e-9), name
