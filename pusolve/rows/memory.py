@@ -225,7 +225,8 @@ class MemoryRows(Rows):
         """Return the sorted columns that hold an entry, or None if most of them may."""
         if not self.is_sparse or 2 * self.X.nnz > self.n_features:
             return None
-        return np.unique(self.X.indices).astype(np.intp)
+        columns = np.sort(self.X.indices)  # Many times quicker than ``np.unique``.
+        return columns[np.diff(columns, prepend=-1) > 0].astype(np.intp)
 
     def narrowed(self, columns: Indices) -> "MemoryRows":
         """Return the rows on some sorted columns, at a cost that the others do not add to."""

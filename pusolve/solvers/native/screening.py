@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pusolve.certificate import Iterate
+from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form, Part
 from pusolve.losses import Array, Piecewise
 from pusolve.solvers.memory_limit import too_large
@@ -21,7 +21,11 @@ from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.native.near_rows import NearRows, worth_gathering
 from pusolve.solvers.protocol import DivergenceError, Method, Run
 
-_NARROW = 100  # Columns. Past this, factoring every row that is left is the larger cost.
+# Past so many columns, factoring every row that is left is the larger cost: from a smoothed loss,
+# and from multipliers, which the augmented Lagrangian can build on.
+_NARROW, _NARROW_WARM = 150, 100
+_EARLY = 3  # A band with up to this many times the rows that can be gathered is cut down to them,
+_STILL = 20  # if what is left is this many times wider than the last step.
 _WIDENINGS = 10
 _STUCK = 0.75  # A band that keeps this share of its rows holds rows that stay on a kink.
 _STEEPEST_NARROWING = 1e-3
@@ -52,8 +56,12 @@ def _follow(path: Continuation) -> Iterator[Iterate]:
             return
         count = path.count
         stuck = count > _STUCK * previous
-        if count <= few or (stuck and count <= min(n / 3, 8 * few)):
-            share = min(1, leaf / (count + 1)) if count <= 1.6 * leaf else 1
+        # A large band's middle will do, once the scores have settled well within it.
+        is_still = path.descent.movement * _STILL * count <= path.width * few
+        early = few > 1.6 * leaf and count <= _EARLY * few and is_still and not stuck
+        if count <= few or early or (stuck and count <= min(n / 3, 8 * few)):
+            wanted = leaf if count <= 1.6 * leaf else 0.7 * few if early else count + 1
+            share = min(1, wanted / (count + 1))
             start, margin = path.iterate(path.estimate()), share * path.width / 2
             near = NearRows.gather(form, start.theta, caution * margin)
             if (
@@ -101,7 +109,8 @@ def _screen(
 
 
 def _solve_reduced(form: Form, start: Iterate, margin: float, run: Run) -> Iterate | None:
-    found = None
+    is_warm = any(isinstance(hint, Multipliers) for hint in start.hints.values())
+    found, narrow = None, _NARROW_WARM if is_warm else _NARROW
     if not form.penalty.is_strong:
         run.floor = form.objective(start.theta) - _DIVERGED * form.baseline
     try:
@@ -109,7 +118,7 @@ def _solve_reduced(form: Form, start: Iterate, margin: float, run: Run) -> Itera
             path = Continuation(form, run)
             path.begin(start.theta, margin / 2)
             found = next(_follow(path), None)
-        elif form.n_features > _NARROW and not augmented_lagrangian.declines(form):
+        elif form.n_features > narrow and not augmented_lagrangian.declines(form):
             found = next(
                 augmented_lagrangian.follow_multipliers(form, run, start, margin / 2, 60), None
             )
