@@ -19,7 +19,7 @@ from pusolve.problems.risks import MeanLoss, MeanScore, relabelled
 from pusolve.problems.terms import Term
 from pusolve.rows import MemoryRows, Rows, is_dask
 
-_LARGEST = 1e100
+_LEAST, _LARGEST = Fraction(1, 10**100), 10**100
 _ROUNDING = Fraction(4, 2**52)  # A sum of multipliers this small beside its terms is zero.
 
 
@@ -34,6 +34,8 @@ class _Group:
 
 
 def _net(multipliers: list[Fraction]) -> Fraction:
+    if len(multipliers) == 1:
+        return multipliers[0]
     total = sum(multipliers, Fraction(0))
     return total if abs(total) > _ROUNDING * sum(map(abs, multipliers)) else Fraction(0)
 
@@ -127,9 +129,9 @@ def merged(term: Term, role: str) -> Term:
             group.mirror = atom
     total = sum(map(_combined, groups), Term(constant=term.constant))
     for multiplier, atom in total.multiples:
-        if multiplier and not 1 / _LARGEST <= abs(multiplier) <= _LARGEST:
+        if multiplier and not _LEAST <= abs(multiplier) <= _LARGEST:
             raise InputError(
-                f"In the {role}, the multiplier of {atom!r} is beyond {_LARGEST:g} or its inverse, "
+                f"In the {role}, the multiplier of {atom!r} is beyond 1e+100 or its inverse, "
                 "where squares leave the range of float64. Rescale the whole objective."
             )
         if multiplier < 0 and not isinstance(atom, MeanScore):

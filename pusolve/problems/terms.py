@@ -61,8 +61,10 @@ class Term:
 
     def __mul__(self, number: float | Fraction) -> "Term":
         factor = _exact(number, "multiplied by")
+        if factor == 1:  # Exact arithmetic is a fair part of what a small solve costs.
+            return self
         multiples = tuple((factor * multiplier, atom) for multiplier, atom in self.multiples)
-        return Term(multiples, factor * self.constant)
+        return Term(multiples, self.constant and factor * self.constant)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -78,7 +80,7 @@ class Term:
         return self
 
     def __sub__(self, other: "Term | float") -> "Term":
-        return -(-self + other)
+        return self + -other if isinstance(other, Term) else -(-self + other)
 
     def __rsub__(self, other: float) -> "Term":
         return -self + other
@@ -102,6 +104,8 @@ class Term:
 
 
 def _exact(number: Any, verb: str) -> Fraction:
+    if isinstance(number, Fraction):
+        return number
     if getattr(number, "shape", None) == ():
         number = number.item()
     if isinstance(number, bool) or not isinstance(number, Real) or not math.isfinite(number):
@@ -111,4 +115,4 @@ def _exact(number: Any, verb: str) -> Fraction:
             "rows go in sample_weight=, those for coefficients in a penalty's weights, and "
             "bounds(...) in constraints=."
         )
-    return number if isinstance(number, Fraction) else Fraction(float(number))
+    return Fraction(float(number))
