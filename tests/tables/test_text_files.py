@@ -204,7 +204,7 @@ def test_skipped_rows_are_reported(load, customers):
         ),
         ("a,label\n1.5,1\n2.5,0\n1e999,0\n", "line 4.*not a finite number"),
         ('a,label\n1.5,1\n2.5,0\n"3,5",0\n', "'3,5' is not a number with a decimal point"),
-        (gzip.compress(b"a,label\n1,1\n" * 50)[:-12], "damaged or cut short"),
+        (gzip.compress(b"a,label\n1,1\n" * 50, mtime=0)[:-12], "damaged or cut short"),
         (bytes(range(1, 128)) * 9, "not text"),
         (b"\xd0\xcf\x11\xe0\xa1", "Excel 97"),
         ('[{"a": 1}]', "JSON"),
@@ -234,7 +234,7 @@ def test_limits(load, monkeypatch):
         load(gzip.compress(np.zeros(17 << 20, np.uint8).tobytes(), 1))
     monkeypatch.setattr(contents, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="more than 1,000 bytes"):
-        load(gzip.compress(b"1,2\n" * 1000))
+        load(gzip.compress(b"1,2\n" * 1000, mtime=0))
     monkeypatch.setattr(table, "MAX_ROWS", 10)
     with pytest.raises(InputError, match="more than 10 rows"):
         load("1,2\n" * 20)
