@@ -37,6 +37,11 @@ class _Probe:
     first: float = math.inf
     slope: float = -math.inf
 
+    @property
+    def value(self) -> float:
+        """The minimum of the mixture."""
+        return -math.inf if self.theta is None else self.first + self.t * self.slope
+
 
 @contextmanager
 def _one_pass(meter: Meter) -> Iterator[None]:
@@ -157,7 +162,9 @@ class _Search:
         if not is_strong:
             self.solve_at(0.0, None)
             if self.forms[1].penalty.lasso.any():
-                self.forms = _boxed(self.forms, best_of(self.candidates))
+                # A alone may be least far away, where B is huge and the box would be too wide.
+                origin = largest(evaluate(self.forms, np.zeros_like(self.inner.theta), self.run))
+                self.forms = _boxed(self.forms, best_of([*self.candidates, origin]))
             if self.high and self.high.t == 0:
                 return
         for count in range(_MOST_PROBES):
@@ -226,8 +233,9 @@ def solve_largest(
         return convex(forms[0], start, run)
     search, whole = _search(forms, start, run, convex), forms[1]
     best, inner = best_of(search.candidates), search.inner
-    if search.latest and search.latest.t < 1:
-        note = f"The risk's floor is active: the unbiased risk has weight {search.latest.t:.6g}."
+    root = max(filter(None, (search.high, search.low)), key=lambda probe: probe.value)
+    if root.t < 1:
+        note = f"The risk's floor is active: the unbiased risk has weight {root.t:.6g}."
         run.record.notes.append(note)
     claimed = "optimal" if best.proves(whole, run.tol) else inner.iterate.claimed
     return replace(best, iterate=Iterate(best.theta, claimed=claimed), trouble=inner.trouble)

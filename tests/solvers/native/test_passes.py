@@ -1,11 +1,12 @@
 """Hard problems on many rows take few passes, and their answers are right."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import optimize, sparse
 
 from benchmarks.datasets import correlated_pu
-from pusolve import Problem, PUProblem, l1, l2, mean_loss, solve
+from pusolve import Problem, PUProblem, bounds, l1, l2, mean_loss, solve
 from pusolve.solvers.native.near_rows import NearRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")
@@ -19,6 +20,25 @@ def test_a_logistic_risk_far_below_zero_is_finished_on_the_rows_near_its_bend():
     assert found.objective < -1e5
     assert abs(found.objective - kinked.objective / 2) < 1 + found.gap + kinked.gap
     assert found.passes <= 20
+
+
+@pytest.mark.parametrize("lower", [-np.inf, 0.01])
+def test_the_floor_under_an_l1_penalty_is_found_near_the_origin(lower):
+    rng = np.random.default_rng(0)
+    P = rng.normal(size=(20, 30)) + 0.5
+    U = rng.normal(size=(60, 30)) + np.repeat([0.5, -0.5], [24, 36])[:, None]
+    options = {"prior": 0.4, "lam": 0.1, "loss": "logistic", "penalty": l1(), "nonnegative": True}
+    found = solve(PUProblem(P, U, constraints=[bounds(lower=lower)], **options))
+    assert found.passes <= 600
+
+    w, b = cp.Variable(30), cp.Variable()
+    first, second = cp.Variable(), cp.Variable()
+    above_unbiased = second >= cp.mean(cp.logistic(U @ w + b)) - 0.4 * cp.mean(P @ w + b)
+    rules = [first >= 0.4 * cp.mean(cp.logistic(-P @ w - b)), above_unbiased, w >= max(lower, -9)]
+    theirs = cp.Problem(cp.Minimize(cp.maximum(first, second) + 0.1 * cp.norm1(w)), rules)
+    assert found.objective == pytest.approx(theirs.solve("CLARABEL"), abs=1e-7)
+    weight = float(found.notes[-1].split()[-1].rstrip("."))
+    assert weight == pytest.approx(above_unbiased.dual_value, abs=1e-4)
 
 
 @pytest.mark.parametrize("penalty", [l2(), l1()], ids=["l2", "l1"])
