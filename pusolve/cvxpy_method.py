@@ -105,7 +105,7 @@ def _require_agreement(
             f"its objective is {sign * theirs!r}, not {sign * solution.objective!r}"
         )
     for constraint in program.constraints:
-        broken = float(np.max(constraint.residual, initial=0.0))
+        broken = float(np.max(np.abs(constraint.residual), initial=0.0))
         unreported = broken - solution.violation
         if not (
             unreported <= 0 or translation.reaches(constraint, values, unreported / _AGREEMENT)

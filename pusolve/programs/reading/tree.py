@@ -19,7 +19,6 @@ from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.wraps import Wrap
-from cvxpy.atoms.elementwise.huber import huber
 from cvxpy.atoms.elementwise.power import Power as PowerAtom
 from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
@@ -38,6 +37,7 @@ from pusolve.rows.matrices import as_operand, lone_entries, row_counts
 
 # The atoms that only pick and repeat the entries of one argument.
 _SELECTIONS = (index, special_index, Promote, broadcast_to, cp.reshape, cp.transpose)
+_HUBER = type(cp.huber(0))  # Its name depends on cvxpy's version.
 # For each constraint, the sign with which its expression is at most zero, and whether it is zero.
 _RELATIONS = {
     Inequality: (1, False),
@@ -330,7 +330,7 @@ class _Reader:
                 # cvxpy defines most powers, such as x³, on x ≥ 0 only.
                 if expr.copy([cp.Variable(arg.shape)]).domain and not arg.is_nonneg():
                     self._hold(-self.affine(arg))
-        elif isinstance(expr, huber):
+        elif isinstance(expr, _HUBER):
             if limit := float(expr.M.value):
                 self._apply(Huber(limit), expr, arg, weight, branch)
         elif isinstance(expr, cp.logistic | cp.exp):

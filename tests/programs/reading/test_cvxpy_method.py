@@ -62,16 +62,23 @@ def test_a_changed_parameter_is_read_again_and_starts_from_the_last_answer(monke
 
 
 @pytest.mark.parametrize(
-    ("lost", "message"), [("summands", "objective is"), ("conditions", "== 1.0 is broken")]
+    ("lost", "rule", "message"),
+    [
+        ("summands", lambda w: w[0] == 9, "objective is"),
+        ("conditions", lambda w: w[0] == 9, "== 9.0 is broken"),
+        ("conditions", lambda w: w[0] == -9, "== -9.0 is broken"),
+        ("conditions", lambda w: w <= -9, "<= -9.0 is broken"),
+        ("conditions", lambda w: cp.NonNeg(w - 9), "is broken"),
+    ],
 )
-def test_a_misreading_is_caught_before_any_value_is_set(lost, message, monkeypatch):
+def test_a_misreading_is_caught_before_any_value_is_set(lost, rule, message, monkeypatch):
     def forgetful(*arguments, read=translation.read_model):
         model = read(*arguments)
         getattr(model, lost).pop()
         return model
 
     monkeypatch.setattr(translation, "read_model", forgetful)
-    program = program_of(lambda w, b: (SIMPLEX(w, b)[0] + cp.norm1(w), SIMPLEX(w, b)[1]))
+    program = program_of(lambda w, b: (SIMPLEX(w, b)[0] + cp.norm1(w), [rule(w)]))
     with pytest.raises(PusolveError, match=message):
         program.solve(method="pusolve")
     assert program.status is None and all(each.value is None for each in program.variables())
