@@ -1,10 +1,11 @@
-"""``auto`` on unscaled tables with a small P, where the risk is negative and w grows as 1/λ."""
+"""Unscaled tables: a small P, where w grows as 1/λ, and columns that dwarf the penalty."""
 
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 from benchmarks.datasets import SHIPPED, TABLES, split_pu, table
-from pusolve import PUProblem, solve
+from pusolve import ClassificationProblem, PUProblem, solve
 from tests.planted import PU_LOSSES, pu_dual_bound, pu_objective
 
 LAMS = 10.0 ** -np.arange(7)
@@ -44,3 +45,15 @@ def test_unscaled_tables(labelled, loss):
 def test_degenerate_tables(labelled, loss, variant):
     P, U, prior = split_pu(*labelled, 10, 600, seed=1)
     assert_certified(*variant(P, U), prior, loss, LAMS[::3])
+
+
+@pytest.mark.parametrize("size", [1e6, 1e9, 1e12])
+@pytest.mark.parametrize("seed", [1, 3, 5, 7])
+def test_a_repeated_column_under_a_negligible_ridge(seed, size):
+    a, c, noise = np.random.default_rng(seed).normal(size=(3, 20))
+    labels = np.sign(noise + c)
+    problem = ClassificationProblem(np.c_[a, c, a] * size, labels, lam=1e-10, loss="hinge")
+    margins = np.c_[labels[:, None] * np.c_[a, c, np.ones(20)], np.eye(20)]
+    ends = [(None, None)] * 3 + [(0, None)] * 20
+    unpenalised = linprog(np.r_[0, 0, 0, np.ones(20) / 20], -margins, -np.ones(20), bounds=ends)
+    assert solve(problem, "interior_point").objective == pytest.approx(unpenalised.fun, abs=1e-8)

@@ -52,7 +52,7 @@ def follow_path(
     mu = error and error * form.usual_slope
     path = Path(design, theta, mu, 1.0, run if iterative else None)
     best, interior, boost, crawled = None, None, 1.0, 0
-    least, mark, lowest, idle, stalled = np.inf, np.inf, np.inf, 0, 0
+    least, goal, mark, lowest, idle, stalled = np.inf, 0.0, np.inf, np.inf, 0, 0
     for count in range(_MOST_ITERATIONS):
         iterate, objective, gap = path.measure()
         if mu and count == _WARM_TRIAL and path.complementarity > mu * path.barrier / 300:
@@ -63,13 +63,14 @@ def follow_path(
             break
         allowed = run.allowance(form, objective)
         stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
-        idle = idle + 1 if stalled and min(path.complementarity, 10 * least) < allowed else 0
+        # The best gap is held against its own objective: a later one may be far larger.
+        idle = idle + 1 if stalled and (path.complementarity < allowed or 10 * least < goal) else 0
         if gap < least:
-            best, least = path.copy(), gap
+            best, least, goal = path.copy(), gap, allowed
         if interior is None and gap <= _INTERIOR * allowed and not form.penalty.is_strong:
             interior = iterate.hints
         done = gap <= min(run.aim(form, objective), 0.1 * allowed)
-        if best and (done or (idle and least < allowed / 2)):
+        if best and (done or (idle and least < goal / 2)):
             answer = best.answer(allowed)
             if interior:
                 yield replace(answer, hints=interior)
@@ -90,8 +91,8 @@ def follow_path(
                 np.inf,
                 0,
             )
-    if best and least < _PROMISING * allowed:
-        yield best.answer(allowed)
+    if best and least < _PROMISING * goal:
+        yield best.answer(goal)
 
 
 def iterates(

@@ -9,6 +9,8 @@ from pusolve.losses import Array
 from pusolve.solvers.native.design import Design
 from pusolve.solvers.native.interior_point.barrier import Group
 
+_WEAKEST = 1e-9  # The least ridge that a start reckons with, in natural units.
+
 
 def cold_start(design: Design, groups: list[Group]) -> tuple[Array, float]:
     """Return a θ, and a μ as large as the scores can be.
@@ -32,7 +34,10 @@ def cold_start(design: Design, groups: list[Group]) -> tuple[Array, float]:
     far = _held_back(form, gradient)
     if not all(part.shape.pieces for part in form.parts if not part.is_data):
         theta = form.penalty.project(-far)  # A power's tangent at zero says nothing of this.
-    for direction in (np.where(ridge > 0, gradient / ridge, 0.0), far):
+    # A risk with a floor holds the scores back, however weak the ridge. From further out, rounding
+    # would leave large coefficients on dependent columns, which no later step removes.
+    held = ridge if form.may_be_unbounded else np.maximum(ridge, _WEAKEST * form.usual_curvature)
+    for direction in (np.where(ridge > 0, gradient / held, 0.0), far):
         if direction.any():
             scores = block.scores(direction)
             size += data.total(np.abs(scores - data.total(scores) / form.mass)) / form.mass
