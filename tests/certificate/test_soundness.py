@@ -39,7 +39,8 @@ def test_the_cases_are_of_every_kind(claims):
 
 
 def first_fault(source=None):
-    found = (claim for seed in SEEDS for claim in soundness.run_case(seed))
+    """About one case in thirty shows a missing rounding term; which, depends on the BLAS."""
+    found = (claim for seed in range(600) for claim in soundness.run_case(seed))
     return next(c for c in found if c.is_false and source in (None, c.source))
 
 
