@@ -6,10 +6,13 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCRIPTS = sorted(path.relative_to(EXAMPLES).as_posix() for path in EXAMPLES.rglob("*.py"))
+SIMULATIONS = ("theory/pu.py", "theory/ridge.py", "theory/risk.py")
 
 
 @pytest.mark.filterwarnings("ignore:.* values of lam have no solution")
-@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.parametrize(
+    "script", [pytest.param(s, marks=pytest.mark.slow) if s in SIMULATIONS else s for s in SCRIPTS]
+)
 def test_an_example_runs_and_prints(script, folder, capsys):
     runpy.run_path(str(EXAMPLES / script), run_name="__main__")
     assert capsys.readouterr().out

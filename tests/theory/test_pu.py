@@ -62,7 +62,10 @@ def test_the_problems_have_these_expected_objectives(name, loss):
     assert_agrees(objectives, expected, standard_error=0.015)
 
 
-@pytest.mark.parametrize("loss", CONVEX)
+@pytest.mark.parametrize(
+    "loss",
+    [loss if loss == "squared" else pytest.param(loss, marks=pytest.mark.slow) for loss in CONVEX],
+)
 def test_errors_fall_at_the_parametric_rate(loss):
     result = theory.pu_convergence(
         LAW, loss=loss, n_pos=[50, 500, 5000], n_unl=[100, 1000, 10_000], n_repeats=150

@@ -90,6 +90,7 @@ def test_a_second_slip_is_not_added_to_absorb_a_solvers_error():
         assert (found.kind, found.together_with) == ("lam", None)
 
 
+@pytest.mark.slow
 def test_a_wrong_prior_in_the_non_negative_sigmoid_risk():
     problem = PUProblem(*pu_data(0, d=10), prior=0.4, lam=0.01, loss="sigmoid", nonnegative=True)
     other = solve(problem.replace(prior=0.6))

@@ -77,7 +77,7 @@ def assert_named(verdict, kind, value, lam=None):
         assert verdict.diagnoses[1].together_with == kind
 
 
-@pytest.mark.parametrize("factor", [1, 2, 3.7])
+@pytest.mark.parametrize("factor", [1, pytest.param(2, marks=pytest.mark.slow), 3.7])
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("kind", SLIPS)
 def test_a_slip_is_named_alone_and_with_another_lam(kind, loss, factor):
@@ -119,11 +119,12 @@ def assert_named_on_a_table(name, loss):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("name", ["wine", "breast_cancer"])
+@pytest.mark.parametrize("name", [pytest.param("wine", marks=pytest.mark.slow), "breast_cancer"])
 def test_unscaled_shipped_tables(name, loss):
     assert_named_on_a_table(name, loss)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "loss"), [("magic", "double_hinge"), ("spambase", "squared")])
 def test_unscaled_public_tables(data_dir, name, loss):
     assert_named_on_a_table(name, loss)
@@ -168,7 +169,9 @@ def test_two_sample_answer_to_a_one_sample_problem(store):
     assert_named(check(problem, *answer), "sampling", "two-sample")
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    "loss", [pytest.param("double_hinge", marks=pytest.mark.slow), "logistic", "squared"]
+)
 @pytest.mark.parametrize("lam", [0.01, 2.0], ids=["on the floor", "above it"])
 def test_nonnegative_risk(loss, lam):
     P, U = pu_data(2, d=12, n_unl=45)

@@ -50,7 +50,7 @@ def perturbed(problem, rng):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("d", [1, 2, 3, 8])
+@pytest.mark.parametrize("d", [1, *(pytest.param(d, marks=pytest.mark.slow) for d in (2, 3)), 8])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_perturbations_and_noise(loss, d, intercept):
     problem = PUProblem(*pu_data(d, d), prior=0.4, lam=0.1, loss=loss, fit_intercept=intercept)
@@ -58,7 +58,7 @@ def test_perturbations_and_noise(loss, d, intercept):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("name", ["wine", "breast_cancer"])
+@pytest.mark.parametrize("name", [pytest.param("wine", marks=pytest.mark.slow), "breast_cancer"])
 def test_perturbations_on_unscaled_tables(name, loss):
     P, U, prior = real_pu(name)
     problem = PUProblem(P, U, prior=prior, lam=0.01, loss=loss)
@@ -81,7 +81,7 @@ def test_one_coefficient_with_its_best_intercept_proves_no_lam():
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("d", [2, 6])
+@pytest.mark.parametrize("d", [pytest.param(2, marks=pytest.mark.slow), 6])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_early_stopping_is_not_mistaken_for_a_larger_lam(loss, d, intercept):
     P, U = pu_data(d + 20, d)
@@ -106,7 +106,7 @@ def test_early_stopping_is_not_mistaken_for_a_larger_lam(loss, d, intercept):
     assert_unexplained(problem, [path[1], path[3], path[15], path[100], quasi_newton.x])
 
 
-@pytest.mark.parametrize("seed", [2, 4])
+@pytest.mark.parametrize("seed", [2, pytest.param(4, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", ["wine", "breast_cancer"])
 def test_early_steps_on_an_unscaled_table_that_six_decimals_leave_few_digits_of(name, seed):
     P, U, prior = real_pu(name, seed)

@@ -94,7 +94,10 @@ FORMULAS = {  # ℓ(−f), the slope a of the composite, and ℓ(0).
 
 
 @pytest.mark.parametrize("loss", FORMULAS)
-@pytest.mark.parametrize("table", datasets.SHIPPED + datasets.TABLES)
+@pytest.mark.parametrize(
+    "table",
+    [*datasets.SHIPPED, *(pytest.param(name, marks=pytest.mark.slow) for name in datasets.TABLES)],
+)
 def test_hard_grid(table, loss, request):
     if table in datasets.TABLES:
         request.getfixturevalue("data_dir")
