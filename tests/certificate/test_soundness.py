@@ -9,7 +9,9 @@ from benchmarks import soundness
 from benchmarks.soundness_cases import FAMILIES, Draw
 from pusolve.certificate import gap
 
-SEEDS = range(100)
+# Few cases show a missing rounding term, and which ones depends on the BLAS kernel. The last four
+# show it under OpenBLAS's Sandybridge, Haswell and SkylakeX alike.
+SEEDS = (*range(100), 165, 239, 300, 364)
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +41,7 @@ def test_the_cases_are_of_every_kind(claims):
 
 
 def first_fault(source=None):
-    """About one case in thirty shows a missing rounding term; which, depends on the BLAS."""
-    found = (claim for seed in range(600) for claim in soundness.run_case(seed))
+    found = (claim for seed in SEEDS for claim in soundness.run_case(seed))
     return next(c for c in found if c.is_false and source in (None, c.source))
 
 

@@ -88,10 +88,9 @@ def test_running_out_of_time_raises_with_the_remedy():
     assert pickle.loads(pickle.dumps(caught.value)).solution.claimed == "time_limit"
 
 
-COLD = (*NATIVES["ridge"][:2], "multipliers")  # The manual promises these no gain from a start.
-
-
-@pytest.mark.parametrize(("kind", "solver"), [pair for pair in PAIRS if pair[1] not in COLD])
+@pytest.mark.parametrize(
+    ("kind", "solver"), [pair for pair in PAIRS if pair[1] not in NATIVES["ridge"][:2]]
+)
 def test_a_warm_start_saves_passes(kind, solver):
     problem = plant(kind, 6000, 8).problem
     cold = solve(problem, solver, tol=1e-11)

@@ -170,9 +170,14 @@ def test_two_sample_answer_to_a_one_sample_problem(store):
 
 
 @pytest.mark.parametrize(
-    "loss", [pytest.param("double_hinge", marks=pytest.mark.slow), "logistic", "squared"]
+    ("loss", "lam"),  # The risk is on its floor at the smaller lam, and above it at the larger.
+    [
+        pytest.param("double_hinge", 0.01, marks=pytest.mark.slow),
+        ("logistic", 0.01),
+        ("squared", 0.01),
+        *((loss, 2.0) for loss in LOSSES),
+    ],
 )
-@pytest.mark.parametrize("lam", [0.01, 2.0], ids=["on the floor", "above it"])
 def test_nonnegative_risk(loss, lam):
     P, U = pu_data(2, d=12, n_unl=45)
     problem = PUProblem(P, U, prior=0.7, lam=lam, loss=loss, nonnegative=True)
