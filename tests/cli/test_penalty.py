@@ -51,7 +51,7 @@ def test_a_pu_problem_is_the_same_in_every_command(cli, customers, encoded, X):
     penalty = 0.5 * cp.norm1(w) + 0.25 * cp.sum_squares(w)
     best = cp.Problem(cp.Minimize(risk + 0.05 * penalty), [w[1] <= 0.5]).solve(cp.CLARABEL)
     assert report["objective"] == pytest.approx(best, abs=1e-6)
-    assert json.loads(Path("m.json").read_text())["format_version"] == 2
+    assert json.loads(Path("m.json").read_text())["format_version"] == 3
     cli("check d.csv --coef m.json")
     cli("check d.csv --coef m.json --l1 0", code=1)
     cli("check d.csv --coef m.json --upper 9", code=1)
@@ -89,7 +89,7 @@ def test_an_unbounded_problem_is_explained(cli):
 def test_a_newer_loss_is_saved_in_version_2(cli, X, loss):
     cli(f"fit {PU} --lam 0.1 --standardize --loss {loss} -o m.json")
     saved = json.loads(Path("m.json").read_text())
-    assert (saved["format_version"], saved["settings"]["loss"]) == (2, loss)
+    assert (saved["format_version"], saved["settings"]["loss"]) == (3, loss)
     if loss == "sigmoid":
         assert "has no probabilities" in cli("predict m.json d.csv --probability", code=2).err
     else:

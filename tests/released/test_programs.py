@@ -40,7 +40,7 @@ def test_a_command_takes_the_same_flags(name, old, command):
 def test_the_same_flags_pose_the_same_problem(name, old, command, tmp_path):
     command("fit", *old["flags"].split(), "-o", tmp_path / "new.json")
     new = json.loads((tmp_path / "new.json").read_text())
-    assert new["format_version"] == 1
+    assert new["format_version"] == 3
     assert new["certificate"]["objective"] == pytest.approx(old["objective"], abs=1e-6)
 
 

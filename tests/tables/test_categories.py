@@ -37,7 +37,7 @@ def fitted(cli, codes):
 
 
 def test_new_rows_are_matched_by_text_first(cli):
-    assert fitted(cli, ["1.1", "1.10", "1.2", "007"])["format_version"] == 2
+    assert fitted(cli, ["1.1", "1.10", "1.2", "007"])["format_version"] == 3
     Path("new.csv").write_text("k\n1.1\n1.10\n7\n7.0\n1.20\n")
     result, model = cli("predict m.json new.csv --json"), load_model("m.json")
     coef = dict(zip(model.feature_names, model.coef, strict=True))
@@ -51,7 +51,7 @@ def test_new_rows_are_matched_by_text_first(cli):
 
 def test_the_first_releases_levels_match_any_spelling_as_they_did(cli):
     fields = fitted(cli, ["1.1", "200", "1"])
-    assert fields["format_version"] == 1
+    assert fields["format_version"] == 3
     del fields["preprocessing"]["columns"][0]["verbatim"]
     Path("m.json").write_text(json.dumps(fields))
     Path("new.csv").write_text("k\n1.10\n2E2\nTRUE\n")

@@ -14,15 +14,12 @@ from pusolve.learn.saved.transform import Transform
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.rows import Indices
 from pusolve.rows.stored import from_sparse_parts, sparse_parts
-from pusolve.tables.cells import plain_spelling
 from pusolve.tables.columns import Category, Column
 from pusolve.tables.encoding import Encoder
 from pusolve.tables.files.contents import as_text, read_bytes
 from pusolve.tables.table import MAX_SPARSE_COLUMNS
-from pusolve.tables.values import FILLING
 
-NEWEST_VERSION = 2
-_VERSION_1_LOSSES = ("squared", "logistic", "double_hinge", "hinge", "ramp")
+NEWEST_VERSION = 3
 
 
 class _Linear(Struct, tag="linear"):
@@ -60,7 +57,7 @@ class _Preprocessing(Struct, omit_defaults=True):
 
 class _File(Struct):
     format: Literal["pusolve-model"]
-    format_version: Literal[1, 2]
+    format_version: Literal[1, 2, 3]
     pusolve_version: str
     task: Literal["pu", "ridge"]
     settings: dict[str, Any]
@@ -93,24 +90,6 @@ class _Settings(Struct):
     sampling: Literal["two-sample", "one-sample"] = "two-sample"
 
 
-def _version(model: Model) -> int:
-    """1 wherever a reader of that version would understand the whole model."""
-    columns, settings = model.encoder.columns, model.settings
-    levels = [x for column in columns if isinstance(column, Category) for x in column.levels]
-    newer = (
-        model.transformation.members,
-        model.inputs,
-        model.encoder.occupied is not None,
-        model.coef.ndim > 1,
-        model.missing == "indicate",
-        model.missing in FILLING and not all(column.has_fill for column in columns),
-        any(plain_spelling(level, mark) != level for level in levels for mark in ".,"),
-        model.task == "pu" and settings["loss"] not in _VERSION_1_LOSSES,
-        settings.keys() & {"classes", "l1", "lower", "upper", "penalty", "constraints"},
-    )
-    return 2 if any(newer) else 1
-
-
 def _plain(value: Any) -> Any:
     if parts := sparse_parts(value):
         return {key: parts[key] for key in ("data", "indices", "indptr")}
@@ -132,7 +111,7 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     )
     fields = {
         "format": "pusolve-model",
-        "format_version": _version(model),
+        "format_version": NEWEST_VERSION,
         "pusolve_version": sys.modules["pusolve"].__version__,
         "task": model.task,
         "settings": dict(model.settings),

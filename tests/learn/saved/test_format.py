@@ -39,7 +39,7 @@ def test_a_version_2_file_means_what_the_docs_say():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 3', "newer than the 2.*Upgrade"),
+        ('"format_version": 1', '"format_version": 4', "newer than the 3.*Upgrade"),
         ('"coef": [', '"coef": [1, ', "'coef' has 4 entries where 3"),
         ('"coef": [', '"coef": ["1", ', "Expected finite numbers.*coef"),
         ('"intercept": ', '"intercept": NaN, "was": ', "malformed"),

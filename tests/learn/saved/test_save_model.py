@@ -48,25 +48,24 @@ pytestmark = [
 ]
 NUMBERS = ["age", "balance", "usage"]
 FEW = {"lams": [0.1], "cv": 2, "n_centers": 20}
-# Each with the format version that can hold it.
 ESTIMATORS = {
-    "hinge": (PUClassifier(0.3, lam=1), 1),
-    "squared": (PUClassifier(0.3, loss="squared", fit_intercept=False), 1),
-    "ramp": (make_pipeline(MaxAbsScaler(), PUClassifier(0.3, loss="ramp")), 1),
-    "linear search": (PUClassifierCV(0.3, basis="linear", loss="logistic", **FEW), 1),
-    "scaled search": (make_pipeline(MaxAbsScaler(), PUClassifierCV(0.3, **FEW)), 1),
-    "gaussian search": (PUClassifierCV(0.3, basis="gaussian", loss="logistic", **FEW), 1),
-    "basis": (make_pipeline(MaxAbsScaler(), GaussianBasis(n_centers=9), RidgeRegressor()), 1),
-    "ridge": (RidgeRegressorCV(), 1),
-    "grid": (GridSearchCV(RidgeRegressor(), {"lam": [0.1, 1]}, cv=2), 1),
-    "lasso": (RidgeRegressor(penalty=l1(), constraints=[bounds(lower=0)]), 2),
-    "sparse basis": (PUClassifierCV(0.3, basis="gaussian", penalty=l1() + l2(), **FEW), 2),
-    "modified huber": (PUClassifier(0.3, loss="modified_huber", lam=1), 2),
-    "loss object": (PUClassifier(0.3, loss=LOSSES["logistic"], lam=1), 1),
-    "own lines": (PUClassifier(0.3, loss=Loss.piecewise_linear([0, -1, -2], [0, 2, 0]), lam=1), 2),
-    "bounded ranker": (PURanker(0.3, constraints=[bounds(0, 1, matrix=[[1, 1, 1]])]), 2),
-    "ranker": (PURanker(n_centers=20), 2),
-    "scaled ranker": (make_pipeline(MaxAbsScaler(), PURanker(0.3, n_centers=20)), 2),
+    "hinge": PUClassifier(0.3, lam=1),
+    "squared": PUClassifier(0.3, loss="squared", fit_intercept=False),
+    "ramp": make_pipeline(MaxAbsScaler(), PUClassifier(0.3, loss="ramp")),
+    "linear search": PUClassifierCV(0.3, basis="linear", loss="logistic", **FEW),
+    "scaled search": make_pipeline(MaxAbsScaler(), PUClassifierCV(0.3, **FEW)),
+    "gaussian search": PUClassifierCV(0.3, basis="gaussian", loss="logistic", **FEW),
+    "basis": make_pipeline(MaxAbsScaler(), GaussianBasis(n_centers=9), RidgeRegressor()),
+    "ridge": RidgeRegressorCV(),
+    "grid": GridSearchCV(RidgeRegressor(), {"lam": [0.1, 1]}, cv=2),
+    "lasso": RidgeRegressor(penalty=l1(), constraints=[bounds(lower=0)]),
+    "sparse basis": PUClassifierCV(0.3, basis="gaussian", penalty=l1() + l2(), **FEW),
+    "modified huber": PUClassifier(0.3, loss="modified_huber", lam=1),
+    "loss object": PUClassifier(0.3, loss=LOSSES["logistic"], lam=1),
+    "own lines": PUClassifier(0.3, loss=Loss.piecewise_linear([0, -1, -2], [0, 2, 0]), lam=1),
+    "bounded ranker": PURanker(0.3, constraints=[bounds(0, 1, matrix=[[1, 1, 1]])]),
+    "ranker": PURanker(n_centers=20),
+    "scaled ranker": make_pipeline(MaxAbsScaler(), PURanker(0.3, n_centers=20)),
 }
 
 
@@ -83,11 +82,11 @@ def assert_same(estimator, X):
 @pytest.mark.parametrize("storage", ["frame", "sparse"])
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator(cli, customers, name, storage):
-    (estimator, version), X = ESTIMATORS[name], customers[NUMBERS]
+    estimator, X = ESTIMATORS[name], customers[NUMBERS]
     X = X if storage == "frame" else sparse.csr_array(X)
     model = assert_same(estimator.fit(X, customers.label), X)
     text = Path("m.json").read_text()
-    assert json.loads(text)["format_version"] == version
+    assert json.loads(text)["format_version"] == 3
     save_model(pickle.loads(pickle.dumps(model)), "again.json")
     assert Path("again.json").read_text() == text
     if storage == "frame":
@@ -121,7 +120,7 @@ def test_a_pipeline_from_raw_columns(customers, last, fill_levels):
 def test_several_targets(cli, customers, name):
     customers.to_csv("d.csv", index=False)
     X = customers[["age", "balance"]]
-    estimator = make_pipeline(StandardScaler(), clone(ESTIMATORS[name][0]))
+    estimator = make_pipeline(StandardScaler(), clone(ESTIMATORS[name]))
     assert_same(estimator.fit(X, customers[["usage", "label"]]), X)
     rows = cli("predict m.json d.csv --json").json["rows"]
     assert_allclose([[x["prediction_1"], x["prediction_2"]] for x in rows], estimator.predict(X))
@@ -152,7 +151,7 @@ def test_the_command_line_checks_a_saved_pipeline(cli, customers):
 @pytest.mark.parametrize("name", ["sparse basis", "own lines"])
 def test_the_command_line_does_not_check_what_no_flag_states(cli, customers, name):
     customers.to_csv("d.csv", index=False)
-    save_model(ESTIMATORS[name][0].fit(customers[NUMBERS], customers.label), "m.json")
+    save_model(ESTIMATORS[name].fit(customers[NUMBERS], customers.label), "m.json")
     assert "which no flag states" in cli("check d.csv --label label --coef m.json", code=2).err
 
 
@@ -193,7 +192,7 @@ def test_an_unfitted_estimator_is_refused():
 @pytest.mark.parametrize("name", ["hinge", "linear search", "ridge", "ranker"])
 def test_inspection_tools_see_what_they_do_in_the_estimator(customers, name):
     X, y = customers[NUMBERS].astype(float), customers.label
-    estimator = ESTIMATORS[name][0].fit(X, y)
+    estimator = ESTIMATORS[name].fit(X, y)
     found = []
     for each in (estimator, assert_same(estimator, X)):
         curve = partial_dependence(each, X, ["usage"], grid_resolution=4)["average"]
