@@ -1,5 +1,7 @@
 """Ridge regression and positive-unlabeled learning as convex programs, with certified answers."""
 
+import sys
+
 import lazy_loader
 
 from pusolve import moved
@@ -12,4 +14,4 @@ __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 # `from pusolve import *` leaves the modules out, since plots needs an extra.
 __all__ = [name for name in _names if name not in ("plots", "testing", "theory")]
 
-moved.register()
+sys.meta_path.insert(0, moved.OldModules())

@@ -18,6 +18,7 @@ from pusolve.certificate.exact_losses import Number, exact
 from pusolve.certificate.exact_search import Search
 from pusolve.certificate.exact_terms import ExactProblem, NotCoveredError, Vector, rationals
 from pusolve.errors import InputError
+from pusolve.moved import Stored
 from pusolve.options import as_flag
 from pusolve.problems import Problem, require_problem
 
@@ -29,7 +30,7 @@ _ALLOWED = 1.001e-9
 
 
 @dataclass(frozen=True)
-class Proof:
+class Proof(Stored):
     """What exact arithmetic shows about a solution.
 
     Attributes

@@ -190,7 +190,7 @@ def _add_reference(commands: Any) -> None:
         "data.csv --label s --prior 0.3 --lam 0.01 -o mine.json",
     )
     add("-o --output FILE", "a JSON file", required=True)
-    add("--all", "without DATA: add the built-in problems with other penalties and constraints")
+    add("--all", "write the built-in problems, as is done without DATA")
     flags.add_problem(parser)
 
 

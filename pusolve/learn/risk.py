@@ -54,7 +54,7 @@ def pu_risk(
     if not ell.is_margin:
         raise InputError(
             f"The {ell.name} loss is for regression, and the PU risk needs a margin loss. Use one "
-            f"of: {', '.join(LOSSES)}."
+            f"of: {', '.join(name for name, each in LOSSES.items() if each.is_margin)}."
         )
     pos, pos_share = _sample(pos_scores, pos_weight, "pos")
     unl, unl_share = _sample(unl_scores, unl_weight, "unl")

@@ -136,18 +136,15 @@ _CATALOGUE = (
     ),
 )
 
-NAMED_LOSSES: Mapping[str, Loss] = MappingProxyType({loss.name: loss for loss in _CATALOGUE})
-LOSSES: Mapping[str, Loss] = MappingProxyType(
-    {loss.name: loss for loss in _CATALOGUE if loss.is_margin}
-)
-"""A read-only mapping from the name of each margin loss to its ``Loss``."""
+LOSSES: Mapping[str, Loss] = MappingProxyType({loss.name: loss for loss in _CATALOGUE})
+"""A read-only mapping from each loss's name to its ``Loss``."""
 
 
 def get_loss(loss: str | Loss) -> Loss:
     """Return a loss that is given by name or as itself, or raise an error with the choices."""
     if isinstance(loss, Loss):
         return loss
-    if not isinstance(loss, str) or loss not in NAMED_LOSSES:
+    if not isinstance(loss, str) or loss not in LOSSES:
         families = ("Loss.huber(delta)", "Loss.quantile(tau)")
-        raise unknown_choice("loss", loss, [*NAMED_LOSSES, *families])
-    return NAMED_LOSSES[loss]
+        raise unknown_choice("loss", loss, [*LOSSES, *families])
+    return LOSSES[loss]

@@ -15,6 +15,7 @@ from pusolve.losses.lines import Envelope
 from pusolve.losses.piecewise import Piecewise
 from pusolve.losses.shape import Array, PerRow, Piece, Shape
 from pusolve.losses.user import UserFunction, inspect_function
+from pusolve.moved import Stored
 from pusolve.options import as_number, as_positive
 
 _FLAT = 1e-9  # A user's slope at infinity is known to about this.
@@ -29,7 +30,7 @@ class Argument(Enum):
 
 
 @dataclass(frozen=True)
-class Loss:
+class Loss(Stored):
     """A loss ℓ. Call it on margins m = y·f or, for a regression loss, on residuals r = y − f.
 
     Take one from ``LOSSES``, name one, or build one with ``huber``, ``quantile``,
@@ -44,6 +45,8 @@ class Loss:
         Whether ℓ(m) + ℓ(−m) = 1, which makes ``WeightedPUProblem`` unbiased.
     composite_slope : float or None
         The a in ℓ(m) − ℓ(−m) = −a·m, or None where that composite is not linear.
+    is_margin : bool
+        Whether it is called on margins, and so serves for classification.
     parameters : tuple
         The arguments of the method that built it, if one did.
     """
@@ -65,10 +68,20 @@ class Loss:
     is_margin: bool = field(default=True, repr=False)
     atom: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        names = "name", "parameters", "composite_slope", "atom"
+        return {name: getattr(self, name) for name in names}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # In a version 1 pickle, the function's name leads to today's loss of that name.
-        current = state["_value"]
-        self.__dict__.update(vars(current) if isinstance(current, Loss) else state)
+        from pusolve.losses.catalogue import get_loss
+
+        name, parameters = state["name"], state.get("parameters")
+        if name == "smooth":
+            options = {"composite_slope": state["composite_slope"], "cvxpy": state["atom"]}
+            built = Loss.smooth(*state["parameters"], **options)
+        else:
+            built = getattr(Loss, name)(*parameters) if parameters else get_loss(name)
+        vars(self).update(vars(built))
 
     @property
     def linear_composite(self) -> bool:

@@ -14,6 +14,7 @@ from pusolve.errors import InputError, unknown_choice
 from pusolve.form.precise import accurate_objective
 from pusolve.linalg import threads
 from pusolve.losses import LOSSES, Array, Loss
+from pusolve.moved import Stored
 from pusolve.options import as_flag, as_positive
 from pusolve.problems.answers import read_model
 from pusolve.problems.formula import write_formula
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 _L2 = l2()
 
 
-class Problem:
+class Problem(Stored):
     """Minimise risk + lam·penalty subject to constraints, over the model f(x) = w·x + b.
 
     A problem is immutable. ``print`` gives its formula.

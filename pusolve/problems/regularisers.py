@@ -10,6 +10,7 @@ from scipy import linalg
 from pusolve.errors import InputError
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import PerRow
+from pusolve.moved import Stored
 from pusolve.options import as_number
 from pusolve.problems.terms import Notation, Term
 from pusolve.rows import MemoryRows, as_matrix, is_dask, load_rows
@@ -20,7 +21,7 @@ _LARGEST_Q = 10_000  # The order up to which Q may be made dense and factored.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Norm:
+class Norm(Stored):
     """Σ weightsₖ·|(Mw)ₖ|^q/q, with M the identity if ``matrix`` is None.
 
     ``assumption`` is what a proof must take on trust about M, if anything.
@@ -31,6 +32,14 @@ class Norm:
     matrix: Any = None
     names: Names = None
     assumption: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = "q", "weights", "matrix", "names", "assumption"
+        return {name: getattr(self, name) for name in names}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        ((_, norm),) = lq(state["q"], state["weights"], matrix=state["matrix"]).multiples
+        vars(self).update(vars(norm), names=state["names"], assumption=state["assumption"])
 
     def formula(self, notation: Notation) -> str:
         target, q = "w" if self.matrix is None else "Mw", f"{self.q:g}"
@@ -51,13 +60,20 @@ class Norm:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bounds:
+class Bounds(Stored):
     """The constraint lower ≤ Mw ≤ upper, with M the identity if ``matrix`` is None."""
 
     lower: PerRow
     upper: PerRow
     matrix: Any = None
     names: Names = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("lower", "upper", "matrix", "names")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        built = bounds(state["lower"], state["upper"], matrix=state["matrix"])
+        vars(self).update(vars(built), names=state["names"])
 
     def _ends(self) -> dict[str, PerRow]:
         ends = {"lower": self.lower, "upper": self.upper}

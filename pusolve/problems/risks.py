@@ -8,6 +8,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Argument, Loss, get_loss
+from pusolve.moved import Stored, sample_arguments
 from pusolve.problems.terms import Notation, Term
 from pusolve.rows import Rows, as_vector, is_dask, load_rows
 from pusolve.rows.inputs import Names
@@ -27,7 +28,7 @@ def _score(rows: Rows) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MeanLoss:
+class MeanLoss(Stored):
     """The weighted mean of a loss. ``rows`` holds ``X``, ``y``, ``weight`` and ``offset``.
 
     ``regression`` says that the labels of a squared loss are targets, even if all are ±1.
@@ -37,6 +38,14 @@ class MeanLoss:
     rows: Rows
     names: Names = None
     regression: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = {"loss": self.loss, "names": self.names, "regression": self.regression}
+        return _arguments(self.rows) | own
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        rows = _rows(sample_arguments(state))
+        vars(self).update(vars(MeanLoss(state["loss"], rows, state["names"], state["regression"])))
 
     @property
     def is_margin(self) -> bool:
@@ -90,12 +99,19 @@ class MeanLoss:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MeanScore:
+class MeanScore(Stored):
     """The weighted mean of f + offset, or of y·(f + offset) if it is ``labelled``."""
 
     rows: Rows
     names: Names = None
     labelled: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _arguments(self.rows) | {"names": self.names, "labelled": self.labelled}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        rows = _rows(sample_arguments(state))
+        vars(self).update(vars(MeanScore(rows, state["names"], state["labelled"])))
 
     def formula(self, notation: Notation) -> str:
         return f"{_mean(self.rows, notation)} {'y ' * self.labelled}{_score(self.rows)}"
@@ -116,6 +132,25 @@ def _shared(values: Any, name: str) -> float | None:
     if values is None or is_dask(values) or (np.iterable(values) and not isinstance(values, str)):
         return None
     return float(as_vector([values], name, 1, "term")[0])
+
+
+def _sample(X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Rows, Names]:
+    """Load rows whose label and offset may each be one number."""
+    label, shift = _shared(y, "y"), _shared(offset, "offset")
+    y, offset = (None if label is not None else y), (None if shift is not None else offset)
+    rows, names = load_rows(X, "X", y=y, weight=sample_weight, offset=offset)
+    rows.y = rows.y if label is None else label
+    rows.offset = rows.offset if shift is None else shift
+    return rows, names
+
+
+def _arguments(rows: Rows) -> dict[str, Any]:
+    return {"X": rows.X, "y": rows.y, "sample_weight": rows.weight, "offset": rows.offset}
+
+
+def _rows(state: dict[str, Any]) -> Rows:
+    weight = None if isinstance(state["sample_weight"], float) else state["sample_weight"]
+    return _sample(state["X"], state["y"], weight, state["offset"])[0]
 
 
 def mean_loss(
@@ -144,13 +179,9 @@ def mean_loss(
             raise InputError("this loss is not continuous. It serves for evaluation, in pu_risk().")
         if y is None:
             raise InputError("y is None. Give one label for all rows, or one per row.")
-        label, shift = _shared(y, "y"), _shared(offset, "offset")
-        y, offset = (None if label is not None else y), (None if shift is not None else offset)
-        rows, names = load_rows(X, "X", y=y, weight=sample_weight, offset=offset)
+        rows, names = _sample(X, y, sample_weight, offset)
     except InputError as error:
         raise InputError(f"mean_loss({found.name!r}, ...): {error}") from None
-    rows.y = rows.y if label is None else label
-    rows.offset = rows.offset if shift is None else shift
     atom = MeanLoss(found, rows, names)
     if not is_dask(rows.y):
         atom.check_labels()

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, Protocol, TypeVar
 
 from pusolve.errors import InputError
+from pusolve.moved import Stored
 from pusolve.rows import Rows
 
 A = TypeVar("A")
@@ -31,7 +32,7 @@ class Atom(Protocol):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Term:
+class Term(Stored):
     """A part of an objective. Terms add, subtract and scale by numbers, and numbers add to them.
 
     Attributes

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.losses import Array, Loss, PerRow, Shape
+from pusolve.moved import Stored
 from pusolve.problems import Problem
 from pusolve.programs.reasons import require_program, why_no_qp
 from pusolve.programs.units import Units
@@ -16,7 +17,7 @@ from pusolve.programs.writer import Arguments, Reader, Writer, Written
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class QP:
+class QP(Stored):
     """Minimise ½·xᵀPx + qᵀx + offset subject to l ≤ Ax ≤ u.
 
     Attributes

@@ -6,9 +6,11 @@ from typing import Any, Protocol
 
 from numpy.typing import ArrayLike
 
+from pusolve.moved import Stored
+
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class Answer(Stored):
     """What a solver found. Nothing in it is trusted: ``solve`` recomputes the gap.
 
     Attributes

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pusolve.losses import Array
+from pusolve.moved import Stored
 from pusolve.rows import is_dask, predict_scores
 from pusolve.rows.inputs import Names
 
@@ -14,7 +15,7 @@ Status = Literal["optimal", "inaccurate", "failed", "local", "unbounded", "infea
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Stored):
     """A model, and a proof of how close to the optimum it is.
 
     Attributes

@@ -193,7 +193,7 @@ def pu_convergence(
 def _margin_loss(loss: str | Loss) -> Loss:
     found = get_loss(loss)
     if not found.is_margin:
-        raise InputError(f"The {found.name} loss is for regression. Use one in pusolve.LOSSES.")
+        raise InputError(f"The {found.name} loss is for regression. Use a margin loss.")
     return found
 
 

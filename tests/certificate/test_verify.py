@@ -16,7 +16,7 @@ from scipy import sparse
 import pusolve as ps
 from pusolve.certificate import exact_losses
 from pusolve.certificate.exact_terms import ExactProblem, Matrix, rationals
-from pusolve.losses import NAMED_LOSSES
+from pusolve.losses import LOSSES
 from pusolve.problems import MeanScore, Term
 
 x, y = np.arange(4.0)[:, None], np.array([1.0, 3, 5, 7])
@@ -24,8 +24,8 @@ TOY = 0.5 * ps.mean_loss("squared", x, y)
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(16, 3))
 SIGNS = np.where(X[:, 0] + RNG.normal(size=16) > 0, 1.0, -1.0)
-LOSSES = [
-    *(loss for loss in NAMED_LOSSES.values() if loss.convex),
+CONVEX = [
+    *(loss for loss in LOSSES.values() if loss.convex),
     ps.Loss.huber(0.3),
     ps.Loss.quantile(0.1),
     ps.Loss.piecewise_linear([0.3, -0.1, -0.1, -2, -1], [0.1, 0.7, 0.2, 0, -5]),
@@ -48,7 +48,7 @@ def grid():
     return [fmpq(k, 8) + fmpq(k % 3, 1000) for k in range(-24, 25)]
 
 
-@pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: loss.name)
+@pytest.mark.parametrize("loss", CONVEX, ids=lambda loss: loss.name)
 def test_each_loss_is_written_twice_and_agrees(loss):
     formula = exact_losses.LOSSES[loss.name](*loss.parameters)
     assert formula.composite == (loss.composite_slope and exact_losses.exact(loss.composite_slope))
@@ -60,7 +60,7 @@ def test_each_loss_is_written_twice_and_agrees(loss):
 
 @pytest.mark.parametrize(
     "formula",
-    [exact_losses.LOSSES[loss.name](*loss.parameters) for loss in LOSSES]
+    [exact_losses.LOSSES[loss.name](*loss.parameters) for loss in CONVEX]
     + [exact_losses.power(q) for q in (1, 1.3, 2, 3)],
 )
 def test_the_conjugates_touch_the_function_from_below(formula):
@@ -112,7 +112,7 @@ def test_a_known_optimum_is_decided_to_the_last_bit(problem, w, b, optimum):
 
 
 def problems():
-    for loss in LOSSES:
+    for loss in CONVEX:
         labels = SIGNS if loss.is_margin else np.abs(X[:, 1])
         risk = ps.mean_loss(loss, X, labels, sample_weight=np.arange(16), offset=X[:, 2] / 3)
         yield ps.Problem(risk, lam=0.1)

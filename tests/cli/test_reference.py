@@ -168,7 +168,7 @@ def test_vectors(cli, peer):
 
 def test_all_the_vectors(cli):
     names = cli("vectors --all -o v.json --json").json["cases"]
-    assert len(names) > 62 and "ridge/squared/lasso" in names
+    assert len(names) > 62 and "penalized/ridge/lasso" in names
     assert "Leave it out" in cli(f"vectors {PU} --all -o v.json", code=2).err
 
 

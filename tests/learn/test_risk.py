@@ -12,7 +12,7 @@ from pusolve import LOSSES, InputError, PUProblem, pu_metrics, pu_risk
 scores = st.lists(st.integers(-12, 12).map(lambda k: k / 4), min_size=1, max_size=20)
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", [name for name in LOSSES if LOSSES[name].is_margin])
 @given(pos=scores, neg=scores)
 def test_risk_is_the_supervised_risk_when_p_is_the_hidden_positives(loss, pos, neg):
     truth = np.mean(LOSSES[loss](pos + [-f for f in neg]))

@@ -187,7 +187,7 @@ def test_a_curved_boundary_and_none_at_all():
     assert legend(ax) == ["unlabeled (5,000 of 6,000)", "positive (1)"]
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", [name for name in LOSSES if LOSSES[name].is_margin])
 def test_losses_and_composites(name):
     ax = plots.plot_losses(name)
     (m, loss), (_, composite) = (line.get_data() for line in ax.lines[:2])

@@ -15,7 +15,7 @@ P, U = gaussian_pu(300, 3)
 MODELS = st.lists(st.floats(-30, 30), min_size=4, max_size=4).map(lambda v: (np.array(v[1:]), v[0]))
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", [name for name in LOSSES if LOSSES[name].is_margin])
 def test_the_catalogue_describes_its_losses(name):
     loss, m = LOSSES[name], np.linspace(-4, 4, 40)
     assert loss.symmetric == np.allclose(loss(m) + loss(-m), 1)

@@ -21,7 +21,7 @@ from pusolve import (
     mean_score,
     quadratic,
 )
-from pusolve.losses import NAMED_LOSSES, Piece
+from pusolve.losses import LOSSES, Piece
 
 CONVEX = ("squared", "logistic", "double_hinge")
 KINDS = [
@@ -60,7 +60,7 @@ OWN = Loss.smooth(
     cvxpy=lambda m: cp.norm(cp.vstack([m, np.ones(m.size)]), axis=0) - m,
 )
 # A new convex loss in the catalogue is tested without a word here.
-EVERY_LOSS = {name: loss for name, loss in NAMED_LOSSES.items() if loss.convex} | {
+EVERY_LOSS = {name: loss for name, loss in LOSSES.items() if loss.convex} | {
     "huber": Loss.huber(0.7),
     "quantile": Loss.quantile(0.3),
     "lines": Loss.piecewise_linear([-3, -1, -0.25], [0.5, 2, 1.5]),

@@ -1,5 +1,7 @@
 """What the release pickled opens, whole, and works."""
 
+import copy
+import io
 import pickle
 
 import numpy as np
@@ -11,6 +13,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_svmlight_file
 
 import pusolve
+from tests.child import run_child
 from tests.released.stored import EXPECTED, FILES, each, unpickled
 
 X = pd.read_csv(FILES / "table.csv")[["a", "b", "c"]].to_numpy()[:20]
@@ -138,3 +141,61 @@ def test_a_loaded_model_scores_as_it_did(name):
     assert (model.task, model.feature_names) == (loaded.task, loaded.feature_names)
     assert model.settings.items() <= loaded.settings.items()
     assert model.certificate["objective"] == old["objective"]
+
+
+def test_a_pickle_can_be_the_first_to_import_pusolve():
+    run_child(r"import pickle; assert pickle.loads(b'cpusolve.problems.qp\nQP\n.').unpack")
+
+
+@pytest.fixture(scope="module", params=["as released", "pickled again"])
+def second(request):
+    """What commit 0196231 pickled, from synthetic data."""
+    stored = unpickled("second_release")
+    if request.param == "as released":
+        return stored
+    named = set()
+
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    again = Watching(io.BytesIO(pickle.dumps(stored))).load()
+    assert {name for name in named if name.startswith("pusolve")} == {"pusolve.moved.blank"}
+    return again
+
+
+def test_every_loss_of_the_second_release(second):
+    for loss, values in second["losses"].values():
+        np.testing.assert_allclose(loss(np.linspace(-2, 2, 9)), values, rtol=1e-14)
+        assert loss == pusolve.LOSSES.get(loss.name, loss)
+
+
+def test_every_term_of_the_second_release(second):
+    for problem, formula, at_ones, solution in second["problems"].values():
+        assert str(problem) == formula
+        assert problem.objective(np.ones(3)) == pytest.approx(at_ones, rel=1e-12)
+        found = pusolve.solve(problem)
+        assert found.objective == pytest.approx(solution.objective, abs=1e-7)
+        assert found.feature_names == solution.feature_names
+        assert ("psd" in found.assumptions) == ("psd" in solution.assumptions)
+
+
+def test_every_report_of_the_second_release(second):
+    proof, verdict, comparison, conformance, vector, *_ = second["reports"]
+    assert proof.ok and not verdict and comparison.agree and conformance.ok
+    assert vector.problem.objective(vector.coef, vector.intercept) == pytest.approx(
+        vector.objective
+    )
+    for report in second["reports"]:
+        assert "object at" not in repr(report)
+
+
+class Mine(pusolve.RidgeProblem):
+    pass
+
+
+def test_a_subclass_stays_itself_and_a_later_format_is_refused():
+    assert type(copy.deepcopy(Mine([[1]], [1], lam=1))) is Mine
+    with pytest.raises(pusolve.InputError, match="Upgrade"):
+        pickle.loads(b"cpusolve.moved\nblank\n(VTerm\nI4\ntR.")

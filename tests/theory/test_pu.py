@@ -12,7 +12,7 @@ COEF, INTERCEPT = np.array([0.7, 0.2]), -0.3
 CONVEX = ["squared", "logistic", "double_hinge"]
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", [name for name in LOSSES if LOSSES[name].is_margin])
 def test_exact_risks_against_labelled_rows(loss):
     risks = theory.pu_risks(LAW, COEF, INTERCEPT, loss=loss, n_repeats=2)
     X, y = LAW.sample(300_000)
@@ -34,7 +34,7 @@ def test_the_quadrature_holds_at_any_steepness(loss, slope):
     assert supervised == pytest.approx(exact, rel=1e-9)
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", [name for name in LOSSES if LOSSES[name].is_margin])
 def test_the_pu_risk_is_unbiased_and_the_weighted_one_off_by_the_superfluous_term(loss):
     risks = theory.pu_risks(LAW, COEF, INTERCEPT, loss=loss, n_pos=10, n_unl=30, n_repeats=50_000)
     assert_agrees(risks.unbiased, risks.supervised, standard_error=0.003)

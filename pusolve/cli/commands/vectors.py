@@ -1,7 +1,6 @@
 """``pusolve vectors``: write problems with their certified solutions."""
 
 from argparse import Namespace
-from typing import Literal
 
 from pusolve import write_vectors
 from pusolve.cli.console import Console
@@ -14,9 +13,8 @@ def run(args: Namespace, console: Console) -> bool:
     check_output(args.output, [args.data, args.positives, args.unlabeled])
     own = args.data is not None or describes_problem(args)
     if own and args.all:
-        raise InputError("--all adds to the built-in problems. Leave it out to write your own.")
-    built_in: Literal["all"] | None = "all" if args.all else None
-    problem = pose_flags(args, console).problem if own else built_in
+        raise InputError("--all means the built-in problems. Leave it out to write your own.")
+    problem = pose_flags(args, console).problem if own else None
     with console.working("solving"):
         names = [vector.name for vector in write_vectors(args.output, problem)]
     what = "the problem and its solution" if own else f"{len(names)} problems and their solutions"

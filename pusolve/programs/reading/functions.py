@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from pusolve.losses import LOSSES, NAMED_LOSSES, Array, Loss, PerRow
+from pusolve.losses import LOSSES, Array, Loss, PerRow
 from pusolve.programs.reading.affine import close, ratio, shared
 from pusolve.programs.writer import lines_of
 
@@ -181,7 +181,7 @@ class Exp(Function):
         counts = np.where(taken > 0, ratio(taken, weight), 0.0)
         whole = np.rint(counts)
         counts = np.where(close(counts, whole), whole, counts)
-        return Fit(NAMED_LOSSES["poisson"], counts, weight, shift, taken)
+        return Fit(LOSSES["poisson"], counts, weight, shift, taken)
 
 
 @dataclass
@@ -210,7 +210,7 @@ class Lines(Function):
         if (margin := shared((sign * shift)[weight != 0])) is not None:
             heights, offset = heights + slopes * margin, np.zeros(len(shift))
         for loss in LOSSES.values():
-            if loss.shape is not None and loss.shape.is_polyhedral:
+            if loss.is_margin and loss.shape is not None and loss.shape.is_polyhedral:
                 known = np.array(lines_of(loss.shape.pieces)).T
                 factor = np.ptp(slopes) / np.ptp(known[0])
                 ours = np.array([slopes, heights - heights[0]]) / factor
@@ -228,9 +228,9 @@ def fit_kink(rise: Array, left: Array, sample: Sample) -> Fit:
         tau = np.where(counted, -ratio(left + taken, rise), 0.0)
         if (level := shared(tau[counted])) is not None and 0 < level < 1 and not close(level, 1):
             if close(level, 0.5):
-                return Fit(NAMED_LOSSES["absolute"], y, rise / 2, tilt=-taken)
+                return Fit(LOSSES["absolute"], y, rise / 2, tilt=-taken)
             return Fit(Loss.quantile(level), y, rise, tilt=-taken)
         if np.all(close(tau, 1.0) | (tau == 0)):
             turned = sample._replace(weight=rise, stretch=1.0, sign=np.where(tau > 0, -1.0, 1.0))
             return Lines(np.array([0.0, 1.0]), np.zeros(2)).fit(turned)._replace(tilt=-taken)
-    return Fit(NAMED_LOSSES["absolute"], y, rise / 2, tilt=left + rise / 2)
+    return Fit(LOSSES["absolute"], y, rise / 2, tilt=left + rise / 2)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pusolve.losses import Array
+from pusolve.moved import Stored
 from pusolve.reference.layout import as_html, as_text, one_line, plain
 from pusolve.solvers import Solution
 
@@ -25,7 +26,7 @@ _COLUMNS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class Row(Stored):
     """How one solver, or one candidate, did. A number that does not apply is NaN.
 
     Attributes
@@ -92,7 +93,7 @@ class Row:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Stored):
     """Several answers to one problem, judged against the best lower bound among them.
 
     Attributes

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean, median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pusolve.moved import Stored
 from pusolve.reference.compare.comparison import Comparison, Row
 from pusolve.reference.layout import as_html, as_text, plain
 
@@ -56,7 +57,7 @@ class Standing(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Benchmark:
+class Benchmark(Stored):
     """Several solvers on several problems. It prints as its ``summary``.
 
     Attributes

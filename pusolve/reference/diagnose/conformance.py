@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pusolve.errors import InputError, PusolveError
+from pusolve.moved import Stored
 from pusolve.options import as_positive
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
 from pusolve.reference.diagnose.check import check
 from pusolve.reference.diagnose.verdict import Verdict
-from pusolve.reference.formats.battery import as_named, group
+from pusolve.reference.formats.battery import NO_OPTIMUM, as_named, group
 
 
 @dataclass(frozen=True)
-class CaseResult:
+class CaseResult(Stored):
     """How a solver did on one problem.
 
     Attributes
@@ -40,7 +41,7 @@ class CaseResult:
 
 
 @dataclass(frozen=True, repr=False)
-class ConformanceReport:
+class ConformanceReport(Stored):
     """One row a problem. It prints as a table, and is true in a condition if ``ok`` is.
 
     Attributes
@@ -95,6 +96,8 @@ def conformance(
     if not callable(solver):
         raise InputError(f"solver must be a function that takes a problem, got {solver!r}.")
     tol, named = as_positive(tol, "tol", "The default is 1e-6."), as_named(problems)
+    if problems is None:
+        named = {name: each for name, each in named.items() if not name.startswith(NO_OPTIMUM)}
     return ConformanceReport(tuple(_run(solver, *case, tol) for case in group(named, only).items()))
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import combinations
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import LOSSES, Argument, Array, Loss
+from pusolve.moved import Stored
 from pusolve.options import as_positive
 from pusolve.problems import MeanLoss, Problem, require_problem
 from pusolve.reference.diagnose.changes import own_loss
@@ -24,7 +24,7 @@ _SCORES = (0.1, 0.3, 1.0, 2.0, 4.0)  # Typical sizes: across every kink, yet exp
 
 
 @dataclass(frozen=True)
-class FunctionResult:
+class FunctionResult(Stored):
     """How one of the user's functions compares with ours.
 
     Attributes
@@ -48,7 +48,7 @@ class FunctionResult:
 
 
 @dataclass(frozen=True, repr=False)
-class ObjectiveReport:
+class ObjectiveReport(Stored):
     """The result of ``check_objective``. It prints as text, and is true in a condition if ``ok``.
 
     Attributes
@@ -202,9 +202,7 @@ def _judge(
     rtol: float,
 ) -> FunctionResult:
     def result(ok: bool, error: float, text: str, factors: Any = (), loss: Any = None) -> Any:
-        return FunctionResult(
-            ok, error, MappingProxyType(dict(factors)), loss, f"The {what} {text}"
-        )
+        return FunctionResult(ok, error, dict(factors), loss, f"The {what} {text}")
 
     if count := np.count_nonzero(~np.isfinite(theirs).all(axis=1)):
         return result(False, np.inf, f"is NaN or infinite at {count} of {len(theirs)} models.")
@@ -212,7 +210,9 @@ def _judge(
     worst = float(errors.max())
     if worst <= rtol:
         return result(True, worst, f"agrees with ours, to {worst:.1e}.")
-    losses = dict.fromkeys([own, *(each for each in LOSSES.values() if own and each.shape)])
+    losses = dict.fromkeys(
+        [own, *(each for each in LOSSES.values() if own and each.is_margin and each.shape)]
+    )
     # The fewest changes first. Another loss counts as one.
     for changes in range(1, 6):
         for loss in losses:

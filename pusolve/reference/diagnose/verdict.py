@@ -4,12 +4,13 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from pusolve.moved import Stored
 from pusolve.reference.layout import plain
 from pusolve.solvers import Solution
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Stored):
     """One way in which the problem that an answer solves differs from the stated one.
 
     Attributes
@@ -40,7 +41,7 @@ class Diagnosis:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verdict:
+class Verdict(Stored):
     """Whether an answer is optimal, and what it solves if it is not. Print it for a report.
 
     It is true in a condition if ``ok`` is.

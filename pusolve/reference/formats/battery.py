@@ -25,6 +25,7 @@ from pusolve.problems import (
 Cases = Iterator[tuple[str, Problem]]
 Slope = Callable[[Array], Array]
 
+NO_OPTIMUM = "no_optimum"  # The kind of the cases that are unbounded or infeasible.
 PLANTED_COEF, PLANTED_INTERCEPT = (1.0, -0.5, 0.25, 0.75), -0.25
 _UNITS = np.array([1e-2, 1.0, 30.0, 1e3])
 # For each: the slope of ℓ(−f), a slope within each of its kinks, and a loss_scale to try.
@@ -36,7 +37,10 @@ _PU_LOSSES: dict[str, tuple[Slope, dict[int, float], float]] = {
 
 
 def battery() -> dict[str, Problem]:
-    """Return the problems by name, as "kind/loss/case". The data is dense and always the same."""
+    """Return the problems by name, as "kind/loss/case". The data is dense and always the same.
+
+    A named problem with another penalty or a constraint has the kind "penalized" or "constrained".
+    """
     cases = {f"ridge/squared/{name}": problem for name, problem in _ridge()}
     for loss, facts in _PU_LOSSES.items():
         cases |= {f"pu/{loss}/{name}": problem for name, problem in _pu(loss, *facts)}
@@ -50,12 +54,8 @@ def battery() -> dict[str, Problem]:
             cases[f"classification/{loss}/{name}"] = ClassificationProblem(
                 X * units, y, lam=0.05, loss=loss
             )
+    cases |= dict([*_regressions(), *_classifications()])
     return dict(sorted(cases.items(), key=lambda case: case[0].rpartition("/")[0]))
-
-
-def battery_of_terms() -> dict[str, Problem]:
-    """Return more problems by name, with the other losses, penalties and constraints."""
-    return dict([*_regressions(), *_classifications()])
 
 
 def as_named(problems: Any) -> Mapping[str, Problem]:
@@ -166,15 +166,16 @@ def _regressions() -> Cases:
         "kernel_norm": quadratic(kernel),
         "bridge": lq(1.5),
     }.items():
-        yield f"ridge/squared/{name}", RidgeProblem(X, y, lam=0.2, penalty=penalty)
+        yield f"penalized/ridge/{name}", RidgeProblem(X, y, lam=0.2, penalty=penalty)
     for name, constraints in {
         "nonnegative": [bounds(lower=0)],
         "box": [bounds([None, -0.1, 0, 0], [0.5, None, 0.1, 2])],
         "monotone": [bounds(lower=0, matrix=steps)],
         "simplex": [bounds(lower=0), bounds(1, 1, matrix=total)],
-        "infeasible": [bounds(upper=0), bounds(lower=1, matrix=total)],
     }.items():
-        yield f"ridge/squared/{name}", RidgeProblem(X, y, lam=0.01, constraints=constraints)
+        yield f"constrained/ridge/{name}", RidgeProblem(X, y, lam=0.01, constraints=constraints)
+    clash = [bounds(upper=0), bounds(lower=1, matrix=total)]
+    yield f"{NO_OPTIMUM}/ridge/infeasible", RidgeProblem(X, y, lam=0.01, constraints=clash)
     weight, exposure = rng.integers(0, 5, 30), np.round(rng.uniform(-1, 1, 30), 3)
     counts = rng.poisson(np.exp(X @ PLANTED_COEF / 3 + exposure))
     for name, risk in {
@@ -192,9 +193,9 @@ def _classifications() -> Cases:
     (P, U), N = _samples(rng, 12, 40, 4), _table(rng, 10, 4) - 0.5
     for loss in ("squared", "logistic", "double_hinge", "modified_huber"):
         problem = PUProblem(P, U, prior=0.4, lam=0.1, loss=loss, penalty=l1())
-        yield f"pu/{loss}/lasso", problem
-        yield f"pu/{loss}/signs", problem.replace(penalty=None, constraints=[bounds(lower=0)])
-    yield "pu/double_hinge/unbounded", PUProblem(P, U, prior=0.8, lam=0.001, penalty=l1())
+        yield f"penalized/pu/{loss}", problem
+        yield f"constrained/pu/{loss}", problem.replace(penalty=None, constraints=[bounds(lower=0)])
+    yield f"{NO_OPTIMUM}/pu/unbounded", PUProblem(P, U, prior=0.8, lam=0.001, penalty=l1())
     X, y = np.vstack([P, U]), np.repeat([1, -1], [12, 40])
     for loss in ("squared_hinge", "exponential"):
         yield f"classification/{loss}/plain", ClassificationProblem(X, y, lam=0.05, loss=loss)

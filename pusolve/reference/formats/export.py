@@ -9,17 +9,12 @@ import numpy as np
 from scipy import io
 
 from pusolve.errors import InputError
+from pusolve.moved import FORMAT_VERSION
 from pusolve.problems import Problem
 from pusolve.programs import why_no_program, why_no_qp
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.reference.formats.mps import write_mps
-from pusolve.reference.formats.record import (
-    DAMAGE,
-    check_format,
-    from_record,
-    to_record,
-    version_of,
-)
+from pusolve.reference.formats.record import DAMAGE, check_format, from_record, to_record
 from pusolve.rows.stored import CSR_PARTS, bytes_by_columns, from_sparse_parts, intact, sparse_parts
 
 FORMAT = "pusolve-problem"
@@ -47,15 +42,14 @@ def export(problem: Problem, path: str | os.PathLike[str]) -> None:
     """
     target = as_path(path)
     suffix = _suffix(target, (".mps", ".npz", ".mat"))
-    record = to_record(problem)
-    record = {"format": FORMAT, "format_version": version_of(record)} | record
+    record = {"format": FORMAT, "format_version": FORMAT_VERSION} | to_record(problem)
     no_qp = why_no_program(problem) or why_no_qp(problem)
     if suffix == ".mps" and no_qp:
         raise InputError(f"MPS holds a quadratic program, but {no_qp}. Export to .npz or .mat.")
     with replacing(target) as scratch:
         if suffix == ".mps":
-            # Version 1 of the MPS layout holds every quadratic program.
-            write_mps(problem, scratch, [f"{FORMAT} 1", f"minimise {record['formula']}"])
+            comments = [f"{FORMAT} {FORMAT_VERSION}", f"minimise {record['formula']}"]
+            write_mps(problem, scratch, comments)
             return
         if not no_qp:
             qp = problem.to_qp()

@@ -32,12 +32,12 @@ def formula(kind: str, problem: Any, terms: Mapping[str, Term]) -> str:
         or _RISKS["nonnegative" if getattr(problem, "nonnegative", False) else kind]
     )
     usual = "lam*|coef|^2" if kind == "ridge" else "lam/2*|coef|^2"
-    objective = f"{risk} + " + (f"lam*({written['penalty']})" if terms else usual)
+    objective = f"{risk} + " + (f"lam*({written['penalty']})" if problem.penalty else usual)
     if problem.constraints:
         objective += " subject to " + ", ".join(c.formula(notation) for c in problem.constraints)
     losses = [("l", get_loss(problem.loss))] if hasattr(problem, "loss") else []
     losses += [(a.loss.name, a.loss) for term in terms.values() for _, a in term.select(MeanLoss)]
-    model = "f = x*coef" + " + intercept" * problem.fit_intercept + ", w = coef" * bool(terms)
+    model = "f = x*coef" + " + intercept" * problem.fit_intercept + ", w = coef"
     definitions = dict.fromkeys(_definition(*each) for each in losses)
     return "; ".join([objective, *definitions, model, "means are weighted"]).translate(_ASCII)
 

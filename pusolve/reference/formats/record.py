@@ -9,6 +9,7 @@ import numpy as np
 
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import get_loss
+from pusolve.moved import FORMAT_VERSION
 from pusolve.problems import (
     ClassificationProblem,
     Norm,
@@ -34,8 +35,6 @@ from pusolve.reference.formats.terms import (
 # What a value of the wrong type or size leads to, on its way from a file into a problem.
 DAMAGE = (KeyError, TypeError, ValueError, AttributeError, ArithmeticError)
 
-_NEWEST = 2
-
 _MARGIN = ("lam", "loss", "loss_scale", "fit_intercept")
 # The settings are listed, not read off the classes: old files must still load when a class gains
 # an option. The last kind is the base class of the others.
@@ -46,7 +45,6 @@ _KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "classification": (ClassificationProblem, _MARGIN),
     "general": (Problem, ("lam", "fit_intercept")),
 }
-_VERSION_1_LOSSES = (None, "squared", "logistic", "double_hinge", "hinge", "ramp")
 
 
 def to_record(problem: Problem) -> Record:
@@ -64,14 +62,11 @@ def to_record(problem: Problem) -> Record:
     terms = {"risk": problem.risk} if kind == "general" else {}
     if terms and problem.baseline is not None:
         settings["baseline"] = problem.baseline
-    new_loss = settings.get("loss") not in _VERSION_1_LOSSES
-    if terms or new_loss or problem.constraints or not _has_usual_penalty(problem):
-        terms["penalty"] = problem.penalty or problem.statement.penalty
+    terms["penalty"] = problem.penalty or problem.statement.penalty
     record: Record = {"kind": kind, "formula": formula(kind, problem, terms)} | settings
     if problem.feature_names:
         record["feature_names"] = list(problem.feature_names)
-    if terms:
-        record |= write_terms(terms, problem.constraints)
+    record |= write_terms(terms, problem.constraints)
     matrices = [name for name in problem.DATA if name.startswith("X")]
     weights = [name for name in problem.DATA if name.endswith("weight")]
     for rows, matrix, weight in zip(problem.samples.values(), matrices, weights, strict=False):
@@ -79,15 +74,8 @@ def to_record(problem: Problem) -> Record:
     return record
 
 
-def version_of(record: Mapping[str, Any]) -> int:
-    """Return the earliest version of the format that holds a record."""
-    return 2 if "constraint_count" in record else 1
-
-
 def _has_usual_penalty(problem: Problem) -> bool:
     """Whether the penalty is what None stands for, even if it was written out."""
-    if problem.penalty is None:
-        return True
     match problem.statement.penalty:
         case Term([(multiplier, Norm(q=2, matrix=None, weights=float(weight)))], constant=0):
             usual = problem.replace(penalty=None).statement.penalty
@@ -111,11 +99,12 @@ def from_record(record: Mapping[str, Any]) -> Problem:
         arguments["loss"] = read_loss(fields)
     if kind == "general":
         arguments |= {"risk": read_term(fields, "risk"), "baseline": record.get("baseline")}
+    # Version 1 has the kind's usual penalty, and no constraints.
     if kind == "general" or any(name.startswith(("penalty", "constraint")) for name in record):
         arguments["penalty"] = read_term(fields, "penalty")
         arguments["constraints"] = read_constraints(fields)
     problem = cls(**arguments)
-    if _has_usual_penalty(problem):
+    if problem.penalty is not None and _has_usual_penalty(problem):
         problem = problem.replace(penalty=None)
     names = record.get("feature_names")
     if names is None:
@@ -133,8 +122,8 @@ def check_format(record: object, name: str, source: str, writer: str) -> None:
     version = record.get("format_version")
     if isinstance(version, bool) or not isinstance(version, Real) or not float(version) >= 1:
         raise InputError(f"{source} is damaged: its format_version is {version!r}.")
-    if float(version) > _NEWEST:
+    if float(version) > FORMAT_VERSION:
         raise InputError(
-            f"{source} has format_version {version:g}, and this release reads up to {_NEWEST}. "
-            "Upgrade pusolve."
+            f"{source} has format_version {version:g}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade pusolve."
         )

@@ -1,4 +1,4 @@
-"""Losses, terms and constraints as plain named values: what version 2 adds to a record.
+"""Losses, terms and constraints as plain named values.
 
 The fields of a term or a constraint share a prefix, such as ``risk2_``. A field that may be absent
 comes before one that may not, so that a file which is cut short is never read as another problem.
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError, unknown_choice
-from pusolve.losses import NAMED_LOSSES, Loss, get_loss
+from pusolve.losses import LOSSES, Loss, get_loss
 from pusolve.options import as_number
 from pusolve.problems import Bounds, MeanLoss, Norm, Term, bounds, lq, mean_loss, mean_score
 from pusolve.rows import Rows
@@ -66,7 +66,7 @@ def _fraction(name: str, value: Fraction) -> Record:
 
 def write_loss(loss: Loss) -> Record:
     """Return a loss's name, and the arguments of the method that built it."""
-    if NAMED_LOSSES.get(loss.name) == loss:
+    if LOSSES.get(loss.name) == loss:
         return {"loss": loss.name}
     if loss.name not in _FAMILIES:
         raise InputError(

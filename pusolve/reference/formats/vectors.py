@@ -4,25 +4,21 @@ import json
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
 from pusolve.errors import InputError, NotConvergedError, unknown_choice
 from pusolve.losses import Array
+from pusolve.moved import FORMAT_VERSION, Stored
 from pusolve.options import as_number
 from pusolve.problems import MeanLoss, Problem
 from pusolve.reference.feasible import is_feasible
 from pusolve.reference.formats.atomic import as_path, replacing
-from pusolve.reference.formats.battery import as_named, battery, battery_of_terms
-from pusolve.reference.formats.record import (
-    DAMAGE,
-    check_format,
-    from_record,
-    to_record,
-    version_of,
-)
+from pusolve.reference.formats.battery import as_named
+from pusolve.reference.formats.record import DAMAGE, check_format, from_record, to_record
 from pusolve.reference.tight import solve_tightly
 from pusolve.rows import as_vector
 from pusolve.rows.stored import CSR_PARTS, from_sparse_parts, sparse_parts
@@ -34,7 +30,7 @@ _NO_OPTIMUM = {"unbounded": -math.inf, "infeasible": math.inf}
 
 
 @dataclass(frozen=True, eq=False)
-class Vector:
+class Vector(Stored):
     """A problem and its certified solution.
 
     Attributes
@@ -52,7 +48,8 @@ class Vector:
     status : {"optimal", "unbounded", "infeasible"}
     multipliers : tuple of arrays
     ray : (coef, intercept) or None
-        These three are as in ``Solution``, and so are ``coef`` and the bounds of a problem that
+    assumptions : tuple of str
+        These four are as in ``Solution``, and so are ``coef`` and the bounds of a problem that
         has no optimum.
     """
 
@@ -67,6 +64,7 @@ class Vector:
     status: str = "optimal"
     multipliers: tuple[Array, ...] = ()
     ray: tuple[Array, float] | None = None
+    assumptions: tuple[str, ...] = ()
 
 
 def write_vectors(
@@ -80,9 +78,8 @@ def write_vectors(
     path : str or path
         An earlier file is replaced only once the new one is whole.
     problems : problem, mapping from names to problems, or "all", optional
-        By default, the planted and hard problems that ``pusolve.testing.conformance`` runs, which
-        version 1 of the format holds. "all" adds problems with other losses, penalties and
-        constraints, and some that are unbounded or infeasible.
+        By default, or with "all", the built-in problems: those that
+        ``pusolve.testing.conformance`` runs, one that is unbounded and one that is infeasible.
 
     Returns
     -------
@@ -97,14 +94,13 @@ def write_vectors(
     NotConvergedError
         If a solution cannot be certified at 1e-8.
     """
-    everything = isinstance(problems, str) and problems == "all"
     target = as_path(path)
-    named = battery() | battery_of_terms() if everything else as_named(problems)
+    named = as_named(None if isinstance(problems, str) and problems == "all" else problems)
     records = {name: to_record(problem) for name, problem in named.items()}
     with replacing(target) as scratch:
         vectors = tuple(_solved(name, problem) for name, problem in named.items())
         cases = ",\n".join(_case_text(vector, records[vector.name]) for vector in vectors)
-        head = f'"format": "{FORMAT}", "format_version": {max(map(version_of, records.values()))}'
+        head = f'"format": "{FORMAT}", "format_version": {FORMAT_VERSION}'
         scratch.write_text(f'{{{head}, "cases": [\n{cases}\n]}}\n', encoding="ascii")
     return vectors
 
@@ -119,7 +115,9 @@ def _solved(name: str, problem: Problem) -> Vector:
     answer = found.coef, found.intercept, found.objective, found.lower_bound, baseline
     if found.status in _NO_OPTIMUM:
         farkas = tuple(found.multipliers) if found.ray is None else ()
-        return Vector(name, problem, *answer, None, found.status, farkas, found.ray)
+        return Vector(
+            name, problem, *answer, None, found.status, farkas, found.ray, found.assumptions
+        )
     tight = found.gap <= _REQUIRED * max(abs(found.objective), baseline) < math.inf
     if not (found.status == "optimal" or (tight and is_feasible(problem, found.coef))):
         raise NotConvergedError(
@@ -127,7 +125,8 @@ def _solved(name: str, problem: Problem) -> Vector:
             "vector. Standardise its features or raise lam.",
             found,
         )
-    return Vector(name, problem, *answer, found.dual, "optimal", tuple(found.multipliers))
+    proof = found.dual, "optimal", tuple(found.multipliers), None, found.assumptions
+    return Vector(name, problem, *answer, *proof)
 
 
 def _plain(value: Any) -> Any:
@@ -147,10 +146,9 @@ def _case_text(vector: Vector, record: dict[str, Any]) -> str:
     def lines(fields: dict[str, Any]) -> str:
         return ",\n".join(f'   "{name}": {json.dumps(_plain(fields[name]))}' for name in fields)
 
-    names = ["coef", "intercept", "objective", "lower_bound", "baseline", "dual"]
-    if version_of(record) > 1:
-        names += ["status", "multipliers", "ray"]
-    solution = {name: getattr(vector, name) for name in names}
+    solution = {
+        name: each for name, each in vars(vector).items() if name not in ("name", "problem")
+    }
     return (
         f' {{"name": {json.dumps(vector.name)},\n  "problem": {{\n{lines(record)}}},\n'
         f'  "solution": {{\n{lines(solution)}}}}}'
@@ -180,8 +178,9 @@ def read_vectors(path: str | os.PathLike[str]) -> tuple[Vector, ...]:
     vectors = []
     for number, case in enumerate(cases, 1):
         try:
-            vectors.append(_read_case(case))
-        except DAMAGE as error:
+            trusted = msgspec.convert(case["solution"].get("assumptions", ()), tuple[str, ...])
+            vectors.append(replace(_read_case(case), assumptions=trusted))
+        except (*DAMAGE, msgspec.ValidationError) as error:
             cause = f"it lacks {error}." if isinstance(error, KeyError) else error
             raise InputError(f"Case {number} of {source} is damaged: {cause}") from None
     return tuple(vectors)
@@ -195,7 +194,7 @@ def _read_case(case: dict[str, Any]) -> Vector:
         if isinstance(value, dict) and value.keys() & CSR_PARTS:
             record[field] = from_sparse_parts(value)
     problem, baseline = from_record(record), as_number(solution["baseline"], "baseline")
-    status = solution["status"] if version_of(record) > 1 else "optimal"
+    status = solution["status"] if "constraint_count" in record else "optimal"  # As in version 1.
     if status == "infeasible":
         nothing = np.full(problem.n_features, math.nan), math.nan, math.inf, math.inf
         return Vector(

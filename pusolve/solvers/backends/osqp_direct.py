@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.losses import Array
+from pusolve.moved import Stored
 from pusolve.problems import Problem
 from pusolve.programs import QP, why_no_qp
 from pusolve.programs.qp import QPWriter
@@ -28,7 +29,7 @@ _CLAIMS = {
 _NO_LIMIT = 1e10
 
 
-class OSQPSolver(BackendSolver):
+class OSQPSolver(Stored, BackendSolver):
     """Solve a problem's QP with OSQP, without cvxpy.
 
     Parameters

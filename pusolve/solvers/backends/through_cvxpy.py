@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError, unknown_choice
+from pusolve.moved import Stored
 from pusolve.problems import MeanLoss, Problem
 from pusolve.programs.reasons import cones_needed
 from pusolve.rows.matrices import stored_values
@@ -47,7 +48,7 @@ def installed_backends() -> list[str]:
     return [name for name in ordered if name not in _REPEATS and "QP" in _cones(name)]
 
 
-class CvxpySolver(BackendSolver):
+class CvxpySolver(Stored, BackendSolver):
     """Solve a problem's cvxpy program, scaled, with a backend.
 
     Parameters

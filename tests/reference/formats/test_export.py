@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from scipy import io, sparse
 
 from pusolve import (
-    LOSSES,
     ClassificationProblem,
     InputError,
     Loss,
@@ -26,7 +25,6 @@ from pusolve import (
     compare,
     export,
     l1,
-    l2,
     mean_loss,
     mean_score,
     quadratic,
@@ -34,7 +32,7 @@ from pusolve import (
     solve,
 )
 from pusolve.programs import why_no_qp
-from pusolve.reference.formats.battery import battery_of_terms
+from pusolve.reference.formats.battery import battery
 from tests.reference.slips import pu_data, ridge_data, solve_pu
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -56,7 +54,10 @@ OTHERS = {
     "ramp": WeightedPUProblem(P, U, prior=0.4, lam=0.1),
 }
 M = sparse.csr_array([[1, -1, 0], [0, 1, -1]])
-VERSION_2 = battery_of_terms() | {
+TERMS = {
+    name: each for name, each in battery().items() if not name.startswith(("ridge", "pu", "w"))
+}
+TERMS |= {
     "sigmoid": PUProblem(P, U, prior=0.4, lam=0.1, loss="sigmoid", nonnegative=True),
     "range": QPS["ridge"].replace(constraints=[bounds([-0.1, None], [0.3, None], matrix=M)]),
     "zero column": RidgeProblem(X * [1, 0, 1], y, lam=0.1, penalty=l1([1, 0, 1])),
@@ -120,7 +121,7 @@ def parse_mps(text):
 def test_mps_as_text(tmp_path, name, capfd):
     export(QPS[name], tmp_path / "problem.MPS")
     text = (tmp_path / "problem.MPS").read_text()
-    assert text.startswith("* pusolve-problem 1\n") and capfd.readouterr() == ("", "")
+    assert text.startswith("* pusolve-problem 3\n") and capfd.readouterr() == ("", "")
     assert_solves(QPS[name], *parse_mps(text))
 
 
@@ -136,7 +137,7 @@ def in_highs(problem, path):
 
 ALL_QPS = QPS | {
     name: problem
-    for name, problem in VERSION_2.items()
+    for name, problem in TERMS.items()
     if problem.statement.is_convex and not why_no_qp(problem)
 }
 ALL_QPS["ridge, zero column"] = RidgeProblem(X * [1, 0, 1], y, lam=0.1)
@@ -258,7 +259,7 @@ def test_a_cut_or_absent_file(tmp_path, suffix):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"format_version": 3}, "Upgrade pusolve"),
+        ({"format_version": 4}, "Upgrade pusolve"),
         ({"format": "other"}, "not written by export"),
         ({"prior": 1.5}, "damaged: prior"),
         ({"X_pos_indices": [7]}, "damaged"),
@@ -286,13 +287,13 @@ def assert_same(again, problem):
 
 
 @pytest.mark.parametrize("suffix", ["npz", "mat"])
-@pytest.mark.parametrize("name", VERSION_2)
-def test_version_2_round_trip(tmp_path, name, suffix):
+@pytest.mark.parametrize("name", TERMS)
+def test_terms_round_trip(tmp_path, name, suffix):
     path = tmp_path / f"problem.{suffix}"
-    export(VERSION_2[name], path)
+    export(TERMS[name], path)
     file = dict(np.load(path)) if suffix == "npz" else io.loadmat(path, spmatrix=False)
-    assert file["format_version"] == 2 and file["formula"].item().isascii()
-    assert_same(read_export(path), VERSION_2[name])
+    assert file["format_version"] == 3 and file["formula"].item().isascii()
+    assert_same(read_export(path), TERMS[name])
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
@@ -318,8 +319,8 @@ def test_any_small_shape_comes_back(loss, shape, storage, divisor, suffix):
         assert again.violation(coef) == pytest.approx(problem.violation(coef), rel=1e-13)
 
 
-def test_the_fields_of_version_2_suffice(tmp_path):
-    problem = VERSION_2["general/huber/weights_lasso"].replace(constraints=[bounds(lower=0)])
+def test_the_fields_of_terms_suffice(tmp_path):
+    problem = TERMS["general/huber/weights_lasso"].replace(constraints=[bounds(lower=0)])
     export(problem, tmp_path / "p.npz")
     file, w, b = dict(np.load(tmp_path / "p.npz")), cp.Variable(4), cp.Variable()
     sample = file["risk1_sample"].item()
@@ -339,22 +340,8 @@ def test_the_fields_of_version_2_suffice(tmp_path):
     assert program.solve("CLARABEL") == pytest.approx(solve(problem).objective, abs=1e-7)
 
 
-@pytest.mark.parametrize(
-    "problem",
-    [
-        *(QPS | OTHERS).values(),
-        QPS["ridge"].replace(penalty=l2(2)),
-        QPS["squared"].replace(penalty=l2(), loss=LOSSES["logistic"]),
-    ],
-)
-def test_version_1_is_written_where_it_suffices(tmp_path, problem):
-    export(problem, tmp_path / "p.npz")
-    with np.load(tmp_path / "p.npz") as file:
-        assert file["format_version"] == 1 and not any("penalty" in name for name in file)
-
-
-def test_no_lost_field_of_version_2_gives_another_problem_or_a_crash(tmp_path):
-    export(VERSION_2["range"].replace(penalty=l1()), tmp_path / "p.npz")
+def test_no_lost_field_of_terms_gives_another_problem_or_a_crash(tmp_path):
+    export(TERMS["range"].replace(penalty=l1()), tmp_path / "p.npz")
     with np.load(tmp_path / "p.npz") as file:
         whole = dict(file)
     for lost in (name for name in whole if name.startswith(("penalty", "constraint"))):

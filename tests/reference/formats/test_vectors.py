@@ -8,7 +8,16 @@ import pytest
 from scipy import sparse
 from scipy.special import xlogy
 
-from pusolve import InputError, PUProblem, WeightedPUProblem, read_vectors, solve, write_vectors
+from pusolve import (
+    InputError,
+    PUProblem,
+    RidgeProblem,
+    WeightedPUProblem,
+    quadratic,
+    read_vectors,
+    solve,
+    write_vectors,
+)
 from pusolve.reference.formats.battery import PLANTED_COEF, PLANTED_INTERCEPT
 from tests.reference.slips import SLOPE, pu_data, solve_pu
 
@@ -28,8 +37,8 @@ def written(tmp_path_factory):
 
 def cases(path, kind):
     content = json.loads(path.read_text(encoding="ascii"))
-    assert (content["format"], content["format_version"]) == ("pusolve-vectors", 1)
-    found = [case for case in content["cases"] if case["problem"]["kind"] == kind]
+    assert (content["format"], content["format_version"]) == ("pusolve-vectors", 3)
+    found = [case for case in content["cases"] if case["name"].startswith(f"{kind}/")]
     assert len(found) > 10
     for case in found:
         yield (
@@ -83,10 +92,10 @@ def test_least_squares_finds_the_stored_ridge_solutions(written):
 
 
 def test_round_trip_is_exact(written):
+    assert {vector.status for vector in written[1]} == {"optimal", "unbounded", "infeasible"}
     for first, again in zip(written[1], read_vectors(written[0]), strict=True):
         assert (first.name, repr(first.problem)) == (again.name, repr(again.problem))
-        for field in ("coef", "intercept", "objective", "lower_bound", "baseline", "dual"):
-            assert np.array_equal(getattr(first, field), getattr(again, field))
+        np.testing.assert_equal(vars(first) | {"problem": 0}, vars(again) | {"problem": 0})
         if first.name.endswith("planted"):
             assert again.coef == pytest.approx(PLANTED_COEF, abs=1e-7)
             assert again.intercept == pytest.approx(PLANTED_INTERCEPT, abs=1e-7)
@@ -126,7 +135,7 @@ def test_a_file_saved_again_by_another_program(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"format_version": 1', '"format_version": 3', "Upgrade pusolve"),
+        ('"format_version": 1', '"format_version": 4', "Upgrade pusolve"),
         ('"format_version": 1', '"format_version": "1"', "format_version is '1'"),
         ("pusolve-vectors", "pusolve-model", "not written by write_vectors"),
         ('"cases": [', '"cases": ', "not valid JSON"),
@@ -159,12 +168,6 @@ def test_a_refusal_leaves_the_earlier_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
-@pytest.fixture(scope="module")
-def everything(tmp_path_factory):
-    path = tmp_path_factory.mktemp("vectors") / "all.json"
-    return path, write_vectors(path, "all")
-
-
 def strict_json(path):
     return json.loads(path.read_text(encoding="ascii"), parse_constant=pytest.fail)
 
@@ -174,38 +177,26 @@ def case_named(path, ending):
     return case["problem"], case["solution"]
 
 
-def test_the_default_battery_has_the_fields_of_version_1_alone(written):
-    fields = {c["problem"]["kind"]: c for c in strict_json(FIXTURE)["cases"]}
-    found = strict_json(written[0])["cases"]
-    assert len(found) == 62
-    for case in found:
-        old = fields[case["problem"]["kind"]]
-        assert case["problem"].keys() == old["problem"].keys() - {"feature_names"}
-        assert case["solution"].keys() == old["solution"].keys()
+def test_a_proof_keeps_its_assumptions(tmp_path):
+    rank_one = RidgeProblem(np.eye(3), [1, 2, 4], lam=1, penalty=quadratic(np.ones((3, 3))))
+    write_vectors(tmp_path / "v.json", rank_one.replace(fit_intercept=False))
+    assert read_vectors(tmp_path / "v.json")[0].assumptions == ("psd",)
 
 
-def test_version_2_round_trip_is_exact(everything):
-    assert strict_json(everything[0])["format_version"] == 2
-    assert {vector.status for vector in everything[1]} == {"optimal", "unbounded", "infeasible"}
-    for first, again in zip(everything[1], read_vectors(everything[0]), strict=True):
-        assert repr(first.problem) == repr(again.problem)
-        np.testing.assert_equal(vars(first) | {"problem": 0}, vars(again) | {"problem": 0})
-
-
-def test_the_stored_multipliers_make_the_gradient_vanish(everything):
-    p, solution = case_named(everything[0], "ridge/squared/simplex")
+def test_the_stored_multipliers_make_the_gradient_vanish(written):
+    p, solution = case_named(written[0], "ridge/simplex")
     w, (signs, total) = np.array(solution["coef"]), solution["multipliers"]
     slope = np.array(solution["dual"]) @ p["X"] / len(p["y"]) + 2 * p["lam"] * w
     assert slope + signs + np.dot(total, p["constraint2_matrix"]) == pytest.approx(0, abs=1e-6)
     assert p["constraint1_upper"] is None and min(signs) < 0
 
 
-def test_the_stored_ray_and_farkas_multipliers_are_proofs(everything):
-    p, solution = case_named(everything[0], "unbounded")
+def test_the_stored_ray_and_farkas_multipliers_are_proofs(written):
+    p, solution = case_named(written[0], "unbounded")
     w, b = solution["ray"]
     rise = 2 * np.maximum(np.dot(p["X_unl"], w) + b, 0).mean() + p["lam"] * np.abs(w).sum()
     assert rise < 2 * p["prior"] * np.mean(np.dot(p["X_pos"], w) + b)
-    p, solution = case_named(everything[0], "infeasible")
+    p, solution = case_named(written[0], "infeasible")
     upper, lower = map(np.array, solution["multipliers"])
     assert upper + lower @ p["constraint2_matrix"] == pytest.approx(0, abs=1e-9 * upper.max())
     assert upper.min() > 0 > lower.sum() * p["constraint2_lower"]
@@ -214,15 +205,15 @@ def test_the_stored_ray_and_farkas_multipliers_are_proofs(everything):
 @pytest.mark.parametrize(
     ("ending", "changes", "words"),
     [
-        ("ridge/squared/simplex", {"coef": [1, 1, 1, 1]}, "breaks a constraint"),
-        ("ridge/squared/simplex", {"multipliers": []}, "needs 2"),
-        ("ridge/squared/simplex", {"status": "done"}, "Unknown status"),
+        ("ridge/simplex", {"coef": [1, 1, 1, 1]}, "breaks a constraint"),
+        ("ridge/simplex", {"multipliers": []}, "needs 2"),
+        ("ridge/simplex", {"status": "done"}, "Unknown status"),
         ("unbounded", {"ray": None}, "damaged"),
     ],
 )
-def test_a_damaged_case_of_version_2(tmp_path, everything, ending, changes, words):
-    problem, solution = case_named(everything[0], ending)
+def test_a_damaged_case_with_constraints(tmp_path, written, ending, changes, words):
+    problem, solution = case_named(written[0], ending)
     case = {"name": "one", "problem": problem, "solution": solution | changes}
-    (tmp_path / "v.json").write_text(json.dumps(strict_json(everything[0]) | {"cases": [case]}))
+    (tmp_path / "v.json").write_text(json.dumps(strict_json(written[0]) | {"cases": [case]}))
     with pytest.raises(InputError, match=words):
         read_vectors(tmp_path / "v.json")
