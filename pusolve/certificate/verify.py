@@ -21,12 +21,14 @@ from pusolve.errors import InputError
 from pusolve.moved import Stored
 from pusolve.options import as_flag
 from pusolve.problems import Problem, require_problem
+from pusolve.process import Setting
 
 # A stored value takes up to about 300 bytes on the way, and a row or a column ten times as much.
 _MOST_VALUES = 5_000_000
 _MOST_LINES = 500_000
 # An answer may break a bound on Mw by 1e-9 of Σ|Mⱼ|·max|w| + |end|, which is itself rounded.
 _ALLOWED = 1.001e-9
+_precision = Setting(lambda: ctx.workprec(BITS))  # flint has one for all threads.
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def verify(
     if solution.status == "failed":
         return Proof(-math.inf, math.inf, None, "The solve failed, so it claims nothing.")
     say = progress if callable(progress) else _show if as_flag(progress, "progress") else _ignore
-    with ctx.workprec(BITS), np.errstate(all="ignore"):
+    with _precision.held(), np.errstate(all="ignore"):
         say("reading the terms as exact rationals")
         try:
             terms = ExactProblem(problem)

@@ -18,8 +18,10 @@ from functools import cache
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import LibController, ThreadpoolController
 
+from pusolve.process import awaited_by_fork
+
 _LARGE = 768  # From this order on, a threaded factorisation repays waking the pool.
-_lock = threading.Lock()  # Makes one step of reading a limit and lowering it.
+_lock = awaited_by_fork(threading.Lock())  # Makes one step of reading a limit and lowering it.
 
 
 class _Claim(threading.local):

@@ -8,6 +8,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import cloudpickle
+
+from pusolve.errors import InputError
 from pusolve.solvers.external import Answer
 
 _GRACE = 3.0  # Seconds to start Python and import cvxpy, and to hand the last iterate back.
@@ -19,9 +22,17 @@ def solve_in_child(solve: Callable[[], Answer], time_limit: float, verbose: bool
     with tempfile.TemporaryDirectory() as folder:
         reply = Path(folder, "answer")
         try:
+            request = cloudpickle.dumps((reply, solve))  # A user's loss may be made of lambdas.
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(
+                "To keep a time limit on a problem this large, the backend runs in a second "
+                f"process, but the loss cannot be sent there: {error}. Build the loss from plain "
+                "functions, or use a native solver or no time_limit."
+            ) from error
+        try:
             done = subprocess.run(
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-                input=pickle.dumps((reply, solve)),
+                input=request,
                 stdout=None if verbose else subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},

@@ -15,37 +15,30 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-T = TypeVar("T")
+from pusolve.process import Setting
 
-_lock = threading.Lock()
-_running: list[object] = []
-_action = ctypes.create_string_buffer(1024)  # Room for any system's struct sigaction, kept opaque.
+T = TypeVar("T")
 
 
 @contextmanager
 def _handler_restored() -> Iterator[None]:
-    """Have the first thread in note the handler of Ctrl-C, and the last out put it back.
+    """Note the handler of Ctrl-C, and put it back.
 
     This calls the C library, because ``signal.signal`` works in the main thread only.
     """
     if sys.platform == "win32":  # There, each backend adds a handler to a list and removes it.
         yield
         return
-    sigaction, run = ctypes.CDLL(None).sigaction, object()
+    sigaction = ctypes.CDLL(None).sigaction
+    action = ctypes.create_string_buffer(1024)  # Room for any system's struct sigaction.
+    sigaction(signal.SIGINT, None, action)
     try:
-        with _lock:
-            if not _running:
-                sigaction(signal.SIGINT, None, _action)
-            _running.append(run)
         yield
     finally:
-        with _lock:
-            if _running == [run]:
-                sigaction(signal.SIGINT, _action, None)
-            _running[:] = [other for other in _running if other is not run]
+        sigaction(signal.SIGINT, action, None)
 
 
-@_handler_restored()
+@Setting(_handler_restored).held()
 def interruptible(call: Callable[[], T]) -> T:
     """Call a backend in a second thread, while this one waits for Ctrl-C and passes it on.
 

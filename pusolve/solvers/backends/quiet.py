@@ -3,14 +3,11 @@
 import sys
 import threading
 import warnings
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
-_lock = threading.Lock()
-_muted: Counter[int] = Counter()  # How many calls of ``quiet`` each thread is inside.
-_undo = ExitStack()
+from pusolve.process import Setting
 
 
 class _Filter:
@@ -20,7 +17,7 @@ class _Filter:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        if self._stream is None or threading.get_ident() in _muted:
+        if self._stream is None or threading.get_ident() in _muted.threads:
             return len(text)
         return self._stream.write(text)
 
@@ -29,26 +26,14 @@ class _Filter:
 
 
 @contextmanager
-def quiet(verbose: bool = False) -> Iterator[None]:
-    """Mute this thread, unless ``verbose``.
+def _filtered() -> Iterator[None]:
+    with redirect_stdout(_Filter(sys.stdout)), warnings.catch_warnings(action="ignore"):
+        yield
 
-    Both settings are global: the first thread in changes them, and the last out restores them.
-    """
-    if verbose:
-        yield
-        return
-    thread = threading.get_ident()
-    try:
-        with _lock:
-            if not _muted:
-                _undo.enter_context(redirect_stdout(_Filter(sys.stdout)))
-                _undo.enter_context(warnings.catch_warnings(action="ignore"))
-            _muted[thread] += 1
-        yield
-    finally:
-        with _lock:
-            _muted[thread] -= 1
-            if _muted[thread] <= 0:
-                del _muted[thread]
-            if not _muted:
-                _undo.close()
+
+_muted = Setting(_filtered)
+
+
+def quiet(verbose: bool = False) -> AbstractContextManager[None]:
+    """Mute this thread, unless ``verbose``."""
+    return nullcontext() if verbose else _muted.held()

@@ -1,6 +1,7 @@
 """Whether the compiled loops can be had, whether they are worth having, and loading them."""
 
 import sys
+import threading
 import time
 from functools import cache
 from importlib import import_module
@@ -8,16 +9,19 @@ from importlib.util import find_spec
 from typing import Any
 
 from pusolve.form import Form
+from pusolve.process import awaited_by_fork
 
 _KERNELS = "pusolve.solvers.native.kernels"
 _LEAST_ENTRIES = 200_000  # NumPy solves a smaller problem long before Numba has been imported.
 _COMPILING = 10.0  # Seconds, on a slow machine. The time limit cannot interrupt a compilation.
+_importing = awaited_by_fork(threading.RLock())  # A child would wait for half an import for ever.
 
 
 @cache
 def _loaded() -> tuple[Any, str | None]:
     try:
-        return import_module(_KERNELS), None
+        with _importing:
+            return import_module(_KERNELS), None
     except (ImportError, OSError) as error:  # As when NumPy is newer than Numba allows.
         return None, f"it needs Numba, which fails to load: {error}"
 

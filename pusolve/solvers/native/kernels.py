@@ -5,12 +5,18 @@ Nothing here is trusted: the certificate judges what comes of it.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 from pusolve.losses import Array
+from pusolve.process import awaited_by_fork
+
+awaited_by_fork(global_compiler_lock)
 
 # Sums may be reordered and fused, which lets them vectorise. Infinities keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -21,11 +27,29 @@ _OPTIONS: dict[str, Any] = {
 _CONSTANT = 1e-12  # A column that keeps this share of its curvature once centred is a constant.
 
 
+class _Cache(FunctionCache):
+    """Numba's cache on disk, whose troubles cost a compilation and never a solve."""
+
+    def load_overload(self, *request: Any) -> Any:
+        return self._tried(super().load_overload, *request)
+
+    def save_overload(self, *entry: Any) -> None:
+        self._tried(super().save_overload, *entry)
+
+    def _tried(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return step(*arguments)
+        except Exception:  # A damaged pickle may raise anything.
+            with suppress(OSError):
+                self.flush()  # Empties the index, which may now point to damaged or older code.
+            return None
+
+
 def _compiled(function: Callable[..., Any]) -> Any:
-    try:
-        return numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:  # No folder for the cache is writable, so each process compiles anew.
-        return numba.njit(function, **_OPTIONS)
+    loop = numba.njit(function, **_OPTIONS)
+    with suppress(RuntimeError, OSError):  # Without a folder to write in, each process compiles.
+        loop._cache = _Cache(function)
+    return loop
 
 
 @_compiled
@@ -96,7 +120,8 @@ def weigh_columns(values: Array, rows: Any, starts: Any, curvature: Array, out: 
     for j in range(len(starts) - 1):
         column, squares, total = values[starts[j] : starts[j + 1]], 0.0, 0.0
         for k in range(len(column)):
-            weighted = column[k] * curvature[k if rows is None else rows[starts[j] + np.uint64(k)]]
+            i = np.uint64(k) if rows is None else rows[starts[j] + np.uint64(k)]
+            weighted = column[k] * curvature[i]
             squares, total = squares + weighted * column[k], total + weighted
         out[0, j], out[1, j] = squares, total
 
@@ -127,7 +152,9 @@ def sweep_columns(
         slope = gradient[j] + ridge[j] * (x[j] - centre[j]) + cross[j] * moved
         column, first = values[starts[j] : starts[j + 1]], np.uint64(starts[j])
         for k in range(len(column)):
-            slope += column[k] * change[k if rows is None else rows[first + np.uint64(k)]]
+            slope += (
+                column[k] * change[np.uint64(k) if rows is None else rows[first + np.uint64(k)]]
+            )
         lean = cross[j] / diagonal[last]
         bend = max(diagonal[j] - lean * cross[j], _CONSTANT * diagonal[j])
         new = _proximal(x[j], slope, bend / stretch, terms[0, j], terms[1, j], terms[2, j])
@@ -136,7 +163,7 @@ def sweep_columns(
             x[j], done = new, done and abs(step) * bend <= tolerance[j]
             x[last] -= lean * step
             for k in range(len(column)):
-                i = k if rows is None else rows[first + np.uint64(k)]
+                i = np.uint64(k) if rows is None else rows[first + np.uint64(k)]
                 change[i] += step * column[k] * curvature[i]
     return done
 

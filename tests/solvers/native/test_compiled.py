@@ -18,6 +18,7 @@ from pusolve import Loss, Problem, PUProblem, bounds, l1, l2, mean_loss, solve, 
 from pusolve.solvers.native import coordinate_steps
 
 pytest.importorskip("numba")
+from tests.child import run_child
 
 
 def text(n, d, seed=0):
@@ -165,3 +166,53 @@ def test_auto_compiles_where_no_cache_can_be_written(tmp_path):
         "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
     }
     assert run(300, **nowhere) == ["coordinate_descent", "True"]
+
+
+@pytest.mark.parametrize(
+    ("loss", "penalty", "solver", "small_gram"),
+    [
+        ("logistic", l1(), "coordinate_descent", 0),
+        ("logistic", l1(), "coordinate_descent", 1000),
+        ("hinge", None, "dual_coordinate_descent", 0),
+    ],
+)
+def test_64_bit_indices_give_the_same_answer(loss, penalty, solver, small_gram, monkeypatch):
+    monkeypatch.setattr(coordinate_steps, "_SMALL_GRAM", small_gram)
+    X, y = text(150, 350)
+    wide = X.copy()
+    wide.indices, wide.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    narrow, found = (
+        solve(Problem(mean_loss(loss, each, y), lam=5e-3, penalty=penalty), solver)
+        for each in (X, wide)
+    )
+    assert found.objective == pytest.approx(narrow.objective, rel=1e-8)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
+def test_a_damaged_or_full_cache_costs_only_a_compilation(tmp_path):
+    run_child(
+        """
+    import os, pathlib, resource
+    from pusolve.solvers.native.kernels import _compiled, _proximal
+
+    def is_loaded():
+        loop = _compiled(_proximal.py_func)
+        assert loop(0.0, -3.0, 1.0, 1.0, -9.0, 9.0) == 2
+        return bool(loop.stats.cache_hits)
+
+    def damage(pattern, content):
+        (file,) = pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob(pattern)
+        file.write_bytes(content(file.read_bytes()))
+
+    assert [is_loaded(), is_loaded()] == [False, True]
+    for pattern in "*.nbi", "*.nbc":
+        for content in lambda old: b"", lambda old: old[:-20], lambda old: old[::-1]:
+            damage(pattern, content)
+            assert [is_loaded(), is_loaded()] == [False, True]
+    damage("*.nbi", lambda old: b"")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))
+    assert [is_loaded(), is_loaded()] == [False, False]
+    """,
+        NUMBA_CACHE_DIR=str(tmp_path),
+        PYTHONDONTWRITEBYTECODE="1",
+    )
