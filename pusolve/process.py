@@ -16,13 +16,28 @@ from typing import Any, TypeVar
 L = TypeVar("L")
 
 _at_fork: Any = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows has no fork.
+_locks: list[Any] = [threading.Lock()]  # The first keeps two forks apart.
+_taken: list[Any] = []
 
 
 def awaited_by_fork(lock: L) -> L:
-    """Make a fork wait until a lock is free. Its holder must take no other such lock."""
-    acquire, release = lock.acquire, lock.release  # type: ignore[attr-defined]
-    _at_fork(before=acquire, after_in_parent=release, after_in_child=release)
+    """Make a fork wait until a lock is free. Its holder may take only those added after it."""
+    _locks.append(lock)
     return lock
+
+
+def _take_locks() -> None:
+    for lock in _locks:  # The list may grow meanwhile.
+        lock.acquire()
+        _taken.append(lock)
+
+
+def _free_locks() -> None:
+    for _ in range(len(_taken)):
+        _taken.pop().release()
+
+
+_at_fork(before=_take_locks, after_in_parent=_free_locks, after_in_child=_free_locks)
 
 
 class Setting:

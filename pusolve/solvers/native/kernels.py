@@ -152,9 +152,8 @@ def sweep_columns(
         slope = gradient[j] + ridge[j] * (x[j] - centre[j]) + cross[j] * moved
         column, first = values[starts[j] : starts[j + 1]], np.uint64(starts[j])
         for k in range(len(column)):
-            slope += (
-                column[k] * change[np.uint64(k) if rows is None else rows[first + np.uint64(k)]]
-            )
+            i = np.uint64(k) if rows is None else rows[first + np.uint64(k)]
+            slope += column[k] * change[i]
         lean = cross[j] / diagonal[last]
         bend = max(diagonal[j] - lean * cross[j], _CONSTANT * diagonal[j])
         new = _proximal(x[j], slope, bend / stretch, terms[0, j], terms[1, j], terms[2, j])

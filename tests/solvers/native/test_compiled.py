@@ -16,9 +16,9 @@ from sklearn.linear_model import Lasso
 from benchmarks.datasets import correlated_pu, sparse_model
 from pusolve import Loss, Problem, PUProblem, bounds, l1, l2, mean_loss, solve, solve_path
 from pusolve.solvers.native import coordinate_steps
+from tests.child import run_child
 
 pytest.importorskip("numba")
-from tests.child import run_child
 
 
 def text(n, d, seed=0):
