@@ -14,7 +14,10 @@ def as_number(value: object, name: str) -> float:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InputError(f"{name} must be a real number, got {value!r}.")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise InputError(f"{name} is too large for float64, which ends near 1.8e308.") from None
 
 
 def as_positive(value: object, name: str, why: str = "", *, or_zero: bool = False) -> float:

@@ -10,7 +10,7 @@ from pusolve.losses import Loss
 from pusolve.problems.labels import positive_mask
 from pusolve.problems.margins import MarginProblem
 from pusolve.problems.terms import Term
-from pusolve.rows import Rows, is_dask, load_rows
+from pusolve.rows import Rows, is_dask, load_sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,12 +51,13 @@ class ClassificationProblem(MarginProblem):
     def _load(self) -> None:
         labels = self.y.compute() if is_dask(self.y) else self.y
         signs = np.where(positive_mask(labels, 1, name="y")[0], 1.0, -1.0)
-        rows, names = load_rows(self.X, "X", y=signs, weight=self.sample_weight)
+        rows, names = load_sample(self.X, "X", y=signs, weight=self.sample_weight)
         counted = signs[rows.weight > 0] if isinstance(rows.weight, np.ndarray) else signs
         if np.ptp(counted) == 0:
             raise InputError("y has only one class with any weight. Give rows of both classes.")
         weight = None if self.sample_weight is None else rows.weight
-        self._set(_rows=rows, feature_names=names, X=rows.X, y=rows.y, sample_weight=weight)
+        given = rows.as_given
+        self._set(_rows=rows, feature_names=names, X=given.X, y=given.y, sample_weight=weight)
 
     @property
     def samples(self) -> dict[str, Rows]:

@@ -21,10 +21,11 @@ from pusolve.problems.formula import write_formula
 from pusolve.problems.lowering import Lowering
 from pusolve.problems.regularisers import Bounds, l2
 from pusolve.problems.risks import MeanLoss
-from pusolve.problems.statement import Statement
+from pusolve.problems.statement import HOLD_AT_ZERO, Statement
 from pusolve.problems.terms import Term
 from pusolve.rows import Meter, Rows
-from pusolve.rows.inputs import Names
+from pusolve.rows.inputs import Names, entry_names
+from pusolve.rows.load import check_entries
 
 if TYPE_CHECKING:
     from pusolve.programs import QP, Program
@@ -133,6 +134,14 @@ class Problem(Stored):
     def _restate(self) -> None:
         statement = self._state()
         self._set(statement=statement, feature_names=self.feature_names or statement.names)
+        self._check_lam()
+
+    def _check_lam(self) -> None:
+        if self.lam > (most := self.statement.largest_lam):
+            raise InputError(
+                f"lam = {self.lam:g} times the penalty's weights overflows: with these weights, "
+                f"lam can be at most {most:.3g}. {HOLD_AT_ZERO}"
+            )
 
     @classmethod
     @cache
@@ -141,6 +150,7 @@ class Problem(Stored):
         return {name: each.default for name, each in inspect.signature(cls).parameters.items()}
 
     def __getstate__(self) -> dict[str, Any]:
+        self.statement.check_seals()
         return {name: getattr(self, name) for name in (*self.arguments(), "feature_names")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -164,12 +174,15 @@ class Problem(Stored):
         other._set(**changes)
         other._check_options()
         if changes.keys() & {"risk", *self.DATA}:
+            if not changes.keys() >= ({n for n in self.DATA if n.startswith("X")} or {"risk"}):
+                self.statement.check_seals()  # Loading again would accept an edit.
             other._set(feature_names=None)
             other._load()
             if not any(name == "risk" or name.startswith("X") for name in changes):
                 other._set(feature_names=self.feature_names)
         if changes.keys() - {"lam", "fit_intercept"}:
             other._restate()
+        other._check_lam()
         return other
 
     def named(self, feature_names: Names) -> Self:
@@ -206,6 +219,7 @@ class Problem(Stored):
 
     def read_model(self, coef: Any, intercept: Any) -> tuple[Array, float]:
         """Validate a user's answer to this problem."""
+        check_entries("coef", entry_names(coef), "the problem's columns", self.feature_names)
         return read_model(coef, intercept, self.n_features, self.fit_intercept)
 
     def objective(self, coef: ArrayLike, intercept: float = 0.0) -> float:
@@ -218,6 +232,7 @@ class Problem(Stored):
             Must be 0 if ``fit_intercept`` is false.
         """
         model = self.read_model(coef, intercept)
+        self.statement.check_seals()
         with threads.claimed(), np.errstate(all="ignore"):
             lowering = self.lowered()
             theta = lowering.coordinates.pack(*model)
@@ -230,6 +245,7 @@ class Problem(Stored):
         At a kink it is one of the subgradients. Its second entry is 0 without an intercept.
         """
         model = self.read_model(coef, intercept)
+        self.statement.check_seals()
         with threads.claimed(), np.errstate(all="ignore"):
             lowering = self.lowered()
             theta, forms = lowering.coordinates.pack(*model), lowering.forms(self.lam)
@@ -255,6 +271,7 @@ class Problem(Stored):
         """
         from pusolve.solvers.lam_max import lam_max
 
+        self.statement.check_seals()
         return lam_max(self)
 
     def to_cvxpy(self) -> "Program":
@@ -273,6 +290,7 @@ class Problem(Stored):
         """
         from pusolve.programs import to_cvxpy  # Importing cvxpy takes about a second.
 
+        self.statement.check_seals()
         return to_cvxpy(self)
 
     def to_qp(self) -> "QP":
@@ -291,6 +309,7 @@ class Problem(Stored):
         """
         from pusolve.programs import to_qp
 
+        self.statement.check_seals()
         return to_qp(self)
 
     def convex_starts(self) -> list["Problem"]:
@@ -344,12 +363,13 @@ class Problem(Stored):
 
 
 def require_problem(problem: object) -> None:
-    """Raise the error for an argument that should have been a problem."""
+    """Raise the error for an argument that should have been a problem, or whose data changed."""
     if not isinstance(problem, Problem):
         raise InputError(
             "problem must be a pusolve problem, such as Problem(risk, lam=...) or "
             f"PUProblem(X_pos, X_unl, prior=..., lam=...), got {type(problem).__name__}."
         )
+    problem.statement.check_seals()
 
 
 def _require_term(value: object, name: str, example: str) -> None:

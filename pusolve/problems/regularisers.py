@@ -14,9 +14,11 @@ from pusolve.moved import Stored
 from pusolve.options import as_number
 from pusolve.problems.terms import Notation, Term
 from pusolve.rows import MemoryRows, as_matrix, is_dask, load_rows
-from pusolve.rows.inputs import Names, as_numbers, entry_names
+from pusolve.rows.inputs import LARGEST, Names, as_numbers, entry_names, is_borrowed
+from pusolve.rows.load import check_entries
 
 _GAP = 1e5
+_SCATTER = 8  # How far one eigenvalue that is only error may lie above the size of another.
 _LARGEST_Q = 10_000  # The order up to which Q may be made dense and factored.
 
 
@@ -107,7 +109,21 @@ def _load_matrix(matrix: Any, call: str) -> tuple[Any, Names]:
         raise InputError(f"The matrix of {call} must be in memory. Call compute() on it.")
     rows, names = load_rows(matrix, f"The matrix of {call}")
     assert isinstance(rows, MemoryRows)
-    return rows.whole().X, names
+    M = rows.whole().X
+    return (M.copy() if is_borrowed(M) else M), names
+
+
+def _names_of_columns(matrix: Any, names: Names, vectors: dict[str, Any]) -> Names:
+    """Require the labels of some vectors to agree, and return those that name the coefficients."""
+    labels = {"its matrix's rows": entry_names(matrix)}
+    labels |= {name: entry_names(values) for name, values in vectors.items()}
+    of, first = next((each for each in labels.items() if each[1]), ("", None))
+    for name in vectors:
+        check_entries(name, labels[name], of, first)
+    if matrix is None:
+        return first
+    check_entries(of, first if of in vectors else None, "its matrix's rows", None)
+    return names
 
 
 def _per_entry(values: Any, name: str, matrix: Any) -> PerRow:
@@ -133,7 +149,8 @@ def _norm(call: str, q: float, weights: Any, matrix: Any) -> Term:
             "finite and not negative, or the penalty is not convex. A weight of 0 leaves a "
             "coefficient free, and bounds(0, 0) holds one at zero."
         )
-    return Term.of(Norm(q, values, M, entry_names(weights) if M is None else names))
+    names = _names_of_columns(matrix, names, {f"weights of {call}": weights})
+    return Term.of(Norm(q, values, M, names))
 
 
 def l2(weights: Any = 1, *, matrix: Any = None) -> Term:
@@ -183,8 +200,10 @@ def quadratic(Q: Any) -> Term:
             f"quadratic() needs a square Q of an order up to {_LARGEST_Q:,}, got the shape "
             f"{matrix.shape}. For Q = MᵀM, use l2(matrix=M), which has no such limit."
         )
+    check_entries("the rows of Q", entry_names(Q), "its columns", names)
+    # The type says only how much error may be forgiven. What is clipped goes by the numbers.
     dtype = as_matrix(Q, "Q").dtype
-    noise = 8 * d * max(np.finfo(dtype if dtype.kind == "f" else float).eps, 2.0**-52)
+    noise = min(8 * d * max(np.finfo(dtype if dtype.kind == "f" else float).eps, EPS), 0.01)
     dense = MemoryRows(matrix).whole().dense()
     diagonal = np.abs(dense.diagonal())
     if dense.min() >= 0 and np.count_nonzero(dense) == np.count_nonzero(diagonal):
@@ -202,7 +221,9 @@ def quadratic(Q: Any) -> Term:
             "Add a multiple of the identity, or check how Q was computed."
         )
     # Eigenvalues that are rounding error, and far below all others, stand for zero.
-    tiny, least = values <= noise * values[-1], max(-values[0], EPS * values[-1])
+    # A negative one shows the size of Q's own error. Otherwise there is only that of ``eigh``.
+    least = max(-values[0], EPS * values[-1])
+    tiny = values <= _SCATTER * least
     if values[~tiny][0] > _GAP * np.abs(values[tiny]).max(initial=0):
         clipped = np.where(tiny, 0.0, values)
     else:
@@ -221,7 +242,7 @@ def bounds(lower: Any = None, upper: Any = None, *, matrix: Any = None) -> Bound
     ----------
     lower, upper : number or array, optional
         One for each coefficient, or for each row of ``matrix``. Equal ends make an equality, and
-        None or an infinite value is no end.
+        None, an infinity or a value beyond ±1e150 is no end.
     matrix : matrix of shape (m, d), optional
         M, dense or sparse. The default is the identity.
     """
@@ -230,8 +251,12 @@ def bounds(lower: Any = None, upper: Any = None, *, matrix: Any = None) -> Bound
     for name, given, none in (("lower", lower, -np.inf), ("upper", upper, np.inf)):
         if isinstance(given, list | tuple):
             given = [none if each is None else each for each in given]
-        ends.append(_per_entry(none if given is None else given, f"{name} of bounds()", M))
-        names = names or (entry_names(given) if M is None else None)
+        end = _per_entry(none if given is None else given, f"{name} of bounds()", M)
+        # No coefficient gets this far, and sums of such ends would overflow.
+        ends.append(_per_entry(np.where(np.sign(none) * end > LARGEST, none, end), name, M))
+    names = _names_of_columns(
+        matrix, names, {"lower of bounds()": lower, "upper of bounds()": upper}
+    )
     if len({np.size(end) for end in ends if np.ndim(end)}) > 1:
         raise InputError(
             f"bounds() has {np.size(ends[0])} values in lower and {np.size(ends[1])} in upper. "
@@ -242,5 +267,10 @@ def bounds(lower: Any = None, upper: Any = None, *, matrix: Any = None) -> Bound
         raise InputError(
             f"bounds() has lower = {low[bad]:g} and upper = {high[bad]:g} at position {bad}, and "
             "no number lies between them. lower must not be above upper; None is no end."
+        )
+    if (farthest := np.maximum(low, -high).max(initial=0)) > LARGEST:
+        raise InputError(
+            f"bounds() asks for a value of size {farthest:g}, whose square overflows. Rescale it "
+            f"to below {LARGEST:g}."
         )
     return Bounds(ends[0], ends[1], M, names)

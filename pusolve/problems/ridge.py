@@ -11,7 +11,7 @@ from pusolve.problems.regularisers import l2
 from pusolve.problems.risks import MeanLoss
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
-from pusolve.rows import Rows, load_rows
+from pusolve.rows import Rows, load_sample
 
 _SQUARED_NORM = 2 * l2()
 
@@ -58,9 +58,10 @@ class RidgeProblem(Problem):
     def _load(self) -> None:
         if self.y is None:
             raise InputError("y is None. Ridge regression needs one target for each row of X.")
-        rows, names = load_rows(self.X, "X", y=self.y, weight=self.sample_weight)
+        rows, names = load_sample(self.X, "X", y=self.y, weight=self.sample_weight)
         weight = None if self.sample_weight is None else rows.weight
-        self._set(_rows=rows, feature_names=names, X=rows.X, y=rows.y, sample_weight=weight)
+        given = rows.as_given
+        self._set(_rows=rows, feature_names=names, X=given.X, y=given.y, sample_weight=weight)
 
     @property
     def samples(self) -> dict[str, Rows]:

@@ -10,7 +10,7 @@ from pusolve.errors import InputError
 from pusolve.losses import Argument, Loss, get_loss
 from pusolve.moved import Stored, sample_arguments
 from pusolve.problems.terms import Notation, Term
-from pusolve.rows import Rows, as_vector, is_dask, load_rows
+from pusolve.rows import Rows, as_vector, is_dask, load_sample
 from pusolve.rows.inputs import Names
 
 
@@ -138,13 +138,15 @@ def _sample(X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Rows, Name
     """Load rows whose label and offset may each be one number."""
     label, shift = _shared(y, "y"), _shared(offset, "offset")
     y, offset = (None if label is not None else y), (None if shift is not None else offset)
-    rows, names = load_rows(X, "X", y=y, weight=sample_weight, offset=offset)
+    rows, names = load_sample(X, "X", y=y, weight=sample_weight, offset=offset)
     rows.y = rows.y if label is None else label
     rows.offset = rows.offset if shift is None else shift
     return rows, names
 
 
 def _arguments(rows: Rows) -> dict[str, Any]:
+    if rows.seal:
+        rows.seal.check()
     return {"X": rows.X, "y": rows.y, "sample_weight": rows.weight, "offset": rows.offset}
 
 
@@ -197,6 +199,6 @@ def mean_score(X: Any, *, sample_weight: Any = None) -> Term:
     sample_weight : array of shape (n,), optional
     """
     try:
-        return Term.of(MeanScore(*load_rows(X, "X", weight=sample_weight)))
+        return Term.of(MeanScore(*load_sample(X, "X", weight=sample_weight)))
     except InputError as error:
         raise InputError(f"mean_score(...): {error}") from None

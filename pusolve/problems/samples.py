@@ -8,7 +8,7 @@ from pusolve.problems.labels import ChunkedLabels, positive_mask
 from pusolve.problems.margins import MarginProblem
 from pusolve.problems.risks import relabelled
 from pusolve.problems.terms import Term
-from pusolve.rows import Rows, is_dask, load_rows
+from pusolve.rows import Rows, is_dask, load_rows, load_sample
 from pusolve.rows.inputs import column_names
 from pusolve.rows.load import beside_memory, check_columns
 
@@ -77,7 +77,7 @@ class TwoSampleProblem(MarginProblem):
         unl = (~labelled).nonzero()[0] if sampling == "two-sample" else slice(None)
         if sample_weight is not None:
             options |= {"pos_weight": rows.weight[pos], "unl_weight": rows.weight[unl]}
-        problem = cls(rows.X[pos], rows.X[unl], **options)  # type: ignore[call-arg]
+        problem = cls(*(rows.as_given.X[side] for side in (pos, unl)), **options)
         return problem.named(names) if names else problem
 
     @classmethod
@@ -102,10 +102,10 @@ class TwoSampleProblem(MarginProblem):
         self._set(prior=as_prior(self.prior))
 
     def _load(self) -> None:
-        pos, pos_names = load_rows(
+        pos, pos_names = load_sample(
             self.X_pos, "X_pos", weight=self.pos_weight, weight_name="pos_weight"
         )
-        unl, names = load_rows(
+        unl, names = load_sample(
             self.X_unl, "X_unl", weight=self.unl_weight, weight_name="unl_weight"
         )
         check_columns("X_pos", pos.n_features, pos_names, "X_unl", unl.n_features, names)
@@ -114,8 +114,8 @@ class TwoSampleProblem(MarginProblem):
             _positives=pos,
             _unlabeled=unl,
             feature_names=names or pos_names,
-            X_pos=pos.X,
-            X_unl=unl.X,
+            X_pos=pos.as_given.X,
+            X_unl=unl.as_given.X,
             pos_weight=None if self.pos_weight is None else pos.weight,
             unl_weight=None if self.unl_weight is None else unl.weight,
         )

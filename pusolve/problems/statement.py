@@ -1,8 +1,11 @@
 """A problem's terms, checked and merged: what every program, solver and proof starts from."""
 
+import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +16,10 @@ from pusolve.problems.regularisers import Bounds, Norm
 from pusolve.problems.risks import MeanLoss, MeanScore
 from pusolve.problems.terms import Term
 from pusolve.rows import Rows
-from pusolve.rows.inputs import Names
-from pusolve.rows.load import check_columns, share_first_pass
+from pusolve.rows.inputs import LARGEST, Names
+from pusolve.rows.load import check_columns, check_entries, share_first_pass
+
+HOLD_AT_ZERO = "To hold something at zero, use the constraint bounds(0, 0)."
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +59,9 @@ class Statement:
         margins = [(m, atom.loss) for m, atom in risks[-1].select(MeanLoss) if atom.is_margin]
         at_zero = sum(abs(float(m) * float(loss(np.zeros(1))[0])) for m, loss in margins)
         risks = tuple(merged(risk, "risk") for risk in risks)
+        for multiplier, norm in (each for risk in risks for each in risk.select(Norm)):
+            if _room(multiplier, norm) < 1:
+                raise InputError(f"The weights of {norm!r} in the risk overflow. {HOLD_AT_ZERO}")
         statement = cls(risks, merged(penalty, "penalty"), constraints, *columns, at_zero, **rest)
         averaged = [atom.rows for atom in statement.atoms(MeanScore)]
         share_first_pass(statement.samples, averaged)
@@ -68,6 +76,17 @@ class Statement:
         """The rows of every mean."""
         return [atom.rows for atom in self.atoms(MeanLoss | MeanScore)]
 
+    def check_seals(self) -> None:
+        """Raise the error for data that was edited after its terms were made."""
+        for seal in {id(rows.seal): rows.seal for rows in self.samples}.values():
+            if seal:
+                seal.check()
+
+    @cached_property
+    def largest_lam(self) -> float:
+        """The largest λ at which no weight of the penalty overflows."""
+        return min((_room(*each) for each in self.penalty.multiples), default=math.inf)
+
     @property
     def is_convex(self) -> bool:
         return all(atom.loss.convex for atom in self.atoms(MeanLoss))
@@ -80,6 +99,15 @@ class Statement:
     def multiplied(self) -> list[Norm | Bounds]:
         """What ``Solution.multipliers`` has an array for: matrix penalties, then constraints."""
         return [*(norm for norm in self.atoms(Norm) if norm.matrix is not None), *self.constraints]
+
+
+def _room(multiplier: Fraction, atom: Any) -> float:
+    """Return the largest factor that a term can take. The weights of rows get squared."""
+    is_norm = isinstance(atom, Norm)
+    is_plain = is_norm and atom.matrix is None and atom.q in (1, 2)
+    weight = float(np.max(atom.weights, initial=0)) if is_norm else 1.0
+    limit = sys.float_info.max if is_plain else LARGEST
+    return limit / abs(float(multiplier)) / weight if weight and multiplier else math.inf
 
 
 def _width(atom: Any) -> int | None:
@@ -99,9 +127,13 @@ def _common_columns(atoms: list[Any]) -> tuple[int, Names]:
             "No term says how many coefficients there are. Put a mean_loss or a mean_score in the "
             "risk."
         )
-    first, d = next((each for each in sized if each[0].names), sized[0])
+    data = [each for each in sized if isinstance(each[0], MeanLoss | MeanScore)]
+    first, d = next((each for each in (*data, *sized) if each[0].names), sized[0])
     for atom, width in sized:
-        if atom is not first and (width != d or (atom.names and atom.names != first.names)):
+        is_sample = isinstance(atom, MeanLoss | MeanScore)
+        if width != d or (is_sample and atom.names and atom.names != first.names):
             check_columns(repr(atom), width, atom.names, repr(first), d, first.names)
-    data = (atom.names for atom in atoms if isinstance(atom, MeanLoss | MeanScore))
-    return d, next(filter(None, data), None)
+        if atom.names and not is_sample:
+            against = data[0][0] if atom is first and data else first
+            check_entries(repr(atom), atom.names, repr(against), against.names)
+    return d, next((atom.names for atom, _ in data if atom.names), None)

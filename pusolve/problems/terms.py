@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from pusolve.errors import InputError
 from pusolve.moved import Stored
+from pusolve.options import as_number
 from pusolve.rows import Rows
 
 A = TypeVar("A")
@@ -109,11 +110,11 @@ def _exact(number: Any, verb: str) -> Fraction:
         return number
     if getattr(number, "shape", None) == ():
         number = number.item()
-    if isinstance(number, bool) or not isinstance(number, Real) or not math.isfinite(number):
+    if isinstance(number, bool) or not isinstance(number, Real) or not abs(number) < math.inf:
         others = "another term or " if verb == "added to" else ""
         raise InputError(
             f"A term can be {verb} {others}a finite number only, got {number!r:.80}. Weights for "
             "rows go in sample_weight=, those for coefficients in a penalty's weights, and "
             "bounds(...) in constraints=."
         )
-    return Fraction(float(number))
+    return Fraction(as_number(number, f"The number that a term is {verb}"))

@@ -3,7 +3,7 @@
 from pusolve.rows.base import Meter, OutOfTimeError, Reading, Rows, Summary, add_all, is_far
 from pusolve.rows.block import Block, Indices, pick
 from pusolve.rows.inputs import as_matrix, as_vector, is_dask
-from pusolve.rows.load import load_rows, predict_scores
+from pusolve.rows.load import load_rows, load_sample, predict_scores
 from pusolve.rows.memory import MemoryRows
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "is_dask",
     "is_far",
     "load_rows",
+    "load_sample",
     "pick",
     "predict_scores",
 ]

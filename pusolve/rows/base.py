@@ -12,6 +12,7 @@ import numpy as np
 
 from pusolve.losses import Argument, Array
 from pusolve.rows.block import Block, Indices
+from pusolve.rows.seal import Seal
 
 T = TypeVar("T")
 
@@ -127,6 +128,13 @@ class Rows(ABC):
     n_rows: int
     n_features: int
     meter: Meter
+    seal: Seal | None = None
+    untamed: "Rows | None" = None  # The inputs, if wild rows of weight zero had to be replaced.
+
+    @property
+    def as_given(self) -> "Rows":
+        """The rows whose ``X`` and ``y`` are what the user passed, for loading them again."""
+        return self.untamed or self
 
     @property
     def n_entries(self) -> int:

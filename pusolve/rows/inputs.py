@@ -1,11 +1,12 @@
 """Turn what users pass into matrices and vectors, or say what is wrong with it."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_like_dataframe
+from narwhals.dependencies import is_pandas_like_dataframe, is_pandas_like_series
 from scipy import sparse
 
 from pusolve.errors import InputError
@@ -58,8 +59,22 @@ def as_matrix(data: Any, name: str) -> Any:
     return X
 
 
-def as_vector(data: Any, name: str, length: int, per: str) -> Array:
-    """Return a read-only float64 copy with ``length`` finite entries, one for each ``per``."""
+def is_borrowed(X: Any) -> bool:
+    """Whether a result of ``as_matrix`` may lie in memory that the caller can write to."""
+    if sparse.issparse(X):
+        return X.data.nbytes > _COPY_BYTES
+    while isinstance(X.base, np.ndarray):
+        if X.flags.writeable:
+            return True
+        X = X.base
+    return X.flags.writeable or not (X.base is None or isinstance(X, np.memmap))
+
+
+def as_vector(data: Any, name: str, length: int, per: str, counted: Any = True) -> Array:
+    """Return a read-only float64 copy with ``length`` entries, one for each ``per``.
+
+    Those that are ``counted`` are finite.
+    """
     values = as_numbers(densified(data), name)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
@@ -68,7 +83,7 @@ def as_vector(data: Any, name: str, length: int, per: str) -> Array:
             f"{name} has shape {values.shape}, but needs {length} values: one for each {per}."
         )
     vector = values.astype(np.float64)
-    bad = np.flatnonzero(~(np.abs(vector) <= LARGEST))
+    bad = np.flatnonzero(~(np.abs(vector) <= LARGEST) & counted)
     if bad.size:
         reject_value(name, vector[bad[0]], f"position {bad[0]}")
     vector.flags.writeable = False
@@ -137,7 +152,7 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
             f"{name}.compute()."
         )
     values = as_array(data, name)
-    if values.dtype == object and values.ndim:
+    if values.dtype == object and (values.ndim or isinstance(data, Real)):
         return _from_objects(values, name)
     if values.dtype.kind not in "biuf":
         kind = type(data).__name__ if values.dtype == object else f"dtype {values.dtype}"
@@ -155,7 +170,9 @@ def _from_objects(values: np.ndarray, name: str) -> Array:
         for index, value in np.ndenumerate(values):
             try:
                 float(np.nan if value is None else value)
-            except (TypeError, ValueError, OverflowError) as error:
+            except OverflowError:
+                raise InputError(f"{name} holds a number that is too large for float64.") from None
+            except (TypeError, ValueError) as error:
                 raise InputError(
                     f"{name} holds {value!r} at position {list(index)} (counting from 0), which "
                     "is not a number. Encode it, impute it or drop its row."
@@ -221,9 +238,10 @@ def _as_csr(X: Any, name: str) -> Any:
 
 
 def entry_names(values: Any) -> Names:
-    """Return the index of a pandas Series with one value per column, if it is made of names."""
-    keys = tuple(values.keys()) if hasattr(values, "keys") else ()
-    return keys if keys and all(isinstance(key, str) for key in keys) else None
+    """Return the index of a pandas Series or frame, or None for pandas' default numbering."""
+    labelled = is_pandas_like_series(values) or is_pandas_like_dataframe(values)
+    keys = list(values.index) if labelled else []
+    return None if keys == list(range(len(keys))) else tuple(map(str, keys))
 
 
 def densified(values: Any) -> Any:

@@ -4,6 +4,7 @@ Dask is an extra, so its storage is imported only once Dask data has been met.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from pusolve.losses import Array
 from pusolve.rows.base import Rows
 from pusolve.rows.inputs import Names, as_matrix, as_vector, column_names, is_dask
 from pusolve.rows.memory import MemoryRows
+from pusolve.rows.seal import Seal
 from pusolve.rows.values import as_weights, reject_entry
+from pusolve.rows.weightless import tamed
 
 
 def load_rows(
@@ -36,18 +39,39 @@ def load_rows(
 
         return load_dask(X, name, y, weight, weight_name, offset), column_names(X)
     rows, names = MemoryRows(as_matrix(X, name)), column_names(X)
-    for role, values in (("y", y), ("offset", offset)):
-        if values is not None:
-            values = beside_memory(values, role, rows.n_rows, name)
-            setattr(rows, role, as_vector(values, role, rows.n_rows, f"row of {name}"))
     if weight is not None:
         weight = beside_memory(weight, weight_name, rows.n_rows, name)
         rows.weight = as_weights(weight, weight_name, rows.n_rows, name)
+    for role, values in (("y", y), ("offset", offset)):
+        if values is not None:
+            values = beside_memory(values, role, rows.n_rows, name)
+            vector = as_vector(values, role, rows.n_rows, f"row of {name}", rows.weight > 0)
+            setattr(rows, role, vector)
+    if isinstance(rows.weight, np.ndarray):
+        rows = _without_wild_rows(rows, rows.weight)
     with threads.claimed(), np.errstate(all="ignore"):
         found = rows.first_bad_value()
     for row, column, value in found:
         reject_entry(name, names, value, f"row {row}", column)
     return rows, names
+
+
+def load_sample(X: Any, name: str, **vectors: Any) -> tuple[Rows, Names]:
+    """Do as ``load_rows`` for rows that a problem keeps, and which must not change meanwhile."""
+    rows, names = load_rows(X, name, **vectors)
+    if rows.in_memory:
+        rows.seal = Seal.of(rows.as_given.X, name)
+    return rows, names
+
+
+def _without_wild_rows(given: MemoryRows, weight: Array) -> MemoryRows:
+    arrays = {role: v for role in ("X", "y", "offset") if np.ndim(v := getattr(given, role))}
+    changes = {role: new for role, old in arrays.items() if (new := tamed(old, weight)) is not old}
+    if not changes:
+        return given
+    rows = replace(given, **changes)
+    rows.untamed = given
+    return rows
 
 
 def beside_memory(vector: Any, name: str, length: int, of: str) -> Any:
@@ -81,6 +105,27 @@ def check_columns(name: str, width: int, names: Names, of: str, d: int, expected
         raise InputError(
             f"{name} has {width} columns, but {of} has {d}. Both need the same features."
         )
+
+
+def check_entries(name: str, names: Names, of: str, expected: Names) -> None:
+    """Require values that carry labels to stand in the order of what they are for.
+
+    Without ``expected``, those things are numbered from 0.
+    """
+    if names is None or names == expected:
+        return
+    places = expected or tuple(map(str, range(len(names))))
+    if sorted(names) == sorted(places):
+        cause = "the order differs"
+    elif expected is None or (set(places).isdisjoint(names) and all(map(str.isdigit, names))):
+        return  # Nothing to hold them against, or the row numbers of some other table.
+    else:
+        missing, extra = sorted({*places} - {*names}), sorted({*names} - {*places})
+        cause = f"it lacks {missing} and adds {extra}"
+    raise InputError(
+        f"The names in {name} do not match those of {of}: {cause}. Put its values in that order, "
+        "as reindex() does."
+    )
 
 
 def predict_scores(X: Any, theta: Array, expected: Names) -> Any:

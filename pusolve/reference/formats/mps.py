@@ -5,6 +5,7 @@ HiGHS's own writer leaves out a column that has no entry, which moves it or spoi
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,18 @@ from pusolve.errors import InputError
 from pusolve.problems import Problem
 from pusolve.programs import QP
 
-# HiGHS drops entries up to the first, which is its lowest setting, and refuses those from the last.
-_SMALLEST, _LARGEST = 1e-12, 1e15
-_NEGLIGIBLE = 1e-9  # Beside the largest entry of the same column.
+# At its defaults, HiGHS drops entries up to the first, and refuses those from the last.
+_SMALLEST, _LARGEST = 1e-9, 1e15
+_NO_BOUND = 1e20  # From here on, readers of MPS take a bound for infinite.
+_NEGLIGIBLE = 1e-7  # Beside the largest entry of a line. It is HiGHS's own tolerance.
 
 
 def write_mps(problem: Problem, path: Path, comments: list[str]) -> None:
     """Write the program, whose columns are w1 to wd, b if there is an intercept, and s1 on."""
     qp = problem.to_qp()
-    _require_range(qp)
+    low, high = np.where(qp.l > -_NO_BOUND, qp.l, -np.inf), np.where(qp.u < _NO_BOUND, qp.u, np.inf)
+    qp = replace(qp, l=low, u=high)
+    _require_range(problem, qp)
     names = [f"w{j + 1}" for j in range(problem.n_features)] + ["b"] * problem.fit_intercept
     names += [f"s{i + 1}" for i in range(len(qp.q) - len(names))]
     with path.open("w", encoding="ascii", newline="\n") as stream:
@@ -66,15 +70,23 @@ def _column(matrix: Any, j: int, name: str, rows: list[str]) -> Iterator[str]:
     return (_entry(name, rows[i], value) for i, value in entries if value)
 
 
-def _require_range(qp: QP) -> None:
+def _loses_entries(matrix: Any) -> bool:
+    """Whether a reader would drop an entry that is not negligible in its column."""
+    sizes = abs(sparse.csc_array(matrix, dtype=np.float64))
+    if not sizes.nnz:
+        return False
+    largest = np.repeat(sizes.max(axis=0).toarray().ravel(), np.diff(sizes.indptr))
+    return bool(np.any((sizes.data <= _SMALLEST) & (sizes.data > _NEGLIGIBLE * largest)))
+
+
+def _require_range(problem: Problem, qp: QP) -> None:
     """Refuse a program that HiGHS would change on the way in."""
-    sizes = abs(qp.A)
-    largest = sizes.max(axis=0).toarray().ravel() if sizes.nnz else np.zeros(len(qp.q))
-    column_largest = np.repeat(largest, np.diff(sizes.indptr))
-    lost = (sizes.data <= _SMALLEST) & (sizes.data > _NEGLIGIBLE * column_largest)
+    # In A, the ones of a bound or a difference would hide that a feature is in tiny units.
+    features = [rows.X for rows in problem.statement.samples]
+    lost = any(map(_loses_entries, (qp.A, qp.A.T, *features)))
     curvature, sides = qp.P.data[qp.P.data > 0], np.append(qp.l, qp.u)
-    everything = np.concatenate([sizes.data, curvature, qp.q, sides[np.isfinite(sides)]])
-    if lost.any() or (curvature <= _SMALLEST).any() or np.abs(everything).max() >= _LARGEST:
+    everything = np.concatenate([qp.A.data, curvature, qp.q, sides[np.isfinite(sides)]])
+    if lost or (curvature <= _SMALLEST).any() or np.abs(everything).max() >= _LARGEST:
         raise InputError(
             f"Readers of MPS, such as HiGHS, keep only numbers between {_SMALLEST:g} and "
             f"{_LARGEST:g}, and this problem's data, weights or lam lie outside that range. "

@@ -13,6 +13,7 @@ from pusolve.errors import InputError
 from pusolve.rows.dask.graph import Graph, Task
 from pusolve.rows.dask.inputs import Sizes, cut, matrix_width
 from pusolve.rows.inputs import Names, as_matrix, column_names, is_dask
+from pusolve.rows.weightless import tamed
 
 # Which rows of a table are meant: the labelled ones, the others, or with None all of them.
 Side = bool | None
@@ -87,7 +88,12 @@ def _splice(first: int, size: int, pieces: list[np.ndarray]) -> np.ndarray:
 
 
 def _assemble(roles: list[str], X: Any, vectors: list[np.ndarray]) -> Chunk:
-    return Chunk(X, dict(zip(roles, vectors, strict=True)))
+    chunk = Chunk(X, dict(zip(roles, vectors, strict=True)))
+    if "weight" not in roles or not chunk.is_aligned:
+        return chunk
+    weight = chunk.vectors["weight"]
+    numbers = {role: tamed(chunk.vectors[role], weight) for role in {"y", "offset"} & {*roles}}
+    return Chunk(tamed(X, weight), chunk.vectors | numbers)
 
 
 def _checked(where: str, size: int | None, chunk: Chunk) -> Chunk:

@@ -135,6 +135,7 @@ def in_highs(problem, path):
     return highs
 
 
+TINY_ROW = bounds(0, matrix=[[1e-10, -1e-10, 0]])
 ALL_QPS = QPS | {
     name: problem
     for name, problem in TERMS.items()
@@ -157,6 +158,11 @@ def test_highs_solves_the_mps_file(tmp_path, name):
             [solution.objective] * 2, abs=1e-6
         )
         assert problem.violation(x[:d]) < 1e-7
+
+
+def test_a_bound_that_stands_for_none_is_written_as_none(tmp_path):
+    problem = RidgeProblem([[1]], [3], lam=0, fit_intercept=False, constraints=[bounds(-1e20, 2)])
+    assert in_highs(problem, tmp_path / "p.mps").getSolution().col_value[0] == pytest.approx(2)
 
 
 def test_a_range_keeps_its_small_end(tmp_path):
@@ -218,6 +224,9 @@ def test_version_1_files_stay_readable(suffix):
         (OTHERS["ramp"], "old.mps", "not convex"),
         (QPS["squared"].replace(lam=1e-13), "old.mps", "outside that range"),
         (RidgeProblem(X * [1, 1, 1e-13], y, lam=1), "old.mps", "outside that range"),
+        (QPS["squared"].replace(lam=1e-10), "old.mps", "outside that range"),
+        (RidgeProblem(X * 1e-10, y, lam=0, constraints=[bounds(0)]), "old.mps", "that range"),
+        (QPS["ridge"].replace(constraints=[TINY_ROW]), "old.mps", "outside that range"),
         (RidgeProblem(X, y * 1e20, lam=1), "old.mps", "outside that range"),
         (QPS["ridge"], "old.csv", "must end in .mps, .npz or .mat"),
         (QPS["ridge"], "absent/new.npz", "Cannot write"),
