@@ -16,10 +16,10 @@ from pusolve.problems import Problem, require_problem
 from pusolve.solvers.advice import explain, warn_of_overfitting
 from pusolve.solvers.external import Solver
 from pusolve.solvers.extrapolate import Trail
+from pusolve.solvers.far_bounds import open_session
 from pusolve.solvers.native.plan import NATIVE, choose
 from pusolve.solvers.progress import Progress, reporter
 from pusolve.solvers.protocol import Method
-from pusolve.solvers.session import Session
 from pusolve.solvers.solution import Solution
 from pusolve.solvers.table import convex_form, external_names, look_up, reason_to_decline
 
@@ -141,7 +141,7 @@ def _solve_all(
         np.errstate(all="ignore"),
         reporter(progress) as report,
     ):
-        session = Session(problems[order[-1]], chosen, tol, report)
+        session = open_session(problems[order[-1]], chosen, tol, report)
         guess, trail = session.read_start(problems[order[0]], start), Trail()
         for index in order:
             problem = problems[index]

@@ -51,6 +51,17 @@ def test_a_far_bound_changes_nothing(far, matrix, solver):
     both = [bounds(-far, 1, matrix=matrix), bounds(-far, far)]
     found = solve(problem.replace(constraints=both), solver)
     assert found.coef == pytest.approx(solve(problem).coef, abs=1e-4)
+    assert ps.verify(problem.replace(constraints=both), found).ok
+
+
+@pytest.mark.parametrize("matrix", [None, [[1]]], ids=["plain", "matrix"])
+def test_a_far_bound_holds_where_it_is_meant(matrix):
+    box = [bounds(upper=1e21, matrix=matrix)]
+    problem = RidgeProblem([[0], [1e-22]], [0, 1], lam=0, constraints=box)
+    path = ps.solve_path(problem, [1e-40, 1e-50, 0])
+    assert [each.coef[0] for each in path[1:]] == pytest.approx([1e21] * 2)
+    linear = Problem(-ps.mean_score([[1]]), lam=0, constraints=box, fit_intercept=False)
+    assert solve(linear).coef == pytest.approx([1e21])
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

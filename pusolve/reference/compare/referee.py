@@ -16,8 +16,8 @@ from pusolve.reference.compare.entrants import Candidate, is_auto
 from pusolve.reference.feasible import is_feasible
 from pusolve.reference.tight import solve_tightly
 from pusolve.solvers import Answer, Solution, solve
+from pusolve.solvers.far_bounds import open_session
 from pusolve.solvers.protocol import Method
-from pusolve.solvers.session import Session
 from pusolve.solvers.table import look_up, reason_to_decline
 
 _ROUNDING = 1e-14  # Relative differences of objectives below this say nothing about who is best.
@@ -44,8 +44,8 @@ class Referee:
         self._proof: Solution | None = None  # That there is no optimum.
 
     @cached_property
-    def _session(self) -> Session:
-        return Session(self.problem, self._handed_in, self.tol, None)
+    def _session(self) -> Any:
+        return open_session(self.problem, self._handed_in, self.tol, None)
 
     def run(self, name: str, entrant: Any) -> Row:
         """Return a solver's row, before it is compared with the others."""
