@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Real
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from pusolve.errors import InputError
 from pusolve.moved import Stored
@@ -110,7 +110,11 @@ def _exact(number: Any, verb: str) -> Fraction:
         return number
     if getattr(number, "shape", None) == ():
         number = number.item()
-    if isinstance(number, bool) or not isinstance(number, Real) or not abs(number) < math.inf:
+    if (
+        isinstance(number, bool)
+        or not isinstance(number, Real)
+        or not -math.inf < cast(float, number) < math.inf
+    ):
         others = "another term or " if verb == "added to" else ""
         raise InputError(
             f"A term can be {verb} {others}a finite number only, got {number!r:.80}. Weights for "

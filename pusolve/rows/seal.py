@@ -44,5 +44,5 @@ def _digest(X: Any) -> int:
         rows = array.T if abs(array.strides[0]) < abs(array.strides[-1]) else array
         step = len(rows) if rows.flags.c_contiguous else rows_per_block(rows[0].size)
         for first in range(0, len(rows), step or 1):
-            found.update(np.ascontiguousarray(rows[first : first + step]))
+            found.update(np.ascontiguousarray(rows[first : first + step]).data)
     return found.intdigest()

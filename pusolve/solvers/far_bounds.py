@@ -21,7 +21,8 @@ _FAR = 1e9
 
 def _split(each: Bounds) -> tuple[Bounds, Bounds]:
     """Return a constraint's near ends, and its far ones."""
-    near, far = {}, {}
+    near: dict[str, Any] = {}
+    far: dict[str, Any] = {}
     for name, end, none in (("lower", each.lower, -np.inf), ("upper", each.upper, np.inf)):
         is_far = (np.sign(none) * end >= _FAR) & (each.lower != each.upper)
         near[name], far[name] = np.where(is_far, none, end)[()], np.where(is_far, end, none)[()]

@@ -18,6 +18,7 @@ from pusolve.reference.diagnose.closest import closest, relative_distance
 from pusolve.reference.diagnose.explain import Inquiry
 from pusolve.reference.diagnose.judge import breach, enclosure, excess_over
 from pusolve.reference.diagnose.slips import skipped_kinds
+from pusolve.reference.diagnose.stuck import stuck
 from pusolve.reference.diagnose.tables import columns_of
 from pusolve.reference.diagnose.verdict import Verdict
 from pusolve.reference.tight import solve_tightly
@@ -31,7 +32,7 @@ from pusolve.solvers.progress import Progress, reporter
 
 _NOISE = 2e-12  # An intercept this small beside the scores is rounding error.
 _WILD = 1e15  # No slip makes the scores this many times larger.
-_NEARLY_RIGHT = 0.25, 0.01  # The distance, or the excess as a share of J₀, of code that is right.
+_NEAR = 0.25  # A relative distance from the solution.
 
 
 def check(
@@ -100,7 +101,8 @@ def check(
                 "more than tol allows. Give more digits (17 are exact), or raise tol."
             )
         elif diagnose:
-            inquiry = Inquiry(problem, claim, columns_of(problem), tol, verdict.excess, report)
+            judged = tol, verdict.excess, verdict.allowance
+            inquiry = Inquiry(problem, claim, columns_of(problem), *judged, report)
             verdict = _investigate(inquiry, verdict, notes)
     for name in {a.loss.name for a in problem.statement.atoms(MeanLoss) if not a.loss.convex}:
         notes.append(
@@ -228,16 +230,14 @@ def _investigate(inquiry: Inquiry, verdict: Verdict, notes: list[str]) -> Verdic
             "optimal for many, such as one with a huge λ or with U taken as negatives."
         )
         return verdict
-    if diagnoses := inquiry.diagnoses():
+    if diagnoses := inquiry.diagnoses() or stuck(inquiry):
         return replace(verdict, diagnoses=diagnoses)
-    distance, share = _NEARLY_RIGHT
-    near = verdict.distance <= distance or verdict.excess <= share * lowering.baseline
     if hint := closest(inquiry):
         cause = "A tighter run of its solver can confirm the closest one."
-    elif near and verdict.excess < math.inf:
+    elif verdict.distance <= _NEAR and verdict.excess < math.inf:
         cause = (
-            "None is much nearer to it than the stated one, so the code looks right but stopped "
-            "early. Tighten its tolerance or run it longer, or raise tol."
+            "None is much nearer to it than the stated one. A solver that stopped early ends here, "
+            "and so does one with a small bug. Run it longer: if the excess stays, it is a bug."
         )
     else:
         cause = (

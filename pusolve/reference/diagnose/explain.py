@@ -54,6 +54,7 @@ class Inquiry:
     columns: Moments
     tol: float
     excess: float
+    allowance: float
     report: Callable[[str], None] | None
 
     @cached_property

@@ -18,7 +18,7 @@ class Diagnosis(Stored):
     kind : str
         "lam", "prior", "l1_weight", "l2_weight", "lq_weight", "penalty", "constraints",
         "intercept_penalized", "no_intercept", "intercept_fitted", "loss", "risk", "sign",
-        "standardized", "unlabeled_as_negative" or "sampling".
+        "standardized", "unlabeled_as_negative", "sampling" or "stuck".
     value : float, str or None
         The λ, prior, weight, loss, risk or sampling scheme that was used, or the slip's form.
     message : str

@@ -1,4 +1,4 @@
-"""Answers that are a little inexact get a hint, or are told that they look right."""
+"""Answers that are a little inexact get a hint, but never an all-clear."""
 
 import json
 
@@ -40,11 +40,11 @@ def test_a_hint_of_a_slip_together_with_another_lam():
     assert (hint.kind, hint.value, hint.together_with) == ("loss", "squared", "lam")
 
 
-def test_noise_on_a_right_answer_looks_right_and_noise_alone_does_not():
+def test_noise_on_a_right_answer_is_near_and_noise_alone_is_not():
     verdict = check(PROBLEM, *noisy())
-    assert verdict.closest is None and "looks right but stopped early" in str(verdict)
+    assert verdict.closest is None and "Run it longer" in str(verdict)
     verdict = check(PROBLEM, np.random.default_rng(0).standard_normal(8), 1.0)
-    assert verdict.closest is None and "looks right" not in str(verdict)
+    assert verdict.closest is None and "Run it longer" not in str(verdict)
 
 
 def test_the_rates_with_two_percent_noise():
@@ -64,7 +64,7 @@ def test_scikit_learn_at_its_default_tolerances():
     assert (found.kind, found.value) == ("lam", pytest.approx(1 / len(y), rel=0.1))
     problem, C = problem.replace(loss="hinge"), 1 / (0.01 * len(y))
     right = check(problem, SVC(kernel="linear", C=C, tol=0.01).fit(X, y))
-    assert not right.ok and first(right) is None and "looks right" in str(right)
+    assert not right.ok and first(right) is None and "Run it longer" in str(right)
     found = first(check(problem, SVC(kernel="linear", C=10 * C, tol=0.01).fit(X, y)))
     assert (found.kind, found.value) == ("lam", pytest.approx(0.001, rel=0.1))
 
