@@ -4,21 +4,25 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError
+from pusolve.learn.columns import Ranges
+from pusolve.learn.estimator import Estimator
 from pusolve.learn.inputs import make_rng, validated
+from pusolve.learn.ranking.members import gaussian
 from pusolve.losses import Array
 from pusolve.rows.columns import squared_distances
 
 _MEDIAN_ROWS = 300
 
 
-class GaussianBasis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class GaussianBasis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Map each row x to exp(−‖x − c‖² / 2σ²), one column for each centre c.
 
-    Distances mix the columns, so give them comparable units first.
+    Distances mix the columns, so give them comparable units first. The centres are training rows,
+    so a saved model with this step holds those rows.
 
     Parameters
     ----------
@@ -51,25 +55,20 @@ class GaussianBasis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             )
         check_n_centers(self.n_centers)
         X = validated(self, X, reset=True)
+        self._ranges = Ranges.of(X)
         order = make_rng(self.random_state).permutation(X.shape[0])
         self.centers_ = X[np.sort(order[: self.n_centers])].astype(np.float64)
-        self.sigma_ = _median_distance(X[order[:_MEDIAN_ROWS]]) if sigma is None else float(sigma)
+        self.sigma_ = median_distance(X[order[:_MEDIAN_ROWS]]) if sigma is None else float(sigma)
         return self
 
     def transform(self, X: Any) -> Array:
         """Return the basis functions at the rows of ``X``, of shape (n_rows, n_centers)."""
         check_is_fitted(self)
-        X = validated(self, X, reset=False)
-        return gaussian(squared_distances(X, self.centers_), self.sigma_)
+        return self._scored(X, lambda X: gaussian(X, self.centers_, self.sigma_))
 
     @property
     def _n_features_out(self) -> int:
         return self.centers_.shape[0]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 def check_n_centers(n_centers: Any) -> None:
@@ -80,21 +79,9 @@ def check_n_centers(n_centers: Any) -> None:
         )
 
 
-def gaussian(distances: Array, sigma: float) -> Array:
-    """Turn squared distances into basis functions of width ``sigma``."""
-    return decay(distances, 0.5 / sigma**2)
-
-
-def decay(distances: Array, rate: float) -> Array:
-    """Return exp(−rate·distances)."""
-    values = distances * -rate
-    np.exp(values, out=values)
-    # Products of such values are subnormal numbers, which slow every later step many times over.
-    values[values < 1e-100] = 0
-    return values
-
-
-def _median_distance(X: Any) -> float:
+def median_distance(X: Any) -> float:
+    """Return the median distance between different rows among the first few hundred."""
+    X = X[:_MEDIAN_ROWS]
     distances = squared_distances(X, X)
     apart = distances[distances > 0]
     # Where all rows are the same, any width serves.

@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from pusolve.learn.classifier_base import BasePUClassifier
+from pusolve.learn.columns import Ranges
 from pusolve.learn.inputs import in_memory, registered
 from pusolve.learn.prior import MAX_ROWS
+from pusolve.learn.sampling import draw
 from pusolve.losses import Loss
 from pusolve.options import as_positive
 from pusolve.rows import Rows, is_dask
@@ -55,9 +56,10 @@ class PUClassifier(BasePUClassifier):
     Attributes
     ----------
     classes_ : array of shape (2,)
-        The other label, then the positive one, even where that is not their sorted order.
+        The two labels, sorted.
     coef_ : array of shape (n_features,)
     intercept_ : float
+        ``X @ coef_ + intercept_`` is above 0 for a positive.
     prior_ : float
         The prior that was used.
     prior_estimate_ : PriorEstimate or None
@@ -105,14 +107,16 @@ class PUClassifier(BasePUClassifier):
         else:
             matrix = in_memory(X, "X")
             labelled = self._read_labels(y, matrix.shape[0])
-            self._set_prior(matrix, labelled, self._read_weights(sample_weight, labelled))
+            weight = self._read_weights(sample_weight, labelled)
+            self._ranges = Ranges.of(matrix, weight)
+            self._set_prior(matrix, labelled, weight)
             problem = self._problem(X, labelled, sample_weight, lam, prior=self.prior_)
         self._keep(solve(problem, self.solver, tol=self.tol))
         return self
 
     def _dask_problem(self, X: Any, y: Any, sample_weight: Any, lam: float) -> Any:
         """Pose the problem, and learn the labels and the prior without collecting the rows."""
-        pos_label = self.pos_label
+        pos_label, self._ranges = self.pos_label, None
         if not is_dask(y):
             y, pos_label = self._read_labels(y, None), None
         estimated = isinstance(self.prior, str)
@@ -129,13 +133,14 @@ class PUClassifier(BasePUClassifier):
             )
             pos, unl = apart.samples["P"], apart.samples["U"]
             labelled, others = pos.summary().total_weight, unl.summary().total_weight
-            self._estimate_prior(_sample(pos), _sample(unl), labelled / (labelled + others))
+            samples = [_sample(rows, sample_weight is not None) for rows in (pos, unl)]
+            self._estimate_prior(samples[0], samples[1], labelled / (labelled + others))
         return problem.replace(prior=self.prior_)
 
-    def decision_function(self, X: Any) -> Any:
-        """Return ``X @ coef_ + intercept_``, lazily where ``X`` is a Dask collection."""
-        check_is_fitted(self, "solution_")
-        return self.solution_.decision_function(registered(self, X, reset=False))
+    def _positive_scores(self, X: Any) -> Any:
+        if is_dask(X):
+            return self.solution_.decision_function(registered(self, X, reset=False))
+        return self._scored(X, lambda X: X @ self.coef_ + self.intercept_)
 
 
 def _numpy_type(y: Any) -> Any:
@@ -144,7 +149,12 @@ def _numpy_type(y: Any) -> Any:
     return dtype if isinstance(dtype, np.dtype) else None
 
 
-def _sample(rows: Rows) -> tuple[Any, Any]:
+def _sample(rows: Rows, weighted: bool) -> tuple[Any, Any]:
     """Fetch rows for the estimate of the prior, with their weights."""
-    block = rows.sample(min(rows.n_rows, MAX_ROWS, max(_SAMPLE_CELLS // rows.n_features, 1000)))
-    return block.X, np.broadcast_to(block.weight, block.X.shape[0])
+    size = min(rows.n_rows, MAX_ROWS, max(_SAMPLE_CELLS // rows.n_features, 1000))
+    if weighted:
+        weights = rows.per_row(lambda block: np.broadcast_to(block.weight, len(block)))
+        drawn, weight = draw(weights.compute(), size, np.random.default_rng(0))
+        return rows.take(drawn).X, weight
+    block = rows.sample(size)
+    return block.X, None

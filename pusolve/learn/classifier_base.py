@@ -7,16 +7,18 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn.chances import chances, has_chances
+from pusolve.learn.estimator import Estimator
 from pusolve.learn.inputs import target_column, weights_or_ones
-from pusolve.learn.penalised import Penalised
+from pusolve.learn.mixture import vague_prior
 from pusolve.learn.prior import PriorEstimate, estimate_prior
-from pusolve.learn.risk import check_sampling
+from pusolve.learn.risk import accuracy_of_table, check_sampling
 from pusolve.losses import LOSSES, Array, Loss, get_loss
 from pusolve.options import as_flag, as_positive, as_prior
 from pusolve.problems import PUProblem, WeightedPUProblem
@@ -46,8 +48,8 @@ def _has_probabilities(classifier: Any) -> bool:
     return True
 
 
-class BasePUEstimator(Penalised, ClassifierMixin, BaseEstimator):
-    """A classifier with a ``decision_function`` that is above 0 for the positive class."""
+class BasePUEstimator(ClassifierMixin, Estimator):
+    """A classifier whose ``_positive_scores`` are above 0 for the positive class."""
 
     prior: Any
     sampling: str
@@ -55,14 +57,44 @@ class BasePUEstimator(Penalised, ClassifierMixin, BaseEstimator):
     tol: float
     random_state: Any
     prior_estimate_: PriorEstimate | None
+    # Whether ``classes_`` starts with the positive label. A pickle that lacks this has it second.
+    _positive_first = False
+
+    def _positive_scores(self, X: Any) -> Any:
+        raise NotImplementedError
+
+    def decision_function(self, X: Any) -> Any:
+        """Return each row's score. Above 0 means ``classes_[1]``, as everywhere in scikit-learn.
+
+        That is the positive label, unless ``pos_label`` sorts before the other one.
+        """
+        check_is_fitted(self, "prior_")
+        scores = self._positive_scores(X)
+        return -scores if self._positive_first else scores
 
     def predict(self, X: Any) -> Any:
-        """Return the positive label where the score is above 0, and the other label elsewhere."""
-        return _pointwise(self.decision_function(X), partial(_labels, classes=self.classes_))
+        """Return each row's likelier label."""
+        check_is_fitted(self, "prior_")
+        return _pointwise(self._positive_scores(X), partial(_labels, classes=self._labels))
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Estimate the true accuracy from PU labels, as 1 − ``pu_risk`` at ``prior_``.
+
+        A hidden positive that is found does not count as a mistake. Where ``y`` holds the true
+        classes, use scikit-learn's ``accuracy_score``.
+        """
+        check_is_fitted(self, "prior_")
+        called = np.asarray(self._positive_scores(X)) > 0
+        positive = self._labels.tolist()[1]
+        return accuracy_of_table(called, y, positive, sample_weight, self.sampling, self.prior_)
+
+    @property
+    def _labels(self) -> NDArray[Any]:
+        """The other label, and then the positive one."""
+        return self.classes_[::-1] if self._positive_first else self.classes_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = False
         # On fully labelled data the estimate is that no positives are hidden, so none are found.
         tags.classifier_tags.poor_score = isinstance(self.prior, str)
@@ -113,12 +145,14 @@ class BasePUEstimator(Penalised, ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"y has only one class: every row is labelled {positive!r}. Add unlabeled rows."
             )
-        self.classes_ = np.array([negative, positive], dtype=y.dtype)
-        if type(positive) is type(negative) and positive < negative:
+        self._positive_first = type(positive) is type(negative) and positive < negative
+        ordered = [positive, negative] if self._positive_first else [negative, positive]
+        self.classes_ = np.array(ordered, dtype=y.dtype)
+        if self._positive_first:
             warnings.warn(
-                f"pos_label={positive!r} sorts before {negative!r}, and scikit-learn takes the "
-                'last label for the positive one, so scoring="roc_auc" gives 1 − AUC. Use '
-                f'pu_scorer(metric="auc", pos_label={positive!r}), or recode the labels to 0/1.',
+                f"pos_label={positive!r} sorts before {negative!r}. As everywhere in scikit-learn, "
+                f"decision_function is then high for {negative!r}, and the chance of a positive is "
+                "column 0 of predict_proba. Rank by that column, or recode the labels to 0/1.",
                 PusolveWarning,
                 stacklevel=3,
             )
@@ -143,20 +177,8 @@ class BasePUEstimator(Penalised, ClassifierMixin, BaseEstimator):
 
     def _warn_of_a_vague_prior(self, stacklevel: int) -> None:
         found = getattr(self, "prior_estimate_", None)
-        if found is None or not found.vague:
-            return
-        if found.high == 1 or found.low == 0:
-            share = "all" if found.high == 1 else "none"
-            cause = f"The data allow that {share} of the unlabeled rows are positive"
-        else:
-            cause = "The data leave the share of positives open"
-        warnings.warn(
-            f"{cause} (estimate {found.prior:.3g}, interval {found.low:.3g} to {found.high:.3g}). "
-            "That is too wide to set a threshold, so labels and probabilities may be far off. Give "
-            "the prior or more labelled rows, or rank the rows with PURanker's decision_function.",
-            PusolveWarning,
-            stacklevel=stacklevel + 1,
-        )
+        if found is not None and (message := vague_prior(found.prior, found.low, found.high)):
+            warnings.warn(message, PusolveWarning, stacklevel=stacklevel + 1)
 
 
 class BasePUClassifier(BasePUEstimator):
@@ -168,12 +190,14 @@ class BasePUClassifier(BasePUEstimator):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Any:
-        """Return the chances of being negative and positive, for rows like the unlabeled ones.
+        """Return the chance of each of ``classes_``, for rows like the unlabeled ones.
 
         The chance of a positive is 1/(1 + e^−f) under the logistic loss, and (f + 1)/2, clipped to
         [0, 1], under the squared loss. A loss with a kink has none.
         """
-        return _pointwise(self.decision_function(X), partial(chances, loss=get_loss(self.loss)))
+        check_is_fitted(self, "prior_")
+        found = _pointwise(self._positive_scores(X), partial(chances, loss=get_loss(self.loss)))
+        return found[:, ::-1] if self._positive_first else found
 
     def _check_options(self) -> None:
         super()._check_options()

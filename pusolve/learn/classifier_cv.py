@@ -6,15 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import NegativeRiskWarning, NoSolutionError, PusolveWarning, unknown_choice
-from pusolve.learn.basis import check_n_centers
+from pusolve.learn.basis import GaussianBasis, check_n_centers, median_distance
+from pusolve.learn.centres import POOL, mean_centres
 from pusolve.learn.classifier_base import BasePUClassifier
-from pusolve.learn.features import Features, fit_features
+from pusolve.learn.columns import Ranges
+from pusolve.learn.features import standard_scaling
 from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, validated
 from pusolve.learn.penalised import has_model, lams_for_penalty
+from pusolve.learn.ranking.members import Basis
 from pusolve.learn.risk import auc_of_table, risk_of_table
+from pusolve.learn.sampling import priorities
 from pusolve.learn.search import MAX_TRAINING_ROWS, Table, default_lams, explore_path, make_folds
 from pusolve.losses import Array, Loss, get_loss
 from pusolve.rows import Indices
@@ -55,7 +58,8 @@ class PUClassifierCV(BasePUClassifier):
         "linear" takes the columns as given. "gaussian" standardises them and tries Gaussian bases
         of three widths. "auto" standardises them and tries a linear model as well.
     n_centers : int or None, default 200
-        The size of a Gaussian basis, as in ``GaussianBasis``.
+        The size of a Gaussian basis; None allows one function for each row. Its centres are means
+        of several rows, or random points.
     cv : int, splitter or list of (train, test) indices, default 5
     penalty, constraints
         As in ``PUProblem``, on ``coef_``. With either, "auto" tries the linear model alone, and a
@@ -150,6 +154,7 @@ class PUClassifierCV(BasePUClassifier):
         X = validated(self, X, reset=True)
         labelled = self._read_labels(y, X.shape[0])
         table = Table(X, labelled, self._read_weights(sample_weight, labelled))
+        self._ranges = Ranges.of(X, table.weight)
         seed = int(make_rng(self.random_state).integers(2**31))
         folds = make_folds(self.cv, table, groups, seed)
 
@@ -166,28 +171,48 @@ class PUClassifierCV(BasePUClassifier):
         self._warn_of_one_class(X)
         return self
 
-    def decision_function(self, X: Any) -> Array:
-        """Return each row's score; above 0 means positive."""
-        check_is_fitted(self, "solution_")
-        features = Features(self.mean_, self.scale_, self.basis_)
-        return features.combine(validated(self, X, reset=False), self.coef_) + self.intercept_
+    def _positive_scores(self, X: Any) -> Array:
+        return self._scored(X, self._combined)
+
+    def _combined(self, X: Any) -> Array:
+        basis = Basis("linear", self.mean_, self.scale_)
+        if (kept := self.basis_) is not None:
+            basis = replace(basis, kind="gaussian", centers=kept.centers_, width=kept.sigma_)
+        return basis.combine(X, self.coef_) + self.intercept_
 
     @property
     def _widths(self) -> list[float | None]:
         """A penalty or a constraint is written for one set of features, which rules out others."""
         return _WIDTHS["linear" if self._terms and self.basis == "auto" else self.basis]
 
-    def _features(self, table: Table, widths: list[float | None], seed: int) -> list[Features]:
-        return fit_features(
-            table.X,
-            table.weight,
-            widths,
-            standardise=self.basis != "linear",
-            centre=self.fit_intercept,
-            n_centers=self.n_centers,
-            seed=seed,
-            whiten=not self._terms,
-        )
+    def _bases(self, table: Table, widths: list[float | None], seed: int) -> list[Basis]:
+        """Return a basis for each width, a multiple of the median distance; None means linear."""
+        n, d = table.X.shape
+        linear = Basis("linear", np.zeros(d), np.ones(d))
+        if self.basis != "linear":
+            scaling = standard_scaling(table.X, table.weight, centre=self.fit_intercept)
+            linear = Basis("linear", *scaling)
+        if not any(widths):
+            return [linear]
+        rng, count = np.random.default_rng(seed), self.n_centers or n
+        pool = np.argsort(-priorities(table.weight, rng))[: POOL * count]
+        Z = linear.standardised(table.X[pool])
+        gaussian = replace(linear, kind="gaussian", centers=mean_centres(Z, count, rng))
+        median = median_distance(Z)
+        return [replace(gaussian, width=width * median) if width else linear for width in widths]
+
+    def _whitening(self, basis: Basis) -> Array | None:
+        if self._terms and basis.centers is not None:  # They are written for the basis itself.
+            return np.eye(basis.centers.shape[0])
+        return basis.whitening()
+
+    def _problem_on(self, basis: Basis, posed: Table, lam: float) -> Any:
+        """Pose the problem with the features' names, since the user's terms may go by them."""
+        names = self._names
+        if basis.centers is not None:
+            names = tuple(f"centre {k}" for k in range(posed.X.shape[1])) if self._terms else None
+        data = posed.X, posed.labelled, posed.problem_weight
+        return self._problem(*data, lam, prior=self.prior_).named(names)
 
     def _cross_validate(
         self,
@@ -209,14 +234,13 @@ class PUClassifierCV(BasePUClassifier):
             enough = max(_SEARCH_ROWS, train.labelled.sum() / self.prior_)
             n_unlabeled = min(enough, MAX_TRAINING_ROWS) if lams is None else MAX_TRAINING_ROWS
             train = train.thinned(int(n_unlabeled), rng)
-            for index, features in enumerate(self._features(train, widths, seed)):
+            for index, basis in enumerate(self._bases(train, widths, seed)):
                 name = "linear" if widths[index] is None else f"Gaussian, width {widths[index]:g}"
                 say(f"fold {number} of {len(folds)}: {name}")
-                posed = replace(train, X=features.transform(train.X))
-                problem = self._problem(
-                    posed.X, posed.labelled, posed.problem_weight, 1.0, prior=self.prior_
-                )
-                judged = replace(held_out, X=features.transform(held_out.X))
+                whitening = self._whitening(basis)
+                posed = replace(train, X=basis.features(train.X, whitening))
+                problem = self._problem_on(basis, posed, 1.0)
+                judged = replace(held_out, X=basis.features(held_out.X, whitening))
                 with warnings.catch_warnings():
                     # A λ that overfits or is unbounded is simply not chosen.
                     warnings.simplefilter("ignore", PusolveWarning)
@@ -306,20 +330,21 @@ class PUClassifierCV(BasePUClassifier):
     def _refit(self, table: Table, width: float | None, seed: int) -> None:
         if not table.weight.all():
             table = table.take(np.flatnonzero(table.weight))
-        [features] = self._features(table, [width], seed)
-        Z = features.transform(table.X)
-        problem = self._problem(
-            Z, table.labelled, table.problem_weight, self.lam_, prior=self.prior_
-        )
+        [basis] = self._bases(table, [width], seed)
+        self.whitening_ = self._whitening(basis)
+        posed = replace(table, X=basis.features(table.X, self.whitening_))
+        problem = self._problem_on(basis, posed, self.lam_)
         self._keep(solve(problem, self.solver, tol=self.tol))
-        self.mean_, self.scale_ = features.mean, features.scale
-        self.basis_, self.whitening_ = features.basis, features.whitening
+        self.mean_, self.scale_ = basis.mean, basis.scale
+        self.basis_ = None
         if self.whitening_ is not None:
+            self.basis_ = GaussianBasis(basis.width, n_centers=self.n_centers, random_state=seed)
+            self.basis_.centers_, self.basis_.sigma_ = basis.centers, basis.width
+            self.basis_.n_features_in_ = len(basis.mean)
             self.coef_ = self.whitening_ @ self.solution_.coef
 
     def _warn_of_one_class(self, X: Any) -> None:
-        features = Features(self.mean_, self.scale_, self.basis_)
-        scores = features.combine(X, self.coef_) + self.intercept_
+        scores = self._combined(X)
         if scores.max() <= 0 or scores.min() > 0:
             kind = "positive" if scores.min() > 0 else "negative"
             flat = ", and gives them all the same score" if np.ptp(scores) <= _FAINT else ""

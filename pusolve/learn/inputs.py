@@ -29,6 +29,7 @@ def as_input_error() -> Iterator[None]:
 
 def registered(estimator: Any, X: Any, *, reset: bool) -> Any:
     """Record or check the columns of ``X``, leaving its values for the problem to check."""
+    X = np.asarray(X) if isinstance(X, np.matrix) else X
     with as_input_error():
         # pusolve reads these itself: check_array would collect them, or drop names or a mask.
         if not (is_dask(X) or hasattr(X, "columns") or np.ma.is_masked(X)):

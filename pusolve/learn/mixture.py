@@ -26,6 +26,10 @@ _CREDITED_ROWS = 1000
 # Where the extrapolation falls below this share of the best bin's value, the ratio has not
 # levelled off. The estimate follows it no further, and the data give only an upper bound.
 _LEVELLED = 0.5
+# Where a larger share of the negatives scores as the bulk of P does, the data give no lower end.
+_MOST_OVERLAP = 0.2
+# An interval is vague if its ends differ by this factor, in the share of either class.
+_VAGUE = 3.0
 
 
 @dataclass(frozen=True)
@@ -68,13 +72,28 @@ def share_of_positives(
     # The problems need a prior inside (0, 1), and half a row is all that the sample resolves.
     floor = 0.5 / max(n_unl, 2)
     prior = float(np.clip(binned ** (1 - trust) * extrapolated**trust, floor, 1 - floor))
-    if lowest < _LEVELLED * low:
-        lowest = 0.0
     # Where many negatives score as the bulk of P does, as many may hide at the very top, and the
     # ratio then levels off above the prior.
     overlap = max(float(np.interp(_FITTED_SHARES[-1], pos, unl - prior * pos)), 0.0)
+    if lowest < _LEVELLED * low or overlap > _MOST_OVERLAP * (1 - prior):
+        lowest = 0.0
     low, high = min(low, lowest, prior) - overlap, max(high, highest, prior)
     return prior, low if low > floor else 0.0, high if high < 1 - floor else 1.0
+
+
+def vague_prior(prior: float, low: float, high: float) -> str | None:
+    """Return a warning if the interval is too wide to set a threshold by."""
+    if high <= _VAGUE * low and 1 - low <= _VAGUE * (1 - high):
+        return None
+    cause = "The data leave the share of positives open"
+    if high == 1 or low == 0:
+        cause = f"The data allow that {'all' if high == 1 else 'none'} of the unlabeled rows are"
+        cause += " positive"
+    return (
+        f"{cause} (estimate {prior:.3g}, interval {low:.3g} to {high:.3g}). That is too wide to "
+        "set a threshold, so labels and probabilities may be far off. Give the prior or more "
+        "labelled rows, or rank the rows with PURanker's decision_function."
+    )
 
 
 def _tail_shares(scores: Array, weight: Array, cuts: Array) -> tuple[Array, float]:

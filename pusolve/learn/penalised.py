@@ -1,4 +1,4 @@
-"""The ``penalty`` and ``constraints`` of the estimators, and grids of λ that suit them."""
+"""Grids of λ that suit a penalty."""
 
 from typing import Any
 
@@ -12,22 +12,6 @@ _MAX_LAMS = 16
 # An ℓ₁ path falls from lam_max in quarter decades, since it can turn unbounded soon after.
 _SPARSE_PATH = np.logspace(0, -4, 17)
 _UNKNOWN_SCALE = 100.0  # Another penalty may be this much weaker or stronger than the default.
-
-
-class Penalised:
-    """An estimator that passes ``penalty`` and ``constraints`` on to its problems."""
-
-    # A pickle from before these arguments existed finds their defaults here.
-    penalty: Any = None
-    constraints: Any = ()
-
-    @property
-    def _terms(self) -> dict[str, Any]:
-        """The arguments for a problem. There are none with the plain penalty and no constraint."""
-        free = self.constraints is None or (np.iterable(self.constraints) and not self.constraints)
-        if self.penalty is None and free:
-            return {}
-        return {"penalty": self.penalty, "constraints": self.constraints}
 
 
 def lams_for_penalty(problem: Any, plain: Array) -> Array:

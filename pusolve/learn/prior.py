@@ -10,7 +10,8 @@ from sklearn.tree import ExtraTreeRegressor
 from pusolve.errors import InputError
 from pusolve.learn.copies import find_copies
 from pusolve.learn.inputs import in_memory, make_rng, weights_or_ones
-from pusolve.learn.mixture import share_of_positives
+from pusolve.learn.mixture import share_of_positives, vague_prior
+from pusolve.learn.sampling import draw
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_ranks, dense_if_small, for_trees, scaled, stack
@@ -20,8 +21,6 @@ from pusolve.rows.load import check_columns
 _MIN_ROWS = 2
 # Beyond this many rows of a sample the error is mostly bias, which more rows hardly reduce.
 MAX_ROWS = 20_000
-# An interval is vague if its ends differ by this factor, in the share of either class.
-_VAGUE = 3.0
 # Up to this size, trees grow faster on a dense copy of sparse data.
 _DENSE_CELLS = 5_000_000
 
@@ -36,8 +35,8 @@ class PriorEstimate:
         The estimate, strictly between 0 and 1.
     low, high : float
         An approximate 95% interval. ``low`` assumes that the negatives die out towards the most
-        typical positives. Where the data show no sign of that, it is 0, and the estimate is only
-        an upper bound.
+        typical positives. Where the data show no sign of that, or the classes overlap widely, it
+        is 0, and the estimate is only an upper bound.
     """
 
     prior: float
@@ -47,7 +46,7 @@ class PriorEstimate:
     @property
     def vague(self) -> bool:
         """Whether the interval is too wide to set a threshold by."""
-        return self.high > _VAGUE * self.low or 1 - self.low > _VAGUE * (1 - self.high)
+        return vague_prior(self.prior, self.low, self.high) is not None
 
 
 def estimate_prior(
@@ -72,7 +71,7 @@ def estimate_prior(
     ----------
     X_pos, X_unl : array, data frame or sparse matrix
         The labelled positives and the unlabeled rows. ``X_unl`` may contain
-        all the rows of ``X_pos``. At most 20,000 rows of each, drawn at random, are used.
+        all the rows of ``X_pos``. At most 20,000 rows of each, drawn by weight, are used.
     pos_weight, unl_weight : array, optional
         Non-negative weights of the rows.
     random_state : int, Generator, RandomState or None, default 0
@@ -104,18 +103,18 @@ def estimate_prior(
     # Integer sums are exact, so a row gets the same key wherever it stands.
     keys = ranks.astype(np.int64) @ rng.integers(2**62, size=ranks.shape[1])
 
-    samples = []
+    samples, weights = [], []
     for rows in (np.flatnonzero(labelled), np.flatnonzero(~labelled)):
         rows = rows[np.lexsort((weight[rows], keys[rows]))]
-        if len(rows) > MAX_ROWS:
-            rows = rows[np.sort(rng.choice(len(rows), MAX_ROWS, replace=False))]
-        samples.append(rows)
+        drawn, kept = draw(weight[rows], MAX_ROWS, rng)
+        samples.append(rows[drawn])
+        weights.append(kept)
     rows = np.concatenate(samples)
     # A tree that has seen a positive is not out of bag for its unlabeled copy, nor the reverse.
     _, first, bags = np.unique(copies.unit[rows], return_index=True, return_inverse=True)
     scores = _out_of_bag_scores(ranks[rows], labelled[rows], first[bags], rng)
     pos_scores, unl_scores = np.split(scores, [len(samples[0])])
-    return PriorEstimate(*share_of_positives(pos_scores, unl_scores, *(weight[s] for s in samples)))
+    return PriorEstimate(*share_of_positives(pos_scores, unl_scores, *weights))
 
 
 def _ranks(X: Any, labelled: NDArray[np.bool_]) -> Any:

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,20 +13,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError, PusolveWarning, unknown_choice
 from pusolve.learn.classifier_base import BasePUEstimator
+from pusolve.learn.columns import Ranges, take_columns
 from pusolve.learn.copies import Copies, find_copies
 from pusolve.learn.folds import fold_masks
 from pusolve.learn.inputs import as_count, decline_dask, make_rng, validated
 from pusolve.learn.mixture import share_of_positives
 from pusolve.learn.prior import PriorEstimate
-from pusolve.learn.ranking.bases import KINDS, choose_bases
+from pusolve.learn.ranking.bases import KINDS, check_sizes, choose_bases, occupied_columns
 from pusolve.learn.ranking.calibration import calibrate
-from pusolve.learn.ranking.fit import fit_basis
+from pusolve.learn.ranking.fit import fit_basis, log_loss
 from pusolve.learn.ranking.members import Member, log_ratio
-from pusolve.learn.ranking.sample import Mask, Sample, thinned
+from pusolve.learn.ranking.sample import Mask, Sample, balanced
 from pusolve.learn.ranking.weights import member_weights
 from pusolve.learn.risk import places_among_unlabeled
+from pusolve.learn.sampling import draw_each_kind
 from pusolve.losses import Array
-from pusolve.rows import Indices
 from pusolve.solvers.progress import Progress, reporter
 
 _DEFAULT_FOLDS = 5
@@ -34,6 +37,10 @@ _SEARCH_ROWS_ALONE = 5000  # A single basis has no others to make up for a poor 
 _WORTH_THINNING = 0.7  # With a larger share of the rows, the search may as well have them all.
 # The positives' own noise dwarfs that of an unlabeled sample this many times larger.
 _UNLABELED_PER_POSITIVE, _UNLABELED_AT_LEAST = 10, 5000
+# A ranking z standard errors from chance gains about z²/8 of the sample's noise in log loss.
+_LEAST_GAIN = 0.01
+# The held-out AUC of pure noise is this many standard errors above ½ in about 2% of draws.
+_BEYOND_CHANCE = 2.5
 
 
 class PURanker(BasePUEstimator):
@@ -58,7 +65,7 @@ class PURanker(BasePUEstimator):
     n_centers : int, default 250
         The number of functions in a Gaussian or Laplace basis.
     max_rows : int, default 20,000
-        The fit takes at most this many rows of each kind, drawn at random.
+        The fit takes at most this many rows of each kind, drawn by weight.
     penalty, constraints
         As in ``ClassificationProblem``, on the coefficients of the scaled columns. With either, the
         linear basis is the only one, and rows are held out in folds.
@@ -75,15 +82,17 @@ class PURanker(BasePUEstimator):
         The model. The log density ratio is the sum of each member's ``weight`` times its
         ``scores(X)``. A member and its ``basis`` are dataclasses of arrays, numbers and a name.
     threshold_, slope_ : float
-        ``decision_function`` is the log density ratio minus ``threshold_``, and the log odds of a
-        positive are ``slope_`` times that. With ``members_`` and ``classes_``, they are all that
-        scoring needs.
+        A row's score is the log density ratio minus ``threshold_``, and the log odds of a positive
+        are ``slope_`` times that. With ``members_`` and ``classes_``, that is all of the model.
     held_out_scores_ : array of shape (n_rows,)
         The log density ratio of each training row, under a fit that left it and its copies out.
-        It is NaN for a row that was fitted but is in no test part of ``cv``.
+        It is NaN for a row that was fitted but is in no test part of ``cv``. Where these scores
+        do no better than a constant, they are all 0.
     held_out_auc_ : float
         The chance that a labelled positive outscores a row without a label, by those scores.
         Hidden positives cap it at 1 − π/2, where π is their share.
+    at_chance_ : bool
+        Whether that AUC is within its noise of ½. The data then say nothing about the prior.
     solutions_ : tuple of Solution
         The certified solution of each member. On a Gaussian or Laplace basis it is in coordinates
         in which ‖w‖ is the kernel norm.
@@ -92,6 +101,8 @@ class PURanker(BasePUEstimator):
     classes_, prior_, prior_estimate_
         As in ``PUClassifier``.
     """
+
+    members_: tuple[Member, ...]
 
     def __init__(
         self,
@@ -147,8 +158,14 @@ class PURanker(BasePUEstimator):
         weight = self._read_weights(sample_weight, labelled)
         rng = make_rng(self.random_state)
 
+        self._ranges = Ranges.of(X, weight)
+        # A penalty or a constraint may be written for every column.
+        inputs = occupied_columns(X) if not self._terms else None
+        X = X if inputs is None else take_columns(X, inputs)
+
         copies = find_copies(X, labelled, weight)
         sample = self._draw(X, labelled, copies, groups, rng)
+        check_sizes(sample.X)
 
         with reporter(self.progress) as report:
             say = report or (lambda line: None)
@@ -160,30 +177,32 @@ class PURanker(BasePUEstimator):
             if unseen.any():
                 say(f"scoring the other {unseen.sum():,} rows")
                 scores[unseen] = log_ratio(self.members_, X[unseen])
-        self.held_out_scores_ = scores
+        self.members_ = tuple(
+            replace(member, basis=replace(member.basis, inputs=inputs)) for member in self.members_
+        )
         # A row that was not drawn is no fair test where others of its group were.
         fair = ~np.isnan(scores) & ~(unseen & sample.needs_folds)
-        self._judge(scores[copies.rows], copies, fair[copies.rows])
+        self._judge(scores, copies, fair[copies.rows])
+        self._set_threshold(scores[copies.rows], copies, fair[copies.rows])
         self._n_unlabeled = np.count_nonzero(weight[~labelled])
         return self
 
     def log_density_ratio(self, X: Any) -> Array:
         """Return log(p_P(x) / p_U(x)) for each row. It does not depend on the prior."""
         check_is_fitted(self, "members_")
-        return log_ratio(self.members_, validated(self, X, reset=False))
+        return self._scored(X, partial(log_ratio, self.members_))
 
-    def decision_function(self, X: Any) -> Array:
-        """Return the log density ratio minus ``threshold_``; above 0 means positive."""
+    def _positive_scores(self, X: Any) -> Array:
         return self.log_density_ratio(X) - self.threshold_
 
     def predict(self, X: Any) -> Any:
-        """Return the positive label where it is the likelier one, and the other label elsewhere."""
+        """Return each row's likelier label."""
         labels = super().predict(X)
         self._warn_of_a_vague_prior(stacklevel=2)
         return labels
 
     def predict_proba(self, X: Any) -> Array:
-        """Return the chances of being negative and positive, for rows like the unlabeled ones."""
+        """Return the chance of each of ``classes_``, for rows like the unlabeled ones."""
         log_odds = self.decision_function(X) * self.slope_
         self._warn_of_a_vague_prior(stacklevel=2)
         return np.column_stack([expit(-log_odds), expit(log_odds)])
@@ -218,8 +237,9 @@ class PURanker(BasePUEstimator):
         cv, seed = self.cv if given else _DEFAULT_FOLDS, int(rng.integers(2**31))
         train, test = fold_masks(cv, X, labelled, copies, groups, seed, aloud=given)
         most_unl = max(_UNLABELED_PER_POSITIVE * int(copies.labelled.sum()), _UNLABELED_AT_LEAST)
-        drawn = thinned(copies.labelled, self.max_rows, min(most_unl, self.max_rows), rng)
-        kind, weight, unit = copies.labelled[drawn], copies.weight[drawn], copies.unit[drawn]
+        most = self.max_rows, min(most_unl, self.max_rows)
+        drawn, weight = draw_each_kind(copies.labelled, copies.weight, *most, rng)
+        kind, unit = copies.labelled[drawn], copies.unit[drawn]
         needs_folds = given or groups is not None
         rows = X[copies.rows[drawn]]
         sample = Sample(rows, kind, weight, unit, train[drawn], test[drawn], needs_folds)
@@ -235,16 +255,15 @@ class PURanker(BasePUEstimator):
     ) -> Array:
         """Set the members, and return the sample's held-out scores."""
         bases = choose_bases(sample, "linear" if self._terms else self.basis, self.n_centers, rng)
-        searched: Indices | None
         most = _SEARCH_ROWS if len(bases) > 1 else _SEARCH_ROWS_ALONE
-        searched = thinned(sample.labelled, most, most, rng)
+        part = draw_each_kind(sample.labelled, sample.weight, most, most, rng)
         # How λ should shrink with more rows is known only for the plain penalty.
-        if len(searched) > _WORTH_THINNING * len(sample.labelled) or self._terms:
-            searched = None
-        fits = []
+        thin = len(part[0]) <= _WORTH_THINNING * len(sample.labelled) and not self._terms
+        searched = part if thin else None
+        fits, options = [], (self._terms, self._names, self.solver, self.tol)
         for number, basis in enumerate(bases, start=1):
             say(f"basis {number} of {len(bases)}: {basis.kind}")
-            fits.append(fit_basis(basis, sample, searched, self._terms, self.solver, self.tol))
+            fits.append(fit_basis(basis, sample, searched, *options))
 
         weights = member_weights([fit.held_out for fit in fits], sample)
         kept = np.flatnonzero(weights).tolist()
@@ -257,16 +276,32 @@ class PURanker(BasePUEstimator):
         return weights[kept] @ [fits[k].held_out for k in kept]
 
     def _judge(self, scores: Array, copies: Copies, fair: Mask) -> None:
-        """Measure the ranking, and set the prior and threshold, from the merged rows' scores."""
+        """Measure the ranking by the held-out scores of the merged rows that are a fair test."""
+        rows, labelled, weight = copies.rows[fair], copies.labelled[fair], copies.weight[fair]
+
+        def measure(scores: Array) -> None:
+            pos, unl = scores[rows[labelled]], scores[rows[~labelled]]
+            above, level = places_among_unlabeled(pos, unl, weight[~labelled])
+            self.held_out_scores_, self._places = scores, (above, level, weight[labelled])
+            self.held_out_auc_ = 1 - float(np.average(above + level, weights=weight[labelled])) / 2
+
+        measure(scores)
+        noise = 4 * float(np.sum(balanced(labelled, weight) ** 2))
+        gain = np.log(2) - log_loss(scores[rows], labelled, weight)
+        # Leaving a row out moves the fit away from it. Where there is nothing to learn, that trace
+        # is all that the scores hold, and the AUC, which is blind to their size, would magnify it.
+        if self.held_out_auc_ < 0.5 or abs(gain) < _LEAST_GAIN * noise:
+            measure(np.where(np.isnan(scores), np.nan, 0.0))
+        self.at_chance_ = bool(self.held_out_auc_ < 0.5 + _BEYOND_CHANCE * np.sqrt(noise / 12))
+
+    def _set_threshold(self, scores: Array, copies: Copies, fair: Mask) -> None:
+        """Set the prior, the threshold and the slope from the merged rows' held-out scores."""
         pos, unl = fair & copies.labelled, fair & ~copies.labelled
         pos_weight, unl_weight = copies.weight[pos], copies.weight[unl]
-        above, level = places_among_unlabeled(scores[pos], scores[unl], unl_weight)
-        self._places = above, level, pos_weight
-        self.held_out_auc_ = 1 - float(np.average((above + level) / 2, weights=pos_weight))
-
         labelled_share = float(np.average(copies.labelled, weights=copies.weight))
         if isinstance(self.prior, str):
             found = share_of_positives(scores[pos], scores[unl], pos_weight, unl_weight)
+            found = (found[0], 0.0, 1.0) if self.at_chance_ else found
             self._adopt_prior(PriorEstimate(*found), labelled_share)
         else:
             self.prior_, self.prior_estimate_ = float(self.prior), None

@@ -37,6 +37,7 @@ def refitted_errors(
         grid = lams * weight.sum() / weight[train].sum()
         for problem in problems:
             reduced = problem.replace(X=X[train], y=problem.y[train], sample_weight=weight[train])
+            reduced = reduced.named(problem.feature_names)
             for index, fit in enumerate(solve_path(reduced, grid, strict=False, **options)):
                 residuals = problem.y[held_out] - X[held_out] @ fit.coef - fit.intercept
                 errors[index] += weight[held_out] @ residuals**2 if has_model(fit) else np.inf

@@ -4,20 +4,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError, unknown_choice
 from pusolve.learn.centred import CentredData
+from pusolve.learn.columns import Ranges
+from pusolve.learn.estimator import Estimator
 from pusolve.learn.inputs import (
     decline_dask,
     descending_lams,
-    in_memory,
     registered,
     target_columns,
 )
 from pusolve.learn.leave_one_out import ridge_errors
-from pusolve.learn.penalised import Penalised
 from pusolve.learn.refitting import refitted_errors
 from pusolve.learn.ridge_factor import Factored, factored_solvers
 from pusolve.losses import Array
@@ -28,7 +28,7 @@ from pusolve.solvers import Solution, solve
 _CRITERIA = ("loo", "gcv")
 
 
-class _Ridge(Penalised, RegressorMixin, BaseEstimator):
+class _Ridge(RegressorMixin, Estimator):
     """What the two regressors share."""
 
     fit_intercept: bool
@@ -48,6 +48,7 @@ class _Ridge(Penalised, RegressorMixin, BaseEstimator):
             sample_weight=sample_weight,
             **self._terms,
         )
+        self._ranges = None if is_dask(X) else Ranges.of(problem.X, problem.sample_weight)
         return [problem, *(problem.replace(y=target) for target in others)]
 
     def _solve(self, problems: list[RidgeProblem], data: CentredData | None = None) -> Self:
@@ -78,22 +79,17 @@ class _Ridge(Penalised, RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         """Return ``X @ coef_.T + intercept_``, lazily where ``X`` is a Dask collection."""
         check_is_fitted(self, "solution_")
+        if not is_dask(X):
+            return self._scored(X, lambda X: X @ self.coef_.T + self.intercept_)
         X = registered(self, X, reset=False)
         if self.coef_.ndim == 1:
             return self.solution_.decision_function(X)
-        if is_dask(X):
-            columns = [solution.decision_function(X)[:, None] for solution in self.solution_]
-            return columns[0].map_blocks(
-                _side_by_side,
-                *columns[1:],
-                chunks=(columns[0].chunks[0], (len(columns),)),
-                dtype=np.float64,
-            )
-        return in_memory(X, "X") @ self.coef_.T + self.intercept_
+        columns = [solution.decision_function(X)[:, None] for solution in self.solution_]
+        chunks = columns[0].chunks[0], (len(columns),)
+        return columns[0].map_blocks(_side_by_side, *columns[1:], chunks=chunks, dtype=np.float64)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.target_tags.multi_output = True
         return tags
 

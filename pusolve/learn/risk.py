@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import LOSSES, Array, Loss, get_loss
 from pusolve.options import as_flag, as_number, as_prior
+from pusolve.problems.labels import positive_mask
 from pusolve.problems.samples import SAMPLINGS
 from pusolve.rows import as_vector
 from pusolve.rows.load import as_weights
@@ -170,6 +171,21 @@ def risk_of_table(
     if weight is not None:
         options |= {"pos_weight": weight[labelled], "unl_weight": weight[unlabeled]}
     return pu_risk(scores[labelled], scores[unlabeled], **options)
+
+
+def accuracy_of_table(
+    called: NDArray[np.bool_], y: Any, pos_label: Any, weight: Any, sampling: str, prior: float
+) -> float:
+    """Estimate the true accuracy from PU labels, given which rows are ``called`` positive."""
+    labelled, other, _ = positive_mask(y, pos_label, name="y")
+    if len(labelled) != len(called):
+        raise InputError(f"y has {len(labelled)} labels, but X has {len(called)} rows.")
+    if other is None:
+        raise InputError("Every row of y is a labelled positive. The score needs unlabeled rows.")
+    if weight is not None:
+        weight = as_weights(weight, "sample_weight", len(labelled), "X")
+    risk = risk_of_table(np.where(called, 1.0, -1.0), labelled, weight, sampling, prior=prior)
+    return float(np.clip(1 - risk, 0, 1))
 
 
 def auc_of_table(

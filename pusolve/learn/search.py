@@ -12,6 +12,7 @@ from pusolve.errors import InputError
 from pusolve.learn.copies import find_copies
 from pusolve.learn.folds import fold_numbers, given_splits
 from pusolve.learn.penalised import half_decades, has_model
+from pusolve.learn.sampling import draw_each_kind
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_moments
@@ -44,11 +45,9 @@ class Table:
 
     def thinned(self, n_unlabeled: int, rng: np.random.Generator) -> "Table":
         """Keep a random part of each sample, with the weight of the whole."""
-        weight = np.zeros(len(self.weight))
-        for kind, most in ((self.labelled, MAX_TRAINING_ROWS), (~self.labelled, n_unlabeled)):
-            rows = rng.permutation(np.flatnonzero(kind))[:most]
-            weight[rows] = self.weight[rows] * (kind.sum() / len(rows))
-        return Table(self.X, self.labelled, weight).take(np.flatnonzero(weight))
+        most = MAX_TRAINING_ROWS, n_unlabeled
+        rows, weight = draw_each_kind(self.labelled, self.weight, *most, rng)
+        return Table(self.X[rows], self.labelled[rows], weight)
 
 
 def make_folds(cv: Any, table: Table, groups: Any, seed: int) -> list[tuple[Indices, Indices]]:

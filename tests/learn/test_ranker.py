@@ -206,3 +206,36 @@ def test_ties_in_discrete_columns_do_not_count_against_the_positives(draw):
     model = small().fit(X, data.s)
     assert model.held_out_auc_ == pytest.approx(roc_auc_score(data.s, X[:, 0]), abs=0.03)
     assert model.prior_ == pytest.approx(0.4, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["identifiers", "noise", "constant"])
+def test_useless_columns_are_at_chance_and_leave_the_prior_open(kind, seed):
+    noise = np.random.default_rng(seed).normal(size=(600, 3))
+    X = {"identifiers": np.eye(100 + seed), "noise": noise, "constant": 0 * noise}[kind]
+    ranker = PURanker(basis="linear").fit(X, np.arange(len(X)) < len(X) // 4)
+    assert ranker.at_chance_ and ranker.held_out_auc_ == pytest.approx(0.5, abs=0.07)
+    assert (ranker.prior_estimate_.low, ranker.prior_estimate_.high) == (0, 1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_overlapping_classes_give_an_upper_bound_on_the_prior(draw, seed):
+    data = draw(300, 1500, prior=0.15, gap=0.8, seed=seed)
+    ranker = PURanker(basis="linear").fit(data.X, data.s)
+    assert not ranker.at_chance_
+    assert ranker.prior_estimate_.low <= 0.15 <= ranker.prior_estimate_.high
+
+
+def test_empty_sparse_columns_cost_nothing_and_change_nothing():
+    narrow = sp.random_array((90, 400), density=0.05, format="csr", rng=0)
+    wide = sp.csr_array((narrow.data, narrow.indices * np.int64(2**31), narrow.indptr), (90, 2**40))
+    s = narrow[:, :20].sum(axis=1) > 0.5
+    expected = PURanker(0.3).fit(narrow, s).decision_function(narrow)
+    assert PURanker(0.3).fit(wide, s).decision_function(wide) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e-310, 1e200])
+def test_values_whose_squares_are_lost_are_refused(draw, size):
+    data = draw()
+    with pytest.raises(InputError, match="Rescale"):
+        small().fit(data.X * size, data.s)

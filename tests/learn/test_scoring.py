@@ -3,13 +3,29 @@ import pickle
 import numpy as np
 import pytest
 import sklearn
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, roc_auc_score
-from sklearn.model_selection import StratifiedKFold, TunedThresholdClassifierCV, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    StratifiedKFold,
+    TunedThresholdClassifierCV,
+    cross_val_score,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
-from pusolve import InputError, PUClassifier, PusolveWarning, pu_risk, pu_scorer
+from pusolve import (
+    InputError,
+    PUClassifier,
+    PUClassifierCV,
+    PURanker,
+    PusolveWarning,
+    pu_risk,
+    pu_scorer,
+)
 
 
 @pytest.mark.parametrize("loss", ["zero_one", "logistic"])
@@ -65,14 +81,53 @@ def test_auc_is_against_the_unlabeled_rows_or_with_a_prior_the_negatives(draw, m
     assert corrected(model, X, y) == pytest.approx(roc_auc_score(data.truth, chance[120:]))
 
 
+@pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        PUClassifier(0.4, loss="logistic", lam=1),
+        PUClassifierCV(0.4, loss="logistic", basis="linear", lams=[1], cv=2),
+        PURanker(0.4, basis="linear"),
+    ],
+)
+@pytest.mark.parametrize("labels", [("unlabeled", "positive"), ("no", "yes"), (1, 0)])
+def test_no_measure_depends_on_how_the_labels_are_spelled(draw, estimator, labels):
+    data, found = draw(), []
+    for other, positive in ((0, 1), labels):
+        y, folds = np.where(data.s, positive, other), KFold(2, shuffle=True, random_state=0)
+        model = clone(estimator).set_params(pos_label=positive).fit(data.X, y)
+        scorers = [
+            *map(get_scorer, ("roc_auc", "neg_log_loss")),
+            pu_scorer(metric="auc", pos_label=positive),
+            pu_scorer(prior=0.4, loss="logistic", pos_label=positive),
+        ]
+        calibrated = CalibratedClassifierCV(model, cv=folds).fit(data.X, y)
+        chance = calibrated.predict_proba(data.X)[:, calibrated.classes_ == positive].ravel()
+        measures = [model.score(data.X, y), *(each(model, data.X, y) for each in scorers)]
+        found.append([*measures, *chance, *(model.predict(data.X) == positive)])
+    assert found[1] == pytest.approx(found[0], abs=1e-4)
+    assert found[1][1] > 0.7
+
+
 def test_a_positive_label_that_sorts_first_is_announced(draw):
     data = draw()
-    y = np.where(data.s, "positive", "unlabeled")
-    with pytest.warns(PusolveWarning, match="1 − AUC"):
-        model = PUClassifier(0.4, lam=1, pos_label="positive").fit(data.X, y)
-    auc = pu_scorer(metric="auc", pos_label="positive")(model, data.X, y)
-    assert auc == pytest.approx(1 - get_scorer("roc_auc")(model, data.X, y))
-    assert auc > 0.7
+    with pytest.warns(PusolveWarning, match="high for 'unlabeled'"):
+        PUClassifier(0.4, pos_label="a").fit(data.X, np.where(data.s, "a", "unlabeled"))
+
+
+@pytest.mark.parametrize("sampling", ["two-sample", "one-sample"])
+def test_score_estimates_the_true_accuracy(draw, sampling):
+    train, test = draw(gap=2), draw(4000, 8000, gap=2, seed=1)
+    rows = test.s == 0 if sampling == "two-sample" else slice(None)
+    model = PUClassifier(test.truth[rows].mean(), lam=0.1, sampling=sampling).fit(train.X, train.s)
+    accuracy = np.mean((model.predict(test.X) == test.truth)[rows])
+    assert model.score(test.X, test.s) == pytest.approx(accuracy, abs=0.02)
+
+
+def test_a_search_without_a_scorer_finds_the_hidden_positives(draw):
+    data = draw()
+    search = GridSearchCV(PUClassifier(0.4), {"lam": [100, 0.5]}).fit(data.X, data.s)
+    assert np.mean(search.predict(data.X) == data.truth) > 0.9
 
 
 @pytest.mark.parametrize(("options", "message"), [({}, "needs prior"), ({"metric": "f1"}, "auc")])

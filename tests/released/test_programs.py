@@ -41,6 +41,9 @@ def test_the_same_flags_pose_the_same_problem(name, old, command, tmp_path):
     command("fit", *old["flags"].split(), "-o", tmp_path / "new.json")
     new = json.loads((tmp_path / "new.json").read_text())
     assert new["format_version"] == 3
+    if new["basis"]["type"] == "gaussian":  # Its centres are drawn, and are no part of the flags.
+        assert new["certificate"]["status"] == "optimal"
+        return
     assert new["certificate"]["objective"] == pytest.approx(old["objective"], abs=1e-6)
 
 

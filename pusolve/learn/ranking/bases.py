@@ -1,17 +1,22 @@
 """Choose a ranker's bases from its training rows."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import chdtri
 
 from pusolve.errors import InputError
+from pusolve.learn.centres import GROUP, POOL, mean_centres
+from pusolve.learn.columns import extremes
 from pusolve.learn.features import column_scale
 from pusolve.learn.ranking.members import Basis, Kind
-from pusolve.learn.ranking.sample import Sample, thinned
+from pusolve.learn.ranking.sample import Sample
+from pusolve.learn.sampling import priorities
 from pusolve.losses import Array
-from pusolve.rows.columns import column_moments, dense
+from pusolve.rows import Indices
+from pusolve.rows.columns import centring_fills, column_moments, dense
 
 KINDS: dict[str, tuple[Kind, ...]] = {
     "auto": ("linear", "additive", "gaussian", "laplace"),
@@ -34,9 +39,29 @@ _MAX_FILLED_CELLS = (
     30_000_000  # Text that a non-linear basis may make dense; it needs several copies.
 )
 _POSITIVE_CENTERS = 0.4  # The ratio has its detail where the positives are.
+_SQUARABLE = 1e-150  # The squares of smaller values are lost.
 _RELEVANCE_BINS = 6
 _RELEVANCE_LEVEL = 0.05  # The chance that any column of pure noise is taken for relevant.
 _RELEVANCE_FLOOR = 0.1  # A column that tells nothing alone may still do so with others.
+
+
+def occupied_columns(X: Any) -> Indices | None:
+    """Return the columns that have an entry, if ``X`` is sparse and wide and most have none."""
+    if not centring_fills(X) or X.shape[1] <= _WIDE:
+        return None
+    used = np.unique(X.indices if X.nnz else [0]).astype(np.intp)
+    return used if 2 * len(used) < X.shape[1] else None
+
+
+def check_sizes(X: Any) -> None:
+    """Refuse a column that cannot be standardised."""
+    low, high = extremes(X)
+    size = np.maximum(-low, high)
+    if (least := np.min(size, where=low < high, initial=1)) < _SQUARABLE:
+        raise InputError(
+            f"A column's values are at most {least:.3g} in size, and the squares of such numbers "
+            f"are lost. Rescale it to above {_SQUARABLE:g}."
+        )
 
 
 def choose_bases(
@@ -62,22 +87,25 @@ def choose_bases(
         return [plain]
     knots = _knots(X, sample.share)
     clipped, evened = (plain, plain) if wide else _warps(X, sample.weight, knots, filled)
-    n_pos = round(_POSITIVE_CENTERS * n_centers)
-    n_pos = min(max(n_pos, n_centers - int(np.sum(~sample.labelled))), int(sample.labelled.sum()))
-    centers = X[thinned(sample.labelled, n_pos, n_centers - n_pos, rng)]
+    pool = X[_centre_order(sample, plain, rng)[: POOL * n_centers]]
 
-    bases = [plain]
-    if "additive" in kinds:
-        bases.append(_additive(evened, X, knots))
+    def kernels(warp: Basis, *shapes: tuple[Kind, float]) -> list[Basis]:
+        """A width is a multiple of the median distance between rows."""
+        Z = warp.standardised(pool)
+        centers = mean_centres(Z, n_centers, rng)
+        return [
+            replace(warp, kind=kind, centers=centers, width=width * _median(kind, Z[:n_centers]))
+            for kind, width in shapes
+        ]
+
+    bases = [plain, _additive(evened, X, knots)] if "additive" in kinds else [plain]
+    if {"gaussian", "laplace"} & set(kinds):
+        bases += kernels(clipped, ("gaussian", 0.5), ("laplace", 1.0))
+        bases += kernels(evened, ("gaussian", 1.0 if wide else 0.25), ("laplace", 0.3))
     if "gaussian" in kinds:
-        bases += [_kernel("gaussian", clipped, centers, 0.5)]
-        bases += [_kernel("gaussian", evened, centers, 1.0 if wide else 0.25)]
         relevance = _relevance(X, sample, knots)
         focused = replace(evened, scale=evened.scale / np.sqrt(relevance))
-        bases += [_kernel("gaussian", focused, centers, 0.5 if np.ptp(relevance) else 1.0)]
-    if "laplace" in kinds:
-        bases += [_kernel("laplace", clipped, centers, 1.0)]
-        bases += [_kernel("laplace", evened, centers, 0.3)]
+        bases += kernels(focused, ("gaussian", 0.5 if np.ptp(relevance) else 1.0))
     return [basis for basis in bases if basis.kind in kinds]
 
 
@@ -91,13 +119,37 @@ def _common_units(mean_square: Array, filled: Array) -> Basis:
     return Basis("linear", np.zeros(len(filled)), scale)
 
 
+def _centre_order(sample: Sample, plain: Basis, rng: np.random.Generator) -> Indices:
+    """Draw the rows by weight, in an order of which every start has its share of positives."""
+    turn = np.empty(len(sample.weight))
+    # Sorting first makes the draw depend neither on the order of the rows nor on the units.
+    listed = np.argsort(plain.combine(sample.X, rng.normal(size=len(plain.mean))))
+    for kind, share in ((True, _POSITIVE_CENTERS), (False, 1 - _POSITIVE_CENTERS)):
+        rows = listed[sample.labelled[listed] == kind]
+        order = np.argsort(-priorities(sample.weight[rows], rng))
+        turn[rows[order]] = np.arange(len(rows)) / share
+    return np.lexsort((sample.labelled, turn))
+
+
 def _knots(X: Array, share: Array) -> Array:
-    """Return quantiles of each column, in which P counts as much as U."""
-    knots = np.quantile(X, _KNOTS, axis=0, weights=share, method="inverted_cdf")
-    # Clipping would leave nothing of a column that is rarely set.
-    rare = knots[0] == knots[-1]
-    knots[0, rare], knots[-1, rare] = X[:, rare].min(axis=0), X[:, rare].max(axis=0)
-    return knots
+    """Return quantiles of each column, in which P counts as much as U.
+
+    Each is the mean of a few neighbouring values, since one alone is a part of a training row.
+    """
+    size = min(GROUP, len(X))
+    knots = np.empty((len(_KNOTS), X.shape[1]))
+    for j, column in enumerate(X.T):
+        order = np.argsort(column)
+        values, place = column[order], np.searchsorted(np.cumsum(share[order]), _KNOTS)
+        # The neighbours lie inwards, so that the wild values beyond the ends stay out.
+        first = np.clip(place - np.rint(_KNOTS * (size - 1)).astype(int), 0, len(X) - size)
+        near = values[np.sort(first)[:, None] + np.arange(size)]
+        knots[:, j] = near[:, 0] + (near - near[:, :1]).mean(axis=1)
+        # Clipping would leave nothing of a column that is rarely set.
+        if (usual := knots[0, j]) == knots[-1, j]:
+            sides = values[values < usual], values[values > usual]
+            knots[[0, -1], j] = [side.mean() if len(side) else usual for side in sides]
+    return np.maximum.accumulate(knots)
 
 
 def _warps(X: Array, weight: Array, knots: Array, filled: Array) -> tuple[Basis, Basis]:
@@ -118,7 +170,7 @@ def _warps(X: Array, weight: Array, knots: Array, filled: Array) -> tuple[Basis,
 def _additive(warp: Basis, X: Array, knots: Array) -> Basis:
     """Spread bumps evenly over each column. One tells the values of a two-valued column apart."""
     low, high = warp.warped(knots[[0, -1]])
-    two_valued = np.all((knots[0] == X) | (knots[-1] == X), axis=0)
+    two_valued = np.all((X.min(axis=0) == X) | (X.max(axis=0) == X), axis=0)
     bumps = np.clip(_ALL_BUMPS // max(np.sum(~two_valued), 1), _FEWEST_BUMPS, _MOST_BUMPS)
     columns, centers = np.nonzero(~two_valued[:, None] | (np.arange(bumps) == 0))
     scale = np.where(high > low, (high - low) / (bumps - 1), 1.0)
@@ -127,12 +179,10 @@ def _additive(warp: Basis, X: Array, knots: Array) -> Basis:
     )
 
 
-def _kernel(kind: Kind, warp: Basis, rows: Array, width: float) -> Basis:
-    """Centre a function on each of ``rows``; ``width`` is a multiple of their median distance."""
-    centers = warp.standardised(rows)
-    distances = pdist(centers, "cityblock" if kind == "laplace" else "euclidean")
-    median = float(np.median(distances[distances > 0])) if distances.any() else 1.0
-    return replace(warp, kind=kind, centers=centers, width=width * median)
+def _median(kind: Kind, Z: Array) -> float:
+    """Return the median distance between different rows, as the kind of kernel measures it."""
+    distances = pdist(Z, "cityblock" if kind == "laplace" else "euclidean")
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
 def _relevance(X: Array, sample: Sample, knots: Array) -> Array:

@@ -17,6 +17,7 @@ from pusolve.losses import Array
 from pusolve.problems import ClassificationProblem
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_moments, dense
+from pusolve.rows.inputs import Names
 from pusolve.solvers import Solution, solve
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -24,7 +25,6 @@ _EPS = float(np.finfo(np.float64).eps)
 _LAMS = 4.0 ** -np.arange(1, 15)
 _SEARCH_TOL = 1e-4  # Held-out scores have settled by this gap.
 _LEAST_GAIN = 1e-4  # In log loss. A smaller one does not pay for a smaller λ.
-_JITTER = 1e-5  # Added to the kernel's diagonal of ones, since centres can all but coincide.
 # With more functions than this, refitting each fold is cheaper than factoring the Hessian.
 _MAX_FACTORED = 1000
 
@@ -42,27 +42,25 @@ class Fit:
 def fit_basis(
     basis: Basis,
     sample: Sample,
-    searched: Indices | None,
+    searched: tuple[Indices, Array] | None,
     terms: dict[str, Any],
+    names: Names,
     solver: Any,
     tol: float,
 ) -> Fit:
-    """Choose λ on the rows ``searched`` of the sample, or on all if None, then fit to all.
+    """Choose λ on the rows and weights ``searched``, or on all if None, then fit to all.
 
-    ``terms`` holds a penalty and constraints, or nothing.
+    ``terms`` holds a penalty and constraints, or nothing. They may go by the columns' ``names``.
     """
-    whitening = _whitening(basis)
-    if whitening is None:
-        features = basis.at(basis.standardised(sample.X))
-    else:
-        features = basis.combine(sample.X, whitening)
-    everything = _Path(features, sample, terms, solver)
-    if searched is None or not sample.take(searched).can_hold_out:
+    whitening = basis.whitening()
+    features = basis.features(sample.X, whitening)
+    everything = _Path(features, sample, terms, names, solver)
+    if searched is None or not sample.take(*searched).can_hold_out:
         lam, start, held_out = everything.search()
         solution = everything.solve(lam, start, tol)
     else:
-        part = sample.take(searched)
-        lam, start, _ = _Path(features[searched], part, terms, solver).search()
+        part = sample.take(*searched)
+        lam, start, _ = _Path(features[searched[0]], part, terms, names, solver).search()
         # The penalty stands for a belief about the model, which more rows outweigh in proportion.
         lam *= sample.noise / part.noise
         solution = everything.solve(lam, start, tol)
@@ -78,14 +76,6 @@ def log_loss(scores: Array, labelled: Mask, weight: Array) -> float:
     return float(balanced(labelled[known], weight[known]) @ np.logaddexp(0, -margins))
 
 
-def _whitening(basis: Basis) -> Array | None:
-    """Return the matrix that makes a plain penalty the kernel norm (the Nyström method)."""
-    if basis.centers is None or basis.columns is not None:
-        return None
-    kernel = basis.at(basis.centers) + _JITTER * np.eye(len(basis.centers))
-    return _inverse_root(kernel)
-
-
 def _inverse_root(matrix: Array) -> Array:
     """Return R with R·Rᵀ equal to the inverse of a positive definite matrix."""
     return linalg.lapack.dtrtri(linalg.cholesky(matrix, check_finite=False))[0]
@@ -94,7 +84,10 @@ def _inverse_root(matrix: Array) -> Array:
 class _Path:
     """Fits to one matrix of features at any λ, and their held-out scores."""
 
-    def __init__(self, features: Any, sample: Sample, terms: dict[str, Any], solver: Any) -> None:
+    def __init__(
+        self, features: Any, sample: Sample, terms: dict[str, Any], names: Names, solver: Any
+    ) -> None:
+        self.names = names if terms else None
         self.features, self.sample, self.terms, self.solver = features, sample, terms, solver
         self.problem = self._problem(slice(None))
         self.by_folds = sample.needs_folds or bool(terms) or features.shape[1] > _MAX_FACTORED
@@ -110,7 +103,7 @@ class _Path:
             loss="logistic",
             sample_weight=weight,
             **self.terms,
-        )
+        ).named(self.names)
 
     def solve(self, lam: float, start: Any, tol: float, *, strict: bool = True) -> Solution:
         return solve(

@@ -1,24 +1,26 @@
-"""The fitted state of a ranker: plain arrays and numbers, and the scores that they give."""
+"""Bases, and the members of a ranker: plain arrays and numbers, and the scores they give."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from scipy import linalg
 from scipy.spatial.distance import cdist
 
-from pusolve.learn.basis import decay, gaussian
+from pusolve.learn.columns import take_columns
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import dense, row_blocks, scaled, scaled_product, squared_distances
 
 Kind = Literal["linear", "additive", "gaussian", "laplace"]
+_JITTER = 1e-5  # Added to the kernel's diagonal of ones, since centres can all but coincide.
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Functions of a row x, of which a member's score is a linear combination.
 
-    Where there are ``knots``, column j is first replaced by
+    With ``inputs``, x is cut down to those columns. With ``knots``, column j is replaced by
     ``numpy.interp(x[j], knots[:, j], levels[:, j])``. Then z = (x − ``mean``) / ``scale``, and
     the functions are, by ``kind``:
 
@@ -33,9 +35,11 @@ class Basis:
     mean, scale : arrays of shape (n_features,)
     knots, levels : arrays of shape (n_knots, n_features), or None
     centers : array of shape (n_functions, n_features) or (n_functions,), or None
-        Always dense.
+        In a ranker they are dense, and are means of several rows or random points.
     width : float
     columns : array of int of shape (n_functions,), or None
+    inputs : array of int, or None
+        For a sparse matrix whose columns are mostly empty, the positions of the others.
     """
 
     kind: Kind
@@ -46,9 +50,12 @@ class Basis:
     centers: Array | None = None
     width: float = 1.0
     columns: Indices | None = None
+    inputs: Indices | None = None
 
     def warped(self, X: Any) -> Any:
         """Return the rows with each column passed through its knots."""
+        if self.inputs is not None:
+            X = take_columns(X, self.inputs)
         if self.knots is None or self.levels is None:
             return X
         columns = zip(dense(X).T, self.knots.T, self.levels.T, strict=True)
@@ -63,21 +70,47 @@ class Basis:
         if self.centers is None:
             return Z
         if self.kind == "additive":
-            return gaussian((dense(Z)[:, self.columns] - self.centers) ** 2, self.width)
+            return _decay((dense(Z)[:, self.columns] - self.centers) ** 2, 0.5 / self.width**2)
         if self.kind == "laplace":
-            return decay(cdist(dense(Z), self.centers, "cityblock"), 1 / self.width)
-        return gaussian(squared_distances(Z, self.centers), self.width)
+            return _decay(cdist(dense(Z), self.centers, "cityblock"), 1 / self.width)
+        return gaussian(Z, self.centers, self.width)
+
+    def whitening(self) -> Array | None:
+        """Return the matrix that makes a plain penalty the kernel norm (the Nyström method)."""
+        if self.kind in ("linear", "additive"):
+            return None
+        kernel = self.at(self.centers)
+        kernel += _JITTER * np.eye(len(kernel))
+        return linalg.lapack.dtrtri(linalg.cholesky(kernel, check_finite=False))[0]
+
+    def features(self, X: Any, whitening: Array | None) -> Any:
+        """Return the columns that a problem is posed on."""
+        return self.at(self.standardised(X)) if whitening is None else self.combine(X, whitening)
 
     def combine(self, X: Any, coef: Array) -> Array:
         """Return the functions at the rows of ``X`` times ``coef``, a block of rows at a time."""
         result = np.empty((X.shape[0], *coef.shape[1:]))
-        width = X.size // X.shape[0] if self.centers is None else max(len(coef), X.shape[1])
+        width = X.size // X.shape[0] if self.centers is None else max(len(coef), len(self.mean))
         for rows in row_blocks(X.shape[0], width):
             if self.centers is None:
                 result[rows] = scaled_product(self.warped(X[rows]), self.mean, self.scale, coef)
             else:
                 result[rows] = self.at(self.standardised(X[rows])) @ coef
         return result
+
+
+def gaussian(Z: Any, centers: Any, width: float) -> Array:
+    """Return exp(−‖z − c‖² / 2·width²) for each row z and each centre c."""
+    return _decay(squared_distances(Z, centers), 0.5 / width**2)
+
+
+def _decay(distances: Array, rate: float) -> Array:
+    """Return exp(−rate·distances), in place."""
+    distances *= -rate
+    values = np.exp(distances, out=distances)
+    # Products of such values are subnormal numbers, which slow every later step many times over.
+    values[values < 1e-100] = 0
+    return values
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,18 +52,12 @@ class Sample:
         usable = self.train[self.labelled].any(axis=0) & self.train[~self.labelled].any(axis=0)
         return len(np.unique(self.labelled[self.test[:, usable].any(axis=1)])) == 2
 
-    def take(self, rows: Indices) -> "Sample":
-        """Return the given rows."""
-        per_row = ("X", "labelled", "weight", "unit", "train", "test")
-        return replace(self, **{name: getattr(self, name)[rows] for name in per_row})
+    def take(self, rows: Indices, weight: Array) -> "Sample":
+        """Return the given rows, with new weights."""
+        per_row = ("X", "labelled", "unit", "train", "test")
+        return replace(self, weight=weight, **{name: getattr(self, name)[rows] for name in per_row})
 
 
 def balanced(labelled: Mask, weight: Array) -> Array:
     """Scale the weights so that P and U each have a total of ½."""
     return weight / np.where(labelled, 2 * weight[labelled].sum(), 2 * weight[~labelled].sum())
-
-
-def thinned(labelled: Mask, n_pos: int, n_unl: int, rng: np.random.Generator) -> Indices:
-    """Draw at most so many rows of each kind."""
-    kinds = (np.flatnonzero(labelled), n_pos), (np.flatnonzero(~labelled), n_unl)
-    return np.sort(np.concatenate([rng.permutation(rows)[:most] for rows, most in kinds]))

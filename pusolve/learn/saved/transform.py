@@ -1,19 +1,15 @@
 """From encoded features to the functions that a model's coefficients multiply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pusolve.errors import InputError
+from pusolve.learn.columns import Ranges
+from pusolve.learn.ranking.members import gaussian
 from pusolve.rows import is_dask
-from pusolve.rows.columns import (
-    centring_fills,
-    column_moments,
-    row_blocks,
-    scaled,
-    squared_distances,
-)
+from pusolve.rows.columns import centring_fills, column_moments, row_blocks, scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +32,10 @@ class Transform:
         return X if self.scale is None else scaled(X, self.mean, self.scale)
 
     def _functions(self, X: Any) -> np.ndarray:
-        from pusolve.learn.basis import gaussian  # A linear model needs no scikit-learn.
-
         Z = self._standardized(X)
         if self.sigma is None:
             return np.column_stack([member.scores(Z) for member in self.members])
-        return gaussian(squared_distances(Z, self.centers), self.sigma)
+        return gaussian(Z, self.centers, self.sigma)
 
     def apply(self, X: Any) -> Any:
         """The columns that the problem is posed on."""
@@ -62,6 +56,13 @@ class Transform:
         if self.scale is None:
             return coef, intercept
         return coef / self.scale, intercept - (coef / self.scale) @ self.mean
+
+    def unscaled(self, ranges: Ranges | None) -> Ranges | None:
+        """Ranges of z, as ranges of x."""
+        if ranges is None or self.scale is None:
+            return ranges
+        mean, scale = self.mean[ranges.positions], self.scale[ranges.positions]
+        return replace(ranges, low=mean + scale * ranges.low, high=mean + scale * ranges.high)
 
     def solved(self, coef: np.ndarray, intercept: float) -> tuple[np.ndarray, float]:
         """Undo ``saved``."""

@@ -1,0 +1,54 @@
+"""What every estimator shares: how it takes rows, and its penalty and constraints."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from pusolve.errors import PusolveWarning
+from pusolve.learn.columns import Ranges, finite_scores
+from pusolve.learn.inputs import validated
+from pusolve.losses import Array
+from pusolve.rows.inputs import Names
+
+
+class Estimator(BaseEstimator):
+    """An estimator of dense or sparse rows, which may have a ``penalty`` and ``constraints``."""
+
+    # A pickle that lacks these finds them here.
+    penalty: Any = None
+    constraints: Any = ()
+    _ranges: Ranges | None = None
+
+    @property
+    def _terms(self) -> dict[str, Any]:
+        """The arguments for a problem. There are none with the plain penalty and no constraint."""
+        free = self.constraints is None or (np.iterable(self.constraints) and not self.constraints)
+        if self.penalty is None and free:
+            return {}
+        return {"penalty": self.penalty, "constraints": self.constraints}
+
+    @property
+    def _names(self) -> Names:
+        """The columns' names, by which a penalty or a constraint may be written."""
+        names = getattr(self, "feature_names_in_", None)
+        return None if names is None else tuple(map(str, names))
+
+    def _scored(self, X: Any, score: Callable[[Any], Array]) -> Array:
+        """Apply ``score`` to a user's rows in memory, with the checks that a saved model makes."""
+        X, names = validated(self, X, reset=False), self._names
+
+        def name_of(j: int) -> str:
+            return f"column {j} (counting from 0)" if names is None else repr(names[j])
+
+        scores = finite_scores(score, X)
+        if self._ranges is not None and (complaint := self._ranges.complaint(X, name_of)):
+            warnings.warn(complaint, PusolveWarning, stacklevel=3)
+        return scores
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
