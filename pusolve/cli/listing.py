@@ -43,7 +43,7 @@ class Scorer:
         model, (piece, before) = self.model, item
         whole = piece.read()
         table, X = model.encoder.encode(whole, self.missing, note)
-        answers = self._answers(model.encoded_scores(X))
+        answers = self._answers(model.encoded_scores(X, note))
         counts = Counter(read=len(whole), scored=len(table))
         counts.update(predicted_positive=int(np.sum(answers.get("prediction", 0))))
 

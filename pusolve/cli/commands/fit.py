@@ -13,6 +13,7 @@ from pusolve.cli.penalty import ends, penalty_options, penalty_settings
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
 from pusolve.cli.report import fit_report, fit_text
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
+from pusolve.learn.columns import Ranges
 from pusolve.learn.saved.model import Model, certificate_of, widened
 from pusolve.learn.saved.schema import write_model
 from pusolve.learn.saved.transform import Transform
@@ -118,7 +119,8 @@ def _fit(
     if args.lower or args.upper:  # Undoing the scaling can round a coefficient past its bound.
         coef = coef.clip(*ends(settings, data.encoder))
     parts = certificate_of([solution]), data.encoder, transform, args.missing or "error"
-    return Model(data.task, coef, intercept, settings, *parts), solution, estimator
+    ranges = Ranges.of(sample.X, sample.weight)
+    return Model(data.task, coef, intercept, settings, *parts, ranges=ranges), solution, estimator
 
 
 def run(args: Namespace, console: Console) -> bool:

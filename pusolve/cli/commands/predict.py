@@ -50,6 +50,8 @@ def run(args: Namespace, console: Console) -> bool:
     scorer = Scorer(model, [*answers, "prediction"], *options)
     with opened(args, console, paths) as (sources, workers):
         summary = write_scores(args, console, scorer, sources, workers)
+    if model.doubt:
+        console.note(model.doubt)
     text = f"Scored {summary['n_scored']:,} rows"
     if model.task == "pu":
         text += f"; {summary['n_predicted_positive']:,} are predicted positive"

@@ -27,6 +27,7 @@ from pusolve.tables.table import column_names, default_names
 _RIDGE = (RidgeRegressor, RidgeRegressorCV)
 # Columns without names are listed as x1, x2... up to this many, and only counted beyond.
 _MOST_LISTED = 1000
+_PLAIN = (bool, int, float, str)
 
 
 def transform_of(estimator: Any, before: Transform) -> Transform:
@@ -61,9 +62,9 @@ def _settings(estimator: Any) -> dict[str, Any]:
         return {"target": "y", **settings}
     settings |= {"label": None, "positive": [], "positive_given": False}
     settings |= {"prior": estimator.prior_, "sampling": estimator.sampling}
-    if (classes := estimator.classes_.tolist()) != [0, 1]:
-        settings["classes"] = classes
     if isinstance(estimator, PURanker):
+        if (found := estimator.prior_estimate_) is not None:
+            settings["prior_interval"] = [float(found.low), float(found.high)]
         return settings | {"loss": "logistic", "slope": estimator.slope_}
     loss = get_loss(estimator.loss)
     risk = "weighted" if PUProblem.why_not(loss) else "unbiased"
@@ -84,45 +85,67 @@ def model_of(estimator: Any, encoder: Encoder, before: Transform, missing: str) 
         coef, intercept = transform.saved(coef, intercept)
     task = "ridge" if isinstance(estimator, _RIDGE) else "pu"
     proof = certificate_of(solutions if isinstance(solutions, tuple) else [solutions])
-    return Model(task, coef, intercept, _settings(estimator), proof, encoder, transform, missing)
+    ranges = estimator._ranges if before.linear else None
+    parts = _settings(estimator), proof, encoder, transform, missing
+    return Model(task, coef, intercept, *parts, ranges=before.unscaled(ranges))
 
 
-def _steps(estimator: Any) -> list[Any]:
+def _label_settings(estimator: Any) -> dict[str, Any]:
+    if isinstance(estimator, _RIDGE):
+        return {}
+    labels = estimator._labels
+    classes = [x.item() if isinstance(x, np.generic) else x for x in labels.tolist()]
+    if labels.dtype.kind not in "biufUO" or not all(type(x) in _PLAIN for x in classes):
+        raise InputError(
+            f"A saved model cannot hold the labels {classes}. Use numbers, booleans or strings."
+        )
+    kind = "str" if labels.dtype.kind == "U" else labels.dtype.name
+    return {"classes": classes, "class_type": kind, "positive_first": estimator._positive_first}
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """The steps of a pipeline, also of one inside a search."""
     if hasattr(estimator, "best_estimator_"):  # A search, such as GridSearchCV.
-        return _steps(estimator.best_estimator_)
+        return steps_of(estimator.best_estimator_)
     if type(estimator) is Pipeline:
-        return [x for _, step in estimator.steps for x in _steps(step)]
+        return [x for _, step in estimator.steps for x in steps_of(step)]
     return [] if estimator is None or isinstance(estimator, str) else [estimator]
 
 
 def _as_model(estimator: Any) -> Model:
-    *steps, last = everything = _steps(estimator) or [estimator]
+    *steps, last = everything = steps_of(estimator) or [estimator]
     if not isinstance(last, (PURanker, PUClassifier, PUClassifierCV, *_RIDGE)):
         raise cannot_save(last)
     try:
         check_is_fitted(last)
     except NotFittedError:
         raise InputError(f"This {type(last).__name__} is not fitted. Call fit first.") from None
-    before, width = Transform(), everything[0].n_features_in_
+    if not hasattr(first := everything[0], "n_features_in_"):  # It takes text, or is not fitted.
+        raise cannot_save(first)
+    before, width, basis = Transform(), first.n_features_in_, None
     if steps and type(steps[-1]) is GaussianBasis:
         basis = steps.pop()
         identity = np.eye(basis.centers_.shape[0])
         before = Transform(None, None, basis.centers_, float(basis.sigma_), identity)
-    given = getattr(everything[0], "feature_names_in_", None)
-    if given is None and width > _MOST_LISTED and not steps:
-        return model_of(last, Encoder(sparse_width=width), before, "error")
-
-    names = default_names(width) if given is None else column_names("X", list(given))
-    traced = trace([Traced(name) for name in names], Pipeline([("", step) for step in steps]))
-    if any(np.ndim(each.scale) for each in traced):
-        mean = np.concatenate([np.broadcast_to(each.mean, each.width) for each in traced])
-        scale = np.concatenate([np.broadcast_to(each.scale, each.width) for each in traced])
-        before = replace(before, mean=mean, scale=scale)
-    columns = tuple(each.column for each in traced)
-    missing = "impute" if any(column.has_fill for column in columns) else "error"
-    missing = "indicate" if any(column.indicator for column in columns) else missing
-    model = model_of(last, Encoder(columns), before, missing)
-    return model if [column.name for column in columns] == names else replace(model, inputs=names)
+    given = getattr(first, "feature_names_in_", None)
+    own = _label_settings(last) | ({"unnamed": True} if given is None else {})
+    encoder, missing, inputs = Encoder(sparse_width=width), "error", None
+    if given is not None or width <= _MOST_LISTED or steps:
+        names = default_names(width) if given is None else column_names("X", list(given))
+        traced = trace([Traced(name) for name in names], Pipeline([("", step) for step in steps]))
+        if any(np.ndim(each.scale) for each in traced):
+            mean = np.concatenate([np.broadcast_to(each.mean, each.width) for each in traced])
+            scale = np.concatenate([np.broadcast_to(each.scale, each.width) for each in traced])
+            before = replace(before, mean=mean, scale=scale)
+        encoder = Encoder(columns := tuple(each.column for each in traced))
+        missing = "impute" if any(column.has_fill for column in columns) else "error"
+        missing = "indicate" if any(column.indicator for column in columns) else missing
+        inputs = None if [column.name for column in columns] == names else names
+        if strict := [each.name for each in traced if each.known_levels_only]:
+            own["known_levels_only"] = strict
+    model = model_of(last, encoder, before, missing)
+    ranges = model.ranges if basis is None else before.unscaled(basis._ranges)
+    return replace(model, settings={**model.settings, **own}, inputs=inputs, ranges=ranges)
 
 
 def save_model(estimator: Any, path: str | os.PathLike[str]) -> None:

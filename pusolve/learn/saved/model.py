@@ -13,13 +13,17 @@ from scipy import sparse
 
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn.chances import chances, has_chances
+from pusolve.learn.columns import Ranges, finite_scores
+from pusolve.learn.mixture import vague_prior
+from pusolve.learn.risk import accuracy_of_table
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import LOSSES
-from pusolve.rows import load_rows
+from pusolve.rows import is_dask, load_rows
+from pusolve.rows.inputs import column_names
 from pusolve.rows.matrices import as_cells, filled_in, is_filled_in
 from pusolve.tables.cells import frame_table
 from pusolve.tables.encoding import Encoder
-from pusolve.tables.table import Note, listing
+from pusolve.tables.table import Note, listing, quote
 from pusolve.tables.values import FILLING
 
 
@@ -53,6 +57,7 @@ class Model:
     missing: str
     # The columns of the training table in order, where the features are others or are reordered.
     inputs: Sequence[str] | None = None
+    ranges: Ranges | None = None  # Of the encoded features.
 
     def __post_init__(self) -> None:
         coef = np.array(self.coef, dtype=np.float64)
@@ -76,7 +81,7 @@ class Model:
         return self.encoder.feature_names
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Score rows. For a PU model, a score above 0 means positive.
+        """Score rows. For a PU model, a score above 0 means ``classes_[1]``.
 
         Parameters
         ----------
@@ -88,20 +93,17 @@ class Model:
         -------
         ndarray of shape (n_rows,)
         """
-        notes: list[str] = []
-        scores = self.encoded_scores(self._features(X, notes.append))
-        for note in notes:
-            warnings.warn(note, PusolveWarning, stacklevel=2)
-        return scores
+        scores = self._scores(X)
+        return -scores if self._positive_first else scores
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's label from ``classes_``, or for ridge its fitted value."""
-        scores = self.decision_function(X)
-        return scores if self.task == "ridge" else self.classes_[(scores > 0).astype(np.intp)]
+        scores = self._scores(X, labelling=True)
+        return scores if self.task == "ridge" else self._labels[(scores > 0).astype(np.intp)]
 
     @property
     def predict_proba(self) -> Any:
-        """The method that returns each row's chances of being negative and positive.
+        """The method that returns each row's chance of each of ``classes_``.
 
         It is there for a ranker, and for a PU model whose loss gives probabilities.
         """
@@ -112,14 +114,49 @@ class Model:
             )
 
         def predict_proba(X: Any) -> np.ndarray:
-            scores = self.decision_function(X)
-            return np.column_stack([self.probability(-scores), self.probability(scores)])
+            scores = self._scores(X, labelling=True)
+            found = np.column_stack([self.probability(-scores), self.probability(scores)])
+            return found[:, ::-1] if self._positive_first else found
 
         return predict_proba
 
-    def encoded_scores(self, X: Any) -> np.ndarray:
-        """Score rows that ``encoder`` has encoded."""
-        return self.transformation.scores(X, self.coef) + self.intercept
+    def encoded_scores(self, X: Any, note: Note | None = None) -> np.ndarray:
+        """Score rows that ``encoder`` has encoded, with the positives highest.
+
+        With ``note`` they are new rows, and are compared with those of the training.
+        """
+        scores = finite_scores(
+            lambda X: self.transformation.scores(X, self.coef) + self.intercept, X
+        )
+        if note is None:
+            return scores
+        for name in self.settings.get("known_levels_only", ()):
+            if not np.all(X[:, self.encoder.positions_of(name)].sum(axis=1)):
+                raise InputError(
+                    f"Column {quote(name)} has a level that the model was not trained on. Correct "
+                    'it, or fit with OneHotEncoder(handle_unknown="ignore").'
+                )
+        if self.ranges and (far := self.ranges.complaint(X, self._quoted)):
+            note(far)
+        return scores
+
+    def _quoted(self, position: int) -> str:
+        return quote(self.encoder.name_of(position))
+
+    @property
+    def doubt(self) -> str | None:
+        """A ranker's warning that its prior is too vague for labels and probabilities."""
+        interval = self.settings.get("prior_interval")
+        return vague_prior(self.settings["prior"], *interval) if interval else None
+
+    def _scores(self, X: Any, *, labelling: bool = False) -> np.ndarray:
+        notes = [self.doubt] if labelling and self.doubt else []
+        if not (X := self._features(X, notes.append)).shape[0]:
+            raise InputError("X has no rows.")
+        scores = self.encoded_scores(X, notes.append)
+        for note in notes:
+            warnings.warn(note, PusolveWarning, stacklevel=3)
+        return scores
 
     @property
     def probability(self) -> Any:
@@ -132,9 +169,16 @@ class Model:
     def _features(self, X: Any, note: Note) -> Any:
         names = list(self.inputs or [column.name for column in self.encoder.columns])
         width = self.encoder.sparse_width or self.encoder.width
-        if not isinstance(X, pd.DataFrame) and hasattr(X, "columns"):
-            X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
-        if not isinstance(X, pd.DataFrame) or isinstance(X.columns, pd.RangeIndex):
+        X = X.compute() if is_dask(X) else X
+        if np.ma.is_masked(X):
+            raise InputError("X has masked entries. Fill them in, or drop their rows.")
+        given = column_names(X)
+        if given and not isinstance(X, pd.DataFrame):
+            X = pd.DataFrame({name: np.asarray(X[name]) for name in given})
+        if given and self.settings.get("unnamed") and "x1" not in given:
+            note("X has column names, but the model was fitted without. They are taken in order.")
+            given = None
+        if not given:
             X = as_cells(X)
             if X.shape[1:] == (len(names),) and (self.inputs or is_filled_in(X)):
                 X = pd.DataFrame(filled_in(X), columns=names)
@@ -154,17 +198,30 @@ class Model:
 
     @property
     def classes_(self) -> np.ndarray:
-        """The other label and the positive one: 0 and 1, unless an estimator had its own."""
+        """Those of the estimator that was saved, or else 0 and 1."""
         if self.task == "ridge":
             raise AttributeError("A ridge model has no classes_.")
-        return np.array(self.settings.get("classes", [0, 1]))
+        return self._labels[::-1] if self._positive_first else self._labels
+
+    @property
+    def _labels(self) -> np.ndarray:
+        """The other label, and then the positive one."""
+        return np.array(self.settings.get("classes", [0, 1]), self.settings.get("class_type"))
+
+    @property
+    def _positive_first(self) -> bool:
+        return bool(self.settings.get("positive_first"))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of ``predict``, or for ridge its R²."""
-        from sklearn.metrics import accuracy_score, r2_score
+        """Estimate the true accuracy from PU labels, as the estimators do. For ridge, return R²."""
+        from sklearn.metrics import r2_score
 
-        measure = r2_score if self.task == "ridge" else accuracy_score
-        return float(measure(y, self.predict(X), sample_weight=sample_weight))
+        scores = self._scores(X)
+        if self.task == "ridge":
+            return float(r2_score(y, scores, sample_weight=sample_weight))
+        sampling, prior = self.settings.get("sampling", "two-sample"), self.settings["prior"]
+        positive = self._labels.tolist()[1]
+        return accuracy_of_table(scores > 0, y, positive, sample_weight, sampling, prior)
 
     def fit(self, X: Any, y: Any = None) -> NoReturn:
         """Refuse: a saved model is final."""
@@ -203,7 +260,8 @@ def widened(model: Model) -> Model:
         transform = replace(transform, centers=centers)
     coef = spread(model.coef, 0.0) if transform.linear else model.coef
     encoder = replace(model.encoder, occupied=None)
-    return replace(model, coef=coef, encoder=encoder, transformation=transform)
+    ranges = model.ranges and replace(model.ranges, positions=used[model.ranges.positions])
+    return replace(model, coef=coef, encoder=encoder, transformation=transform, ranges=ranges)
 
 
 def certificate_of(solutions: Sequence[Any]) -> dict[str, Any]:

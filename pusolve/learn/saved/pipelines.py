@@ -25,6 +25,7 @@ class Traced:
     indicator: bool = False
     mean: Any = 0.0
     scale: Any = 1.0
+    known_levels_only: bool = False
 
     @property
     def width(self) -> int:
@@ -104,7 +105,8 @@ def _one_hot(traced: list[Traced], step: Any) -> list[Traced]:
         if None in map(cells.level, values) or len(set(levels)) < max(len(levels), 1):
             raise cannot_save(step, f" on {each.name!r}, whose levels are blank or read the same")
         fill = each.fill if each.fill in values else None
-        result.append(Traced(each.name, fill, levels, indicator))
+        strict = step.handle_unknown == "error"
+        result.append(Traced(each.name, fill, levels, indicator, known_levels_only=strict))
     return result
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from pusolve.errors import InputError
+from pusolve.learn.columns import Ranges
+from pusolve.learn.ranking.members import Member
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.transform import Transform
 from pusolve.reference.formats.atomic import as_path, replacing
@@ -20,6 +22,8 @@ from pusolve.tables.files.contents import as_text, read_bytes
 from pusolve.tables.table import MAX_SPARSE_COLUMNS
 
 NEWEST_VERSION = 3
+_Share = Annotated[float, Meta(ge=0, le=1)]
+_FAULTS = (msgspec.MsgspecError, ValueError, TypeError, LookupError, ArithmeticError)
 
 
 class _Linear(Struct, tag="linear"):
@@ -33,7 +37,7 @@ class _Gaussian(Struct, tag="gaussian"):
 
 
 class _Ensemble(Struct, tag="ensemble"):
-    members: Annotated[list, Meta(min_length=1)]
+    members: Annotated[tuple[Member, ...], Meta(min_length=1)]
 
 
 class _Sparse(Struct, omit_defaults=True):
@@ -53,6 +57,7 @@ class _Preprocessing(Struct, omit_defaults=True):
     missing: Literal["error", "drop", "impute", "indicate"]
     standardize: _Scaling | None
     inputs: list[str] | None = None
+    ranges: Ranges | None = None
 
 
 class _File(Struct):
@@ -82,7 +87,12 @@ class _Settings(Struct):
     label: str | None = None
     positive: tuple[str, ...] = ()
     classes: tuple[str | float | bool, str | float | bool] = (0, 1)
+    class_type: Annotated[str, Meta(pattern=r"^(bool|str|object|(u?int|float)\d+)$")] = "object"
+    positive_first: bool = False
+    unnamed: bool = False
+    known_levels_only: tuple[str, ...] = ()
     prior: Annotated[float, Meta(gt=0, lt=1)] = 0.5
+    prior_interval: tuple[_Share, _Share] = (0, 1)
     loss: str = ""
     loss_scale: Annotated[float, Meta(gt=0)] = 1.0
     slope: Annotated[float, Meta(gt=0)] = 1.0
@@ -98,7 +108,7 @@ def _plain(value: Any) -> Any:
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     encoder, transform = model.encoder, model.transformation
-    basis: Any = _Ensemble(list(transform.members)) if transform.members else _Linear()
+    basis: Any = _Ensemble(transform.members) if transform.members else _Linear()
     if transform.sigma is not None:
         basis = _Gaussian(transform.sigma, transform.centers, transform.whitening)
     unnamed: Any = encoder.sparse_width, encoder.first_index, encoder.occupied
@@ -108,6 +118,7 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
         model.missing,
         None if transform.scale is None else _Scaling(transform.mean, transform.scale),
         model.inputs,
+        model.ranges,
     )
     fields = {
         "format": "pusolve-model",
@@ -126,13 +137,21 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
         b'  "%s": %s' % (name.encode(), msgspec.json.format(encode(value), indent=0))
         for name, value in fields.items()
     ]
+    data = b"{\n" + b",\n".join(lines) + b"\n}\n"
+    try:
+        _model(msgspec.json.decode(data))
+    except _FAULTS as error:
+        raise InputError(
+            f"This model is not saved, since the file could not be loaded: {error}. Pickle it."
+        ) from None
     with replacing(as_path(path)) as scratch:
-        scratch.write_bytes(b"{\n" + b",\n".join(lines) + b"\n}\n")
+        scratch.write_bytes(data)
 
 
 def _array(kind: Any, values: Any) -> np.ndarray:
     array = np.array(values)
     _require(array.dtype.kind in "if" and np.isfinite(array).all(), "Expected finite numbers")
+    _require(kind != Indices or not np.any(array % 1), "Expected whole numbers")
     return array.astype(np.intp if kind == Indices else np.float64)
 
 
@@ -141,16 +160,47 @@ def _require(holds: Any, complaint: str) -> None:
         raise ValueError(complaint)
 
 
+def _check_positions(positions: Any, width: int, name: str, *, ascending: bool = True) -> None:
+    fits: Any = np.ndim(positions) == 1 and np.all((positions >= 0) & (positions < width))
+    fits = fits and (not ascending or np.all(np.diff(positions) > 0))
+    _require(fits, f"'{name}' is not a list of positions among {width} columns")
+
+
+def _check_scaling(each: Any, width: int) -> None:
+    fits = each.mean.shape == each.scale.shape == (width,) and (each.scale > 0).all()
+    _require(fits, f"'mean' and 'scale' need {width} entries, and a scale must be above 0")
+
+
+def _check_member(member: Member, width: int) -> None:
+    basis: Any = member.basis
+    if basis.inputs is not None:
+        _check_positions(basis.inputs, width, "inputs")
+        width = len(basis.inputs)
+    _check_scaling(basis, width)
+    if basis.knots is not None or basis.levels is not None:
+        knots = basis.knots
+        fits = np.shape(knots) == np.shape(basis.levels) and np.shape(knots)[1:] == (width,)
+        _require(fits and np.all(knots[1:] >= knots[:-1]), "'knots' and 'levels' do not match")
+    count = width if basis.kind == "linear" else member.coef.size
+    needed = {"linear": (), "additive": (count,)}.get(basis.kind, (count, width))
+    fits = np.shape(basis.centers) == needed and member.coef.shape == (count,)
+    _require(fits and (needed or basis.centers is None), "a member's 'centers' and 'coef' differ")
+    _require(1e-150 < basis.width < 1e150, "a member's 'width' is out of range")
+    if basis.kind == "additive":
+        _check_positions(basis.columns, width, "columns", ascending=False)
+        _require(np.shape(basis.columns) == needed, "a member's 'columns' and 'coef' differ")
+
+
 def _transform(basis: Any, scaling: _Scaling | None, width: int) -> tuple[Transform, int]:
     """The transform, and the number of its functions."""
     mean, scale = (scaling.mean, scaling.scale) if scaling else (None, None)
-    scalings, transform, count = [scaling] if scaling else [], Transform(mean, scale), width
+    transform, count = Transform(mean, scale), width
+    if scaling:
+        _check_scaling(scaling, width)
     if isinstance(basis, _Ensemble):
-        from pusolve.learn.ranking.members import Member
-
-        members = msgspec.convert(basis.members, tuple[Member, ...], dec_hook=_array)
-        scalings += [_Scaling(member.basis.mean, member.basis.scale) for member in members]
-        transform, count = Transform(mean, scale, members=members), len(members)
+        for member in basis.members:
+            _check_member(member, width)
+        transform, count = Transform(mean, scale, members=basis.members), len(basis.members)
     elif isinstance(basis, _Gaussian):
         count, stored = len(basis.whitening), basis.centers
         if isinstance(stored, dict):
@@ -161,27 +211,30 @@ def _transform(basis: Any, scaling: _Scaling | None, width: int) -> tuple[Transf
         fits = centers.shape == (count, width) and basis.whitening.ndim == 2
         _require(fits, "'centers' and 'whitening' do not match the features")
         transform = Transform(mean, scale, centers, basis.sigma, basis.whitening)
-    for each in scalings:
-        fits = each.mean.shape == each.scale.shape == (width,) and (each.scale > 0).all()
-        _require(fits, f"'mean' and 'scale' need {width} entries, and a scale must be above 0")
     return transform, count
 
 
-def _model(file: _File) -> Model:
+def _model(decoded: Any) -> Model:
+    file = msgspec.convert(decoded, _File, dec_hook=_array)
     steps, coef = file.preprocessing, file.coef
     encoder = Encoder(steps.columns)
     if steps.sparse is not None:
         encoder = Encoder((), *msgspec.structs.astuple(steps.sparse))
-        used = np.zeros(1) if encoder.occupied is None else encoder.occupied
-        fits = used.ndim == 1 and 0 <= used.min() <= used.max() < steps.sparse.n_features
-        _require(fits, "'occupied' lies outside the matrix")
+        if encoder.occupied is not None:
+            _check_positions(encoder.occupied, steps.sparse.n_features, "occupied")
     names = {column.name for column in encoder.columns}
     _require(encoder.width and len(names) == len(encoder.columns), "'columns' is empty or repeats")
     _require(file.feature_names == encoder.feature_names, "'feature_names' differs from 'columns'")
     for column in encoder.columns:
         if isinstance(column, Category):
             _require(column.fill in column.levels, f"the fill of {column.name!r} is no level")
-    msgspec.convert(file.settings, _Settings)
+    settings = msgspec.convert(file.settings, _Settings)
+    _require(names >= set(settings.known_levels_only), "'known_levels_only' names no column")
+    _require(names <= set(steps.inputs or names), "'inputs' lacks a column")
+    if (ranges := steps.ranges) is not None:
+        _check_positions(ranges.positions, encoder.width, "ranges")
+        fits = ranges.low.shape == ranges.high.shape == ranges.positions.shape
+        _require(fits and np.all(ranges.low <= ranges.high), "the ends of 'ranges' do not match")
     transform, count = _transform(file.basis, steps.standardize, encoder.width)
     _require(coef.ndim in (1, 1 + (file.task == "ridge")), "'coef' is not a list of numbers")
     _require(
@@ -189,11 +242,12 @@ def _model(file: _File) -> Model:
     )
     _require(file.intercept.shape == coef.shape[:-1], "'intercept' does not match 'coef'")
     fields = file.settings, file.certificate, encoder, transform, steps.missing, steps.inputs
-    model = Model(file.task, coef, file.intercept, *fields)
-    if transform.members:  # Their arrays must fit together.
-        with np.errstate(all="ignore"):
-            score = model.encoded_scores(np.zeros((1, encoder.width)))
-        _require(np.isfinite(score).all(), "'members' gives no finite score")
+    model = Model(file.task, coef, file.intercept, *fields, steps.ranges)
+    if file.task == "pu":
+        _require("prior" in file.settings, "'settings' has no 'prior'")
+        _require(len(set(model.classes_.tolist())) == 2, "'classes' are not two labels")
+    else:
+        _require(not {"prior_interval", "positive_first"} & set(file.settings), "'task' is wrong")
     return model
 
 
@@ -207,8 +261,8 @@ def parse_model(source: str, fields: Any) -> Model:
             "pusolve reads. Upgrade pusolve, or fit the model again."
         )
     try:
-        return _model(msgspec.convert(fields, _File, dec_hook=_array))
-    except (msgspec.MsgspecError, ValueError, TypeError, LookupError, ArithmeticError) as error:
+        return _model(fields)
+    except _FAULTS as error:
         raise InputError(f"{source} is damaged: {error}. Restore it, or fit again.") from None
 
 

@@ -69,10 +69,33 @@ def test_any_changed_field_is_harmless_or_an_input_error(tmp_path, data):
         ):
             break
         holder = holder[key]
-    holder[key] = data.draw(st.sampled_from([None, True, -1, 10**400, "x", [], [[1]], {}]))
+    holder[key] = data.draw(st.sampled_from([None, True, -1, 0, 0.5, 10**400, "x", [], [[1]], {}]))
     (tmp_path / "m.json").write_text(json.dumps(fields))
     try:
         found = load_model(tmp_path / "m.json").decision_function([row])
     except InputError:
         return
     assert np.isfinite(found).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value"),
+    [
+        ("additive", "columns", 0),
+        ("additive", "columns", [-1]),
+        ("additive", "columns", [0.5]),
+        ("additive", "columns", None),
+        ("gaussian", "centers", None),
+        ("gaussian", "width", -1),
+        ("laplace", "centers", [1, 2]),
+        ("linear", "levels", None),
+        ("linear", "inputs", [1, 0]),
+    ],
+)
+def test_a_damaged_member_is_found_on_loading(tmp_path, kind, field, value):
+    fields = json.loads(VERSION_2.read_text())
+    bases = {each["basis"]["kind"]: each["basis"] for each in fields["basis"]["members"]}
+    bases[kind][field] = value
+    (tmp_path / "m.json").write_text(json.dumps(fields))
+    with pytest.raises(InputError, match="damaged"):
+        load_model(tmp_path / "m.json")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
@@ -124,13 +124,6 @@ def test_several_targets(cli, customers, name):
     assert_same(estimator.fit(X, customers[["usage", "label"]]), X)
     rows = cli("predict m.json d.csv --json").json["rows"]
     assert_allclose([[x["prediction_1"], x["prediction_2"]] for x in rows], estimator.predict(X))
-
-
-def test_the_estimators_own_labels_come_back(customers):
-    X, y = customers[NUMBERS], customers.label.map({1: "buyer", 0: "other"})
-    estimator = PUClassifier(0.3, lam=1, pos_label="buyer").fit(X, y)
-    save_model(estimator, "m.json")
-    assert_array_equal(load_model("m.json").predict(X), estimator.predict(X))
 
 
 def test_wide_text_is_saved_without_names():
