@@ -12,8 +12,7 @@ from pusolve.tables.dataset import Dataset
 
 _SHOWN_COEFFICIENTS = 25
 _SHOWN_COLUMNS = 6
-# A column is listed if its fall in the AUC is this many standard errors, and shows in 3 decimals.
-_SIGNIFICANT = 2.0
+_SHOWN_IN_A_GROUP = 5
 # Below this held-out AUC a list is hardly better than a random one.
 _WEAK_AUC = 0.55
 _MEASURABLE = 10  # The known positives that a perfect list must hold for its recall to be told.
@@ -114,7 +113,9 @@ def _rows(report: dict[str, Any]) -> list[tuple[str, str]]:
             prior = f"{report['prior']:.3g} (estimated; 95% interval {low:.2g} to {high:.2g})"
         rows.append(("prior", prior))
     else:
-        rows.append(("problem", f"ridge regression of {report['target']}"))
+        share = report.get("l1", 0)
+        kind = "lasso" if share == 1 else "elastic-net" if share else "ridge"
+        rows.append(("problem", f"{kind} regression of {report['target']}"))
     how = "cross-validated" if "lam" in chosen else "given"
     rows.append(("lambda", f"{report['lam']:.6g} ({how})"))
     if "l1" in report:
@@ -170,40 +171,55 @@ def rank_report(
     sizes = sorted(
         {min(k, n_left) for k in (top or n_left // 100 * measurable, n_left // 10)} - {0}
     )
+    counted = found is None or not ranker.at_chance_
     return report | {
         "held_out_auc": ranker.held_out_auc_,
-        "recall_at": {k: recall(k) for k in sizes},
+        "at_chance": ranker.at_chance_,
+        "recall_at": {} if ranker.at_chance_ else {k: recall(k) for k in sizes},
         "prior": ranker.prior_,
         "prior_interval": found and (found.low, found.high),
-        "n_hidden": hidden(ranker.prior_),
-        "n_hidden_interval": found and (hidden(found.low), hidden(found.high)),
+        "n_hidden": hidden(ranker.prior_) if counted else None,
+        # Negatives that look like the known positives are counted too, so there is no lower end.
+        "n_hidden_interval": (0, hidden(found.high)) if found and counted else None,
         "prior_vague": bool(found and found.vague),
     }
 
 
-def rank_text(report: dict[str, Any]) -> str:
-    auc, hidden = report["held_out_auc"], f"about {report['n_hidden']:,}"
-    how = "the list is hardly better than a random one" if auc < _WEAK_AUC else "chance is 0.5"
+def _hidden_text(report: dict[str, Any]) -> str:
+    if report["n_hidden"] is None:
+        return "cannot be counted, since the ranking is at chance"
     if report["n_hidden_interval"] is None:
-        hidden += ", by the given prior"
-    else:
-        hidden += " (95% interval {:,} to {:,})".format(*report["n_hidden_interval"])
-        if report["prior_vague"]:
-            hidden += "; too wide to trust the probabilities, but the order holds"
+        return f"about {report['n_hidden']:,}, by the given prior"
+    most = f"at most {report['n_hidden_interval'][1]:,}, with 95% confidence"
+    return most + "; the probabilities may be far too high" * report["prior_vague"]
+
+
+def _columns_text(report: dict[str, Any]) -> str:
+    falls = []
+    for group in report["columns_that_matter"][:_SHOWN_COLUMNS]:
+        names = group["columns"]
+        more = f" + {len(names) - _SHOWN_IN_A_GROUP} more" * (len(names) > _SHOWN_IN_A_GROUP)
+        falls.append(f"{' + '.join(names[:_SHOWN_IN_A_GROUP])}{more} {group['auc_lost']:.3f}")
+    if falls:
+        return f"{', '.join(falls)} (AUC lost when shuffled)"
+    if report["at_chance"]:
+        return "none beyond chance"
+    return "the rows are too few, or the signal is spread too widely, to single any out"
+
+
+def rank_text(report: dict[str, Any]) -> str:
+    auc = report["held_out_auc"]
+    how = "the list is hardly better than a random one" if auc < _WEAK_AUC else "chance is 0.5"
+    if report["at_chance"]:
+        how = "at chance, so the list may be hardly better than a random one"
     recalls = [f"{share:.0%} in the top {k:,}" for k, share in report["recall_at"].items()]
-    falls = [
-        f"{name} {x['auc_lost']:.3f}"
-        for name, x in report["importances"].items()
-        if x["auc_lost"] > max(_SIGNIFICANT * x["standard_error"], 0.001)
-    ]
-    columns = f"{', '.join(falls[:_SHOWN_COLUMNS])} (AUC lost when shuffled)"
     rows = [
         *_data_rows(report),
         ("sample", report["n_sampled"] and f"{report['n_sampled']:,} random rows were fitted"),
         ("held-out AUC", f"{auc:.3f}, of known positives against unlabeled rows ({how})"),
-        ("hidden positives", hidden),
+        ("hidden positives", _hidden_text(report)),
         ("recall of them", ", ".join(recalls)),
-        ("columns that matter", columns if falls else "none beyond chance"),
+        ("columns that matter", _columns_text(report)),
         ("ranking", f"{report['n_written']:,} rows to {report['output'] or 'standard output'}"),
         ("model", report["model"]),
         ("plot", report["plot"]),

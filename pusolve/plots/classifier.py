@@ -115,6 +115,10 @@ def plot_boundary(
     scores = finite_numbers("The model's scores", model.decision_function(grid), 1).reshape(
         len(y), -1
     )
+    if hasattr(model, "classes_"):
+        from pusolve.learn.saved.inspection import positive_first
+
+        scores = -scores if positive_first(model) else scores
 
     ax = styled_axes(ax)
     ax.set_xlabel(names[0], parse_math=False, usetex=False)

@@ -44,7 +44,7 @@ def plot_response(
     """
     import pandas as pd
 
-    from pusolve.learn.saved.inspection import column_of, with_column
+    from pusolve.learn.saved.inspection import column_of, positive_first, with_column
 
     method = next((method for method in _ANSWERS if hasattr(model, method)), None)
     if method is None:
@@ -66,6 +66,8 @@ def plot_response(
     def response(value: Any) -> float:
         changed = with_column(rows, column, np.full(len(chosen), value, dtype=kind))
         answer = getattr(model, method)(changed)
+        if positive_first(model):
+            answer = answer[:, ::-1] if method == "predict_proba" else -answer
         return float(np.mean(answer[:, 1] if method == "predict_proba" else answer))
 
     ax = styled_axes(ax, ylabel=f"mean {_ANSWERS[method]}")

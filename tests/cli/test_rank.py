@@ -65,6 +65,7 @@ def test_noise_is_called_noise(cli):
     pd.DataFrame({"a": rng.random(600), "s": np.arange(600) % 2}).to_csv("d.csv", index=False)
     report = cli("rank d.csv --label s").err
     assert "hardly better than a random one" in report and "none beyond chance" in report
+    assert "cannot be counted" in report and "recall" not in report
 
 
 def test_a_column_that_is_only_memorised_does_not_matter(cli, customers):
@@ -172,3 +173,33 @@ def test_sloths_go_from_file_to_ranked_sites(cli, data_dir):
     # The sloth lives in warm lowland forest, as its sightings show.
     best, rest = rows.iloc[ranked.row[:50] - 1], rows.iloc[ranked.row[50:] - 1]
     assert best.tmn6190_ann.mean() > rest.tmn6190_ann.mean() + 30
+
+
+@pytest.mark.parametrize(("width", "shift"), [(4, 4.0), (12, 1.2)])
+def test_columns_that_stand_in_for_each_other_are_named_together(cli, width, shift):
+    rng = np.random.default_rng(0)
+    positive = rng.random(500) < 0.3
+    rows = pd.DataFrame(rng.normal(size=(500, width)) + shift * positive[:, None]).add_prefix("c")
+    rows = rows.assign(noise=rng.normal(size=500), s=positive & (rng.random(500) < 0.5))
+    rows.to_csv("d.csv", index=False)
+    report = cli("rank d.csv --label s --json").json
+    named = {name for group in report["columns_that_matter"] for name in group["columns"]}
+    assert "noise" not in named and len(named) >= 0.75 * width
+    low, high = report["n_hidden_interval"]
+    assert low == 0 and 1 <= high / np.sum(positive & ~rows.s) < 2
+
+
+def test_a_category_and_its_code_are_named_together(cli, customers):
+    band = pd.qcut(customers.usage, 4, labels=list("wxyz"))
+    customers.assign(band=band).to_csv("d.csv", index=False)
+    report = cli("rank d.csv --label label").err
+    assert "usage + band" in report or "band + usage" in report
+    assert "at most" in report
+
+
+@pytest.mark.parametrize("command", ["rank --save", "fit --prior 0.3 --lam 1 -o"])
+def test_predict_notes_a_column_in_other_units(cli, customers, command):
+    cli(f"{command} m.json d.csv --label label")
+    assert "far outside" not in cli("predict m.json d.csv").err
+    customers.assign(age=customers.age * 12).to_csv("d.csv", index=False)
+    assert "far outside the training data: 'age'" in cli("predict m.json d.csv").err

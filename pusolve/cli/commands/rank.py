@@ -27,7 +27,7 @@ _DRAWN_ROWS = 5000
 
 
 def _inspect(args: Namespace, ranker: Any, model: Model, sample: Dataset) -> dict[str, Any]:
-    """The columns' importances by name. With --plot, draw the responses to the first of them."""
+    """The columns' importances, alone and in groups. With --plot, draw the first responses."""
     encoder = model.encoder
     if not encoder.columns:  # The sample holds the occupied columns alone.
         model = replace(model, encoder=Encoder(sparse_width=encoder.width))
@@ -37,14 +37,24 @@ def _inspect(args: Namespace, ranker: Any, model: Model, sample: Dataset) -> dic
 
     # The notes on these rows' cells were given when they were read.
     with warnings.catch_warnings(action="ignore", category=PusolveWarning):
-        found = importances(ranker, model.encoder, sample.X, sample.y, sample.weight, args.seed)
+        found, groups = importances(
+            ranker, model.encoder, sample.X, sample.y, sample.weight, args.seed
+        )
         if args.plot is not None:
             rows = sample.X[:: sample.n_rows // _DRAWN_ROWS + 1]
             rows = encoder.decode(rows) if encoder.columns else rows
             draw = partial(pusolve.plots.plot_response, model, rows)
             panels = [partial(draw, x, name=name(x)) for x in list(found)[:_CURVES]]
             drawing.save(args.plot, panels, across=3, size=(4.4, 3.4), sharey=True)
-    return {name(key): {"auc_lost": x, "standard_error": se} for key, (x, se) in found.items()}
+    fields = "auc_lost", "standard_error"
+    return {
+        "importances": {name(key): dict(zip(fields, x, strict=True)) for key, x in found.items()},
+        "columns_that_matter": [
+            {"columns": list(map(name, group)), **dict(zip(fields, x, strict=True))}
+            for group, x in groups.items()
+            if not ranker.at_chance_
+        ],
+    }
 
 
 def run(args: Namespace, console: Console) -> bool:
@@ -74,7 +84,7 @@ def run(args: Namespace, console: Console) -> bool:
         scorer = Scorer(model, ["score", "probability"], wanted.missing, args.keep, True, args.top)
         summary = write_scores(args, console, scorer, sources, workers)
     report = rank_report(data, sample, ranker, args.top, summary.get("n_in_positives", 0))
-    report |= {"importances": columns, "model": args.save, "plot": args.plot, **summary}
+    report |= {**columns, "model": args.save, "plot": args.plot, **summary}
     console.say(rank_text(report))
     console.result("", report)
     return True

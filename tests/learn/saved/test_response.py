@@ -41,3 +41,15 @@ def test_a_linear_model_gives_its_line(customers, encoded, store):
     assert_allclose(
         heights, customers.label.mean() + (grid - encoded[:, 2].mean()) * model.coef_[2]
     )
+
+
+@pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")
+@pytest.mark.parametrize("loss", ["logistic", "double_hinge"])
+def test_the_curve_is_the_positives_however_they_are_spelled(customers, loss):
+    X, heights = customers[["usage"]], []
+    for other, positive in ("ab", "ba"):
+        model = make_pipeline(StandardScaler(), PUClassifier(0.3, loss=loss, pos_label=positive))
+        model.fit(X, customers.label.map({0: other, 1: positive}))
+        ax = plot_response(model, X, "usage", ax=Figure().add_subplot())
+        heights.append(ax.lines[0].get_ydata())
+    assert_allclose(*heights)
