@@ -21,6 +21,7 @@ class Estimator(BaseEstimator):
     penalty: Any = None
     constraints: Any = ()
     _ranges: Ranges | None = None
+    _names: Names = None  # The columns' names, by which a penalty or a constraint may be written.
 
     @property
     def _terms(self) -> dict[str, Any]:
@@ -29,12 +30,6 @@ class Estimator(BaseEstimator):
         if self.penalty is None and free:
             return {}
         return {"penalty": self.penalty, "constraints": self.constraints}
-
-    @property
-    def _names(self) -> Names:
-        """The columns' names, by which a penalty or a constraint may be written."""
-        names = getattr(self, "feature_names_in_", None)
-        return None if names is None else tuple(map(str, names))
 
     def _scored(self, X: Any, score: Callable[[Any], Array]) -> Array:
         """Apply ``score`` to a user's rows in memory, with the checks that a saved model makes."""

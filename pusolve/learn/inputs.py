@@ -12,7 +12,7 @@ from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.rows import is_dask, load_rows
 from pusolve.rows.columns import dense
-from pusolve.rows.inputs import as_matrix, as_numbers
+from pusolve.rows.inputs import as_matrix, as_numbers, column_names
 from pusolve.rows.load import as_weights
 
 
@@ -37,6 +37,8 @@ def registered(estimator: Any, X: Any, *, reset: bool) -> Any:
         validate_data(
             estimator, _stand_in(X) if is_dask(X) else X, reset=reset, skip_check_array=True
         )
+    if reset:
+        estimator._names = column_names(X)
     return X
 
 

@@ -1,8 +1,10 @@
 """Penalties, constraints and Loss objects in the estimators."""
 
 import pickle
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import nnls
 from scipy.special import expit
@@ -143,3 +145,39 @@ def test_the_sigmoid_is_fitted_and_scored(draw, nonnegative):
     assert found == pytest.approx(expected)
     with pytest.raises(InputError, match="regression"):
         pu_risk(pos, unl, prior=0.4, loss=Loss.huber(1))
+
+
+@pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")
+@pytest.mark.parametrize("names", [["a", "b", "c"], [7, 8, 9]])
+@pytest.mark.parametrize("term", ["penalty", "constraints"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(RidgeRegressor, 0.1),
+        partial(RidgeRegressorCV, [0.1]),
+        partial(PUClassifier, 0.4, lam=1),
+        partial(PUClassifierCV, 0.4, lams=[1], cv=2),
+        partial(PURanker, 0.4),
+    ],
+)
+def test_terms_by_name_never_land_on_other_columns(draw, make, term, names):
+    data = draw(30, 90)
+    X = pd.DataFrame(data.X, columns=names)
+
+    def fit(sizes):
+        stated = l1(1 + 1e3 * sizes) if term == "penalty" else [bounds(upper=1 - sizes)]
+        return make(**{term: stated}).fit(X, data.s)
+
+    first = pd.Series([1.0, 0.0, 0.0], names)
+    model = fit(first)
+    assert (model.members_[0].coef if hasattr(model, "members_") else model.coef_)[0] <= 1e-9
+    with pytest.raises(InputError, match="the order differs"):
+        fit(first.iloc[::-1])
+
+
+def test_terms_by_name_are_refused_on_a_gaussian_basis(draw):
+    data = draw(30, 90)
+    box = [bounds(upper=pd.Series(1.0, list("abc")))]
+    model = PUClassifierCV(0.4, basis="gaussian", n_centers=3, constraints=box)
+    with pytest.raises(InputError, match="do not match"):
+        model.fit(pd.DataFrame(data.X, columns=list("abc")), data.s)
