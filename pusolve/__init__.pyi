@@ -58,5 +58,6 @@ from .solvers import solve_path as solve_path
 from .solvers import solvers_for as solvers_for
 from .solvers.backends import CvxpySolver as CvxpySolver
 from .solvers.backends import OSQPSolver as OSQPSolver
+from .tables.frames import FrameEncoder as FrameEncoder
 
 __version__: str

@@ -36,6 +36,7 @@ count = _checked(int, lambda x: x > 0, "a whole number above 0")
 natural = _checked(int, lambda x: 0 <= x < 2**32, "a whole number, 0 or more")
 path = _checked(str, bool, "a file name")
 _decimal = _checked(_DECIMALS.__getitem__, bool, "point or comma")
+_order = _checked({"dmy": True, "mdy": False}.__getitem__, lambda _: True, "dmy or mdy")
 _separator = _checked(
     lambda text: _SEPARATORS.get(text, text),
     lambda text: len(text) == 1 and text.isascii() and text not in '"\r\n\0',
@@ -88,6 +89,7 @@ def add_reading(parser: ArgumentParser, *, folders: bool) -> None:
     add = adder(parser.add_argument_group("reading (detected unless given)"))
     add("--separator --sep CHAR", "such as ';' or tab", _separator)
     add("--decimal {point,comma}", "the decimal mark", _decimal)
+    add("--date-order {dmy,mdy}", "of dates such as 01/02/2024", _order)
     add("--encoding NAME", "of a text file, such as cp1251")
     add("--header-row N", "the row with the names; 0 for none", natural)
     add("--sheet NAME", "of an Excel file, by name or number")
@@ -117,10 +119,10 @@ def add_data(parser: ArgumentParser, *, folders: bool, ridge: bool) -> None:
         add("--target COL", "ridge regression: the column to predict")
     add("--weight COL", "a column of row weights")
     add = adder(parser.add_argument_group("columns (names separated by commas)"))
-    add("--features COLS", "use these columns alone, in this order", default=[])
+    add("--features COLS", "use these alone, in this order; also free text and dates", default=[])
     add("--ignore COLS", "leave these out", default=[])
     add("--categorical COLS", "one-hot encode these, even if they hold numbers", default=[])
-    add("--numeric COLS", "use these as numbers, even if they look like identifiers", default=[])
+    add("--numeric COLS", "use these as numbers, even counters, dates and -9999", default=[])
     add_reading(parser, folders=folders)
 
 

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 
 from pusolve.cli.console import Console
 from pusolve.errors import InputError
@@ -20,7 +19,8 @@ def read_options(args: Namespace, console: Console) -> ReadOptions:
 
 
 def request(args: Namespace) -> Request:
-    roles = Roles(*(tuple(getattr(args, field.name)) for field in fields(Roles)))
+    lists = {x: tuple(getattr(args, x)) for x in ("features", "ignore", "categorical", "numeric")}
+    roles = Roles(**lists, day_first=args.date_order)
     outcome = args.label, args.positive, args.target, args.weight
     return Request(*outcome, roles, args.missing or "error")
 

@@ -157,7 +157,7 @@ def write_scores(
 ) -> dict[str, Any]:
     """Score the last source, less the rows of a first one, and write them. Return a summary."""
     encoder = scorer.model.encoder
-    numbers = {name_key(column.name) for column in encoder.columns if isinstance(column, Number)}
+    numbers = {name_key(column.name) for column in encoder.columns if type(column) is Number}
     numbers -= name_keys(args.match)
     expected = tuple(column.name for column in encoder.columns)
     # Every other column keeps its spelling, so that the identifier 007 is not written as 7.

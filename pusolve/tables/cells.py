@@ -1,10 +1,9 @@
-"""What the text in a cell means: a number as people write it, a date, or nothing."""
+"""What the text in a cell means: a number as people write it, a level, or nothing."""
 
-import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
-from datetime import date, time, timedelta
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,25 +29,12 @@ _DRESSED = re.compile(
 # Groups of three, or India's groups of two before the last three.
 _GROUPED = re.compile(r"[1-9]\d{0,2}(\D)(?:(?:\d{3}\1)*|(?:\d{2}\1)+)\d{3}")
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'", "\u200b": None, "\u200e": None})
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2}(?:\d\d)?|\d{4}[-/]\d\d|\d\d?/\d{4}"
-    rf"|\d\d?\.?[- ]{_MONTH}(?:[-, ]+\d{{2,4}})?|(?:[a-z]+, )?{_MONTH}[- ]\d{{1,4}}(?:,? \d{{4}})?"
-    r"|\d\d?:\d\d(?::[\d.]+)?(?: ?[ap]m)?)(?:[T, ]+\d\d?:\d\d.*)?",
-    re.IGNORECASE,
-)
 
 
 def is_missing(cell: Any, *, among_numbers: bool = True) -> bool:
     if isinstance(cell, str):
         return cell.strip().lower() in (_MISSING_NUMBER if among_numbers else _MISSING)
     return pd.isna(cell) is True or pd.isna(cell) is np.True_
-
-
-def is_date(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return _DATE.fullmatch(cell.strip()) is not None
-    return isinstance(cell, date | time | timedelta | np.datetime64)
 
 
 def number(cell: Any, decimal: str = ".") -> float | None:
@@ -103,35 +89,48 @@ def plain_spelling(written: str, decimal: str = ".") -> str:
     return written if value is None else text(value)
 
 
+def uses_case(counts: Mapping[str, int]) -> bool:
+    """Whether case tells levels apart, as in AA, Aa and aa. One north among many North does not."""
+    usual: dict[str, str] = {}
+    for text, count in Counter(counts).most_common():
+        first = usual.setdefault(text.casefold(), text)
+        retyped = len(text) > 2 and text in (text.lower(), text.upper(), text.title())
+        if text != first and not (retyped and 10 * count <= counts[first]):
+            return True
+    return False
+
+
 def looks_numeric(cell: Any) -> bool:
     return number(cell) is not None or number(cell, ",") is not None
 
 
-def decimal_mark(source: str, cells: Iterable[Any], separator: str | None) -> str:
+def decimal_mark(source: str, columns: Iterable[Iterable[Any]], separator: str | None) -> str:
     """Choose the decimal mark by the cells that are numbers under one mark alone."""
-    votes = {".": 0, ",": 0}
-    either: dict[str, str] = {}
-    for cell in cells:
-        if isinstance(cell, str) and ("." in cell or "," in cell):
-            point, comma = number(cell), number(cell, ",")
-            if point is not None and comma is not None:
-                either.setdefault("." if "." in cell else ",", cell.strip())
-            elif point is not None or comma is not None:
-                votes["." if comma is None else ","] += 1
-                if abs(votes["."] - votes[","]) > 200:
-                    break
-    if any(votes.values()):
-        return max(votes, key=votes.__getitem__)
-    # Programs separate with commas only where the decimal mark is a point, and with semicolons
-    # mostly where it is not.
-    doubt = either.get(",") or (either.get(".") if separator == ";" else None)
-    if doubt is not None and separator != ",":
+    votes, doubt = {".": 0, ",": 0}, None
+    for column in columns:
+        either, hundreds = None, False
+        for cell in (cell.strip() for cell in column if isinstance(cell, str)):
+            hundreds = hundreds or (len(cell) == 3 and cell.isdecimal())
+            if "." in cell or "," in cell:
+                point, comma = number(cell), number(cell, ",")
+                if point is not None and comma is not None:
+                    either = either or cell
+                elif point is not None or comma is not None:
+                    votes["." if comma is None else ","] += 1
+                    if abs(votes["."] - votes[","]) > 200:
+                        break
+        # Where commas or spaces separate, the mark is a point, unless 1.033 stands beside 996.
+        if either and (
+            hundreds or separator not in (",", " ") if "." in either else separator != ","
+        ):
+            doubt = doubt or either
+    if doubt and not any(votes.values()):
         raise InputError(
             f"{source}: {quote(doubt)} is {number(doubt):g} with a decimal point and "
             f"{number(doubt, ','):g} with a decimal comma, and no other cell settles which. "
             "Give --decimal point or --decimal comma."
         )
-    return "."
+    return max(votes, key=votes.__getitem__)
 
 
 def frame_table(source: str, frame: pd.DataFrame, decimal: str | None, start: int = 0) -> Table:
@@ -141,7 +140,7 @@ def frame_table(source: str, frame: pd.DataFrame, decimal: str | None, start: in
     frame.columns = pd.Index(column_names(source, [str(name) for name in frame.columns]))
     if decimal is None:
         texts = [column for _, column in frame.head(1000).items() if not is_numeric_dtype(column)]
-        decimal = decimal_mark(source, (cell for column in texts for cell in column), None)
+        decimal = decimal_mark(source, texts, " ")  # A program wrote them.
     return Table(source, frame, decimal=decimal)
 
 
@@ -171,8 +170,7 @@ def numbers(column: pd.Series, decimal: str) -> np.ndarray:
     if is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     codes, cells = distinct(column)
-    values = [number(cell, decimal) for cell in cells]
-    return np.array([math.nan if value is None else value for value in values])[codes]
+    return np.array([number(cell, decimal) for cell in cells], dtype=np.float64)[codes]
 
 
 def blanks(column: pd.Series) -> np.ndarray:

@@ -18,11 +18,11 @@ from pusolve.rows.columns import dense, stack
 from pusolve.tables import labels, sampling
 from pusolve.tables.cells import is_numeric_dtype
 from pusolve.tables.cluster import Workers, task
-from pusolve.tables.columns import Category, Column
+from pusolve.tables.columns import Column, Number, Text
 from pusolve.tables.encoding import Encoder
 from pusolve.tables.files.read import File, Source
 from pusolve.tables.parts import Job, Outcome, Part
-from pusolve.tables.roles import Roles, choose_columns, shared_columns
+from pusolve.tables.roles import Roles, choose_columns, number_column, shared_columns
 from pusolve.tables.table import (
     Note,
     ReadOptions,
@@ -126,7 +126,9 @@ def _outcome(request: Request, table: Table, *, paired: bool) -> Outcome:
     )
     if weight is not None and weight in (label, target):
         raise InputError(f"{quote(weight)} cannot be the weight as well as the label or target.")
-    return Outcome(label, target, weight)
+    plain = table.named(request.roles.numeric, "--numeric") if table.sparse is None else ()
+    numbers = tuple(number_column(table, x, x in plain) for x in (target, weight) if x)
+    return Outcome(label, target, weight, numbers=numbers)
 
 
 def _sparse_encoder(tables: Sequence[Table], roles: Roles) -> Encoder:
@@ -151,8 +153,8 @@ def _count_labels(name: str, piece: Any, note: Note) -> Counter:
 def _pieces(
     sources: Sequence[Source], request: Request, options: ReadOptions, encoder: Encoder | None
 ) -> tuple[list[Sequence[Any]], list[Table]]:
-    """The pieces of each source, and a glimpse of each. Categories are read as text."""
-    known = [x.name for x in encoder.columns if isinstance(x, Category)] if encoder else []
+    """The pieces of each source, and a glimpse of each. What is no number is read as text."""
+    known = [x.name for x in encoder.columns if type(x) is not Number] if encoder else []
     texts = name_keys([*request.roles.categorical, *known])
     expected = tuple(filter(None, (request.label, request.target, request.weight)))
     options = replace(options, expected=expected, as_text=lambda name: name_key(name) in texts)
@@ -263,9 +265,7 @@ def load_dataset(
     tallies, parts, sizes, n_positive = _survey(jobs, sampler, workers)
     n_rows = sum(sizes)
     if encoder is None:
-        exact = main.named(roles.categorical, "--categorical")
-        indicate_below = n_rows if request.missing == "indicate" else 0
-        encoder = Encoder.learn(columns, tallies, exact, indicate_below, note)
+        encoder = Encoder.learn(columns, tallies, n_rows, request.missing, note)
 
     X = _stacked([encoder.matrix(x.table, x.values, silent if streamed else note) for x in parts])
     if request.narrow and (encoder.sparse_width or 0) > _WIDE:
@@ -276,7 +276,9 @@ def load_dataset(
     weight = np.concatenate([x.weight for x in parts]) if outcome.weight else None
     data = sample = Dataset(X, y, weight, encoder, outcome, n_read - n_rows, n_positive)
     if streamed:
-        data, sample = replace(data, **_lazy(data, jobs, sizes)), replace(data, X=dense(X))
+        worded = any(isinstance(column, Text) for column in encoder.columns)
+        sample = data if worded else replace(data, X=dense(X))
+        data = replace(data, **_lazy(data, jobs, sizes))
     elif n_rows > 2 * sampling.ROWS:
         rows = np.flatnonzero(sampler.draw(y))
         weight = None if weight is None else weight[rows]

@@ -1,8 +1,8 @@
-"""Turn feature columns into a matrix: numbers as they are, categories one-hot."""
+"""Turn feature columns into a matrix: a block of features for each."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -27,8 +27,10 @@ from pusolve.tables.table import (
 )
 from pusolve.tables.values import FILLING, REMEDY, Values, read_values, usable_rows
 
-# Past this many one-hot columns the matrix is mostly zeros, and is stored sparsely.
+# Past this many levels and words the matrix is mostly zeros, and is stored sparsely.
 _DENSE_LEVELS = 500
+
+Tallies = dict[str, list[Counter]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,35 +45,32 @@ class Encoder:
 
     @classmethod
     def learn(
-        cls,
-        columns: Sequence[Column],
-        tallies: dict[str, list[Counter]],
-        exact: Collection[str],
-        indicate_below: int,
-        note: Note,
+        cls, columns: Sequence[Column], tallies: Tallies, n_rows: int, missing: str, note: Note
     ) -> "Encoder":
-        """Fix the levels and fills, from each column's tally in each file.
-
-        Columns in ``exact`` tell upper from lower case. One with fewer usable cells than
-        ``indicate_below`` gets a feature that marks the missing ones.
-        """
-        learned = []
+        """Fix the levels, words and fills, from each column's tally in each file."""
+        learned, constant = [], []
         for column in columns:
-            column, usable = column.learned(tallies[column.name], column.name in exact, note)
+            column, usable = column.learned(tallies[column.name], note)
             if not usable:
                 raise InputError(f"Column {quote(column.name)} has no usable cell. Give --ignore.")
-            learned.append(replace(column, indicator=usable < indicate_below))
-        constant = [c for c in learned if isinstance(c, Category) and len(c.feature_names) == 1]
+            if missing == "indicate" and usable < n_rows:
+                column = replace(column, indicator=True)
+            if isinstance(column, Number) or len(column.feature_names) > isinstance(
+                column, Category
+            ):
+                learned.append(column)
+            else:
+                constant.append(column.name)
         if constant:
-            names = listing(column.name for column in constant)
-            note(f"Not used as features, holding one text throughout: {names}.")
-        encoder = cls(tuple(column for column in learned if column not in constant))
+            why = "holding one text throughout, or no word twice"
+            note(f"Not used as features, {why}: {listing(constant)}.")
+        encoder = cls(tuple(learned))
         if not encoder.columns:
             raise InputError("No column is left to use as a feature. Name some with --features.")
         if encoder.width > MAX_COLUMNS:
             raise InputError(
-                f"One-hot encoding gives {encoder.width:,} features; the limit is "
-                f"{MAX_COLUMNS:,}. Leave the columns with most categories out with --ignore."
+                f"Encoding gives {encoder.width:,} features; the limit is "
+                f"{MAX_COLUMNS:,}. Leave the columns with most levels or words out with --ignore."
             )
         return encoder
 
@@ -135,16 +134,16 @@ class Encoder:
             return self.narrowed(self._aligned(table, note))
         columns = self.columns_for(table)
         blocks = (column.encode(values[column.name], table, note) for column in columns)
-        if sum(len(c.levels) for c in columns if isinstance(c, Category)) > _DENSE_LEVELS:
+        if sum(len(c.feature_names) for c in columns if not isinstance(c, Number)) > _DENSE_LEVELS:
             return sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr")
         check_shape(table.source, len(table), self.width)
         return np.hstack(list(map(dense, blocks)))
 
     def decode(self, X: Any) -> pd.DataFrame:
         """The table that encodes to ``X``."""
-        ends = np.cumsum([len(column.feature_names) for column in self.columns])
-        blocks = zip(self.columns, np.split(dense(X), ends[:-1], axis=1), strict=True)
-        return pd.DataFrame({column.name: column.decode(block) for column, block in blocks})
+        ends = np.cumsum([0, *(len(column.feature_names) for column in self.columns)])
+        blocks = zip(self.columns, ends, ends[1:], strict=False)
+        return pd.DataFrame({x.name: x.decode(X[:, start:end]) for x, start, end in blocks})
 
     def _aligned(self, table: Table, note: Note) -> Any:
         """Line a sparse matrix up with the training one, whose highest index may differ."""

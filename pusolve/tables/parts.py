@@ -11,14 +11,7 @@ from pusolve.tables import labels
 from pusolve.tables.columns import Column, Number
 from pusolve.tables.files.parquet import Piece
 from pusolve.tables.table import Note, Table, quote
-from pusolve.tables.values import (
-    FILLING,
-    REMEDY,
-    Values,
-    note_no_data_codes,
-    read_values,
-    usable_rows,
-)
+from pusolve.tables.values import FILLING, REMEDY, Values, read_values, usable_rows
 
 
 @dataclass(frozen=True)
@@ -30,6 +23,7 @@ class Outcome:
     weight: str | None = None
     positive: tuple[str, ...] = ()
     blank_is_missing: bool = False
+    numbers: tuple[Number, ...] = ()  # How to parse the target and the weight.
 
     @property
     def reserved(self) -> list[str]:
@@ -66,8 +60,7 @@ class Job:
         """Apply --missing as well. A label, target or weight is never imputed."""
         outcome = self.outcome
         table = self.piece.read([*(column.name for column in self.columns), *outcome.reserved])
-        numbers = [Number(name, 0.0) for name in (outcome.target, outcome.weight) if name]
-        given, unknown = read_values(table, numbers)
+        given, unknown = read_values(table, outcome.numbers)
         remedy = "Correct the file, or give --missing drop to leave such rows out."
         y = given[outcome.target] if outcome.target else np.full(len(table), self.all_positive)
         if outcome.label is not None:
@@ -81,7 +74,6 @@ class Job:
             where = f"{table.where(int(np.argmax(weight < 0)))}, column {quote(outcome.weight)}"
             raise InputError(f"{table.source}, {where}: a weight cannot be negative.")
         values, faults = read_values(table, self.columns)
-        note_no_data_codes([*self.columns, *numbers], values | given, note)
         if self.missing in FILLING:
             usable_rows(table, faults, self.missing, note, remedy)
             keep = usable_rows(table, unknown, "drop", note, remedy)

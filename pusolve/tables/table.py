@@ -117,6 +117,7 @@ class Table:
     decimal: str = "."
     # An array file says which columns form its matrix. They are features whatever they look like.
     matrix_columns: tuple[str, ...] | None = None
+    index_columns: tuple[str, ...] = ()  # Those that pandas or Dask stored as the index.
     sparse: Any = None
     # The number in the name of the sparse matrix's first column: 0 in zero-based LIBSVM.
     first_index: int = 1

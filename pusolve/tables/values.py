@@ -1,14 +1,13 @@
 """Parse the cells of feature columns, and deal with those that are unusable."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.tables import cells
-from pusolve.tables.columns import Column, Number
+from pusolve.tables import cells, dates
+from pusolve.tables.columns import Column
 from pusolve.tables.table import Note, Table, listing, quote
 
 # The choices of --missing that fill a cell in.
@@ -17,8 +16,6 @@ REMEDY = (
     "Correct the file, or give --missing drop to leave such rows out, or --missing impute to fill "
     "such cells."
 )
-# What instruments, surveys and GIS software write where they have no value.
-_NO_DATA = re.compile(r"-?9{2,}(\.9+)?|-3276[78]|65535|-?(3\.4\d*e\+38|9\.969\d*e\+36|1e\+[23]0)")
 
 Values = dict[str, Any]  # Each column as its ``parse`` gives it.
 Faults = dict[str, np.ndarray]  # The rows of the unusable cells, for each column that has any.
@@ -41,27 +38,18 @@ def read_values(table: Table, columns: Sequence[Column]) -> tuple[Values, Faults
     return values, faults
 
 
-def note_no_data_codes(columns: Sequence[Column], values: Values, note: Note) -> None:
-    """Point out a code such as −9999 that lies apart from all other numbers of its column."""
-    for name in (column.name for column in columns if isinstance(column, Number)):
-        known = values[name][np.isfinite(values[name])]
-        for code in (known.min(), known.max()) if len(known) else ():
-            if _NO_DATA.fullmatch(f"{code:.7g}") and len(rest := known[known != code]):
-                gap = np.abs(rest - code).min()
-                if gap > max(np.ptp(rest), abs(code)) / 2 or code < 0 <= rest.min():
-                    note(
-                        f"In {quote(name)}, {code:.7g} is used as a number, though it looks like "
-                        "a code for no data. If it is, empty those cells and give --missing."
-                    )
-
-
 def _describe(table: Table, name: str, row: int) -> str:
     cell = table.frame[table.find(name)].iloc[row]
     if cells.is_missing(cell):
         shown = isinstance(cell, str) and cell.strip()
         fault = f"the value is missing ({quote(cell)})" if shown else "the value is missing"
-    elif cells.number(cell, table.decimal) is not None:
-        fault = f"{quote(cell)} is not a finite number"
+    elif dates.is_date(cell):
+        fault = f"{quote(cell)} is a date among numbers, or an unclear one (write it as 2024-01-31)"
+    elif any(map(dates.is_date, table.frame[table.find(name)].iloc[:100])):
+        fault = f"{quote(cell)} is not a date"
+    elif (value := cells.number(cell, table.decimal)) is not None:
+        code = "is a code for no data (if it is a number, name the column in --numeric)"
+        fault = f"{quote(cell)} {code if np.isfinite(value) else 'is not a finite number'}"
     elif cells.looks_numeric(cell):
         mark, other = ("point", "comma") if table.decimal == "." else ("comma", "point")
         fault = f"{quote(cell)} is not a number with a decimal {mark} (see --decimal {other})"

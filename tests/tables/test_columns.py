@@ -23,7 +23,7 @@ def text(frame):
         ("email", [f"u{i}@example.org" for i in range(N)], "identifiers"),
         ("seen", ["31.01.2024", "01.02.2024"] * 60, "dates"),
         ("seen", ["3 Jan 2024", "4 Jan 2024 10:30"] * 60, "dates"),
-        ("seen", [20240131, 20240201] * 60, "dates"),
+        ("birth date", [20240131, 20240201] * 60, "dates"),
         ("order_date", [45321, 45322] * 60, "dates"),
         ("created_at", 1.7e9 + np.arange(N) / 3, "dates"),
         ("remark", ["ok"] * N, "one text throughout"),
@@ -55,9 +55,7 @@ def test_numbers_that_could_be_measurements_stay_with_a_note(load, customers, na
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        (np.where(np.arange(N) % 10, np.arange(N) * 7, -9999), "-9999 is used as a number"),
-        (np.where(np.arange(N) % 10, np.arange(N) % 5, 99), "99 is used as a number"),
-        (np.r_[-3.4028235e38, np.linspace(-5, 5, N - 1)], "code for no data"),
+        ([20240131, 20240201] * 60, "could be dates"),
         (np.arange(N) % 100, None),
         (np.where(np.arange(N) % 3, "<1", np.arange(N) % 14), "numbers beside texts"),
         (["10001", "94110"] * 59 + ["10001", "02134"], "leading zeros"),
@@ -86,12 +84,53 @@ def test_flags_overrule_the_guesses(load, customers):
         load(contents, "--label label --features usage,label")
 
 
-def test_case_in_categories(load):
-    contents = "g,y\nAA,1\nAa,2\nAA,3\nB,4\n"
-    data, notes = load(contents, "--target y")
-    assert data.encoder.feature_names == ("g=AA", "g=B")
-    assert "'Aa' and 'AA' count as one" in notes
-    assert load(contents, "--target y --categorical g")[0].encoder.width == 3
+@pytest.mark.parametrize("name", ["dose", "price_index", "x9"])
+@pytest.mark.parametrize("values", [np.arange(N), np.arange(N) * 7 % N + 1])
+def test_a_counter_under_another_name_is_asked_about(load, customers, name, values):
+    contents = text(customers.assign(**{name: values}))
+    with pytest.raises(InputError, match=f"'{name}'. Give --ignore .* or --numeric"):
+        load(contents)
+    assert_array_equal(load(contents, f"--label label --numeric {name}")[0].X[:, -1], values)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("valued_at", 21e3 + np.arange(N) * 301.25, None),
+        ("valued_at", 1e9 + np.arange(N) * 1e7, None),
+        ("day", np.arange(N), None),
+        ("lap", ["1:30", "2:15:36"] * 60, [1.5, 2.26] * 60),
+    ],
+)
+def test_a_measurement_that_resembles_a_date_stays(load, customers, name, cells, values):
+    data, _ = load(text(customers.assign(**{name: cells})))
+    expected = cells if values is None else values - np.mean(values)
+    assert_allclose(data.X[:, -1], expected)
+
+
+def test_levels_that_resemble_dates_and_numbers_with_a_unit(load, customers):
+    odd = customers.assign(a=["marker 1", "decile 2"] * 60, b=["1/1000", "1/2000"] * 60)
+    assert load(text(odd))[0].encoder.feature_names[-3:] == ("a=marker 1", "b=1/1000", "b=1/2000")
+    with pytest.raises(InputError, match="with a unit: 'mass'"):
+        load(text(customers.assign(mass=[f"{i / 2} kg" for i in range(N)])))
+
+
+@pytest.mark.parametrize(
+    ("counts", "levels"),
+    [
+        ({"AA": 81, "Aa": 18, "aa": 1}, ["AA", "Aa", "aa"]),
+        ({"AA": 99, "aa": 1}, ["AA", "aa"]),
+        ({"AaBb": 50, "AaBB": 1, "c": 1}, ["AaBB", "AaBb", "c"]),
+        ({"North": 20, "north": 20}, ["North", "north"]),
+        ({"North": 20, "north": 1, "NORTH": 2, "South": 5}, ["North", "South"]),
+    ],
+)
+def test_only_a_stray_spelling_is_merged(load, counts, levels):
+    contents = "g,y\n" + "".join(f"{level},1\n" * n for level, n in counts.items())
+    data, _ = load(contents, "--target y")
+    assert data.encoder.feature_names == tuple(f"g={level}" for level in levels)
+    assert data.X.sum() == sum(counts.values())
+    assert load(contents, "--target y --categorical g")[0].encoder.width == len(counts)
 
 
 def test_many_levels_are_stored_sparsely(load):

@@ -24,7 +24,7 @@ def test_excel_with_a_title_dates_and_a_sheet_of_notes(load, customers, encoded)
     assert_array_equal(data.X, encoded)
     assert_array_equal(data.y, dated.label)
     assert "read sheet 'Data'" in notes
-    assert "dates or times: 'joined'" in notes
+    assert "dates: 'joined'" in notes
 
 
 def test_a_strict_workbook(load, customers, encoded):
@@ -138,4 +138,4 @@ def test_bad_libsvm_names_the_line(load, line, message):
 
 def test_times_of_day_are_not_libsvm(load):
     data, _ = load("1\t10:30\t2.5\n0\t11:45\t3.5\n0\t12:00\t1\n", "--label x1")
-    assert data.X.tolist() == [[2.5], [3.5], [1]]
+    assert data.X[:, 1].tolist() == [2.5, 3.5, 1]

@@ -37,7 +37,8 @@ class Traced:
         if self.levels is None:
             return Number(self.name, float(self.fill or 0.0), has_fill=has_fill)
         fill = self.levels[0] if self.fill is None else cells.text(self.fill)
-        return Category(self.name, self.levels, fill, self.indicator, has_fill, verbatim=True)
+        texts = {"verbatim": True, "cased": True}
+        return Category(self.name, self.levels, fill, self.indicator, has_fill, **texts)
 
 
 def cannot_save(step: Any, why: str = "") -> InputError:

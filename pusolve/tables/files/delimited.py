@@ -6,7 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -175,7 +175,7 @@ def read_delimited(source: str, data: bytes, options: ReadOptions) -> Table:
         marked = filter(re.compile(rb"[.,]\d").search, islice(io.BytesIO(data), skip, None))
         sample += islice(marked, len(sample))
     rows += [row for row in _split(map(bytes.decode, sample), separator) if len(row) <= width + 1]
-    decimal = options.decimal or decimal_mark(source, chain.from_iterable(rows), separator)
+    decimal = options.decimal or decimal_mark(source, zip_longest(*rows), separator)
     # pandas types only what is surely a number, for a cell's spelling is lost with it.
     plain = re.compile(rf"\s*([-+]?(?!0\d)\d*[{decimal}]?\d+([eE][-+]?\d+)?)?\s*").fullmatch
     texts = {

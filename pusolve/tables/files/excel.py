@@ -95,7 +95,7 @@ def read_excel(source: str, data: bytes, options: ReadOptions) -> Table:
     header = header_position(source, head, options)
     body = rows[header + 1 :]
     # Numbers that were typed or pasted as text.
-    decimal = options.decimal or decimal_mark(source, (c for row in body for c in row), None)
+    decimal = options.decimal or decimal_mark(source, body, None)
     frame = pd.DataFrame(body, index=range(header + 2, len(rows) + 1), dtype=object)
     frame = frame.reindex(columns=range(width))
     return to_table(source, frame, head, header, options, line_word="row", decimal=decimal)

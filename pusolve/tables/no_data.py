@@ -1,0 +1,34 @@
+"""The codes that instruments, surveys and GIS software write where they have no value."""
+
+import re
+
+import numpy as np
+
+_CODE = re.compile(
+    r"-?(99+|999+\.9|3276[78]|2\.147484e\+09|3\.4\d*e\+38|9\.969\d*e\+36|1e\+[23]0|1\.79\d*e\+308)"
+    r"|-99+\.9+|-999\.25|65535"
+)
+
+
+def _is_code(value: float) -> bool:
+    return _CODE.fullmatch(f"{value:.7g}") is not None
+
+
+def usual_range(values: np.ndarray) -> tuple[float, float]:
+    """The ends beyond which a code is far from all the values that are no codes."""
+    rest = values[np.isfinite(values)]
+    for extreme in (np.min, np.max):
+        while len(rest) and _is_code(code := extreme(rest)):
+            rest = rest[rest != code]
+    low, high = np.clip([rest.min(), rest.max()], -1e300, 1e300) if len(rest) else (0.0, 0.0)
+    # A true maximum is 99 far more often than a true minimum is −99, so it needs a wider gap.
+    ends = min(low - (high - low) / 2, 1.5 * low) * (low < 0), max(3 * high - 2 * low, 2 * high)
+    # They are saved with a model, so they are rounded and give no row's value away.
+    return float(f"{ends[0]:.2g}") + 0.0, float(f"{ends[1]:.2g}")
+
+
+def coded(values: np.ndarray, usual: tuple[float, float]) -> np.ndarray:
+    """Which values are codes that lie far outside both ``usual`` and the values beside them."""
+    codes = list(filter(_is_code, np.unique(values[(values < usual[0]) | (values > usual[1])])))
+    low, high = usual_range(values) if codes else usual
+    return np.isin(values, [code for code in codes if not low <= code <= high])
