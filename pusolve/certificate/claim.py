@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate.duals import Iterate
+from pusolve.certificate.yardstick import Yardstick
 from pusolve.form import Form
 from pusolve.linalg.rounding import UNDERFLOW, above, below, gamma
 from pusolve.losses import Array
@@ -24,6 +25,10 @@ class Certificate:
 
     Attributes
     ----------
+    slack : float
+        Bounds the objective less the optimum, as a sum in which nothing cancels.
+    breaches : float
+        How far θ is from meeting the constraints, to rank answers that do not.
     duals : callable
         Builds the feasible dual behind ``lower``, or returns None. Only a final answer needs it.
     r : array or None
@@ -43,6 +48,9 @@ class Certificate:
     assumptions: frozenset[str] = frozenset()
     trouble: str = ""
     solver: str = ""
+    slack: float = math.inf
+    breaches: float = 0.0
+    yardstick: Yardstick = Yardstick()  # noqa: RUF009  It is frozen.
 
     @property
     def theta(self) -> Array:
@@ -53,18 +61,27 @@ class Certificate:
         gap = above(self.upper - self.lower)
         return gap if gap >= 0 else math.inf
 
-    def proves(self, form: Form, tol: float) -> bool:
-        """Whether the gap is small enough to call θ optimal."""
-        return math.isfinite(self.objective) and self.gap <= form.allowance(tol, self.objective)
+    @property
+    def excess(self) -> float:
+        """The least bound on the objective less the optimum."""
+        return min(self.slack, self.gap) if self.upper < math.inf else math.inf
+
+    def proves(self, tol: float) -> bool:
+        """Whether the excess is small enough to call θ optimal."""
+        return math.isfinite(self.objective) and self.excess <= self.yardstick.allowance(tol)
 
     def bounded_by(self, other: "Certificate") -> "Certificate":
         """Keep θ, and take the other's bound on the same problem if it is the better one."""
         lower = min(other.lower, self.objective)
+        found = self
+        if other.yardstick.is_exact and other.upper < math.inf:
+            found = replace(self, yardstick=self.yardstick.beside(other.yardstick))
         if not lower > self.lower:
-            return self
-        return replace(
-            self, lower=lower, duals=other.duals, r=other.r, assumptions=other.assumptions
-        )
+            return found
+        if self.slack < self.upper - lower:  # The dual that it has is what proves the most.
+            return replace(found, lower=lower, assumptions=self.assumptions | other.assumptions)
+        fields = {"duals": other.duals, "r": other.r, "assumptions": other.assumptions}
+        return replace(found, lower=lower, slack=math.inf, **fields)
 
 
 def floor(form: Form, proof: Certificate) -> Certificate:

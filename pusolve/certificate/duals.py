@@ -44,6 +44,8 @@ class Iterate:
         The solver's word for its status.
     is_tentative : bool
         Whether the solver has yet to look at some rows, so that a costly proof may be wasted.
+    is_exact : bool
+        Whether θ is at rounding level, so that there is nothing to finish.
     """
 
     theta: Array
@@ -54,6 +56,7 @@ class Iterate:
     state: Any = None
     claimed: str = "optimal"
     is_tentative: bool = False
+    is_exact: bool = False
 
     def slopes(self, part: Label, block: Block) -> Array:
         """Return the hinted v of a block's rows, neither clipped nor repaired."""

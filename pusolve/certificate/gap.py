@@ -26,6 +26,7 @@ from pusolve.certificate.measure import (
     measure_precisely,
 )
 from pusolve.certificate.whitening import Whitening
+from pusolve.certificate.yardstick import Yardstick
 from pusolve.form import Form, Label
 from pusolve.linalg.rounding import above, below, gamma
 from pusolve.losses import Array, clamp
@@ -40,20 +41,25 @@ def enclose(form: Form, theta: Array, tol: float) -> Certificate:
     """Bound the objective of θ from above, to a small share of ``tol``. Nothing else is proven."""
     theta, shift = form.coordinates.rounded(form.penalty.project(theta))
     found = measure(form, theta, shift, Recipe({}), None)
-    if not found.rise <= form.allowance(tol, found.objective) / 4:
+    if not found.rise <= _yardstick(form, found).allowance(tol) / 4:
         found = measure_precisely(form, theta, shift, Recipe({}), None)
     return _enclosed(form, Iterate(theta), found)
+
+
+def _yardstick(form: Form, found: Measurement) -> Yardstick:
+    return Yardstick.of(form, found.objective, found.size, found.noise)
 
 
 def _enclosed(form: Form, iterate: Iterate, found: Measurement) -> Certificate:
     if not abs(found.objective) < _OVERFLOWED:
         return Certificate(iterate, math.inf)
+    proof = Certificate(iterate, found.objective, yardstick=_yardstick(form, found))
     if found.breaches:
-        return Certificate(iterate, found.objective, trouble="The answer breaks a constraint.")
+        return replace(proof, trouble="The answer breaks a constraint.", breaches=found.breaches)
     rounding = gamma(len(form.parts) + 4) * abs(found.objective)
     upper = above(found.objective + (found.rise + rounding))
     # An upper bound that overflowed is kept finite, to tell it from a broken constraint.
-    return Certificate(iterate, found.objective, upper=upper if upper < math.inf else _LARGEST)
+    return replace(proof, upper=upper if upper < math.inf else _LARGEST)
 
 
 @dataclass(frozen=True)
@@ -198,12 +204,14 @@ class Trial:
             return proof
         self.trouble = proof.trouble or self.trouble
         rounding = gamma(len(form.parts) + 4) * abs(found.objective)
-        self.allowed, self.move = form.allowance(self.tol, found.objective), self._move()
+        self.allowed, self.move = proof.yardstick.allowance(self.tol), self._move()
         if (move := self.move) and move.reach <= 1:
             bend = max((part.shape.bend for part in form.parts), default=0.0)
-            root = math.sqrt((1 + move.reach) * found.slack) + math.sqrt(bend) * move.energy
             self.charges, r = self._charges(move)
-            slack = (root * root + float(self.charges.sum())) * (1 + gamma(len(theta) + 16))
+            # At the computed z, for the lower bound, and at the exact z, for the excess.
+            rows = (1 + move.reach) * np.array([found.slack, found.slack + found.drift])
+            total = (np.sqrt(rows) + math.sqrt(bend) * move.energy) ** 2 + self.charges.sum()
+            slack, excess = (total * (1 + gamma(len(theta) + 16))).tolist()
             fall = found.fall + rounding + 1.01 * move.energy * math.sqrt(found.blur)
             if (lower := below(found.objective - above(slack + fall))) > -math.inf:
                 trusted = {part.shape.assumption for part in form.parts}
@@ -211,7 +219,8 @@ class Trial:
                 duals = partial(_duals, form, theta, self.recipe, move.t, found.duals)
                 assumptions = frozenset(filter(None, trusted))
                 proof = replace(proof, lower=lower, duals=duals, r=r, assumptions=assumptions)
-        return proof if proof.proves(form, self.tol) else proof.bounded_by(floor(form, proof))
+                proof = replace(proof, slack=excess if excess >= 0 else math.inf)
+        return proof if proof.proves(self.tol) else proof.bounded_by(floor(form, proof))
 
     def inside(self, r: Array, margin: Any) -> Array:
         """Clip r to where the penalty's conjugate is finite, by a margin where there is room."""

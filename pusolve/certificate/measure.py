@@ -13,17 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pusolve.certificate.duals import Recipe
+from pusolve.certificate.yardstick import part_size, rest_size
 from pusolve.form import Expansion, Form, Label, Part
 from pusolve.form.expansion import offset_squares
 from pusolve.form.parts import TINY_NORM
 from pusolve.form.precise import precise_linear, precise_pass, precise_rest, precise_z, weighted
 from pusolve.linalg.doubled import Pair, error_of_sum, sum_pairs
 from pusolve.linalg.rounding import UNDERFLOW, UNIT, gamma
-from pusolve.losses import Argument, Array, Dual, PerRow, Wall
+from pusolve.losses import Argument, Array, Dual, PerRow, Shape, Wall
 from pusolve.rows import Block, Indices
 from pusolve.rows.precise import precise_combination
 
 FEASIBILITY = 1e-9  # A bound on Mw must hold to this share of the row's size.
+_STORAGE = 4 * UNIT  # What storing θ, and the last solve for it, may leave of a score's terms.
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,11 @@ class _Sums(NamedTuple):
     cross: Array
     slack: float
     peak: Largest  # Of weight·room.
-    breaches: int
+    breaches: float
     gram: RoomGram | None
     duals: list[tuple[Array, PerRow]]
     sizes: tuple[Any, ...]
+    glimpse: list[Array]
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,11 @@ class Measurement:
         The exact objective is at most ``objective`` + ``rise``. The dual's value is at least
         ``objective`` − ``fall``, less the slacks of the rows and of the penalty.
     slack : float
-        Bounds the rows' slack.
+        Bounds the rows' slack, at the computed z.
+    drift : float
+        Bounds what that grows by at the exact z.
+    size, noise : float
+        See ``Yardstick``.
     r, radius : arrays
         Σ ω·u·a + c lies within ``radius`` of ``r``.
     cross, cross_radius : arrays
@@ -93,8 +100,8 @@ class Measurement:
         Bounds G's diagonal.
     blur : float
         Bounds Σ ω·room·(error of z)², which a move of the dual pays for.
-    breaches : int
-        The number of constraints that θ breaks.
+    breaches : float
+        The weighted sum of the violations of the constraints that θ breaks.
     duals : tuple
         For each part in memory, its blocks' u and room.
     """
@@ -105,11 +112,14 @@ class Measurement:
     r: Any
     radius: Array
     slack: float = 0.0
+    drift: float = 0.0
+    size: float = 0.0
+    noise: float = 0.0
     cross: Any = 0.0
     cross_radius: Any = 0.0
     diagonal: Any = 0.0
     blur: float = 0.0
-    breaches: int = 0
+    breaches: float = 0.0
     gram: RoomGram | None = None
     duals: tuple[list[tuple[Array, PerRow]], ...] = ()
 
@@ -146,9 +156,20 @@ def _room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGra
     return RoomGram(matrix, Largest(longest), blur)
 
 
-def _breaches(wall: Wall, block: Block, z: Array, sizes: Array) -> int:
+def _breaches(wall: Wall, block: Block, z: Array, sizes: Array) -> float:
     size = block.magnitudes().scores(sizes) + np.abs(block.offset)
-    return int(np.count_nonzero(~(wall.violation(z) <= FEASIBILITY * size)))
+    broken = ~((violation := wall.violation(z)) <= FEASIBILITY * size)
+    return block.total(violation * broken) + UNDERFLOW * bool(broken.any())
+
+
+def _drift(shape: Shape, z: Array, dual: Dual, error: Array) -> Array:
+    """Bound what each row's slack grows by if z is off by ``error``: nothing, on a linear piece."""
+    if shape.is_constraint:
+        return dual.room * error
+    if not shape.is_polyhedral:  # A rounded slope is the exact one at a z this close.
+        error = error + gamma(8) * (np.abs(z) + max((abs(p.kink) for p in shape.pieces), default=0))
+    ends = (np.nextafter(z + side * error, side * np.inf) for side in (-1, 1))
+    return error * np.maximum(*(np.abs(shape.slope(end) - dual.v) for end in ends))
 
 
 def _sizes(form: Form, theta: Array) -> Array:
@@ -169,12 +190,14 @@ class _Pass:
     frame: Frame | None
     keep: bool
     sizes: Array
+    origin: float = 0.0  # The size of the user's intercept, which is rounded as well.
     crosses: bool = True  # Whether G's last column is wanted.
 
     @classmethod
     def of(cls, form: Form, theta: Array, recipe: Recipe, frame: Frame | None) -> "_Pass":
         walled = any(part.shape.is_constraint for part in form.parts)
-        return cls(theta, recipe, frame, form.in_memory, _sizes(form, theta) if walled else theta)
+        sizes = _sizes(form, theta) if walled else theta
+        return cls(theta, recipe, frame, form.in_memory, sizes, form.coordinates.origin(theta))
 
     def _common(self, part: Label, block: Block, z: Array, dual: Dual, u: Array) -> dict[str, Any]:
         room, roomy = dual.room, block
@@ -194,9 +217,10 @@ class _Pass:
         z = block.z(self.theta)
         slope = part.shape.slope(z)
         dual = self.recipe.dual(part, block, z, slope)
-        u = block.signed(dual.v)
+        u, values = block.signed(dual.v), part.shape.value(z)
         return _Sums(
-            risk=block.total(part.shape.value(z)),
+            risk=block.total(values),
+            glimpse=part.glimpse(block, values),
             moment=block.moment(u),
             sizes=(block.squares(u), block.squares(slope), offset_squares(block)),
             **self._common(part, block, z, dual, u),
@@ -205,19 +229,24 @@ class _Pass:
     def precise(self, part: Label, offset_error: float, shift: float, block: Block) -> _Sums:
         shape, magnitudes, exact = part.shape, block.magnitudes(), precise_z(block, self.theta)
         z, offset = exact.high, np.abs(block.offset)
-        error = error_of_sum(len(self.theta)) * (magnitudes.scores(np.abs(self.theta)) + offset)
+        terms = magnitudes.scores(np.abs(self.theta))
+        error = error_of_sum(len(self.theta)) * (terms + offset)
         error += np.abs(exact.low) + offset_error * offset
-        slope = shape.slope(z)
+        slope, values = shape.slope(z), shape.value(z)
         dual = self.recipe.dual(part, block, z, slope)
         u, moved = block.signed(dual.v), error + shift * block.one
+        own = dual if shape.is_constraint else dual._replace(v=slope)
         sizes = (
             magnitudes.moment(np.abs(u)),
             block.total(np.abs(u) * error),
             block.total(shape.steepest(np.abs(slope), moved) * moved),
             block.total(dual.room * error**2),
+            block.total(_drift(shape, z, dual, moved)),
+            block.total(_drift(shape, z, own, moved + _STORAGE * (terms + self.origin * block.one))),
         )
         return _Sums(
-            risk=sum_pairs(weighted(block, shape.value(z))),
+            risk=sum_pairs(weighted(block, values)),
+            glimpse=part.glimpse(block, values),
             moment=precise_combination(block, weighted(block, u)),
             sizes=sizes,
             **self._common(part, block, z, dual, u),
@@ -245,7 +274,7 @@ def _rooms(part: Part, sums: _Sums, factor: float) -> dict[str, Any]:
     }
 
 
-def _plain_part(part: Part, sums: _Sums, theta: Array, shift: float) -> Measurement:
+def _plain_part(part: Part, sums: _Sums, theta: Array, shift: float, origin: float) -> Measurement:
     source, summary = part.source, part.source.given.summary()
     duals, slopes, offsets = (math.sqrt(each) * 1.01 + TINY_NORM for each in sums.sizes)
     weights = math.sqrt(part.mass * source.factor(part.multiplier) * summary.largest_weight) * 1.01
@@ -257,13 +286,22 @@ def _plain_part(part: Part, sums: _Sums, theta: Array, shift: float) -> Measurem
     rounding = _evaluation_error(part, sums.risk, source.sum_error)
     # A slope that was held above underflow is off by less than the shape's own error.
     radius = source.sum_error * duals + min(part.shape.error, 1e-80) * weights
+    peak, drift, noise = float(sums.peak.value), rounding + (steepest + duals) * moved, 0.0
+    if part.shape.curvature:
+        noise = peak * (moved + UNIT * origin * source.norms[-1]) ** 2
+        drift = noise + 2 * math.sqrt(sums.slack * noise) + UNDERFLOW
+    elif not part.shape.pieces:
+        noise = 2 * part.mass * part.shape.error
     return Measurement(
         sums.risk,
         rounding + steepest * moved,
         rounding + duals * error,
         sums.moment,
         radius * source.norms + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0),
-        blur=float(sums.peak.value) * error * error,
+        blur=peak * error * error,
+        drift=drift if not part.shape.is_constraint else math.inf,
+        size=part_size(part, sums.risk, sums.glimpse, theta),
+        noise=noise,
         **_rooms(part, sums, 1.0),
     )
 
@@ -279,7 +317,14 @@ def _plain_rest(form: Form, theta: Array, shift: float) -> Measurement:
     size, penalty = np.abs(theta), form.penalty.value(theta)
     error += float(radius @ size) + gamma(len(theta) + 16) * (np.abs(form.linear) @ size + penalty)
     value = float(form.linear @ theta) + form.constant + penalty
-    return Measurement(value, error + shift * abs(form.linear[-1]), error, form.linear, radius)
+    rise = error + shift * abs(form.linear[-1])
+    return Measurement(value, rise, error, form.linear, radius, **_rest(form, theta))
+
+
+def _rest(form: Form, theta: Array) -> dict[str, Any]:
+    """Return what the linear terms and the penalty add to the yardstick."""
+    noise = _STORAGE * float(np.abs(form.linear) @ np.abs(theta))
+    return {"size": rest_size(form, theta), "noise": noise}
 
 
 def measure(
@@ -308,13 +353,14 @@ def from_expansion(form: Form, at: Expansion, shift: float) -> Measurement:
         curvature = part.shape.curvature
         peak = curvature * factor * summary.largest_weight if curvature else sums.curvature
         sizes = sums.slope_squares, sums.slope_squares, sums.offset_squares
-        rest = 0.0, Largest(peak), 0, None, sums.duals or [], sizes
+        rest = 0.0, Largest(peak), 0, None, sums.duals or [], sizes, sums.glimpse or []
         found.append(_Sums(sums.risk, sums.moment, sums.cross, *rest))
     return _assembled(form, at.theta, shift, found)
 
 
 def _assembled(form: Form, theta: Array, shift: float, found: list[_Sums]) -> Measurement:
-    parts = (_plain_part(*each, theta, shift) for each in zip(form.parts, found, strict=True))
+    given = theta, shift, form.coordinates.origin(theta)
+    parts = (_plain_part(*each, *given) for each in zip(form.parts, found, strict=True))
     return sum(parts, _plain_rest(form, theta, shift))
 
 
@@ -327,14 +373,17 @@ def _precise_part(part: Part, visit: _Pass, shift: float) -> Measurement:
     function = partial(visit.precise, part.label, 0.0 if exact else 2 * UNIT, shift)
     scale, sums = precise_pass(source, part.multiplier, function)
     summed, risk = 4 * error_of_sum(source.given.summary().longest_sum), scale * sums.risk
-    sizes, fall, rise, blur = (1.01 * scale.high * each for each in sums.sizes)
+    sizes, fall, rise, blur, drift, noise = (1.01 * scale.high * each for each in sums.sizes)
     rounding = _evaluation_error(part, risk.high, summed)
     # Only a square's dual is taken just as it stands. The others are rounded on the way.
     relative = summed + (0.0 if part.shape.curvature else gamma(8 + 2 * len(part.shape.pieces)))
     radius = relative * sizes + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0)
     rooms = _rooms(part, sums, scale.high)
-    moment = scale * sums.moment
-    return Measurement(risk, rounding + rise, rounding + fall, moment, radius, blur=blur, **rooms)
+    # The slack of pieces is exact for a z within the drift's reach. The others' are differences.
+    unsure = part.mass * part.shape.error + UNDERFLOW if part.shape.pieces else rounding
+    size = part_size(part, float(risk.high), sums.glimpse, visit.theta)
+    rooms |= {"blur": blur, "drift": drift + unsure, "noise": noise + 4 * unsure, "size": size}
+    return Measurement(risk, rounding + rise, rounding + fall, scale * sums.moment, radius, **rooms)
 
 
 def measure_precisely(
@@ -350,7 +399,8 @@ def measure_precisely(
         error += share * mean.shift_size
     error += float(radius @ size) + error_of_sum(len(theta)) * float(np.abs(linear.high) @ size)
     value: Pair = precise_rest(form, theta, linear, constant)
-    total = Measurement(value, error + shift * abs(linear.high[-1]), error, linear, radius)
+    rise = error + shift * abs(linear.high[-1])
+    total = Measurement(value, rise, error, linear, radius, **_rest(form, theta))
     visit = _Pass.of(form, theta, recipe, frame)
     total = sum((_precise_part(part, visit, shift) for part in form.parts), total)
     r = total.r.rounded()

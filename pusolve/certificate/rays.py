@@ -1,4 +1,4 @@
-"""Proofs that a problem is unbounded: a feasible point, and a ray along which the objective falls.
+"""Proofs that there is no minimiser: a feasible point, and a ray along which the objective falls.
 
 Both must meet some linear equations exactly, which floats seldom can. So each is shown to be near
 an exact one: if the rows that must be zero are independent, a small correction makes them so.
@@ -86,7 +86,8 @@ def settle(form: Form, walls: Walls, theta: Array, movable: Any) -> Settled | No
         return Settled(theta, none)
     blocks, count = add_all([rows.reduce(partial(_gather, wall, theta)) for rows, wall in walls])
     near = Block.stack(blocks)
-    if len(near) * len(theta) > _GATHERED**2 * 4:
+    size = len(near) * len(theta)
+    if size > _GATHERED**2 * 4 or not form.meter.affords(6 * size * min(len(near), len(theta))):
         return None
     design, spread = near.design(), form.spread[movable]
     A = design[:, movable] / spread
@@ -161,15 +162,12 @@ def ray_limits(form: Form) -> tuple[Array, Array]:
     return np.where(np.isinf(low), 0.0, -np.inf), np.where(np.isinf(high), 0.0, np.inf)
 
 
-def prove_ray(form: Form, direction: Array) -> Settled | None:
-    """Return a ray near this direction along which the objective falls without end, if any."""
-    direction = clamp(direction, *ray_limits(form))
+def _settled_ray(form: Form, walls: Walls, direction: Array) -> Settled | None:
+    """Return a ray near this direction, with its signs, that meets these walls exactly."""
     weight = np.abs(direction) * form.spread
     if not 0 < weight.max() < math.inf:
         return None
     direction = np.where(weight > _NEGLIGIBLE * weight.max(), direction / weight.max(), 0.0)
-    parts = [homogeneous(part) for part in form.parts]
-    walls = [(part.rows, wall) for part in parts if (wall := wall_at_infinity(part.shape))]
     ray = settle(form, walls, direction, direction != 0)
     if ray and ray.assumptions:
         simple = simplest(ray.theta, form.spread) / 2.0**19
@@ -177,5 +175,46 @@ def prove_ray(form: Form, direction: Array) -> Settled | None:
             ray = Settled(simple, 0 * simple)
     if ray is None or not np.array_equal(np.sign(ray.theta), np.sign(direction)):
         return None
-    trusted = frozenset(filter(None, (part.shape.assumption for part in parts)))
-    return replace(ray, assumptions=ray.assumptions | trusted) if _falls(form, parts, ray) else None
+    trusted = frozenset(filter(None, (part.shape.assumption for part in form.parts)))
+    return replace(ray, assumptions=ray.assumptions | trusted)
+
+
+def prove_ray(form: Form, direction: Array) -> Settled | None:
+    """Return a ray near this direction along which the objective falls without end, if any."""
+    parts = [homogeneous(part) for part in form.parts]
+    walls = [(part.rows, wall) for part in parts if (wall := wall_at_infinity(part.shape))]
+    ray = _settled_ray(form, walls, clamp(direction, *ray_limits(form)))
+    return ray if ray and _falls(form, parts, ray) else None
+
+
+def fades(shape: Shape) -> bool:
+    """Whether a shape falls for ever as z does, with a slope that vanishes."""
+    return not shape.pieces and shape.low == 0 and bool(shape.slope(np.array([-30.0]))[0] > 0)
+
+
+def _separated(ray: Settled, error: float, block: Block) -> float:
+    """Return the weight of the rows whose z surely falls along a ray."""
+    blur = 1.01 * block.magnitudes().scores(error * np.abs(ray.theta) + ray.radius)
+    return block.total((block.z(ray.theta) + blur < 0).astype(np.float64))
+
+
+def prove_escape(form: Form, direction: Array) -> Settled | None:
+    """Return a ray near this direction along which no term rises and some row falls for ever.
+
+    From any point it leads to a better one, so there is no minimiser.
+    """
+    parts = [homogeneous(part) for part in form.parts]
+    walls = [
+        (part.rows, Wall(-math.inf if part.shape.low else 0.0, math.inf if part.shape.high else 0.0))
+        for part in parts
+    ]
+    for _, mean in form.means:
+        reading = replace(mean.source.reading, homogeneous=True, by_label=mean.labelled)
+        walls.append((mean.source.given.view(reading, form.meter), Wall(-math.inf, math.inf)))
+    movable = form.penalty.lasso == 0
+    ray = _settled_ray(form, walls, clamp(direction, *ray_limits(form)) * movable)
+    if ray is None or np.any(form.tilt) or np.any((ray.radius > 0) & (ray.radius >= abs(ray.theta))):
+        return None
+    fading = (part for part in parts if fades(part.shape))
+    counts = (p.rows.reduce(partial(_separated, ray, p.source.score_error)) for p in fading)
+    return ray if any(counts) else None

@@ -5,8 +5,8 @@ enough or plainly cannot be.
 """
 
 import math
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,34 +25,40 @@ from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.orthogonal import Pivoted
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array, clamp
-from pusolve.rows import Block, Indices, add_all
+from pusolve.rows import Block, Indices, OutOfTimeError, add_all
 
 _LARGEST_REPAIR = 2000  # The same for a repair that is only hoped to tighten a bound.
 _LARGEST_COPY = 2**25  # Entries of a wide matrix that may be made dense for its QR.
+_PIVOTING = 6  # The operations of a QR with pivoting, for each of a Gram matrix.
 _ROUNDS = 24  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
 
 
-def certify(form: Form, iterate: Iterate, tol: float, deadline: float = math.inf) -> Certificate:
+def certify(form: Form, iterate: Iterate, tol: float, *, quick: bool = False) -> Certificate:
     """Bound the excess of an iterate. Costlier bounds are tried only while ``tol`` is not met.
 
-    Past the ``deadline``, no factorisation and no pass in doubled precision is begun.
+    Under ``quick`` no factorisation and no pass in doubled precision is begun. The same holds past
+    the meter's deadline, but even then an answer gets the passes that the cheap bounds need.
     """
     with np.errstate(all="ignore"):  # An infinite slack is an answer, not an accident.
-        return _best(_Search(form, iterate, tol, time.perf_counter() > deadline), deadline)
+        if not quick:
+            with suppress(OutOfTimeError):
+                form.meter.check()
+                return _best(_Search(form, iterate, tol, quick=False))
+        with form.meter.untimed():
+            return _best(_Search(form, iterate, tol, quick=True))
 
 
-def _best(search: "_Search", deadline: float) -> Certificate:
+def _best(search: "_Search") -> Certificate:
     form, tol, best = search.form, search.tol, search.attempt()
     for _ in range(_ROUNDS):
-        search.quick = time.perf_counter() > deadline
-        if best.proves(form, tol) or best.upper == math.inf or not search.advance():
+        if best.proves(tol) or best.upper == math.inf or not search.advance():
             break
         found = search.attempt()
         best = found.bounded_by(best) if found.upper <= best.upper else best.bounded_by(found)
-    if best.proves(form, tol):
+    if best.proves(tol):
         return replace(best, trouble="")
     return replace(best, trouble=_coarse_intercept(form, best, tol) or search.trouble)
 
@@ -61,7 +67,7 @@ def _coarse_intercept(form: Form, found: Certificate, tol: float) -> str:
     """Say so if the floats near the user's intercept are too far apart for the tolerance."""
     intercept = form.coordinates.unpack(found.theta)[1]
     cost = math.ulp(intercept) * form.mass * form.usual_slope
-    if not form.allowance(tol, found.objective) < found.gap < 10 * cost < math.inf:
+    if not found.yardstick.allowance(tol) < found.excess < 10 * cost < math.inf:
         return ""
     return (
         f"The intercept is {intercept:.3g}, and rounding it to float64 can cost the whole gap. "
@@ -257,6 +263,8 @@ class _Search(Trial):
 
     def _is_factorable(self) -> bool:
         m, n = int(np.count_nonzero(self.equal)), sum(p.rows.n_rows for p in self.form.parts)
+        if not self.form.meter.affords(_PIVOTING * min(m, n) ** 2 * max(m, n)):
+            raise OutOfTimeError
         if m <= LARGEST_ORDER or (n <= LARGEST_ORDER and max(n, m - n) * m <= _LARGEST_COPY):
             return bool(self.form.parts)
         self.trouble = (

@@ -69,6 +69,10 @@ class Coordinates:
         size += abs(b) + abs(self.y_centre) if size else 0.0
         return np.append(w, moved), 2.0**-53 * abs(moved) + doubled.error_of_sum(len(w)) * size
 
+    def origin(self, theta: Array) -> float:
+        """Return about how far the user's intercept is from θ's."""
+        return abs(self.y_centre - (0.0 if self.centre is None else self.centre @ theta[:-1]))
+
     def slopes(self, gradient: Array) -> tuple[Array, float]:
         """Turn a gradient in θ into one in the user's model."""
         lean = 0.0 if self.centre is None else gradient[-1] * self.centre

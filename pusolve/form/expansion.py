@@ -15,13 +15,14 @@ from pusolve.rows import Block, add_all
 
 
 class PartSums(NamedTuple):
-    """One part's share of an expansion. The last four are left out where no proof can use them."""
+    """One part's share of an expansion. The last five are left out where no proof can use them."""
 
     risk: float  # Σ ω·g
     moment: Array  # Σ ω·u·a, with u the slope in f
     curvature: float  # Σ ω·g″
     n_curved: int  # The rows with g″ > 0, for a piecewise shape.
     gram: GramSum | None
+    glimpse: list[Array] | None = None
     cross: Array | None = None  # Σ ω·g″·a
     slope_squares: float = 0.0  # Σ (ω·u)²
     offset_squares: float = 0.0
@@ -116,6 +117,7 @@ def _visit(
     if not proof:
         return sums
     return sums._replace(
+        glimpse=part.glimpse(block, value),
         cross=block.moment(curvature * block.one) if cross else None,
         slope_squares=block.squares(u),
         offset_squares=offset_squares(block),

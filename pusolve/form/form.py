@@ -10,11 +10,11 @@ import numpy as np
 
 from pusolve.form.coordinates import Coordinates
 from pusolve.form.parts import Label, Mean, Part
-from pusolve.losses import Array
+from pusolve.losses import Argument, Array
 from pusolve.penalties import Penalty
 from pusolve.rows import Block, Indices, Meter
 
-_LEAST_ALLOWANCE = 1e-305  # A gap that is all underflow passes even where the objective is zero.
+_GOOD_FIT = 1e-6  # An objective below this share of J₀ may be on its way to zero.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,9 @@ class Form:
     tilt, lift : array or float, and float
         The rest of ``linear`` and ``constant``.
     baseline : float
-        J₀, the floor under the scale of a relative gap.
+        J₀, the usual size of the objective: that of a model which has learned nothing.
+    least_size : float
+        The baseline that the user gave, which is a floor under the scale of an excess.
     scale : float
         The usual size of a score: 1 for margins, and the spread of y for residuals.
     spread : array
@@ -50,6 +52,7 @@ class Form:
     means: tuple[tuple[Fraction, Mean], ...] = ()
     tilt: Array | float = 0.0
     lift: float = 0.0
+    least_size: float = 0.0
 
     @cached_property
     def linear(self) -> Array:
@@ -139,9 +142,27 @@ class Form:
                     lowest, highest = lowest + weight * least, highest + weight * most
         return lowest, highest
 
-    def allowance(self, tol: float, objective: float) -> float:
-        """Return the largest gap that counts as optimal."""
-        return max(tol * max(abs(objective), self.baseline), _LEAST_ALLOWANCE)
+    def usual_size(self, objective: float) -> float:
+        """Guess the scale of an excess from the objective alone. Only a certificate knows it."""
+        ceiling = max(abs(objective), self.baseline)
+        if self.means or np.any(self.tilt):
+            return self.baseline or ceiling
+        return min(max(objective - self.lift, self.least_size, _GOOD_FIT * self.baseline), ceiling)
+
+    def at_size(self, size: float) -> "Form":
+        """Return the form in the units of a fit whose objective has this size."""
+        targets = [p.shape for p in self.data if p.source.reading.argument is Argument.RESIDUAL]
+        scale = max((shape.length(size / self.mass) for shape in targets), default=self.scale)
+        return replace(self, baseline=size, scale=min(scale, self.scale))
+
+    def tamed(self, limit: float) -> "Form":
+        """Return the form with no target further out than this many usual scores, or itself.
+
+        It has the same answer if those rows lie on a linear piece, and an objective that methods
+        can still compare.
+        """
+        parts = [part.tamed(limit * self.scale) for part in self.parts]
+        return self if parts == list(self.parts) else self.having(parts)
 
     def each(self, visit: Callable[[Label, Block], Any], *, gram: bool = False) -> list[Any]:
         """Make one pass, and return for each part the sum of ``visit`` over its blocks."""

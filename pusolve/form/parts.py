@@ -10,6 +10,7 @@ import numpy as np
 
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Argument, Array, PerRow, Shape
+from pusolve.losses.typical import glimpse
 from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows
 
 TINY_NORM = 1e-155  # More than a norm can lose when the squares in it underflow.
@@ -73,6 +74,11 @@ class Label(NamedTuple):
     slot: int
     shape: Shape
     is_data: bool
+    may_be_far: bool = False  # Whether a wild target can lie on a linear piece.
+
+    def glimpse(self, block: Block, values: Array) -> list[Array]:
+        """Return what tells a typical row's loss, where that is needed."""
+        return [glimpse(values, block.weight)] if self.may_be_far else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +113,9 @@ class Part:
 
     @property
     def label(self) -> Label:
-        return Label(self.slot, self.shape, self.is_data)
+        shape, on_targets = self.shape, self.source.reading.argument is Argument.RESIDUAL
+        linear = math.isfinite(shape.low) or math.isfinite(shape.high)
+        return Label(self.slot, shape, self.is_data, on_targets and linear)
 
     @property
     def mean_label(self) -> float:
@@ -121,6 +129,19 @@ class Part:
     def is_smooth(self) -> bool:
         """Whether Newton's method takes it, after smoothing if it is data."""
         return self.is_data or self.shape.curvature is not None
+
+    def reach(self, spread: Array) -> float:
+        """Return the usual z of these rows, under a model whose scores are about 1."""
+        return float(np.linalg.norm(self.source.norms / spread)) / math.sqrt(self.rows.n_rows) or 1.0
+
+    def tamed(self, limit: float) -> "Part":
+        """Return this part with its wild targets drawn in to ``limit`` from the median one."""
+        given, summary = self.source.given, self.source.given.summary()
+        if not self.label.may_be_far or summary.y_high - summary.y_low <= limit:
+            return self
+        middle = float(np.median(given.sample(min(given.n_rows, 1001)).y))
+        reading = replace(self.source.reading, y_range=(middle - limit, middle + limit))
+        return Part.of(self.slot, replace(self.source, reading=reading), self.shape, self.multiplier)
 
     def on(self, block: Block) -> "Part":
         """Return this part on other rows, whose passes are not counted."""
@@ -142,7 +163,8 @@ class Mean:
     """The weighted mean of f + offset over some rows, or of y·(f + offset) if ``labelled``.
 
     It is moment·θ + shift. ``size`` bounds the length of the weights times those labels, and
-    ``shift_size`` the sizes of the terms in ``shift``.
+    ``shift_size`` the sizes of the terms in ``shift``. If it is the linear part of a loss, whose
+    least value is known, that is minus ``saturated``.
     """
 
     source: Source
@@ -151,6 +173,7 @@ class Mean:
     shift: float
     size: float
     shift_size: float
+    saturated: float | None = None
 
     @classmethod
     def of(cls, source: Source, labelled: bool) -> "Mean":

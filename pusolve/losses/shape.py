@@ -131,6 +131,11 @@ class Shape(ABC):
         """Return the distance to where g bends most."""
         return np.abs(z)
 
+    def length(self, value: float) -> float:
+        """Return about the |z| at which a sum of pieces has this value."""
+        softness, steepest = self.pieces[0].softness, (self.high - self.low) / 2
+        return max(math.sqrt(2 * softness * value), value / steepest)
+
     def smoothed(self, width: float) -> "Shape":
         """Return a function above g that bends over at least this width."""
         return self

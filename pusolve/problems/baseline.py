@@ -1,19 +1,25 @@
-"""The default J₀ of a problem: the size of objective against which a gap counts as small."""
+"""The default J₀ of a problem: the objective of a model that has learned nothing."""
+
+from bisect import bisect_left
 
 import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Argument, Array
+from pusolve.losses.typical import typical_mean
 from pusolve.problems.risks import MeanLoss
 from pusolve.rows import Block
 from pusolve.rows.inputs import LARGEST
 
 _ROWS = 20_000  # On more rows than this, a sample sets the scale well enough.
-_HALVINGS = 50
+_HALVINGS = 20
 
 
 def usual_loss(atom: MeanLoss, fit_intercept: bool) -> float:
-    """Return the best constant model's loss, for a term that is not on margins."""
+    """Return the best constant model's loss, for a term that is not on margins.
+
+    A row that lies far out on a linear piece counts as a typical one.
+    """
     rows, loss = atom.rows, atom.loss
     assert loss.shape is not None
     summary = rows.summary()
@@ -28,7 +34,8 @@ def usual_loss(atom: MeanLoss, fit_intercept: bool) -> float:
     mass = block.total(1.0) or np.inf
     if loss.argument is not Argument.LOG_RATE:
         b = _best_shift(atom, block, offset - y) if fit_intercept else 0.0
-        return block.total(loss.at(offset + b, y)) / mass
+        values, weights = loss.at(offset + b, y), np.broadcast_to(block.weight, len(block))
+        return block.total(values) / mass if loss.shape.curvature else typical_mean(values, weights)
     rate = np.exp(offset)
     if not block.total(y):  # As in Maxent. No constant is best, so the loss at zero stands in.
         return block.total(rate) / mass
@@ -39,9 +46,15 @@ def usual_loss(atom: MeanLoss, fit_intercept: bool) -> float:
 
 def _best_shift(atom: MeanLoss, block: Block, z: Array) -> float:
     """Find by bisection the b that minimises the mean of g(z + b)."""
-    assert atom.loss.shape is not None
-    low, high = -float(z.max()), -float(z.min())
+
+    def rises(b: float) -> bool:
+        return block.total(atom.loss.shape.slope(z + b)) > 0  # type: ignore[union-attr]
+
+    # First between two rows, which no outlier can hold up.
+    shifts = np.sort(-z)
+    place = min(bisect_left(shifts, True, key=rises), len(z) - 1)
+    low, high = float(shifts[max(place - 1, 0)]), float(shifts[place])
     for _ in range(_HALVINGS):
         b = (low + high) / 2
-        low, high = (low, b) if block.total(atom.loss.shape.slope(z + b)) > 0 else (b, high)
+        low, high = (low, b) if rises(b) else (b, high)
     return b

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from scipy.special import xlogy
 
 from pusolve.errors import InputError
 from pusolve.form import Coordinates, Form, Mean, Part, Source
@@ -71,6 +72,7 @@ class Lowering:
                 )
         self.coordinates = self._choose_coordinates()
         self.slots = list(self._loss_slots())
+        self._least_size = baseline or 0.0
         self._means = [list(self._linear_terms(term)) for term in self._terms]
         self._measure(baseline)
         self.slots += [*self._norm_slots(), *self._constraint_slots()]
@@ -121,15 +123,19 @@ class Lowering:
 
     def _linear_terms(self, term: Term) -> Iterator[tuple[Fraction, Mean]]:
         """Yield a term's mean scores, and the linear parts of its losses."""
-        found = [(factor, atom.rows, atom.labelled) for factor, atom in term.select(MeanScore)]
-        found += [
-            (-m * Fraction(tilt_of(atom)), atom.rows, True) for m, atom in term.select(MeanLoss)
-        ]
-        for multiplier, rows, labelled in found:
-            if labelled and isinstance(rows.y, float):
-                multiplier, labelled = multiplier * Fraction(rows.y), False
-            if multiplier:
-                yield multiplier, Mean.of(self._data_source(rows, None), labelled)
+        found: list[tuple[Fraction, Any, bool]]
+        found = [(factor, atom, atom.labelled) for factor, atom in term.select(MeanScore)]
+        found += [(-m * Fraction(tilt_of(atom)), atom, True) for m, atom in term.select(MeanLoss)]
+        for multiplier, atom, labelled in found:
+            label = 1.0
+            if labelled and isinstance(atom.rows.y, float):
+                label, labelled = atom.rows.y, False
+            if multiplier and label:
+                mean = Mean.of(self._data_source(atom.rows, None), labelled)
+                if isinstance(atom, MeanLoss) and atom.loss.argument is Argument.LOG_RATE:
+                    best = mean.source.view(Fraction(1)).reduce(_saturated)
+                    mean = replace(mean, saturated=best / label)
+                yield multiplier * Fraction(label), mean
 
     def _measure(self, baseline: float | None) -> None:
         """Set J₀, and the usual sizes of a score and of each column."""
@@ -145,7 +151,7 @@ class Lowering:
         self.baseline, sizes = baseline, []
         for slot in losses:
             if slot.atom.loss.argument is Argument.RESIDUAL and not slot.atom.is_margin:
-                sizes.append(_size_at(slot.shape, usual[id(slot)]))
+                sizes.append(slot.shape.length(usual[id(slot)]))
         self.scale = max(sizes, default=0.0) or 1.0
         sources = [slot.source for slot in self.slots] or [
             m.source for ms in self._means for _, m in ms
@@ -229,7 +235,8 @@ class Lowering:
             lift += factor * sum(floors)
         lift += self.statement.risks[risk].constant  # The penalty's is among what is ``added``.
         sizes = self.baseline, self.scale, self.spread, self.coordinates, self.meter
-        return Form(tuple(parts), self._penalty(factors), *sizes, tuple(means), lift=float(lift))
+        rest = tuple(means), 0.0, float(lift), self._least_size
+        return Form(tuple(parts), self._penalty(factors), *sizes, *rest)
 
     def forms(self, lam: float) -> list[Form]:
         """Return the form of each risk. The objective is the largest of theirs."""
@@ -245,6 +252,10 @@ class Lowering:
         return {atom.assumption for atom in atoms if isinstance(atom, Norm) and atom.assumption}
 
 
+def _saturated(block: Block) -> float:
+    return block.total(xlogy(block.y, block.y) - block.y)
+
+
 def _has_intercept(term: Term) -> bool:
     """Whether b makes any difference to a term."""
     scores = list(term.select(MeanScore))
@@ -255,12 +266,6 @@ def _has_intercept(term: Term) -> bool:
 def tilt_of(atom: MeanLoss) -> float:
     """Return the t for which a loss is its shape less t·y·(f + offset), up to a constant."""
     return 1.0 if atom.loss.argument is Argument.LOG_RATE else atom.loss.tilt
-
-
-def _size_at(shape: Shape, value: float) -> float:
-    """Return about the residual at which a piecewise shape has this value."""
-    softness, steepest = shape.pieces[0].softness, (shape.high - shape.low) / 2
-    return max(math.sqrt(2 * softness * value), value / steepest)
 
 
 def _occupied(statement: Statement) -> Indices | None:

@@ -3,7 +3,8 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from pusolve.rows.seal import Seal
 T = TypeVar("T")
 
 _LOOP_IS_FASTER = 0.25  # Up to this density a compiled loop beats dense products.
+_FLOPS, _ALWAYS = 5e9, 5e8  # A slow core's operations in a second, and what is never refused.
 _FAR = 8  # A column this many of its own ranges from zero loses digits when it is squared.
 
 
@@ -34,6 +36,19 @@ class Meter:
     def check(self) -> None:
         if time.perf_counter() > self.deadline:
             raise OutOfTimeError
+
+    @contextmanager
+    def untimed(self) -> Iterator[None]:
+        """Suspend the deadline: even an answer that is cut short gets its certificate."""
+        deadline, self.deadline = self.deadline, math.inf
+        try:
+            yield
+        finally:
+            self.deadline = deadline
+
+    def affords(self, flops: float) -> bool:
+        """Whether a factorisation, which nothing can interrupt, would end about in time."""
+        return flops < _ALWAYS or time.perf_counter() + flops / _FLOPS < self.deadline
 
 
 def is_far(low: Any, high: Any) -> Any:
@@ -90,6 +105,10 @@ class Reading:
         The rows' entry for the intercept: 1, or 0 where there is none.
     homogeneous : bool
         Drops the offsets, so that z is linear in θ.
+    by_label : bool
+        Multiplies each weight by the size of its label, and makes the label −1.
+    y_range : (float, float) or None
+        What the targets of a loss on residuals are clipped to.
     """
 
     factor: float = 1.0
@@ -98,6 +117,8 @@ class Reading:
     argument: Argument | None = None
     one: float = 1.0
     homogeneous: bool = False
+    by_label: bool = False
+    y_range: tuple[float, float] | None = None
 
 
 def add(a: Any, b: Any) -> Any:

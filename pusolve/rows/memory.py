@@ -157,10 +157,12 @@ class MemoryRows(Rows):
     def view(self, reading: Reading, meter: Meter) -> "MemoryRows":
         y, offset, centre = self.y, self.offset, reading.centre
         if reading.argument is Argument.RESIDUAL:
-            offset = offset + (reading.y_centre - y)
+            offset = offset + (reading.y_centre - (np.clip(y, *reading.y_range) if reading.y_range else y))
         if reading.argument in (Argument.RESIDUAL, Argument.LOG_RATE):
             y = -1.0
         weight, offset = self.weight * reading.factor, 0.0 if reading.homogeneous else offset
+        if reading.by_label:
+            weight, y = weight * abs(y), -1.0
         rows = replace(self, weight=weight, y=y, offset=offset, one=reading.one, meter=meter)
         if centre is None:
             return rows

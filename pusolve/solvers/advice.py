@@ -35,6 +35,20 @@ def _unbounded(problem: Problem, solution: Solution) -> str:
     )
 
 
+def _unattained(problem: Problem, solution: Solution) -> str:
+    assert solution.ray is not None
+    head = f"At lam={problem.lam:g} the problem has no minimiser: the objective keeps falling"
+    if not solution.ray[0].any():
+        return (
+            f"{head} as the intercept grows, as it does when all rows have one label. Add rows of "
+            "the other kind, or pass fit_intercept=False."
+        )
+    return (
+        f"{head} as the coefficients {_leading(problem, solution.ray[0])} grow, since they separate "
+        "some rows. Penalise them, as with lam > 0 and penalty=l2(), or bound or drop them."
+    )
+
+
 def _infeasible(problem: Problem, solution: Solution) -> str:
     multipliers = solution.multipliers[len(solution.multipliers) - len(problem.constraints) :]
     pairs = enumerate(zip(problem.constraints, multipliers, strict=True))
@@ -47,12 +61,13 @@ def _infeasible(problem: Problem, solution: Solution) -> str:
 
 def explain(problem: Problem, solution: Solution) -> str:
     """Say why a solution is neither optimal nor local, and what to change."""
-    if solution.status in ("unbounded", "infeasible"):
-        return (_unbounded if solution.status == "unbounded" else _infeasible)(problem, solution)
+    proofs = {"unbounded": _unbounded, "unattained": _unattained, "infeasible": _infeasible}
+    if solution.status in proofs:
+        return proofs[solution.status](problem, solution)
     if solution.status == "failed":
         what = "gave no answer"
     else:
-        what = f"left a gap of {solution.gap:.2e} on an objective of {solution.objective:.6g}"
+        what = f"may be {solution.excess:.2e} above the optimum, on a scale of {solution.scale:.6g}"
     if solution.claimed in ("time_limit", "user_limit"):
         remedy = "Raise time_limit"
     elif solution.solver not in NATIVE:

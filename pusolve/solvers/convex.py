@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from pusolve.certificate import Certificate, Iterate, certify
 from pusolve.certificate.rays import feasible_point
 from pusolve.form import Form
 from pusolve.rows import OutOfTimeError
-from pusolve.solvers.protocol import DivergenceError, Method, Run, TooSlowError, untimed
+from pusolve.solvers.native.finish import finish
+from pusolve.solvers.protocol import DivergenceError, Method, Run, TooSlowError
 
 Convex = Callable[[Form, Iterate | None, Run], Certificate]
 # Raises if it can prove that a form has no solution. It is given the method's last iterate.
@@ -20,25 +22,97 @@ Inquest = Callable[[Form, Iterate | None, Run], None]
 _MOST_FAILURES = 15  # Candidates of one method that the certificate may turn down.
 _FACTORISATIONS = 20  # What an interior point takes.
 _LEAST_PATIENCE = 100
-_QUICK_ORDER = 500  # Up to this d, a factorisation is quick even when time is up.
 _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling without end.
+_WILD = 1e4  # Methods see no target further out than this many usual scores, unless that shows.
+_CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
+_MENDING = 4  # Times d³, the operations that moving a point onto its constraints can take.
+_SHORTENINGS = 8
 
 
 def judge(form: Form, iterate: Iterate, run: Run, *, quick: bool = False) -> Certificate:
     """Certify an iterate. Once time is up, or if ``quick``, only the cheap bounds are tried."""
-    began, deadline = time.perf_counter(), -math.inf if quick else run.meter.deadline
-    with untimed(run.meter):
-        found = certify(form, iterate, run.tol, deadline)
+    began = time.perf_counter()
+    found = certify(form, iterate, run.tol, quick=quick)
     run.record.judging += time.perf_counter() - began
     return found
 
 
 def best_of(candidates: Sequence[Certificate]) -> Certificate:
     """Return the best answer among some to one problem, with the best of their bounds."""
-    best = min(candidates, key=lambda each: (each.upper, each.objective))
+
+    def rank(each: Certificate) -> tuple[bool, float, float, float]:
+        # Objectives that differ by less than their rounding are told apart by their excess.
+        failed = each.objective == math.inf
+        return failed, each.breaches, max(each.objective, least), each.excess
+
+    least = min(each.upper for each in candidates)
+    best = min(candidates, key=rank)
     for other in candidates:
         best = best.bounded_by(other)
     return best
+
+
+class _Attempts:
+    """The answers so far to ``form``. Methods are given ``working``, which has the same answer."""
+
+    def __init__(self, form: Form, run: Run) -> None:
+        self.form, self.run, self.solver = form, run, ""
+        self.seen: list[Certificate] = []
+        self.units, self.wild = form, _WILD
+        with form.meter.untimed():
+            self.working = form.tamed(_WILD)
+
+    def judged(self, iterate: Iterate, *, quick: bool = False) -> bool:
+        """Certify an iterate, or a feasible point near it. Return whether that is optimal."""
+        form, run = self.form, self.run
+        found = judge(form, iterate, run, quick=quick)
+        if found.breaches and run.meter.affords(_MENDING * form.n_features**3):
+            with run.meter.untimed():
+                near = feasible_point(form, iterate.theta)
+            if near:
+                found = judge(form, replace(iterate, theta=near.theta), run, quick=quick)
+        self.seen.append(replace(found, solver=self.solver))
+        return found.proves(run.tol)
+
+    def proved(self, iterate: Iterate) -> bool:
+        """Finish and certify a method's candidate. If that fails, tell the method what to aim at."""
+        exact = None if iterate.is_tentative else finish(self.units, iterate, self.run)
+        if exact and self.judged(exact):
+            return True
+        if self.judged(iterate, quick=iterate.is_tentative):
+            # A vertex can leave a proof no room, and then the dual from inside serves it too.
+            if exact and (both := self.seen[-2].bounded_by(self.seen[-1])).proves(self.run.tol):
+                self.seen.append(both)
+            return True
+        if self.seen[-1].objective < math.inf:
+            self.run.size = self.seen[-1].yardstick.allowance(self.run.tol) / self.run.tol
+        return False
+
+    def reworked(self) -> bool:
+        """Change the working form if the last answer shows it to be unfit. Return whether so."""
+        last, form = self.seen[-1], self.form
+        if self.working is not self.units and not last.proves(math.sqrt(self.run.tol)):
+            self.wild *= _WILD
+        elif 0 < last.yardstick.scale < _CLOSE_FIT * self.units.baseline and not last.breaches:
+            self.units = form.at_size(last.yardstick.scale)
+        else:
+            return False
+        self.working = self.units.tamed(self.wild * form.scale / self.units.scale)
+        return True
+
+    def fall_back(self, start: Iterate | None) -> None:
+        """Add the plain points that may be better than anything that a method reached."""
+        form = self.form
+        if start:
+            self.judged(start, quick=True)
+        if any(each.upper <= form.baseline for each in self.seen):
+            return
+        # An early iterate may overshoot, and yet point the right way.
+        theta = best_of(self.seen).theta if self.seen else np.zeros(form.n_features + 1)
+        shares = [0.0, *(0.25**k for k in range(1, _SHORTENINGS * form.in_memory))]
+        with form.meter.untimed():
+            points = [form.penalty.project(share * np.nan_to_num(theta)) for share in shares]
+            self.judged(Iterate(min(points, key=form.objective) if shares[1:] else points[0]), quick=True)
 
 
 def solve_form(
@@ -49,31 +123,22 @@ def solve_form(
     inquest: Inquest | None = None,
 ) -> Certificate:
     """Return the first answer that is proved optimal, or else the best that any method found."""
-    seen: list[Certificate] = []
-
-    def proved(iterate: Iterate, *, quick: bool = False) -> bool:
-        found = judge(form, iterate, run, quick=quick)
-        mendable = found.upper == math.inf > found.objective
-        mendable &= not quick or form.n_features <= _QUICK_ORDER
-        if mendable and (near := feasible_point(form, iterate.theta)):
-            found = judge(form, replace(iterate, theta=near.theta), run, quick=quick)
-        seen.append(replace(found, solver=name))
-        return found.proves(form, run.tol)
-
-    claimed, waiting = "stalled", list(methods)
+    attempts, claimed, waiting, run.size = _Attempts(form, run), "stalled", list(methods), None
     doubtful = inquest and form.may_be_unbounded and not form.penalty.is_strong
     run.floor = form.constant - _SUSPICIOUS * form.baseline if doubtful else -math.inf
     while waiting:
         method = waiting.pop(0)
-        name, run.latest, trouble = method.name, None, "could not be certified"
+        attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
         cost = form.factoring_cost * (1 if form.is_quadratic else _FACTORISATIONS)
         run.patience = max(cost, _LEAST_PATIENCE) if waiting else math.inf
         try:
             try:
-                for failures, iterate in enumerate(method.iterates(form, start, run)):
-                    if proved(iterate, quick=iterate.is_tentative):
-                        return seen[-1]
-                    if failures >= _MOST_FAILURES:
+                for iterate in islice(method.iterates(attempts.working, start, run), _MOST_FAILURES):
+                    if attempts.proved(iterate):
+                        return attempts.seen[-1]
+                    if not (iterate.is_tentative or iterate.is_exact) and attempts.reworked():
+                        start = Iterate(iterate.theta)
+                        waiting.insert(0, method)
                         break
             except np.linalg.LinAlgError as error:
                 trouble = f"broke down ({error})"
@@ -86,20 +151,15 @@ def solve_form(
         except OutOfTimeError:
             claimed = "time_limit"
         inquest, run.floor = None, -math.inf
-        if run.latest is not None and proved(run.latest, quick=True):
-            return seen[-1]
+        if run.latest is not None and attempts.judged(run.latest, quick=True):
+            return attempts.seen[-1]
         if claimed == "time_limit":
             run.record.notes.append("The time limit was reached; this is the best iterate so far.")
             break
         if waiting and waiting[0] is not method:
-            run.record.notes.append(f"{name} {trouble}, so auto moved to {waiting[0].name}.")
+            run.record.notes.append(f"{method.name} {trouble}, so auto moved to {waiting[0].name}.")
             start = None
-    if start:
-        proved(start, quick=True)
-    if not any(each.upper <= form.baseline for each in seen):
-        proved(Iterate(np.zeros(form.n_features + 1)), quick=True)
-    best = best_of(seen)
-    trouble = best.trouble or next(
-        (each.trouble for each in seen if each.upper < math.inf and each.trouble), ""
-    )
+    attempts.fall_back(start)
+    best, troubles = best_of(attempts.seen), (e.trouble for e in attempts.seen if not e.breaches)
+    trouble = best.trouble or next(filter(None, troubles), "")
     return replace(best, iterate=replace(best.iterate, claimed=claimed), trouble=trouble)

@@ -32,7 +32,7 @@ _MARGIN = 1e-11  # The answer is raised by this share, so that rounding leaves i
 
 def _solve(forms: list[Form]) -> Certificate:
     found = solve_largest(forms, None, Run(_TOL, forms[0].meter), solve_convex)
-    if not found.proves(forms[0], _USABLE):
+    if not found.proves(_USABLE):
         raise NotConvergedError(f"lam_max could not certify a solve that it needs. {found.trouble}")
     return found
 
@@ -82,7 +82,8 @@ def _threshold(forms: list[Form], theta: Array, fixed: Array, unit: Array) -> fl
     forms = [_linearised(each, theta) for each in forms]
     values, penalty = [each.objective(theta) for each in forms], forms[0].penalty
     level = max(values)
-    forms = [f for f, v in zip(forms, values, strict=True) if level - v <= f.allowance(_TIE, level)]
+    usual = max(abs(level), form.baseline)
+    forms = [f for f, v in zip(forms, values, strict=True) if level - v <= _TIE * usual]
     if len(forms) == 1 and not forms[0].parts:
         gradient = forms[0].linear
         excess = np.abs(gradient + clamp(-gradient, *penalty.subgradients(theta)))
@@ -96,7 +97,7 @@ def _threshold(forms: list[Form], theta: Array, fixed: Array, unit: Array) -> fl
         boxed = Penalty(0 * theta, fixed + lam * unit, *box)
         found = _solve([replace(each, penalty=boxed) for each in forms])
         gain, size = level - found.objective, float(unit @ np.abs(found.theta))
-        if not size or gain <= form.allowance(10 * _TOL, level):
+        if not size or gain <= 10 * _TOL * usual:
             break
         lam += gain / size
     return lam

@@ -19,7 +19,7 @@ from pusolve.rows import MemoryRows, Meter, Reading
 from pusolve.solvers.convex import Convex, best_of
 from pusolve.solvers.native.continuation import sample_size
 from pusolve.solvers.no_solution import NoMinimumError
-from pusolve.solvers.protocol import Run, untimed
+from pusolve.solvers.protocol import Run
 
 _MOST_PROBES = 80
 _PILOT_TOL = 1e-6  # The search on a sample stops at this tolerance,
@@ -53,7 +53,7 @@ def _one_pass(meter: Meter) -> Iterator[None]:
 
 def evaluate(forms: Sequence[Form], theta: Array, run: Run) -> list[Certificate]:
     """Enclose each risk's objective at θ."""
-    with untimed(run.meter), _one_pass(run.meter):
+    with run.meter.untimed(), _one_pass(run.meter):
         return [enclose(form, theta, run.tol) for form in forms]
 
 
@@ -134,7 +134,7 @@ class _Search:
         settled = best.objective - best.lower <= run.aim(whole, best.objective) + 3 * self.inner.gap
         at_an_end = (self.low and self.low.t == 1) or (self.high and self.high.t == 0)
         stopped = self.inner.iterate.claimed == "time_limit"
-        return (settled and best.proves(whole, run.tol)) or bool(at_an_end) or stopped
+        return (settled and best.proves(run.tol)) or bool(at_an_end) or stopped
 
     def follow(self, near: _Probe, other: _Probe) -> None:
         """Take secant steps in log t, from the root and one more probe of a similar problem."""
@@ -199,7 +199,7 @@ def _pilot(forms: Sequence[Form], run: Run, convex: Convex) -> tuple[_Probe, _Pr
     size, meter = max(map(sample_size, forms)), Meter(deadline=run.meter.deadline)
     if not size:
         return None
-    with untimed(run.meter), _one_pass(run.meter):
+    with run.meter.untimed(), _one_pass(run.meter):
         drawn = [form.sampled(size) for form in forms]
     if not all(part.mass for form in drawn for part in form.data):
         return None
@@ -209,7 +209,7 @@ def _pilot(forms: Sequence[Form], run: Run, convex: Convex) -> tuple[_Probe, _Pr
     except NoMinimumError:  # It is for the problem itself to prove that.
         return None
     best, root = best_of(search.candidates), search.latest
-    if root is None or not 0 < root.t < 1 or not best.proves(samples[1], _PILOT_TOL):
+    if root is None or not 0 < root.t < 1 or not best.proves(_PILOT_TOL):
         return None
     return root, search.solve_at(_BESIDE * root.t, Iterate(best.theta))
 
@@ -237,7 +237,7 @@ def solve_largest(
     if root.t < 1:
         note = f"The risk's floor is active: the unbiased risk has weight {root.t:.6g}."
         run.record.notes.append(note)
-    claimed = "optimal" if best.proves(whole, run.tol) else inner.iterate.claimed
+    claimed = "optimal" if best.proves(run.tol) else inner.iterate.claimed
     return replace(best, iterate=Iterate(best.theta, claimed=claimed), trouble=inner.trouble)
 
 

@@ -139,12 +139,12 @@ def _reined_in(forms: Sequence[Form], theta: Array, run: Run) -> Array:
     """
 
     def value(point: Array) -> float:
-        with untimed(run.meter):
+        with run.meter.untimed():
             return max(form.objective(point) for form in forms)
 
     if not _is_far(forms[0], theta[-1]):
         return theta
-    most = (here := value(theta)) + _LEAST_GAIN * forms[0].allowance(run.tol, here)
+    most = (here := value(theta)) + _LEAST_GAIN * run.allowance(forms[0], here)
     for share in _SHORTENINGS:
         while _is_far(forms[0], theta[-1]):
             if not value(shorter := np.append(theta[:-1], share * theta[-1])) <= most:
@@ -174,7 +174,7 @@ def _descend(
         inner = solve_largest(majorants, start, replace(run, tol=run.tol / 4), convex)
         # The gap is now how much any θ could gain on this θ's own convex problem.
         found = replace(here.bounded_by(inner), solver=inner.solver, duals=lambda: None)
-        if found.proves(forms[0], run.tol):
+        if found.proves(run.tol):
             return replace(found, iterate=Iterate(here.theta, claimed="local")), values
         best, start = at(inner.theta), inner.iterate
         if forms[0].width:

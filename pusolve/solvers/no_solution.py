@@ -11,11 +11,11 @@ from typing import Any, Literal
 import numpy as np
 
 from pusolve.certificate import Certificate, Iterate
-from pusolve.certificate.rays import Settled, feasible_point, homogeneous, prove_ray, ray_limits
+from pusolve.certificate.rays import Settled, fades, feasible_point, prove_escape, homogeneous, prove_ray, ray_limits
 from pusolve.form import Form, Label
 from pusolve.losses import Array, Piece, Piecewise, Shape
 from pusolve.penalties import Penalty
-from pusolve.rows import Block
+from pusolve.rows import Block, add_all
 from pusolve.solvers.convex import solve_form
 from pusolve.solvers.native.plan import INTERIOR_POINT, choose
 from pusolve.solvers.protocol import Record, Run
@@ -25,6 +25,7 @@ from pusolve.solvers.protocol import Record, Run
 _STEEP = (1e3, 1e7)
 _TOL = 1e-11
 _FADED = 1e-6  # A slope this small beside a usual one may belong to a row that is being separated.
+_SHORTEST = 1e-7  # A ray that moves the scores by less is rounding error.
 _REWARD = 1e-3  # What separating rows earns, beside the slopes that it must not raise.
 
 
@@ -103,7 +104,7 @@ def _recession(form: Form, steep: float) -> Form:
             unit = (
                 form.usual_slope
                 if part.is_data
-                else form.mass * form.usual_slope / part.mass / _reach(form, part)
+                else form.mass * form.usual_slope / part.mass / part.reach(form.spread)
             )
             parts[k] = replace(
                 part, shape=_kink(part.shape, max(steep * unit, *_finite_ends(part.shape)))
@@ -114,13 +115,6 @@ def _recession(form: Form, steep: float) -> Form:
 
 def _finite_ends(shape: Shape) -> list[float]:
     return [0.0, *(abs(end) for end in (shape.low, shape.high) if math.isfinite(end))]
-
-
-def _reach(form: Form, part: Any) -> float:
-    """Return the usual z of a part's rows, along a ray that moves the scores by about 1."""
-    return (
-        float(np.linalg.norm(part.source.norms / form.spread)) / math.sqrt(part.rows.n_rows) or 1.0
-    )
 
 
 def find_ray(form: Form, guess: Array | None, run: Run) -> Settled | None:
@@ -148,41 +142,38 @@ def inquest(form: Form, last: Iterate | None, run: Run) -> None:
         raise NoMinimumError("unbounded", form, point.theta, ray.theta, assumptions=trusted)
 
 
-def _fades(shape: Shape) -> bool:
-    """Whether a shape may near its least value without reaching it."""
-    return not shape.pieces and math.isfinite(shape.low)
-
-
 def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, Array]:
-    """Count the rows whose slope has all but reached its lower end, and sum the fading rows."""
-    if not _fades(part.shape):
+    """Count the rows whose slope has all but vanished, and sum them."""
+    if not fades(part.shape):
         return 0, 0 * theta
-    faded = (part.shape.slope(block.z(theta)) - part.shape.low < least) & (block.weight > 0)
+    faded = (part.shape.slope(block.z(theta)) < least) & (block.weight > 0)
     return int(np.count_nonzero(faded)), block.moment(block.signed(faded.astype(np.float64)))
 
 
-def escapes(form: Form, theta: Array, run: Run) -> bool:
-    """Whether the objective goes on falling, ever more slowly, as the coefficients grow."""
+def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:
+    """Return a ray along which the objective falls for ever and ever more slowly, if there is one.
+
+    θ is near the infimum, so the rows that such a ray separates have all but faded there.
+    """
     low, high = form.penalty.slopes_at_infinity()
     open_ended = ((low == 0) | (high == 0))[:-1].any()
-    if not any(_fades(part.shape) for part in form.data):
-        return False
+    if not any(fades(part.shape) for part in form.data):
+        return None
     # Under any penalty, the intercept can still run off if all rows have one label.
     summaries = [part.source.given.summary() for part in form.data]
     labels = {end for each in summaries for end in (each.y_low, each.y_high)}
     if not open_ended and (len(labels) > 1 or form.linear[-1] or form.penalty.ridge[-1]):
-        return False
-    counts, moments = zip(
-        *form.each(partial(_faded, theta, _FADED * form.usual_slope)), strict=True
-    )
-    if not any(counts):
-        return False
-    # Is there a ray that raises no slope, and pushes those rows further out?
-    push = sum(moments) / (float(np.linalg.norm(sum(moments) / form.spread)) or 1.0)
+        return None
+    count, push = add_all(form.each(partial(_faded, theta, _FADED * form.usual_slope)))
+    if not count:
+        return None
+    if ray := prove_escape(form, theta):
+        return ray
+    # The shortest ray that raises no slope, and pushes those rows further out.
+    push = push / (float(np.linalg.norm(push / form.spread)) or 1.0)
     reward = _REWARD * form.mass * form.usual_slope
     recession = _recession(form, _STEEP[0])
     penalty = replace(recession.penalty, ridge=_REWARD * recession.penalty.ridge)
     found = _solve(replace(recession, penalty=penalty, tilt=form.linear + reward * push), run)
-    length = float(np.linalg.norm(found.theta * form.spread)) / form.scale
-    slope = found.objective - penalty.smooth_value(found.theta) - reward * float(push @ found.theta)
-    return length > 1e-4 and slope < 1e-4 * reward * length * form.scale
+    long = float(np.linalg.norm(found.theta * form.spread)) > _SHORTEST * form.scale
+    return prove_escape(form, found.theta) if long else None

@@ -84,7 +84,7 @@ class Outside:
         own = None
         if has_dual and not (bounded and answer.dual is None):
             own = judge(form, iterate, run)
-            if own.proves(form, run.tol):
+            if own.proves(run.tol):
                 return own
         found = largest(evaluate(forms, iterate.theta, run))
         found = found.bounded_by(own) if own else found

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from pusolve.certificate import Iterate
@@ -15,6 +14,7 @@ NEEDS_MEMORY = "it needs the whole matrix at once, and Dask data is never collec
 # costs next to nothing, go well past the tolerance: by entries, the share of it that is aimed at.
 _AIMS = ((10**4, 1e-6), (10**5, 1e-3), (math.inf, 0.7))
 _FINEST_AIM = 1e-15
+_LEAST_ALLOWANCE = 1e-305
 
 
 class TooSlowError(Exception):
@@ -47,8 +47,10 @@ class Run:
         The answer to give if time runs out.
     certifies : bool
         Whether what is yielded goes to the certificate. A subproblem's iterates do not.
-    entries, size
-        In the run of a subproblem, the whole problem's entries and its max(|objective|, J₀).
+    entries : int
+        In the run of a subproblem, the whole problem's.
+    size : float or None
+        The scale of an excess, once a certificate or an outer method has told it.
     patience : float
         The passes of conjugate gradients that are worth making before a fallback is cheaper.
     floor : float
@@ -92,14 +94,14 @@ class Run:
             latest=None,
             certifies=False,
             entries=self.entries or form.n_entries,
-            size=self.size or (None if objective is None else form.allowance(1.0, objective)),
+            size=self.size or (None if objective is None else form.usual_size(objective)),
             patience=math.inf,
             floor=-math.inf,
         )
 
     def allowance(self, form: Form, objective: float) -> float:
-        """Return the largest gap that counts as optimal."""
-        return self.tol * self.size if self.size else form.allowance(self.tol, objective)
+        """Estimate the largest excess that counts as optimal."""
+        return max(self.tol * (self.size or form.usual_size(objective)), _LEAST_ALLOWANCE)
 
     def aim(self, form: Form, objective: float) -> float:
         """Return the gap to stop at."""
@@ -107,16 +109,6 @@ class Run:
         share = next(share for most, share in _AIMS if entries <= most)
         share = max(share, min(_AIMS[-1][1], _FINEST_AIM / self.tol))
         return share * self.allowance(form, objective)
-
-
-@contextmanager
-def untimed(meter: Meter) -> Iterator[None]:
-    """Suspend the deadline: even an answer that is cut short gets its certificate."""
-    deadline, meter.deadline = meter.deadline, math.inf
-    try:
-        yield
-    finally:
-        meter.deadline = deadline
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate import Certificate, floor
+from pusolve.certificate.rays import Settled
 from pusolve.linalg.rounding import above, below
 from pusolve.losses import Array
 from pusolve.problems import Problem
@@ -18,13 +19,15 @@ from pusolve.solvers.solution import Status
 
 
 def answer_fields(
-    lowering: Lowering, problem: Problem, found: Certificate, tol: float
+    lowering: Lowering, problem: Problem, found: Certificate, tol: float, ray: Settled | None
 ) -> dict[str, Any]:
-    """Describe an answer, optimal or not."""
+    """Describe an answer, optimal or not. A ``ray`` proves that the infimum is not attained."""
     forms = lowering.forms(problem.lam)
     form = forms[-1]
-    status: Status = "optimal" if found.proves(form, tol) else "inaccurate"
-    if found.objective == math.inf:
+    status: Status = "optimal" if found.proves(tol) else "inaccurate"
+    if ray:
+        status, found = "unattained", replace(found, assumptions=found.assumptions | ray.assumptions)
+    elif found.objective == math.inf:
         status = "failed"
     elif not form.is_convex:
         # The procedure proves nothing globally, beyond that these losses are never negative.
@@ -32,7 +35,7 @@ def answer_fields(
         least = max(
             floor(each, Certificate(found.iterate, found.objective)).lower for each in forms
         )
-        found = replace(found, lower=least, assumptions=frozenset(), duals=lambda: None)
+        found = replace(found, lower=least, slack=math.inf, assumptions=frozenset(), duals=lambda: None)
     coef, intercept = form.coordinates.unpack(found.theta)
     duals = found.duals()
     multipliers: tuple[Array, ...] = ()
@@ -46,6 +49,9 @@ def answer_fields(
         "intercept": intercept,
         "dual": None if duals is None else layout.user_dual(lowering, duals),
         "status": status,
+        "excess": found.excess,
+        "scale": found.yardstick.scale,
+        "ray": ray and form.coordinates.unpack(ray.theta, direction=True),
         "multipliers": multipliers,
         "violation": problem.violation(coef) if constrained else 0.0,
         "assumptions": tuple(sorted(found.assumptions | lowering.assumptions(form))),
@@ -55,7 +61,7 @@ def answer_fields(
 def proof_fields(lowering: Lowering, problem: Problem, proof: NoMinimumError) -> dict[str, Any]:
     """Describe the proof that a problem is unbounded or infeasible."""
     trusted = tuple(sorted(proof.assumptions | lowering.assumptions(proof.form)))
-    fields = {"status": proof.status, "dual": None, "gap": 0.0, "assumptions": trusted}
+    fields = {"status": proof.status, "dual": None, "gap": 0.0, "excess": 0.0, "assumptions": trusted}
     if proof.theta is None or proof.ray is None:
         return fields | {
             "coef": np.full(problem.n_features, np.nan),

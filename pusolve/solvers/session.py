@@ -3,10 +3,10 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from pusolve.certificate import Certificate, Iterate
+from pusolve.certificate.rays import Settled
 from pusolve.errors import InputError
 from pusolve.form import Form
 from pusolve.problems import Problem
@@ -17,7 +17,7 @@ from pusolve.solvers.layout import read_iterate
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native.plan import NATIVE, choose
 from pusolve.solvers.natively import Natively
-from pusolve.solvers.no_solution import NoMinimumError, escapes
+from pusolve.solvers.no_solution import NoMinimumError, find_escape
 from pusolve.solvers.outside import Outside
 from pusolve.solvers.protocol import Method, Run
 from pusolve.solvers.publish import answer_fields, proof_fields
@@ -30,7 +30,7 @@ _OUTSIDE_COPIES = 16  # Of the coefficients. An outside solver also works on the
 class Session:
     """Holds the lowered problem, so that a path pays once for whatever does not depend on λ.
 
-    ``solver`` is None for ``auto``. ``warnings`` collects what the user should hear of.
+    ``solver`` is None for ``auto``.
     """
 
     def __init__(
@@ -42,7 +42,6 @@ class Session:
     ) -> None:
         self._clock, self.meter = time.perf_counter(), Meter()
         self.tol, self.report = tol, report
-        self.warnings: list[str] = []
         native = solver is None or isinstance(solver, Method)
         if reason := too_large(8 * problem.n_features * (1 if native else _OUTSIDE_COPIES)):
             raise InputError(
@@ -78,11 +77,10 @@ class Session:
         except NoMinimumError as proof:
             outcome = proof
         seconds, iterate = time.perf_counter() - began - record.judging, None
-        if isinstance(outcome, Certificate):
-            self._note_escape(problem, outcome, run)
+        ray = self._escape(problem, outcome, run) if isinstance(outcome, Certificate) else None
         passes, self.meter.deadline = self.meter.passes, math.inf
         if isinstance(outcome, Certificate):
-            fields = answer_fields(self.lowering, problem, outcome, self.tol)
+            fields = answer_fields(self.lowering, problem, outcome, self.tol, ray)
             record.notes += filter(None, [outcome.trouble] * (fields["status"] == "inaccurate"))
             solver, claimed = outcome.solver, outcome.iterate.claimed
             iterate = None if fields["status"] == "failed" else outcome.iterate
@@ -104,17 +102,15 @@ class Session:
         self._clock, self.meter.passes = time.perf_counter(), 0
         return solution, iterate
 
-    def _note_escape(self, problem: Problem, found: Certificate, run: Run) -> None:
-        if len(problem.statement.risks) > 1 or not problem.statement.is_convex:
-            return
-        form = self.lowering.form(problem.lam)
-        with suppress(OutOfTimeError):
-            if found.proves(form, self.tol) and escapes(form, found.theta, run):
-                self.warnings.append(
-                    f"At lam={problem.lam:g} the infimum is not attained: the objective keeps "
-                    "falling as the model grows, as it does on separable rows. The answer is "
-                    "within tol of it, but its size is arbitrary. Add an l2() penalty."
-                )
+    def _escape(self, problem: Problem, found: Certificate, run: Run) -> Settled | None:
+        """Return the proof that the infimum, which this answer is near, is not attained."""
+        forms = self.lowering.forms(problem.lam)
+        if found.proves(self.tol) and len(forms) == 1 and forms[0].is_convex:
+            try:
+                return find_escape(forms[0], found.theta, run)
+            except OutOfTimeError:
+                pass
+        return None
 
 
 def _accepting(solver: Method | Solver | None, problem: Problem, form: Form) -> str:

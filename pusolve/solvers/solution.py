@@ -11,7 +11,7 @@ from pusolve.moved import Stored
 from pusolve.rows import is_dask, predict_scores
 from pusolve.rows.inputs import Names
 
-Status = Literal["optimal", "inaccurate", "failed", "local", "unbounded", "infeasible"]
+Status = Literal["optimal", "inaccurate", "failed", "local", "unbounded", "unattained", "infeasible"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +25,9 @@ class Solution(Stored):
     objective, lower_bound, gap : float
         In real arithmetic, the optimum is at least ``lower_bound``, and the objective of this model
         is at most ``lower_bound`` + ``gap``. All three are recomputed from the data.
+    excess, scale : float
+        A proven bound on the objective less the optimum, which is at most ``gap``, and the size of
+        all that the coefficients can change in the objective.
     dual : array or None
         The slopes behind the bound, one for each row that a loss is applied to. Lazy for Dask data,
         and then left out of a pickle. None if there is no answer, or the loss is not convex.
@@ -35,12 +38,13 @@ class Solution(Stored):
         The most by which the model breaks a constraint. Plain bounds hold exactly.
     ray : (array, float) or None
         For an unbounded problem, coefficients and an intercept. The objective falls without end as
-        multiples of them are added to this model, which is feasible.
+        multiples of them are added to this model, which is feasible. Under "unattained" it falls for
+        ever too, but only to its infimum.
     assumptions : tuple of str
         What the proof takes on trust, if anything: "rank", "psd" or "user_loss".
-    status : {"optimal", "inaccurate", "failed", "local", "unbounded", "infeasible"}
-        "optimal" means gap ≤ tol·max(|objective|, J₀), and "local" is its counterpart for a loss
-        that is not convex. Under "failed" and "infeasible", ``coef`` is NaN.
+    status : {"optimal", "inaccurate", "failed", "local", "unbounded", "unattained", "infeasible"}
+        "optimal" means excess ≤ tol·scale, or that the excess is only rounding. "local" is its
+        counterpart for a loss that is not convex. Under "failed" and "infeasible", ``coef`` is NaN.
     claimed : str
         The solver's own word, which has no bearing on ``status``.
     solver : str
@@ -76,6 +80,8 @@ class Solution(Stored):
     assumptions: tuple[str, ...] = ()
     solver_seconds: float = math.nan
     iterations: int | None = None
+    excess: float = math.nan
+    scale: float = math.nan
 
     def __post_init__(self) -> None:
         for values in (self.coef, self.dual, *self.multipliers, *(self.ray or ())):

@@ -25,7 +25,7 @@ from pusolve.solvers.table import convex_form, external_names, look_up, reason_t
 
 __all__ = ["solve", "solve_path", "solvers_for", "warn_of_overfitting"]
 
-_NO_SOLUTION = ("unbounded", "infeasible")
+_NO_SOLUTION = ("unbounded", "unattained", "infeasible")
 
 
 def solve(
@@ -46,7 +46,7 @@ def solve(
     solver : str or solver object
         "auto", a name from ``solvers_for(problem)``, or an object such as ``CvxpySolver``.
     tol : float
-        The status is "optimal" if gap ≤ tol·max(|objective|, J₀).
+        The status is "optimal" if the solution's ``excess`` is at most tol times its ``scale``.
     time_limit : float, optional
         Seconds, after which the best iterate so far is certified and returned.
     start : Solution, fitted linear model, (coef, intercept) or coef, optional
@@ -63,7 +63,7 @@ def solve(
     NotConvergedError
         Under ``strict``. Its ``solution`` is the best answer found.
     NoSolutionError
-        Under ``strict``, if the problem is unbounded or infeasible. Its ``solution`` is the proof.
+        Under ``strict``, if the problem has no minimiser. Its ``solution`` is the proof.
     """
     require_problem(problem)
     solution = _solve_all([problem], solver, tol, time_limit, start, strict, progress)[0]
@@ -86,8 +86,8 @@ def solve_path(
     """Solve for each λ in ``lams``, and return the solutions in that order.
 
     The values are solved from the largest down, and each solve reuses the work of those before.
-    ``time_limit`` covers the whole path. A λ at which the problem is unbounded has an entry with
-    that status, and one warning covers them all, even under ``strict``. The other parameters are
+    ``time_limit`` covers the whole path. A λ at which the problem has no minimiser has an entry
+    that says so, and one warning covers them all, even under ``strict``. The other parameters are
     those of ``solve``.
     """
     require_problem(problem)
@@ -154,7 +154,5 @@ def _solve_all(
             if iterate is not None:
                 trail.add(problem.lam, iterate)
             solutions[index] = solution
-    for message in session.warnings[:1]:
-        warnings.warn(message, PusolveWarning, stacklevel=3)
     warn_of_overfitting([(problems[index], solutions[index]) for index in order])
     return [solutions[index] for index in range(len(problems))]

@@ -83,7 +83,7 @@ def _by_factor(
             theta = _refined(form, factor, theta, run, doubled=True)
         elif factor.amplification > _NEEDS_REFINING:
             theta = _refined(form, factor, theta, run, doubled=unpenalised)
-    found = Iterate(theta, gram=gram, state=reductions)
+    found = Iterate(theta, gram=gram, state=reductions, is_exact=True)
     yield found
     yield replace(found, theta=_refined(form, factor, theta, run, doubled=True))
 
@@ -108,7 +108,7 @@ def _by_kernel(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]
             misfit = -block.offset - block.scores(theta)
             theta = theta + system.solve(misfit, form.linear + ridge * theta)[0]
             if attempt or (amplification <= _NEEDS_REFINING and form.penalty.is_strong):
-                yield Iterate(theta, state=stack)
+                yield Iterate(theta, state=stack, is_exact=True)
     if factorable:
         yield from _by_factor(form, start, run, orthogonal=False)
 

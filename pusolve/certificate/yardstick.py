@@ -1,0 +1,84 @@
+"""What an excess is held against: the size, at the answer, of all that the coefficients can change.
+
+The objective itself will not do. It may hold a constant, or a wild target that acts as one, and
+the objective of a plain model, J₀, may dwarf it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pusolve.form import Form, Part
+from pusolve.losses import Array
+from pusolve.losses.typical import typical_mean
+
+_LEAST = 1e-305  # An excess that is all underflow passes even where the objective is zero.
+_EXACT = 16  # Terms within this many times their own rounding cannot be told from zero.
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """The rule for one answer.
+
+    Attributes
+    ----------
+    size : float
+        The sum of the terms' sizes, or the user's baseline if that is more.
+    noise : float
+        The excess that is only rounding: of the answer to float64, and in the proof.
+    ceiling : float
+        max(|objective|, J₀). Nothing passes that is not within tol of this, so that an answer
+        cannot earn a wider allowance through huge coefficients that cancel.
+    is_exact : bool
+        Whether the optimum cannot be told from zero. Only the ceiling is left to go by then.
+    """
+
+    size: float = 0.0
+    noise: float = 0.0
+    ceiling: float = 0.0
+    is_exact: bool = False
+
+    @classmethod
+    def of(cls, form: Form, objective: float, size: float, noise: float) -> "Yardstick":
+        ceiling, noise = max(abs(objective), form.baseline), noise if noise < math.inf else 0.0
+        return cls(max(size, form.least_size), noise, ceiling, size <= _EXACT * noise)
+
+    @property
+    def scale(self) -> float:
+        return self.ceiling if self.is_exact else min(self.size, self.ceiling)
+
+    def allowance(self, tol: float) -> float:
+        """Return the largest excess that counts as optimal."""
+        return max(min(tol * self.scale + self.noise, tol * self.ceiling), _LEAST)
+
+    def beside(self, other: "Yardstick") -> "Yardstick":
+        """Return this rule, given what another answer to the problem shows of its optimum."""
+        return replace(self, is_exact=True) if other.is_exact else self
+
+
+def part_size(part: Part, risk: float, glimpse: list[Array], theta: Array) -> float:
+    """Return the size of Σ ω·g from its least value, with rows far out counted as typical ones."""
+    floor = part.shape.floor
+    size = abs(risk - part.mass * floor if math.isfinite(floor) else risk)
+    if not glimpse:
+        return size
+    # A model can pass through as many rows as it has coefficients. Those say nothing of the rest.
+    fitted = np.count_nonzero(theta) / part.rows.n_rows
+    typical = part.mass * typical_mean(*np.hstack(glimpse), min((1 + fitted) / 2, 0.9))
+    return typical if 0 < typical < size / 2 else size
+
+
+def rest_size(form: Form, theta: Array) -> float:
+    """Return the sizes of the linear terms and the penalty. That of a loss's own may be negative."""
+    penalty = form.penalty
+    size = penalty.value(theta) + abs(float(np.sum(form.tilt * theta)))
+    if not penalty.is_quadratic:
+        size -= penalty.value(penalty.project(0 * theta))
+    for multiplier, mean in form.means:
+        value = float(mean.moment @ theta)
+        if mean.saturated is None:
+            size += abs(float(multiplier) * value)
+        else:
+            size += float(multiplier) * (value + mean.shift - mean.saturated)
+    return size

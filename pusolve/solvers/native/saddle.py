@@ -1,0 +1,127 @@
+"""The Newton system on a face, on which some rows are held to their kinks.
+
+    ⎡ ridge    Aᵀ  ⎤ ⎡ θ ⎤   ⎡ −c ⎤
+    ⎣   A    −1/D  ⎦ ⎣ μ ⎦ = ⎣  t ⎦
+
+A row that is held has D = ∞. Normal equations would square its condition, so it stays a row.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack, qr
+from scipy.sparse.linalg import splu
+
+from pusolve.losses import Array
+from pusolve.rows import Block
+
+_FILL = 3e3  # About the operations that a sparse factorisation spends on each stored entry.
+
+
+def _flops(block: Block, n_held: int, n_bare: int) -> dict[str, float]:
+    """Estimate the work of each way, given the rows held and the columns without a ridge."""
+    n, d = float(len(block)), float(block.n_features + 1)
+    density = min(100 * (block.n_entries / max(n * d, 1)) ** 2, 1.0)
+    ways = {
+        "columns": density * n * d * d + 4 * n_held * d * d + (d + min(n_held, d)) ** 3,
+        "rows": density * n * n * d + (n + n_bare) ** 3,
+    }
+    if block.is_sparse and block.n_entries <= 6 * max(n, d):  # Wider rows fill in.
+        ways["sparse"] = _FILL * (block.n_entries + n + d)
+    return ways
+
+
+def saddle_flops(block: Block, D: Array, ridge: Array) -> float:
+    """Estimate the work of factoring."""
+    return min(_flops(block, int(np.isinf(D).sum()), int((ridge == 0).sum())).values())
+
+
+def _dense_solver(corner: Array, rows: Array, softness: Array) -> Callable[[Array], Array]:
+    matrix = np.block([[corner, rows.T], [rows, -softness]])
+    factor, pivots, failed = lapack.dgetrf(matrix.T, overwrite_a=1)
+    if failed:
+        raise np.linalg.LinAlgError("the Newton matrix is singular")
+    return lambda rhs: lapack.dgetrs(factor, pivots, rhs)[0]
+
+
+class SaddleSystem:
+    """The factored system, for a positive D. ``unit`` is a usual curvature of each coordinate.
+
+    Both diagonals are moved from zero by the share ``damping``. So a step stays short where the
+    answer or its multipliers are not unique, and repeated solves still converge.
+    """
+
+    def __init__(self, block: Block, D: Array, ridge: Array, unit: Array, damping: float) -> None:
+        held = np.isinf(D)
+        soft = np.where(held, 0.0, D)
+        diagonal = ridge + np.append(block.column_squares(soft), (soft * block.one**2).sum())
+        # A coordinate without curvature is measured as the most curved one is.
+        share = float((diagonal / unit).max()) or 1.0
+        self._scale = scale = np.where(diagonal > 0, diagonal, share * unit) ** -0.5
+        if held.any():
+            self._scale = scale = np.minimum(scale, 1e3 * (share * unit) ** -0.5)
+        block = block.scaled(scale[:-1])
+        block = Block(block.X, 1.0, -1.0, one=np.broadcast_to(block.one * scale[-1], len(block)))
+        lengths = np.sqrt(block.row_squares() + block.one**2)
+        self._root = np.where(held, 1 / np.where(lengths > 0, lengths, 1.0), np.sqrt(soft))
+        self._block, self._held, self._damping = block, held, damping
+        ridge = ridge * scale**2
+        ways = _flops(block, int(held.sum()), int((ridge == 0).sum()))
+        way = getattr(self, f"_by_{min(ways, key=ways.__getitem__)}")
+        self._solve = way(np.where(ridge > 0, ridge, damping * (diagonal == 0)), ridge == 0)
+
+    def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
+        """Return θ and μ, which is D·(f − t)."""
+        theta, multipliers = self._solve(-c * self._scale, t * self._root)
+        return theta * self._scale, multipliers * self._root
+
+    def _by_columns(self, ridge: Array, _: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+        """Eliminate the soft rows."""
+        block, held, d = self._block, self._held, len(ridge)
+        root = np.where(held, 0.0, self._root)
+        corner = block.gram(root**2) + np.diag(ridge + self._damping)
+        rows, basis = block.take(held.nonzero()[0]).design() * self._root[held, None], None
+        if len(rows) > d:
+            basis, rows = qr(rows, mode="economic", check_finite=False)
+        solve = _dense_solver(corner, rows, self._damping * np.eye(len(rows)))
+
+        def both(c: Array, t: Array) -> tuple[Array, Array]:
+            ends = t[held] if basis is None else t[held] @ basis
+            found = solve(np.append(c + block.combine(root * t), ends))
+            multipliers = root * block.scores(found[:d]) - t
+            multipliers[held] = found[d:] if basis is None else basis @ found[d:]
+            return found[:d], multipliers
+
+        return both
+
+    def _by_rows(self, ridge: Array, bare: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+        """Eliminate the coordinates that have a ridge."""
+        block, root, k = self._block, self._root, int(bare.sum())
+        inverse = np.where(bare, 0.0, 1 / ridge)
+        kernel = block.kernel(inverse[:-1]) + inverse[-1] * np.outer(block.one, block.one)
+        kernel *= np.outer(root, root)
+        kernel.flat[:: len(root) + 1] += np.where(self._held, self._damping, 1.0)
+        rows = block.columns(bare[:-1].nonzero()[0]).design()[:, :k] * root[:, None]
+        solve = _dense_solver(self._damping * np.eye(k), rows, kernel)
+
+        def both(c: Array, t: Array) -> tuple[Array, Array]:
+            found = solve(np.append(c[bare], t - root * block.scores(inverse * c)))
+            theta = inverse * (c - block.combine(root * found[k:]))
+            theta[bare] = found[:k]
+            return theta, found[k:]
+
+        return both
+
+    def _by_sparse(self, ridge: Array, _: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+        """Eliminate in whatever order keeps the factors sparse."""
+        block, diagonal = self._block, partial(sparse.diags_array, format="csr")
+        rows = diagonal(self._root) @ sparse.hstack([block.X, sparse.csr_array(block.one[:, None])])
+        softness = diagonal(np.where(self._held, -self._damping, -1.0))
+        matrix = sparse.block_array([[diagonal(ridge + self._damping), rows.T], [rows, softness]])
+        try:
+            factor = splu(matrix.tocsc(), diag_pivot_thresh=0.01)
+        except RuntimeError as error:
+            raise np.linalg.LinAlgError("the Newton matrix is singular") from error
+        return lambda c, t: tuple(np.split(factor.solve(np.append(c, t)), [len(c)]))
