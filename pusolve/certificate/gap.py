@@ -41,19 +41,20 @@ def enclose(form: Form, theta: Array, tol: float) -> Certificate:
     """Bound the objective of θ from above, to a small share of ``tol``. Nothing else is proven."""
     theta, shift = form.coordinates.rounded(form.penalty.project(theta))
     found = measure(form, theta, shift, Recipe({}), None)
-    if not found.rise <= _yardstick(form, found).allowance(tol) / 4:
+    if not found.rise <= _yardstick(form, theta, found).allowance(tol) / 4:
         found = measure_precisely(form, theta, shift, Recipe({}), None)
     return _enclosed(form, Iterate(theta), found)
 
 
-def _yardstick(form: Form, found: Measurement) -> Yardstick:
-    return Yardstick.of(form, found.objective, found.size, found.noise)
+def _yardstick(form: Form, theta: Array, found: Measurement) -> Yardstick:
+    rule = Yardstick.of(form, theta, found.objective, found.size, found.noise)
+    return replace(rule, forced=found.forced)
 
 
 def _enclosed(form: Form, iterate: Iterate, found: Measurement) -> Certificate:
     if not abs(found.objective) < _OVERFLOWED:
         return Certificate(iterate, math.inf)
-    proof = Certificate(iterate, found.objective, yardstick=_yardstick(form, found))
+    proof = Certificate(iterate, found.objective, yardstick=_yardstick(form, iterate.theta, found))
     if found.breaches:
         return replace(proof, trouble="The answer breaks a constraint.", breaches=found.breaches)
     rounding = gamma(len(form.parts) + 4) * abs(found.objective)

@@ -90,7 +90,7 @@ class Measurement:
         Bounds the rows' slack, at the computed z.
     drift : float
         Bounds what that grows by at the exact z.
-    size, noise : float
+    size, noise, forced : float
         See ``Yardstick``.
     r, radius : arrays
         Σ ω·u·a + c lies within ``radius`` of ``r``.
@@ -115,6 +115,7 @@ class Measurement:
     drift: float = 0.0
     size: float = 0.0
     noise: float = 0.0
+    forced: float = 0.0
     cross: Any = 0.0
     cross_radius: Any = 0.0
     diagonal: Any = 0.0
@@ -235,14 +236,17 @@ class _Pass:
         slope, values = shape.slope(z), shape.value(z)
         dual = self.recipe.dual(part, block, z, slope)
         u, moved = block.signed(dual.v), error + shift * block.one
-        own = dual if shape.is_constraint else dual._replace(v=slope)
+        own, stored = dual._replace(v=slope), _STORAGE * (terms + self.origin * block.one)
+        if not shape.width:  # A row is forgiven its distance from a kink, if that is only rounding.
+            stored = np.where((distance := shape.distance(z)) <= 16 * stored, distance, 0.0)
+            own = dual if part.slot in self.recipe.hints or shape.is_constraint else own
         sizes = (
             magnitudes.moment(np.abs(u)),
             block.total(np.abs(u) * error),
             block.total(shape.steepest(np.abs(slope), moved) * moved),
             block.total(dual.room * error**2),
             block.total(_drift(shape, z, dual, moved)),
-            block.total(_drift(shape, z, own, moved + _STORAGE * (terms + self.origin * block.one))),
+            block.total(_drift(shape, z, own, moved + stored)),
         )
         return _Sums(
             risk=sum_pairs(weighted(block, values)),
@@ -383,6 +387,7 @@ def _precise_part(part: Part, visit: _Pass, shift: float) -> Measurement:
     unsure = part.mass * part.shape.error + UNDERFLOW if part.shape.pieces else rounding
     size = part_size(part, float(risk.high), sums.glimpse, visit.theta)
     rooms |= {"blur": blur, "drift": drift + unsure, "noise": noise + 4 * unsure, "size": size}
+    rooms["forced"] = noise if part.shape.is_polyhedral and not part.is_data else 0.0
     return Measurement(risk, rounding + rise, rounding + fall, scale * sums.moment, radius, **rooms)
 
 

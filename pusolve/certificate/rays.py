@@ -205,7 +205,10 @@ def prove_escape(form: Form, direction: Array) -> Settled | None:
     """
     parts = [homogeneous(part) for part in form.parts]
     walls = [
-        (part.rows, Wall(-math.inf if part.shape.low else 0.0, math.inf if part.shape.high else 0.0))
+        (
+            part.rows,
+            Wall(-math.inf if part.shape.low else 0.0, math.inf if part.shape.high else 0.0),
+        )
         for part in parts
     ]
     for _, mean in form.means:
@@ -213,7 +216,11 @@ def prove_escape(form: Form, direction: Array) -> Settled | None:
         walls.append((mean.source.given.view(reading, form.meter), Wall(-math.inf, math.inf)))
     movable = form.penalty.lasso == 0
     ray = _settled_ray(form, walls, clamp(direction, *ray_limits(form)) * movable)
-    if ray is None or np.any(form.tilt) or np.any((ray.radius > 0) & (ray.radius >= abs(ray.theta))):
+    if (
+        ray is None
+        or np.any(form.tilt)
+        or np.any((ray.radius > 0) & (ray.radius >= abs(ray.theta)))
+    ):
         return None
     fading = (part for part in parts if fades(part.shape))
     counts = (p.rows.reduce(partial(_separated, ray, p.source.score_error)) for p in fading)

@@ -32,17 +32,25 @@ class Yardstick:
         cannot earn a wider allowance through huge coefficients that cancel.
     is_exact : bool
         Whether the optimum cannot be told from zero. Only the ceiling is left to go by then.
+    forced : float
+        The part of the noise that a heavy penalty charges for differences which floats cannot make
+        zero. It alone is not held under the ceiling.
     """
 
     size: float = 0.0
     noise: float = 0.0
     ceiling: float = 0.0
     is_exact: bool = False
+    forced: float = 0.0
 
     @classmethod
-    def of(cls, form: Form, objective: float, size: float, noise: float) -> "Yardstick":
+    def of(
+        cls, form: Form, theta: Array, objective: float, size: float, noise: float
+    ) -> "Yardstick":
         ceiling, noise = max(abs(objective), form.baseline), noise if noise < math.inf else 0.0
-        return cls(max(size, form.least_size), noise, ceiling, size <= _EXACT * noise)
+        # A penalty on the coefficients themselves is known to all its digits, however small.
+        is_exact = size <= _EXACT * noise and not _penalty_size(form, theta)
+        return cls(max(size, form.least_size), noise, ceiling, is_exact)
 
     @property
     def scale(self) -> float:
@@ -50,7 +58,8 @@ class Yardstick:
 
     def allowance(self, tol: float) -> float:
         """Return the largest excess that counts as optimal."""
-        return max(min(tol * self.scale + self.noise, tol * self.ceiling), _LEAST)
+        most = tol * self.ceiling + min(self.forced, math.sqrt(tol) * self.scale)
+        return max(min(tol * self.scale + self.noise, most), _LEAST)
 
     def beside(self, other: "Yardstick") -> "Yardstick":
         """Return this rule, given what another answer to the problem shows of its optimum."""
@@ -69,12 +78,15 @@ def part_size(part: Part, risk: float, glimpse: list[Array], theta: Array) -> fl
     return typical if 0 < typical < size / 2 else size
 
 
-def rest_size(form: Form, theta: Array) -> float:
-    """Return the sizes of the linear terms and the penalty. That of a loss's own may be negative."""
+def _penalty_size(form: Form, theta: Array) -> float:
     penalty = form.penalty
-    size = penalty.value(theta) + abs(float(np.sum(form.tilt * theta)))
-    if not penalty.is_quadratic:
-        size -= penalty.value(penalty.project(0 * theta))
+    least = 0.0 if penalty.is_quadratic else penalty.value(penalty.project(0 * theta))
+    return penalty.value(theta) - least
+
+
+def rest_size(form: Form, theta: Array) -> float:
+    """Return the sizes of the linear terms and the penalty. A loss's own may be negative."""
+    size = _penalty_size(form, theta) + abs(float(np.sum(form.tilt * theta)))
     for multiplier, mean in form.means:
         value = float(mean.moment @ theta)
         if mean.saturated is None:

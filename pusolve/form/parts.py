@@ -132,7 +132,9 @@ class Part:
 
     def reach(self, spread: Array) -> float:
         """Return the usual z of these rows, under a model whose scores are about 1."""
-        return float(np.linalg.norm(self.source.norms / spread)) / math.sqrt(self.rows.n_rows) or 1.0
+        return (
+            float(np.linalg.norm(self.source.norms / spread)) / math.sqrt(self.rows.n_rows) or 1.0
+        )
 
     def tamed(self, limit: float) -> "Part":
         """Return this part with its wild targets drawn in to ``limit`` from the median one."""
@@ -141,7 +143,9 @@ class Part:
             return self
         middle = float(np.median(given.sample(min(given.n_rows, 1001)).y))
         reading = replace(self.source.reading, y_range=(middle - limit, middle + limit))
-        return Part.of(self.slot, replace(self.source, reading=reading), self.shape, self.multiplier)
+        return Part.of(
+            self.slot, replace(self.source, reading=reading), self.shape, self.multiplier
+        )
 
     def on(self, block: Block) -> "Part":
         """Return this part on other rows, whose passes are not counted."""

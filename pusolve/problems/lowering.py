@@ -45,7 +45,8 @@ class Lowering:
     """Builds the forms of one problem. What does not depend on λ is worked out once.
 
     ``compact`` leaves out the columns in which no row has an entry, whose coefficients are 0.
-    ``columns`` keeps only these sorted ones, of data that is in memory.
+    ``columns`` keeps only these sorted ones, of data that is in memory. ``has_floor`` says that
+    the baseline is the user's, and so a floor under the scale of an excess.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Lowering:
         *,
         compact: bool = False,
         columns: Indices | None = None,
+        has_floor: bool = False,
     ) -> None:
         self._terms = (*statement.risks, statement.penalty)
         self._idle = fit_intercept and not any(map(_has_intercept, self._terms))
@@ -72,7 +74,7 @@ class Lowering:
                 )
         self.coordinates = self._choose_coordinates()
         self.slots = list(self._loss_slots())
-        self._least_size = baseline or 0.0
+        self._least_size = (baseline or 0.0) * has_floor
         self._means = [list(self._linear_terms(term)) for term in self._terms]
         self._measure(baseline)
         self.slots += [*self._norm_slots(), *self._constraint_slots()]

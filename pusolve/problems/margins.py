@@ -18,6 +18,8 @@ class MarginProblem(Problem):
     loss: Any
     loss_scale: float
 
+    HAS_FLOOR = False
+
     @classmethod
     def why_not(cls, loss: Loss) -> str | None:
         """Return why this kind of problem does not take a loss, or None if it does."""

@@ -52,8 +52,7 @@ class Problem(Stored):
     fit_intercept : bool
         False fixes b = 0. The intercept is never penalised.
     baseline : float, optional
-        J₀: an answer is optimal if its gap is at most tol·max(|objective|, J₀). The default is the
-        sum of |multiplier|·ℓ(0) over margin losses, and the best constant model's loss over others.
+        A floor under the ``scale`` of a solution: an excess of tol·baseline is always optimal.
 
     Attributes
     ----------
@@ -77,6 +76,7 @@ class Problem(Stored):
     statement: Statement
 
     DATA: ClassVar[tuple[str, ...]] = ()  # The arguments that hold data. Matrices start with X.
+    HAS_FLOOR: ClassVar[bool] = True  # Whether ``baseline`` is the user's, and not only a J₀.
 
     def __init__(
         self,
@@ -215,7 +215,7 @@ class Problem(Stored):
     def lowered(self, meter: Meter | None = None, *, compact: bool = False) -> Lowering:
         """Return what builds this problem's forms. Nothing in it outlives a solve."""
         given = self.statement, self.fit_intercept, self.baseline
-        return Lowering(*given, meter or Meter(), compact=compact)
+        return Lowering(*given, meter or Meter(), compact=compact, has_floor=self.HAS_FLOOR)
 
     def read_model(self, coef: Any, intercept: Any) -> tuple[Array, float]:
         """Validate a user's answer to this problem."""

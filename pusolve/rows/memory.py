@@ -157,7 +157,9 @@ class MemoryRows(Rows):
     def view(self, reading: Reading, meter: Meter) -> "MemoryRows":
         y, offset, centre = self.y, self.offset, reading.centre
         if reading.argument is Argument.RESIDUAL:
-            offset = offset + (reading.y_centre - (np.clip(y, *reading.y_range) if reading.y_range else y))
+            offset = offset + (
+                reading.y_centre - (np.clip(y, *reading.y_range) if reading.y_range else y)
+            )
         if reading.argument in (Argument.RESIDUAL, Argument.LOG_RATE):
             y = -1.0
         weight, offset = self.weight * reading.factor, 0.0 if reading.homogeneous else offset

@@ -44,8 +44,8 @@ def _unattained(problem: Problem, solution: Solution) -> str:
             "the other kind, or pass fit_intercept=False."
         )
     return (
-        f"{head} as the coefficients {_leading(problem, solution.ray[0])} grow, since they separate "
-        "some rows. Penalise them, as with lam > 0 and penalty=l2(), or bound or drop them."
+        f"{head} as the coefficients {_leading(problem, solution.ray[0])} grow, since they "
+        "separate some rows. Penalise them, with lam > 0 and l2(), or bound or drop them."
     )
 
 

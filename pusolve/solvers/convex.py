@@ -75,7 +75,7 @@ class _Attempts:
         return found.proves(run.tol)
 
     def proved(self, iterate: Iterate) -> bool:
-        """Finish and certify a method's candidate. If that fails, tell the method what to aim at."""
+        """Finish and certify a candidate. If that fails, tell the method what to aim at."""
         exact = None if iterate.is_tentative else finish(self.units, iterate, self.run)
         if exact and self.judged(exact):
             return True
@@ -87,6 +87,11 @@ class _Attempts:
         if self.seen[-1].objective < math.inf:
             self.run.size = self.seen[-1].yardstick.allowance(self.run.tol) / self.run.tol
         return False
+
+    def polished(self, iterate: Iterate) -> bool:
+        """Try to finish what a method has given up on, since its face may still be right."""
+        exact = finish(self.units, iterate, self.run)
+        return bool(exact and self.judged(exact))
 
     def reworked(self) -> bool:
         """Change the working form if the last answer shows it to be unfit. Return whether so."""
@@ -112,7 +117,9 @@ class _Attempts:
         shares = [0.0, *(0.25**k for k in range(1, _SHORTENINGS * form.in_memory))]
         with form.meter.untimed():
             points = [form.penalty.project(share * np.nan_to_num(theta)) for share in shares]
-            self.judged(Iterate(min(points, key=form.objective) if shares[1:] else points[0]), quick=True)
+            self.judged(
+                Iterate(min(points, key=form.objective) if shares[1:] else points[0]), quick=True
+            )
 
 
 def solve_form(
@@ -133,7 +140,9 @@ def solve_form(
         run.patience = max(cost, _LEAST_PATIENCE) if waiting else math.inf
         try:
             try:
-                for iterate in islice(method.iterates(attempts.working, start, run), _MOST_FAILURES):
+                for iterate in islice(
+                    method.iterates(attempts.working, start, run), _MOST_FAILURES
+                ):
                     if attempts.proved(iterate):
                         return attempts.seen[-1]
                     if not (iterate.is_tentative or iterate.is_exact) and attempts.reworked():
@@ -146,6 +155,8 @@ def solve_form(
                 trouble = "was converging slowly"
             except DivergenceError:
                 waiting.insert(0, method)  # If there is no ray, it is let go on.
+            if run.latest and attempts.polished(run.latest):
+                return attempts.seen[-1]
             if inquest:
                 inquest(form, run.latest, run)
         except OutOfTimeError:

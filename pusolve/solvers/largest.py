@@ -231,7 +231,7 @@ def solve_largest(
     """Minimise the largest of one or two forms' objectives. The first must be bounded below."""
     if len(forms) == 1:
         return convex(forms[0], start, run)
-    search, whole = _search(forms, start, run, convex), forms[1]
+    search = _search(forms, start, run, convex)
     best, inner = best_of(search.candidates), search.inner
     root = max(filter(None, (search.high, search.low)), key=lambda probe: probe.value)
     if root.t < 1:

@@ -26,7 +26,7 @@ from pusolve.solvers.native.descent import engine_for
 from pusolve.solvers.native.model import minimise_model
 from pusolve.solvers.native.newton_cg import TruncatedDescent
 from pusolve.solvers.native.plan import choose
-from pusolve.solvers.protocol import Run, untimed
+from pusolve.solvers.protocol import Run
 
 _MOST_STEPS = 200
 _NEWTON_STEPS = 200
@@ -51,7 +51,7 @@ def _tangent(theta: Array, part: Label, block: Block) -> tuple[Array, float]:
 
 def majorant(form: Form, theta: Array) -> Form:
     """Return the convex form that lies above this one and touches it at θ."""
-    with untimed(form.meter):
+    with form.meter.untimed():
         tilt, lift = add_all(form.each(partial(_tangent, theta)))
     return form.having((replace(p, shape=p.shape.convex_part) for p in form.parts), tilt, lift)
 

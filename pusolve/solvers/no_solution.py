@@ -11,7 +11,15 @@ from typing import Any, Literal
 import numpy as np
 
 from pusolve.certificate import Certificate, Iterate
-from pusolve.certificate.rays import Settled, fades, feasible_point, prove_escape, homogeneous, prove_ray, ray_limits
+from pusolve.certificate.rays import (
+    Settled,
+    fades,
+    feasible_point,
+    homogeneous,
+    prove_escape,
+    prove_ray,
+    ray_limits,
+)
 from pusolve.form import Form, Label
 from pusolve.losses import Array, Piece, Piecewise, Shape
 from pusolve.penalties import Penalty

@@ -26,7 +26,10 @@ def answer_fields(
     form = forms[-1]
     status: Status = "optimal" if found.proves(tol) else "inaccurate"
     if ray:
-        status, found = "unattained", replace(found, assumptions=found.assumptions | ray.assumptions)
+        status, found = (
+            "unattained",
+            replace(found, assumptions=found.assumptions | ray.assumptions),
+        )
     elif found.objective == math.inf:
         status = "failed"
     elif not form.is_convex:
@@ -35,7 +38,9 @@ def answer_fields(
         least = max(
             floor(each, Certificate(found.iterate, found.objective)).lower for each in forms
         )
-        found = replace(found, lower=least, slack=math.inf, assumptions=frozenset(), duals=lambda: None)
+        found = replace(
+            found, lower=least, slack=math.inf, assumptions=frozenset(), duals=lambda: None
+        )
     coef, intercept = form.coordinates.unpack(found.theta)
     duals = found.duals()
     multipliers: tuple[Array, ...] = ()
@@ -61,7 +66,13 @@ def answer_fields(
 def proof_fields(lowering: Lowering, problem: Problem, proof: NoMinimumError) -> dict[str, Any]:
     """Describe the proof that a problem is unbounded or infeasible."""
     trusted = tuple(sorted(proof.assumptions | lowering.assumptions(proof.form)))
-    fields = {"status": proof.status, "dual": None, "gap": 0.0, "excess": 0.0, "assumptions": trusted}
+    fields = {
+        "status": proof.status,
+        "dual": None,
+        "gap": 0.0,
+        "excess": 0.0,
+        "assumptions": trusted,
+    }
     if proof.theta is None or proof.ray is None:
         return fields | {
             "coef": np.full(problem.n_features, np.nan),

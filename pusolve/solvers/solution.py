@@ -11,7 +11,9 @@ from pusolve.moved import Stored
 from pusolve.rows import is_dask, predict_scores
 from pusolve.rows.inputs import Names
 
-Status = Literal["optimal", "inaccurate", "failed", "local", "unbounded", "unattained", "infeasible"]
+Status = Literal[
+    "optimal", "inaccurate", "failed", "local", "unbounded", "unattained", "infeasible"
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,8 +40,8 @@ class Solution(Stored):
         The most by which the model breaks a constraint. Plain bounds hold exactly.
     ray : (array, float) or None
         For an unbounded problem, coefficients and an intercept. The objective falls without end as
-        multiples of them are added to this model, which is feasible. Under "unattained" it falls for
-        ever too, but only to its infimum.
+        multiples of them are added to this model, which is feasible. Under "unattained" it falls
+        for ever too, but only to its infimum.
     assumptions : tuple of str
         What the proof takes on trust, if anything: "rank", "psd" or "user_loss".
     status : {"optimal", "inaccurate", "failed", "local", "unbounded", "unattained", "infeasible"}

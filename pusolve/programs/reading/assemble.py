@@ -13,6 +13,12 @@ from pusolve.programs.reading.terms import Terms
 from pusolve.programs.units import shares
 
 
+class _Read(Problem):
+    """A problem whose baseline was worked out from a program."""
+
+    HAS_FLOOR = False
+
+
 def _split(penalty: Term) -> dict[str, Any]:
     """Return λ and a penalty whose first norm has the multiplier 1, and whose product is exact."""
     if not penalty.multiples:
@@ -24,7 +30,7 @@ def _split(penalty: Term) -> dict[str, Any]:
 def one_risk(terms: Terms, constraints: list[Bounds], fit_intercept: bool) -> Problem:
     """Return the problem with these parts."""
     rest: dict[str, Any] = {"constraints": constraints, **_split(terms.penalty)}
-    return Problem(terms.risk, fit_intercept=fit_intercept, baseline=terms.baseline, **rest)
+    return _Read(terms.risk, fit_intercept=fit_intercept, baseline=terms.baseline, **rest)
 
 
 def non_negative_risk(

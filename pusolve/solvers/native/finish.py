@@ -105,7 +105,9 @@ class _Face:
         return saddle_flops(self.used, self.D[self.rows], self.form.penalty.ridge[self.columns])
 
     def factor(self, damping: float) -> None:
-        given = (each[self.columns] for each in (self.form.penalty.ridge, self.form.usual_curvature))
+        given = (
+            each[self.columns] for each in (self.form.penalty.ridge, self.form.usual_curvature)
+        )
         self.system = SaddleSystem(self.used, self.D[self.rows], *given, damping)
 
     def _solve(self, t: Array, c: Array) -> tuple[Array, Array]:
