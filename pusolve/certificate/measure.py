@@ -278,7 +278,7 @@ def _rooms(part: Part, sums: _Sums, factor: float) -> dict[str, Any]:
     }
 
 
-def _plain_part(part: Part, sums: _Sums, theta: Array, shift: float, origin: float) -> Measurement:
+def _plain_part(form: Form, part: Part, sums: _Sums, theta: Array, shift: float) -> Measurement:
     source, summary = part.source, part.source.given.summary()
     duals, slopes, offsets = (math.sqrt(each) * 1.01 + TINY_NORM for each in sums.sizes)
     weights = math.sqrt(part.mass * source.factor(part.multiplier) * summary.largest_weight) * 1.01
@@ -292,7 +292,7 @@ def _plain_part(part: Part, sums: _Sums, theta: Array, shift: float, origin: flo
     radius = source.sum_error * duals + min(part.shape.error, 1e-80) * weights
     peak, drift, noise = float(sums.peak.value), rounding + (steepest + duals) * moved, 0.0
     if part.shape.curvature:
-        noise = peak * (moved + UNIT * origin * source.norms[-1]) ** 2
+        noise = peak * (moved + UNIT * form.coordinates.origin(theta) * source.norms[-1]) ** 2
         drift = noise + 2 * math.sqrt(sums.slack * noise) + UNDERFLOW
     elif not part.shape.pieces:
         noise = 2 * part.mass * part.shape.error
@@ -304,7 +304,7 @@ def _plain_part(part: Part, sums: _Sums, theta: Array, shift: float, origin: flo
         radius * source.norms + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0),
         blur=peak * error * error,
         drift=drift if not part.shape.is_constraint else math.inf,
-        size=part_size(part, sums.risk, sums.glimpse, theta),
+        size=part_size(form, part, sums.risk, sums.glimpse, theta),
         noise=noise,
         **_rooms(part, sums, 1.0),
     )
@@ -363,12 +363,11 @@ def from_expansion(form: Form, at: Expansion, shift: float) -> Measurement:
 
 
 def _assembled(form: Form, theta: Array, shift: float, found: list[_Sums]) -> Measurement:
-    given = theta, shift, form.coordinates.origin(theta)
-    parts = (_plain_part(*each, *given) for each in zip(form.parts, found, strict=True))
+    parts = (_plain_part(form, *each, theta, shift) for each in zip(form.parts, found, strict=True))
     return sum(parts, _plain_rest(form, theta, shift))
 
 
-def _precise_part(part: Part, visit: _Pass, shift: float) -> Measurement:
+def _precise_part(form: Form, part: Part, visit: _Pass, shift: float) -> Measurement:
     source, offset = part.source, part.source.given.offset
     # Offset less target is rounded, unless there is no offset.
     exact = source.reading.argument is not Argument.RESIDUAL or (
@@ -385,7 +384,7 @@ def _precise_part(part: Part, visit: _Pass, shift: float) -> Measurement:
     rooms = _rooms(part, sums, scale.high)
     # The slack of pieces is exact for a z within the drift's reach. The others' are differences.
     unsure = part.mass * part.shape.error + UNDERFLOW if part.shape.pieces else rounding
-    size = part_size(part, float(risk.high), sums.glimpse, visit.theta)
+    size = part_size(form, part, float(risk.high), sums.glimpse, visit.theta)
     rooms |= {"blur": blur, "drift": drift + unsure, "noise": noise + 4 * unsure, "size": size}
     rooms["forced"] = noise if part.shape.is_polyhedral and not part.is_data else 0.0
     return Measurement(risk, rounding + rise, rounding + fall, scale * sums.moment, radius, **rooms)
@@ -407,7 +406,7 @@ def measure_precisely(
     rise = error + shift * abs(linear.high[-1])
     total = Measurement(value, rise, error, linear, radius, **_rest(form, theta))
     visit = _Pass.of(form, theta, recipe, frame)
-    total = sum((_precise_part(part, visit, shift) for part in form.parts), total)
+    total = sum((_precise_part(form, part, visit, shift) for part in form.parts), total)
     r = total.r.rounded()
     radius = total.radius + 2 * UNIT * np.abs(r)
     return replace(total, objective=float(total.objective.rounded()), r=r, radius=radius)

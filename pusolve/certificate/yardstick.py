@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pusolve.form import Form, Part
+from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.losses.typical import typical_mean
 
@@ -48,8 +49,10 @@ class Yardstick:
         cls, form: Form, theta: Array, objective: float, size: float, noise: float
     ) -> "Yardstick":
         ceiling, noise = max(abs(objective), form.baseline), noise if noise < math.inf else 0.0
+        # A loss that only fades has no rounding of its own to end at.
+        faded = EPS * form.baseline * (not any(part.shape.pieces for part in form.data))
         # A penalty on the coefficients themselves is known to all its digits, however small.
-        is_exact = size <= _EXACT * noise and not _penalty_size(form, theta)
+        is_exact = size <= _EXACT * max(noise, faded) and not _penalty_size(form, theta)
         return cls(max(size, form.least_size), noise, ceiling, is_exact)
 
     @property
@@ -66,7 +69,7 @@ class Yardstick:
         return replace(self, is_exact=True) if other.is_exact else self
 
 
-def part_size(part: Part, risk: float, glimpse: list[Array], theta: Array) -> float:
+def part_size(form: Form, part: Part, risk: float, glimpse: list[Array], theta: Array) -> float:
     """Return the size of Σ ω·g from its least value, with rows far out counted as typical ones."""
     floor = part.shape.floor
     size = abs(risk - part.mass * floor if math.isfinite(floor) else risk)
@@ -74,7 +77,8 @@ def part_size(part: Part, risk: float, glimpse: list[Array], theta: Array) -> fl
         return size
     # A model can pass through as many rows as it has coefficients. Those say nothing of the rest.
     fitted = np.count_nonzero(theta) / part.rows.n_rows
-    typical = part.mass * typical_mean(*np.hstack(glimpse), min((1 + fitted) / 2, 0.9))
+    most = form.baseline / part.mass or math.inf
+    typical = part.mass * typical_mean(*np.hstack(glimpse), min((1 + fitted) / 2, 0.9), most)
     return typical if 0 < typical < size / 2 else size
 
 

@@ -25,6 +25,7 @@ _MOST_PROBES = 80
 _PILOT_TOL = 1e-6  # The search on a sample stops at this tolerance,
 _BESIDE = 0.9  # and takes the slope's rate of change from this share of its root.
 _SECANT_STEPS = 8
+_FEW_ENTRIES = 10**5  # On more, finishing every probe would cost more than the search.
 _LONGEST_LEAP = 1.0  # In log t.
 
 
@@ -60,7 +61,8 @@ def evaluate(forms: Sequence[Form], theta: Array, run: Run) -> list[Certificate]
 def largest(found: Sequence[Certificate]) -> Certificate:
     """Return the enclosure of the largest of some objectives at one point."""
     top = max(found, key=lambda each: each.objective)
-    return replace(top, upper=max(each.upper for each in found))
+    rule = max((each.yardstick for each in found), key=lambda each: each.scale)
+    return replace(top, upper=max(each.upper for each in found), yardstick=rule)
 
 
 def _boxed(forms: Sequence[Form], level: Certificate) -> list[Form]:
@@ -91,7 +93,9 @@ class _Search:
         first, second = self.forms
         form = first.mixed(second, Fraction(t)) if 0 < t < 1 else self.forms[int(t)]
         try:
-            self.inner = self.convex(form, start, replace(self.run, tol=self.run.tol / 10))
+            finishes = t in (0, 1) or form.n_entries <= _FEW_ENTRIES
+            run = replace(self.run, tol=self.run.tol / 10, finishes=finishes)
+            self.inner = self.convex(form, start, run)
             probe = self._certify(t, self.inner.theta)
         except NoMinimumError as proof:
             if proof.status == "infeasible" or not t:

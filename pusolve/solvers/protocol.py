@@ -47,6 +47,8 @@ class Run:
         The answer to give if time runs out.
     certifies : bool
         Whether what is yielded goes to the certificate. A subproblem's iterates do not.
+    finishes : bool
+        Whether an answer is taken to rounding level, where that is cheap.
     entries : int
         In the run of a subproblem, the whole problem's.
     size : float or None
@@ -63,6 +65,7 @@ class Run:
     record: Record = field(default_factory=Record)
     latest: Iterate | None = None
     certifies: bool = True
+    finishes: bool = True
     entries: int = 0
     size: float | None = None
     patience: float = math.inf

@@ -111,7 +111,6 @@ def test_a_penalty_that_is_negligible_on_some_columns_only(penalty, fit_intercep
     assert ps.verify(problem, ps.solve(problem)).ok
 
 
-@pytest.mark.filterwarnings("ignore:.*infimum is not attained")
 @pytest.mark.parametrize("loss", ["hinge", "logistic", "squared_hinge", "absolute"])
 def test_one_hot_columns_with_rare_levels_and_no_penalty(loss):
     rng = np.random.default_rng(1)
@@ -119,7 +118,8 @@ def test_one_hot_columns_with_rare_levels_and_no_penalty(loss):
     X = np.hstack([each[:, None] == np.unique(each) for each in levels])
     y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=4000)
     risk = ps.mean_loss(loss, sparse.csr_array(X), y if loss == "absolute" else np.sign(y))
-    solution = ps.solve(ps.Problem(risk, lam=0))
+    solution = ps.solve(ps.Problem(risk, lam=0), strict=False)
+    assert solution.status == ("unattained" if loss == "logistic" else "optimal")
     assert solution.assumptions == ()
     assert np.abs(solution.coef).max() < 1e4
 

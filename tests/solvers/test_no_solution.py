@@ -85,10 +85,22 @@ def test_the_multipliers_show_a_contradiction(constraints):
     assert most < -1e-8 * size
 
 
-def test_separable_rows_without_a_penalty_warn():
-    risk = mean_loss("logistic", U, np.sign(U[:, 0]))
-    with pytest.warns(ps.PusolveWarning, match="infimum is not attained"):
-        assert ps.solve(Problem(risk, lam=0)).objective < 1e-8
+@pytest.mark.parametrize("loss", ["logistic", "exponential"])
+@pytest.mark.parametrize("solver", ["auto", "cvxpy:clarabel"])
+def test_separable_rows_without_a_penalty_have_no_minimiser(loss, solver):
+    y = np.sign(U[:, 0] + 0.3)
+    with pytest.raises(ps.NoSolutionError, match=r"coefficients 0.*separate.*l2") as caught:
+        ps.solve(Problem(mean_loss(loss, U, y), lam=0), solver, tol=1e-6)
+    proof = caught.value.solution
+    assert (proof.status, proof.assumptions) == ("unattained", ())
+    assert proof.lower_bound <= 0 < proof.objective < 1e-6
+    assert (y * (U @ proof.ray[0] + proof.ray[1]) > 0).all()
+
+
+def test_rows_that_overlap_by_a_hair_have_a_minimiser():
+    x = np.array([-2, -1, 1e-7, 0, 1, 2.0])[:, None]
+    found = ps.solve(Problem(mean_loss("logistic", x, [-1, -1, -1, 1, 1, 1]), lam=0))
+    assert found.status == "optimal"
 
 
 @pytest.mark.filterwarnings("error")
@@ -99,12 +111,14 @@ def test_overlapping_rows_without_a_penalty_do_not():
 
 @pytest.mark.parametrize("level", [0, 2])
 @pytest.mark.parametrize(("loss", "low"), [("poisson", 0), ("logistic", -1)])
-def test_a_category_with_one_outcome_warns_and_is_left_out_of_the_fit(loss, low, level):
+def test_a_category_with_one_outcome_is_on_the_ray_and_left_out_of_the_fit(loss, low, level):
     levels = np.arange(60) % 3
     X, others = np.c_[U[:, :2], levels == 1, levels == 2], levels != level
     y = np.where(others & (U[:, 3] > 0), 1, low)
-    with pytest.warns(ps.PusolveWarning, match="infimum is not attained"):
-        solution = ps.solve(Problem(mean_loss(loss, X, y), lam=0))
+    solution = ps.solve(Problem(mean_loss(loss, X, y), lam=0), strict=False)
+    moves = X @ solution.ray[0] + solution.ray[1]
+    assert solution.status == "unattained"
+    assert (moves[others] == 0).all() and (moves[~others] < 0).all()
     rest = ps.solve(Problem(mean_loss(loss, X[others], y[others]), lam=0))
     assert solution.assumptions == ()
     assert solution.objective == pytest.approx(rest.objective * others.mean(), abs=2e-8)

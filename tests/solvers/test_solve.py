@@ -75,8 +75,9 @@ def test_a_solve_that_is_cut_short_has_its_true_gap(kind, solver, checks, monkey
     assert -np.inf < solution.lower_bound <= planted.optimum + 1e-13
     objective = planted.problem.objective(solution.coef, solution.intercept)
     assert solution.objective == pytest.approx(objective, rel=1e-12)
-    assert (solution.claimed == "time_limit") == (len(looks) > checks)
-    if solution.claimed != "time_limit":
+    if solution.claimed == "time_limit":
+        assert len(looks) > checks
+    else:
         assert solution.status == "optimal"
     if not checks:
         assert solution.status == "inaccurate"

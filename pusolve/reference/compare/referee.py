@@ -127,7 +127,7 @@ class Referee:
         return replace(row, **answer, solution=solution)
 
     def _allowance(self, tol: float, objective: float) -> float:
-        return self._form.allowance(tol, objective - float(self.problem.added))
+        return tol * max(abs(objective - float(self.problem.added)), self._form.baseline)
 
     def _is_feasible(self, solution: Solution) -> bool:
         return solution.gap < math.inf or is_feasible(self.problem, solution.coef)

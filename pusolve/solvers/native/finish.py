@@ -42,7 +42,7 @@ class _Kinks:
         length = form.scale * (1.0 if part.is_data else part.reach(form.spread))
         inside = np.minimum(shares - low, high - shares)
         usual = max(inside.max(initial=0, where=inside < np.inf), size / part.mass / length)
-        pushed = shares + usual**2 * part.mass / size * (z - self.kinks[1:-1, None])
+        pushed = shares + usual * (usual * part.mass / size) * (z - self.kinks[1:-1, None])
         # Even places are between kinks, and odd ones on a kink.
         self.place = np.sum(pushed > low, axis=0) + np.sum(pushed >= high, axis=0)
 
@@ -64,13 +64,15 @@ class _Kinks:
 class _Face:
     """θ, the slopes v of all rows, and which of them are held."""
 
-    def __init__(self, form: Form, iterate: Iterate, size: float) -> None:
+    def __init__(self, form: Form, iterate: Iterate, size: float | None) -> None:
         self.form, self.stack = form, Stack.of(form, iterate)
         self.block, self.theta = self.stack.block, form.penalty.project(iterate.theta)
         self.v = np.concatenate([iterate.slopes(p.label, p.rows.whole()) for p in form.parts])
         self.weight = np.broadcast_to(self.block.weight, len(self.block))
         self.z = self.block.z(self.theta)
         self.parts = list(zip(form.parts, self.stack.spans, strict=True))
+        risk = sum(self.weight[span] @ part.shape.value(self.z[span]) for part, span in self.parts)
+        size = size or form.usual_size(form.total(risk, self.theta)) or 1.0
         self.kinks = {
             span.start: _Kinks(form, part, self.z[span], self.v[span], size)
             for part, span in self.parts
@@ -83,6 +85,7 @@ class _Face:
     def expand(self) -> None:
         """Set each row's slope, its curvature D, and the change t that is wanted in its z."""
         self.z = z = self.block.z(self.theta)
+        self.form.meter.passes += 1
         D, self.t = np.empty(len(z)), np.zeros(len(z))
         for part, span in self.parts:
             if kinks := self.kinks.get(span.start):
@@ -169,12 +172,24 @@ class _Face:
         return self.stack.hints(self.block.signed(v))
 
 
+def _is_stationary(form: Form, iterate: Iterate) -> bool:
+    """Whether the pass on which a method stopped shows a gradient that is only rounding."""
+    at = iterate.expansion
+    if not (at and at.parts == form.parts and form.has_smooth_penalties):
+        return False
+    sizes = (
+        np.sqrt(s.slope_squares) * p.source.norms for s, p in zip(at.sums, at.parts, strict=True)
+    )
+    return at.theta is iterate.theta and bool((np.abs(at.gradient) <= _NOISE * sum(sizes)).all())
+
+
 def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
     """Return the optimum on the iterate's face, or None if that is dear or cannot be found."""
-    if iterate.is_exact or not (form.in_memory and form.parts and form.n_entries <= _MOST_ENTRIES):
+    cheap = run.finishes and form.in_memory and form.parts and form.n_entries <= _MOST_ENTRIES
+    if iterate.is_exact or not cheap or _is_stationary(form, iterate):
         return None
     budget = max(_ALWAYS_CHEAP, _PASS * form.n_entries * run.meter.passes / 2)
-    face = _Face(form, iterate, run.size or form.usual_size(form.objective(iterate.theta)) or 1.0)
+    face = _Face(form, iterate, run.size)
     dampings = list(_DAMPINGS)
     try:
         for _ in range(_MOST_FACES):

@@ -40,6 +40,8 @@ def saddle_flops(block: Block, D: Array, ridge: Array) -> float:
 
 def _dense_solver(corner: Array, rows: Array, softness: Array) -> Callable[[Array], Array]:
     matrix = np.block([[corner, rows.T], [rows, -softness]])
+    if not len(matrix):
+        return lambda rhs: rhs
     factor, pivots, failed = lapack.dgetrf(matrix.T, overwrite_a=1)
     if failed:
         raise np.linalg.LinAlgError("the Newton matrix is singular")

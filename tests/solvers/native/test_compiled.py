@@ -88,12 +88,13 @@ def test_sparse_columns_are_solved_with_and_without_a_gram_matrix(loss, small_gr
 
 
 @pytest.mark.parametrize("solver", ["newton", "coordinate_descent"])
-def test_the_slopes_at_the_answer_are_a_dual_that_needs_no_repair(solver):
+def test_the_dual_is_the_slopes_at_the_answer_and_strictly_feasible(solver):
     X, _, labels = sparse_model(4000, 60)
     y, lam = 2.0 * labels - 1, 0.01
     found = solve(Problem(mean_loss("logistic", X, y), lam=lam, penalty=l1()), solver)
     slopes = -y / (1 + np.exp(y * found.decision_function(X)))
-    assert np.abs(X.T @ slopes / len(y)).max() < lam
+    assert found.dual == pytest.approx(slopes, abs=1e-9)
+    assert np.abs(X.T @ found.dual / len(y)).max() < lam
 
 
 @pytest.mark.parametrize("solver", ["active_set", "coordinate_descent"])
