@@ -33,10 +33,8 @@ Rows = Iterator[list[str]]
 def _excess(task: Task, ours: list[Solution], models: list) -> float:
     """Return the largest relative excess of a peer's objectives over our lower bounds."""
     problem = task.problem()
-    baseline = problem.lowered().form(problem.lam).baseline
     return max(
-        (problem.replace(lam=lam).objective(*model) - best.lower_bound)
-        / max(abs(best.objective), baseline)
+        (problem.replace(lam=lam).objective(*model) - best.lower_bound) / best.scale
         for lam, best, model in zip(task.lams, ours, models, strict=True)
     )
 

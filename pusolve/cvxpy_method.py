@@ -1,6 +1,7 @@
 """``program.solve(method="pusolve")``: cvxpy's way in. Importing this imports cvxpy."""
 
 import time
+import warnings
 from typing import Any
 
 import cvxpy as cp
@@ -8,7 +9,7 @@ import numpy as np
 from cvxpy import settings
 from cvxpy.reductions.solution import Solution as Outcome
 
-from pusolve.errors import NoSolutionError, PusolveError, unknown_choice
+from pusolve.errors import NoSolutionError, PusolveError, PusolveWarning, unknown_choice
 from pusolve.programs.reading import Translation
 from pusolve.programs.reading.affine import Values
 from pusolve.programs.reading.refusal import show
@@ -19,6 +20,7 @@ _OPTIONS = ("solver", "tol", "time_limit", "start", "strict", "progress", "warm_
 _STATUSES = {
     "optimal": settings.OPTIMAL,
     "inaccurate": settings.OPTIMAL_INACCURATE,
+    "unattained": settings.OPTIMAL_INACCURATE,  # cvxpy has no word for it.
     "unbounded": settings.UNBOUNDED,
     "infeasible": settings.INFEASIBLE,
 }
@@ -52,6 +54,14 @@ def _solve_program(
         solution = solve(translation.problem, "auto" if solver is None else solver, **options)
     except NoSolutionError as error:  # For cvxpy, that is a status like any other.
         solution = error.solution
+    if solution.status == "unattained":
+        warnings.warn(
+            "No point attains this program's best value: it is only approached as some variables "
+            "grow without end. The value is within tol of it, but the variables' size is "
+            "arbitrary. Add a penalty or a bound.",
+            PusolveWarning,
+            stacklevel=3,
+        )
     statistics = {
         settings.SETUP_TIME: setup,
         settings.SOLVE_TIME: solution.seconds,

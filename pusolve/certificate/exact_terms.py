@@ -243,10 +243,22 @@ class ExactProblem:
         return not any(w.formula.value(t) for w in self.walls for t in w.arguments(theta))
 
     def falls_along(self, ray: Vector) -> bool:
-        """Whether, from any feasible point, a ray stays feasible and the objective goes to −∞.
+        """Whether, from any feasible point, a ray stays feasible and the objective goes to −∞."""
+        steepest = self._steepest_along(ray)
+        return steepest is not None and steepest < 0
 
-        A piece's slope in t is never outside [low, high], which bounds its growth along the ray.
+    def fades_along(self, ray: Vector) -> bool:
+        """Whether a ray leads from every feasible point to a better one.
+
+        A piece that is curved everywhere never reaches the slope that bounds it.
         """
+        steepest, factors = self._steepest_along(ray), self.factors([ONE] * len(self.constants[2:]))
+        curved = (e for e in self.sums if any(p.softness is None for p in e.formula.pieces))
+        moves = any((e.weight * factors[e.owner] * e.matrix.times(ray) != 0).any() for e in curved)
+        return steepest is not None and steepest <= 0 and moves and len(self.constants) == 3
+
+    def _steepest_along(self, ray: Vector) -> fmpq | None:
+        """Bound the objective's slope along a ray, by each piece's ends. None is no bound."""
         slopes, factors = (
             [ZERO] * len(self.constants),
             self.factors([ONE] * len(self.constants[2:])),
@@ -257,9 +269,9 @@ class ExactProblem:
             for piece in each.formula.pieces:
                 for q, t in rows:
                     if (end := piece.high if t > 0 else piece.low) is None:
-                        return False
+                        return None
                     slopes[each.owner] += q * end * t
-        return all(slope + slopes[-2] < 0 for slope in slopes[:-2])
+        return max(slopes[:-2]) + slopes[-2]
 
     def bound(self, shares: Sequence[fmpq] | None, dual: Sequence[Sequence[Vector]]) -> Number:
         """Return the lower bound that a dual proves, or None if it is not exactly feasible.

@@ -7,7 +7,7 @@ it tries come from ``exact_search``, which is not trusted: each is checked exact
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -59,8 +59,9 @@ def verify(
     """Prove or refute a solution's claim, in exact rationals and ball arithmetic.
 
     The claim is that the optimum is at least ``lower_bound`` and the answer's objective at most
-    ``lower_bound + gap``, or that the problem is unbounded or infeasible. Nothing in
-    ``solution.assumptions`` is taken on trust.
+    ``lower_bound + gap``, or that the problem is unbounded or infeasible. An "optimal" answer must
+    also be within tol·``scale`` of the optimum, up to rounding, and the ray of an "unattained" one
+    must fall for ever. Nothing in ``solution.assumptions`` is taken on trust.
 
     Parameters
     ----------
@@ -98,7 +99,14 @@ def verify(
         model = np.append(solution.coef, solution.intercept)
         if not np.isfinite(model).all() or model[terms.width :].any():
             return Proof(-math.inf, math.inf, False, "The answer is not a model of this problem.")
-        return _interval(terms, search, solution, rationals(model[: terms.width], terms.width))
+        answer = rationals(model[: terms.width], terms.width)
+        proof = _interval(terms, search, solution, answer)
+        if proof.ok and solution.status == "unattained":
+            ray = np.append(*solution.ray or (0 * solution.coef, 0.0))[: terms.width]
+            if not (np.isfinite(ray).all() and terms.fades_along(rationals(ray, terms.width))):
+                reason = "The interval holds, but in exact arithmetic the ray proves nothing."
+                return replace(proof, ok=None, reason=reason)
+        return proof
 
 
 def _show(line: str) -> None:
@@ -179,22 +187,32 @@ def _interval(terms: ExactProblem, search: Search, solution: Any, answer: Vector
         excess = _rounded(objective - ceiling, -math.inf)
         reason = f"The answer's objective is above lower_bound + gap, by {excess:.3g}."
         return Proof(lower, upper, False, reason)
-    if floor == -math.inf:
+    # The optimum must be at least each of these.
+    floors = {"lower_bound": exact(floor)} if floor > -math.inf else {}
+    # An excess above tol·scale passed as rounding. A solution of release 0.1 has NaN for both.
+    claimed = max(solution.tol * solution.scale, solution.excess)
+    if solution.status == "optimal" and claimed < math.inf:
+        floors["the answer's objective less tol·scale"] = objective - exact(claimed)
+    if not floors:
         return Proof(lower, upper, True, "The solution states no lower bound.")
     for found in search.candidates():
         bound = None if found.dual is None else terms.bound(found.shares, found.dual)
         if bound is not None:
             lower = max(lower, _rounded(bound, -math.inf))
-            if bound >= exact(floor):
+            floors = {name: each for name, each in floors.items() if not bound >= each}
+            if not floors:
                 reason = "An exactly feasible dual and the exact objective confirm the interval."
                 return Proof(lower, upper, True, reason)
         if found.point is None or not terms.is_feasible(found.point):
             continue
-        if (margin := exact(floor) - terms.objective(found.point)) > 0:
-            margin = _rounded(margin, -math.inf)
-            reason = f"A feasible point's objective is below lower_bound, by {margin:.3g}."
-            return Proof(lower, upper, False, reason)
-    reason = f"No exactly feasible dual reaches lower_bound, and no point is below it. {search.end}"
+        value = terms.objective(found.point)
+        for name, each in floors.items():
+            if (margin := each - value) > 0:
+                margin = _rounded(margin, -math.inf)
+                reason = f"A feasible point's objective is below {name}, by {margin:.3g}."
+                return Proof(lower, upper, False, reason)
+    name = next(iter(floors))
+    reason = f"No exactly feasible dual reaches {name}, and no point is below it. {search.end}"
     return Proof(lower, upper, None, reason)
 
 

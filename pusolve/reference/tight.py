@@ -1,11 +1,28 @@
 """The solves that a judgement rests on."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 from pusolve.errors import PusolveWarning
 from pusolve.problems import Problem
-from pusolve.solvers import Solution, solve
+from pusolve.solvers import Answer, Solution, solve
+
+NO_OPTIMUM = ("unbounded", "unattained", "infeasible")
+
+
+@dataclass
+class Candidate:
+    """An outside answer, as a solver that has already finished."""
+
+    name: str
+    answer: Answer
+
+    def declines(self, problem: Problem) -> None:
+        return None
+
+    def solve(self, problem: Problem, **_: Any) -> Answer:
+        return self.answer
 
 
 def solve_quietly(problem: Problem, **options: Any) -> Solution:

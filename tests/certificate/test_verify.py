@@ -242,6 +242,8 @@ def test_it_shares_no_code_with_the_certificate():
         "pusolve.errors",
         "pusolve.problems",
         "pusolve.options",
+        "pusolve.moved",
+        "pusolve.process",
     )
     for path in (folder / "verify.py", *folder.glob("exact_*.py")):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):

@@ -11,6 +11,7 @@ from pusolve.certificate.verify import require_verifiable
 from pusolve.cli.console import Console
 from pusolve.cli.posing import pose_flags, read_answer
 from pusolve.learn.saved.model import Model
+from pusolve.reference.judge import enclosure, excess_over
 
 
 def run(args: Namespace, console: Console) -> bool:
@@ -39,7 +40,11 @@ def _prove(
     if claim.status not in ("unbounded", "infeasible"):
         model = problem.read_model(coef, intercept if problem.fit_intercept else 0.0)
         answer: dict[str, Any] = {"coef": np.array(model[0]), "intercept": model[1]}
-        claim = replace(claim, **answer, gap=verdict.excess, status="inaccurate")
+        gap = verdict.excess
+        if verdict.solution.gap > verdict.allowance / 100:  # The objective has too few digits.
+            upper = enclosure(problem, np.append(*model), verdict.solution.tol).upper
+            gap = max(gap, excess_over(upper, claim.lower_bound))
+        claim = replace(claim, **answer, gap=gap, status="inaccurate")
     return verify(problem, claim, progress=console.detail)
 
 

@@ -268,11 +268,11 @@ def certificate_of(solutions: Sequence[Any]) -> dict[str, Any]:
     """The proof of a solution. Of several, their weakest status and the proof of each."""
     proofs = []
     for solution in solutions:
-        numbers = {
-            x: float(getattr(solution, x)) for x in ("objective", "lower_bound", "gap", "tol")
-        }
+        names = "objective", "lower_bound", "gap", "excess", "scale", "tol"
+        numbers = {name: float(getattr(solution, name)) for name in names}
         # JSON has no infinity.
         finite = {name: x if math.isfinite(x) else None for name, x in numbers.items()}
-        proofs.append({"status": solution.status, **finite, "solver": solution.solver})
+        words = {"solver": solution.solver, "assumptions": list(solution.assumptions)}
+        proofs.append({"status": solution.status, **finite, **words})
     status = next((x.status for x in solutions if x.status != "optimal"), "optimal")
     return proofs[0] if len(proofs) == 1 else {"status": status, "solutions": proofs}

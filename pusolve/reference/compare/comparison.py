@@ -8,9 +8,8 @@ from typing import Any
 from pusolve.losses import Array
 from pusolve.moved import Stored
 from pusolve.reference.layout import as_html, as_text, one_line, plain
+from pusolve.reference.tight import NO_OPTIMUM
 from pusolve.solvers import Solution
-
-NO_OPTIMUM = ("unbounded", "infeasible")
 
 _COLUMNS = {
     "solver": "",
@@ -34,14 +33,15 @@ class Row(Stored):
     solver : str
     claimed : str
         The solver's own word; empty for a candidate, and for a solver that did not run.
-    status : {"optimal", "inaccurate", "failed", "declined", "local", "unbounded", "infeasible"}
-        Our verdict. The last two mean that the solver said so, and that it is proven.
+    status : str
+        Our verdict: "optimal", "inaccurate", "failed", "declined" or "local". Or "unbounded",
+        "unattained" or "infeasible", which mean that the solver said so, and that it is proven.
     objective : float
         Recomputed from the data.
     excess : float
-        ``objective`` less the best lower bound that any row proved. A loss that is not convex has
-        no useful bound, so there it is the excess over the lowest objective. An answer that breaks
-        a constraint has none.
+        The least bound on ``objective`` less the optimum that any row proved. A loss that is not
+        convex has no useful bound, so there it is the excess over the lowest objective. An answer
+        that breaks a constraint has none.
     coef_error : float
         ‖w − w_best‖/‖w_best‖, or ‖w‖ if w_best is zero.
     seconds : float
@@ -107,7 +107,7 @@ class Comparison(Stored):
         Whether there is an answer, every answer is within ``tol``, and no claim is false. A solver
         that failed or declined gave none. A true "unbounded" or "infeasible" is a right answer.
     lower_bound, tol : float
-    no_optimum : {"unbounded", "infeasible"} or None
+    no_optimum : {"unbounded", "unattained", "infeasible"} or None
         Why the problem has no optimum, if that is proven.
     """
 
@@ -134,13 +134,17 @@ class Comparison(Stored):
             "lower_bound": plain(self.lower_bound),
             "tol": self.tol,
             "no_optimum": self.no_optimum,
+            "assumptions": sorted(
+                {name for row in self.rows if row.solution for name in row.solution.assumptions}
+            ),
         }
 
     def _verdict(self) -> str:
         statuses = [row.status for row in self.rows if row.solution is not None]
         if self.no_optimum:
+            what = "infimum" if self.no_optimum == "unattained" else "problem"
             right = sum(row.certified for row in self.rows)
-            verdict = f"The problem is proved {self.no_optimum}. Solvers that said so: {right}."
+            verdict = f"The {what} is proved {self.no_optimum}. Solvers that said so: {right}."
         elif not statuses:
             verdict = "No solver gave an answer."
         elif "local" in statuses:

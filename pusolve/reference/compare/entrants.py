@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,22 +9,9 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
+from pusolve.reference.tight import Candidate
 from pusolve.solvers import Answer
 from pusolve.solvers.table import look_up, solver_name
-
-
-@dataclass
-class Candidate:
-    """An outside answer, as a solver that has already finished."""
-
-    name: str
-    answer: Answer
-
-    def declines(self, problem: Problem) -> None:
-        return None
-
-    def solve(self, problem: Problem, **_: Any) -> Answer:
-        return self.answer
 
 
 class _Function:

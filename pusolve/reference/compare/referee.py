@@ -11,10 +11,10 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.problems import Problem
-from pusolve.reference.compare.comparison import NO_OPTIMUM, Comparison, Row
-from pusolve.reference.compare.entrants import Candidate, is_auto
-from pusolve.reference.feasible import is_feasible
-from pusolve.reference.tight import solve_tightly
+from pusolve.reference.compare.comparison import Comparison, Row
+from pusolve.reference.compare.entrants import is_auto
+from pusolve.reference.judge import Enclosure, bracket, enclosure, is_feasible, theta_of
+from pusolve.reference.tight import NO_OPTIMUM, Candidate, solve_tightly
 from pusolve.solvers import Answer, Solution, solve
 from pusolve.solvers.far_bounds import open_session
 from pusolve.solvers.protocol import Method
@@ -27,6 +27,7 @@ _CLAIMS = {
     "optimal": {"optimal"},
     "solved": {"optimal"},
     "unbounded": {"unbounded"},
+    "unattained": {"unattained"},
     "infeasible": {"infeasible"},
     "infeasible_or_unbounded": {"unbounded", "infeasible"},
 }
@@ -126,8 +127,18 @@ class Referee:
         answer: dict[str, Any] = {"objective": solution.objective, "violation": solution.violation}
         return replace(row, **answer, solution=solution)
 
-    def _allowance(self, tol: float, objective: float) -> float:
-        return tol * max(abs(objective - float(self.problem.added)), self._form.baseline)
+    def _enclosure(self, own: Solution, best: Solution) -> Enclosure:
+        return enclosure(self.problem, theta_of(own), self.tol, theta_of(best))
+
+    def _best(self, feasible: Sequence[Solution]) -> Solution | None:
+        """Return the lowest answer. Where only rounding separates some, prefer a proven one."""
+        if not feasible:
+            return None
+        lowest = min(feasible, key=lambda each: each.objective)
+        found = self._enclosure(lowest, lowest)
+        tie = found.yardstick.allowance(_ROUNDING) + 2 * found.blur
+        tied = [each for each in feasible if each.objective - lowest.objective <= tie]
+        return min(tied, key=lambda each: each.status == "inaccurate", default=lowest)
 
     def _is_feasible(self, solution: Solution) -> bool:
         return solution.gap < math.inf or is_feasible(self.problem, solution.coef)
@@ -146,9 +157,7 @@ class Referee:
             return Comparison(tuple(judged), None, _agree(judged), bound, self.tol, truth)
         bound = max((each.lower_bound for each in witnesses), default=-math.inf)
         feasible = [each for each in witnesses if self._is_feasible(each)]
-        lowest = min((each.objective for each in feasible), default=math.inf)
-        tied = (s for s in feasible if s.objective - lowest <= self._allowance(_ROUNDING, lowest))
-        first = next(tied, None)
+        first = self._best(feasible)
         refuted = {"unbounded"} if bound > -math.inf else set()
         refuted |= {"infeasible"} if feasible else set()
         judged = []
@@ -160,9 +169,9 @@ class Referee:
             judged.append(row)
         best = next((row for row in judged if first and row.solution is first), None)
         agree = _agree(judged) and all(
-            self._form.is_convex or row.excess <= self._allowance(self.tol, row.objective)
+            row.excess <= self._enclosure(row.solution, first).yardstick.allowance(self.tol)
             for row in judged
-            if row.solution is not None
+            if row.solution is not None and first is not None and not self._form.is_convex
         )
         return Comparison(tuple(judged), best, agree, bound, self.tol)
 
@@ -174,15 +183,22 @@ class Referee:
             row = replace(row, coef_error=float(distance))
         if best is None or not self._is_feasible(own):
             return _noting(replace(row, false_claim=says_optimal), "It breaks a constraint.")
-        convex, allowance = self._form.is_convex, self._allowance(self.tol, own.objective)
-        row = replace(row, excess=max(own.objective - (bound if convex else best.objective), 0.0))
-        # Unlike the excess, the gap allows for the rounding of the objective.
-        gap = own.gap - (bound - own.lower_bound)
-        if convex and max(gap, row.excess) <= allowance:
-            return replace(row, status="optimal")
+        convex, floor = self._form.is_convex, bound if self._form.is_convex else best.objective
+        excess = max(own.objective - floor, 0.0)
+        row = replace(row, excess=min(excess, own.excess) if convex else excess)
         if row.certified:
             return row
-        beaten = convex and own.objective - best.objective > allowance
+        found = self._enclosure(own, best)
+        allowance = found.yardstick.allowance(self.tol)
+        # Unlike the excess, the enclosure allows for the rounding of the objective.
+        above_best, excess = own.objective - best.objective, found.upper - bound
+        if convex and allowance < excess < 100 * found.blur:
+            tight = solve_tightly(self.problem, self.tol) if best.status != "optimal" else best
+            above_best, excess = bracket(self.problem, theta_of(own), tight, self.tol)
+            row = replace(row, excess=min(row.excess, excess))
+        if convex and excess <= allowance:
+            return replace(row, status="optimal")
+        beaten = bool(convex and above_best > allowance)
         why = (
             "Its excess is above the tolerance." if convex else "It is not proved a local optimum."
         )

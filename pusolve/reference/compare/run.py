@@ -45,8 +45,8 @@ def compare(
         a candidate may be, or raises ``NotImplementedError`` to decline. The default is the native
         solvers that take the problem, and every installed backend.
     tol : float
-        A row is "optimal" if it meets the constraints, and its excess is at most
-        tol·max(|objective|, J₀).
+        A row is "optimal" if it meets the constraints, and its excess is at most tol·scale, as
+        for ``solve``.
     time_limit : float or None
         Seconds for each solver. Judging its answer is not on that clock.
     candidates : mapping, optional

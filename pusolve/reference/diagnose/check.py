@@ -16,12 +16,12 @@ from pusolve.problems.answers import read_model, split_answer
 from pusolve.reference.diagnose.claim import Claim, rounding_of
 from pusolve.reference.diagnose.closest import closest, relative_distance
 from pusolve.reference.diagnose.explain import Inquiry
-from pusolve.reference.diagnose.judge import breach, enclosure, excess_over
 from pusolve.reference.diagnose.slips import skipped_kinds
 from pusolve.reference.diagnose.stuck import stuck
 from pusolve.reference.diagnose.tables import columns_of
 from pusolve.reference.diagnose.verdict import Verdict
-from pusolve.reference.tight import solve_tightly
+from pusolve.reference.judge import bracket, breach, enclosure, excess_over, theta_of
+from pusolve.reference.tight import NO_OPTIMUM, solve_tightly
 from pusolve.rows import Block
 from pusolve.rows.inputs import entry_names
 from pusolve.rows.load import check_columns
@@ -56,8 +56,8 @@ def check(
     intercept : float
         Leave it out with a model, which has its own.
     tol : float
-        The answer is optimal if its certified excess is at most tol·max(|objective|, J₀). It may
-        break a constraint by tol times its largest coefficient.
+        The answer is optimal if its certified excess is at most tol·scale, as for ``solve``. It
+        may break a constraint by tol times its largest coefficient.
     diagnose : bool
         False gives the verdict alone, for about the cost of one solve.
     progress : bool or callable
@@ -68,7 +68,7 @@ def check(
     InputError
         If the coefficients have the wrong length, or hold NaN or infinity.
     NoSolutionError
-        If the problem is unbounded or infeasible.
+        If the problem is unbounded or infeasible, or no point attains its infimum.
     NotConvergedError
         If the problem or the answer's objective cannot be bounded well enough to tell either way.
     """
@@ -81,11 +81,10 @@ def check(
             [_about_intercept(problem, theta)] if theta[-1] and not problem.fit_intercept else []
         )
         solution = solve_tightly(problem, tol, progress=report or False)
-        if solution.status in ("unbounded", "infeasible"):
+        if solution.status in NO_OPTIMUM:
             raise NoSolutionError(f"No answer is optimal. {explain(problem, solution)}", solution)
         verdict = _judge(problem, theta, solution, tol, notes)
-        best = np.append(verdict.solution.coef, verdict.solution.intercept)
-        claim = Claim(theta, rounding_of(theta), best)
+        claim = Claim(theta, rounding_of(theta), theta_of(verdict.solution))
         claim.rounding[-1] *= bool(problem.fit_intercept or theta[-1])
         usable = verdict.objective < math.inf
         if verdict.ok:
@@ -157,33 +156,37 @@ def _judge(
 ) -> Verdict:
     """Return the verdict without diagnoses. A broken constraint is added to ``notes``."""
     lowering, w, convex = problem.lowered(), theta[:-1], problem.statement.is_convex
-
-    def allowed(objective: float) -> float:
-        size = abs(objective - float(problem.added))
-        return max(tol * max(size, lowering.baseline), 1e-305)
-
-    objective = upper = math.inf
+    if solution.status == "failed":
+        raise NotConvergedError(
+            f"The answer cannot be judged. {explain(problem, solution)}", solution
+        )
+    best, objective, upper = theta_of(solution), math.inf, math.inf
     if problem.fit_intercept or not theta[-1]:
-        objective, upper = enclosure(problem, theta, tol)
-    allowance = allowed(objective if objective < math.inf else solution.objective)
+        objective, upper, rule = enclosure(problem, theta, tol, best)
+    if objective == math.inf:
+        rule = enclosure(problem, best, tol).yardstick
+    allowance = float(rule.allowance(tol))
     if not convex and objective < solution.objective:
         # The answer beats our starts. Descending from it shows whether it is a local optimum.
         solution = solve_tightly(problem, tol, start=(w, theta[-1]))
     least = solution.lower_bound if convex else solution.objective
     # An answer that gains from breaking a constraint is allowed no leeway.
     size = max(np.abs(w).max(), lowering.scale / lowering.spread.max())
-    leeway = tol * size * (objective >= least - allowance)
+    blur = upper - objective + (solution.gap if convex else 0.0)
+    leeway = tol * size * (not objective < least - allowance - (upper - objective))
     if broken := breach(problem, w, np.full(len(w), leeway)):
         notes.append(
             f"The answer breaks the constraint {broken}. So it is wrong whatever its objective."
         )
     excess = math.inf if broken else excess_over(upper, least)
     # The computed objective is as far from its lower end as from its upper one.
-    refuted = (
-        broken or objective == math.inf or 2 * objective - upper - solution.objective > allowance
-    )
+    above_ours = 2 * objective - upper - solution.objective
+    if convex and allowance < excess < 100 * blur < math.inf:
+        above_ours, finer = bracket(problem, theta, solution, tol)
+        excess = min(excess, finer)
+    refuted = broken or objective == math.inf or above_ours > allowance
     # An excess that is known to 1% of the allowance counts as a plain miss.
-    if solution.status == "failed" or not (excess <= 1.01 * allowance or refuted):
+    if not (excess <= 1.01 * allowance or refuted):
         raise NotConvergedError(
             f"The answer can be neither confirmed nor refuted. Its objective is about "
             f"{objective:.10g} and at most {upper:.10g}, and the optimum is only known to lie "
@@ -191,9 +194,9 @@ def _judge(
             "features.",
             solution,
         )
-    best = np.append(solution.coef, solution.intercept)
+    best = theta_of(solution)
     return Verdict(
-        ok=excess <= allowance,
+        ok=bool(excess <= allowance),
         objective=objective,
         excess=excess,
         allowance=allowance,

@@ -12,11 +12,11 @@ from pusolve.problems import Problem
 from pusolve.reference.diagnose.claim import Claim, largest_mismatch
 from pusolve.reference.diagnose.conventions import Named, named_lams
 from pusolve.reference.diagnose.family import Family, Solved
-from pusolve.reference.diagnose.judge import enclosure, excess_over
 from pusolve.reference.diagnose.search import EXACT, Search, Trial
 from pusolve.reference.diagnose.slips import Slip, slips
 from pusolve.reference.diagnose.tables import Moments
 from pusolve.reference.diagnose.verdict import Diagnosis
+from pusolve.reference.judge import enclosure, excess_over
 
 _MOST_KEPT = 200_000  # Entries. Each slip may copy the data, so larger data is posed anew.
 
@@ -197,11 +197,10 @@ class Inquiry:
 def proven_excess(family: Family, solved: Solved, tol: float) -> float:
     """Bound the answer's excess in a member of a family, or its height above a local optimum."""
     problem, solution = solved.problem, solved.solution
-    _, upper = enclosure(problem, family.claim.theta, tol)
     least = (
         solution.lower_bound if solution else problem.objective(solved.theta[:-1], solved.theta[-1])
     )
-    return excess_over(upper, least)
+    return excess_over(enclosure(problem, family.claim.theta, tol).upper, least)
 
 
 def _describe_value(name: str, value: float, stated: float, named: Named, rtol: float) -> str:

@@ -21,9 +21,9 @@ from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.problems import MeanLoss, Problem, Term
 from pusolve.reference.diagnose.claim import Claim
-from pusolve.reference.diagnose.judge import breach
 from pusolve.reference.diagnose.slips import Slip
 from pusolve.reference.diagnose.terms import differences, values
+from pusolve.reference.judge import breach
 from pusolve.reference.tight import solve_quietly
 from pusolve.solvers import Solution
 from pusolve.solvers.local import descend_from
@@ -117,6 +117,8 @@ class Family:
                 solution = solve_quietly(problem, tol=tol, start=self._latest)
                 coef, intercept, gap = solution.coef, solution.intercept, solution.gap
         except InputError:  # As for λ = 0, where a problem needs a penalty.
+            return None
+        if solution and solution.status == "unattained":
             return None
         if solution and solution.ray:
             ray = np.append(*solution.ray)

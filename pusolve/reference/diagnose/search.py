@@ -8,6 +8,7 @@ import numpy as np
 from pusolve.losses import Array
 from pusolve.reference.diagnose.family import Family, Solved
 from pusolve.reference.diagnose.tables import Moments, columns_of
+from pusolve.reference.judge import enclosure
 
 EXACT = 1e-6  # A mismatch that our own solutions' error could cause.
 _STEPS, _PATIENCE = 30, 4  # The most solves in a fit, and the most in a row that gain little.
@@ -34,7 +35,7 @@ class Search:
     def __init__(self, family: Family, tol: float, stated_excess: float) -> None:
         self.family, self._tol, self._stated_excess = family, tol, stated_excess
         self._trials: dict[tuple[float, float], Trial | None] = {}
-        # A linear bound on the excess that can still pass.
+        # A linear bound on the excess that can still pass: no scale is above |J| + J₀.
         self._passable = tol * np.abs(family.here) + family.cost_of_rounding
         self._passable[0] += tol * family.baseline
 
@@ -51,7 +52,8 @@ class Search:
         if solved is None:
             return self._trials.setdefault((lam, t), None)
         excess, rounding = solved.excess, float(family.cost_of_rounding @ point)
-        allowed = self._tol * max(abs(family.here @ point), family.baseline)
+        rule = enclosure(solved.problem, family.claim.theta, self._tol, solved.theta).yardstick
+        allowed = rule.allowance(self._tol)
         # Passing here by a hair, where the stated problem fails by a hair, explains nothing.
         ratio = max(excess - rounding, 0.0) / self._stated_excess
         certified = excess <= allowed + rounding and ratio <= 0.1

@@ -10,8 +10,8 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.problems import MeanLoss, Problem, bounds
 from pusolve.reference.diagnose.explain import Inquiry
-from pusolve.reference.diagnose.judge import enclosure, excess_over
 from pusolve.reference.diagnose.verdict import Diagnosis
+from pusolve.reference.judge import enclosure, excess_over
 from pusolve.reference.tight import solve_tightly
 from pusolve.rows import Indices
 
@@ -46,7 +46,7 @@ def _excess_if_held(inquiry: Inquiry, held: list[int]) -> float | None:
         found = solve_tightly(posed, tol, start=(theta[:-1], theta[-1]))
     except InputError:  # No solver takes bounds on data of this size.
         return None
-    excess = excess_over(enclosure(problem, theta, tol)[1], found.lower_bound)
+    excess = excess_over(enclosure(problem, theta, tol).upper, found.lower_bound)
     passes = found.status == "optimal" and excess <= min(inquiry.allowance, _LEFT * inquiry.excess)
     return excess if passes else None
 

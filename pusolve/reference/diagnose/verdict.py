@@ -56,7 +56,7 @@ class Verdict(Stored):
         A proved bound on how far that lies above the optimum or, for a loss that is not convex,
         above the best local optimum found. Infinite if the answer breaks a constraint.
     allowance : float
-        tol·max(|objective|, J₀).
+        tol·scale at the answer, and what is only rounding: the rule of ``solve``.
     distance : float
         ‖(w, b) − (w*, b*)‖ relative to ‖(w*, b*)‖, or absolute where that is zero.
     disagreement : float
@@ -135,6 +135,7 @@ class Verdict(Stored):
             "solution": {
                 "coef": [plain(value) for value in self.solution.coef],
                 **{name: plain(getattr(self.solution, name)) for name in ours},
+                "assumptions": list(self.solution.assumptions),
             },
         }
 

@@ -13,20 +13,19 @@ import numpy as np
 from pusolve.errors import InputError, NotConvergedError, unknown_choice
 from pusolve.losses import Array
 from pusolve.moved import FORMAT_VERSION, Stored
-from pusolve.options import as_number
+from pusolve.options import as_number, as_positive
 from pusolve.problems import MeanLoss, Problem
-from pusolve.reference.feasible import is_feasible
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.reference.formats.battery import as_named
 from pusolve.reference.formats.record import DAMAGE, check_format, from_record, to_record
-from pusolve.reference.tight import solve_tightly
+from pusolve.reference.judge import enclosure, is_feasible, theta_of
+from pusolve.reference.tight import NO_OPTIMUM, solve_tightly
 from pusolve.rows import as_vector
 from pusolve.rows.stored import CSR_PARTS, from_sparse_parts, sparse_parts
 
 FORMAT = "pusolve-vectors"
 
 _AIM, _REQUIRED = 1e-12, 1e-8
-_NO_OPTIMUM = {"unbounded": -math.inf, "infeasible": math.inf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +41,18 @@ class Vector(Stored):
     objective, lower_bound : float
         The optimum lies between the two.
     baseline : float
-        J₀. An answer with objective J is optimal if J − ``lower_bound`` ≤ tol·max(|J|, J₀).
+        J₀, the objective's usual size.
     dual : array or None
         The multipliers behind the bound, as in ``Solution.dual``. None if there is no optimum.
-    status : {"optimal", "unbounded", "infeasible"}
+    status : {"optimal", "unbounded", "unattained", "infeasible"}
     multipliers : tuple of arrays
     ray : (coef, intercept) or None
     assumptions : tuple of str
         These four are as in ``Solution``, and so are ``coef`` and the bounds of a problem that
         has no optimum.
+    scale : float
+        An answer with objective J is optimal if J − ``objective`` ≤ tol·``scale``, up to the
+        rounding of J. NaN if there is no optimum.
     """
 
     name: str
@@ -65,6 +67,16 @@ class Vector(Stored):
     multipliers: tuple[Array, ...] = ()
     ray: tuple[Array, float] | None = None
     assumptions: tuple[str, ...] = ()
+    scale: float = math.nan
+
+    def __post_init__(self) -> None:
+        if self.status == "optimal" and math.isnan(self.scale):  # Format 2 has none.
+            rule = enclosure(self.problem, theta_of(self), _REQUIRED).yardstick
+            vars(self).update(scale=float(rule.scale))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
 
 def write_vectors(
@@ -113,15 +125,14 @@ def _solved(name: str, problem: Problem) -> Vector:
         )
     found, baseline = solve_tightly(problem, 100 * _AIM), problem.lowered().baseline
     answer = found.coef, found.intercept, found.objective, found.lower_bound, baseline
-    if found.status in _NO_OPTIMUM:
+    if found.status in NO_OPTIMUM:
         farkas = tuple(found.multipliers) if found.ray is None else ()
         return Vector(
             name, problem, *answer, None, found.status, farkas, found.ray, found.assumptions
         )
-    tight = found.gap <= _REQUIRED * max(abs(found.objective), baseline) < math.inf
-    if not (found.status == "optimal" or (tight and is_feasible(problem, found.coef))):
+    if found.status != "optimal" and not found.excess <= _REQUIRED * found.scale:
         raise NotConvergedError(
-            f"{name!r} was solved only to a gap of {found.gap:.1e}, too loosely for a test "
+            f"{name!r} was solved only to an excess of {found.excess:.1e}, too loosely for a test "
             "vector. Standardise its features or raise lam.",
             found,
         )
@@ -206,18 +217,27 @@ def _read_case(case: dict[str, Any]) -> Vector:
     if status == "unbounded":
         ray, bounds = problem.read_model(*solution["ray"]), (-math.inf, -math.inf, baseline)
         return Vector(name, problem, coef, intercept, *bounds, None, status, (), ray)
-    if status != "optimal":
-        raise unknown_choice("status", status, ["optimal", *_NO_OPTIMUM])
+    if status not in ("optimal", "unattained"):
+        raise unknown_choice("status", status, ["optimal", *NO_OPTIMUM])
     objective, lower_bound = (as_number(solution[key], key) for key in ("objective", "lower_bound"))
     actual = problem.objective(coef, intercept)
     if not abs(actual - objective) <= _REQUIRED * max(abs(actual), baseline):
         raise InputError(f"its objective is {objective!r}, but its answer has {actual!r}.")
     if not lower_bound <= objective:
         raise InputError(f"its lower_bound {lower_bound!r} is above its objective.")
+    answer = coef, intercept, objective, lower_bound, baseline
+    if status == "unattained":
+        return Vector(
+            name, problem, *answer, None, status, (), problem.read_model(*solution["ray"])
+        )
     n_rows = sum(atom.rows.n_rows for atom in problem.statement.atoms(MeanLoss))
     dual = as_vector(solution["dual"], "dual", n_rows, "row that the loss is applied to")
-    answer = coef, intercept, objective, lower_bound, baseline
-    return Vector(name, problem, *answer, dual, status, _multipliers(problem, solution))
+    scale = (
+        as_positive(solution["scale"], "scale", or_zero=True) if "scale" in solution else math.nan
+    )
+    return Vector(
+        name, problem, *answer, dual, status, _multipliers(problem, solution), scale=scale
+    )
 
 
 def _multipliers(problem: Problem, solution: dict[str, Any]) -> tuple[Array, ...]:
