@@ -1,11 +1,12 @@
 """Compare ``PURanker`` with the strongest baselines on real positives and unlabeled rows.
 
-Run ``python -m benchmarks.ranking``, or name some of its parts. It fails if an AUC, or the number
-of hidden positives found, is below its target.
+Run ``python -m benchmarks.ranking``, or name some of its parts. It fails if an AUC, the number
+of hidden positives found, or the coverage of the bound on them is below its target.
 """
 
 import argparse
 import time
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.datasets import REGIONS, bradypus, species, swissprot
+from benchmarks.datasets import REGIONS, TABLES, bradypus, species, swissprot, table
 from benchmarks.trials import extra_trees, print_table
 from pusolve import PURanker
 
@@ -103,8 +104,28 @@ def surveys() -> bool:
     return columns["PURanker"][0].mean() >= 0.727
 
 
+def counts() -> bool:
+    """Hide some of either class of each labelled table, and see whether their bound holds."""
+    draws = []
+    for name in TABLES:
+        X, y = table(name)
+        for label, size, share, seed in product((0, 1), (300, 1000), (0.2, 0.5), range(3)):
+            rng = np.random.default_rng([seed, size, label])
+            rows = rng.permutation(len(y))[:size]
+            truth = y[rows] == label
+            known = truth & (rng.random(len(rows)) < share)
+            if known.sum() >= 2 and not (ranker := PURanker().fit(X[rows], known)).at_chance_:
+                draws.append(ranker.prior_estimate_.high / truth[~known].mean())
+    held = np.mean(np.array(draws) >= 1)
+    print(
+        f"The bound holds in {held:.1%} of the {len(draws)} draws that give one, and is a median "
+        f"{np.median(draws):.2f} times the truth.\n"
+    )
+    return held >= 0.95
+
+
 def main() -> int:
-    parts = {part.__name__: part for part in (text, sloths, surveys)}
+    parts = {part.__name__: part for part in (text, sloths, surveys, counts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     met = [parts[name]() for name in parser.parse_args().only]
