@@ -31,6 +31,10 @@ class Estimator(BaseEstimator):
             return {}
         return {"penalty": self.penalty, "constraints": self.constraints}
 
+    @property
+    def _keeps_empty_columns(self) -> bool:
+        return True
+
     def _scored(self, X: Any, score: Callable[[Any], Array]) -> Array:
         """Apply ``score`` to a user's rows in memory, with the checks that a saved model makes."""
         X, names = validated(self, X, reset=False), self._names

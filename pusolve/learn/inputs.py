@@ -14,6 +14,7 @@ from pusolve.rows import is_dask, load_rows
 from pusolve.rows.columns import dense
 from pusolve.rows.inputs import as_matrix, as_numbers, column_names
 from pusolve.rows.load import as_weights
+from pusolve.solvers.memory_limit import too_large
 
 
 @contextmanager
@@ -38,7 +39,12 @@ def registered(estimator: Any, X: Any, *, reset: bool) -> Any:
             estimator, _stand_in(X) if is_dask(X) else X, reset=reset, skip_check_array=True
         )
     if reset:
-        estimator._names = column_names(X)
+        estimator._names, width = column_names(X), getattr(estimator, "n_features_in_", 0)
+        if estimator._keeps_empty_columns and (reason := too_large(8 * width)):
+            raise InputError(
+                f"X has {width:,} columns, and {reason}. Drop the empty ones, or hash them into "
+                "fewer."
+            )
     return X
 
 

@@ -159,8 +159,7 @@ class PURanker(BasePUEstimator):
         rng = make_rng(self.random_state)
 
         self._ranges = Ranges.of(X, weight)
-        # A penalty or a constraint may be written for every column.
-        inputs = occupied_columns(X) if not self._terms else None
+        inputs = None if self._keeps_empty_columns else occupied_columns(X)
         X = X if inputs is None else take_columns(X, inputs)
 
         copies = find_copies(X, labelled, weight)
@@ -228,6 +227,11 @@ class PURanker(BasePUEstimator):
         # A positive takes any place among the rows that it ties with.
         found = np.clip((top - above) / np.maximum(level - above, 1e-12), 0, 1)
         return 1.0 if top >= 1 else float(np.average(found, weights=weight))
+
+    @property
+    def _keeps_empty_columns(self) -> bool:
+        """A penalty or a constraint may be written for every column."""
+        return bool(self._terms)
 
     def _draw(
         self, X: Any, labelled: Mask, copies: Copies, groups: Any, rng: np.random.Generator

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedKFold
 
-from pusolve import InputError, PURanker, PusolveWarning
+from pusolve import InputError, PURanker, PusolveWarning, l1
 
 
 def small(prior="auto", **options):
@@ -232,6 +232,8 @@ def test_empty_sparse_columns_cost_nothing_and_change_nothing():
     s = narrow[:, :20].sum(axis=1) > 0.5
     expected = PURanker(0.3).fit(narrow, s).decision_function(narrow)
     assert PURanker(0.3).fit(wide, s).decision_function(wide) == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(InputError, match="Drop the empty ones"):
+        PURanker(0.3, penalty=l1()).fit(wide, s)
 
 
 @pytest.mark.parametrize("size", [1e-310, 1e200])
