@@ -257,7 +257,7 @@ class _Pass:
         )
 
 
-def _evaluation_error(part: Part, risk: float, summed: float) -> float:
+def evaluation_error(part: Part, risk: Any, summed: float) -> Any:
     """Bound the error of Σ ω·g at the computed z, given the relative error of the summation."""
     shape = part.shape
     relative = summed + gamma(16 + 2 * len(shape.pieces))
@@ -287,7 +287,7 @@ def _plain_part(form: Form, part: Part, sums: _Sums, theta: Array, shift: float)
     error = source.score_error * (float(source.norms @ np.abs(theta)) + offsets)
     moved = error + shift * source.norms[-1]
     steepest = weights * float(part.shape.steepest(slopes / weights, moved))
-    rounding = _evaluation_error(part, sums.risk, source.sum_error)
+    rounding = evaluation_error(part, sums.risk, source.sum_error)
     # A slope that was held above underflow is off by less than the shape's own error.
     radius = source.sum_error * duals + min(part.shape.error, 1e-80) * weights
     peak, drift, noise = float(sums.peak.value), rounding + (steepest + duals) * moved, 0.0
@@ -310,14 +310,20 @@ def _plain_part(form: Form, part: Part, sums: _Sums, theta: Array, shift: float)
     )
 
 
-def _plain_rest(form: Form, theta: Array, shift: float) -> Measurement:
-    """Measure the linear terms and the penalty."""
-    radius = gamma(len(form.means) + len(form.parts) + 4) * np.abs(form.tilt + np.zeros(len(theta)))
+def linear_error(form: Form) -> tuple[Array, Any]:
+    """Bound the rounding of the form's linear term, and of its constant."""
+    radius = gamma(len(form.means) + len(form.parts) + 4) * np.abs(form.tilt + 0 * form.spread)
     error = gamma(8) * abs(form.lift)
     for multiplier, mean in form.means:
         share = abs(float(multiplier)) * mean.source.sum_error
         radius += share * mean.size * mean.source.norms
         error += share * mean.shift_size
+    return radius, error
+
+
+def _plain_rest(form: Form, theta: Array, shift: float) -> Measurement:
+    """Measure the linear terms and the penalty."""
+    radius, error = linear_error(form)
     size, penalty = np.abs(theta), form.penalty.value(theta)
     error += float(radius @ size) + gamma(len(theta) + 16) * (np.abs(form.linear) @ size + penalty)
     value = float(form.linear @ theta) + form.constant + penalty
@@ -377,7 +383,7 @@ def _precise_part(form: Form, part: Part, visit: _Pass, shift: float) -> Measure
     scale, sums = precise_pass(source, part.multiplier, function)
     summed, risk = 4 * error_of_sum(source.given.summary().longest_sum), scale * sums.risk
     sizes, fall, rise, blur, drift, noise = (1.01 * scale.high * each for each in sums.sizes)
-    rounding = _evaluation_error(part, risk.high, summed)
+    rounding = evaluation_error(part, risk.high, summed)
     # Only a square's dual is taken just as it stands. The others are rounded on the way.
     relative = summed + (0.0 if part.shape.curvature else gamma(8 + 2 * len(part.shape.pieces)))
     radius = relative * sizes + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0)

@@ -6,6 +6,7 @@ the objective of a plain model, J₀, may dwarf it.
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -88,13 +89,18 @@ def _penalty_size(form: Form, theta: Array) -> float:
     return penalty.value(theta) - least
 
 
-def rest_size(form: Form, theta: Array) -> float:
-    """Return the sizes of the linear terms and the penalty. A loss's own may be negative."""
-    size = _penalty_size(form, theta) + abs(float(np.sum(form.tilt * theta)))
+def linear_size(form: Form, theta: Array) -> Any:
+    """Return the sizes of the linear terms, for one θ or many. A loss's own may be negative."""
+    size = np.abs(theta @ form.tilt) if isinstance(form.tilt, np.ndarray) else 0.0
     for multiplier, mean in form.means:
-        value = float(mean.moment @ theta)
+        value = theta @ mean.moment
         if mean.saturated is None:
-            size += abs(float(multiplier) * value)
+            size = size + np.abs(float(multiplier) * value)
         else:
-            size += float(multiplier) * (value + mean.shift - mean.saturated)
+            size = size + float(multiplier) * (value + mean.shift - mean.saturated)
     return size
+
+
+def rest_size(form: Form, theta: Array) -> float:
+    """Return the sizes of all terms but the parts."""
+    return _penalty_size(form, theta) + float(linear_size(form, theta))

@@ -2,7 +2,8 @@
 
 from pusolve.form.coordinates import Coordinates
 from pusolve.form.expansion import Expansion, expand
+from pusolve.form.family import Family, Moments, Weights
 from pusolve.form.form import Form
 from pusolve.form.parts import Label, Mean, Part, Source
 
-__all__ = ["Coordinates", "Expansion", "Form", "Label", "Mean", "Part", "Source", "expand"]
+__all__ = ["Coordinates", "Expansion", "Family", "Form", "Label", "Mean", "Moments", "Part", "Source", "Weights", "expand"]

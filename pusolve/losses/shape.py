@@ -131,6 +131,10 @@ class Shape(ABC):
         """Return the distance to where g bends most."""
         return np.abs(z)
 
+    def curved(self, rows: Any, z: Array, curvature: PerRow) -> tuple[Any, PerRow]:
+        """Return a block of rows and a diagonal, whose Gram matrix is the Hessian of Σ g."""
+        return rows, curvature
+
     def length(self, value: float) -> float:
         """Return about the |z| at which a sum of pieces has this value."""
         softness, steepest = self.pieces[0].softness, (self.high - self.low) / 2

@@ -40,6 +40,11 @@ class Softplus(Shape):
     def derivatives(self, z: Array) -> tuple[Array, Array]:
         return self._derivatives(self._odds(z))
 
+    def slope(self, z: Array) -> Array:
+        odds = self._odds(z)
+        odds /= 1 + odds
+        return odds
+
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
         odds = self._odds(z)
         value = np.log1p(odds) if self.width == 4 else np.log1p(odds) * (self.width / 4)
@@ -76,6 +81,9 @@ class Exponential(Shape):
         # The slope is held finite, so that a row of weight zero counts for nothing.
         slope = np.exp(clamp(z, _LEAST, 700))
         return np.where(z > 700, np.inf, slope), slope, slope
+
+    def slope(self, z: Array) -> Array:
+        return np.exp(clamp(z, _LEAST, 700))
 
     def dual(self, z: Array, v: Array) -> Dual:
         v, value = np.maximum(v, 0), self.value(z)

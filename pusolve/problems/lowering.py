@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from pusolve.errors import InputError
-from pusolve.form import Coordinates, Form, Mean, Part, Source
+from pusolve.form import Coordinates, Family, Form, Mean, Part, Source, Weights
 from pusolve.losses import Argument, Array, Shape, Wall
 from pusolve.penalties import Penalty, norm_shape
 from pusolve.problems.baseline import usual_loss
@@ -247,6 +247,17 @@ class Lowering:
             forms = [self._form(lam, risk) for risk in range(len(self.statement.risks))]
             self._latest = latest = lam, forms
         return list(latest[1])
+
+    def family(self) -> Family | None:
+        """Return the problem at every λ > 0 as one family, if it is smooth but for its penalty."""
+        statement, form = self.statement, self._form(0.0, 0)
+        varying = any(slot.owner == len(statement.risks) for slot in self.slots) or self._means[-1]
+        smooth = all(part.is_data and part.shape.width for part in form.parts)
+        if varying or len(statement.risks) > 1 or not (form.parts and smooth and form.is_convex):
+            return None
+        fixed, unit = form.penalty, self._penalty([Fraction(0), Fraction(1)])
+        unit.ridge[-1] = 0
+        return Family(form, *(Weights(each.ridge, each.lasso, 0 * each.lasso) for each in (fixed, unit)))
 
     def assumptions(self, form: Form) -> set[str]:
         """Return what the terms of a form ask a proof to take on trust."""

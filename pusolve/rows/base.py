@@ -150,6 +150,7 @@ class Rows(ABC):
     n_features: int
     meter: Meter
     seal: Seal | None = None
+    fold: tuple[Any, int] | None = None  # A ``Partition``, and the cell that these rows leave out.
     untamed: "Rows | None" = None  # The inputs, if wild rows of weight zero had to be replaced.
 
     @property
@@ -229,6 +230,16 @@ class Rows(ABC):
         """Return the weighted mean of x − centre."""
         rows = self.view(Reading(1 / self.summary().total_weight, centre), Meter())
         return rows.reduce(lambda block: block.moment(1.0))[:-1]
+
+    def moments(self, reading: Reading, meter: Meter) -> Array:
+        """Return ``Block.moments`` of all rows, under the weights as they were given."""
+        if self.fold:
+            return self.fold[0].moments(reading, meter, without=self.fold[1])
+        return self.view(reading, meter).reduce(Block.moments, gram=True)
+
+    @abstractmethod
+    def masked(self, mask: Any) -> "Rows":
+        """Return these rows with the weight zero wherever the mask is false. Nothing is copied."""
 
     def sample(self, size: int) -> Block:
         """Draw one row from each of ``size`` equal runs, so that sorted data is covered evenly."""

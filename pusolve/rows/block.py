@@ -26,6 +26,7 @@ def rows_per_block(n_features: int, *, gram: bool = False, n_rows: int = 0) -> i
 
     Very large data takes larger blocks, which its threads contend less for the GIL over.
     """
+    n_features = max(n_features, 1)
     wide = min(max(4 * _CACHE_ENTRIES // n_features, 16), 64)
     floor = min(max(4 * n_features, 512), 4096) if gram else wide
     entries = min(max(_CACHE_ENTRIES, n_rows * n_features // 48), 2 * _CACHE_ENTRIES)
@@ -108,7 +109,11 @@ class Block:
         return sparse.csc_array((X.data**2, X.indices, X.indptr), X.shape[::-1])
 
     def scores(self, theta: Array) -> Array:
-        """Return f = Xw + b."""
+        """Return f = Xw + b. Given a row of θ for each of many models, return a row for each."""
+        if theta.ndim == 2:
+            many = np.ascontiguousarray((self.X @ theta[:, :-1].T).T) if self.is_sparse else theta[:, :-1] @ self.X.T
+            many += theta[:, -1:] * self.one
+            return many
         plain = not self.is_sparse and self.X.flags.forc
         scores = np.dot(self.X, theta[:-1]) if plain else self.X @ theta[:-1]
         scores += theta[-1] * self.one
@@ -135,7 +140,10 @@ class Block:
         return self._transposed @ v
 
     def combine(self, v: Array) -> Array:
-        """Return Σ vᵢ·aᵢ."""
+        """Return Σ vᵢ·aᵢ, for one v or for each row of many."""
+        if v.ndim == 2:
+            pulls = (self._transposed @ v.T).T if self.is_sparse else v @ self.X
+            return np.column_stack([pulls, v @ np.broadcast_to(self.one, len(self)).copy()])
         out = np.empty(self.X.shape[1] + 1)
         out[:-1] = self.pull(v)
         one = self.one
@@ -186,6 +194,14 @@ class Block:
         if not isinstance(diagonal, np.ndarray):
             diagonal = np.full(n, diagonal)
         out[d] = out[:, d] = self.combine(diagonal * self.one)
+        return out
+
+    def moments(self) -> Array:
+        """Return the weighted Gram matrix of the rows aᵢ, with the offset as one more column."""
+        offset = self.offset + np.zeros(len(self))
+        out = np.empty((self.n_features + 2,) * 2)
+        out[:-1, :-1], out[-1, -1] = self.gram(self.weight), self.total(offset * offset)
+        out[-1, :-1] = out[:-1, -1] = self.moment(offset)
         return out
 
     def gram_of(self, index: Indices, diagonal: Array) -> Array:
@@ -305,7 +321,7 @@ class Block:
 
     def dense_pieces(self) -> Iterator[tuple[slice, Array]]:
         """Yield the rows as small dense arrays, so that no temporary is as large as the block."""
-        step = rows_per_block(max(self.n_features, 1), gram=True)
+        step = rows_per_block(self.n_features, gram=True)
         for first in range(0, len(self), step):
             rows = slice(first, first + step)
             yield rows, self.X[rows].toarray() if self.is_sparse else self.X[rows]
@@ -320,7 +336,7 @@ class Block:
 
     def pieces(self) -> Iterator[tuple[slice, "Block"]]:
         """Yield the rows in runs that are small enough to be made dense."""
-        step = rows_per_block(max(self.n_features, 1), gram=True)
+        step = rows_per_block(self.n_features, gram=True)
         for first in range(0, len(self), step):
             yield slice(first, first + step), self.take(slice(first, first + step))
 

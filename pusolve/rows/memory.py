@@ -188,6 +188,11 @@ class MemoryRows(Rows):
         self.reduce(store)
         return MemoryRows(scores, self.weight, self.y, self.offset, start=self.start)
 
+    def masked(self, mask: Any) -> "MemoryRows":
+        rows = replace(self, weight=self.weight * mask)
+        vars(rows)["_summary"] = replace(self.summary(), total_weight=float(rows.weight.sum()))  # type: ignore[union-attr]
+        return rows
+
     def take(self, ids: Indices) -> Block:
         return self._read(ids, -self.start)
 

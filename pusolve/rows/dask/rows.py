@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,15 @@ from pusolve.rows.values import first_bad_value, reject_entry
 
 
 def _wrap(
-    y: float, offset: float, reading: Reading, shuffled: bool, start: int, chunk: Chunk
+    y: float, offset: float, reading: Reading, shuffled: bool, start: int, mask: Any, chunk: Chunk
 ) -> MemoryRows:
     given = chunk.vectors.get
     vectors = given("weight", 1.0), given("y", y), given("offset", offset)
     rows = ChunkRows(chunk.X, *vectors, start=start)
     if shuffled and not rows.is_sparse:
         rows = SortedRows.arrange(rows)
+    if mask is not None:
+        rows = replace(rows, weight=rows.weight * mask)
     return rows.view(reading, Meter())
 
 
@@ -63,6 +66,7 @@ class DaskRows(Rows):
     reading: Reading = field(default_factory=Reading)
     meter: Meter = field(default_factory=Meter)
     kept: tuple[Any, list[Any]] | None = None  # The scores of a projection, and their keys.
+    mask: tuple[Any, Summary] | None = None  # The rows that count, and their summary.
 
     in_memory = False
     storage = "Dask"
@@ -83,11 +87,16 @@ class DaskRows(Rows):
         survey(self.table, meter)
 
     def _describe(self) -> Summary:
-        return self._found.summary
+        return self.mask[1] if self.mask else self._found.summary
+
+    def masked(self, mask: Any) -> "DaskRows":
+        rows = replace(self, mask=(mask, self.summary()))
+        total = rows.reduce(methodcaller("total", 1.0))
+        return replace(self, mask=(mask, replace(self.summary(), total_weight=total)))
 
     def mean(self, centre: Array | None) -> Array:
         moments = self._found.moments
-        if moments is None:
+        if moments is None or self.mask:
             return super().mean(centre)
         point = np.zeros(self.n_features) if centre is None else centre
         return moments.mean_from(point)
@@ -111,7 +120,7 @@ class DaskRows(Rows):
         wrap = partial(_wrap, y, offset, self.reading, self.table.is_shuffled)
         starts = np.cumsum([0, *sizes]).tolist()
         tasks = [
-            (partial(wrap, starts[index]), task)
+            (partial(wrap, starts[index], self.mask and self.mask[0][starts[index] : starts[index + 1]]), task)
             for index, task in enumerate(self.table.side_tasks(self.side))
             if sizes[index]
         ]

@@ -1,0 +1,209 @@
+"""Prove the answers to a whole family at once: from one product each way, or from a Gram matrix.
+
+Each member's dual is its losses' slopes, moved as in ``gap`` so that rⱼ is exactly zero where there
+is no penalty. Nothing is repaired: a member that fails goes to the search for a single answer.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pusolve.certificate.measure import evaluation_error, linear_error
+from pusolve.certificate.whitening import Whitening
+from pusolve.certificate.yardstick import linear_size, part_size
+from pusolve.form import Family, Form, Label, Moments, Part, Weights
+from pusolve.form.expansion import offset_squares
+from pusolve.form.parts import TINY_NORM
+from pusolve.linalg.rounding import UNDERFLOW, gamma
+from pusolve.losses import Array, clamp
+from pusolve.penalties import Penalty
+from pusolve.rows import Block, Indices, add_all
+
+_CACHED = 2**17  # Entries of θ that are handled at once,
+_HELD = 2**22  # and scores of sparse rows.
+_MOST_REACH = 0.5  # Well below 1, so that the dual is interior and the infimum is attained.
+
+
+@dataclass(frozen=True)
+class Proofs:
+    """What is proven of each member, as in ``Certificate``. ``held`` is r, if there are bounds."""
+
+    theta: Array
+    objective: Array
+    lower: Array
+    gap: Array
+    excess: Array
+    scale: Array
+    optimal: Any
+    held: Array
+
+
+class _Sums(NamedTuple):
+    """For each member: Σ ω·g with its error, size and slack, and r and G with their bounds."""
+
+    risk: Array
+    error: Array
+    size: Array
+    slack: Array  # At the exact z.
+    r: Array
+    radius: Array
+    roots: Array  # Bounds the root of G's diagonal.
+    gram: Array  # On the coordinates without a penalty.
+
+
+def _visit(thetas: Array, free: Indices, part: Label, block: Block) -> tuple[Any, ...]:
+    z, shape = block.z(thetas), part.shape
+    weight = np.broadcast_to(block.weight, len(block))
+    values, v, room = shape.expand(z.ravel())
+    slack: Any = 0.0
+    if not shape.room_is_curvature:
+        v, slack, room = shape.dual(z.ravel(), v)
+        slack = slack.reshape(z.shape) @ weight
+    values, pulls = values.reshape(z.shape), block.signed(v.reshape(z.shape)) * block.weight
+    rooms = np.broadcast_to(np.reshape(room, z.shape if np.ndim(room) else ()) * weight, z.shape)
+    columns = block.columns(free[free < block.n_features]).design()[:, : len(free)]
+    return (
+        values @ weight,
+        slack,
+        block.combine(pulls),
+        np.einsum("ij,ij->i", pulls, pulls),
+        offset_squares(block),
+        [rooms.max(axis=1)],
+        (columns.T * rooms[:, None]) @ columns if free[1:].size else rooms @ (columns * columns),
+        [[part.glimpse(block, each) for each in values]] if part.may_be_far else [],
+    )
+
+
+def _by_rows(form: Form, part: Part, thetas: Array, shifts: Array, found: Any) -> _Sums:
+    """Bound the rounding of one part's sums, as ``measure`` does for a single answer."""
+    risk, slack, r, squares, offsets, peaks, gram, glimpses = found
+    source, shape, peak = part.source, part.shape, 1.01 * np.max(peaks, axis=0)
+    heaviest = source.factor(part.multiplier) * source.given.summary().largest_weight
+    duals = 1.01 * np.sqrt(squares) + TINY_NORM
+    weights = 1.01 * math.sqrt(part.mass * heaviest) + TINY_NORM
+    moved = source.score_error * (np.abs(thetas) @ source.norms + 1.01 * math.sqrt(offsets))
+    moved += shifts * source.norms[-1] + TINY_NORM
+    rounding = evaluation_error(part, risk, source.sum_error)
+    error = rounding + weights * shape.steepest(duals / weights, moved) * moved
+    slack = slack * (1 + 2 * source.sum_error)
+    slack += peak * moved**2 if shape.curvature else error + duals * moved
+    radius = source.sum_error * duals + min(shape.error, 1e-80) * weights + UNDERFLOW
+    size = np.abs(risk - part.mass * shape.floor if math.isfinite(shape.floor) else risk)
+    for k, each in enumerate(zip(*glimpses, strict=True)):
+        size[k] = part_size(form, part, risk[k], add_all(each), thetas[k])
+    bounds = np.outer(radius, source.norms) + UNDERFLOW, np.outer(np.sqrt(peak), source.norms)
+    return _Sums(risk, error, size, slack, r, *bounds, gram)
+
+
+def _by_moments(moments: Moments, thetas: Array, shifts: Array, free: Indices) -> _Sums:
+    """Take the exact slopes as the dual, so that no row has any slack."""
+    gram, roots, reach = moments.gram, moments.roots, moments.reach(thetas)
+    r = thetas @ gram + moments.cross
+    risk = (np.einsum("ij,ij->i", r + moments.cross, thetas) + moments.squares) / 2
+    share = moments.error + gamma(2 * len(gram) + 8)
+    error = share * reach**2 / 2
+    length = np.sqrt(2 * (np.abs(risk) + error))
+    moved = shifts * roots[-1]
+    error += moments.bias * length**2 + moved * (length + moved) + UNDERFLOW
+    radius = np.outer(share * reach + 1.01 * moments.bias * length, roots) + UNDERFLOW
+    corner = np.broadcast_to(gram[np.ix_(free, free)], (len(r), len(free), len(free)))
+    return _Sums(risk, error, np.maximum(risk - error, 0), moved**2, r, radius, roots, corner)
+
+
+def _move(form: Form, sums: _Sums, free: Indices) -> tuple[Array, Array]:
+    """Return the energy and the reach of the move that takes r to zero on these coordinates."""
+    error, count = 2 * max(part.source.sum_error for part in form.parts), len(sums.r)
+    r, radius = sums.r[:, free], sums.radius[:, free]
+    limited = [p.source.norms[free] for p in form.parts if p.shape.reach < math.inf]
+    extent = np.max([0 * free, *limited], axis=0)
+    if len(free) <= 1:
+        least = sums.gram.reshape(count, -1) * (1 - error)
+        length = 1.01 * (np.abs(r) + radius) / np.where(least > 1e-290, least, 0.0)
+        return (length * np.sqrt(least)).sum(axis=1), length @ extent
+    found = np.full((2, count), np.inf)
+    for k in range(count):
+        if whitening := Whitening.of_gram(sums.gram[k], extent, error):
+            energy = whitening.energy(r[k], radius[k])
+            found[:, k] = energy, whitening.reach(energy)
+    return found[0], found[1]
+
+
+def _charges(family: Family, weights: Weights, thetas: Array, r: Array, radius: Array) -> Array:
+    """Bound each member's slack in the penalty, which is none where it has no term."""
+    bounds, total = family.form.penalty, np.zeros(len(thetas))
+    # Most often a coefficient is zero, and its slope is plainly too small to move it.
+    counted = (thetas != 0) | ~(np.abs(r) + radius <= weights.lasso * (1 - gamma(32)))
+    counted[:, family.pattern.free] = False
+    if groups := family.groups:
+        # The ℓ₂ and ℓ₁ terms take what costs them nothing, and the group the rest.
+        own = Penalty(weights.ridge, weights.lasso, bounds.lower, bounds.upper)
+        rest = -r - clamp(-r, *own.subgradients(thetas))
+        blur = radius + gamma(32) * (np.abs(r) + np.abs(rest) + weights.lasso)
+        error = gamma(int(groups.sizes.max()) + 32)
+        inside = (groups.norms(rest) + groups.norms(blur)) * (1 + error) + TINY_NORM <= weights.group
+        slopes = weights.group * groups.directions(thetas)
+        doubt = (blur + error * weights.group) * np.abs(thetas)
+        grouped = weights.group > 0
+        total += np.where(inside, (slopes - rest) * thetas + doubt, np.inf).sum(1, where=grouped)
+        counted &= ~grouped
+    members, j = counted.nonzero()
+    some = Penalty(weights.ridge[counted], weights.lasso[counted], bounds.lower[j], bounds.upper[j])
+    if len(j):
+        slacks = some.slack(thetas[counted], r[counted], radius[counted])
+        total += np.bincount(members, slacks, len(thetas))
+    return total
+
+
+def _conclude(
+    family: Family, lams: Array, thetas: Array, shifts: Array, sums: _Sums, tol: float
+) -> tuple[Any, ...]:
+    form, weights, free = family.form, family.weights(lams), np.flatnonzero(family.pattern.free)
+    radius, error = linear_error(form)
+    sums = sums._replace(r=sums.r + form.linear, radius=sums.radius + radius)
+    energy, reach = _move(form, sums, free)
+    charges = _charges(family, weights, thetas, sums.r, sums.radius + energy[:, None] * sums.roots)
+    bend = max(part.shape.bend for part in form.parts)
+    excess = (np.sqrt((1 + reach) * sums.slack) + math.sqrt(bend) * energy) ** 2 + charges
+    excess = np.where(reach <= _MOST_REACH, excess * (1 + gamma(len(radius) + 16)), np.inf)
+    penalty, sizes = family.penalties(weights, thetas), np.abs(thetas)
+    objective = sums.risk + thetas @ form.linear + form.constant + penalty
+    terms = sizes @ np.abs(form.linear) + penalty + np.abs(sums.risk) + abs(form.constant)
+    error += sums.error + sizes @ radius + gamma(len(radius) + 32) * terms
+    error += shifts * abs(form.linear[-1])
+    if (nearest := form.penalty.project(0 * radius)).any():
+        penalty = penalty - family.penalties(weights, np.broadcast_to(nearest, thetas.shape))
+    ceiling = np.maximum(np.abs(objective), form.baseline)
+    size = sums.size + penalty + linear_size(form, thetas)
+    scale = np.minimum(np.maximum(size, form.least_size), ceiling)
+    gap = (excess + 2 * error) * (1 + gamma(8))
+    optimal = (excess <= tol * scale) & (gap <= tol * ceiling) & (ceiling < 1e290)
+    held = sums.r if np.isfinite([form.penalty.lower, form.penalty.upper]).any() else sums.r[:, :0]
+    return thetas, objective, objective - error - excess, gap, excess, scale, optimal, held
+
+
+def prove(
+    family: Family, lams: Array, thetas: Array, tol: float, moments: Moments | None = None
+) -> Proofs:
+    """Prove each row of θ at its λ: by one pass, or by none if the ``moments`` are given."""
+    form, free, count = family.form, np.flatnonzero(family.pattern.free), len(lams)
+    thetas, shifts = form.penalty.project(thetas), np.zeros(count)
+    if form.coordinates.centre is not None or form.coordinates.y_centre:
+        thetas, shifts = map(np.array, zip(*map(form.coordinates.rounded, thetas), strict=True))
+    step = count
+    if form.in_memory and not (moments and len(moments.squares) > 1):
+        longest = max(part.rows.n_rows * (part.rows.storage == "sparse") for part in form.parts)
+        step = max(min(_CACHED // thetas.shape[1], _HELD // max(longest, 1)), 16)
+    found, passes = [], form.meter.passes
+    for first in range(0, count, step):
+        some = lams[first : first + step], thetas[first : first + step], shifts[first : first + step]
+        if moments:
+            sums = _by_moments(moments, *some[1:], free)
+        else:
+            visits = zip(form.parts, form.each(partial(_visit, some[1], free)), strict=True)
+            sums = add_all(_by_rows(form, part, *some[1:], each) for part, each in visits)
+        found.append(_conclude(family, *some, sums, tol))
+    form.meter.passes = min(form.meter.passes, passes + 1)
+    return Proofs(*map(np.concatenate, zip(*found, strict=True)))

@@ -1,0 +1,240 @@
+"""Follow a family down its values of λ, a stretch at a time, and prove what is found."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from pusolve.certificate.batch import Proofs, prove
+from pusolve.form import Family, Moments, Weights
+from pusolve.losses import Array, clamp
+from pusolve.rows import Indices, OutOfTimeError
+from pusolve.solvers.batch.models import GramModel, RowModel, linear_blur
+from pusolve.solvers.batch.steps import Stepper
+from pusolve.solvers.batch.stretch import Stretch, converge
+
+_LARGEST_ORDER = 1500  # With more coordinates in play, methods that factor nothing are quicker.
+_ALL_COLUMNS = 250  # Up to so many, choosing among them saves less than it costs.
+_SPARE = 60  # The fewest coordinates at zero that a working set takes in.
+_WIDEST_GAP = 0.6  # Between values of λ that are further apart, others are solved on the way.
+_WIDEST_STRETCH = 0.35  # The least ratio of λ within a stretch, if the Hessian changes.
+_FIRST_STRETCH, _LONGEST_STRETCH = 8, 128
+_EXCHANGES = 24  # A stretch is sized for about so many changes of face,
+_ROUNDS = 8  # and so many rounds.
+_PILOT_ROWS = 500  # For each column, the rows of Dask data that stand for it in memory.
+_MARGIN = 1e-10  # The first λ is raised by this share, so that rounding leaves it on the safe side.
+
+Model = RowModel | GramModel
+
+
+class Follower:
+    """Solves the members of one family. ``report`` takes a line of progress."""
+
+    def __init__(
+        self,
+        family: Family,
+        tol: float,
+        report: Callable[[str], None] | None = None,
+        moments: Moments | None = None,
+    ) -> None:
+        self.family, self.tol, self._report, form = family, tol, report, family.form
+        tall = form.n_features <= min(max(2 * form.n_rows, _ALL_COLUMNS), _LARGEST_ORDER)
+        self.moments = moments or (Moments.of(form) if family.is_square and tall else None)
+        self._model = GramModel(family, self.moments) if self.moments else RowModel(family)
+        self._blur, self._kept = linear_blur(form), (None, np.zeros(0, np.intp))
+        self._optional = (family.pattern.lasso > 0) & (form.penalty.project(0 * form.spread) == 0)
+
+    @staticmethod
+    def takes(family: Family) -> bool:
+        """Whether the coordinates that are never zero are few enough to factor."""
+        form, needed = family.form, np.count_nonzero(family.pattern.lasso == 0)
+        if not form.in_memory:
+            return form.n_features <= _LARGEST_ORDER
+        return bool(needed <= min(max(form.n_rows, _ALL_COLUMNS), _LARGEST_ORDER))
+
+    @cached_property
+    def _pilot(self) -> "Follower | None":
+        """This family on a sample in memory, if every gradient costs a pass over Dask data."""
+        form = self.family.form
+        if form.in_memory or self.moments:
+            return None
+        size = max(min(_PILOT_ROWS * form.n_features, 2**24 // form.n_features), 20_000)
+        return Follower(replace(self.family, form=form.sampled(size)), self.tol**0.5)
+
+    def _stretch(self, model: Model, lams: Array, thetas: Array, stepper: Stepper | None = None) -> Stretch:
+        local = model.local
+        if pilot := self._pilot:
+            local = pilot._model.local
+        return Stretch(model.family, lams, thetas, self.tol, local, self._blur, self.family.form.n_rows, stepper)
+
+    @cached_property
+    def _origin(self) -> tuple[Array, Array]:
+        """The best θ that is zero wherever λ scales a sharp term, and its r."""
+        family, unit = self.family, self.family.unit
+        held = (unit.lasso + unit.group > 0) | ((unit.ridge > 0) & self._optional)
+        theta = family.form.penalty.project(0 * unit.ridge)[None]
+        if held.any():
+            model, kept = self._model, np.flatnonzero(~held)
+            if family.form.in_memory or self.moments:
+                model = model.restricted(kept)
+            else:  # Dask rows keep their columns, so a penalty holds them instead.
+                fixed = family.fixed._replace(lasso=np.where(held, 1e100, family.fixed.lasso))
+                model, kept = RowModel(Family(family.form, fixed, unit)), np.arange(len(held))
+            stretch = self._stretch(model, np.zeros(1), theta[:, kept])
+            stretch.tol = 0.0
+            converge([stretch], model.slopes)
+            theta[:, kept] = np.nan if stretch.failed.any() else stretch.thetas
+        return theta[0], self._model.slopes(theta)[0]
+
+    def _excess(self, r: Array, weights: Weights) -> Array:
+        """Return how far each slope is past what would hold its coordinate at zero."""
+        bounds = self.family.form.penalty
+        push = clamp(-r, np.where(bounds.lower < 0, -np.inf, 0), np.where(bounds.upper > 0, np.inf, 0))
+        excess = np.abs(push) - weights.lasso
+        if groups := self.family.groups:
+            return np.where(weights.group > 0, groups.norms(excess.clip(0)) - weights.group, excess)
+        return excess
+
+    def lam_max(self) -> float:
+        """Return the least λ at which its sharp terms hold all their coordinates at zero.
+
+        It is NaN where that takes more than one look at the slopes.
+        """
+        family, unit, r = self.family, self.family.unit, self._origin[1]
+        held = unit.lasso + unit.group > 0
+        if not held.any() or unit.ridge[~held].any() or not self._optional[held].all():
+            return np.nan
+        excess = self._excess(r, family.fixed)[held]
+        if not (unit.lasso * (unit.group + family.fixed.group)).any():
+            return float(np.max(excess / (unit.lasso + unit.group)[held]).clip(0)) * (1 + _MARGIN)
+        low, high = 0.0, float(np.linalg.norm(r) / (unit.lasso + unit.group)[held].min())
+        while high - low > _MARGIN * high > 1e-300:
+            middle = (low + high) / 2
+            moves = self._excess(r, family.weights(np.array([middle])).take(0))[held].max() > 0
+            low, high = (middle, high) if moves else (low, middle)
+        return high * (1 + _MARGIN)
+
+    def _working_set(self, r: Array, weights: Weights, needed: Array) -> Indices:
+        """Return the needed coordinates, and those that are the nearest to leaving zero."""
+        spread, groups = self.family.form.spread, self.family.groups
+        if len(spread) <= _ALL_COLUMNS or not self.family.form.in_memory:
+            return np.arange(len(spread))
+        needed = groups.sums(1.0 * needed) > 0 if groups else needed
+        excess = self._excess(r, weights) / (groups.norms(spread) if groups else spread)
+        excess = np.where(needed, -np.inf, excess.max(axis=0))
+        broken, size = np.count_nonzero(excess > 0), np.count_nonzero(needed)
+        count = min(max(min(broken, size // 2 + _SPARE), _SPARE), len(excess))
+        return np.flatnonzero(needed | (excess >= np.partition(excess, -count)[-count]))
+
+    def _solve_stretch(self, lams: Array, thetas: Array, r: Array) -> tuple[Stretch, Array] | None:
+        """Solve some members in place, given the r of one before them. Also return the last's."""
+        family, weights = self.family, self.family.weights(lams)
+        needed = ~self._optional | thetas.any(axis=0)
+        kept, members = self._working_set(r, weights.take(slice(-1, None)), needed), np.arange(len(lams))
+        while len(kept) <= _LARGEST_ORDER:
+            whole = len(kept) == len(needed)
+            model = self._model if whole else self._model.restricted(kept)
+            # Under a constant Hessian the table of the last stretch still serves.
+            constant = family.is_square and not family.unit.ridge.any()
+            stepper = self._kept[0] if constant and np.array_equal(kept, self._kept[1]) else None
+            stretch = self._stretch(model, lams[members], thetas[members][:, kept], stepper)
+            converge([stretch], model.slopes)
+            if stretch.failed.any():
+                break
+            self._kept, thetas[np.ix_(members, kept)] = (stretch.stepper, kept), stretch.thetas
+            if whole:
+                return stretch, r
+            found = self._model.slopes(thetas[members])
+            r = found[-1] if members[-1] == len(lams) - 1 else r
+            broken = self._excess(found, weights.take(members)) > 0
+            broken[:, kept] = False
+            if not broken.any():
+                return stretch, r
+            needed[kept], again = True, broken.any(axis=1)
+            members = members[again]
+            kept = self._working_set(found[again], weights.take(members), needed)
+        self._kept = None, kept
+        return None
+
+    def _predict(self, lams: Array, thetas: Array, first: int, count: int) -> Array:
+        """Extrapolate in log λ from the members before ``first``, on the last one's face."""
+        last = thetas[first - 1] if first else self._origin[0]
+        back = max(first - 1 - max(count // 3, 1), 0)
+        if first < 2 or self.family.is_square or lams[back] == lams[first - 1]:
+            return np.tile(last, (count, 1))
+        shares = np.log(lams[first : first + count] / lams[first - 1]) / np.log(lams[first - 1] / lams[back])
+        found = last + np.outer(shares.clip(max=6), last - thetas[back])
+        crossed = (self.family.pattern.lasso > 0) & ((found * last <= 0) if not self.family.groups else last == 0)
+        return self.family.form.penalty.project(np.where(crossed, 0.0, found))
+
+    def _fill(self, lams: Array, thetas: Array) -> None:
+        """Solve falling values of λ in place, until one cannot be solved."""
+        family, first, size, r = self.family, 0, _FIRST_STRETCH, self._origin[1]
+        if family.is_square and (family.pattern.is_quadratic or len(r) <= _EXCHANGES):
+            size = _LONGEST_STRETCH
+        elif not family.pattern.lasso.any():
+            size = 1
+        changes = not family.is_square or (family.unit.ridge.any() and not family.pattern.is_quadratic)
+        while first < len(lams) and np.isfinite(r).all():
+            family.form.meter.check()
+            near = lams[first : first + size]
+            near = near[near >= near[0] * _WIDEST_STRETCH * changes]
+            guess = self._predict(lams, thetas, first, len(near))
+            found = self._solve_stretch(near, guess, r)
+            if found is None and len(near) == 1:
+                return
+            if found is None:
+                size = max(len(near) // 4, 1)
+                continue
+            (stretch, r), thetas[first : first + len(near)] = found, guess
+            first += len(near)
+            exchanges = np.count_nonzero((guess[0] == 0) != (guess[-1] == 0)) * (not family.groups)
+            room = (_EXCHANGES + np.count_nonzero(guess[-1]) / 12) / max(exchanges, 1)
+            if changes:
+                room = min(room, _ROUNDS / stretch.rounds if len(near) > _FIRST_STRETCH else 2)
+            size = int(clamp(np.round(len(near) * min(room, 2.0)), 2, _LONGEST_STRETCH))
+            if self._report:
+                self._report(f"λ = {near[-1]:g}: {np.count_nonzero(guess[-1][:-1])} coefficients")
+
+    def path(self, lams: Array) -> Array:
+        """Return a θ for each of some falling λ > 0. It is NaN where none was found."""
+        if pilot := self._pilot:
+            return self._refined(self._model, lams, pilot.path(lams))
+        top, steps = self.lam_max(), lams
+        if not (self.family.is_square and self.family.pattern.is_quadratic):
+            ends = np.append(top if top > lams[0] else lams[0], lams)
+            counts = np.log(ends[1:] / ends[:-1]) // np.log(_WIDEST_GAP)
+            between = (np.geomspace(*ends[k : k + 2], int(counts[k]) + 2)[1:-1] for k in counts.nonzero()[0])
+            steps = np.sort(np.concatenate([lams, *between]))[::-1]
+        thetas = np.full((len(steps), len(self._optional)), np.nan)
+        with suppress(OutOfTimeError, np.linalg.LinAlgError):
+            self._fill(steps, thetas)
+        return thetas if steps is lams else thetas[np.searchsorted(-steps, -lams)]
+
+    def _refined(self, model: Model, lams: Array, thetas: Array) -> Array:
+        """Take members that are near their answers the rest of the way, all in the same passes."""
+        known = np.flatnonzero(np.isfinite(thetas).all(axis=1))
+        runs = np.split(known, np.diff(np.log(lams[known]) // np.log(_WIDEST_GAP)).nonzero()[0] + 1)
+        with suppress(OutOfTimeError, np.linalg.LinAlgError):
+            stretches = [self._stretch(model, lams[run], thetas[run]) for run in runs if len(run)]
+            converge(stretches, model.slopes)
+            thetas[known] = np.concatenate([thetas[:0], *(each.thetas for each in stretches)])
+        return thetas
+
+    def solve(self, lams: Array) -> Proofs:
+        """Return the members at some falling λ > 0, with what is proven of each."""
+        family, form = self.family, self.family.form
+        thetas = self.path(lams)
+        with form.meter.untimed():
+            proofs = prove(family, lams, thetas, self.tol, self.moments)
+        again = np.flatnonzero(~proofs.optimal & np.isfinite(proofs.objective))
+        if len(again) and len(form.spread) <= _LARGEST_ORDER:
+            # Where a fit nearly cancels, the rows themselves tell more than their Gram matrix.
+            thetas = self._refined(RowModel(family), lams[again], thetas[again])
+            with suppress(OutOfTimeError):
+                second = prove(family, lams[again], thetas, self.tol)
+                for field in fields(proofs):
+                    getattr(proofs, field.name)[again] = getattr(second, field.name)
+        return proofs

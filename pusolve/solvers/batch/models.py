@@ -1,0 +1,91 @@
+"""What Newton's method asks of the losses, for many θ at once: from rows, or from a Gram matrix."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pusolve.certificate.yardstick import linear_size
+from pusolve.form import Family, Form, Label, Moments, Source
+from pusolve.linalg.rounding import gamma
+from pusolve.losses import Array
+from pusolve.rows import Block, Indices, add_all
+
+
+class Local(NamedTuple):
+    """The losses near one θ: their Hessian, and their size if rounding level is too dear to aim at.
+
+    ``blur`` times the spread of a column is about a proof's bound on the error of its rⱼ.
+    """
+
+    hessian: Array
+    size: float
+    blur: float
+    growth: Array  # What each unit of a coefficient adds to ``blur``.
+
+
+def _blur(source: Source, length: float) -> float:
+    return source.sum_error * length * source.given.n_rows**0.5
+
+
+def linear_blur(form: Form) -> float:
+    """Return the linear terms' part of a ``blur``."""
+    return sum(_blur(mean.source, abs(float(m)) * mean.size) for m, mean in form.means)
+
+
+def _slopes(thetas: Array, part: Label, block: Block) -> Array:
+    z = block.z(thetas)
+    return block.combine(part.shape.slope(z.ravel()).reshape(z.shape) * block.signed(block.weight))  # type: ignore[arg-type]
+
+
+def _local(theta: Array, part: Label, block: Block) -> tuple[Array, float, float]:
+    z = block.z(theta)
+    values, slopes, curvature = part.shape.expand(z)
+    rows, curvature = part.shape.curved(block, z, curvature)
+    return rows.gram(block.weight * curvature), block.total(values), block.squares(slopes)
+
+
+@dataclass(frozen=True)
+class RowModel:
+    family: Family
+
+    def slopes(self, thetas: Array) -> Array:
+        """Return each member's r."""
+        form = self.family.form
+        return sum(form.each(partial(_slopes, thetas)), form.linear)
+
+    def local(self, theta: Array) -> Local:
+        form = self.family.form
+        found = form.each(partial(_local, theta), gram=True)
+        pairs = zip(form.parts, found, strict=True)
+        blur = sum(_blur(part.source, each[2] ** 0.5) for part, each in pairs)
+        hessian, risk, _ = add_all(found)
+        size = min(abs(risk + linear_size(form, theta)), form.baseline or np.inf)
+        return Local(hessian, 0.0 if self.family.is_square else size, blur, 0 * theta)
+
+    def restricted(self, kept: Indices) -> "RowModel":
+        family = self.family
+        return RowModel(family.restricted(kept, family.form.restricted(kept[:-1])))
+
+
+@dataclass(frozen=True)
+class GramModel:
+    family: Family
+    moments: Moments
+
+    def slopes(self, thetas: Array) -> Array:
+        return thetas @ self.moments.gram + (self.moments.cross + self.family.form.linear)
+
+    def local(self, theta: Array) -> Local:
+        moments = self.moments
+        share = moments.error + moments.bias / 4 + gamma(2 * len(self.family.form.spread) + 8)
+        steepest = float(np.max(moments.roots / self.family.form.spread))
+        share *= steepest
+        return Local(moments.gram, 0.0, share * moments.squares.max() ** 0.5, share * moments.roots)
+
+    def restricted(self, kept: Indices) -> "GramModel":
+        family, moments = self.family, self.moments
+        gram, cross = moments.gram.take(kept, axis=0).take(kept, axis=1), moments.cross[:, kept]
+        form = family.form.having(()).restricted(kept[:-1])
+        return GramModel(family.restricted(kept, form), replace(moments, gram=gram, cross=cross))

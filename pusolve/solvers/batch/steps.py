@@ -1,0 +1,218 @@
+"""Minimise many quadratic models at once. They share a Hessian H, and differ in slope and penalty.
+
+``step(penalty, θ, gradient)`` returns the minimisers, and which of them it found.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.linalg import eigh
+
+from pusolve.linalg.cholesky import Cholesky
+from pusolve.losses import Array, clamp
+from pusolve.penalties import Groups
+
+_MOST_EXCHANGES = 300
+_BOLD = 7  # After so many exchanges a step ends at the first kink that it meets, and cannot cycle.
+_MOST_ITERATIONS = 400
+_FORCING = 0.02  # The share of its first step at which a proximal gradient run stops.
+
+
+@dataclass
+class Sharp:
+    """The part of each member's penalty that is not smooth.
+
+    Its slope is ``rising`` above zero and ``falling`` below. ``group`` weighs a group's length.
+    """
+
+    rising: Array
+    falling: Array
+    group: Array
+    lower: Array
+    upper: Array
+    groups: Groups | None
+
+    def __post_init__(self) -> None:
+        self.is_bounded = bool(self.lower.max() > -np.inf or self.upper.min() < np.inf)
+
+    def take(self, members: Any) -> "Sharp":
+        own = self.rising[members], self.falling[members], self.group[members]
+        return Sharp(*own, self.lower, self.upper, self.groups)
+
+    def slopes(self, x: Array) -> tuple[Array, Array]:
+        """Return the slopes just below and just above x, without the groups'."""
+        low = np.where(x > 0, self.rising, self.falling)
+        high = np.where(x < 0, self.falling, self.rising)
+        if self.is_bounded:
+            low[x <= self.lower], high[x >= self.upper] = -np.inf, np.inf
+        return low, high
+
+    def miss(self, x: Array, gradient: Array) -> Array:
+        """Return the least slope of the whole objective."""
+        miss = gradient + clamp(-gradient, *self.slopes(x))
+        if groups := self.groups:
+            along = miss + self.group * groups.directions(x)
+            return np.where(groups.norms(x) > 0, along, groups.shrunk(miss, self.group))
+        return miss
+
+    def prox(self, x: Array, length: Array) -> Array:
+        """Return the proximal point. The step ``length`` is the same throughout a group."""
+        x = x - clamp(x, length * self.falling, length * self.rising)
+        if self.groups:
+            return self.groups.shrunk(x, length * self.group)
+        return clamp(x, self.lower, self.upper)
+
+
+class Stepper(Protocol):
+    def step(self, sharp: Sharp, ridge: Array, theta: Array, gradient: Array) -> tuple[Array, Any]:
+        """``gradient`` includes that of each member's ``ridge``."""
+
+
+class Spectral:
+    """For smooth penalties: one eigendecomposition serves every ridge ``fixed`` + λ·``unit``."""
+
+    def __init__(self, hessian: Array, ridge: Array, unit: Array) -> None:
+        root = Cholesky(hessian, ridge).inverse_root()
+        self._values, vectors = eigh((root.T * unit) @ root, check_finite=False, driver="evd")
+        self._basis, self._ridge, self._unit = root @ vectors, ridge, unit
+
+    def step(self, sharp: Sharp, ridge: Array, theta: Array, gradient: Array) -> tuple[Array, Any]:
+        j = self._unit.argmax()
+        beyond = (ridge[:, j] - self._ridge[j]) / self._unit[j]
+        scaled = gradient @ self._basis / (1 + np.outer(beyond, self._values))
+        return theta - scaled @ self._basis.T, True
+
+
+class Tableau:
+    """An active set for ℓ₁ terms and bounds, which exchanges many coordinates at a time.
+
+    On a face, a free coordinate's change of slope is known, and a fixed one's step. The table maps
+    what is known to what is not, for one face. A member on another face near it needs only a
+    small solve more. Unlike coordinate descent, this does not slow down on correlated columns.
+    """
+
+    def __init__(self, hessian: Array, free: Any, rank: int) -> None:
+        inner, outer = np.flatnonzero(free), np.flatnonzero(~free)
+        rows = hessian.take(inner, axis=0)
+        root = Cholesky(rows.take(inner, axis=1), 0.0).inverse_root() if len(inner) else rows[:, :0]
+        half = root.T @ rows.take(outer, axis=1)
+        side, corner = root @ half, hessian.take(outer, axis=0).take(outer, axis=1) - half.T @ half
+        back = np.argsort(np.append(inner, outer))
+        table = np.block([[root @ root.T, side], [-side.T, corner]])
+        self._table, self._free = table.take(back, axis=0).take(back, axis=1), free.copy()
+        self._roots, self._rank = np.sqrt(hessian.diagonal()), rank
+
+    def _move_to(self, free: Any) -> None:
+        table, index = self._table, np.flatnonzero(free != self._free)
+        rows, columns = table.take(index, axis=0), table.take(index, axis=1)
+        inverse = np.linalg.inv(columns[index])
+        rows = inverse @ rows
+        table -= columns @ rows
+        rows[:, index] = inverse
+        table[:, index], table[index], self._free = -columns @ inverse, rows, free.copy()
+
+    def _solve(self, free: Any, known: Array) -> Array:
+        """Return the step of the free coordinates, and the change of slope of the others."""
+        other = free != self._free
+        counts = other.sum(axis=1)
+        if counts[len(free) // 2] > 8 + len(self._free) // 25:
+            self._move_to(free[len(free) // 2])
+            return self._solve(free, known)
+        if not (most := int(counts.max())):
+            return known @ self._table
+        given = known * ~other
+        members, j = other.nonzero()
+        places = np.arange(len(j)) - np.repeat(np.cumsum(counts) - counts, counts)
+        # Each member's small system is padded with the identity, to the size of the largest.
+        index, rhs = np.zeros((len(free), most), np.intp), np.zeros((len(free), most, 1))
+        index[members, places] = j
+        rhs[members, places, 0] = (known - given @ self._table)[other]
+        used = np.arange(most) < counts[:, None]
+        systems = self._table.take(index[:, None] * len(self._free) + index[:, :, None])
+        systems = np.where(used[:, None] & used[:, :, None], systems, np.eye(most))
+        given[other] = np.linalg.solve(systems, rhs)[members, places, 0]
+        return np.where(other, given, given @ self._table)
+
+    def _most_pressing(self, push: Array, free: Any) -> Array:
+        """Keep only so many of the pushes that the face stays well within the Hessian's rank."""
+        room = np.maximum((self._rank - free.sum(axis=1)) // 4, 2)
+        if (np.count_nonzero(push, axis=1) <= room).all():
+            return push
+        sizes = np.abs(push) / self._roots
+        least = np.sort(sizes, axis=1)[np.arange(len(push)), -np.minimum(room, push.shape[1])]
+        return push * (sizes >= least[:, None])
+
+    def step(self, sharp: Sharp, ridge: Array, theta: Array, gradient: Array) -> tuple[Array, Any]:
+        found, solved, members = theta.copy(), np.zeros(len(theta), bool), np.arange(len(theta))
+        low, high = sharp.slopes(theta)
+        x, free, rises, slope = theta, low == high, theta > 0, gradient
+        leaving = np.zeros_like(free)
+        for count in range(_MOST_EXCHANGES):
+            push = np.where(free, 0.0, -slope - clamp(-slope, low, high))
+            if count > _BOLD:
+                push[leaving.any(axis=1)] = 0
+            if self._rank < len(self._free):
+                push = self._most_pressing(push, free)
+            entering = push != 0
+            if count and not (going := (entering | leaving).any(axis=1)).all():
+                found[members[~going]], solved[members[~going]] = x[~going], True
+                if not going.any():
+                    break
+                state = members, theta, gradient, x, free, rises, push, entering, leaving
+                members, theta, gradient, x, free, rises, push, entering, leaving = (
+                    each[going] for each in state
+                )
+                sharp = sharp.take(going)
+            free = (free & ~leaving) | entering
+            rises = np.where(entering, np.where(x == 0, push, x) > 0, rises)
+            pull = np.where(rises, sharp.rising, sharp.falling)
+            unknown = self._solve(free, np.where(free, -gradient - pull, x - theta))
+            reached, slope = np.where(free, theta + unknown, x), gradient + unknown
+            crossed = (sharp.rising > sharp.falling) & free & (rises != (reached > 0))
+            end = np.where(crossed, 0.0, reached)
+            end = clamp(end, sharp.lower, sharp.upper) if sharp.is_bounded else end
+            leaving = end != reached
+            if count >= _BOLD:
+                shares = np.where(leaving, (end - x) / (reached - x), 1.0)
+                first = shares.min(axis=1, keepdims=True)
+                leaving &= shares <= first
+                end = np.where(leaving | (first == 1), end, x + first * (reached - x))
+            x, (low, high) = end, sharp.slopes(end)
+        return found, solved
+
+
+class Accelerated:
+    """Proximal gradient steps with momentum, for penalties on groups.
+
+    The coordinates without any sharp term are eliminated first, which centres the others.
+    """
+
+    def __init__(self, hessian: Array, smooth: Any, groups: Groups) -> None:
+        self._smooth, columns = smooth, hessian[:, smooth]
+        self._inverse = np.linalg.inv(columns[smooth])
+        self._lean = columns @ self._inverse
+        self._hessian = hessian - self._lean @ columns.T
+        self._hessian[smooth] = self._hessian[:, smooth] = 0
+        diagonal = np.where(smooth, 1.0, self._hessian.diagonal())
+        roots = np.sqrt(groups.sums(diagonal) / groups.sums(np.ones(len(diagonal))))
+        vector = np.cos(np.arange(len(roots)) ** 2.0) + 1
+        for _ in range(12):  # The power method. A restart catches an estimate that is too low.
+            vector = (vector / roots) @ self._hessian / roots / np.linalg.norm(vector)
+        self._length = 1 / (1.1 * max(float(np.linalg.norm(vector)), 1.0) * roots**2)
+
+    def step(self, sharp: Sharp, ridge: Array, theta: Array, gradient: Array) -> tuple[Array, Any]:
+        smooth, length = self._smooth, self._length
+        reduced = np.where(smooth, 0.0, gradient - gradient[:, smooth] @ self._lean.T)
+        x, ahead, age, goal = theta, theta, np.zeros((len(theta), 1)), None
+        for _ in range(_MOST_ITERATIONS):
+            new = sharp.prox(ahead - length * (reduced + (ahead - theta) @ self._hessian), length)
+            back, move = (ahead - new) / length, new - x
+            sizes = np.einsum("ij,ij->i", back, ahead - new)
+            goal = _FORCING**2 * sizes if goal is None else goal
+            age = (age + 1) * (np.einsum("ij,ij->i", back, move) < 0)[:, None]
+            x, ahead = new, new + age / (age + 3) * move
+            if (sizes <= goal).all():
+                break
+        x[:, smooth] -= gradient[:, smooth] @ self._inverse + (x - theta) @ self._lean
+        return x, True

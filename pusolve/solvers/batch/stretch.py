@@ -1,0 +1,159 @@
+"""Neighbouring members of a family, which take Newton steps together under one Hessian."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pusolve.form import Family
+from pusolve.losses import Array, clamp
+from pusolve.solvers.batch.models import Local
+from pusolve.solvers.batch.steps import Accelerated, Sharp, Spectral, Stepper, Tableau
+
+_MOST_ROUNDS = 40
+_DAMPING = 1e-10  # Of the Hessian's diagonal. It keeps a model bounded where columns depend.
+_FLATTEST = 1e-12  # The least curvature of a coordinate, as a share of a usual one.
+_SHARE = 0.3  # Of the allowed excess, what aiming inside the dual's domain may cost.
+_FLOOR = 4.0  # The least margin inside it, in a proof's bounds on the rounding.
+_MISS, _FREE_MISS = 0.5, 0.1  # Of the margin, what a slope may miss by; less without a penalty.
+_SECOND_ORDER = 100.0  # Under a ridge alone a miss costs only its square, and may be larger.
+_SLOW = 0.6  # A round that leaves this share of a step's length asks for a new Hessian.
+_LONGEST = 0.4  # No step moves the scores by more than this share of the loss's bend, on average.
+
+
+class Stretch:
+    """Members with these λ and θ. Those in ``pending`` are still to converge.
+
+    ``local`` gives the Hessian at a θ. ``blur`` is the linear terms' part of its rounding.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        lams: Array,
+        thetas: Array,
+        tol: float,
+        local: Callable[[Array], Local],
+        blur: float,
+        rank: int,
+        stepper: Stepper | None = None,
+    ) -> None:
+        self.family, self.thetas, self.weights = family, thetas, family.weights(lams)
+        self.tol, self._local, self._blur, self.stepper = tol, local, blur, stepper
+        self.pending, self.failed = np.arange(len(lams)), np.zeros(len(lams), bool)
+        self.rounds, self.hessians, self._rank = 0, 0, rank
+        self._width = min(family.form.width, 4.0 * family.form.scale)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        family, form, middle = self.family, self.family.form, self.pending[len(self.pending) // 2]
+        theta, pattern, ridge = self.thetas[middle], family.pattern, self.weights.ridge[middle]
+        self.at = at = self._local(theta)
+        self.hessians += 1
+        self._last: tuple[Array, Array, Array, Array] | None = None
+        if self.stepper and self.hessians == 1:
+            return
+        diagonal = at.hessian.diagonal()
+        ridge = ridge + np.where(diagonal + ridge > 0, 0.0, _FLATTEST * form.usual_curvature)
+        if pattern.is_quadratic and family.is_square and np.ptp(self.weights.ridge, axis=0).any():
+            self.stepper = Spectral(at.hessian, ridge, family.unit.ridge)
+            return
+        hessian = at.hessian + np.diag(ridge + _DAMPING * diagonal * (not pattern.is_strong))
+        if family.groups:
+            self.stepper = Accelerated(hessian, pattern.lasso == 0, family.groups)
+        else:
+            rank = len(theta) if pattern.is_strong else self._rank
+            self.stepper = Tableau(hessian, np.equal(*pattern.subgradients(theta)), rank)
+
+    def _aimed(self, thetas: Array) -> tuple[Sharp, Array]:
+        """Return the penalty with its slopes a margin inside the dual's domain, and a tolerance."""
+        form, pattern, at = self.family.form, self.family.pattern, self.at
+        ridge, lasso, group = self.weights.take(self.pending)
+        sizes = np.abs(thetas) @ (form.spread * ~pattern.free)
+        affordable = _SHARE * self.tol * at.size / (sizes + form.scale / 10)
+        least = _FLOOR * (at.blur + self._blur + np.abs(thetas) @ at.growth) + 1e-300
+        margin = np.outer(np.maximum(affordable * (sizes > 0), least), form.spread)
+        tolerance = np.outer(np.maximum(affordable, least), form.spread)
+        tolerance *= np.where(pattern.free, _FREE_MISS, _MISS)
+        if pattern.is_strong and not self.family.groups:
+            most = np.sqrt(_SHARE * self.tol * at.size / len(form.spread) * ridge[:, :-1].min(axis=1, initial=1e300))
+            tolerance = np.minimum(_SECOND_ORDER * tolerance, most[:, None].clip(tolerance))
+        rising, falling, ends = lasso, -lasso, pattern.slopes_at_infinity()
+        if groups := self.family.groups:
+            group = np.maximum(group - 2 * groups.norms(margin), group / 2)
+            margin *= group == 0
+        if not pattern.is_quadratic:
+            low, high = (
+                np.where(np.isinf(end), end, side * (lasso - margin))
+                for side, end in zip((-1, 1), ends, strict=True)
+            )
+            two_sided = np.isfinite(ends[0] + ends[1])
+            low = np.where(two_sided, np.minimum(low, -lasso / 2), low)
+            high = np.where(two_sided, -low, high)
+            rising, falling = clamp(rising, low, high), clamp(falling, low, high)
+        return Sharp(rising, falling, group, pattern.lower, pattern.upper, groups), tolerance
+
+    def _keep(self, kept: Array) -> None:
+        self.pending = self.pending[kept]
+        self._last = self._last and tuple(each[kept] for each in self._last)  # type: ignore[assignment]
+
+    def step(self, slopes: Array) -> None:
+        """Take a step, given the r of the pending members."""
+        assert self.stepper
+        self.rounds += 1
+        thetas, ridge = self.thetas[self.pending], self.weights.ridge[self.pending]
+        (sharp, tolerance), gradient = self._aimed(thetas), slopes + ridge * thetas
+        misses = (np.abs(sharp.miss(thetas, gradient)) / tolerance).max(axis=1)
+        lost = ~(misses < np.inf) | (self.rounds > _MOST_ROUNDS)
+        self.failed[self.pending[lost]] = True
+        if not (going := (misses > 1) & ~lost).all():
+            self._keep(going)
+            if not going.any():
+                return
+            sharp, ridge, misses = sharp.take(going), ridge[going], misses[going]
+            thetas, gradient = thetas[going], gradient[going]
+        targets, solved = self.stepper.step(sharp, ridge, thetas, gradient)
+        self.failed[self.pending] |= ~np.asarray(solved)
+        done, is_stale = self._advance(thetas, targets, misses)
+        self._keep(~(done | self.failed[self.pending]))
+        if is_stale and len(self.pending):
+            self._refresh()
+
+    def _advance(self, thetas: Array, targets: Array, misses: Array) -> tuple[Array, bool]:
+        """Move to the targets, or past them. Return who has arrived, and if the Hessian is stale."""
+        form, hessian, steps = self.family.form, self.at.hessian, targets - thetas
+        images = steps @ hessian + steps * self.weights.ridge[self.pending]
+        lengths = np.sqrt(np.abs(np.einsum("ij,ij->i", steps, images)))
+        last, self._last = self._last, (targets, steps, lengths, misses)
+        done, is_stale = np.zeros(len(steps), bool), False
+        if not self.family.is_square:
+            bent = np.sqrt(np.abs(np.einsum("ij,ij->i", steps, steps @ hessian)))
+            most = _LONGEST * self._width * np.sqrt(np.mean(hessian.diagonal() / form.spread**2))
+            if is_stale := bool((bent > most).any()):
+                targets = thetas + steps * np.minimum(most / bent, 1)[:, None]
+                last = self._last = None
+        if last:
+            rates = np.maximum(lengths / last[2], misses / last[3])
+            done = 2 * rates * misses < 1
+            is_stale = bool((lengths > _SLOW * last[2])[~done].any()) and not self.family.is_square
+            # A secant step along the last two corrects the shared Hessian where it is most wrong.
+            change = steps - last[1]
+            curved = change @ hessian + change * self.weights.ridge[self.pending]
+            share = np.einsum("ij,ij->i", curved, steps) / np.einsum("ij,ij->i", curved, change)
+            further = targets - clamp(np.nan_to_num(share), -1, 0.5)[:, None] * (targets - last[0])
+            same = (np.sign(further) == np.sign(targets)) | (self.family.pattern.lasso == 0)
+            same &= form.penalty.project(further) == further
+            targets = np.where(same.all(axis=1, keepdims=True), further, targets)
+        self.thetas[self.pending] = targets
+        return done, is_stale
+
+
+def converge(stretches: Sequence[Stretch], slopes: Callable[[Array], Array]) -> None:
+    """Step until no member is pending. One call of ``slopes`` serves a round of all stretches."""
+    while going := [each for each in stretches if len(each.pending)]:
+        found = slopes(np.concatenate([each.thetas[each.pending] for each in going]))
+        for each in going:
+            own, found = found[: len(each.pending)], found[len(each.pending) :]
+            try:
+                each.step(own)
+            except np.linalg.LinAlgError:
+                each.failed[each.pending], each.pending = True, each.pending[:0]
