@@ -52,12 +52,15 @@ from .reference.formats.export import read_export as read_export
 from .reference.formats.vectors import read_vectors as read_vectors
 from .reference.formats.vectors import write_vectors as write_vectors
 from .solvers import Answer as Answer
+from .solvers import Path as Path
 from .solvers import Solution as Solution
 from .solvers import solve as solve
 from .solvers import solve_path as solve_path
 from .solvers import solvers_for as solvers_for
 from .solvers.backends import CvxpySolver as CvxpySolver
 from .solvers.backends import OSQPSolver as OSQPSolver
+from .statistics import CrossValidation as CrossValidation
+from .statistics import cross_validate as cross_validate
 from .tables.frames import FrameEncoder as FrameEncoder
 
 __version__: str

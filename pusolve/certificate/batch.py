@@ -143,7 +143,9 @@ def _charges(family: Family, weights: Weights, thetas: Array, r: Array, radius: 
         rest = -r - clamp(-r, *own.subgradients(thetas))
         blur = radius + gamma(32) * (np.abs(r) + np.abs(rest) + weights.lasso)
         error = gamma(int(groups.sizes.max()) + 32)
-        inside = (groups.norms(rest) + groups.norms(blur)) * (1 + error) + TINY_NORM <= weights.group
+        inside = (groups.norms(rest) + groups.norms(blur)) * (
+            1 + error
+        ) + TINY_NORM <= weights.group
         slopes = weights.group * groups.directions(thetas)
         doubt = (blur + error * weights.group) * np.abs(thetas)
         grouped = weights.group > 0
@@ -198,7 +200,11 @@ def prove(
         step = max(min(_CACHED // thetas.shape[1], _HELD // max(longest, 1)), 16)
     found, passes = [], form.meter.passes
     for first in range(0, count, step):
-        some = lams[first : first + step], thetas[first : first + step], shifts[first : first + step]
+        some = (
+            lams[first : first + step],
+            thetas[first : first + step],
+            shifts[first : first + step],
+        )
         if moments:
             sums = _by_moments(moments, *some[1:], free)
         else:

@@ -6,4 +6,16 @@ from pusolve.form.family import Family, Moments, Weights
 from pusolve.form.form import Form
 from pusolve.form.parts import Label, Mean, Part, Source
 
-__all__ = ["Coordinates", "Expansion", "Family", "Form", "Label", "Mean", "Moments", "Part", "Source", "Weights", "expand"]
+__all__ = [
+    "Coordinates",
+    "Expansion",
+    "Family",
+    "Form",
+    "Label",
+    "Mean",
+    "Moments",
+    "Part",
+    "Source",
+    "Weights",
+    "expand",
+]

@@ -58,6 +58,13 @@ class Coordinates:
         w, origin = theta[:-1], 0.0 if direction else self.y_centre
         return self.widen(w), self._moved(w, float(theta[-1]), -1.0, origin)
 
+    def unpack_all(self, thetas: Array) -> tuple[Array, Array]:
+        """Turn each row of θ into the user's model."""
+        if self.columns is None and self.centre is None:
+            return thetas[:, :-1], thetas[:, -1] + self.y_centre
+        coefs, intercepts = zip(*map(self.unpack, thetas), strict=True)
+        return np.array(coefs), np.array(intercepts)
+
     def rounded(self, theta: Array) -> tuple[Array, float]:
         """Return θ once the user's intercept is a float, and how far its b is from that model's."""
         if self.centre is None and not self.y_centre:

@@ -257,7 +257,9 @@ class Lowering:
             return None
         fixed, unit = form.penalty, self._penalty([Fraction(0), Fraction(1)])
         unit.ridge[-1] = 0
-        return Family(form, *(Weights(each.ridge, each.lasso, 0 * each.lasso) for each in (fixed, unit)))
+        return Family(
+            form, *(Weights(each.ridge, each.lasso, 0 * each.lasso) for each in (fixed, unit))
+        )
 
     def assumptions(self, form: Form) -> set[str]:
         """Return what the terms of a form ask a proof to take on trust."""

@@ -29,7 +29,7 @@ class MarginProblem(Problem):
             return "it is neither convex nor continuous, and serves for evaluation with pu_risk()."
         return None
 
-    def _read_lam(self, lam: object) -> float:
+    def read_lam(self, lam: object) -> float:
         why = "Without a penalty the problem can be unbounded; 1e-3 suits standardised features."
         return as_positive(lam, "lam", why)
 

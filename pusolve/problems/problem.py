@@ -109,12 +109,12 @@ class Problem(Stored):
         if self.penalty is not None:
             _require_term(self.penalty, "penalty", "l1() or 0.5 * l1() + 0.5 * l2()")
         self._set(
-            lam=self._read_lam(self.lam),
+            lam=self.read_lam(self.lam),
             constraints=_read_constraints(self.constraints),
             fit_intercept=as_flag(self.fit_intercept, "fit_intercept"),
         )
 
-    def _read_lam(self, lam: object) -> float:
+    def read_lam(self, lam: object) -> float:
         return as_positive(lam, "lam", "Use 0 for no penalty.", or_zero=True)
 
     def _load(self) -> None:

@@ -43,6 +43,10 @@ class Norm(Stored):
         ((_, norm),) = lq(state["q"], state["weights"], matrix=state["matrix"]).multiples
         vars(self).update(vars(norm), names=state["names"], assumption=state["assumption"])
 
+    def value(self, coef: Any) -> float:
+        values = np.abs(coef if self.matrix is None else coef @ self.matrix.T)
+        return float(np.sum(self.weights * values**self.q)) / self.q
+
     def formula(self, notation: Notation) -> str:
         target, q = "w" if self.matrix is None else "Mw", f"{self.q:g}"
         if np.ndim(self.weights) or self.weights != 1:

@@ -2,15 +2,16 @@
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.losses import Argument, Loss, get_loss
+from pusolve.losses import Argument, Array, Loss, get_loss
 from pusolve.moved import Stored, sample_arguments
 from pusolve.problems.terms import Notation, Term
-from pusolve.rows import Rows, as_vector, is_dask, load_sample
+from pusolve.rows import Block, Rows, as_vector, is_dask, load_sample
 from pusolve.rows.inputs import Names
 
 
@@ -21,6 +22,23 @@ def _show_sample(rows: Rows) -> str:
 def _mean(rows: Rows, notation: Notation) -> str:
     name = notation.name(rows)
     return notation.pick(f"mean_{name}", rf"\operatorname{{mean}}_{{{name}}}")
+
+
+def _first(scores: Array, y: Any) -> Array:
+    return scores
+
+
+def _totals(function: Any, thetas: Array, block: Block) -> tuple[Array, float]:
+    scores, weight = block.scores(thetas) + block.offset, block.weight + np.zeros(len(block))
+    labels = np.broadcast_to(block.y, scores.shape).ravel() if np.ndim(block.y) else block.y
+    values = function(scores.ravel(), labels).reshape(scores.shape)
+    return (values if weight.all() else np.where(weight > 0, values, 0.0)) @ weight, weight.sum()
+
+
+def _means(rows: Rows, function: Any, coefs: Array, intercepts: Array) -> Array:
+    """Return the weighted mean of function(f + offset, y) under each of some models."""
+    totals, mass = rows.reduce(partial(_totals, function, np.column_stack([coefs, intercepts])))
+    return totals / mass
 
 
 def _score(rows: Rows) -> str:
@@ -54,6 +72,18 @@ class MeanLoss(Stored):
             return self.loss.is_margin
         y = self.rows.y
         return not (self.regression or is_dask(y)) and bool(np.all(np.abs(y) == 1))
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the rows have labels that are classes."""
+        return self.is_margin and not isinstance(self.rows.y, float)
+
+    def class_name(self, label: float) -> str:
+        return f"{label:+g}"
+
+    def values(self, coefs: Array, intercepts: Array) -> Array:
+        """Return this mean under each of some models."""
+        return _means(self.rows, self.loss.at, coefs, intercepts)
 
     def check_labels(self) -> None:
         """Require the labels to lie in the loss's domain. Dask labels must have been read."""
@@ -112,6 +142,10 @@ class MeanScore(Stored):
     def __setstate__(self, state: dict[str, Any]) -> None:
         rows = _rows(sample_arguments(state))
         vars(self).update(vars(MeanScore(rows, state["names"], state["labelled"])))
+
+    def values(self, coefs: Array, intercepts: Array) -> Array:
+        """Return this mean under each of some models."""
+        return _means(self.rows, np.multiply if self.labelled else _first, coefs, intercepts)
 
     def formula(self, notation: Notation) -> str:
         return f"{_mean(self.rows, notation)} {'y ' * self.labelled}{_score(self.rows)}"

@@ -241,6 +241,10 @@ class Rows(ABC):
     def masked(self, mask: Any) -> "Rows":
         """Return these rows with the weight zero wherever the mask is false. Nothing is copied."""
 
+    def subset(self, mask: Any) -> "Rows":
+        """Return rows that count only where the mask is true. They may be a copy."""
+        return self.masked(mask)
+
     def sample(self, size: int) -> Block:
         """Draw one row from each of ``size`` equal runs, so that sorted data is covered evenly."""
         edges = np.linspace(0, self.n_rows, size + 1).astype(np.intp)

@@ -111,7 +111,11 @@ class Block:
     def scores(self, theta: Array) -> Array:
         """Return f = Xw + b. Given a row of θ for each of many models, return a row for each."""
         if theta.ndim == 2:
-            many = np.ascontiguousarray((self.X @ theta[:, :-1].T).T) if self.is_sparse else theta[:, :-1] @ self.X.T
+            many = (
+                np.ascontiguousarray((self.X @ theta[:, :-1].T).T)
+                if self.is_sparse
+                else theta[:, :-1] @ self.X.T
+            )
             many += theta[:, -1:] * self.one
             return many
         plain = not self.is_sparse and self.X.flags.forc

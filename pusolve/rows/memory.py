@@ -193,6 +193,10 @@ class MemoryRows(Rows):
         vars(rows)["_summary"] = replace(self.summary(), total_weight=float(rows.weight.sum()))  # type: ignore[union-attr]
         return rows
 
+    def subset(self, mask: Any) -> "MemoryRows":
+        index = np.flatnonzero(mask)
+        return MemoryRows(self.X[index], *(pick(each, index) for each in self._vectors))
+
     def take(self, ids: Indices) -> Block:
         return self._read(ids, -self.start)
 

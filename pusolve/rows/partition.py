@@ -46,4 +46,6 @@ class Partition:
             if key not in self._known:
                 visit = partial(_by_cell, self._labels, self._count)
                 self._known[key] = self._rows.view(reading, meter).reduce(visit, gram=True)
-        return self._known[key].sum(axis=0, where=(np.arange(self._count) != without)[:, None, None])
+        return self._known[key].sum(
+            axis=0, where=(np.arange(self._count) != without)[:, None, None]
+        )

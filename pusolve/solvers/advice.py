@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -85,33 +86,26 @@ def explain(problem: Problem, solution: Solution) -> str:
     )
 
 
-def _penalty_at(problem: Problem, coef: np.ndarray) -> float:
-    total = float(problem.added)
-    for factor, term in (
-        (1.0, problem.statement.risks[-1]),
-        (problem.lam, problem.statement.penalty),
-    ):
-        for multiplier, norm in term.select(Norm):
-            values = np.abs(coef if norm.matrix is None else norm.matrix @ coef)
-            total += (
-                factor * float(multiplier) * float(np.sum(norm.weights * values**norm.q)) / norm.q
-            )
+def _penalty_at(problem: Problem, lam: float, coef: np.ndarray) -> float:
+    statement = problem.statement
+    total = float(statement.added) + lam * float(statement.penalty.constant)
+    for factor, term in (1.0, statement.risks[-1]), (lam, statement.penalty):
+        total += factor * sum(float(m) * norm.value(coef) for m, norm in term.select(Norm))
     return total
 
 
-def warn_of_overfitting(results: Sequence[tuple[Problem, Solution]]) -> None:
-    """Warn once, for the first problem whose risk subtracts a loss and has come out negative."""
-    for problem, solution in results:
-        typed = [factor for factor, _ in problem.risk.select(MeanLoss)]
-        if min(typed, default=0) >= 0 or not np.isfinite(solution.objective):
-            continue
-        risk = solution.objective - _penalty_at(problem, solution.coef)
-        if risk < -1e-12 * float(max(typed)):
+def warn_of_overfitting(problem: Problem, lams: Any, solutions: Sequence[Solution]) -> None:
+    """Warn once, at the largest λ where a risk that subtracts a loss has come out negative."""
+    typed = [factor for factor, _ in problem.risk.select(MeanLoss)]
+    for index in np.argsort(lams)[::-1] if min(typed, default=0) < 0 else ():
+        lam, solution = lams[index], solutions[index]
+        risk = solution.objective - _penalty_at(problem, lam, solution.coef)
+        if -np.inf < risk < -1e-12 * float(max(typed)):
             warnings.warn(
-                f"The PU risk is {risk:.3g} at lam={problem.lam:g}. No true risk is negative, so "
+                f"The PU risk is {risk:.3g} at lam={lam:g}. No true risk is negative, so "
                 "the model is overfitting. Raise lam, standardise the features, check that the "
                 "prior is not too high, or pass nonnegative=True to PUProblem.",
                 NegativeRiskWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
             return

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate import Iterate
+from pusolve.losses import Array
 from pusolve.problems import Bounds, Problem
 from pusolve.solvers.session import Session
 from pusolve.solvers.solution import Solution
@@ -67,6 +68,9 @@ class _NearFirst:
             self._session, self._whole = self._whole(), None
         # A path would mix the iterates of the two sessions, whose rows differ.
         return self._session.solve(problem, None, deadline)[0], None
+
+    def admits(self, coefs: Array) -> Any:
+        return np.array([np.isfinite(w).all() and not self._far.violation(w) for w in coefs])
 
     def _stays_near(self, found: Solution) -> bool:
         return found.ray is None and self._far.violation(found.coef) == 0

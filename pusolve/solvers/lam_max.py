@@ -17,6 +17,7 @@ from pusolve.losses import Array, Wall, clamp
 from pusolve.penalties import Penalty
 from pusolve.problems import Norm, Problem
 from pusolve.problems.lowering import Lowering
+from pusolve.solvers.batch import Follower
 from pusolve.solvers.largest import solve_largest
 from pusolve.solvers.natively import solve_convex
 from pusolve.solvers.no_solution import NoMinimumError
@@ -136,6 +137,9 @@ def lam_max(problem: Problem) -> float:
     """See ``Problem.lam_max``."""
     with threads.claimed(), np.errstate(all="ignore"):
         lowering = problem.lowered(compact=True)
+        family = lowering.family()
+        if family and Follower.takes(family) and (lam := Follower(family, _TOL).lam_max()) >= 0:
+            return lam
         fixed, unit = _weights(lowering)
         _check(problem, lowering, unit)
         narrow = _narrowed(problem, lowering, unit)

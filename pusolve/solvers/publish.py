@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate import Certificate, floor
+from pusolve.certificate.batch import Proofs
 from pusolve.certificate.rays import Settled
-from pusolve.linalg.rounding import above, below
+from pusolve.linalg.rounding import above, below, gamma
 from pusolve.losses import Array
 from pusolve.problems import Problem
 from pusolve.problems.lowering import Lowering
@@ -60,6 +61,45 @@ def answer_fields(
         "multipliers": multipliers,
         "violation": problem.violation(coef) if constrained else 0.0,
         "assumptions": tuple(sorted(found.assumptions | lowering.assumptions(form))),
+    }
+
+
+def batch_columns(lowering: Lowering, lams: Array, proofs: Proofs) -> dict[str, Array]:
+    """Describe the members of a batch, in the user's terms. Their λ come first in ``lams``."""
+    statement, coordinates = lowering.statement, lowering.coordinates
+    constants = float(statement.added), lams[: len(proofs.gap)] * float(statement.penalty.constant)
+    added, blur = sum(constants), gamma(8) * sum(map(np.abs, constants))
+    blur = blur + gamma(4) * (np.abs(proofs.objective) + proofs.gap)
+    coefs, intercepts = coordinates.unpack_all(proofs.theta)
+    return {
+        "coefs": coefs,
+        "intercepts": intercepts,
+        "objectives": proofs.objective + added,
+        "lower_bounds": proofs.lower + added - blur,
+        "gaps": proofs.gap + 2 * blur,
+    }
+
+
+def member_fields(
+    lowering: Lowering, lam: float, proofs: Proofs, columns: dict[str, Array], place: int
+) -> dict[str, Any]:
+    """Describe a member that a batch has proven optimal."""
+    form, multipliers = lowering.form(lam), tuple[Array, ...]()
+    if lowering.statement.multiplied:
+        r = proofs.held[place] if proofs.held.size else 0 * form.spread
+        held = layout.bound_multipliers(form, r, proofs.theta[place])
+        multipliers = layout.user_multipliers(lowering, form, {}, held)
+    is_square = all(part.shape.curvature for part in form.data)
+    fields = {name[:-1]: values[place] for name, values in columns.items()}
+    fields |= {"excess": proofs.excess[place], "scale": proofs.scale[place]}
+    return {name: value if np.ndim(value) else float(value) for name, value in fields.items()} | {
+        "dual": None,
+        "status": "optimal",
+        "claimed": "optimal",
+        "solver": "closed_form" if form.is_quadratic else "active_set" if is_square else "newton",
+        "notes": ("auto solved and proved the path as one batch.",),
+        "multipliers": multipliers,
+        "assumptions": tuple(sorted({part.shape.assumption or "" for part in form.parts} - {""})),
     }
 
 

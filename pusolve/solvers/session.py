@@ -9,6 +9,7 @@ from pusolve.certificate import Certificate, Iterate
 from pusolve.certificate.rays import Settled
 from pusolve.errors import InputError
 from pusolve.form import Form
+from pusolve.losses import Array
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
 from pusolve.rows import Meter, OutOfTimeError
@@ -65,6 +66,15 @@ class Session:
         except InputError as error:
             raise InputError(f"start does not fit this problem: {error}") from None
 
+    def admits(self, coefs: Array) -> Any:
+        """Return which of some answers to the lowered problem are answers to the user's."""
+        return True
+
+    def take_passes(self) -> int:
+        """Return the passes since the last solution, and start the next one's count and clock."""
+        passes, self.meter.passes, self._clock = self.meter.passes, 0, time.perf_counter()
+        return passes
+
     def solve(
         self, problem: Problem, start: Iterate | None, deadline: float
     ) -> tuple[Solution, Iterate | None]:
@@ -99,7 +109,7 @@ class Session:
             solver_seconds=seconds if record.seconds is None else record.seconds,
             iterations=record.iterations,
         )
-        self._clock, self.meter.passes = time.perf_counter(), 0
+        self.take_passes()
         return solution, iterate
 
     def _escape(self, problem: Problem, found: Certificate, run: Run) -> Settled | None:

@@ -1,8 +1,9 @@
 """A certified answer."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from pusolve.rows.inputs import Names
 Status = Literal[
     "optimal", "inaccurate", "failed", "local", "unbounded", "unattained", "infeasible"
 ]
+NO_SOLUTION = ("unbounded", "unattained", "infeasible")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +94,25 @@ class Solution(Stored):
 
     def __getstate__(self) -> dict[str, Any]:
         # A lazy dual is a recipe that holds the data, or a cluster's references to it.
-        return {**vars(self), "dual": None if is_dask(self.dual) else self.dual}
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"dual": None if is_dask(self.dual) else self.dual}
+
+    def with_dual(self, find: Callable[[], Any] | None) -> "Solution":
+        """Return a copy without a dual, or with one that is found when it is first asked for."""
+        other = replace(self, dual=None)
+        if find:
+            del vars(other)["dual"]
+            vars(other)["_find"] = find
+        return other
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name != "dual" or "_find" not in vars(self):
+                raise AttributeError(f"'Solution' object has no attribute {name!r}")
+            vars(self)["dual"] = vars(self)["_find"]()
+            self.__post_init__()
+            return self.dual
 
     def decision_function(self, X: Any) -> Any:
         """Return the scores X·coef + intercept; lazily if ``X`` is a Dask collection."""

@@ -1,31 +1,25 @@
 """``solve``, ``solve_path`` and ``solvers_for``."""
 
-import math
-import time
 import warnings
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from pusolve.errors import InputError, NoSolutionError, NotConvergedError, PusolveWarning
-from pusolve.linalg import threads
-from pusolve.options import as_flag, as_positive, as_time_limit
+from pusolve.errors import NoSolutionError, PusolveWarning
+from pusolve.options import as_flag
 from pusolve.problems import Problem, require_problem
 from pusolve.solvers.advice import explain, warn_of_overfitting
+from pusolve.solvers.driver import Driver
 from pusolve.solvers.external import Solver
-from pusolve.solvers.extrapolate import Trail
-from pusolve.solvers.far_bounds import open_session
+from pusolve.solvers.grid import read_lams
 from pusolve.solvers.native.plan import NATIVE, choose
+from pusolve.solvers.path import Path
 from pusolve.solvers.progress import Progress, reporter
-from pusolve.solvers.protocol import Method
-from pusolve.solvers.solution import Solution
+from pusolve.solvers.solution import NO_SOLUTION, Solution
 from pusolve.solvers.table import convex_form, external_names, look_up, reason_to_decline
 
-__all__ = ["solve", "solve_path", "solvers_for", "warn_of_overfitting"]
-
-_NO_SOLUTION = ("unbounded", "unattained", "infeasible")
+__all__ = ["solve", "solve_path", "solvers_for"]
 
 
 def solve(
@@ -66,15 +60,20 @@ def solve(
         Under ``strict``, if the problem has no minimiser. Its ``solution`` is the proof.
     """
     require_problem(problem)
-    solution = _solve_all([problem], solver, tol, time_limit, start, strict, progress)[0]
-    if strict and solution.status in _NO_SOLUTION:
+    with reporter(progress) as report:
+        driver, strict = Driver(problem, solver, tol, time_limit, report), as_flag(strict, "strict")
+        with driver.working():
+            begin = driver.session.read_start(problem, start)
+            solution = driver.one(problem.lam, begin, strict=strict)[0]
+    warn_of_overfitting(problem, [problem.lam], [solution])
+    if strict and solution.status in NO_SOLUTION:
         raise NoSolutionError(explain(problem, solution), solution)
     return solution
 
 
 def solve_path(
     problem: Problem,
-    lams: Iterable[float],
+    lams: Iterable[float] | None = None,
     solver: str | Solver = "auto",
     *,
     tol: float = 1e-8,
@@ -82,31 +81,36 @@ def solve_path(
     start: Any = None,
     strict: bool = True,
     progress: Progress = False,
-) -> list[Solution]:
-    """Solve for each λ in ``lams``, and return the solutions in that order.
+) -> Path:
+    """Solve and prove the problem at each λ in ``lams``, and return a ``Path`` in that order.
 
-    The values are solved from the largest down, and each solve reuses the work of those before.
+    The default is 100 values, from ``lam_max`` down to a thousandth of it, or a hundredth with more
+    columns than rows. A penalty without a ``lam_max`` gets a wider grid.
     ``time_limit`` covers the whole path. A λ at which the problem has no minimiser has an entry
     that says so, and one warning covers them all, even under ``strict``. The other parameters are
     those of ``solve``.
     """
     require_problem(problem)
-    if isinstance(lams, str) or not np.iterable(lams):
-        raise InputError(f"lams must be a sequence of numbers, got {lams!r}. For one, use solve().")
-    problems = [problem.replace(lam=lam) for lam in lams]
-    if not problems:
-        raise InputError("lams is empty. Give at least one value.")
-    solutions = _solve_all(problems, solver, tol, time_limit, start, strict, progress)
-    unsolved = [
-        pair for pair in zip(problems, solutions, strict=True) if pair[1].status in _NO_SOLUTION
-    ]
-    if unsolved:
-        first, solution = max(unsolved, key=lambda pair: pair[0].lam)
-        if strict and solution.status == "infeasible":
-            raise NoSolutionError(explain(first, solution), solution)
-        count = f"{len(unsolved)} of the {len(problems)} values of lam have no solution."
-        warnings.warn(f"{count} {explain(first, solution)}", PusolveWarning, stacklevel=2)
-    return solutions
+    given, strict = None if lams is None else read_lams(problem, lams), as_flag(strict, "strict")
+    # Whether a solver takes the problem is asked at the least λ, where that is hardest.
+    least = problem.replace(lam=problem.lam or 1.0 if given is None else given.min())
+    with reporter(progress) as report:
+        driver = Driver(least, solver, tol, time_limit, report)
+        if hasattr(driver.solver, "for_path"):
+            driver.solver = driver.solver.for_path()
+        with driver.working():
+            path = driver.path(
+                driver.default_lams() if given is None else given, start, strict=strict
+            )
+    if len(unsolved := np.flatnonzero(np.isin(path.statuses, NO_SOLUTION))):
+        first = int(unsolved[path.lams[unsolved].argmax()])
+        reason = explain(problem.replace(lam=path.lams[first]), path[first])
+        if strict and path.statuses[first] == "infeasible":
+            raise NoSolutionError(reason, path[first])
+        count = f"{len(unsolved)} of the {len(path)} values of lam have no solution."
+        warnings.warn(f"{count} {reason}", PusolveWarning, stacklevel=2)
+    warn_of_overfitting(problem, path.lams, path)
+    return path
 
 
 def solvers_for(problem: Problem) -> list[str]:
@@ -116,43 +120,3 @@ def solvers_for(problem: Problem) -> list[str]:
         form = convex_form(problem.lowered(compact=True).form(problem.lam))
     names = [*(method.name for method in choose(form)[0]), *NATIVE, *external_names()]
     return [n for n in dict.fromkeys(names) if not reason_to_decline(look_up(n), problem, form)]
-
-
-def _solve_all(
-    problems: Sequence[Problem],
-    solver: Any,
-    tol: float,
-    time_limit: float | None,
-    start: Any,
-    strict: bool,
-    progress: Progress,
-) -> list[Solution]:
-    tol, strict = as_positive(tol, "tol", "The default is 1e-8."), as_flag(strict, "strict")
-    deadline = time.perf_counter() + (as_time_limit(time_limit) or math.inf)
-    chosen = None if isinstance(solver, str) and solver.lower() == "auto" else look_up(solver)
-    if len(problems) > 1 and chosen is not None and hasattr(chosen, "for_path"):
-        chosen = chosen.for_path()
-    native = chosen is None or isinstance(chosen, Method)
-    order = sorted(range(len(problems)), key=lambda index: -problems[index].lam)
-    solutions: dict[int, Solution] = {}
-    # Overflow on the way is harmless: the certificate judges what comes of it.
-    with (
-        threads.claimed() if native else nullcontext(),
-        np.errstate(all="ignore"),
-        reporter(progress) as report,
-    ):
-        session = open_session(problems[order[-1]], chosen, tol, report)
-        guess, trail = session.read_start(problems[order[0]], start), Trail()
-        for index in order:
-            problem = problems[index]
-            begin = trail.predict(problem.lam) or guess
-            solution, iterate = session.solve(problem, begin, deadline)
-            if strict and solution.status in ("inaccurate", "failed"):
-                raise NotConvergedError(explain(problem, solution), solution)
-            if report:
-                report(f"λ = {problem.lam:g}: {solution.status}, gap {solution.gap:.1e}")
-            if iterate is not None:
-                trail.add(problem.lam, iterate)
-            solutions[index] = solution
-    warn_of_overfitting([(problems[index], solutions[index]) for index in order])
-    return [solutions[index] for index in range(len(problems))]

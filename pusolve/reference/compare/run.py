@@ -16,8 +16,9 @@ from pusolve.reference.compare.entrants import by_distinct_names, read_candidate
 from pusolve.reference.compare.referee import Referee
 from pusolve.reference.compare.summary import Benchmark
 from pusolve.solvers import Solver
+from pusolve.solvers.advice import warn_of_overfitting
 from pusolve.solvers.progress import Progress, reporter
-from pusolve.solvers.solve import solvers_for, warn_of_overfitting
+from pusolve.solvers.solve import solvers_for
 from pusolve.solvers.table import external_names
 
 Entrant = str | Solver | Callable[..., Any]
@@ -83,7 +84,7 @@ def compare(
 def _warn_of_best(problem: Problem, comparison: Comparison) -> None:
     # The warning points at the caller of a function that is two calls above it.
     if comparison.best and comparison.best.solution:
-        warn_of_overfitting([(problem, comparison.best.solution)])
+        warn_of_overfitting(problem, [problem.lam], [comparison.best.solution])
 
 
 def benchmark(

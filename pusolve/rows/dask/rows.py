@@ -120,7 +120,14 @@ class DaskRows(Rows):
         wrap = partial(_wrap, y, offset, self.reading, self.table.is_shuffled)
         starts = np.cumsum([0, *sizes]).tolist()
         tasks = [
-            (partial(wrap, starts[index], self.mask and self.mask[0][starts[index] : starts[index + 1]]), task)
+            (
+                partial(
+                    wrap,
+                    starts[index],
+                    self.mask and self.mask[0][starts[index] : starts[index + 1]],
+                ),
+                task,
+            )
             for index, task in enumerate(self.table.side_tasks(self.side))
             if sizes[index]
         ]

@@ -63,11 +63,22 @@ class Follower:
         size = max(min(_PILOT_ROWS * form.n_features, 2**24 // form.n_features), 20_000)
         return Follower(replace(self.family, form=form.sampled(size)), self.tol**0.5)
 
-    def _stretch(self, model: Model, lams: Array, thetas: Array, stepper: Stepper | None = None) -> Stretch:
+    def _stretch(
+        self, model: Model, lams: Array, thetas: Array, stepper: Stepper | None = None
+    ) -> Stretch:
         local = model.local
         if pilot := self._pilot:
             local = pilot._model.local
-        return Stretch(model.family, lams, thetas, self.tol, local, self._blur, self.family.form.n_rows, stepper)
+        return Stretch(
+            model.family,
+            lams,
+            thetas,
+            self.tol,
+            local,
+            self._blur,
+            self.family.form.n_rows,
+            stepper,
+        )
 
     @cached_property
     def _origin(self) -> tuple[Array, Array]:
@@ -91,7 +102,9 @@ class Follower:
     def _excess(self, r: Array, weights: Weights) -> Array:
         """Return how far each slope is past what would hold its coordinate at zero."""
         bounds = self.family.form.penalty
-        push = clamp(-r, np.where(bounds.lower < 0, -np.inf, 0), np.where(bounds.upper > 0, np.inf, 0))
+        push = clamp(
+            -r, np.where(bounds.lower < 0, -np.inf, 0), np.where(bounds.upper > 0, np.inf, 0)
+        )
         excess = np.abs(push) - weights.lasso
         if groups := self.family.groups:
             return np.where(weights.group > 0, groups.norms(excess.clip(0)) - weights.group, excess)
@@ -132,7 +145,10 @@ class Follower:
         """Solve some members in place, given the r of one before them. Also return the last's."""
         family, weights = self.family, self.family.weights(lams)
         needed = ~self._optional | thetas.any(axis=0)
-        kept, members = self._working_set(r, weights.take(slice(-1, None)), needed), np.arange(len(lams))
+        kept, members = (
+            self._working_set(r, weights.take(slice(-1, None)), needed),
+            np.arange(len(lams)),
+        )
         while len(kept) <= _LARGEST_ORDER:
             whole = len(kept) == len(needed)
             model = self._model if whole else self._model.restricted(kept)
@@ -164,9 +180,13 @@ class Follower:
         back = max(first - 1 - max(count // 3, 1), 0)
         if first < 2 or self.family.is_square or lams[back] == lams[first - 1]:
             return np.tile(last, (count, 1))
-        shares = np.log(lams[first : first + count] / lams[first - 1]) / np.log(lams[first - 1] / lams[back])
+        shares = np.log(lams[first : first + count] / lams[first - 1]) / np.log(
+            lams[first - 1] / lams[back]
+        )
         found = last + np.outer(shares.clip(max=6), last - thetas[back])
-        crossed = (self.family.pattern.lasso > 0) & ((found * last <= 0) if not self.family.groups else last == 0)
+        crossed = (self.family.pattern.lasso > 0) & (
+            (found * last <= 0) if not self.family.groups else last == 0
+        )
         return self.family.form.penalty.project(np.where(crossed, 0.0, found))
 
     def _fill(self, lams: Array, thetas: Array) -> None:
@@ -176,7 +196,9 @@ class Follower:
             size = _LONGEST_STRETCH
         elif not family.pattern.lasso.any():
             size = 1
-        changes = not family.is_square or (family.unit.ridge.any() and not family.pattern.is_quadratic)
+        changes = not family.is_square or (
+            family.unit.ridge.any() and not family.pattern.is_quadratic
+        )
         while first < len(lams) and np.isfinite(r).all():
             family.form.meter.check()
             near = lams[first : first + size]
@@ -206,7 +228,10 @@ class Follower:
         if not (self.family.is_square and self.family.pattern.is_quadratic):
             ends = np.append(top if top > lams[0] else lams[0], lams)
             counts = np.log(ends[1:] / ends[:-1]) // np.log(_WIDEST_GAP)
-            between = (np.geomspace(*ends[k : k + 2], int(counts[k]) + 2)[1:-1] for k in counts.nonzero()[0])
+            between = (
+                np.geomspace(*ends[k : k + 2], int(counts[k]) + 2)[1:-1]
+                for k in counts.nonzero()[0]
+            )
             steps = np.sort(np.concatenate([lams, *between]))[::-1]
         thetas = np.full((len(steps), len(self._optional)), np.nan)
         with suppress(OutOfTimeError, np.linalg.LinAlgError):

@@ -75,7 +75,13 @@ class Stretch:
         tolerance = np.outer(np.maximum(affordable, least), form.spread)
         tolerance *= np.where(pattern.free, _FREE_MISS, _MISS)
         if pattern.is_strong and not self.family.groups:
-            most = np.sqrt(_SHARE * self.tol * at.size / len(form.spread) * ridge[:, :-1].min(axis=1, initial=1e300))
+            most = np.sqrt(
+                _SHARE
+                * self.tol
+                * at.size
+                / len(form.spread)
+                * ridge[:, :-1].min(axis=1, initial=1e300)
+            )
             tolerance = np.minimum(_SECOND_ORDER * tolerance, most[:, None].clip(tolerance))
         rising, falling, ends = lasso, -lasso, pattern.slopes_at_infinity()
         if groups := self.family.groups:
@@ -119,7 +125,7 @@ class Stretch:
             self._refresh()
 
     def _advance(self, thetas: Array, targets: Array, misses: Array) -> tuple[Array, bool]:
-        """Move to the targets, or past them. Return who has arrived, and if the Hessian is stale."""
+        """Move to the targets, or past them. Return who has arrived, and whether H is stale."""
         form, hessian, steps = self.family.form, self.at.hessian, targets - thetas
         images = steps @ hessian + steps * self.weights.ridge[self.pending]
         lengths = np.sqrt(np.abs(np.einsum("ij,ij->i", steps, images)))

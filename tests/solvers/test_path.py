@@ -1,0 +1,156 @@
+"""Paths: the batch agrees with single solves, and every member's proof is true."""
+
+import pickle
+import tracemalloc
+
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.linear_model import lasso_path
+
+import pusolve as ps
+from pusolve import Loss, Problem, bounds, l1, l2, mean_loss, solve, solve_path
+from pusolve.certificate.batch import prove
+from pusolve.form import Moments
+
+BATCH = ("auto solved and proved the path as one batch.",)
+
+
+def sample(n, d, loss, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    X[:, 1:] += 0.8 * X[:, :-1]
+    f = X[:, :3] @ [1.0, -0.7, 0.4] + 0.3
+    if loss in ("logistic", "squared_hinge"):
+        return X, np.sign(f + rng.logistic(size=n))
+    return X, rng.poisson(np.exp(f / 2)) if loss == "poisson" else f + rng.normal(size=n)
+
+
+PENALTIES = {
+    "l1": lambda d: {"penalty": l1()},
+    "l2": lambda d: {},
+    "net": lambda d: {"penalty": 0.7 * l1() + 0.3 * l2()},
+    "free": lambda d: {"penalty": l1(np.arange(d) > 1)},
+    "signs": lambda d: {"penalty": l1(), "constraints": [bounds(lower=0)]},
+    "box": lambda d: {"constraints": [bounds(0.01, 0.3)], "fit_intercept": False},
+}
+
+
+@pytest.mark.parametrize("kind", PENALTIES)
+@pytest.mark.parametrize("loss", ["squared", "logistic", "poisson", "squared_hinge", Loss.huber(1)])
+def test_a_batch_agrees_with_single_solves(loss, kind):
+    X, y = sample(150, 8, loss)
+    weights, offset = 1 + np.arange(150) % 3, np.linspace(0, 0.3, 150)
+    risk = mean_loss(
+        loss, X + np.eye(8)[7] * 1e4 * (kind != "box"), y, sample_weight=weights, offset=offset
+    )
+    problem = Problem(risk + 2, lam=1, **PENALTIES[kind](8))
+    path = solve_path(problem)
+    assert len(path) == 100
+    assert np.mean([each.notes == BATCH for each in path]) > 0.9
+    for k in (0, 1, 40, 99):
+        member, single = path[k], solve(problem.replace(lam=path.lams[k]))
+        assert member.lower_bound <= single.objective <= member.objective + 1e-13
+        assert member.excess <= min(member.gap, 1e-8 * member.scale)
+        assert member.scale == pytest.approx(single.scale, rel=1e-4)
+        assert member.coef == pytest.approx(single.coef, abs=1e-5)
+        assert ((member.coef == 0) == (single.coef == 0)).all()
+        assert member.dual == pytest.approx(single.dual, abs=1e-4)
+        for ours, theirs in zip(member.multipliers, single.multipliers, strict=True):
+            assert ours == pytest.approx(theirs, abs=1e-5)
+        assert (path.coefs[k] == member.coef).all()
+        assert (path.objectives[k], path.gaps[k]) == (member.objective, member.gap)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n", "d"), [(200, 30), (40, 600)])
+def test_a_lasso_path_is_scikit_learns(n, d, store):
+    X, y = sample(n, d, "squared")
+    path = solve_path(ps.RidgeProblem(store(X), y, lam=1, penalty=l1(), fit_intercept=False))
+    assert path.lams[0] == pytest.approx(np.abs(X.T @ y).max() / n)
+    assert path.lams[-1] == pytest.approx(path.lams[0] * (1e-3 if n > d else 1e-2))
+    theirs = lasso_path(X, y, alphas=path.lams, tol=1e-13, max_iter=10**6)[1]
+    assert path.coefs == pytest.approx(theirs.T, abs=1e-7)
+    assert not path.coefs[0].any()
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(["squared", "logistic", "poisson"]),
+    st.sampled_from(list(PENALTIES)),
+    st.booleans(),
+)
+def test_the_batched_bounds_hold_at_any_point(seed, loss, kind, by_gram):
+    X, y = sample(30, 4, loss, seed)
+    problem = Problem(mean_loss(loss, X, y), lam=0.05, **PENALTIES[kind](4))
+    best, family = solve(problem, tol=1e-12), problem.lowered().family()
+    rng, sizes = np.random.default_rng(seed), np.logspace(-14, -1, 40)[:, None]
+    theta = np.append(best.coef, best.intercept)
+    thetas = theta + sizes * rng.normal(size=(40, 5)) * (theta != 0)
+    moments = Moments.of(family.form) if by_gram and loss == "squared" else None
+    with np.errstate(all="ignore"):
+        proofs = prove(family, np.full(40, 0.05), thetas, 1e-8, moments)
+    exact = np.array([problem.objective(each[:-1], each[-1]) for each in proofs.theta])
+    assert not (proofs.lower > best.objective).any()
+    assert not (exact - best.objective > proofs.excess + 1e-15).any()
+    assert not proofs.optimal[exact > best.objective + 1e-8 * best.scale].any()
+    assert proofs.objective == pytest.approx(exact, abs=1e-13)
+
+
+def test_a_fit_that_nearly_cancels_is_proven_from_the_rows():
+    X, _ = sample(300, 5, "squared")
+    y = X @ [1e3, 2e3, 0, 0, 1] + 1e-2 * np.sin(np.arange(300))
+    problem = ps.RidgeProblem(X, y, lam=1, penalty=l1())
+    path = solve_path(problem, np.geomspace(1e3, 1e-7, 20))
+    for lam, member in zip(path.lams, path, strict=True):
+        exact = problem.replace(lam=lam).objective(member.coef, member.intercept)
+        assert member.objective == pytest.approx(exact, rel=1e-7)
+
+
+def test_members_without_a_minimiser_say_so():
+    X, y = sample(40, 3, "logistic")
+    problem = Problem(mean_loss("logistic", np.c_[X, y > 0], y), lam=1, penalty=l1())
+    with pytest.warns(ps.PusolveWarning, match="1 of the 4 values"):
+        path = solve_path(problem, [0.1, 0, 0.01, 1])
+    assert list(path.statuses) == ["optimal", "unattained", "optimal", "optimal"]
+
+
+def test_a_path_is_a_sequence_that_pickles():
+    path = solve_path(ps.RidgeProblem(*sample(50, 3, "squared"), lam=1), [0.1, 3, 0.5, 3])
+    assert list(path.lams) == [0.1, 3, 0.5, 3]
+    assert path[-1].coef == pytest.approx(path[1].coef)
+    assert [each.objective for each in path[1:3]] == list(path.objectives[1:3])
+    again = pickle.loads(pickle.dumps(path))
+    assert (again.coefs == path.coefs).all()
+    assert (again[2].dual == path[2].dual).all()
+    assert path.without_duals()[0].dual is None
+    with pytest.raises(IndexError):
+        path[4]
+
+
+@pytest.mark.parametrize(("loss", "most"), [("squared", 2), ("logistic", 16)])
+def test_dask_data_gets_a_path_in_a_few_passes(loss, most):
+    X, y = sample(3000, 5, loss)
+    lams = np.geomspace(0.3, 1e-3, 30)
+    lazy, plain = (
+        solve_path(Problem(mean_loss(loss, each, y), lam=1, penalty=l1()), lams)
+        for each in (da.from_array(X, chunks=(1000, 5)), X)
+    )
+    assert lazy.coefs == pytest.approx(plain.coefs, abs=1e-6)
+    assert sum(each.passes for each in lazy) <= most
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_a_path_keeps_no_dual_for_each_row_and_lam(loss):
+    X, y = sample(40_000, 3, "logistic")
+    problem = Problem(mean_loss(loss, X, y), lam=1)
+    tracemalloc.start()
+    path = solve_path(problem, np.geomspace(1, 0.1, 27))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 8 * 40_000 * 6
+    assert X.T @ path[5].dual / len(y) == pytest.approx(-path.lams[5] * path.coefs[5], abs=1e-4)
