@@ -125,7 +125,7 @@ def test_a_start_may_be_a_fitted_model_or_a_pair():
 
 def test_a_ridge_path_factors_once_and_reaches_zero():
     path = solve_path(plant("ridge", 9000, 5).problem, [1, 0.1, 0.01, 0])
-    assert [solution.passes for solution in path] == [2, 1, 1, 1]
+    assert sum(solution.passes for solution in path) <= 3
 
 
 def test_progress_is_shown_only_on_request(capfd):

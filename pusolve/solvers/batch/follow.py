@@ -24,7 +24,7 @@ _FIRST_STRETCH, _LONGEST_STRETCH = 8, 128
 _EXCHANGES = 24  # A stretch is sized for about so many changes of face,
 _ROUNDS = 8  # and so many rounds.
 _PILOT_ROWS = 500  # For each column, the rows of Dask data that stand for it in memory.
-_MARGIN = 1e-10  # The first λ is raised by this share, so that rounding leaves it on the safe side.
+_MARGIN = 5e-11  # The first λ is raised by this share, so that rounding leaves it on the safe side.
 
 Model = RowModel | GramModel
 
