@@ -60,7 +60,9 @@ from .solvers import solvers_for as solvers_for
 from .solvers.backends import CvxpySolver as CvxpySolver
 from .solvers.backends import OSQPSolver as OSQPSolver
 from .statistics import CrossValidation as CrossValidation
+from .statistics import Inference as Inference
 from .statistics import cross_validate as cross_validate
+from .statistics import infer as infer
 from .tables.frames import FrameEncoder as FrameEncoder
 
 __version__: str
