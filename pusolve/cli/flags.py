@@ -34,6 +34,7 @@ above_zero = _checked(float, lambda x: 0 < x < math.inf, "a number above 0, such
 from_zero = _checked(float, lambda x: 0 <= x < math.inf, "a number, 0 or more, such as 0.01")
 count = _checked(int, lambda x: x > 0, "a whole number above 0")
 natural = _checked(int, lambda x: 0 <= x < 2**32, "a whole number, 0 or more")
+_bit = _checked(int, lambda x: x in (0, 1), "0 or 1")
 path = _checked(str, bool, "a file name")
 _decimal = _checked(_DECIMALS.__getitem__, bool, "point or comma")
 _order = _checked({"dmy": True, "mdy": False}.__getitem__, lambda _: True, "dmy or mdy")
@@ -92,6 +93,9 @@ def add_reading(parser: ArgumentParser, *, folders: bool) -> None:
     add("--date-order {dmy,mdy}", "of dates such as 01/02/2024", _order)
     add("--encoding NAME", "of a text file, such as cp1251")
     add("--header-row N", "the row with the names; 0 for none", natural)
+    add("--footer N", "the rows below the data, such as totals; 0 for none", natural)
+    add("--quotes", 'whether " encloses values, or is an ordinary character', ["csv", "plain"])
+    add("--first-index {0,1}", "of the first feature in a LIBSVM file", _bit)
     add("--sheet NAME", "of an Excel file, by name or number")
     add("--variable NAME", "the matrix in a .npz or .mat file")
     add(
@@ -159,4 +163,4 @@ def add_listing(parser: ArgumentParser) -> None:
     add("-o --output FILE", ".csv, .tsv, .csv.gz, .xlsx or .parquet (default: standard output)")
     add("--top N", "rank, and write the first N rows", count)
     add("--keep COLS", "features to copy; all other columns are copied anyway", default=[])
-    add("--match COLS", "find --positives by these, not by features and identifiers", default=[])
+    add("--match COLS", "find --positives by these alone; '*' is the features", default=[])

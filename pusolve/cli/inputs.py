@@ -1,21 +1,31 @@
 """From the flags about files and columns to the tables that they name."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+
+from msgspec import structs
 
 from pusolve.cli.console import Console
 from pusolve.errors import InputError
-from pusolve.tables.cluster import Workers, connected
-from pusolve.tables.dataset import Request, both_samples
-from pusolve.tables.files.read import Source, open_file, open_source
+from pusolve.tables.cluster import Workers
+from pusolve.tables.columns import Column, Date, Number
+from pusolve.tables.dataset import Request
+from pusolve.tables.encoding import Encoder
+from pusolve.tables.files.contents import require_extra
+from pusolve.tables.files.parquet import Folder
+from pusolve.tables.files.read import File, Source, open_file, open_source
 from pusolve.tables.roles import Roles
-from pusolve.tables.table import ReadOptions
+from pusolve.tables.table import Note, ReadOptions, name_key, name_keys
+
+_CONNECT_SECONDS = 10
 
 
 def read_options(args: Namespace, console: Console) -> ReadOptions:
-    names = ("separator", "decimal", "encoding", "header_row", "sheet", "variable")
-    return ReadOptions(console.note, **{name: getattr(args, name) for name in names})
+    names = "separator decimal encoding header_row footer quotes first_index sheet variable numeric"
+    return ReadOptions(console.note, **{name: getattr(args, name) for name in names.split()})
 
 
 def request(args: Namespace) -> Request:
@@ -23,6 +33,18 @@ def request(args: Namespace) -> Request:
     roles = Roles(**lists, day_first=args.date_order)
     outcome = args.label, args.positive, args.target, args.weight
     return Request(*outcome, roles, args.missing or "error")
+
+
+def flagged_encoder(args: Namespace, encoder: Encoder) -> Encoder:
+    """A saved model's columns, under the flags that say how new rows are written."""
+
+    def flagged(column: Column) -> Column:
+        if isinstance(column, Date) and args.date_order is not None:
+            return structs.replace(column, day_first=args.date_order)
+        plain = isinstance(column, Number) and name_key(column.name) in name_keys(args.numeric)
+        return structs.replace(column, usual=None) if plain else column
+
+    return replace(encoder, columns=tuple(map(flagged, encoder.columns)))
 
 
 def input_paths(args: Namespace) -> list[str]:
@@ -42,9 +64,60 @@ def input_paths(args: Namespace) -> list[str]:
             "--positives and --unlabeled stand in for DATA, --label and --target. Give one form "
             "or the other; --ignore leaves a label column out."
         )
-    if pair[0] == pair[1]:
+    if os.path.realpath(pair[0]) == os.path.realpath(pair[1]):
         raise InputError("--positives and --unlabeled must be different files.")
     return pair
+
+
+def _both_samples(sources: Sequence[Source], args: Namespace, options: ReadOptions) -> list[Source]:
+    """Take an array file that holds X_pos and X_unl, as an export does, for two files."""
+    file, names = sources[0], ("X_pos", "X_unl")
+    if len(sources) == 1 and isinstance(file, File):
+        found = {} if args.label or args.target or options.variable else file.variables()
+        if "formula" in found:
+            options.note(f"The settings stored in {file.name} are not used: the flags set them.")
+        if set(names) <= set(found):
+            return [replace(file, name=f"{file.name} ({x})", variable=x) for x in names]
+    return list(sources)
+
+
+@contextmanager
+def _connected(
+    sources: Sequence[Source], scheduler: str | None, note: Note, progress: Note
+) -> Iterator[Workers]:
+    """Stream a folder through Dask, on the cluster of ``scheduler`` if that is given."""
+    workers = Workers(note, progress)
+    if any(isinstance(source, Folder) for source in sources):
+        require_extra("dask", "dask", "Streaming a folder")
+        workers = replace(workers, threads=os.cpu_count() or 1)
+    elif scheduler is not None:
+        raise InputError(
+            f"--scheduler is for a folder of Parquet files, and {sources[-1].name} is not a folder."
+        )
+    if scheduler is None:
+        yield workers
+        return
+    require_extra("distributed", "dask", "--scheduler")
+    from distributed import Client, KilledWorker
+
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler}: {error}. Give the address that "
+            "`dask scheduler` printed, such as tcp://host:8786."
+        ) from None
+    with client:
+        threads = sum(client.nthreads().values())
+        if not threads:
+            note(f"The scheduler at {scheduler} has no worker yet; waiting for one.")
+        try:
+            yield replace(workers, threads=max(threads, 1))
+        except KilledWorker as error:
+            raise InputError(
+                "Workers keep dying on one piece of the data. Give them more memory, or write "
+                f"smaller row groups, and see that pusolve is installed on each. ({error})"
+            ) from None
 
 
 @contextmanager
@@ -55,6 +128,8 @@ def opened(
     with console.working("reading"):
         sources = [(open_source if "scheduler" in args else open_file)(path) for path in paths]
     if "unlabeled" in args:
-        sources = both_samples(sources, request(args), read_options(args, console))
-    with connected(sources, getattr(args, "scheduler", None), console.note, console.detail) as pool:
+        sources = _both_samples(sources, args, read_options(args, console))
+    with _connected(
+        sources, getattr(args, "scheduler", None), console.note, console.detail
+    ) as pool:
         yield sources, pool

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -12,17 +12,19 @@ import numpy as np
 import pandas as pd
 
 from pusolve.cli.console import Console
+from pusolve.cli.destination import check_output
 from pusolve.cli.inputs import read_options
+from pusolve.cli.known import KnownRows
+from pusolve.cli.write import check_table_name, write_table
 from pusolve.errors import InputError
 from pusolve.learn.saved.model import Model
 from pusolve.tables import labels
 from pusolve.tables.cluster import Workers
 from pusolve.tables.columns import Number
-from pusolve.tables.files.destination import check_output
+from pusolve.tables.dataset import glimpse
 from pusolve.tables.files.read import Source
-from pusolve.tables.files.write import check_table_name, write_table
-from pusolve.tables.known import KnownRows
-from pusolve.tables.table import Note, Table, listing, name_key, name_keys, quote
+from pusolve.tables.parts import Outcome
+from pusolve.tables.table import Note, Table, listing, name_key, name_keys, quote, silent
 
 
 @dataclass(frozen=True)
@@ -36,15 +38,17 @@ class Scorer:
     rank: bool
     top: int | None
     threshold: float | None = None
+    outcome: Outcome = field(default_factory=Outcome)  # Rows that the fit dropped for it stay out.
     known: KnownRows | None = None
 
     def __call__(self, item: tuple[Any, int], note: Note) -> tuple[pd.DataFrame, Counter]:
         """Score a piece, given with the number of the rows before it."""
         model, (piece, before) = self.model, item
         whole = piece.read()
-        table, X = model.encoder.encode(whole, self.missing, note)
+        unknown = self.outcome.read(whole)[2]
+        table, X = model.encoder.encode(whole, self.missing, note, unknown=unknown)
         answers = self._answers(model.encoded_scores(X, note))
-        counts = Counter(read=len(whole), scored=len(table))
+        counts = Counter(read=len(whole if whole.lines is None else whole.lines), scored=len(table))
         counts.update(predicted_positive=int(np.sum(answers.get("prediction", 0))))
 
         features = {table.find(column.name) for column in model.encoder.columns_for(table)}
@@ -53,7 +57,7 @@ class Scorer:
         taken = {"rank", "row", "score", "prediction", *answers}
         frame = frame.rename(columns=partial(_free_name, taken, table))
         # Messages count rows within a file, and the output through the whole folder.
-        frame.insert(0, "row", table.frame.index - whole.frame.index[0] + before + 1)
+        frame.insert(0, "row", table.frame.index - whole.start + before + 1)
         frame = frame.assign(**answers)
         if self.rank:
             labelled, listed = self._labelled(table), np.zeros(len(table), dtype=bool)
@@ -83,7 +87,9 @@ class Scorer:
         if (name := self.label_in(table)) is None:
             return np.zeros(len(table), dtype=bool)
         positive = labels.with_synonyms(self.model.settings.get("positive", ()))
-        return labels.read_labels(table, name).isin(positive)
+        return labels.read_labels(table, name, self.model.settings.get("cased", False)).isin(
+            positive
+        )
 
     def ranked(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame.sort_values(self.answers[0], ascending=False, kind="stable").iloc[: self.top]
@@ -133,15 +139,17 @@ def _note_known(scorer: Scorer, counts: Counter, positives: str, note: Note) -> 
         )
     if scorer.known is None:
         return
-    names = listing(scorer.known.names)
-    by = ["their features"] * (scorer.known.by_features is not None) + [names] * bool(names)
-    count = counts["listed"]
-    what = f"leaves out the {count:,} rows that are" if count else "has no row"
-    note(f"The ranking {what} in {positives}, judging by {' and '.join(by)}.")
+    known, count = scorer.known, counts["listed"]
+    names = known.listed.names
+    by = ["their features"] * (known.pairs is not None) + [listing(names)] * bool(names)
+    if known.certain:
+        what = f"leaves out the {count:,} rows that are" if count else "has no row"
+        note(f"The ranking {what} in {positives}, judging by {' and '.join(by)}.")
     if counts["alike"]:
         note(
-            f"{counts['alike']:,} more rows agree with a known positive in their features or in "
-            f"{names}, but not in both, and stay. --match names the columns that identify a row."
+            f"{counts['alike']:,} {'more ' * bool(count)}rows agree with a row of {positives} in "
+            f"{' or in '.join(by)}, but may be other rows, and stay in the ranking. --match COLS "
+            "leaves out those that agree in these columns, and --match '*' in their features."
         )
 
 
@@ -168,12 +176,17 @@ def write_scores(
     )
     with console.working(f"scoring {sources[-1].name}"):
         pieces: Sequence[Any] = sources[-1].pieces(options)
-        first = pieces[0].read(most=5000)
+        first = glimpse(pieces, sources[-1].name)
         if args.label is not None:
             first.require(args.label, "--label")
+        if args.positive and (label := scorer.label_in(first)):
+            cased = labels.is_cased(labels.count_labels(label, first, silent), args.positive)
+            marks = {"positive": [args.positive], "cased": True} if cased else {}
+            settings = {**scorer.model.settings, **marks}
+            scorer = replace(scorer, model=replace(scorer.model, settings=settings))
         if len(sources) == 2:
-            positives = (piece.read() for piece in sources[0].pieces(options))
-            scorer = replace(scorer, known=KnownRows.of(positives, first, encoder, args.match))
+            known = KnownRows.of(sources[0], options, first, encoder, args.match)
+            scorer = replace(scorer, known=known)
         elif scorer.rank and scorer.model.task == "pu" and scorer.label_in(first) is None:
             console.note(
                 f"Nothing marks the known positives in {sources[-1].name}, so any there are "

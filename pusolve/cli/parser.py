@@ -117,6 +117,7 @@ def _add_learning(commands: Any) -> None:
     add("--positive VALUE", "and their label there (default: the model's, or 1)")
     add("--probability --proba", "add the chance of a positive")
     add("--threshold T", "predict 1 above this score, or with --probability chance", flags.finite)
+    add("--numeric COLS", "features in which a code such as -9999 is a number", default=[])
     flags.add_reading(parser, folders=True)
 
 

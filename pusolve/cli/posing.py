@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 import pusolve
+from pusolve.cli.coefficients import Coefficients, in_order, read_coefficients
 from pusolve.cli.console import Console
 from pusolve.cli.flags import add_problem
-from pusolve.cli.inputs import input_paths, opened, read_options, request
+from pusolve.cli.inputs import flagged_encoder, input_paths, opened, read_options, request
 from pusolve.cli.penalty import penalty_options, penalty_settings
 from pusolve.errors import InputError, unknown_choice
 from pusolve.learn.saved.model import Model
@@ -18,7 +19,6 @@ from pusolve.learn.saved.schema import parse_model
 from pusolve.learn.saved.transform import Transform, standardizer
 from pusolve.losses import LOSSES
 from pusolve.rows.matrices import is_filled_in
-from pusolve.tables.coefficients import Coefficients, in_order, read_coefficients
 from pusolve.tables.dataset import Dataset, load_dataset
 from pusolve.tables.files.read import open_file
 
@@ -68,7 +68,7 @@ def label_settings(args: Namespace, data: Dataset) -> dict[str, Any]:
         "label": data.outcome.label,
         "positive": list(data.outcome.positive),
         "positive_given": given,
-    }
+    } | ({"cased": True} if data.outcome.cased else {})
 
 
 def settings_of(args: Namespace, data: Dataset) -> dict[str, Any]:
@@ -181,7 +181,7 @@ def describes_problem(args: Namespace) -> bool:
 
 def _fill_from_model(args: Namespace, model: Model) -> None:
     """Let a saved model's settings stand in for the flags that were left out."""
-    for flag in ("features", "ignore", "categorical", "numeric", "standardize"):
+    for flag in ("features", "ignore", "categorical", "standardize"):
         if getattr(args, flag):
             raise InputError(
                 f"A saved model brings its own columns and scaling. Leave --{flag} out."
@@ -219,7 +219,7 @@ def pose_flags(args: Namespace, console: Console, model: Model | None = None) ->
         _fill_from_model(args, model)
     check_flags(args)
     with opened(args, console, input_paths(args)) as (sources, workers), console.working("reading"):
-        encoder = model.encoder if model else None
+        encoder = flagged_encoder(args, model.encoder) if model else None
         data, _ = load_dataset(
             sources, request(args), read_options(args, console), workers, encoder
         )

@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator
 
 from pusolve.errors import PusolveWarning
 from pusolve.learn.columns import Ranges, finite_scores
-from pusolve.learn.inputs import validated
+from pusolve.learn.inputs import in_memory, registered, validated
 from pusolve.losses import Array
 from pusolve.rows.inputs import Names
+from pusolve.tables.frames import FrameEncoder, is_raw
 
 
 class Estimator(BaseEstimator):
@@ -22,6 +23,7 @@ class Estimator(BaseEstimator):
     constraints: Any = ()
     _ranges: Ranges | None = None
     _names: Names = None  # The columns' names, by which a penalty or a constraint may be written.
+    _encoder: FrameEncoder | None = None  # Set where the estimator was fitted to a raw frame.
 
     @property
     def _terms(self) -> dict[str, Any]:
@@ -35,9 +37,19 @@ class Estimator(BaseEstimator):
     def _keeps_empty_columns(self) -> bool:
         return True
 
+    def _encoded(self, X: Any) -> Any:
+        """Record the columns of the training rows, perhaps a raw frame, and return features."""
+        self._encoder = None
+        if not is_raw(X):
+            return validated(self, X, reset=True)
+        self._encoder = FrameEncoder().fit(registered(self, X, reset=True))
+        self._names = tuple(self._encoder.get_feature_names_out())
+        return in_memory(self._encoder.transform(X), "X")
+
     def _scored(self, X: Any, score: Callable[[Any], Array]) -> Array:
         """Apply ``score`` to a user's rows in memory, with the checks that a saved model makes."""
-        X, names = validated(self, X, reset=False), self._names
+        encoder, names = self._encoder, self._names
+        X = validated(self, X, reset=False) if encoder is None else encoder.transform(X)
 
         def name_of(j: int) -> str:
             return f"column {j} (counting from 0)" if names is None else repr(names[j])

@@ -16,7 +16,7 @@ from pusolve.learn.classifier_base import BasePUEstimator
 from pusolve.learn.columns import Ranges, take_columns
 from pusolve.learn.copies import Copies, find_copies
 from pusolve.learn.folds import fold_masks
-from pusolve.learn.inputs import as_count, decline_dask, make_rng, validated
+from pusolve.learn.inputs import as_count, decline_dask, make_rng
 from pusolve.learn.mixture import share_of_positives
 from pusolve.learn.prior import PriorEstimate
 from pusolve.learn.ranking.bases import KINDS, check_sizes, choose_bases, occupied_columns
@@ -48,7 +48,8 @@ class PURanker(BasePUEstimator):
 
     The score is log(p_P(x) / p_U(x)), the log of the ratio of the densities of the positives and of
     the rows without a label. It is an average of logistic regressions of P against U on several
-    bases, each a certified convex solve. Columns may be in any units, and ``X`` may be sparse.
+    bases, each a certified convex solve. Columns may be in any units. ``X`` may be sparse, or
+    a frame with categories, dates and free text, as ``FrameEncoder`` takes it.
 
     Parameters
     ----------
@@ -153,7 +154,7 @@ class PURanker(BasePUEstimator):
             )
         as_count(self.n_centers, "n_centers", 1)
         as_count(self.max_rows, "max_rows", 2)
-        X = validated(self, X, reset=True)
+        X = self._encoded(X)
         labelled = self._read_labels(y, X.shape[0])
         weight = self._read_weights(sample_weight, labelled)
         rng = make_rng(self.random_state)

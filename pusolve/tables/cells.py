@@ -141,7 +141,7 @@ def frame_table(source: str, frame: pd.DataFrame, decimal: str | None, start: in
     if decimal is None:
         texts = [column for _, column in frame.head(1000).items() if not is_numeric_dtype(column)]
         decimal = decimal_mark(source, texts, " ")  # A program wrote them.
-    return Table(source, frame, decimal=decimal)
+    return Table(source, frame, decimal=decimal, start=start)
 
 
 def is_numeric_dtype(column: pd.Series) -> bool:

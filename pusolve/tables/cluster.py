@@ -2,18 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pusolve.errors import InputError
-from pusolve.tables.files.contents import require_extra
-from pusolve.tables.files.parquet import Folder
-from pusolve.tables.files.read import Source
 from pusolve.tables.table import Note, silent
 
-_CONNECT_SECONDS = 10
 _MOST_NOTES = 8
 
 
@@ -56,42 +50,3 @@ class Workers:
                 yield result
         if len(said) > _MOST_NOTES:
             self.note(f"There are {len(said) - _MOST_NOTES:,} more such notes, on later pieces.")
-
-
-@contextmanager
-def connected(
-    sources: Sequence[Source], scheduler: str | None, note: Note, progress: Note
-) -> Iterator[Workers]:
-    """Stream a folder through Dask, on the cluster of ``scheduler`` if that is given."""
-    workers = Workers(note, progress)
-    if any(isinstance(source, Folder) for source in sources):
-        require_extra("dask", "dask", "Streaming a folder")
-        workers = replace(workers, threads=os.cpu_count() or 1)
-    elif scheduler is not None:
-        raise InputError(
-            f"--scheduler is for a folder of Parquet files, and {sources[-1].name} is not a folder."
-        )
-    if scheduler is None:
-        yield workers
-        return
-    require_extra("distributed", "dask", "--scheduler")
-    from distributed import Client, KilledWorker
-
-    try:
-        client = Client(scheduler, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {scheduler}: {error}. Give the address that "
-            "`dask scheduler` printed, such as tcp://host:8786."
-        ) from None
-    with client:
-        threads = sum(client.nthreads().values())
-        if not threads:
-            note(f"The scheduler at {scheduler} has no worker yet; waiting for one.")
-        try:
-            yield replace(workers, threads=max(threads, 1))
-        except KilledWorker as error:
-            raise InputError(
-                "Workers keep dying on one piece of the data. Give them more memory, or write "
-                f"smaller row groups, and see that pusolve is installed on each. ({error})"
-            ) from None

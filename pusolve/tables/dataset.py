@@ -14,13 +14,15 @@ import numpy as np
 import pandas as pd
 
 from pusolve.errors import InputError
-from pusolve.rows.columns import dense, stack
+from pusolve.rows.columns import dense
+from pusolve.rows.matrices import stack_rows
 from pusolve.tables import labels, sampling
 from pusolve.tables.cells import is_numeric_dtype
 from pusolve.tables.cluster import Workers, task
 from pusolve.tables.columns import Column, Number, Text
-from pusolve.tables.encoding import Encoder
-from pusolve.tables.files.read import File, Source
+from pusolve.tables.encoding import Encoder, first_index_unknown
+from pusolve.tables.files.read import Source
+from pusolve.tables.known import listed_rows
 from pusolve.tables.parts import Job, Outcome, Part
 from pusolve.tables.roles import Roles, choose_columns, number_column, shared_columns
 from pusolve.tables.table import (
@@ -82,19 +84,7 @@ class Dataset:
         return self.y, np.ones_like(self.y) if sampling == "one-sample" else ~self.y
 
 
-def both_samples(sources: Sequence[Source], request: Request, options: ReadOptions) -> list[Source]:
-    """Take an array file that holds X_pos and X_unl, as an export does, for two files."""
-    file, names = sources[0], ("X_pos", "X_unl")
-    if len(sources) == 1 and isinstance(file, File):
-        found = {} if request.label or request.target or options.variable else file.variables()
-        if "formula" in found:
-            options.note(f"The settings stored in {file.name} are not used: the flags set them.")
-        if set(names) <= set(found):
-            return [replace(file, name=f"{file.name} ({x})", variable=x) for x in names]
-    return list(sources)
-
-
-def _glimpse(pieces: Sequence[Any], source: str) -> Table:
+def glimpse(pieces: Sequence[Any], source: str) -> Table:
     """The first rows and some from further on, by which to tell what each column is."""
     tables: list[Table] = []
     for piece in pieces:
@@ -134,38 +124,31 @@ def _outcome(request: Request, table: Table, *, paired: bool) -> Outcome:
 def _sparse_encoder(tables: Sequence[Table], roles: Roles) -> Encoder:
     if any(table.sparse is None for table in tables):
         raise InputError("One file is sparse and the other is not. Save both in the same format.")
-    if roles != Roles():
+    if roles.features or roles.ignore or roles.categorical:
         raise InputError(
             f"{tables[-1].source} is a sparse matrix without column names, so --features, "
-            "--ignore, --categorical and --numeric do not apply."
+            "--ignore and --categorical do not apply."
         )
-    first = min(table.first_index for table in tables)
-    width = max(table.sparse.shape[1] + table.first_index for table in tables) - first
+    first = None if any(x.lines is None for x in tables) else min(x.first_index for x in tables)
+    widths = [x.sparse.shape[1] for x in tables]
+    if first == 0 and len(set(widths)) == 1 and any(x.first_index for x in tables):
+        raise first_index_unknown(max(tables, key=lambda table: table.first_index))
+    width = max(n + (first == 0) * x.first_index for n, x in zip(widths, tables, strict=True))
     if not width:
         raise InputError(f"{tables[0].source} has no features.")
     return Encoder(sparse_width=width, first_index=first)
 
 
-def _count_labels(name: str, piece: Any, note: Note) -> Counter:
-    return +Counter(labels.read_labels(piece.read([name]), name).value_counts().to_dict())
-
-
 def _pieces(
-    sources: Sequence[Source], request: Request, options: ReadOptions, encoder: Encoder | None
-) -> tuple[list[Sequence[Any]], list[Table]]:
-    """The pieces of each source, and a glimpse of each. What is no number is read as text."""
-    known = [x.name for x in encoder.columns if type(x) is not Number] if encoder else []
-    texts = name_keys([*request.roles.categorical, *known])
+    source: Source, request: Request, options: ReadOptions, texts: Sequence[str]
+) -> tuple[Sequence[Any], Table]:
+    """The pieces of a source, and a glimpse of them. The columns ``texts`` keep their spelling."""
+    keys = name_keys([*request.roles.categorical, *texts])
     expected = tuple(filter(None, (request.label, request.target, request.weight)))
-    options = replace(options, expected=expected, as_text=lambda name: name_key(name) in texts)
-    pieces: list[Sequence[Any]] = []
-    tables: list[Table] = []
-    for source in reversed(sources):
-        pieces.insert(0, source.pieces(options))
-        tables.insert(0, table := _glimpse(pieces[0], source.name))
-        # A category of the unlabeled rows may hold only numbers among the few positives.
-        texts |= {name_key(x) for x in table.names if not is_numeric_dtype(table.frame[x])}
-    return pieces, tables
+    pieces = source.pieces(
+        replace(options, expected=expected, as_text=lambda x: name_key(x) in keys)
+    )
+    return pieces, glimpse(pieces, source.name)
 
 
 def _survey_piece(sampler: sampling.Sampler | None, job: Job, note: Note) -> tuple[Any, ...]:
@@ -195,11 +178,6 @@ def _survey(
             "columns with most missing cells."
         )
     return tallies, parts, sizes, n_positive
-
-
-def _stacked(blocks: Sequence[Any]) -> Any:
-    half = len(blocks) // 2
-    return stack(_stacked(blocks[:half]), _stacked(blocks[half:])) if half else blocks[0]
 
 
 def _encode(encoder: Encoder, job: Job) -> tuple[Any, Any, Any]:
@@ -235,20 +213,31 @@ def load_dataset(
     ``sources`` is one table, or the positives and then the unlabeled rows. A given ``encoder``,
     from a saved model, replaces a learned one.
     """
-    note, roles, paired = options.note, request.roles, len(sources) == 2
-    pieces, tables = _pieces(sources, request, options, encoder)
+    note, roles, listed = options.note, request.roles, None
+    texts = [x.name for x in encoder.columns if type(x) is not Number] if encoder else []
+    read = [_pieces(sources[-1], request, options, texts)]
+    if len(sources) == 2:
+        main, match = read[0][1], request.others.get("--match", ())
+        features = [x.name for x in encoder.columns] if encoder else roles.features
+        if listed := listed_rows(sources[0], options, main, match, name_keys(features)):
+            read = [_pieces(sources[1], request, options, [*texts, *listed.names])]
+        else:  # A category of the unlabeled rows may hold only numbers among the few positives.
+            texts += [x for x in main.names if not is_numeric_dtype(main.frame[x])]
+            read.insert(0, _pieces(sources[0], request, options, texts))
+    pieces, tables = zip(*read, strict=True)
     main, n_read = tables[-1], sum(len(piece) for each in pieces for piece in each)
 
     for flag, lists in request.others.items():
-        main.named(lists, flag)
-    outcome = _outcome(request, main, paired=paired)
+        main.named([x for x in lists if x != "*"], flag)
+    outcome = replace(_outcome(request, main, paired=len(sources) == 2), listed=listed)
+    paired = len(tables) == 2
     n_positive = sum(map(len, pieces[0])) if paired else 0
-    if outcome.label is not None:
-        counted = workers.map(partial(_count_labels, outcome.label), pieces[0])
-        positive, doubt, n_positive = labels.positives(
-            outcome.label, counted, request.positive, note
-        )
-        outcome = replace(outcome, positive=positive, blank_is_missing=doubt)
+    if listed is not None:
+        n_positive = listed.count(pieces[0], sources, workers)
+    elif outcome.label is not None:
+        counted = workers.map(partial(labels.count_labels, outcome.label), pieces[0])
+        fields, n_positive = labels.positives(outcome.label, counted, request.positive, note)
+        outcome = replace(outcome, **fields)
     if encoder is None and any(table.sparse is not None for table in tables):
         encoder = _sparse_encoder(tables, roles)
     columns: Sequence[Column]
@@ -267,7 +256,7 @@ def load_dataset(
     if encoder is None:
         encoder = Encoder.learn(columns, tallies, n_rows, request.missing, note)
 
-    X = _stacked([encoder.matrix(x.table, x.values, silent if streamed else note) for x in parts])
+    X = stack_rows([encoder.matrix(x.table, x.values, silent if streamed else note) for x in parts])
     if request.narrow and (encoder.sparse_width or 0) > _WIDE:
         used = np.unique(X.indices)
         encoder = replace(encoder, occupied=used) if 0 < 2 * len(used) < X.shape[1] else encoder

@@ -33,13 +33,20 @@ _DENSE_LEVELS = 500
 Tallies = dict[str, list[Counter]]
 
 
+def first_index_unknown(table: Table) -> InputError:
+    return InputError(
+        f"{table.source} may count its features from another index than the training data. Give "
+        "--first-index 0, as scikit-learn writes them, or --first-index 1, as LIBSVM does."
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """The remembered columns of a table, or the width of a sparse matrix that has no names."""
 
     columns: tuple[Column, ...] = ()
     sparse_width: int | None = None
-    first_index: int = 1
+    first_index: int | None = None  # That of the first feature, if LIBSVM files gave them.
     # The positions of the sparse matrix's columns that are features, if not all are.
     occupied: Any = None
 
@@ -48,23 +55,17 @@ class Encoder:
         cls, columns: Sequence[Column], tallies: Tallies, n_rows: int, missing: str, note: Note
     ) -> "Encoder":
         """Fix the levels, words and fills, from each column's tally in each file."""
-        learned, constant = [], []
+        learned = []
         for column in columns:
             column, usable = column.learned(tallies[column.name], note)
             if not usable:
                 raise InputError(f"Column {quote(column.name)} has no usable cell. Give --ignore.")
-            if missing == "indicate" and usable < n_rows:
-                column = replace(column, indicator=True)
-            if isinstance(column, Number) or len(column.feature_names) > isinstance(
-                column, Category
-            ):
-                learned.append(column)
-            else:
-                constant.append(column.name)
-        if constant:
+            marked = missing == "indicate" and usable < n_rows
+            learned.append(replace(column, indicator=True) if marked else column)
+        if idle := [x.name for x in learned if len(x.feature_names) <= isinstance(x, Category)]:
             why = "holding one text throughout, or no word twice"
-            note(f"Not used as features, {why}: {listing(constant)}.")
-        encoder = cls(tuple(learned))
+            note(f"Not used as features, {why}: {listing(idle)}.")
+        encoder = cls(tuple(column for column in learned if column.name not in idle))
         if not encoder.columns:
             raise InputError("No column is left to use as a feature. Name some with --features.")
         if encoder.width > MAX_COLUMNS:
@@ -80,17 +81,21 @@ class Encoder:
             return len(self.occupied)
         return self.sparse_width or len(self.feature_names or ())
 
+    @property
+    def base(self) -> int:
+        return 1 if self.first_index is None else self.first_index
+
     def name_of(self, position: int) -> str:
         """What to call a feature. A sparse matrix's are called by their indices."""
         if self.feature_names:
             return self.feature_names[position]
         index = position if self.occupied is None else self.occupied[position]
-        return f"x{index + self.first_index}"
+        return f"x{index + self.base}"
 
     def positions_of(self, name: str) -> list[int]:
         """The features that a name means: one of them, or all of a column's."""
         if not self.columns:
-            index = int(name[1:]) - self.first_index if re.fullmatch(r"x\d+", name) else -1
+            index = int(name[1:]) - self.base if re.fullmatch(r"x\d+", name) else -1
             return [index] if 0 <= index < self.width else []
         pairs = [(column.name, x) for column in self.columns for x in column.feature_names]
         exact = [j for j, pair in enumerate(pairs) if name in pair]
@@ -114,7 +119,7 @@ class Encoder:
         return tuple(Number(self.name_of(j), 0.0) for j in range(self.width))
 
     def encode(
-        self, table: Table, missing: str, note: Note, remedy: str = REMEDY
+        self, table: Table, missing: str, note: Note, remedy: str = REMEDY, unknown: Any = None
     ) -> tuple[Table, Any]:
         """The rows of a table that stay under the given --missing, and their features."""
         values, faults = read_values(table, self.columns_for(table))
@@ -124,7 +129,7 @@ class Encoder:
             }
             why = "The model has no value to fill in there. Fill or drop those rows."
             usable_rows(table, unfilled, "error", note, why)
-        keep = usable_rows(table, faults, missing, note, remedy)
+        keep = usable_rows(table, faults, missing, note, remedy, unknown)
         table = table.take(keep)
         return table, self.matrix(table, {name: x[keep] for name, x in values.items()}, note)
 
@@ -147,7 +152,6 @@ class Encoder:
 
     def _aligned(self, table: Table, note: Note) -> Any:
         """Line a sparse matrix up with the training one, whose highest index may differ."""
-
         names = self.feature_names
         if names is not None and list(names) != default_names(len(names)):
             raise InputError(
@@ -157,14 +161,23 @@ class Encoder:
         X, width = table.sparse, self.sparse_width or self.width
         if table.lines is None and X.shape[1] != width:
             raise InputError(f"{table.source} has {X.shape[1]} columns, not {width}.")
-        shift = table.first_index - self.first_index if table.lines is not None else 0
+        shift = 0
+        if table.lines is not None and not table.first_given:
+            full = X.shape[1] == width
+            if self.first_index is None:  # Only the index 0, or the very last, shows the first.
+                doubt = table.first_index and not full
+            else:  # Indices are as written, unless the file would fit better moved by one.
+                shift = table.first_index - self.first_index
+                doubt = shift and (full or (shift < 0 and X.shape[1] < width))
+            if doubt:
+                raise first_index_unknown(table)
         if not shift and X.shape[1] == width:
             return X
         X = X.tocoo()
         index = X.col + shift
         known = (index >= 0) & (index < width)
         if not known.all():
-            unseen = np.unique(index[~known]) + self.first_index
+            unseen = np.unique(index[~known]) + table.first_index - shift
             note(
                 f"{table.source}: {len(unseen):,} feature index(es) lie outside the training "
                 f"file's range and have no effect: {listing(unseen, 5)}."

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from pusolve.errors import InputError, PusolveWarning, unknown_choice
 from pusolve.moved import Stored
 from pusolve.rows.inputs import column_names
+from pusolve.rows.matrices import filled_in
 from pusolve.tables.cells import frame_table
 from pusolve.tables.columns import Column
 from pusolve.tables.encoding import Encoder
@@ -30,12 +31,17 @@ def _warn(text: str) -> None:
     warnings.warn(text, PusolveWarning, stacklevel=3)
 
 
+def is_raw(X: Any) -> bool:
+    """Whether ``X`` is a frame with names, and not a matrix, which a sparse frame stands for."""
+    return bool(column_names(X)) and not (isinstance(X, pd.DataFrame) and hasattr(X, "sparse"))
+
+
 def _table(X: Any, names: Sequence[str] | None = None) -> Table:
     """Wrap a pandas or Polars frame. The columns of an array are taken to be ``names``."""
     if not isinstance(X, pd.DataFrame) and (given := column_names(X)):
         X = pd.DataFrame({name: np.asarray(X[name]) for name in given})
     elif names is not None and not column_names(X) and np.shape(X)[1:] == (len(names),):
-        X = pd.DataFrame(X).set_axis(list(names), axis=1)
+        X = pd.DataFrame(filled_in(X)).set_axis(list(names), axis=1)
     if not isinstance(X, pd.DataFrame) or X.empty:
         raise InputError(f"X must be a frame with rows and named columns, got {X!r:.60}.")
     return frame_table("X", X, None)
@@ -88,9 +94,7 @@ class FrameEncoder(Stored, TransformerMixin, BaseEstimator):
         """Return the features: an array, or a CSR matrix if there are many words or levels."""
         check_is_fitted(self, "encoder_")
         table = _table(X, self.feature_names_in_.tolist())
-        values, faults = read_values(table, self.encoder_.columns)
-        usable_rows(table, faults, self.missing, silent, _REMEDY)
-        return self.encoder_.matrix(table, values, _warn)
+        return self.encoder_.encode(table, self.missing, _warn, _REMEDY)[1]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the features, such as ``soil=peat``."""
@@ -102,10 +106,8 @@ class FrameEncoder(Stored, TransformerMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """The columns are recorded as in a model file, under the pickle's format version."""
-        state = dict(vars(self))
-        if "encoder_" in state:
-            state["encoder_"] = msgspec.to_builtins(self.encoder_.columns)
-        return state
+        found = getattr(self, "encoder_", None)
+        return {**vars(self), **({"encoder_": msgspec.to_builtins(found.columns)} if found else {})}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import pandas as pd
 
@@ -20,17 +21,28 @@ _UNLABELED |= {"falso"}
 _MOST_LABELS = 1000
 
 
-def label_text(cell: object, decimal: str = ".") -> str:
+def label_text(cell: object, decimal: str = ".", cased: bool = False) -> str:
     """One spelling, in which 1, 1.0 and TRUE agree and a missing cell is blank."""
     if cells.is_missing(cell):
         return BLANK
     value = cells.number(cell, decimal) if isinstance(cell, str) else None
-    return cells.plain_spelling(cells.text(cell if value is None else value)).casefold()
+    text = cells.plain_spelling(cells.text(cell if value is None else value))
+    return text if cased else text.casefold()
 
 
-def read_labels(table: Table, name: str) -> pd.Categorical:
+def read_labels(table: Table, name: str, cased: bool = False) -> pd.Categorical:
     column = table.frame[table.require(name, "--label")]
-    return cells.categories(column, lambda cell: label_text(cell, table.decimal))
+    return cells.categories(column, lambda cell: label_text(cell, table.decimal, cased))
+
+
+def count_labels(name: str, piece: Any, note: Note) -> Counter:
+    return +Counter(read_labels(piece.read([name]), name, True).value_counts().to_dict())
+
+
+def is_cased(counts: Counter, positive: str) -> bool:
+    """Whether the positive label has a twin in another case, as the genotype AA has in Aa."""
+    twins = {text: n for text, n in counts.items() if text.casefold() == label_text(positive)}
+    return positive in twins and label_text(positive) not in _POSITIVE and cells.uses_case(twins)
 
 
 def _shown(counts: Counter) -> str:
@@ -40,21 +52,24 @@ def _shown(counts: Counter) -> str:
 
 def positives(
     name: str, counted: Iterable[Counter], positive: str | None, note: Note
-) -> tuple[tuple[str, ...], bool, int]:
-    """The labels that mean positive, whether a blank is a missing label, and how many have them.
+) -> tuple[dict[str, Any], int]:
+    """How to read the labels, as the fields of an ``Outcome``, and how many rows are positive.
 
     ``counted`` counts the labels of each piece. Beside 1 alone a blank means unlabeled. Beside
     both 1 and 0 it could be a slip.
     """
-    counts: Counter = Counter()
+    spelled: Counter = Counter()
     for more in counted:
-        counts.update(more)
-        if len(counts) > _MOST_LABELS and positive is None:
+        spelled.update(more)
+        if len(spelled) > _MOST_LABELS and positive is None:
             break
+    cased, counts = is_cased(spelled, positive or BLANK), Counter[str]()
+    for text, count in spelled.items():
+        counts[text if cased else text.casefold()] += count
     has = f"Column {quote(name)} holds {_shown(counts)}"
     texts = set(counts) - {BLANK}
     if positive is not None:
-        chosen = {label_text(positive)} & texts
+        chosen = {label_text(positive, cased=cased)} & texts
         if not chosen:
             raise InputError(f"{has}, but not {quote(positive)} (--positive).")
         if len(counts) > 2:
@@ -66,9 +81,7 @@ def positives(
     else:
         chosen = texts & _POSITIVE
         if texts - _POSITIVE - _UNLABELED or {"0", "-1"} <= texts:
-            ridge = (
-                " To predict a number, give fit --target, not --label." if len(texts) > 8 else ""
-            )
+            ridge = " To predict a number, give fit --target, not --label." * (len(texts) > 8)
             raise InputError(
                 f"{has}. Say which one marks the positives with --positive VALUE; all other rows "
                 f"are then unlabeled.{ridge}"
@@ -83,7 +96,8 @@ def positives(
             "--positives FILE --unlabeled FILE."
         )
     doubt = positive is None and chosen != texts
-    return tuple(sorted(chosen)), doubt, sum(counts[text] for text in chosen)
+    fields = {"positive": tuple(sorted(chosen)), "blank_is_missing": doubt, "cased": cased}
+    return fields, sum(counts[text] for text in chosen)
 
 
 def with_synonyms(texts: Collection[str]) -> set[str]:

@@ -4,6 +4,9 @@ import re
 
 import numpy as np
 
+from pusolve.errors import InputError
+from pusolve.tables.table import ReadOptions, Table, name_keys
+
 _CODE = re.compile(
     r"-?(99+|999+\.9|3276[78]|2\.147484e\+09|3\.4\d*e\+38|9\.969\d*e\+36|1e\+[23]0|1\.79\d*e\+308)"
     r"|-99+\.9+|-999\.25|65535"
@@ -32,3 +35,17 @@ def coded(values: np.ndarray, usual: tuple[float, float]) -> np.ndarray:
     codes = list(filter(_is_code, np.unique(values[(values < usual[0]) | (values > usual[1])])))
     low, high = usual_range(values) if codes else usual
     return np.isin(values, [code for code in codes if not low <= code <= high])
+
+
+def sparse_checked(table: Table, options: ReadOptions) -> Table:
+    """A sparse matrix has no missing cells, so refuse a code far from all its other values."""
+    if (X := table.sparse) is not None:
+        plain = name_keys(options.numeric)
+        for entry in np.flatnonzero(coded(X.data, usual_range(X.data)) & (abs(X.data) > 999)):
+            if (name := f"x{X.indices[entry] + table.first_index}") not in plain:
+                where = table.where(int(np.searchsorted(X.indptr, entry, side="right")) - 1)
+                raise InputError(
+                    f"{table.source}, {where}: {X.data[entry]:g} is a code for no data, and a "
+                    f"sparse file has no missing cells. If it is a number, give --numeric {name}."
+                )
+    return table

@@ -10,8 +10,9 @@ from pusolve.errors import InputError
 from pusolve.tables import labels
 from pusolve.tables.columns import Column, Number
 from pusolve.tables.files.parquet import Piece
+from pusolve.tables.known import Listed
 from pusolve.tables.table import Note, Table, quote
-from pusolve.tables.values import FILLING, REMEDY, Values, read_values, usable_rows
+from pusolve.tables.values import REMEDY, Faults, Values, read_values, usable_rows
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,29 @@ class Outcome:
     weight: str | None = None
     positive: tuple[str, ...] = ()
     blank_is_missing: bool = False
+    cased: bool = False
+    listed: Listed | None = None  # The positives, where a file names them and no label does.
     numbers: tuple[Number, ...] = ()  # How to parse the target and the weight.
 
     @property
     def reserved(self) -> list[str]:
-        return [name for name in (self.label, self.target, self.weight) if name is not None]
+        names = self.label, self.target, self.weight, *(self.listed.names if self.listed else ())
+        return [name for name in names if name is not None]
+
+    def read(self, table: Table) -> tuple[Any, Any, Faults]:
+        """The target or which rows are positive, the weights, and the unusable cells of both."""
+        given, unknown = read_values(table, self.numbers)
+        y = self.listed.find(table) if self.listed else given.get(self.target or "")
+        if self.label is not None:
+            texts = labels.read_labels(table, self.label, self.cased)
+            y = texts.isin(self.positive)
+            if self.blank_is_missing and (blank := texts == labels.BLANK).any():
+                unknown[self.label] = np.flatnonzero(blank)
+        weight = given.get(self.weight or "")
+        if weight is not None and (weight < 0).any():
+            where = f"{table.where(int(np.argmax(weight < 0)))}, column {quote(self.weight)}"
+            raise InputError(f"{table.source}, {where}: a weight cannot be negative.")
+        return y, weight, unknown
 
 
 @dataclass(frozen=True)
@@ -60,25 +79,13 @@ class Job:
         """Apply --missing as well. A label, target or weight is never imputed."""
         outcome = self.outcome
         table = self.piece.read([*(column.name for column in self.columns), *outcome.reserved])
-        given, unknown = read_values(table, outcome.numbers)
-        remedy = "Correct the file, or give --missing drop to leave such rows out."
-        y = given[outcome.target] if outcome.target else np.full(len(table), self.all_positive)
-        if outcome.label is not None:
-            texts = labels.read_labels(table, outcome.label)
-            y = texts.isin(outcome.positive)
-            if outcome.blank_is_missing and (blank := texts == labels.BLANK).any():
-                unknown[outcome.label] = np.flatnonzero(blank)
-                remedy += f" With --positive {outcome.positive[0]}, a blank label means unlabeled."
-        weight = given[outcome.weight] if outcome.weight else None
-        if weight is not None and (weight < 0).any():
-            where = f"{table.where(int(np.argmax(weight < 0)))}, column {quote(outcome.weight)}"
-            raise InputError(f"{table.source}, {where}: a weight cannot be negative.")
+        y, weight, unknown = outcome.read(table)
+        y = np.full(len(table), self.all_positive) if y is None else y
         values, faults = read_values(table, self.columns)
-        if self.missing in FILLING:
-            usable_rows(table, faults, self.missing, note, remedy)
-            keep = usable_rows(table, unknown, "drop", note, remedy)
-        else:
-            if faults:
-                remedy = f"{REMEDY} --categorical or --ignore deals with a whole column."
-            keep = usable_rows(table, unknown | faults, self.missing, note, remedy)
+        remedy = "Correct the file, or give --missing drop to leave such rows out."
+        if faults:
+            remedy = f"{REMEDY} --categorical or --ignore deals with a whole column."
+        if outcome.label in unknown:
+            remedy += f" With --positive {outcome.positive[0]}, a blank label means unlabeled."
+        keep = usable_rows(table, faults, self.missing, note, remedy, unknown)
         return Part(replace(table, frame=table.frame[[]]), values, y, weight).take(keep)

@@ -22,7 +22,7 @@ _THING = (
     "|observation|account|invoice|ticket|plot|station|participant|respondent|student|employee"
 )
 # What pandas, Dask and R call an index that they have stored.
-_INDEX_NAME = re.compile(r"unnamed( 1|: 0( \d+)?| index.*)|level 0|rownames|row names")
+_INDEX_NAME = re.compile(r"unnamed(: 0( \d+)?| index.*)|level 0|rownames|row names")
 _ID_NAME = re.compile(rf"(.* )?(id|uuid|guid|identifier)|id .*|#|({_THING}|f)id")
 # These name identifiers if the values differ from row to row as well.
 _SERIAL_NAME = re.compile(
@@ -179,6 +179,10 @@ def identifiers(table: Table) -> list[str]:
     return [name for name in names if _judge(table, name) in ("identifier", "counter")]
 
 
+def is_left_out(table: Table, name: str) -> bool:
+    return _judge(table, name) in _LEFT_OUT
+
+
 def number_column(table: Table, name: str, plain: bool) -> Number:
     """``plain`` says that a code such as −9999 is a number there."""
     values = cells.numbers(table.frame[name], table.decimal)
@@ -250,11 +254,7 @@ def shared_columns(
     telling, doubted = [], []
     for column in columns if unl.matrix_columns is None and min(len(pos), len(unl)) > 4 else ():
         name = pos.find(column.name)
-        if (
-            name is not None
-            and pos.frame[name].nunique() == 1
-            and unl.frame[column.name].nunique() <= 2
-        ):
+        if name and pos.frame[name].nunique() == 1 and unl.frame[column.name].nunique() <= 2:
             own = set(read_labels(pos, name)) - {BLANK}
             other = read_labels(unl, column.name)
             if len(set(other) - {BLANK}) == 1 and not other.isin(own).any():

@@ -95,14 +95,16 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     header_row: int | None = None
+    footer: int | None = None
+    quotes: str | None = None
+    first_index: int | None = None
     sheet: str | None = None
     variable: str | None = None
     # Names that the caller will ask for. They tell the header from the rows around it.
     expected: tuple[str, ...] = ()
     # Whether the column of this name keeps its spelling, so that the code 1.10 is not read as 1.1.
     as_text: Callable[[str], bool] = lambda name: False
-    # Whether a last row headed "Total" is a sum of the others.
-    summary_rows: bool = True
+    numeric: tuple[str, ...] = ()  # The columns in which a code such as −9999 is a number.
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ class Table:
 
     source: str
     frame: pd.DataFrame
-    # The frame's index counts data rows from 0. This is each one's line or sheet row.
+    # The frame's index counts records from 0, empty ones too. This is each one's line or sheet row.
     lines: np.ndarray | None = None
     line_word: str = "line"
     decimal: str = "."
@@ -121,6 +123,8 @@ class Table:
     sparse: Any = None
     # The number in the name of the sparse matrix's first column: 0 in zero-based LIBSVM.
     first_index: int = 1
+    first_given: bool = False  # Whether --first-index said so.
+    start: int = 0  # The rows of its file that come before a piece of a folder.
     _keys: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:

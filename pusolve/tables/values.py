@@ -58,8 +58,24 @@ def _describe(table: Table, name: str, row: int) -> str:
     return f"{table.where(row)}, column {quote(name)}: {fault}"
 
 
-def usable_rows(table: Table, faults: Faults, missing: str, note: Note, remedy: str) -> Any:
-    """Apply --missing, and return an index of the rows that stay."""
+def usable_rows(
+    table: Table,
+    faults: Faults,
+    missing: str,
+    note: Note,
+    remedy: str,
+    unknown: Faults | None = None,
+) -> Any:
+    """Apply --missing, and return an index of the rows that stay.
+
+    ``unknown`` has the labels, targets and weights, which are never imputed.
+    """
+    if unknown and missing in FILLING:
+        keep = usable_rows(table, unknown, "drop", note, remedy)
+        left = {name: rows[keep[rows]] for name, rows in faults.items() if keep[rows].any()}
+        usable_rows(table, left, missing, note, remedy)
+        return keep
+    faults = (unknown or {}) | faults
     if not faults:
         return slice(None)
     cells_in_order = ((int(row), name) for name, rows in faults.items() for row in rows[:5])

@@ -60,6 +60,28 @@ def test_parquet_with_typed_columns_and_an_index(load, customers, encoded):
     assert "'customer id'" in notes
 
 
+@pytest.mark.parametrize("index", [None, "__null_dask_index__", "time", ["time", "part"]])
+@pytest.mark.parametrize("name", ["d.parquet", "folder"])
+def test_a_stored_index_is_no_feature(load, customers, encoded, index, name):
+    levels = [np.arange(120) % 7 / 2] * np.size(index)
+    Path("folder").mkdir()
+    for path in ("d.parquet", "folder/part.0"):
+        customers.set_index(levels).rename_axis(index).to_parquet(path)
+    assert_array_equal(np.asarray(load(None, name=name)[0].X), encoded)
+    assert_array_equal(load(customers.set_index(levels).to_csv())[0].X, encoded)
+
+
+def test_the_other_byte_order(load):
+    np.savez("d.npz", X=np.eye(3, dtype=">f8"), label=np.array([1, 0, 0], ">i4"))
+    assert load(None, name="d.npz")[0].y.tolist() == [True, False, False]
+
+
+def test_a_no_data_code_in_a_sparse_file(load):
+    with pytest.raises(InputError, match=r"line 2: -9999 is a code .* --numeric x3"):
+        load("1 1:0.5\n0 2:1 3:-9999\n", "")
+    assert load(None, "--numeric x3")[0].X.min() == -9999
+
+
 def test_a_missing_extra_is_named(load, customers, monkeypatch):
     customers.to_parquet("d.parquet")
     monkeypatch.setattr(contents, "find_spec", lambda name: None)

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -144,6 +145,8 @@ def test_any_numbers_come_back_exactly(rows, dialect):
         ("a;y\n1.234;1\n2.500;2\n", "--decimal comma", [1234, 2500]),
         ("a;y\n1.234;1\n2.500;2\n", "--decimal point", [1.234, 2.5]),
         ("a\ty\n1,234\t1\n2,500\t2\n", "--decimal point", [1234, 2500]),
+        ("a\ty\n1.234\t1\n2.500\t2\n", "--decimal comma", [1234, 2500]),
+        ("a,y\n996,1\n1.234,2\n", "--decimal comma", [996, 1234]),
     ],
 )
 def test_an_ambiguous_mark_needs_the_flag(load, contents, flag, values):
@@ -183,6 +186,56 @@ def test_skipped_rows_are_reported(load, customers):
     _, notes = load("Customers\n" + FORMS["total"](customers))
     assert "the header is line 2" in notes
     assert "left out line 123, a summary row" in notes
+
+
+GRADES = "grade,a,y\n" + "Good,1.5,2\nPoor,2.25,7\n" * 3
+
+
+@pytest.mark.parametrize(
+    ("last", "n_rows"),
+    [
+        ("Average,3,1", 7),
+        ("Total,2.5,4", 7),
+        ("Total,11.25,27", 6),
+        ("Total,11.25,27\nAverage,1.88,", 6),
+        ("Total,11.25,27\n\nSource: our survey", 6),
+    ],
+)
+def test_a_total_must_add_up(load, last, n_rows):
+    assert load(GRADES + last, "--target y")[0].n_rows == n_rows
+
+
+def test_a_row_at_the_means_is_asked_about(load):
+    with pytest.raises(InputError, match=r"line 8 begins with 'Average'.*--footer 1"):
+        load(GRADES + "Average,1.875,4.5", "--target y")
+    assert [load(None, f"--target y --footer {n}")[0].n_rows for n in (0, 1, 2)] == [7, 6, 5]
+
+
+@pytest.mark.parametrize("separator", "\t|,;")
+@pytest.mark.parametrize("closing", [None, (0, 3), (1, 0), (1, 3), (30, 3)])
+def test_stray_quotes_lose_no_row(load, separator, closing):
+    rows = [["u", str(i % 7), str(i), "v"] for i in range(300)]
+    rows[250][0] = '"Long Meadow'
+    if closing:
+        rows[250 + closing[0]][closing[1]] = 'stem of 12"'
+    contents = "".join(separator.join(row) + "\n" for row in [["g", "a", "y", "h"], *rows])
+    if separator in ",;":
+        with pytest.raises(InputError, match=r"line 252.*(a quote|is missing)"):
+            load(contents, "--target y")
+    data, _ = load(contents, "--target y" + " --quotes plain" * (separator in ",;"))
+    assert data.y.tolist() == list(range(300))
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_quoted_value_may_span_lines(load, separator):
+    rows = [["g", "y"], *[['"Dear Bob,\nthanks, Ann"', "1"], ["x", "2"]] * 3]
+    contents = "\n".join(map(separator.join, rows))
+    assert load(contents, "--target y")[0].y.tolist() == [1, 2] * 3
+
+
+def test_one_column_of_names_is_not_split():
+    found = File("d", "text", b"full name\nAnn Lee\nBo Li\n").table(table.ReadOptions())
+    assert found.names == ["full name"]
 
 
 @pytest.mark.parametrize(
@@ -232,9 +285,28 @@ def test_limits(load, monkeypatch):
         load("1," * 100_001 + "\n")
     with pytest.raises(InputError, match="bytes in one line"):
         load(gzip.compress(np.zeros(17 << 20, np.uint8).tobytes(), 1))
+    with pytest.raises(InputError, match="bytes in one line"):
+        load(zipped(b"a,b\n" + b"1" * (34 << 20)))
     monkeypatch.setattr(contents, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="more than 1,000 bytes"):
         load(gzip.compress(b"1,2\n" * 1000, mtime=0))
     monkeypatch.setattr(table, "MAX_ROWS", 10)
     with pytest.raises(InputError, match="more than 10 rows"):
         load("1,2\n" * 20)
+
+
+def test_a_compressed_file_is_measured_before_it_is_kept(load, monkeypatch):
+    monkeypatch.setattr(contents, "MAX_LINE_BYTES", 1 << 12)
+    monkeypatch.setattr(contents, "_LARGE", 1 << 13)
+    data = b"a,y\n" + b"".join(b"%d.5,2\n" % i for i in range(3000))
+    assert load(gzip.compress(data), "--target y")[0].n_rows == 3000
+    with pytest.raises(InputError, match="the limit for its compressed size"):
+        load(gzip.compress(b"1,2\n" * 100_000))
+    monkeypatch.setattr(contents, "MAX_BYTES", 4_000_000)
+    packed = gzip.compress(data * 200, 1)
+    tracemalloc.start()
+    with pytest.raises(InputError, match="more than 4,000,000 bytes"):
+        contents.unpacked("d", len(packed), lambda: gzip.GzipFile(fileobj=io.BytesIO(packed)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000

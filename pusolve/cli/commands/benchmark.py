@@ -6,10 +6,10 @@ from functools import partial
 import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
+from pusolve.cli.destination import check_output
+from pusolve.cli.write import check_table_name, write_table
 from pusolve.reference.compare.suite import suite
 from pusolve.reference.formats.battery import group
-from pusolve.tables.files.destination import check_output
-from pusolve.tables.files.write import check_table_name, write_table
 
 
 def run(args: Namespace, console: Console) -> bool:

@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from pusolve import export
 from pusolve.cli.console import Console
+from pusolve.cli.destination import check_output
 from pusolve.cli.inputs import input_paths
 from pusolve.cli.posing import pose_flags
 from pusolve.errors import InputError
-from pusolve.tables.files.destination import check_output
 
 
 def run(args: Namespace, console: Console) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
+from pusolve.cli.destination import check_output
 from pusolve.cli.inputs import input_paths, opened, read_options, request
 from pusolve.cli.penalty import ends, penalty_options, penalty_settings
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
@@ -19,8 +20,8 @@ from pusolve.learn.saved.schema import write_model
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
 from pusolve.solvers.table import look_up
+from pusolve.tables.columns import Text
 from pusolve.tables.dataset import Dataset, load_dataset
-from pusolve.tables.files.destination import check_output
 
 FOLDS = 5
 
@@ -148,6 +149,11 @@ def run(args: Namespace, console: Console) -> bool:
     with opened(args, console, paths) as (sources, workers):
         with console.working("reading"):
             data, sample = load_dataset(sources, wanted, read_options(args, console), workers)
+        if workers.threads and any(isinstance(x, Text) for x in data.encoder.columns):
+            raise InputError(
+                "Free text gives too many features for fit to stream. Save the rows as one file, "
+                "or use rank, which fits a sample."
+            )
         del sources  # They hold the files' bytes.
         panels = drawing.fit_panels(args, data, searches)
         try:

@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
 from pusolve.cli.console import Console
-from pusolve.cli.inputs import opened
+from pusolve.cli.inputs import flagged_encoder, opened
 from pusolve.cli.listing import Scorer, check_listing, write_scores
 from pusolve.errors import InputError
 from pusolve.learn.saved.model import Model
@@ -39,10 +40,12 @@ def run(args: Namespace, console: Console) -> bool:
     model = load_model(args.model)
     args.rank |= bool(args.top)
     _check_flags(args, model)
-    marks = {"label": args.label} if args.label else {}
+    marks: dict[str, Any] = {"label": args.label} if args.label else {}
     if args.positive or (args.label and not model.settings.get("positive")):
         marks["positive"] = [label_text(args.positive or "1")]
-    model = replace(model, settings={**model.settings, **marks})
+        marks["cased"] = False
+    encoder = flagged_encoder(args, model.encoder)
+    model = replace(model, encoder=encoder, settings={**model.settings, **marks})
     answers = ["score", *["probability"] * args.probability] if model.task == "pu" else []
     # Imputing is part of a model. Dropping rows is asked for each time.
     missing = args.missing or (model.missing if model.missing in FILLING else "error")

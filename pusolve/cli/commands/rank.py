@@ -9,6 +9,7 @@ from typing import Any
 import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
+from pusolve.cli.destination import check_output
 from pusolve.cli.inputs import input_paths, opened, read_options, request
 from pusolve.cli.listing import Scorer, check_listing, write_scores
 from pusolve.cli.posing import label_settings
@@ -18,9 +19,9 @@ from pusolve.learn.saved.estimators import model_of
 from pusolve.learn.saved.inspection import importances
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.transform import Transform
+from pusolve.tables.columns import Date, Number, Text
 from pusolve.tables.dataset import Dataset, load_dataset
 from pusolve.tables.encoding import Encoder
-from pusolve.tables.files.destination import check_output
 
 _CURVES = 6
 _DRAWN_ROWS = 5000
@@ -28,7 +29,16 @@ _DRAWN_ROWS = 5000
 
 def _inspect(args: Namespace, ranker: Any, model: Model, sample: Dataset) -> dict[str, Any]:
     """The columns' importances, alone and in groups. With --plot, draw the first responses."""
-    encoder = model.encoder
+    # The sample holds features, in which a date is a number already, and no number is a code.
+    dated = {
+        x.name: "hours" if x.clock else "days" for x in model.encoder.columns if isinstance(x, Date)
+    }
+    columns = [
+        Number(x.name, x.fill * (x.name not in dated), x.indicator) if isinstance(x, Number) else x
+        for x in model.encoder.columns
+    ]
+    encoder = replace(model.encoder, columns=tuple(columns))
+    model = replace(model, encoder=encoder)
     if not encoder.columns:  # The sample holds the occupied columns alone.
         model = replace(model, encoder=Encoder(sparse_width=encoder.width))
 
@@ -44,7 +54,10 @@ def _inspect(args: Namespace, ranker: Any, model: Model, sample: Dataset) -> dic
             rows = sample.X[:: sample.n_rows // _DRAWN_ROWS + 1]
             rows = encoder.decode(rows) if encoder.columns else rows
             draw = partial(pusolve.plots.plot_response, model, rows)
-            panels = [partial(draw, x, name=name(x)) for x in list(found)[:_CURVES]]
+            worded = {x.name for x in columns if isinstance(x, Text)}  # Words lie on no axis.
+            labels = {x: f"{x} ({unit} from the mean)" for x, unit in dated.items()}
+            drawn = [x for x in found if x not in worded][:_CURVES]
+            panels = [partial(draw, x, name=labels.get(x, name(x))) for x in drawn]
             drawing.save(args.plot, panels, across=3, size=(4.4, 3.4), sharey=True)
     fields = "auc_lost", "standard_error"
     return {
@@ -67,6 +80,8 @@ def run(args: Namespace, console: Console) -> bool:
     with opened(args, console, paths) as (sources, workers):
         with console.working("reading"):
             data, sample = load_dataset(sources, wanted, read_options(args, console), workers)
+        if args.plot is not None and {type(x) for x in data.encoder.columns} == {Text}:
+            raise InputError("Free text has no response curve, so --plot has nothing to draw.")
         if min(sample.n_positive, sample.n_rows - sample.n_positive) < 2:
             raise InputError("Ranking takes at least 2 known positives and 2 other rows.")
         ranker = pusolve.PURanker(
@@ -82,6 +97,7 @@ def run(args: Namespace, console: Console) -> bool:
         with console.working("weighing the columns"):
             columns = _inspect(args, ranker, model, sample)
         scorer = Scorer(model, ["score", "probability"], wanted.missing, args.keep, True, args.top)
+        scorer = replace(scorer, outcome=data.outcome)
         summary = write_scores(args, console, scorer, sources, workers)
     report = rank_report(data, sample, ranker, args.top, summary.get("n_in_positives", 0))
     report |= {**columns, "model": args.save, "plot": args.plot, **summary}

@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from pusolve import write_vectors
 from pusolve.cli.console import Console
+from pusolve.cli.destination import check_output
 from pusolve.cli.posing import describes_problem, pose_flags
 from pusolve.errors import InputError
-from pusolve.tables.files.destination import check_output
 
 
 def run(args: Namespace, console: Console) -> bool:

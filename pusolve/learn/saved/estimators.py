@@ -21,7 +21,9 @@ from pusolve.learn.saved.schema import write_model
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
 from pusolve.problems import PUProblem
+from pusolve.tables.columns import Number
 from pusolve.tables.encoding import Encoder
+from pusolve.tables.frames import FrameEncoder
 from pusolve.tables.table import column_names, default_names
 
 _RIDGE = (RidgeRegressor, RidgeRegressorCV)
@@ -130,7 +132,19 @@ def _as_model(estimator: Any) -> Model:
     given = getattr(first, "feature_names_in_", None)
     own = _label_settings(last) | ({"unnamed": True} if given is None else {})
     encoder, missing, inputs = Encoder(sparse_width=width), "error", None
-    if given is not None or width <= _MOST_LISTED or steps:
+    frames = steps.pop() if len(steps) == 1 and type(first) is FrameEncoder else None
+    if last._encoder is not None and (frames or steps):
+        # Earlier steps have handed it a frame. If that held numbers alone, they passed unchanged.
+        kept = [x.name for x in last._encoder.encoder_.columns if type(x) is Number]
+        if len(kept) < last.n_features_in_:
+            raise cannot_save(first, " before an estimator that encodes the frame again")
+    if frames := frames or (None if steps else last._encoder):
+        encoder, missing, inputs = (
+            frames.encoder_,
+            frames.missing,
+            frames.feature_names_in_.tolist(),
+        )
+    elif given is not None or width <= _MOST_LISTED or steps:
         names = default_names(width) if given is None else column_names("X", list(given))
         traced = trace([Traced(name) for name in names], Pipeline([("", step) for step in steps]))
         if any(np.ndim(each.scale) for each in traced):
@@ -156,8 +170,8 @@ def save_model(estimator: Any, path: str | os.PathLike[str]) -> None:
     estimator : fitted estimator
         One of pusolve's, a loaded model, or a pipeline that ends in one of pusolve's. The earlier
         steps may be ``SimpleImputer``, ``OneHotEncoder``, scikit-learn's four linear scalers, a
-        ``ColumnTransformer`` of these, and lastly ``GaussianBasis``. Of a search such as
-        ``GridSearchCV``, the best estimator is saved.
+        ``ColumnTransformer`` of these, or else ``FrameEncoder``, and lastly ``GaussianBasis``.
+        Of a search such as ``GridSearchCV``, the best estimator is saved.
     path : str or path
         An earlier file there is replaced only once the new one is whole.
 

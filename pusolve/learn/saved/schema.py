@@ -42,7 +42,7 @@ class _Ensemble(Struct, tag="ensemble"):
 
 class _Sparse(Struct, omit_defaults=True):
     n_features: Annotated[int, Meta(gt=0, le=MAX_SPARSE_COLUMNS + 1)]
-    first_index: Literal[0, 1]
+    first_index: Literal[0, 1] | None
     occupied: Indices | None = None
 
 

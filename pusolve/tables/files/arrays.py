@@ -28,18 +28,20 @@ def load_numpy(source: str, data: bytes) -> Variables:
     """The arrays of a .npy or .npz file. Pickled objects are never loaded."""
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"X": loaded}
-        if {"format", "shape", "data"} <= set(loaded.files):
-            return {"X": sparse.load_npz(io.BytesIO(data))}
-        return {name: loaded[name] for name in loaded.files}
+        found = {"X": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except ValueError as error:
-        if "pickle" not in str(error):
-            raise
         raise InputError(
-            f"{source} holds Python objects, and loading those can run code. Save plain arrays: "
-            "array.astype(float) or array.astype(str)."
+            f"{source} is damaged or cut short, or holds Python objects, and loading those can run "
+            f"code ({error}). Save plain arrays: array.astype(float) or array.astype(str)."
         ) from None
+    if {"format", "shape", "data"} <= set(found):
+        return {"X": sparse.load_npz(io.BytesIO(data))}
+    return {name: _native(value) for name, value in found.items()}
+
+
+def _native(value: Any) -> Any:
+    """pandas cannot hash numbers in the other byte order."""
+    return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
 
 
 def load_matlab(source: str, data: bytes) -> Variables:
@@ -61,7 +63,7 @@ def load_matlab(source: str, data: bytes) -> Variables:
                 # A cell array, of strings or single numbers.
                 cells = [c.item() if np.size(c) == 1 else "" for c in map(np.asarray, value.flat)]
                 value = np.array(cells, dtype=object).reshape(value.shape)
-            variables[name] = value
+            variables[name] = _native(value)
     return variables
 
 

@@ -7,18 +7,23 @@ import lzma
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
+from itertools import islice
 from typing import IO, Any
 
-from bs4 import UnicodeDammit
+import chardet
 
 from pusolve.errors import InputError, PusolveError
-from pusolve.tables.table import MAX_BYTES, MAX_LINE_BYTES, Note, check_limit, quote, silent
+from pusolve.tables.table import MAX_BYTES, MAX_LINE_BYTES, MAX_ROWS, Note, check_limit, silent
 
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 _BINARY = rb"PK|PAR1|\x93NUMPY|MATLAB"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# Past this size a compressed file is measured before it is kept, and may have this ratio at most.
+_LARGE, _RATIO = 256 << 20, 100
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
@@ -44,15 +49,35 @@ def source_name(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
-def _drain(source: str, stream: IO[bytes]) -> bytes:
+def check_size(source: str, size: int, packed: int) -> None:
+    check_limit(source, size, MAX_BYTES, "bytes")
+    if size > (most := max(4 * _LARGE, _RATIO * packed)):
+        limit = f"{most:,} bytes, the limit for its compressed size"
+        raise InputError(f"{source} unpacks to more than {limit}. Store it uncompressed.")
+
+
+def _blocks(source: str, stream: IO[bytes], packed: int = MAX_BYTES) -> Iterator[bytes]:
     """Read a stream of unknown length, stopping as soon as it passes a limit."""
-    buffer = io.BytesIO()
+    size, rows, text = 0, 0, True
     while block := stream.read(MAX_LINE_BYTES + 1):
-        if not buffer.tell() and not re.match(_BINARY, block) and not re.search(rb"[\r\n]", block):
-            check_limit(source, len(block), MAX_LINE_BYTES, "bytes in one line")
-        buffer.write(block)
-        check_limit(source, buffer.tell(), MAX_BYTES, "bytes")
-    return buffer.getvalue()
+        text, size = text if size else not re.match(_BINARY, block), size + len(block)
+        if text:
+            rows += (ends := block.count(b"\n") or block.count(b"\r"))
+            check_limit(source, 0 if ends else len(block), MAX_LINE_BYTES, "bytes in one line")
+            check_limit(source, rows, MAX_ROWS + 1, "lines")
+        check_size(source, size, packed)
+        yield block
+
+
+def unpacked(source: str, size: int, opener: Callable[[], IO[bytes]]) -> bytes:
+    """Unpack ``size`` compressed bytes. Contents past a limit never fill the memory."""
+    with opener() as stream:
+        blocks = _blocks(source, stream, size)
+        kept = list(islice(blocks, _LARGE // MAX_LINE_BYTES))
+        if not sum(map(len, blocks)):
+            return b"".join(kept)
+    with opener() as stream:
+        return stream.read()
 
 
 def read_bytes(path: str) -> bytes:
@@ -62,19 +87,18 @@ def read_bytes(path: str) -> bytes:
         raise InputError("'-' means standard input, but nothing is piped in.")
     try:
         if path == "-":
-            data = _drain(source, sys.stdin.buffer)
+            data = b"".join(_blocks(source, sys.stdin.buffer))
         else:
             check_limit(source, size := os.path.getsize(path), MAX_BYTES, "bytes")
             with open(path, "rb") as stream:  # A pipe has no size.
-                data = stream.read() if size else _drain(source, stream)
+                data = stream.read() if size else b"".join(_blocks(source, stream))
     except FileNotFoundError:
         raise InputError(f"{source} does not exist.") from None
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from None
-    for signature, packer in _PACKERS.items():
-        if re.match(signature, data):
-            with damage_reported(source, packer.__name__), packer.open(io.BytesIO(data)) as stream:
-                data = _drain(source, stream)
+    if packer := next((x for start, x in _PACKERS.items() if re.match(start, data)), None):
+        with damage_reported(source, packer.__name__):
+            return unpacked(source, len(data), lambda: packer.open(io.BytesIO(data)))
     if not data:
         raise InputError(f"{source} is empty.")
     return data
@@ -82,23 +106,17 @@ def read_bytes(path: str) -> bytes:
 
 def as_text(source: str, data: bytes, encoding: str | None = None, note: Note = silent) -> str:
     """Decode a file, and take out what editors and exports add to its text."""
-    if encoding is None:
-        decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-        text, used = decoded.unicode_markup or "", str(decoded.original_encoding)
-        if decoded.contains_replacement_characters:
-            raise InputError(
-                f"{source} is neither Unicode nor Windows-1252 text, nor in a known binary format. "
-                "If it is text, give its encoding with --encoding."
-            )
-        if not used.startswith("utf"):
-            note(f"{source} is not UTF-8, so it was read as {used}; --encoding changes that.")
-    else:
-        try:
-            text = data.decode(encoding)
-        except (LookupError, UnicodeError) as error:
-            raise InputError(
-                f"{source} cannot be read with --encoding {quote(encoding)}: {error}."
-            ) from None
+    detect = partial(chardet.detect, max_bytes=len(data), include_encodings=_ENCODINGS)
+    used = encoding or detect(data)["encoding"] or "utf-8"
+    try:
+        text = data.decode(used)
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{source} is not {used} text ({error}), nor in a known binary format. "
+            "Give its encoding with --encoding."
+        ) from None
+    if not encoding and not used.lower().startswith("utf") and not text.isascii():
+        note(f"{source} is not UTF-8, so it was read as {used}; --encoding changes that.")
     if len(re.findall("[\x01-\x08\x0e-\x19]", text[:4096])) > 0.02 * len(text[:4096]):
         raise InputError(f"{source} is not text, and not in a known binary format.")
     # Files that were joined have a byte-order mark each. Fixed-width exports pad with NUL, and

@@ -4,78 +4,73 @@ import csv
 import io
 import re
 import warnings
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pusolve.errors import InputError
+from pusolve.tables import table
 from pusolve.tables.cells import decimal_mark, is_numeric_dtype, looks_numeric
 from pusolve.tables.files.layout import HEAD_ROWS, header_position, to_table, too_many_cells
-from pusolve.tables.table import (
-    MAX_COLUMNS,
-    MAX_LINE_BYTES,
-    ReadOptions,
-    Table,
-    check_limit,
-    check_shape,
-    default_names,
-    name_key,
-)
+from pusolve.tables.table import ReadOptions, Table, check_limit, check_shape, name_key
 
 # Of a larger file, lines that are spread evenly through it and have about this size are sampled.
 _SAMPLE_BYTES = 1 << 20
-_HEAD_BYTES = 1 << 19
 # Before 3.1 pandas rounds the last digits of a number unless asked.
 _ROUNDS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_QUOTED = re.compile(r'(?m)(?<![^,;|\s])"[^"]*(""[^"]*)*("|\Z)')
 
 
-def _head_lines(source: str, data: bytes, count: int) -> list[str]:
-    stream, lines = io.BytesIO(data), []
-    for line in islice(stream, count):
-        check_limit(source, len(line), MAX_LINE_BYTES, "bytes in one line")
-        lines.append(line.decode())
-        # Of a very wide table a few rows say enough.
-        if stream.tell() > _HEAD_BYTES and len(lines) > count - HEAD_ROWS + 12:
-            break
-    return lines
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    quoting: Any
+
+    def records(self, lines: Iterable[str]) -> Iterator[tuple[list[str], int]]:
+        """The cells of each record, and the count of lines up to its end."""
+        if self.separator == " ":
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        rows = csv.reader(
+            lines, delimiter=self.separator, quoting=self.quoting, skipinitialspace=True
+        )
+        previous = csv.field_size_limit(1 << 30)
+        try:
+            yield from ((row, rows.line_num) for row in rows)
+        finally:
+            csv.field_size_limit(previous)
 
 
-def _split(lines: Iterable[str], separator: str) -> list[list[str]]:
-    if separator == " ":
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    previous = csv.field_size_limit(1 << 30)
-    try:
-        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    finally:
-        csv.field_size_limit(previous)
+def _separator(text: str, options: ReadOptions) -> str:
+    # What stands in quotes or in comments says nothing about it.
+    lines = [line[:2000] for line in _QUOTED.sub("x", text).splitlines() if line.strip()]
+    lines = [line for line in lines if not line.startswith("#")][:100] or [""]
+    found = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in lines) >= len(lines)]
+    found = [mark for mark in found if all(mark in line for line in lines)] or found
+    alone = list(map(name_key, options.expected)) == [name_key(lines[0])]
+    marked = options.decimal == "," and (looks_numeric(lines[0]) or "," not in lines[0])
+    if alone or (marked and all(map(looks_numeric, lines[1:]))):
+        return "\t" if "," in "".join(lines) else ","  # Decimal commas would pass for two columns.
+    if len(found) > 1:
+        from clevercsv import Detector  # It takes 0.3 s to load.
+
+        dialect = Detector().detect("\n".join(lines), delimiters=found)
+        return (dialect and dialect.delimiter) or found[-1]
+    # One column of names would pass for several between spaces, but it holds no numbers.
+    rows = [line.split() for line in lines[len(lines) // 2 :]]
+    spaced = len(set(map(len, rows))) == 1 < len(rows[0]) and any(map(looks_numeric, rows[-1]))
+    return found[0] if found else " " if spaced else ","
 
 
-def _guess_separator(lines: list[str], options: ReadOptions) -> str:
-    lines = [line for line in lines if line.strip()]
-    # One column with decimal commas would pass for two.
-    alone = [name_key(name) for name in options.expected] == [name_key(x) for x in lines[:1]]
-    if (alone or options.decimal == ",") and all(map(looks_numeric, lines[1:])):
-        return ";" if "," in "".join(lines) else ","
-    lines = [line for line in lines if not line.startswith("#")] or lines
-
-    def merit(separator: str) -> float:
-        """High where most rows split, into equally many cells, which are then numbers."""
-        rows = _split(lines, separator)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if 2 * widths.total() < len(rows) or not widths:
-            return 0.0
-        cells = [cell for row in rows[-10:] for cell in row[:100] if cell.strip()]
-        numeric = sum(map(looks_numeric, cells)) / max(len(cells), 1)
-        return (widths.total() + max(widths.values())) / len(rows) + numeric
-
-    # On a tie the comma loses, for it may be the decimal mark.
-    merits = {separator: merit(separator) for separator in "\t;|,"}
-    best = max(merits, key=merits.__getitem__)
-    return best if merits[best] else " " if merit(" ") > 1.8 else ","
+def _never_quotes(data: bytes, separator: str) -> bool:
+    """Whether a cell opens a quote and does not close it, though every line is a whole row."""
+    if separator not in "\t|" or b'"' not in data or data.startswith(b'"'):
+        return False
+    mark = separator.encode()
+    opened = re.search(rb'(?m)(^|[\t|])"(?![^\n%b]*" *([%b]|$))' % (mark, mark), data)
+    return bool(opened) and len({x.count(mark) for x in io.BytesIO(data) if x.strip()}) == 1
 
 
 def _has_row_names(header: list[str], rows: list[list[str]], *, sure: bool) -> bool:
@@ -86,116 +81,119 @@ def _has_row_names(header: list[str], rows: list[list[str]], *, sure: bool) -> b
     """
     names = [row[0] for row in rows]
     numbers = [int(name) for name in names if re.fullmatch(r"-?\d{1,18}", name)]
-    return (
-        len(rows) > 2
-        and all(len(row) == len(header) + 1 for row in rows)
-        and any(row[-1].strip() for row in rows)
-        and len(set(names)) == len(names)
-        and (sure or numbers == sorted(numbers))
-    )
+    longer = all(len(row) == len(header) + 1 for row in rows) and any(x[-1].strip() for x in rows)
+    return longer and len(set(names)) == len(names) > 2 and (sure or numbers == sorted(numbers))
 
 
-def _parse(source: str, data: bytes, texts: set[int], **dialect: Any) -> pd.DataFrame:
+def _parse(data: bytes, texts: set[int], **dialect: Any) -> pd.DataFrame:
     """Read the columns in ``texts`` as they are written, and the others as numbers if they are."""
-    try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            frame = pd.read_csv(
-                io.BytesIO(data),
-                header=None,
-                index_col=False,
-                skip_blank_lines=False,  # They stay, to keep the count of lines.
-                keep_default_na=False,
-                na_values=[""],
-                dtype=dict.fromkeys(texts, object),
-                **({"float_precision": "round_trip"} if _ROUNDS else {}),
-                **dialect,
-            )
-    except pd.errors.ParserError as error:
-        if found := re.search(r"fields in line (\d+)", str(error)):
-            raise too_many_cells(source, f"line {found[1]}") from None
-        if found := re.search(r"inside string starting at row (\d+)", str(error)):
-            raise _open_quote(source, int(found[1]) + 1) from None
-        raise InputError(f"{source} cannot be read as a table: {error}") from None
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        frame = pd.read_csv(
+            io.BytesIO(data),
+            header=None,
+            index_col=False,
+            skip_blank_lines=False,  # They stay, to keep the count of lines.
+            keep_default_na=False,
+            na_values=[""],
+            dtype=dict.fromkeys(texts, object),
+            **({"float_precision": "round_trip"} if _ROUNDS else {}),
+            **dialect,
+        )
     # pandas types a long file in blocks, so a column that holds text is numbers in some of them.
     others = {j for j, column in frame.items() if not is_numeric_dtype(column)}
-    return frame if others <= texts else _parse(source, data, texts | others, **dialect)
+    return frame if others <= texts else _parse(data, texts | others, **dialect)
 
 
 def _open_quote(source: str, line: int) -> InputError:
     return InputError(
-        f'{source}, line {line}: a quote (") opens and does not close, so the rows after it run '
-        'together. Remove it, or write it twice inside a quoted value ("").'
+        f'{source}, line {line}: a quote (") opens and does not close in its row, so the rows '
+        "after it run together. Give --quotes plain if quotes are ordinary characters in this "
+        "file, or --quotes csv if those lines are one value."
     )
 
 
-def _line_numbers(source: str, frame: pd.DataFrame, skip: int, separator: str) -> np.ndarray:
-    """Number the records of a file in which some quoted values span lines."""
-    breaks = np.zeros(len(frame), dtype=np.int64)
-    swallowed = np.zeros(len(frame), dtype=bool)
-    for _, column in frame.items():
-        if not is_numeric_dtype(column):
-            text = column.fillna("").astype(str)
-            count = text.str.count("\n").to_numpy()
-            breaks += count
-            if separator != " " and frame.shape[1] > 3:
-                # Two stray quotes make one cell of the whole rows between them.
-                separators = text.str.count(re.escape(separator)).to_numpy()
-                swallowed |= (count > 0) & (separators == count * (frame.shape[1] - 1))
-    lines = skip + 1 + np.arange(len(frame)) + np.cumsum(breaks) - breaks
-    if swallowed.any():
-        raise _open_quote(source, lines[swallowed.argmax()])
-    return lines
+def _first_lines(
+    source: str, data: bytes, dialect: _Dialect, skip: int, width: int, numbers: int | None
+) -> list[int]:
+    """The line on which each record starts. Most rows have ``numbers`` cells that are numbers."""
+
+    def is_row(line: str) -> bool:
+        cells = line.replace('"', "").split(dialect.separator.strip(" ") or None)
+        return len(cells) >= width > 1 and sum(map(looks_numeric, cells)) >= (numbers or 0)
+
+    lines, starts = [line.decode() for line in islice(io.BytesIO(data), skip, None)], [0]
+    for row, end in dialect.records(lines):
+        span, line = lines[starts[-1] : end], skip + starts[-1] + 1
+        # Two stray quotes make one cell of the whole rows between them.
+        if numbers is not None and len(span) > 1 and 2 * sum(map(is_row, span)) > len(span):
+            raise _open_quote(source, line)
+        if len(row) > width + 1:
+            raise too_many_cells(source, f"line {line}")
+        starts.append(end)
+    return [skip + start + 1 for start in starts[:-1]]
 
 
 def read_delimited(source: str, data: bytes, options: ReadOptions) -> Table:
     """Read UTF-8 text with line feeds."""
-    separator, header_row = options.separator, options.header_row or 0
+    separator, header_row, data = options.separator, options.header_row or 0, data.rstrip(b"\n ")
     if declared := re.match(rb'(?i)"?sep=(.)"?[,;\t]*\n', data):
-        separator = separator or declared[1].decode()
-        data = data[declared.end() - 1 :]
-    lines = _head_lines(source, data, HEAD_ROWS + header_row)
-    separator = separator or _guess_separator(lines[max(header_row - 1, 0) :], options)
-    head = _split(lines, separator)
-    check_limit(source, max(map(len, head)), MAX_COLUMNS, "columns")
+        separator, data = separator or declared[1].decode(), data[declared.end() - 1 :]
+    lines, size = [], 0
+    for raw in islice(io.BytesIO(data), HEAD_ROWS + header_row):
+        check_limit(source, len(raw), table.MAX_LINE_BYTES, "bytes in one line")
+        lines.append(raw.decode())
+        # Of a very wide table a few rows say enough.
+        if (size := size + len(raw)) > 1 << 19 and len(lines) > header_row + 12:
+            break
+    separator = separator or _separator("".join(lines[max(header_row - 1, 0) :]), options)
+    plain = options.quotes == "plain" or (not options.quotes and _never_quotes(data, separator))
+    dialect = _Dialect(separator, csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL)
+    head, ends = map(list, zip(*dialect.records(lines), strict=True))
+    check_limit(source, max(map(len, head)), table.MAX_COLUMNS, "columns")
     header = header_position(source, head, options)
-    skip = header + 1 + sum(cell.count("\n") for row in head[: header + 1] for cell in row)
-    rows = [row for row in head[header + 1 :] if any(row)]
+    skip, rows = [0, *ends][header + 1], [row for row in head[header + 1 :] if any(row)]
     if header >= 0 and separator == " " and head[header][:1] == ["#"]:
         head[header] = head[header][1:]
     quoted = all(line[0] in '"\n' for line in lines[skip:])
     if header >= 0 and _has_row_names(head[header], rows, sure=separator != "," or quoted):
         options.note(f"{source}: the header is one name short, so the first cells name the rows.")
         head[header] = ["", *head[header]]
-    width = max(map(len, head[max(header, 0) :]))
-    n_lines = data.count(b"\n") + (not data.endswith(b"\n"))
+    width, n_lines = max(map(len, head[max(header, 0) :])), data.count(b"\n") + 1
     check_shape(source, n_lines - skip, width)
+    counts = sorted(sum(map(looks_numeric, row)) for row in rows[:9]) or [0]
+    numbers = None if options.quotes else counts[len(counts) // 2]
 
     sample = list(islice(io.BytesIO(data), skip, None, len(data) // _SAMPLE_BYTES + 1))
     if separator != ",":  # A few fractions, anywhere, may be all that shows the decimal mark.
         marked = filter(re.compile(rb"[.,]\d").search, islice(io.BytesIO(data), skip, None))
         sample += islice(marked, len(sample))
-    rows += [row for row in _split(map(bytes.decode, sample), separator) if len(row) <= width + 1]
-    decimal = options.decimal or decimal_mark(source, zip_longest(*rows), separator)
+    rows += [x for x, _ in dialect.records(map(bytes.decode, sample)) if len(x) <= width + 1]
+    columns = list(zip_longest(*rows, fillvalue=""))
+    decimal = options.decimal or decimal_mark(source, columns, separator)
     # pandas types only what is surely a number, for a cell's spelling is lost with it.
-    plain = re.compile(rf"\s*([-+]?(?!0\d)\d*[{decimal}]?\d+([eE][-+]?\d+)?)?\s*").fullmatch
-    texts = {
-        j for j, cells in enumerate(zip_longest(*rows, fillvalue="")) if not all(map(plain, cells))
-    }
-    names = head[header] if header >= 0 else default_names(width)
-    texts |= {j for j, name in enumerate(names) if options.as_text(name)}
-    frame = _parse(
-        source,
-        data,
-        texts,
-        skiprows=header + 1,
-        skipinitialspace=any(separator + " " in line for line in lines),  # It slows pandas.
-        sep=r"\s+" if separator == " " else separator,
-        decimal=decimal,
-        names=range(width + 1),  # One more, for rows that end in a separator.
-    )
+    sure = re.compile(rf"\s*([-+]?(?!0\d)\d*[{decimal}]?\d+([eE][-+]?\d+)?)?\s*").fullmatch
+    names = head[header] if header >= 0 else table.default_names(width)
+    texts = {j for j, cells in enumerate(columns) if not all(map(sure, cells))}
+    try:
+        frame = _parse(
+            data,
+            texts | {j for j, name in enumerate(names) if options.as_text(name)},
+            skiprows=header + 1,
+            skipinitialspace=any(separator + " " in line for line in lines),  # It slows pandas.
+            sep=r"\s+" if separator == " " else separator,
+            quoting=dialect.quoting,
+            decimal=decimal,
+            names=range(width + 1),  # One more, for rows that end in a separator.
+        )
+    except pd.errors.ParserError:  # Unless a row is too long, the last one never ends.
+        last = _first_lines(source, data, dialect, skip, width, numbers)[-1]
+        raise _open_quote(source, last) from None
     if frame[width].isna().all():
         del frame[width]
     frame.index = pd.RangeIndex(skip + 1, skip + 1 + len(frame))
     if n_lines > skip + len(frame):
-        frame.index = pd.Index(_line_numbers(source, frame, skip, separator))
+        frame.index = pd.Index(_first_lines(source, data, dialect, skip, width, numbers))
+    if width > 1 and re.search(rb"\n *\n", data):  # A line without even a separator is no record.
+        spacers = [n for n, line in enumerate(io.BytesIO(data), 1) if not line.strip(b"\n ")]
+        frame = frame.drop(index=spacers, errors="ignore")
     return to_table(source, frame, head, header, options, line_word="line", decimal=decimal)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -10,28 +10,10 @@ import pandas as pd
 
 from pusolve.errors import InputError
 from pusolve.tables.cells import blanks, is_missing, looks_numeric
-from pusolve.tables.table import (
-    ReadOptions,
-    Table,
-    column_names,
-    default_names,
-    name_key,
-    quote,
-)
+from pusolve.tables.files.footer import footer_size
+from pusolve.tables.table import ReadOptions, Table, column_names, default_names, name_key, quote
 
 HEAD_ROWS = 200  # The header is looked for in this many rows.
-_SUMMARY = re.compile(
-    r"\s*((grand |sub)?totals?|totale|sum|summe|gesamt|mean|average)\s*:?\s*", re.IGNORECASE
-)
-
-
-@dataclass(frozen=True)
-class _Row:
-    position: int
-    filled: int
-    numbers: int
-    words: int  # Cells with words where the rows below have numbers.
-    expected: int
 
 
 def _blank(cell: Any) -> bool:
@@ -58,31 +40,27 @@ def header_position(source: str, head: Sequence[Sequence[Any]], options: ReadOpt
                 numeric.append(j)
     expected = {name_key(name) for name in options.expected}
 
-    def describe(position: int, row: Sequence[Any]) -> _Row:
+    candidates, run, after_data, first = {}, 0, False, next(iter(rows))
+    for position, row in rows.items():
         known = [row[j] for j in numeric if j < len(row) and not is_missing(row[j])]
-        count = sum(map(looks_numeric, known))
+        words = len(known) - (numbers := sum(map(looks_numeric, known)))
         filled = sum(j < len(row) and not _blank(row[j]) for j in used)
-        texts = {name_key(c) for c in row if isinstance(c, str) and not looks_numeric(c)}
-        return _Row(position, filled, count, len(known) - count, len(expected & texts))
-
-    candidates, run, after_data = [], 0, False
-    first = next(iter(rows))
-    for position, cells_in_row in rows.items():
-        row = describe(position, cells_in_row)
-        wide = 2 * row.filled >= len(used)
-        data = wide and row.numbers > 0 and not row.words and not row.expected
+        asked = len(
+            expected & {name_key(c) for c in row if isinstance(c, str) and not looks_numeric(c)}
+        )
+        data = 2 * filled >= len(used) and numbers > 0 and not words and not asked
         run, after_data = run + 1 if data else 0, after_data or data
         if run == 3:
             break
         # The lower a row stands, the likelier it is to be data with a bad cell.
         if after_data:
-            wordy = row.words > 1 and not row.numbers
+            wordy = words > 1 and not numbers
         else:
-            wordy = row.words >= (1 if position == first else max(row.numbers, 1))
-        if wide and (wordy or row.expected or not numeric):
-            candidates.append(row)
+            wordy = words >= (1 if position == first else max(numbers, 1))
+        if 2 * filled >= len(used) and (wordy or asked or not numeric):
+            candidates[position] = asked, words, filled
     if candidates:
-        return max(candidates, key=lambda row: (row.expected, row.words, row.filled)).position
+        return max(candidates, key=candidates.__getitem__)
     return first if len(rows) > 1 and _is_pandas_header(rows[first]) else -1
 
 
@@ -92,22 +70,12 @@ def _is_pandas_header(row: Sequence[Any]) -> bool:
     return (len(cells) > 2 or _blank(row[0])) and cells == [str(j) for j in range(len(cells))]
 
 
-def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
+def _empty_rows(frame: pd.DataFrame) -> np.ndarray:
     rows = np.arange(len(frame))
-    for _, column in frame.items():
-        rows = rows[blanks(column.iloc[rows])]
-        if not len(rows):
-            return frame
-    return frame.drop(index=frame.index[rows])
-
-
-def _summary_word(frame: pd.DataFrame) -> str | None:
-    """The word that marks the last row as a total, unless its column holds it as data."""
-    for name, cell in frame.iloc[-1].items():
-        if not _blank(cell) and cell == cell:
-            marked = isinstance(cell, str) and _SUMMARY.fullmatch(cell)
-            return cell if marked and (frame[name] == cell).sum() == 1 else None
-    return None
+    for j in frame.columns:
+        if len(rows):
+            rows = rows[blanks(frame[j].iloc[rows])]
+    return rows
 
 
 def to_table(
@@ -128,14 +96,21 @@ def to_table(
             f"{source}: the header is {line_word} {header + 1}; skipped {len(above)} above it, "
             f"from {quote(start)}. --header-row changes that."
         )
-    frame = _without_blank_rows(frame)
-    while options.summary_rows and len(frame) > 1 and (word := _summary_word(frame)):
-        options.note(
-            f"{source}: left out {line_word} {frame.index[-1]}, a summary row ({quote(word)})."
-        )
-        frame = frame.iloc[:-1]
-    if frame.empty:
+    lines, records = frame.index.to_numpy(), np.arange(len(frame))
+    if len(empty := _empty_rows(frame)):
+        records = np.delete(records, empty)
+        frame, where = frame.iloc[records], f"{line_word} {lines[empty[0]]}"
+        options.note(f"{source}: left out {len(empty):,} empty record(s). The first: {where}.")
+    if (size := options.footer) is None:
+        size = footer_size(source, frame, decimal, line_word)
+    if size >= len(frame):
         raise InputError(f"{source} has no data rows.")
+    if size:
+        where = f"{line_word} {frame.index[-size]}{' and below' * (size > 1)}"
+        options.note(
+            f"{source}: left out {where}, a summary row or a remark. --footer changes that."
+        )
+        frame, records = frame.iloc[:-size], records[:-size]
 
     titles = ["" if cell is None else str(cell) for cell in head[header]] if header >= 0 else []
     if titles:
@@ -143,10 +118,10 @@ def to_table(
         titles[0] = re.sub(r"^#\s+(?=\S)", "", titles[0])
     kept = []
     for j in frame.columns:
-        if (j < len(titles) and titles[j].strip()) or not (empty := blanks(frame[j])).all():
+        if (j < len(titles) and titles[j].strip()) or not (blank := blanks(frame[j])).all():
             kept.append(j)
             if titles and j >= len(titles):
-                raise too_many_cells(source, f"{line_word} {frame.index[empty.argmin()]}")
+                raise too_many_cells(source, f"{line_word} {frame.index[blank.argmin()]}")
     if header < 0:
         names = default_names(len(kept))
         if options.header_row is None:
@@ -156,10 +131,10 @@ def to_table(
             )
     else:
         names = column_names(source, [titles[j] for j in kept])
-    lines = frame.index.to_numpy()
     frame = frame if len(kept) == frame.shape[1] else frame[kept]
-    frame.index, frame.columns = pd.RangeIndex(len(frame)), pd.Index(names)
-    return Table(source, frame, lines=lines, line_word=line_word, decimal=decimal)
+    frame.index, frame.columns = pd.Index(records), pd.Index(names)
+    index = tuple(takewhile(re.compile(r"unnamed \d+").fullmatch, names))
+    return Table(source, frame, lines, line_word, decimal, index_columns=index)
 
 
 def too_many_cells(source: str, where: str) -> InputError:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from pusolve.errors import InputError
-from pusolve.tables.table import MAX_SPARSE_COLUMNS, Table, quote
+from pusolve.tables.table import MAX_SPARSE_COLUMNS, ReadOptions, Table, quote
 
 LABEL = "label"
 _PAIR = re.compile(rb"(qid|\d+):[^:,;]+")
@@ -65,7 +65,7 @@ def _locate_fault(source: str, data: bytes) -> InputError:
     return InputError(f"{source} cannot be read as LIBSVM: lines are 'label index:value ...'.")
 
 
-def read_libsvm(source: str, data: bytes) -> Table:
+def read_libsvm(source: str, data: bytes, options: ReadOptions) -> Table:
     from sklearn.datasets import load_svmlight_file
 
     # Rows to be scored may come without labels.
@@ -81,7 +81,9 @@ def read_libsvm(source: str, data: bytes) -> Table:
     finite = np.isfinite(matrix.data).all() and np.isfinite(labels).all()
     if matrix.shape[1] > MAX_SPARSE_COLUMNS + 1 or not finite:
         raise _locate_fault(source, data)
-    first = 0 if matrix.nnz and matrix.indices.min() == 0 else 1
+    first = 0 if options.first_index == 0 or 0 in matrix.indices else 1
+    if options.first_index == 1 != first:
+        raise InputError(f"{source} holds the index 0, so --first-index is not 1.")
     matrix = sparse.csr_array(
         (matrix.data, matrix.indices - first, matrix.indptr),
         shape=(matrix.shape[0], matrix.shape[1] - first),
@@ -90,4 +92,7 @@ def read_libsvm(source: str, data: bytes) -> Table:
     if (labels == np.round(labels)).all() and (np.abs(labels) < 2**53).all():
         labels = labels.astype(np.int64)
     frame = pd.DataFrame({} if unlabeled else {LABEL: labels}, index=range(len(labels)))
-    return Table(source, frame, lines=np.array(lines), sparse=matrix, first_index=first)
+    given = options.first_index is not None
+    return Table(
+        source, frame, np.array(lines), sparse=matrix, first_index=first, first_given=given
+    )

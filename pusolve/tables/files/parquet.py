@@ -1,9 +1,10 @@
 """A Parquet file, and a folder of them cut into pieces that a worker can read one at a time."""
 
 import io
+import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -13,10 +14,12 @@ import pandas as pd
 from pusolve.errors import InputError
 from pusolve.tables.cells import frame_table
 from pusolve.tables.files.contents import damage_reported, require_extra
-from pusolve.tables.table import ReadOptions, Table, check_shape, listing, name_key
+from pusolve.tables.table import ReadOptions, Table, check_shape, listing, name_key, tidy
 
 # Small row groups are joined up to this many cells, 32 MB as floats.
 _PIECE_CELLS = 4_000_000
+_UNNAMED_INDEX = re.compile(r"^__(?:index_level_0|index_level_(\d+)|null_dask_index)__$")
+ENDINGS = (".parquet", ".parq", ".pq")
 
 
 def _frame(table: Any) -> pd.DataFrame:
@@ -28,7 +31,12 @@ def _frame(table: Any) -> pd.DataFrame:
         return None if types.is_floating(kind) or types.is_dictionary(kind) else pd.ArrowDtype(kind)
 
     frame = table.to_pandas(ignore_metadata=True, types_mapper=exact)
-    return frame.rename(columns={"__index_level_0__": "unnamed index"})
+    return frame.rename(columns=lambda name: _UNNAMED_INDEX.sub(r"unnamed index \1", name).strip())
+
+
+def _with_index(table: Table, file: Any) -> Table:
+    stored = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+    return replace(table, index_columns=tuple(tidy(x) for x in stored if isinstance(x, str)))
 
 
 def read_parquet(source: str, data: bytes, options: ReadOptions) -> Table:
@@ -39,7 +47,7 @@ def read_parquet(source: str, data: bytes, options: ReadOptions) -> Table:
     check_shape(source, file.metadata.num_rows, file.metadata.num_columns)
     if not file.metadata.num_rows:
         raise InputError(f"{source} has no data rows.")
-    return frame_table(source, _frame(file.read()), options.decimal)
+    return _with_index(frame_table(source, _frame(file.read()), options.decimal), file)
 
 
 @dataclass(frozen=True)
@@ -85,7 +93,7 @@ class Piece:
         for name, value in self.partition.items():
             if name not in frame.columns:
                 frame[name] = pd.Series(value, frame.index, dtype=pd.ArrowDtype(pa.string()))
-        return frame_table(self.source, frame, self.decimal, self.start)
+        return _with_index(frame_table(self.source, frame, self.decimal, self.start), file)
 
 
 def _common_type(kinds: Collection[Any]) -> Any:
@@ -120,11 +128,25 @@ def _in_order(path: Path) -> list[Any]:
     return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"([0-9]+)", str(path)))]
 
 
-def _is_parquet(path: Path) -> bool:
-    if path.suffix:
-        return path.suffix.lower() in (".parquet", ".parq", ".pq")
+def is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in ENDINGS or not path.is_file():
+        return path.suffix.lower() in ENDINGS
     with path.open("rb") as stream:
         return stream.read(4) == b"PAR1"
+
+
+def walk(folder: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """The real path of each subfolder, linked ones too, and its files. None comes twice."""
+
+    def fail(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    seen = set()
+    for here, folders, files in os.walk(folder, onerror=fail, followlinks=True):
+        folders[:] = [] if (real := Path(here).resolve()) in seen else sorted(folders)
+        if real not in seen:
+            seen.add(real)
+            yield real, [Path(here, name) for name in files]
 
 
 @dataclass(frozen=True)
@@ -135,17 +157,21 @@ class Folder:
 
     def pieces(self, options: ReadOptions) -> list[Piece]:
         folder = Path(self.name)
-        # Spark and Dask keep their own records in files that start with these.
-        visible = [
-            file
-            for file in sorted(folder.rglob("*"), key=_in_order)
-            if file.is_file() and not any(x[0] in "._" for x in file.relative_to(folder).parts)
-        ]
-        files = list(filter(_is_parquet, visible))
+        every = sorted((file for _, files in walk(folder) for file in files), key=_in_order)
+        if broken := [file for file in every if not file.exists()]:
+            raise InputError(f"{broken[0]} is a link that leads nowhere. Mend or remove it.")
+        # Spark and Dask keep their own records under names that start with these.
+        hidden = {
+            x
+            for x in every
+            if re.search(r"/[._][^/=]*(/|$)", "/" + x.relative_to(folder).as_posix())
+        }
+        files = [file for file in every if file not in hidden and is_parquet(file)]
         if not files:
             raise InputError(f"{folder} is a folder, and holds no Parquet file. Name a file in it.")
-        if others := sorted({file.name for file in set(visible) - set(files)}):
-            options.note(f"{folder}: passed over {listing(others, 5)}, not being Parquet.")
+        left = set(every) - set(files) - {x for x in hidden if x.suffix not in ENDINGS}
+        if others := sorted({file.name for file in left}):
+            options.note(f"{folder}: passed over {listing(others, 5)}, as hidden or not Parquet.")
         require_extra("pyarrow", "parquet", f"Reading {folder}")
         from pyarrow import parquet
 

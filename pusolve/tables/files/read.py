@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pusolve.errors import InputError
-from pusolve.tables.files import arrays, delimited, excel, libsvm, parquet
+from pusolve.tables.files import arrays, contents, delimited, excel, libsvm, parquet
 from pusolve.tables.files.contents import as_text, damage_reported, read_bytes, source_name
-from pusolve.tables.table import MAX_BYTES, ReadOptions, Table, check_limit, listing
+from pusolve.tables.no_data import sparse_checked
+from pusolve.tables.table import ReadOptions, Table, listing
 
 _SIGNATURES = {
     "Parquet": rb"PAR1(.{0,200}\0|.*PAR1\Z)",
@@ -29,13 +30,8 @@ _FOREIGN = {
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
 }
 _BY_ENDING = {".xlsx": "Excel", ".parquet": "Parquet", ".npz": "NumPy", ".npy": "NumPy"}
-_OPTIONS_OF = {
-    "sheet": ["Excel"],
-    "variable": ["NumPy", "MATLAB"],
-    "separator": ["text"],
-    "encoding": ["text"],
-    "header_row": ["text", "Excel"],
-}
+_OPTIONS_OF = {"sheet": "Excel", "variable": "NumPy MATLAB", "header_row": "text Excel"}
+_OPTIONS_OF |= {"footer": "text Excel", "separator": "text", "encoding": "text", "quotes": "text"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ class File:
             if re.match(rb"(?i)\s*(\{|\[[{\n]|<!doc|<html|<\?xml)", text):
                 raise _foreign(self.name, "JSON, HTML or XML, not a table")
             if options.separator is None and libsvm.is_libsvm(text):
-                return libsvm.read_libsvm(self.name, text)
+                return libsvm.read_libsvm(self.name, text, options)
             return delimited.read_delimited(self.name, text, options)
         with damage_reported(self.name, self.kind):
             if self.kind == "Excel":
@@ -74,7 +70,7 @@ class File:
             return arrays.arrays_table(self.name, self.variables(), options)
 
     def pieces(self, options: ReadOptions) -> list[Table]:
-        return [self.table(options)]
+        return [sparse_checked(self.table(options), options)]
 
 
 Source = File | parquet.Folder
@@ -86,7 +82,7 @@ def _foreign(source: str, what: str) -> InputError:
 
 def _open_zip(source: str, data: bytes) -> File:
     with damage_reported(source, "a zip archive"), zipfile.ZipFile(io.BytesIO(data)) as archive:
-        check_limit(source, sum(m.file_size for m in archive.infolist()), MAX_BYTES, "bytes")
+        contents.check_size(source, sum(m.file_size for m in archive.infolist()), len(data))
         names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
         if "xl/workbook.xml" in names:
             return File(source, "Excel", data)
@@ -96,7 +92,8 @@ def _open_zip(source: str, data: bytes) -> File:
             return File(source, "NumPy", data)
         if len(names) > 1:
             raise InputError(f"{source} holds several files: {listing(names)}. Unpack it first.")
-        return File(source, "text", archive.read(names[0]))
+        text = contents.unpacked(source, len(data), lambda: archive.open(names[0]))
+        return File(source, "text", text)
 
 
 def open_file(path: str) -> File:

@@ -12,21 +12,22 @@ from typing import IO, Any
 
 import pandas as pd
 
+from pusolve.cli.console import printable
 from pusolve.errors import InputError
 from pusolve.reference.formats.atomic import replacing
 from pusolve.tables.cells import is_missing, is_numeric_dtype
 from pusolve.tables.files.contents import require_extra
+from pusolve.tables.files.parquet import ENDINGS
 from pusolve.tables.table import quote
-from pusolve.tables.text import printable
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_575, 16_384, 32_767, 15
 # What a spreadsheet would run. A signed number is harmless.
-_FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[-+](?!$|[\d.,]+(?:[eE][-+]?\d+)?$))")
+_FORMULA = r'[\s"]*(?:[=@]|[-+](?!$|[\d.,]+(?:[eE][-+]?\d+)?$))'
 
 
 def check_table_name(path: str | None) -> None:
     ending = Path(path or "").suffix.lower()
-    if ending == ".parquet":
+    if ending in ENDINGS:
         require_extra("pyarrow", "parquet", f"Writing {path}")
     if ending in (".xls", ".ods", ".json", ".npz", ".npy", ".mat", ".zip", ".bz2", ".xz"):
         raise InputError(
@@ -35,22 +36,24 @@ def check_table_name(path: str | None) -> None:
         )
 
 
-def _inert(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    return ("'" if _FORMULA.match(cell) else "") + printable(cell)
-
-
-def _inert_column(cells: pd.Series) -> pd.Series:
-    if is_numeric_dtype(cells):
-        return cells
-    # Kept as objects, or whole numbers beside a blank would be written as 12.0.
-    return pd.Series([_inert(cell) for cell in cells.tolist()], cells.index, dtype=object)
-
-
 def _write_text(stream: IO[str], parts: Iterable[pd.DataFrame], separator: str) -> None:
+    # A spreadsheet that expects another separator ignores the quotes, and starts a cell there.
+    others = ",;\t|\n".replace(separator, "")
+    inner = _FORMULA.replace("$", f"(?:[{others}]|$)")
+    starts = re.compile(rf"^(?=\t|{_FORMULA})|(?<=[{others}])(?={inner})")
+
+    def inert(cell: Any) -> Any:
+        written = isinstance(cell, str | bytes | list | dict)
+        return starts.sub("'", printable(str(cell))) if written else cell
+
+    def column(cells: pd.Series) -> pd.Series:
+        if is_numeric_dtype(cells):
+            return cells
+        # Kept as objects, or whole numbers beside a blank would be written as 12.0.
+        return pd.Series(list(map(inert, cells.tolist())), cells.index, dtype=object)
+
     for count, part in enumerate(parts):
-        safe = pd.DataFrame({_inert(name): _inert_column(cells) for name, cells in part.items()})
+        safe = pd.DataFrame({inert(name): column(cells) for name, cells in part.items()})
         safe.to_csv(stream, sep=separator, index=False, header=not count, lineterminator="\n")
 
 
@@ -144,7 +147,7 @@ def write_table(path: str | None, parts: Iterable[pd.DataFrame], decimal: str = 
     with replacing(path) as scratch:
         if name.endswith(".xlsx"):
             _write_excel(scratch, parts, decimal)
-        elif name.endswith(".parquet"):
+        elif name.endswith(ENDINGS):
             _write_parquet(scratch, parts)
         else:
             opener: Any = gzip.open if name.endswith(".gz") else open

@@ -146,7 +146,7 @@ def read_coefficients(path: str) -> Coefficients | dict[str, Any]:
     if file.kind == "text" and (comments := _COMMENTS.match(file.data)):
         file = replace(file, data=b"\n" * comments[0].count(b"\n") + file.data[comments.end() :])
     # A list of numbers has no header as a rule, so the table reader's notes would be noise.
-    return _from_table(file.table(ReadOptions(silent, expected=_HEADINGS, summary_rows=False)))
+    return _from_table(file.table(ReadOptions(silent, expected=_HEADINGS, footer=0)))
 
 
 def _by_name(
