@@ -43,6 +43,22 @@ def ratio(a: Array, b: Array) -> Array:
     return np.divide(a, b, out=np.ones(len(a)), where=b != 0)
 
 
+def selection(ids: Indices, width: int, kept: Any = None) -> Any:
+    """Return the matrix whose rows add up these entries, or None if it is the identity.
+
+    A row that is not ``kept`` is empty.
+    """
+    kept = np.ones(len(ids), bool) if kept is None else kept
+    if (
+        len(ids) == ids.size == width
+        and kept.all()
+        and np.array_equal(ids.ravel(), np.arange(width))
+    ):
+        return None
+    ends = np.append(0, np.cumsum(kept)) * (ids.size // max(len(ids), 1))
+    return sparse.csr_array((np.ones(ends[-1]), ids[kept].ravel(), ends), (len(ids), width))
+
+
 class Block(NamedTuple):
     """A matrix whose rows are still to be multiplied by ``scale``."""
 
@@ -105,9 +121,11 @@ class Affine:
         return cls({}, np.ones(len(values)), values)
 
     @classmethod
-    def variable(cls, key: int, size: int) -> "Affine":
-        block = Block(np.ones(size), sparse.eye_array(size, format="csr"))
-        return cls({key: block}, np.ones(size), np.zeros(size))
+    def variable(cls, key: int, size: int, ids: Indices | None = None) -> "Affine":
+        """Return a variable's entries, or some of them."""
+        ones = np.ones(n := size if ids is None else len(ids))
+        parts = ones, np.arange(n) if ids is None else ids, np.arange(n + 1)
+        return cls({key: Block(ones, sparse.csr_array(parts, (n, size)))}, ones, np.zeros(n))
 
     @classmethod
     def stack(cls, parts: Sequence["Affine"]) -> "Affine":
@@ -145,6 +163,12 @@ class Affine:
         blocks = {k: b for k, b in self.blocks.items() if b.scale.any() and not is_zero(b.matrix)}
         return Affine(blocks, self.scale, self.vector)
 
+    def is_level(self) -> bool:
+        """Whether all rows are one multiple of single entries, and there are several."""
+        entries = [block.entries() for block in self.blocks.values()]
+        parts = [self.offset, *(part for found in entries for part in found or ())]
+        return len(self) > 1 and all(entries) and not any(map(np.ptp, parts))
+
     def times(self, factor: PerRow) -> "Affine":
         blocks = {key: Block(factor * scale, M) for key, (scale, M) in self.blocks.items()}
         return Affine(blocks, factor * self.scale, self.vector)
@@ -171,11 +195,16 @@ class Affine:
     def mapped(self, matrix: Any) -> "Affine":
         """Return matrix @ self."""
         found = lone_entries(matrix)
-        if found is not None and np.all(found[1] == 1):
-            return self.take(found[0])
+        if found is not None and 2 * np.count_nonzero(found[1]) >= matrix.shape[0]:
+            return self.take(found[0]).times(found[1])
         blocks = {key: block.mapped(matrix) for key, block in self.blocks.items()}
         offset = matrix @ self.offset if self.vector.any() else np.zeros(matrix.shape[0])
         return Affine(blocks, np.ones(len(offset)), offset)
+
+    def summed(self, size: int) -> "Affine":
+        """Return so many rows, of which each adds up equally many of these in turn."""
+        sums = selection(np.arange(len(self)).reshape(size, -1), len(self))
+        return self if sums is None else self.mapped(sums)
 
     def multiple_of(self, other: "Affine") -> float | None:
         """Return the number that makes this of another function, but for the offsets."""

@@ -9,7 +9,9 @@ from pusolve.errors import InputError
 from pusolve.problems import Bounds, MeanLoss, MeanScore, Problem, PUProblem, Term
 from pusolve.problems.convexity import merged
 from pusolve.programs.reading.affine import ROUNDING, close
-from pusolve.programs.reading.terms import Terms
+from pusolve.programs.reading.curves import Curve
+from pusolve.programs.reading.layout import Layout
+from pusolve.programs.reading.terms import Slopes, Terms
 from pusolve.programs.units import shares
 
 
@@ -34,10 +36,17 @@ def one_risk(terms: Terms, constraints: list[Bounds], fit_intercept: bool) -> Pr
 
 
 def non_negative_risk(
-    branches: list[Terms], constraints: list[Bounds], fit_intercept: bool
+    curves: list[Curve],
+    layout: Layout,
+    slopes: Slopes,
+    constraints: list[Bounds],
+    fit_intercept: bool,
 ) -> tuple[PUProblem, int] | None:
     """Return the problem whose risk is the larger of two, and which is its floor, if it is PU's."""
     try:
+        branches = [
+            Terms([c for c in curves if c.branch in (None, k)], layout, slopes) for k in (0, 1)
+        ]
         risks = [merged(terms.risk, "risk") for terms in branches]
         penalties = [merged(terms.penalty, "penalty") for terms in branches]
         if not penalties[0].multiples or merged(penalties[0] - penalties[1], "penalty").multiples:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pusolve.losses import Array
 from pusolve.problems import Bounds, bounds
-from pusolve.programs.reading.layout import Layout
+from pusolve.programs.reading.layout import Layout, compacted
 from pusolve.programs.reading.model import Condition
 from pusolve.rows.matrices import lone_entries, row_counts, stack_rows
 
@@ -46,7 +46,8 @@ class Constraints:
         self._general = np.setdiff1d(np.arange(len(ends)), plain)
         if len(ids := self._general):
             lower, upper = np.where(equal[ids], ends[ids], -np.inf), ends[ids]
-            self.bounds.append(bounds(_shortened(lower), _shortened(upper), matrix=matrix[ids]))
+            matrix = compacted(matrix[ids])
+            self.bounds.append(bounds(_shortened(lower), _shortened(upper), matrix=matrix))
 
     def set_duals(self, multipliers: Sequence[Array]) -> None:
         """Give each condition its dual, from the multipliers of ``bounds``."""

@@ -1,7 +1,7 @@
 """Make each summand a function of one affine number per row."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from pusolve.losses import Array
 from pusolve.programs.reading.affine import Affine, Values, close
 from pusolve.programs.reading.functions import Function, Lines
-from pusolve.programs.reading.model import Condition, Model, Summand, UnreadableError, Use
+from pusolve.programs.reading.model import Model, Summand, UnreadableError
 
 
 @dataclass(eq=False)
@@ -29,6 +29,7 @@ class Curve:
     z: Affine
     function: Function | None
     branch: int | None
+    source: Any
     rise: Callable[[], Array] | None = None
     idle: Any = False
 
@@ -44,29 +45,45 @@ class Curve:
 
 @dataclass
 class Curves:
-    """The curves that add up to a model's objective."""
+    """The curves that add up to a model's objective.
+
+    Attributes
+    ----------
+    shares : dict
+        After a solve, the factor on each branch in the objective that the solution minimises.
+    """
 
     model: Model
     curves: list[Curve] = field(default_factory=list)
-    # Each sets the duals of one summand's lines, from the values and its branch's share.
-    _setters: list[tuple[int | None, Callable[[Values, float], None]]] = field(default_factory=list)
+    shares: dict[int | None, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for summand in self.model.summands:
-            if not summand.weight.any():
-                continue
-            if len(summand.lines) == 1:
-                self._add_plain(summand)
-            elif not (self._add_aligned(summand) or self._add_pair(summand)):
-                self._add_variable(summand)
+            if summand.weight.any():
+                self._add_summand(summand)
 
-    def set_duals(self, values: Values, shares: dict[int | None, float]) -> None:
-        """Give each line of each summand the objective's slope in it."""
-        for branch, setter in self._setters:
-            setter(values, shares[branch])
+    def _add_summand(self, summand: Summand) -> None:
+        if len(summand.lines) == 1:
+            self._add_plain(summand)
+        elif not (self._add_aligned(summand) or self._add_pair(summand)):
+            if summand.weight.min() < 0:
+                raise UnreadableError(summand.source, "it is subtracted, which is not convex")
+            # The lines that are the same in every row need one unknown between them, not n.
+            level = [line for line in summand.lines if line.rows.is_level()]
+            if 1 < len(level) < len(summand.lines):
+                lines = [line for line in summand.lines if line not in level]
+                lines.insert(0, self.model.above(level, is_shared=True))
+            else:
+                lines = [self.model.above(summand.lines)]
+            self._add_summand(replace(summand, lines=lines))
+
+    def _after(self, summand: Summand, setter: Callable[[Values, float], None]) -> None:
+        """Have the duals of a summand's lines set, from the values and its branch's share."""
+        self.model.undo_duals.append(lambda values: setter(values, self.shares[summand.branch]))
 
     def _add(self, summand: Summand, z: Affine, function: Function | None = None) -> Curve:
-        self.curves.append(curve := Curve(summand.weight, z.pruned(), function, summand.branch))
+        curve = Curve(summand.weight, z.pruned(), function, summand.branch, summand.source)
+        self.curves.append(curve)
         return curve
 
     def _add_plain(self, summand: Summand) -> None:
@@ -74,9 +91,10 @@ class Curves:
         curve = self._add(summand, line.rows, summand.function)
 
         def setter(values: Values, share: float) -> None:
-            line.dual = share * summand.weight * curve.slope(values)
+            weight = np.repeat(summand.weight, len(line.rows) // len(summand.weight))
+            line.dual = share * weight * curve.slope(values)
 
-        self._setters.append((summand.branch, setter))
+        self._after(summand, setter)
 
     def _add_aligned(self, summand: Summand) -> bool:
         """Add lines that are multiples of one another but for their offsets, if they are."""
@@ -125,7 +143,7 @@ class Curves:
             for line, dual in zip(summand.lines, duals, strict=True):
                 line.dual = dual
 
-        self._setters.append((summand.branch, setter))
+        self._after(summand, setter)
         return True
 
     def _add_pair(self, summand: Summand) -> bool:
@@ -140,27 +158,8 @@ class Curves:
             b.dual = share * summand.weight * curve.slope(values)
             a.dual = share * summand.weight - b.dual
 
-        self._setters.append((summand.branch, setter))
+        self._after(summand, setter)
         return True
-
-    def _add_variable(self, summand: Summand) -> None:
-        """Give each row an unknown of its own, which lies above the lines."""
-        if summand.weight.min() < 0:
-            raise UnreadableError(
-                summand.source, "it is subtracted, so the objective is not convex"
-            )
-        key = min(0, *self.model.sizes) - 1  # cvxpy's own ids are positive.
-        self.model.sizes[key] = len(summand.weight)
-        top = Affine.variable(key, len(summand.weight))
-        self._add(summand, top, summand.function)
-        pairs: list[tuple[Use, Condition]] = [(a, Condition(a.rows + -top)) for a in summand.lines]
-        self.model.conditions += [condition for _, condition in pairs]
-
-        def setter(values: Values, share: float) -> None:
-            for line, condition in pairs:
-                line.dual = condition.dual
-
-        self._setters.append((summand.branch, setter))
 
 
 def _is_as_given(rows: Affine) -> tuple[bool, bool]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp, softmax
 
 from pusolve.losses import LOSSES, Array, Loss, PerRow
 from pusolve.programs.reading.affine import close, ratio, shared
@@ -49,6 +49,8 @@ class Function(ABC):
         Whether it is |z|^degree.
     is_loss : bool
         Whether ``fit`` can be asked.
+    width : int
+        For a function of several numbers, how many. They stand in z in turn.
     """
 
     degree: float | None = None
@@ -57,6 +59,7 @@ class Function(ABC):
     is_even = False
     is_norm = False
     is_loss = True
+    width = 0
 
     @abstractmethod
     def value(self, z: Array) -> Array: ...
@@ -64,9 +67,9 @@ class Function(ABC):
     @abstractmethod
     def slope(self, z: Array) -> Array: ...
 
-    @abstractmethod
     def fit(self, sample: Sample) -> Fit:
         """Return the function's part of a sample in terms of a loss."""
+        raise NotImplementedError
 
     def one_sided(self) -> "Function | None":
         """Return the function of max(z, 0), if that is a loss."""
@@ -182,6 +185,36 @@ class Exp(Function):
         whole = np.rint(counts)
         counts = np.where(close(counts, whole), whole, counts)
         return Fit(LOSSES["poisson"], counts, weight, shift, taken)
+
+
+@dataclass
+class Length(Function):
+    """The 2-norm."""
+
+    width: int
+
+    is_norm, is_loss = True, False
+
+    def value(self, z: Array) -> Array:
+        return np.linalg.norm(z.reshape(-1, self.width), axis=1)
+
+    def slope(self, z: Array) -> Array:
+        return z * np.repeat(ratio(np.ones(len(z) // self.width), self.value(z)), self.width)
+
+
+@dataclass
+class LogSumExp(Function):
+    """log Σ exp z."""
+
+    width: int
+
+    is_loss = False
+
+    def value(self, z: Array) -> Array:
+        return logsumexp(z.reshape(-1, self.width), axis=1)
+
+    def slope(self, z: Array) -> Array:
+        return softmax(z.reshape(-1, self.width), axis=1).ravel()
 
 
 @dataclass

@@ -57,7 +57,7 @@ class Layout:
                 parts.append(scale_rows(matrix, ratio(block.scale, scale)))
         if self.has_one:
             parts.append(sparse.csr_array((len(z), 1) if last is None else last[:, None]))
-        return join_columns(parts)
+        return compacted(join_columns(parts))
 
     def intercept_column(self, z: Affine) -> Array:
         return np.zeros(len(z)) if self.intercept is None else _column(z, self.intercept)
@@ -76,9 +76,8 @@ class Layout:
         return dict(zip(self.sizes, np.split(np.array(entries), ends), strict=False))
 
     def pack(self, values: Values) -> tuple[Array, float]:
-        """Return the model with these entries. A variable that has none is at zero."""
-        parts = [values.get(key, np.zeros(size)) for key, size in self.sizes.items()]
-        entries = np.concatenate([*parts, [1.0] * self.has_one])
+        """Return the model with these entries."""
+        entries = np.concatenate([*(values[key] for key in self.sizes), [1.0] * self.has_one])
         if self.intercept is None:
             return entries, 0.0
         return np.delete(entries, self._position), float(entries[self._position])
@@ -88,6 +87,12 @@ class Layout:
         assert self.intercept is not None
         key, position = self.intercept
         return sum(list(self.sizes.values())[: list(self.sizes).index(key)]) + position
+
+
+def compacted(matrix: Any) -> Any:
+    """Return a sparse matrix as an array if that is no larger."""
+    is_full = sparse.issparse(matrix) and 3 * matrix.nnz >= 2 * matrix.shape[0] * matrix.shape[1]
+    return dense(matrix) if is_full else matrix
 
 
 def _column(z: Affine, entry: Entry) -> Array:

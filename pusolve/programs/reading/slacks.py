@@ -1,98 +1,29 @@
 """Remove the variables that only stand for a function of the others.
 
-A slack lies above some lines, and the objective presses it down onto the largest. A defined
-variable is set by an equality. Each removal leaves a step that can be undone after the solve.
+A slack lies on one side of some lines, and the objective presses it onto the nearest. A defined
+variable is set by an equality, or costs nothing and may as well rest on its only limit.
 """
 
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import replace
 
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.programs.reading.affine import Affine, Block
-from pusolve.programs.reading.model import Condition, Model, Summand, Use
+from pusolve.programs.reading.affine import Affine, Values
+from pusolve.programs.reading.model import Model, Summand, Use
 from pusolve.rows import Indices
 
 _MOST_LINES = 16  # A variable above more lines than this, as in a minimax fit, stays a variable.
 
 
-@dataclass
-class Slack:
-    """A variable that is the largest of some lines.
-
-    ``order`` has, for each line and entry, the number of its row among those of ``conditions``.
-    ``pressure`` has each such row's multiple of the variable, with its sign turned.
-    """
-
-    key: int
-    lines: list[Use]
-    conditions: list[Condition]
-    order: Indices
-    pressure: Array
-
-    def restore_value(self, values: dict[int, Array]) -> None:
-        values[self.key] = np.max([line.rows.at(values) for line in self.lines], axis=0)
-
-    def restore_duals(self) -> None:
-        duals = np.zeros(len(self.pressure))
-        for ids, line in zip(self.order, self.lines, strict=False):
-            duals[ids] = line.dual / self.pressure[ids]
-        ends = list(accumulate(len(each.rows) for each in self.conditions))
-        for condition, dual in zip(self.conditions, np.split(duals, ends), strict=False):
-            condition.dual = dual
-
-
-@dataclass
-class Definition:
-    """A variable that equals ``rows``, by a condition in which it has the given entries."""
-
-    key: int
-    rows: Affine
-    condition: Condition
-    entries: tuple[Indices, Array]
-    replaced: list[tuple[Use, Block]]
-
-    def restore_value(self, values: dict[int, Array]) -> None:
-        values[self.key] = self.rows.at(values)
-
-    def restore_duals(self) -> None:
-        """The Lagrangian's gradient in the variable is zero."""
-        gradient = sum((b.pull(use.dual) for use, b in self.replaced), np.zeros(len(self.rows)))
-        self.condition.dual = -gradient[self.entries[0]] / self.entries[1]
-
-
-def remove_slacks(model: Model, variables: dict[int, object]) -> list[Slack | Definition]:
-    """Remove from a model what variables it can do without, and return the steps in order."""
-    steps: list[Slack | Definition] = []
-    for remove in (_substitute, _press):
-        for key in sorted(model.sizes, key=lambda key: -model.sizes[key]):
-            if len(model.sizes) > 1 and (step := remove(model, key, variables[key])):
-                del model.sizes[key]
-                steps.append(step)
-    return steps
-
-
-def _substitute(model: Model, key: int, source: object) -> Definition | None:
-    uses = [(use, use.rows.blocks[key]) for use in model.uses if key in use.rows.blocks]
-    if not any(isinstance(use, Condition) and use.is_equality for use, _ in uses):
-        return None
-    # Inside a product with a matrix, the definition would be multiplied out.
-    entries = [found for _, block in uses if (found := block.entries()) is not None]
-    if len(entries) < len(uses) or any(np.count_nonzero(f) > model.sizes[key] for _, f in entries):
-        return None
-    for (use, _), (ids, factors) in zip(uses, entries, strict=True):
-        defines = isinstance(use, Condition) and use.is_equality and len(use.rows.blocks) > 1
-        if defines and _covers(ids, factors, model.sizes[key]):
-            assert isinstance(use, Condition)
-            rows = use.rows.without(key).times(-1 / factors).take(np.argsort(ids))
-            model.conditions.remove(use)
-            for (other, _), (its_ids, its_factors) in zip(uses, entries, strict=True):
-                if other is not use:
-                    other.rows = other.rows.without(key) + rows.take(its_ids).times(its_factors)
-            replaced = [each for each in uses if each[0] is not use]
-            return Definition(key, rows, use, (ids, factors), replaced)
-    return None
+def remove_slacks(model: Model) -> None:
+    """Remove from a model what variables it can do without."""
+    before = 0
+    while before != (before := len(model.sizes)):
+        for remove in (_substitute, _press):
+            for key in sorted(model.sizes, key=lambda key: (key > 0, -model.sizes[key])):
+                if len(model.sizes) > 1 and remove(model, key):
+                    del model.sizes[key]
 
 
 def _covers(ids: Indices, factors: Array, size: int) -> bool:
@@ -100,48 +31,127 @@ def _covers(ids: Indices, factors: Array, size: int) -> bool:
     return len(ids) == size and bool(factors.all() and np.bincount(ids, minlength=size).all())
 
 
-def _press(model: Model, key: int, source: object) -> Slack | None:
-    size = model.sizes[key]
-    conditions = [each for each in model.conditions if key in each.rows.blocks]
-    costs = [s for s in model.summands if any(key in line.rows.blocks for line in s.lines)]
+def _substitute(model: Model, key: int) -> bool:
+    size, conditions = model.sizes[key], [c for c in model.conditions if key in c.rows.blocks]
+    lines = [line for each in model.costs for line in each.lines if key in line.rows.blocks]
+    is_idle = not lines and not any(each.is_equality for each in conditions)
+    if not conditions or not (is_idle or any(each.is_equality for each in conditions)):
+        return False
+    uses: list[Use] = [*conditions, *lines]
+    # Inside a product with a matrix, the definition would be multiplied out.
+    entries = [found for use in uses if (found := use.rows.blocks[key].entries()) is not None]
+    if len(entries) < len(uses):
+        return False
+    is_repeated = any(np.count_nonzero(factors) > size for _, factors in entries)
+    for number, (condition, (ids, factors)) in enumerate(zip(conditions, entries, strict=False)):
+        rows, others = condition.rows.without(key), [*zip(uses, entries, strict=True)]
+        del others[number]
+        if condition.summand or not _covers(ids, factors, size):
+            continue
+        if is_idle:
+            side = np.sign(factors[np.argsort(ids)])
+            defines = bool(others) and all(np.all(side[i] * f <= 0) for _, (i, f) in others)
+        else:
+            defines = condition.is_equality and bool(rows.blocks)
+        if defines and not (is_repeated and any(b.entries() is None for b in rows.blocks.values())):
+            break
+    else:
+        return False
+    rows = rows.times(-1 / factors).take(np.argsort(ids))
+    model.conditions.remove(condition)
+    for use, (its_ids, its_factors) in others:
+        use.rows = use.rows.without(key) + rows.take(its_ids).times(its_factors)
+
+    def restore_duals(values: Values) -> None:
+        """The Lagrangian's gradient in the variable is zero."""
+        pulls = (np.bincount(i, f * use.dual, size) for use, (i, f) in others)
+        condition.dual = -sum(pulls, np.zeros(size))[ids] / factors
+
+    model.undo_values.append(lambda values: values.update({key: rows.at(values)}))
+    model.undo_duals.append(restore_duals)
+    return True
+
+
+def _press(model: Model, key: int) -> bool:
+    size, conditions = model.sizes[key], [c for c in model.conditions if key in c.rows.blocks]
     if not conditions or any(each.is_equality for each in conditions):
-        return None
+        return False
+    costs = [s for s in model.costs if any(key in line.rows.blocks for line in s.lines)]
     entries = [found for each in conditions if (found := each.rows.blocks[key].entries())]
-    if len(entries) < len(conditions) or (summand := _cost(costs, key, size, source)) is None:
-        return None
+    curved = next((each.summand for each in conditions if each.summand), None)
+    if len(entries) < len(conditions) or not set(costs) <= set(model.summands):
+        return False
     ids, factors = map(np.concatenate, zip(*entries, strict=True))
-    counts = np.bincount(ids, minlength=size)
-    if factors.max() >= 0 or np.ptp(counts) or counts[0] > _MOST_LINES:
-        return None
-    order = np.argsort(ids, kind="stable").reshape(size, -1).T
+    # Times this sign, the variable lies above the lines.
+    counts, sign = np.bincount(ids, minlength=size), -np.sign(factors[0])
+    if (sign * factors).max() >= 0 or not 0 < counts.min() <= counts.max() <= _MOST_LINES:
+        return False
+    cost = _cost(costs, key, size, sign)
+    if cost is None or (curved and (counts.max() > 1 or conditions[1:] or cost.function)):
+        return False
+    ends, pressure = np.cumsum([0, *(len(each.rows) for each in conditions)]), np.abs(factors)
     floors = [
-        each.rows.without(key).times(-1 / its_factors)
+        each.rows.without(key).times(1 / np.abs(its_factors))
         for each, (_, its_factors) in zip(conditions, entries, strict=True)
     ]
-    if all(_covers(*each, size) for each in entries):  # Then no data need be copied.
-        lines = [rows.take(np.argsort(e[0])) for rows, e in zip(floors, entries, strict=True)]
-    else:
-        lines = list(map(Affine.stack(floors).take, order))
-    if summand.function is not None:  # An even function is least at zero.
-        lines.append(Affine.constant(np.zeros(size)))
-    summand.lines = [Use(line) for line in lines]
+    # For the entries that lie above equally many lines: each line's rows, and the line.
+    order, first = np.argsort(ids, kind="stable"), np.cumsum(counts) - counts
+    pressed: list[tuple[Indices, Indices, Affine, Use]] = []
+    model.summands = [each for each in model.summands if each.is_linear or each not in costs]
+    for count in np.unique(counts):
+        chosen, lines = np.flatnonzero(counts == count), []
+        for picks in order[first[chosen] + np.arange(count)[:, None]]:
+            lines.append(line := Use(_gathered(floors, ends, picks)))
+            pressed.append((chosen, picks, line.rows, line))
+        if cost.function is not None:  # An even function is least at zero.
+            lines.append(Use(Affine.constant(np.zeros(len(chosen)))))
+        model.summands.append(replace(cost, weight=cost.weight[chosen], lines=lines))
+    if curved:
+        each_row = np.repeat(cost.weight[ids] / pressure, len(curved.weight) // size)
+        model.summands.append(replace(curved, weight=curved.weight * each_row, branch=cost.branch))
+        curved = replace(curved, lines=[Use(line.rows) for line in curved.lines])
+    squared = cost.function and costs[0].lines[0].rows.blocks[key].entries()
     for each in costs:
         each.lines[0].rows = each.lines[0].rows.without(key)
     model.conditions = [each for each in model.conditions if key not in each.rows.blocks]
-    model.summands = [each for each in model.summands if each.is_linear or each not in costs]
-    model.summands.append(summand)
-    return Slack(key, summand.lines, conditions, order, -factors)
+
+    def restore_value(values: dict[int, Array]) -> None:
+        value = np.full(size, 0.0 if cost.function else -np.inf)
+        for chosen, _, rows, _ in pressed:
+            value[chosen] = np.maximum(value[chosen], rows.at(values))
+        if curved:
+            value[ids] += curved.terms(values).reshape(size, -1).sum(axis=1) / pressure
+        values[key] = sign * value
+
+    def restore_duals(values: Values) -> None:
+        duals = np.zeros(len(ids))
+        for _, picks, _, line in pressed:
+            duals[picks] = line.dual
+        for condition, dual in zip(conditions, np.split(duals / pressure, ends[1:-1]), strict=True):
+            condition.dual = dual
+        if squared:
+            costs[0].lines[0].dual = sign * np.bincount(ids, duals)[squared[0]] * squared[1]
+
+    model.undo_values.append(restore_value)
+    model.undo_duals.append(restore_duals)
+    return True
 
 
-def _cost(costs: list[Summand], key: int, size: int, source: object) -> Summand | None:
-    """Return the summand that a variable's costs come to, if they rise with each of its entries."""
+def _gathered(parts: list[Affine], ends: Indices, picks: Indices) -> Affine:
+    """Return some rows of the parts' stack, and copy no others."""
+    owners = np.searchsorted(ends, picks, side="right") - 1
+    found = Affine.stack([parts[k].take(picks[owners == k] - ends[k]) for k in np.unique(owners)])
+    return found.take(np.argsort(np.argsort(owners, kind="stable")))
+
+
+def _cost(costs: list[Summand], key: int, size: int, sign: float) -> Summand | None:
+    """Return the summand that a variable's costs come to, if they rise with sign·each entry."""
     if len({each.branch for each in costs}) > 1:
         return None
-    branch = costs[0].branch if costs else None
     if all(each.is_linear for each in costs):
         pulls = (each.lines[0].rows.blocks[key].pull(each.weight) for each in costs)
-        weight = sum(pulls, np.zeros(size))
-        return Summand(weight, [], None, source, branch) if weight.min() >= 0 else None
+        weight, branch = sign * sum(pulls, np.zeros(size)), costs[0].branch if costs else None
+        return Summand(weight, [], None, None, branch) if weight.min() >= 0 else None
     cost, rows = costs[0], costs[0].lines[0].rows
     if len(costs) > 1 or len(cost.lines) > 1 or cost.weight.min() < 0 or cost.function is None:
         return None
@@ -150,4 +160,4 @@ def _cost(costs: list[Summand], key: int, size: int, source: object) -> Summand 
     entries = rows.blocks[key].entries()
     if entries is None or not _covers(*entries, size) or not np.all(np.abs(entries[1]) == 1):
         return None
-    return Summand(cost.weight[np.argsort(entries[0])], [], cost.function, cost.source, branch)
+    return replace(cost, weight=cost.weight[np.argsort(entries[0])])

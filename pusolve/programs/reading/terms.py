@@ -17,6 +17,7 @@ from pusolve.programs.reading.affine import ROUNDING, close, ratio, shared
 from pusolve.programs.reading.curves import Curve
 from pusolve.programs.reading.functions import Fit, Lines, Sample, fit_kink
 from pusolve.programs.reading.layout import Layout
+from pusolve.programs.reading.model import UnreadableError
 from pusolve.programs.units import shares
 from pusolve.rows.matrices import are_equal, lone_entries
 
@@ -102,6 +103,8 @@ class Terms:
         if not z.blocks:
             self._constants.append(weight * (function.value(z.offset) if function else z.offset))
             return
+        if function and function.width:
+            raise UnreadableError(curve.source, "it is not among the atoms that pusolve reads")
         scale, column = layout.scale(z), layout.intercept_column(z)
         if function is None:
             if not all(np.array_equal(abs(scale), abs(block.scale)) for block in z.blocks.values()):

@@ -1,5 +1,7 @@
 """A cvxpy program as a ``Problem``, and that problem's solution in the program's terms."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import cvxpy as cp
@@ -8,17 +10,19 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.problems import Problem
-from pusolve.programs.reading.affine import Values
+from pusolve.programs.reading.affine import Affine, Values
 from pusolve.programs.reading.assemble import non_negative_risk, one_risk
 from pusolve.programs.reading.constraints import Constraints
 from pusolve.programs.reading.curves import Curves
+from pusolve.programs.reading.functions import Length, Power
 from pusolve.programs.reading.layout import Layout
-from pusolve.programs.reading.model import Model, UnreadableError
+from pusolve.programs.reading.model import Condition, Model, UnreadableError
 from pusolve.programs.reading.refusal import refusal, show
 from pusolve.programs.reading.slacks import remove_slacks
 from pusolve.programs.reading.slopes import SolvedSlopes
 from pusolve.programs.reading.terms import Terms
 from pusolve.programs.reading.tree import read_model
+from pusolve.rows.matrices import stored_values
 
 
 def from_cvxpy(program: cp.Problem) -> Problem:
@@ -43,90 +47,140 @@ def from_cvxpy(program: cp.Problem) -> Problem:
 class Translation:
     """One reading of a program.
 
+    With ``may_square``, an objective that is one 2-norm becomes that norm's square, which has the
+    same minimisers and is far quicker to solve.
+
     Attributes
     ----------
     problem : Problem
+    root : (float, float) or None
+        If the norm was squared, the a and b for which the objective is a·√(the problem's) + b.
     """
 
     problem: Problem
+    root: tuple[float, float] | None = None
 
-    def __init__(self, program: cp.Problem) -> None:
+    def __init__(self, program: cp.Problem, may_square: bool = False) -> None:
         if not isinstance(program, cp.Problem):
             raise InputError(
                 "program must be a cvxpy.Problem, such as cp.Problem(cp.Minimize(objective)), got "
                 f"{type(program).__name__}."
             )
-        if not program.variables():
+        self._variables = program.variables()
+        if not self._variables:
             raise InputError("The program has no variables, so there is nothing to solve for.")
-        self._variables = {each.id: each for each in program.variables()}
+        for each in program.parameters():
+            if each.value is None:
+                raise InputError(f"The parameter {each.name()} has no value. Set its .value first.")
         with np.errstate(all="ignore"):
             for prefers_fork in (True, False):
                 try:
-                    self._read(read_model(program, prefers_fork))
+                    self._read(read_model(program, prefers_fork), may_square)
                     return
                 except UnreadableError as error:
                     part, reason = error.args
+                except InputError as error:  # It would speak of the problem's terms.
+                    raise _bad_data(program) or error from None
         raise refusal(program, f"It holds {show(part)}, and {reason}")
 
-    def _read(self, model: Model) -> None:
-        self._model = model
-        self._steps = remove_slacks(model, self._variables)
+    def _read(self, model: Model, may_square: bool) -> None:
+        self._model, self.root = model, None
+        remove_slacks(model)
+        for condition in model.conditions:
+            if condition.summand:
+                raise UnreadableError(condition.summand.source, "it is read in the objective only")
+        if may_square:
+            self._square(model)
         self._curves = Curves(model)
-        curves = self._curves.curves
+        curves = [curve for curve in self._curves.curves if not self.root or curve.branch == 0]
         self._layout = layout = Layout.of(model, curves)
         self._constraints = Constraints(model.conditions, layout)
         self._slopes, self._floor = SolvedSlopes(), 0
         rest = self._constraints.bounds, layout.intercept is not None
         if model.fork is None:
-            terms = Terms(curves, layout, self._slopes)
             try:
-                self.problem = one_risk(terms, *rest)
-            except InputError as error:  # By the convexity rule.
+                self.problem = one_risk(Terms(curves, layout, self._slopes), *rest)
+            except InputError:  # By the convexity rule.
                 for each in model.summands:
                     if not each.is_linear and each.weight.min() < 0:
-                        raise UnreadableError(each.source, f"it is subtracted. {error}") from None
+                        why = "it is subtracted, which is convex only as in the PU risk"
+                        raise UnreadableError(each.source, why) from None
                 raise
             return
-        branches = [
-            Terms([c for c in curves if c.branch in (None, k)], layout, self._slopes)
-            for k in (0, 1)
-        ]
-        if (found := non_negative_risk(branches, *rest)) is None:
+        if (found := non_negative_risk(curves, layout, self._slopes, *rest)) is None:
             why = "the larger of two sums is read only as the non-negative PU risk with a penalty"
             raise UnreadableError(model.fork, why)
         self.problem, self._floor = found
 
+    def _square(self, model: Model) -> None:
+        """Square the only summand that varies, if it is a 2-norm. It becomes the branch 0."""
+        fixed = [s for s in model.summands if s.is_linear and not s.lines[0].rows.pruned().blocks]
+        varying = [s for s in model.summands if s not in fixed and s.weight.any()]
+        if len(varying) != 1 or model.fork is not None:
+            return
+        (norm,) = varying
+        if isinstance(norm.function, Length) and len(norm.weight) == 1 and norm.weight[0] > 0:
+            added = math.fsum(s.weight @ s.lines[0].rows.offset for s in fixed)
+            self.root = float(norm.weight[0]), added
+            norm.weight, norm.function, norm.branch = np.ones(norm.function.width), Power(2.0), 0
+
     def start(self) -> tuple[Array, float]:
         """Return the model that the variables' current values make."""
-        known = ((key, each.value) for key, each in self._variables.items())
-        return self._layout.pack({k: np.ravel(v, order="F") for k, v in known if v is not None})
+        values = {key: np.zeros(size) for key, size in self._model.sizes.items()}
+        for each in self._variables:
+            key, start = self._model.places[each.id]
+            if key in values and each.value is not None:
+                values[key][start : start + each.size] = np.ravel(each.value, order="F")
+        return self._layout.pack(values)
 
     def values(self, solution: Any) -> dict[int, Array]:
-        """Return the entries of each of the program's variables at a solution, by its id."""
+        """Return the entries of each of the model's variables at a solution."""
         values = self._layout.unpack(solution.coef, solution.intercept)
-        for step in reversed(self._steps):
-            step.restore_value(values)
+        for undo in reversed(self._model.undo_values):
+            undo(values)
         return values
 
-    def duals(self, solution: Any, values: Values) -> dict[int, Array]:
-        """Return the dual of each of the program's constraints in cvxpy's signs, by its id."""
+    def primal(self, values: Values) -> dict[int, Array]:
+        """Return the value of each of the program's variables, by its id."""
+        places = ((each, *self._model.places[each.id]) for each in self._variables)
+        return {v.id: values[k][i : i + v.size].reshape(v.shape, order="F") for v, k, i in places}
+
+    def duals(self, solution: Any, values: Values, factor: float) -> dict[int, Array]:
+        """Return the dual of each of the program's constraints in cvxpy's signs, by its id.
+
+        ``factor`` is the slope of the program's objective in the problem's.
+        """
         if not self._model.origins or solution.dual is None:
             return {}
         self._slopes.load(self.problem, solution)
-        mixture = self._slopes.risk_shares
-        shares = {None: 1.0, self._floor: mixture[0], 1 - self._floor: mixture[-1]}
+        mixture, floor = self._slopes.risk_shares, self._floor
+        self._curves.shares = {None: 1.0, floor: factor * mixture[0], 1 - floor: mixture[-1]}
         skipped = len(solution.multipliers) - len(self.problem.constraints)
-        self._constraints.set_duals(solution.multipliers[skipped:])
-        self._curves.set_duals(values, shares)
-        for step in reversed(self._steps):
-            step.restore_duals()
-        duals: dict[int, Array] = {}
-        for constraint, ids, condition, _ in self._model.origins:
-            duals.setdefault(constraint.id, np.zeros(constraint.size))[ids] += condition.dual
-        return duals
+        self._constraints.set_duals([factor * each for each in solution.multipliers[skipped:]])
+        for undo in reversed(self._model.undo_duals):
+            undo(values)
+        return self._by_constraint(lambda condition, rows: condition.dual)
 
-    def reaches(self, constraint: Any, values: Values, size: float) -> bool:
-        """Whether a constraint adds up numbers of this size, at these values."""
-        found = (rows for origin, *_, rows in self._model.origins if origin is constraint)
-        # The offsets often settle it, without a pass over the data.
-        return any(size <= abs(r.offset).max() or size <= r.reach(values).max() for r in found)
+    def reaches(self, values: Values) -> dict[int, Array]:
+        """Return the sizes of the numbers that each constraint adds up, by its id."""
+        return self._by_constraint(lambda condition, rows: rows.reach(values))
+
+    def _by_constraint(self, read: Callable[[Condition, Affine], Array]) -> dict[int, Array]:
+        found: dict[int, Array] = {}
+        for constraints, ids, condition, rows in self._model.origins:
+            entries = np.zeros((len(constraints), constraints[0].size))
+            entries.flat[ids] = read(condition, rows)
+            for each, own in zip(constraints, entries, strict=True):
+                found[each.id] = found.get(each.id, 0.0) + own
+        return found
+
+
+def _bad_data(program: cp.Problem) -> InputError | None:
+    """Return the error for a matrix of the program that is not finite, if there is one."""
+    for leaf in (*program.parameters(), *program.constants()):
+        if leaf.ndim > 1 and not np.isfinite(stored_values(leaf.value)).all():
+            return InputError(
+                f"The program's matrix {show(leaf)} holds NaN or infinity. Drop or fill in those "
+                "entries."
+            )
+    return None

@@ -1,42 +1,52 @@
 """Walk a cvxpy program's expressions, and write down its ``Model``.
 
 The objective is read from the top, with the weight that each entry has in it. So a sum over the
-user's rows stays a sum over those rows, and is never added up here.
+user's rows stays a sum over those rows, and is never added up here. An atom inside another, or in
+a constraint, is the largest of some lines, or else a new unknown that lies above it.
 """
 
+import math
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.broadcast_to import broadcast_to
-from cvxpy.atoms.affine.index import index, special_index
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.affine.wraps import Wrap
 from cvxpy.atoms.elementwise.power import Power as PowerAtom
 from cvxpy.atoms.pnorm import Pnorm
-from cvxpy.atoms.quad_form import QuadForm
 from cvxpy.constraints import Equality, Inequality, NonNeg, NonPos, Zero
 from scipy import sparse
 
 from pusolve.errors import InputError
-from pusolve.losses import Array, PerRow
+from pusolve.losses import Array
 from pusolve.programs.reading.affine import Affine
-from pusolve.programs.reading.functions import Exp, Function, Huber, Power, Softplus
+from pusolve.programs.reading.batches import (
+    CONSTANT,
+    CURVED,
+    Batch,
+    Forms,
+    Operand,
+    flat,
+    pool,
+    value_of,
+)
+from pusolve.programs.reading.functions import (
+    Exp,
+    Function,
+    Huber,
+    Length,
+    LogSumExp,
+    Power,
+    Softplus,
+)
 from pusolve.programs.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.programs.reading.quadratic import squares_of
 from pusolve.programs.reading.refusal import show
-from pusolve.rows.columns import dense
-from pusolve.rows.matrices import as_operand, lone_entries, row_counts
+from pusolve.rows import Indices
+from pusolve.rows.matrices import as_operand, lone_entries, row_counts, stored_values
 
-# The atoms that only pick and repeat the entries of one argument.
-_SELECTIONS = (index, special_index, Promote, broadcast_to, cp.reshape, cp.transpose)
 _HUBER = type(cp.huber(0))  # Its name depends on cvxpy's version.
 # For each constraint, the sign with which its expression is at most zero, and whether it is zero.
 _RELATIONS = {
@@ -46,21 +56,11 @@ _RELATIONS = {
     Equality: (1, True),
     Zero: (1, True),
 }
+_LARGEST = (cp.abs, cp.maximum, cp.minimum, cp.max, cp.min, cp.norm_inf)
 _SIGNS = {"nonneg": 1, "pos": 1, "nonpos": -1, "neg": -1}
-_MOST_LINES = 64  # Sums of maxima multiply their numbers of lines.
-_MOST_REPEATED = 10**7  # The entries that repeating a sum of coefficients in many rows may fill in.
-
-
-class Operand(NamedTuple):
-    """An argument of an affine atom, which adds scale·(matrix @ argument) to it."""
-
-    expr: Any
-    matrix: Any = None
-    scale: PerRow = 1.0
-
-    def applied_to(self, rows: Affine) -> Affine:
-        rows = rows if self.matrix is None else rows.mapped(self.matrix)
-        return rows if np.all(self.scale == 1) else rows.times(self.scale)
+_MOST_LINES = 16  # Sums of maxima multiply their numbers of lines.
+_MOST_REPEATED = 10**6  # The entries that repeating a sum of coefficients in many rows may fill in.
+_NOT_CONVEX = "the way that it is used is not convex"
 
 
 def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
@@ -69,306 +69,315 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
     With ``prefers_fork``, the larger of two sums is a fork even if both are affine. They are where
     slack variables stand for the losses.
     """
-    for parameter in program.parameters():
-        if parameter.value is None:
-            raise InputError(
-                f"The parameter {parameter.name()} has no value. Set its .value first."
-            )
-    reader = _Reader(Model({each.id: each.size for each in program.variables()}), prefers_fork)
-    for variable in program.variables():
-        reader.read_attributes(variable)
+    model = Model(*pool(program))
+    reader = _Reader(model, forms := Forms(model.places), prefers_fork)
+    reader.read_attributes(program.variables())
     sign = -1.0 if isinstance(program.objective, cp.Maximize) else 1.0
-    reader.add(program.objective.expr, np.array([sign]), None)
-    for constraint in {each.id: each for each in program.constraints}.values():
-        reader.require(constraint)
-    reader.model.stack_single_rows()
-    return reader.model
-
-
-def _varies(expr: Any) -> bool:
-    """Whether an expression holds a variable. cvxpy's ``variables`` would list them all."""
-    return isinstance(expr, cp.Variable) or any(map(_varies, expr.args))
-
-
-def _value(expr: Any) -> Any:
-    while isinstance(expr, Wrap):
-        expr = expr.args[0]
-    if np.iscomplexobj(value := expr.value):
-        raise UnreadableError(expr, "it is complex")
-    return value
-
-
-def _flat(value: Any, shape: tuple[int, ...]) -> Array:
-    return np.broadcast_to(dense(value), shape).ravel(order="F")
-
-
-def _positions(expr: Any) -> Any:
-    return np.arange(expr.size).reshape(expr.shape, order="F")
-
-
-def _selection(positions: Any, width: int) -> Any:
-    """Return the matrix that picks these entries, or None if they are all of them in order."""
-    ids = np.ravel(positions, order="F").astype(np.intp)
-    if np.array_equal(ids, np.arange(width)):
-        return None
-    return sparse.csr_array((np.ones(len(ids)), ids, np.arange(len(ids) + 1)), (len(ids), width))
-
-
-def _spread(arg: Any, shape: tuple[int, ...], scale: PerRow = 1.0) -> Operand:
-    """Return an argument of an elementwise atom, repeated as NumPy would."""
-    if arg.shape == shape:
-        return Operand(arg, None, scale)
-    return Operand(arg, _selection(np.broadcast_to(_positions(arg), shape), arg.size), scale)
-
-
-def _operands(expr: Any) -> list[Operand]:
-    """Return the operands of an affine atom, which add up to it."""
-    args, shape = expr.args, expr.shape
-    varying = [arg for arg in args if _varies(arg)]
-    if isinstance(expr, AddExpression):
-        return [_spread(arg, shape) for arg in args]
-    if isinstance(expr, NegExpression):
-        return [Operand(args[0], None, -1.0)]
-    if isinstance(expr, _SELECTIONS):
-        return [Operand(args[0], _selection(expr.numeric([_positions(args[0])]), args[0].size))]
-    if isinstance(expr, Sum) and expr.size == 1:
-        return [Operand(args[0], np.ones((1, args[0].size)))]
-    if isinstance(expr, MulExpression | DivExpression):
-        if len(varying) > 1 or (isinstance(expr, DivExpression) and varying[0] is args[1]):
-            raise UnreadableError(expr, "it multiplies or divides by a variable")
-        (arg,), on_left = varying, varying[0] is args[0]
-        factor = _value(args[on_left])
-        if isinstance(expr, DivExpression):
-            return [_spread(arg, shape, 1 / _flat(factor, shape))]
-        if isinstance(expr, cp.multiply):
-            return [_spread(arg, shape, _flat(factor, shape))]
-        if factor.ndim in (1, 2) and arg.size == factor.shape[0 if on_left else -1]:
-            matrix = as_operand(factor.T if on_left else factor)
-            return [Operand(arg, matrix if matrix.ndim == 2 else matrix.reshape(1, -1))]
-    return _differentiated(expr)
-
-
-def _differentiated(expr: Any) -> list[Operand]:
-    """Return the operands of any other affine atom, from its value and gradient at zero."""
-    stand_ins = [
-        cp.Variable(arg.shape, value=np.zeros(arg.shape)) if _varies(arg) else arg
-        for arg in expr.args
-    ]
-    alone = expr.copy(stand_ins)
-    if not alone.is_affine():
-        raise UnreadableError(expr, "it is not affine in its arguments")
-    gradients, operands = alone.grad, [Operand(cp.Constant(_flat(_value(alone), expr.shape)))]
-    for arg, stand_in in zip(expr.args, stand_ins, strict=True):
-        if stand_in is not arg:
-            gradient = as_operand(gradients[stand_in]).reshape(arg.size, expr.size)
-            operands.append(Operand(arg, sparse.csr_array(gradient.T)))
-    return operands
-
-
-def _summed_along(expr: Any) -> Any:
-    """Return the sum over the axes that an atom reduces, of entries shaped like its argument."""
-    return cp.sum(cp.Variable(expr.args[0].shape), axis=expr.axis, keepdims=expr.keepdims)
+    model.summands += reader.summands(Batch([program.objective.expr], forms), np.array([sign]))
+    reader.require([*{each.id: each for each in program.constraints}.values()])
+    return model
 
 
 class _Reader:
-    def __init__(self, model: Model, prefers_fork: bool) -> None:
-        self.model, self._prefers_fork = model, prefers_fork
-        # By id. Each expression is kept too, so that its id is not given to another.
-        self._affine: dict[int, tuple[Any, Affine]] = {}
+    def __init__(self, model: Model, forms: Forms, prefers_fork: bool) -> None:
+        self.model, self._forms, self._may_fork = model, forms, prefers_fork
+        self._affine: dict[tuple[int, ...], Affine] = {}
+        self._tops: dict[tuple[float, ...], Affine] = {}
 
-    def read_attributes(self, variable: Any) -> None:
-        rows = self.affine(variable)
-        for name, setting in variable.attributes.items():
-            if name == "bounds" and setting is not None:
-                for sign, end in zip((-1.0, 1.0), variable.bounds, strict=True):
-                    values = _value(end) if isinstance(end, cp.Expression) else end
-                    self._hold(rows.with_offset(-_flat(values, variable.shape)).times(sign))
-            elif name in _SIGNS and setting:
-                self._hold(rows.times(-_SIGNS[name]))
-            elif setting is not None and setting is not False:
-                raise UnreadableError(variable, f"it is a variable with the attribute {name!r}")
+    def read_attributes(self, variables: Sequence[Any]) -> None:
+        ends = {key: np.full((2, size), -np.inf) for key, size in self.model.sizes.items()}
+        for each in variables:
+            key, start = self._forms.places[each.id]
+            own = ends[key][:, start : start + each.size]  # The lower end, and minus the upper.
+            for name, setting in each.attributes.items():
+                if name == "bounds" and setting is not None:
+                    found = (value_of(b) if hasattr(b, "value") else b for b in each.bounds)
+                    lower, upper = (flat(end, each.shape) for end in found)
+                    np.maximum(own, [lower, -upper], out=own)
+                elif name in _SIGNS and setting:
+                    own[int(_SIGNS[name] < 0)] = np.maximum(own[int(_SIGNS[name] < 0)], 0)
+                elif setting is not None and setting is not False:
+                    raise UnreadableError(each, f"it is a variable with the attribute {name!r}")
+        for key, both in ends.items():
+            for sign, end in zip((-1.0, 1.0), both, strict=True):
+                if np.any(end != -np.inf):
+                    self._hold(Affine.variable(key, len(end)).times(sign).with_offset(end))
 
-    def require(self, constraint: Any) -> None:
-        if type(constraint) not in _RELATIONS:
-            raise UnreadableError(constraint, "it is not a linear equality or inequality")
-        sign, is_equality = _RELATIONS[type(constraint)]
-        lines = self.lines(constraint.expr, sign)
-        if lines is None or (is_equality and len(lines) > 1):
-            raise UnreadableError(constraint, "it does not come down to linear constraints")
-        for line in lines:
-            self._hold(line, is_equality, constraint)
+    def require(self, constraints: Sequence[Any]) -> None:
+        for kind in dict.fromkeys(map(type, constraints)):
+            alike: list[Any] = [each for each in constraints if type(each) is kind]
+            if kind not in _RELATIONS:
+                raise UnreadableError(alike[0], "it is neither an equality nor an inequality")
+            sign, is_equality = _RELATIONS[kind]
+            for ids in self._forms.classes(each.expr for each in alike):
+                batch = Batch([alike[i].expr for i in ids], self._forms)
+                if is_equality and batch.kind == CURVED:
+                    raise UnreadableError(alike[ids[0]], "an equality must be affine")
+                for line in self.lines(batch, sign) if batch.size else ():
+                    self._hold(line, is_equality, [alike[i] for i in ids])
 
-    def _hold(self, rows: Affine, is_equality: bool = False, origin: Any = None) -> None:
+    def _hold(self, rows: Affine, is_equality: bool = False, origin: Sequence[Any] = ()) -> None:
         if np.isnan(rows.offset).any() or (rows.offset == np.inf).any():
-            raise InputError(
-                "A constraint or a bound holds NaN, or an infinite end that no number meets."
-            )
+            what = show(origin[0]) if origin else "A variable's bound"
+            raise InputError(f"{what} holds NaN, or an infinite end that no number meets.")
         ids = np.flatnonzero((rows.offset != -np.inf) | is_equality)
         if len(ids):
             self.model.conditions.append(condition := Condition(rows.take(ids), is_equality))
-            if origin is not None:
+            if origin:
                 self.model.origins.append((origin, ids, condition, condition.rows))
 
-    def is_affine(self, expr: Any) -> bool:
-        """Unlike cvxpy's own test, this reads no data."""
-        if isinstance(expr, AffAtom) or not expr.args:
-            return all(map(self.is_affine, expr.args))
-        return not _varies(expr)
+    def _keep_domain(self, expr: Any) -> None:
+        """An atom that counts for nothing still confines its argument."""
+        if self._forms.of(expr)[1] != CURVED:
+            return
+        if not isinstance(expr, AffAtom) and not _is_even_power(expr):
+            self.require(expr._domain())
+        for arg in expr.args:
+            self._keep_domain(arg)
 
-    def affine(self, expr: Any) -> Affine:
-        if id(expr) not in self._affine:
-            if isinstance(expr, cp.Variable):
-                rows = Affine.variable(expr.id, expr.size)
-            elif not _varies(expr):
-                rows = Affine.constant(_flat(_value(expr), expr.shape))
+    def affine(self, batch: Batch) -> Affine:
+        if (name := tuple(map(id, batch.exprs))) not in self._affine:
+            if batch.kind == CONSTANT:
+                rows = Affine.constant(batch.values(batch.first.shape))
+            elif isinstance(batch.first, cp.Variable):
+                keys, starts = np.array([self._forms.places[each.id] for each in batch.exprs]).T
+                ids = (starts[:, None] + np.arange(batch.first.size)).ravel()
+                rows = Affine.variable(key := int(keys[0]), self.model.sizes[key], ids)
             else:
-                rows = reduce(Affine.__add__, map(self._applied, _operands(expr)))
-            self._affine[id(expr)] = expr, rows
-        return self._affine[id(expr)][1]
+                parts = [self._applied(each) for each in batch.operands() if each.batch.size]
+                rows = reduce(Affine.__add__, parts or [Affine.constant(np.zeros(batch.size))])
+            self._affine[name] = rows
+        return self._affine[name]
 
     def _applied(self, operand: Operand) -> Affine:
-        rows = self.affine(operand.expr)
+        rows = self.affine(operand.batch)
         if len(rows) == 1 and operand.matrix is not None:
             length = sum(int(row_counts(block.matrix)[0]) for block in rows.blocks.values())
-            if (
-                length > 1
-                and length * np.count_nonzero(row_counts(operand.matrix)) > _MOST_REPEATED
-            ):
-                why = "repeating it in every row would fill in a large matrix"
-                raise UnreadableError(operand.expr, why)
+            if (length - 1) * np.count_nonzero(row_counts(operand.matrix)) > _MOST_REPEATED:
+                total = self.model.variable(1)
+                self._hold(rows + -total, is_equality=True)
+                rows = total
         return operand.applied_to(rows)
 
-    def lines(self, expr: Any, sign: float) -> list[Affine] | None:
-        """Return the affine functions of which sign·expr is the largest, if there are such."""
-        if self.is_affine(expr):
-            return [self.affine(expr) if sign > 0 else -self.affine(expr)]
-        if isinstance(expr, AffAtom):
-            sets = [self._lines_of(operand, sign) for operand in _operands(expr)]
-            if (
-                None in sets
-                or np.prod([len(each or ()) for each in sets], dtype=float) > _MOST_LINES
-            ):
-                return None
-            return [reduce(Affine.__add__, choice) for choice in product(*filter(None, sets))]
+    def top(self, batch: Batch, sign: float) -> Affine:
+        """Return rows that are at least sign·expression, and that the solver can press onto it."""
+        if (name := (sign, *map(id, batch.exprs))) not in self._tops:
+            self._tops[name] = self._largest(self.lines(batch, sign))
+        return self._tops[name]
+
+    def _largest(self, lines: list[Affine]) -> Affine:
+        return self.model.above([*map(Use, lines)]).rows if lines[1:] else lines[0]
+
+    def lines(self, batch: Batch, sign: float) -> list[Affine]:
+        """Return the affine functions of which sign·expression is the largest."""
+        atom = batch.first
+        if batch.kind != CURVED:
+            return [self.affine(batch) if sign > 0 else -self.affine(batch)]
+        if isinstance(atom, AffAtom):
+            sets = [self._lines_of(each, sign) for each in batch.operands() if each.batch.size]
+            if math.prod(map(len, sets)) > max(_MOST_LINES, *map(len, sets)):
+                sets = [[self._largest(each)] for each in sets]
+            return [reduce(Affine.__add__, choice) for choice in product(*sets)]
+        if _is_identity(atom):
+            return self.lines(batch.arg(0), sign)
+        is_single = isinstance(atom, cp.norm1) and atom.size == atom.args[0].size
+        if not (is_single or isinstance(atom, _LARGEST)):
+            return [self._total(batch, np.full(batch.size, sign), batch.size)]
+        if sign != _curvature(atom):
+            raise UnreadableError(atom, _NOT_CONVEX)
         # Of a single number, cvxpy writes every norm as the 1-norm.
-        is_size = isinstance(expr, cp.abs | cp.norm1) and expr.size == expr.args[0].size
-        if is_size and sign > 0:
-            operands = [Operand(expr.args[0]), Operand(expr.args[0], None, -1.0)]
-        elif isinstance(expr, cp.maximum if sign > 0 else cp.minimum):
-            operands = [_spread(arg, expr.shape) for arg in expr.args]
-        elif isinstance(expr, cp.max if sign > 0 else cp.min) and isinstance(expr.axis, int):
-            layers = np.moveaxis(_positions(arg := expr.args[0]), expr.axis, 0)
-            operands = [Operand(arg, _selection(layer, arg.size)) for layer in layers]
-        else:
-            return None
-        sets = [self._lines_of(operand, sign) for operand in operands]
-        return None if None in sets else [line for each in sets for line in each or ()]
+        if isinstance(atom, cp.abs | cp.norm1 | cp.norm_inf) and atom.size == atom.args[0].size:
+            return self._sizes(batch.arg(0), both=True)
+        if isinstance(atom, cp.maximum | cp.minimum):
+            operands = map(batch.spread, range(len(atom.args)))
+            return [line for each in operands for line in self._lines_of(each, sign)]
+        arg, top = batch.arg(0), self.model.variable(batch.size)
+        is_size = isinstance(atom, cp.norm_inf)
+        for line in self._sizes(arg, both=True) if is_size else self.lines(arg, sign):
+            self._hold(line + -top.take(batch.groups()))
+        return [top]
 
-    def _lines_of(self, operand: Operand, sign: float) -> list[Affine] | None:
-        if self.is_affine(operand.expr):
+    def _lines_of(self, operand: Operand, sign: float) -> list[Affine]:
+        batch, matrix, scale = operand
+        if batch.kind != CURVED:
             return [self._applied(operand).times(sign)]
-        entries = (None, 1.0) if operand.matrix is None else lone_entries(operand.matrix)
-        if entries is None:
-            return None
-        factors = sign * operand.scale * entries[1]
-        inner = 1.0 if np.all(factors >= 0) else -1.0
-        lines = self.lines(operand.expr, inner) if np.all(inner * factors >= 0) else None
-        return lines and [operand.applied_to(line).times(sign * inner) for line in lines]
+        size = batch.size if matrix is None else matrix.shape[0]
+        entries = np.ones(1) if matrix is None else stored_values(matrix)
+        a, b = ([np.min(x, initial=0), np.max(x, initial=0)] for x in (entries, scale))
+        ends = np.outer(a, b)
+        if not ends.any():
+            for expr in batch.exprs:
+                self._keep_domain(expr)
+            return [Affine.constant(np.zeros(size))]
+        is_pick = matrix is None or (size <= batch.size and lone_entries(matrix) is not None)
+        if size == 1 and not is_pick:
+            return [self._total(batch, operand.pulled(np.array([sign])), 1)]
+        if ends.min() < 0 < ends.max():
+            raise UnreadableError(batch.first, "some of its entries are subtracted")
+        inner = sign if ends.max() > 0 else -sign
+        lines = self.lines(batch, inner) if is_pick else [self.top(batch, inner)]
+        return [operand.applied_to(line).times(sign * inner) for line in lines]
 
-    def add(self, expr: Any, weight: Array, branch: int | None) -> None:
-        """Add Σ weight·expr to the objective."""
-        if not expr.size:
-            return
-        if self.is_affine(expr) and (expr.size > 1 or not (expr.args and _varies(expr))):
-            self._append(Summand(weight, [Use(self.affine(expr))], None, expr, branch))
-        elif isinstance(expr, AffAtom):
-            for operand in _operands(expr):
-                self.add(operand.expr, _pulled(operand, weight), branch)
-        else:
-            self._add_atom(expr, weight, branch)
+    def _sizes(self, arg: Batch, both: bool = False) -> list[Affine]:
+        """Return the lines to which an even function can be applied: |arg|'s own, if ``both``."""
+        if arg.kind != CURVED:
+            return [self.affine(arg), -self.affine(arg)] if both else [self.affine(arg)]
+        if isinstance(arg.first, cp.abs):
+            return self._sizes(arg.arg(0), both)
+        for sign, test in ((1.0, "is_nonneg"), (-1.0, "is_nonpos")):
+            if all(getattr(each, test)() for each in arg.exprs):
+                return self.lines(arg, sign)
+        raise UnreadableError(arg.first, f"its sign is not known, so {_NOT_CONVEX}")
 
-    def _append(self, summand: Summand) -> None:
-        weight, offsets = summand.weight, (line.rows.offset for line in summand.lines)
-        if not all(np.isfinite(each).all() for each in (weight, *offsets)):
-            raise InputError(
-                f"{show(summand.source)} holds NaN or infinity, or the objective divides by zero."
-            )
-        if not summand.is_linear and weight.min() < 0 < weight.max():
-            raise UnreadableError(summand.source, "some of its entries are subtracted")
-        if summand.weight.any():
-            self.model.summands.append(summand)
-
-    def _add_atom(self, expr: Any, weight: Array, branch: int | None) -> None:
-        arg = expr.args[0]
-
-        def each_entry(inner: Any) -> Array:
-            return _pulled(_operands(_summed_along(inner))[-1], weight)
-
-        if isinstance(expr, cp.max | cp.min) and arg.size == expr.size:
-            self.add(arg, weight, branch)
-        elif isinstance(expr, cp.norm1):
-            self.add(cp.abs(arg), each_entry(expr), branch)
-        elif isinstance(expr, cp.quad_over_lin) and not _varies(expr.args[1]):
-            self._apply(Power(2.0), expr, arg, each_entry(expr) / _value(expr.args[1]), branch)
-        elif isinstance(expr, QuadForm) and self.is_affine(arg) and not _varies(expr.args[1]):
-            try:
-                squares = squares_of(as_operand(_value(expr.args[1])))
-            except InputError as error:
-                raise UnreadableError(expr, str(error)) from None
-            for matrix, weights, trust in squares:
-                rows = Operand(arg, matrix).applied_to(self.affine(arg))
-                self._append(
-                    Summand(weight * weights, [Use(rows)], Power(2.0, trust), expr, branch)
-                )
-        elif isinstance(expr, PowerAtom) and (q := float(expr.p.value)) >= 1:
-            if q == 1:
-                self.add(arg, weight, branch)
-            elif isinstance(arg, Pnorm) and float(arg.original_p) == q:
-                self._apply(Power(q), expr, arg.args[0], each_entry(arg), branch)
+    def _total(self, batch: Batch, weight: Array, size: int) -> Affine:
+        """Return rows above the entries of weight·expression, or above their sum if one row."""
+        total, self._may_fork = Affine.constant(np.zeros(size)), False
+        for each in self.summands(batch, weight):
+            if not each.is_linear and each.weight.min() < 0:
+                raise UnreadableError(each.source, _NOT_CONVEX)
+            rows, weight = [line.rows for line in each.lines], each.weight
+            if each.function is None:
+                ids = np.flatnonzero((weight != 0) | (size > 1))
+                total += self._largest([r.take(ids) for r in rows]).times(weight[ids]).summed(size)
+            elif each.function.width:  # Each is a cone of its own.
+                each.weight, top = np.ones(len(weight)), self.model.variable(len(weight))
+                self.model.conditions.append(Condition(-top, summand=each))
+                total += top.times(weight).summed(size)
             else:
-                self._apply(Power(q), expr, arg, weight, branch)
-                # cvxpy defines most powers, such as x³, on x ≥ 0 only.
-                if expr.copy([cp.Variable(arg.shape)]).domain and not arg.is_nonneg():
-                    self._hold(-self.affine(arg))
-        elif isinstance(expr, _HUBER):
-            if limit := float(expr.M.value):
-                self._apply(Huber(limit), expr, arg, weight, branch)
-        elif isinstance(expr, cp.logistic | cp.exp):
-            self._apply(
-                Exp() if isinstance(expr, cp.exp) else Softplus(), expr, arg, weight, branch
-            )
-        else:
-            self._add_largest(expr, weight, branch)
+                top = self.model.variable(size)
+                self.model.conditions.append(Condition(-top, summand=each))
+                total += top
+        return total
 
-    def _apply(
-        self, function: Function, expr: Any, arg: Any, weight: Array, branch: int | None
-    ) -> None:
-        """Add a function of an argument that is affine, or the largest of some lines."""
+    def summands(self, batch: Batch, weight: Array, branch: int | None = None) -> Iterator[Summand]:
+        """Yield what Σ weight·expression adds up."""
+        atom = batch.first
+        if not np.isfinite(weight).all():
+            raise InputError(
+                f"The factor on {show(atom)} is NaN or infinite, or the program divides by zero."
+            )
+        if not weight.any():
+            for expr in batch.exprs:
+                self._keep_domain(expr)
+        elif batch.kind == CONSTANT or (batch.kind != CURVED and (batch.size > 1 or not atom.args)):
+            yield _summand(weight, [self.affine(batch)], None, atom, branch)
+        elif isinstance(atom, AffAtom):
+            for operand in batch.operands():
+                yield from self.summands(operand.batch, operand.pulled(weight), branch)
+        elif _is_identity(atom):
+            yield from self.summands(batch.arg(0), weight, branch)
+        elif self._may_fork and _is_fork(batch, weight):
+            self._may_fork, self.model.fork = False, atom
+            for side in (0, 1):
+                yield from self.summands(batch.arg(side), weight, side)
+        elif weight.min() < 0 < weight.max():  # As where a loop writes the PU risk.
+            for side in (1, -1):
+                yield from self.summands(batch, weight * (side * weight > 0), branch)
+        else:
+            for each in self._atom(batch, weight, branch):
+                # A subtracted atom would push its new unknowns away, and not press them down.
+                has_unknowns = any(key < 0 for line in each.lines for key in line.rows.blocks)
+                if has_unknowns and np.min(weight * _curvature(atom)) < 0:
+                    raise UnreadableError(atom, _NOT_CONVEX)
+                yield each
+
+    def _atom(self, batch: Batch, weight: Array, branch: int | None) -> Iterator[Summand]:
+        """Yield the summands of a curved atom. In each, the terms follow the atom's entries."""
+        atom, arg = batch.first, batch.arg(0)
+
+        def summand(weight: Any, lines: list[Affine], function: Function | None) -> Summand:
+            return _summand(weight, lines, function, atom, branch)
+
+        def grouped(reducing: Batch, lines: list[Affine]) -> tuple[Indices, list[Affine]]:
+            order = np.argsort(groups := reducing.groups(), kind="stable")
+            return groups[order], [line.take(order) for line in lines]
+
+        def entrywise(reducing: Batch, weight: Array, function: Function | None) -> Summand:
+            groups, lines = grouped(reducing, self._sizes(reducing.arg(0), function is None))
+            return summand(weight[groups], lines, function)
+
+        is_given = all(batch.arg(k).kind == CONSTANT for k in range(1, len(atom.args)))
         if not arg.size:
             return
-        lines = self.lines(arg, 1.0)
-        rises = lines and (len(lines) == 1 or not function.is_even or arg.is_nonneg())
-        if not rises and function.is_even and arg.is_nonpos():
-            rises = lines = self.lines(arg, -1.0)
-        if not (lines and rises):
-            raise UnreadableError(expr, "its argument is not affine, nor abs, pos or neg of that")
-        self._append(Summand(weight, [Use(line) for line in lines], function, expr, branch))
-
-    def _add_largest(self, expr: Any, weight: Array, branch: int | None) -> None:
-        is_larger = isinstance(expr, cp.maximum if weight[0] >= 0 else cp.minimum)
-        can_fork = is_larger and expr.size == 1 and len(expr.args) == 2 and self.model.fork is None
-        for sign in () if can_fork and self._prefers_fork else (1.0, -1.0):
-            if lines := self.lines(expr, sign):
-                self._append(Summand(sign * weight, list(map(Use, lines)), None, expr, branch))
+        if isinstance(atom, cp.norm1):
+            yield entrywise(batch, weight, None)
+        elif isinstance(atom, cp.quad_over_lin) and is_given:
+            yield entrywise(batch, weight / batch.arg(1).values(atom.shape), Power(2.0))
+        elif isinstance(atom, cp.QuadForm) and is_given and arg.kind != CURVED:
+            try:
+                squares = squares_of(as_operand(value_of(atom.args[1])))
+            except InputError:
+                why = "its matrix is not finite, symmetric, semidefinite and of order up to 10,000"
+                raise UnreadableError(atom, why) from None
+            for matrix, weights, trust in squares:
+                if matrix is not None and len(weight) > 1:
+                    matrix = sparse.kron(sparse.eye_array(len(weight)), matrix, format="csr")
+                rows = Operand(arg, matrix).applied_to(self.affine(arg))
+                yield summand(np.kron(weight, weights), [rows], Power(2.0, trust))
+        elif isinstance(atom, PowerAtom) and (q := float(atom.p.value)) > 1:
+            if isinstance(arg.first, Pnorm) and float(arg.first.original_p) == q:
+                yield entrywise(arg, weight, Power(q))
                 return
-        if not can_fork:
-            raise UnreadableError(expr, "it is not among the atoms that pusolve reads")
-        self.model.fork = expr
-        for side, arg in enumerate(expr.args):
-            self.add(arg, weight, side)
+            yield summand(weight, self._sizes(arg), Power(q))
+            # cvxpy defines most powers, such as x³, on x ≥ 0 only.
+            if not _is_even_power(atom) and not all(each.is_nonneg() for each in arg.exprs):
+                for line in self.lines(arg, -1.0):
+                    self._hold(line)
+        elif isinstance(atom, _HUBER):
+            if limit := float(atom.M.value):
+                yield summand(weight, self._sizes(arg), Huber(limit))
+        elif isinstance(atom, cp.logistic | cp.exp):
+            function = Exp() if isinstance(atom, cp.exp) else Softplus()
+            yield summand(weight, self.lines(arg, 1.0), function)
+        elif isinstance(atom, Pnorm) and atom.original_p == 2:
+            lines = grouped(batch, self._sizes(arg))[1]
+            yield summand(weight, lines, Length(arg.size // batch.size))
+        elif isinstance(atom, cp.log_sum_exp):
+            (rows,) = grouped(batch, [self.top(arg, 1.0)])[1]
+            if arg.size != 2 * batch.size:
+                yield summand(weight, [rows], LogSumExp(arg.size // batch.size))
+                return
+            pair = (rows.take(np.arange(k, arg.size, 2)).pruned() for k in (0, 1))
+            base, other = sorted(pair, key=lambda each: len(each.blocks))
+            yield summand(weight, [base], None)
+            yield summand(weight, [other + -base], Softplus())
+        elif isinstance(atom, cp.sum_largest):  # The least of k·level + Σ max(x − level, 0).
+            level = self.model.variable(batch.size)
+            groups, lines = grouped(batch, self.lines(arg, 1.0))
+            lines = [line + -level.take(groups) for line in lines]
+            yield summand(weight * min(float(atom.k), arg.size // batch.size), [level], None)
+            yield summand(weight[groups], [Affine.constant(np.zeros(arg.size)), *lines], None)
+        elif isinstance(atom, _LARGEST):
+            yield summand(_curvature(atom) * weight, self.lines(batch, _curvature(atom)), None)
+        else:
+            raise UnreadableError(atom, "it is not among the atoms that pusolve reads")
 
 
-def _pulled(operand: Operand, weight: Array) -> Array:
-    """Return the weights of an operand's entries, from those of its atom."""
-    weight = weight * operand.scale
-    return weight if operand.matrix is None else operand.matrix.T @ weight
+def _summand(
+    weight: Array, lines: list[Affine], function: Function | None, source: Any, branch: int | None
+) -> Summand:
+    if not all(np.isfinite(each).all() for each in (weight, *(line.offset for line in lines))):
+        raise InputError(f"{show(source)} holds NaN or infinity, or the program divides by zero.")
+    return Summand(weight, [*map(Use, lines)], function, source, branch)
+
+
+def _curvature(atom: Any) -> float:
+    return -1.0 if isinstance(atom, cp.minimum | cp.min) else 1.0
+
+
+def _is_identity(atom: Any) -> bool:
+    if isinstance(atom, cp.max | cp.min | cp.log_sum_exp):
+        return atom.size == atom.args[0].size
+    return isinstance(atom, PowerAtom) and atom.p.value == 1
+
+
+def _is_even_power(atom: Any) -> bool:
+    """Whether cvxpy solves a power on the whole line. Its ``domain`` says less."""
+    if not isinstance(atom, PowerAtom) or (q := float(atom.p.value)) <= 1:
+        return False
+    return q % 2 == 0 if type(atom) is PowerAtom else math.log2(q).is_integer()
+
+
+def _is_fork(batch: Batch, weight: Array) -> bool:
+    is_larger = isinstance(batch.first, cp.maximum if weight[0] > 0 else cp.minimum)
+    return is_larger and batch.size == 1 and len(batch.first.args) == 2

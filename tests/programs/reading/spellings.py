@@ -201,6 +201,12 @@ SPELLINGS = {
         "logistic, both ways": lambda w, b: (
             bits @ cp.logistic(-X @ w - b) + (1 - bits) @ cp.logistic(X @ w + b)
         ),
+        "logistic, log_sum_exp": lambda w, b: cp.sum(
+            cp.log_sum_exp(cp.vstack([np.zeros(n), -cp.multiply(signs, X @ w + b)]), axis=0)
+        ),
+        "logistic, log_sum_exp in a loop": lambda w, b: sum(
+            cp.log_sum_exp(cp.hstack([-signs[i] * (X[i] @ w + b), 0])) for i in range(n)
+        ),
         "logistic PU": lambda w, b: (
             cp.mean(cp.logistic(U @ w + b)) - prior * cp.mean(P @ w + b) + ridge(w)
         ),
@@ -264,6 +270,68 @@ def two_outputs(w, b):
     return cp.sum_squares(X @ W - np.c_[y, signs]) + 9 * cp.sum(cp.abs(W)), [W[:, 1] >= 0]
 
 
+def robust_margin(w, b):
+    return cp.mean(cp.pos(1 - cp.multiply(signs, X @ w + b) + 0.1 * cp.norm1(w))) + ridge(w)
+
+
+def cvar_limit(w, b):
+    return ridge(w - 1), [b + cp.sum(cp.pos(X @ w - b)) / 4.5 <= 1]
+
+
+def cvar_of_slacks(w, b):
+    xi, excess, level = slack(nonneg=True), slack(nonneg=True), cp.Variable()
+    rules = [xi >= 1 - cp.multiply(signs, X @ w + b), excess >= xi - level]
+    return level + cp.sum(excess) / 33.3 + ridge(w), rules
+
+
+def ragged_slacks(w, b):
+    xi, f = slack(), X @ w + b
+    return cp.mean(xi) + ridge(w), [xi >= 0, f[:25] + xi[:25] >= y[:25], f[30:] - xi[30:] <= -1]
+
+
+def slack_below(w, b):
+    gain = slack()
+    return cp.Maximize(cp.mean(gain) - ridge(w)), [gain <= 1, gain <= cp.multiply(signs, X @ w + b)]
+
+
+def smooth_slack(w, b):
+    top = slack()
+    return exposure @ top + ridge(w), [2 * top >= cp.logistic(-cp.multiply(signs, X @ w + b)) + 1]
+
+
+def copied_slack(w, b):
+    xi, copy = slack(), slack()
+    return cp.sum_squares(copy) + ridge(w), [copy == xi, xi >= 1 - cp.multiply(signs, X @ w + b)]
+
+
+def a_variable_per_row(w, b):
+    rows, xi = np.r_[X, X + 1], [cp.Variable(nonneg=True) for _ in range(2 * n)]
+    rules = [signs[i % n] * (rows[i] @ w + b) >= 1 - xi[i] for i in range(2 * n)]
+    return ridge(w) + sum(xi) / n, rules
+
+
+def states_in_a_loop(w, b):
+    x, turn = [cp.Variable(2) for _ in range(70)], np.array([[0.9, 0.3], [-0.3, 0.9]])
+    misses = [cp.quad_form(each - X[t % n, :2], np.eye(2) + 0.6) for t, each in enumerate(x)]
+    return cp.sum(misses), [cp.norm_inf(x[t + 1] - turn @ x[t]) <= 0.5 for t in range(69)]
+
+
+def two_class_softmax(w, b):
+    W, Y = cp.Variable((d, 2)), np.c_[bits, 1 - bits]
+    fit = cp.sum(cp.log_sum_exp(X @ W, axis=1)) - cp.sum(cp.multiply(Y, X @ W))
+    return fit + cp.sum_squares(W)
+
+
+def many_class_hinge(w, b):
+    W, Y = cp.Variable((3, d)), np.eye(3)[np.arange(n) % 3]
+    fit = cp.sum(cp.max(W @ X.T + 1 - Y.T, axis=0)) - cp.sum(cp.multiply(Y, X @ W.T))
+    return fit + 5 * cp.sum_squares(W)
+
+
+def fit(w, b):
+    return cp.sum_squares(X @ w + b - y)
+
+
 # These have no intercept that is free, or more unknowns than w.
 OTHERS = {
     "no intercept": lambda w, b: cp.sum(cp.logistic(-2 * cp.multiply(signs, X @ w))),
@@ -289,6 +357,37 @@ OTHERS = {
     "hard margin": hard_margin,
     "minimax": minimax,
     "two outputs": two_outputs,
+    "minimax, norm": lambda w, b: cp.norm(X @ w + b - y, "inf"),
+    "the least margin": lambda w, b: cp.Maximize(cp.min(X @ w + y) - cp.sum_squares(w)),
+    "the range": lambda w, b: cp.ptp(X @ w - y),
+    "the largest misses": lambda w, b: cp.sum_largest(cp.abs(X @ w + b - y), 7.5) + ridge(w),
+    "an l1 ball": lambda w, b: (fit(w, b), [cp.norm1(w) <= 1]),
+    "an l1 ball, in a loop": lambda w, b: (fit(w, b), [sum(cp.abs(each) for each in w) <= 1]),
+    "a ball of residuals": lambda w, b: (ridge(w), [cp.norm1(X @ w + 2 - y) / n <= 1.1]),
+    "Dantzig": lambda w, b: (cp.norm1(w), [cp.norm_inf(X.T @ (X @ w - y)) <= 20]),
+    "the largest coefficient": lambda w, b: (fit(w, b), [cp.max(w) <= 0.5, cp.min(w) >= -0.2]),
+    "a squared l1 norm": lambda w, b: fit(w, b) + 9 * cp.norm1(w) ** 2,
+    "the larger of two norms": lambda w, b: (
+        fit(w, b) + 30 * cp.maximum(cp.norm1(w), 2 * cp.norm_inf(w))
+    ),
+    "robust margin": robust_margin,
+    "a CVaR limit": cvar_limit,
+    "CVaR of slacks": cvar_of_slacks,
+    "ragged slacks": ragged_slacks,
+    "a slack below": slack_below,
+    "a smooth slack": smooth_slack,
+    "a copied slack": copied_slack,
+    "a variable per row": a_variable_per_row,
+    "states in a loop": states_in_a_loop,
+    "two classes of softmax": two_class_softmax,
+    "a hinge of three classes": many_class_hinge,
+    "a norm alone": lambda w, b: (3 * cp.norm(X @ w + b - y) + 2, [w >= 0, cp.sum(w) == 1]),
+    "a norm below a variable": lambda w, b: (b / 2, [cp.norm(X @ w - y) <= b, w <= 1]),
+    "Frobenius": lambda w, b: (
+        lambda W: (cp.Maximize(-cp.norm(X @ W - np.c_[y, signs], "fro")), [W >= 0])
+    )(cp.Variable((d, 2))),
+    "switched off": lambda w, b: fit(w, b) + 0 * (cp.norm(w, 3) + cp.log_sum_exp(w)),
+    "an exact even power": lambda w, b: fit(w, b) + cp.sum(cp.power(w, 6, approx=False)),
 }
 
 

@@ -16,7 +16,7 @@ from tests.programs.reading.spellings import OTHERS, SPELLINGS, X, d, program_of
 LOSS_OF = {name: loss for loss, group in SPELLINGS.items() for name in group}
 EVERY = {name: each for group in SPELLINGS.values() for name, each in group.items()} | OTHERS
 # Where two constraints meet in a kink, only the sum of their duals is fixed.
-MANY_DUALS = {"quantile, two slacks", "two outputs"}
+MANY_DUALS = {"quantile, two slacks", "two outputs", "states in a loop", "CVaR of slacks"}
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Solution may be inaccurate", "ignore::pusolve.NegativeRiskWarning", "ignore:.*DPP"
@@ -34,7 +34,8 @@ def test_values_and_duals_are_clarabels(name):
     if name in MANY_DUALS:
         assert_duals_are_optimal(program)
     else:
-        assert np.hstack([0, *ours[1]]) == pytest.approx(np.hstack([0, *duals]), abs=1e-4)
+        for found, expected in zip(ours[1], duals, strict=True):
+            assert found == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", LOSS_OF)

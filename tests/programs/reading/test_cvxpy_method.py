@@ -33,10 +33,40 @@ def test_the_options_are_those_of_solve(capfd):
         program.solve(method="pusolve", max_iters=5)
 
 
+def test_cvxpys_general_arguments_are_taken():
+    program = program_of(SVM)
+    passed_on = {"canon_backend": "SCIPY", "gp": False, "qcp": False, "ignore_dpp": True}
+    value = program.solve(None, method="pusolve", requires_grad=False, **passed_on)
+    assert program.solve(method="pusolve", solver=cp.CLARABEL) == pytest.approx(value)
+    assert program.solver_stats.solver_name == "pusolve (cvxpy:clarabel)"
+    with pytest.raises(InputError, match="gp=True"):
+        program.solve(method="pusolve", gp=True)
+
+
+@pytest.mark.parametrize("atom", [cp.sqrt, cp.log])
+def test_an_atom_with_the_multiplier_zero_keeps_its_domain(atom):
+    w, off = cp.Variable(2), cp.Parameter(nonneg=True, value=0.0)
+    program = cp.Problem(cp.Minimize(cp.sum_squares(w - [-3, 1]) - off * cp.sum(atom(w))))
+    assert program.solve(method="pusolve") == pytest.approx(9) and w.value == pytest.approx([0, 1])
+
+
+@pytest.mark.parametrize("miss", [0.0, 1e-9, 1e-5, 1.0])
+def test_the_proof_for_a_norm_alone_is_about_the_norm(miss):
+    """The residual is planted orthogonal to the columns, with the length ``miss``."""
+    w, away = cp.Variable(4), np.linalg.svd(X)[0][:, -1]
+    slack = w <= 9
+    program = cp.Problem(cp.Minimize(3 * cp.norm(X @ w - X.sum(axis=1) - miss * away) + 2), [slack])
+    assert program.solve(method="pusolve") == pytest.approx(2 + 3 * miss, abs=1e-12)
+    proof = program.solver_stats.extra_stats
+    assert proof.lower_bound - 1e-13 <= 2 + 3 * miss <= proof.lower_bound + proof.gap + 1e-13
+    assert proof.gap < 1e-7 and slack.dual_value == pytest.approx(np.zeros(4), abs=1e-7)
+
+
 def test_an_answer_that_is_not_certified_raises_or_is_called_inaccurate():
     program, rough = program_of(SVM), pusolve.OSQPSolver(max_iter=3)
-    with pytest.raises(NotConvergedError):
+    with pytest.raises(NotConvergedError, match=r"program was read.*CLARABEL") as caught:
         program.solve(method="pusolve", solver=rough)
+    assert "lam" not in str(caught.value) and caught.value.solution.status == "inaccurate"
     assert program.status is None
     with pytest.warns(UserWarning, match="inaccurate"):
         program.solve(method="pusolve", solver=rough, strict=False)

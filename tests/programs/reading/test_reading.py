@@ -10,6 +10,7 @@ from scipy import sparse
 from pusolve import InputError, PUProblem, from_cvxpy, solve
 from pusolve.problems import MeanLoss, MeanScore
 from tests.programs.reading.spellings import (
+    OTHERS,
     SPELLINGS,
     P,
     U,
@@ -94,6 +95,24 @@ def test_sparse_data_stays_sparse_and_no_square_matrix_is_built():
     assert all(sparse.issparse(rows.X) for rows in problem.statement.samples)
 
 
+@pytest.mark.parametrize(
+    ("name", "unknowns"),
+    [
+        ("ragged slacks", 4),
+        ("a slack below", 4),
+        ("a smooth slack", 4),
+        ("a copied slack", 4),
+        ("a variable per row", 4),
+        ("the largest coefficient", 4),
+        ("minimax, norm", 6),
+        ("CVaR of slacks", 6),
+        ("robust margin", 8),
+    ],
+)
+def test_no_unknown_is_left_for_each_row(name, unknowns):
+    assert from_cvxpy(program_of(OTHERS[name])).n_features == unknowns
+
+
 def whole_numbers(w, b):
     k = cp.Variable(name="k", integer=True)
     return cp.norm1(X @ w + k - y)
@@ -102,16 +121,16 @@ def whole_numbers(w, b):
 @pytest.mark.parametrize(
     ("spelling", "shown", "solver"),
     [
-        (lambda w, b: cp.norm(X @ w - y, 2), r"Pnorm.*<40 × 4> @ w", "CLARABEL"),
-        (lambda w, b: cp.sum_squares(w) + cp.norm_inf(w - 1), "norm_inf", "CLARABEL"),
-        (lambda w, b: cp.sum_squares(w) + 0 * cp.log_sum_exp(w), "log_sum_exp", "CLARABEL"),
-        (lambda w, b: cp.sum_squares(w) - cp.sum(cp.sqrt(w)), r"Power.*\(w, 0.5", "CLARABEL"),
-        (lambda w, b: cp.norm1(w - 1) ** 2, "norm1", "CLARABEL"),
-        (lambda w, b: cp.quad_over_lin(w - 1, b) + b, "quad_over_lin", "CLARABEL"),
-        (lambda w, b: cp.maximum(cp.sum_squares(w), cp.norm1(w - 1)), "maximum", "CLARABEL"),
-        (lambda w, b: (cp.sum(w), [cp.sum_squares(w) <= 1]), "quad_over_lin.* <= 1", "CLARABEL"),
-        (lambda w, b: (cp.sum(w), [cp.norm1(w) <= 1]), r"norm1\(w\) <= 1", "CLARABEL"),
-        (lambda w, b: (b, [cp.SOC(b, w - 1)]), "SOC", "CLARABEL"),
+        (lambda w, b: cp.norm(X @ w - y, 3), r"holds norm\(<40 × 4> @ w - <40>, 3\)", "CLARABEL"),
+        (lambda w, b: cp.sum_squares(w) - cp.sum(cp.sqrt(w)), r"holds sqrt\(w\),", "CLARABEL"),
+        (
+            lambda w, b: cp.norm1(cp.pos(w - 1) - cp.minimum(cp.log(w), 0)),
+            r"holds log\(w\),",
+            "CLARABEL",
+        ),
+        (lambda w, b: cp.quad_over_lin(w - 1, b) + b, r"quad_over_lin\(w - 1.0, b\)", "CLARABEL"),
+        (lambda w, b: (cp.sum(w), [cp.sum(cp.exp(-2 * w)) <= 1]), r"holds exp\(", "CLARABEL"),
+        (lambda w, b: (b, [cp.ExpCone(1 - b, 1, b)]), "ExpCone", "CLARABEL"),
         (lambda w, b: cp.trace(cp.Variable((2, 2), name="S", PSD=True)), "S.*'PSD'", "CLARABEL"),
         (whole_numbers, "k.*'integer'", "HIGHS"),
     ],
@@ -133,6 +152,14 @@ def test_anything_else_is_shown_with_a_solver_that_takes_it(spelling, shown, sol
         lambda w, b: [1, -1, 1, 1] @ cp.abs(w),
         lambda w, b: cp.quad_form(w, np.diag([1.0, -1, 1, 1]) + 0.1),
         lambda w, b: cp.sum_squares(b * w),
+        lambda w, b: cp.sum_squares(w) - cp.norm_inf(w),
+        lambda w, b: cp.sum_squares(w) - cp.sum_largest(w, 2),
+        lambda w, b: cp.sum_squares(w) - cp.norm(w),
+        lambda w, b: cp.square(cp.norm1(w) - 1),
+        lambda w, b: cp.sum_squares(w) - cp.pos(cp.norm1(w) - 1),
+        lambda w, b: (cp.sum_squares(w), [cp.norm1(w) >= 1]),
+        lambda w, b: (cp.sum_squares(w), [cp.min(w) <= -1]),
+        lambda w, b: (cp.sum(w), [[1, -1, 1, 1] @ cp.abs(w) <= 1]),
         lambda w, b: (cp.sum_squares(w), [cp.abs(w) >= 1]),
         lambda w, b: (cp.sum_squares(w), [cp.abs(w) == 1]),
     ],
@@ -146,7 +173,10 @@ def test_what_is_not_convex_is_refused(spelling):
     ("spelling", "message"),
     [
         (lambda w, b: cp.Parameter(name="lam", nonneg=True) * cp.norm1(w), "lam has no value"),
-        (lambda w, b: cp.sum_squares(np.where(X > 2, np.nan, X) @ w - y), "NaN"),
+        (
+            lambda w, b: cp.sum_squares(np.where(X > 2, np.nan, X) @ w - y),
+            "matrix <40 × 4> holds NaN",
+        ),
         (lambda w, b: cp.sum_squares(X @ w - np.full(n, np.inf)), "infinit"),
         (lambda w, b: (cp.sum_squares(w), [w <= np.nan]), "NaN"),
         (lambda w, b: cp.sum_squares(w) / 0, "divides by zero"),
@@ -156,6 +186,14 @@ def test_what_is_not_convex_is_refused(spelling):
 def test_bad_input_is_named(spelling, message):
     with pytest.raises(InputError, match=message):
         from_cvxpy(program_of(spelling))
+
+
+def test_a_solver_that_is_missing_comes_with_the_way_to_install_it(monkeypatch):
+    program = cp.Problem(cp.Minimize(cp.sum_squares(cp.Variable(2, integer=True) - 0.3)))
+    for installed, advice in ([["CLARABEL"], "pip install pyscipopt"], [["MOSEK"], "Use .*MOSEK"]):
+        monkeypatch.setattr(cp, "installed_solvers", installed.copy)
+        with pytest.raises(InputError, match=advice):
+            from_cvxpy(program)
 
 
 def test_only_a_program_is_read():
