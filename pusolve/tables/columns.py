@@ -212,7 +212,8 @@ class Text(Struct, frozen=True, tag="text"):
 
     def encode(self, values: Any, table: Table, note: Note) -> Any:
         X = values[:, list(self.buckets)] @ sparse.diags_array(np.array(self.idf))
-        lengths = np.sqrt(X.power(2).sum(axis=1))
+        if not (lengths := np.sqrt(X.power(2).sum(axis=1))).any() and len(lengths) > 1:
+            note(f"{table.source}: {quote(self.name)} has none of the training data's words.")
         return (sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ X).sorted_indices()
 
     def decode(self, block: Any) -> Any:

@@ -22,6 +22,7 @@ _CERTAIN = re.compile(
     rf"(?i)(\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_YEAR}[-/](0\d|1[0-2])|(0\d|1[0-2])/{_YEAR}"
     rf"|([a-z]+,? )?(\d\d?\.?[- ]?)?{_MONTH}[- ]?(\d\d?,? )?{_YEAR}|\d\d?-{_MONTH}-\d\d){_TIME}"
 )
+NO_DATE = re.compile(r"(0001|9999)\D")  # The years that databases write for "never".
 _CALENDAR = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
@@ -67,7 +68,8 @@ def days(column: pd.Series, otherwise: bool | None) -> np.ndarray:
 
     def spelling(cell: Any) -> str | None:
         if not (found := _EITHER.fullmatch(text := cells.text(cell))):
-            return text if is_date(cell) or is_calendar(cell) else None
+            dated = (is_date(cell) or is_calendar(cell)) and not NO_DATE.match(text)
+            return text if dated else None
         day, month, year = (int(found[j]) for j in ((1, 3, 4) if order else (3, 1, 4)))
         # Two digits from 41 to 68 may be a birth or a maturity, and 24-01-31 starts with its year.
         if year < 100 and (40 < year < 69 or found[2] == "-"):

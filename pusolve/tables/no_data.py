@@ -8,20 +8,20 @@ from pusolve.errors import InputError
 from pusolve.tables.table import ReadOptions, Table, name_keys
 
 _CODE = re.compile(
-    r"-?(99+|999+\.9|3276[78]|2\.147484e\+09|3\.4\d*e\+38|9\.969\d*e\+36|1e\+[23]0|1\.79\d*e\+308)"
-    r"|-99+\.9+|-999\.25|65535"
+    r"-?(99+|999+\.9+|999+[678]|7777+|8888+|3276[678]|2\.147484e\+09|1e\+(20|3\d)|9\.969\d*e\+36"
+    r"|(3\.4|1\.7)\d*e\+30?8)|-99\.9+|-999\.25|6553[45]|4\.294967e\+09"
 )
 
 
-def _is_code(value: float) -> bool:
-    return _CODE.fullmatch(f"{value:.7g}") is not None
+def is_code(value: float) -> bool:
+    return any(_CODE.fullmatch(f"{value:.{digits}g}") for digits in (7, 15))  # 7 is float32's.
 
 
 def usual_range(values: np.ndarray) -> tuple[float, float]:
     """The ends beyond which a code is far from all the values that are no codes."""
     rest = values[np.isfinite(values)]
     for extreme in (np.min, np.max):
-        while len(rest) and _is_code(code := extreme(rest)):
+        while len(rest) and is_code(code := extreme(rest)):
             rest = rest[rest != code]
     low, high = np.clip([rest.min(), rest.max()], -1e300, 1e300) if len(rest) else (0.0, 0.0)
     # A true maximum is 99 far more often than a true minimum is −99, so it needs a wider gap.
@@ -32,7 +32,7 @@ def usual_range(values: np.ndarray) -> tuple[float, float]:
 
 def coded(values: np.ndarray, usual: tuple[float, float]) -> np.ndarray:
     """Which values are codes that lie far outside both ``usual`` and the values beside them."""
-    codes = list(filter(_is_code, np.unique(values[(values < usual[0]) | (values > usual[1])])))
+    codes = list(filter(is_code, np.unique(values[(values < usual[0]) | (values > usual[1])])))
     low, high = usual_range(values) if codes else usual
     return np.isin(values, [code for code in codes if not low <= code <= high])
 

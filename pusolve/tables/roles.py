@@ -22,8 +22,8 @@ _THING = (
     "|observation|account|invoice|ticket|plot|station|participant|respondent|student|employee"
 )
 # What pandas, Dask and R call an index that they have stored.
-_INDEX_NAME = re.compile(r"unnamed(: 0( \d+)?| index.*)|level 0|rownames|row names")
-_ID_NAME = re.compile(rf"(.* )?(id|uuid|guid|identifier)|id .*|#|({_THING}|f)id")
+_INDEX_NAME = re.compile(r"unnamed(: 0( \d+)?| index.*)|rownames|row names")
+_ID_NAME = re.compile(rf"(.* )?(id|uuid|guid|identifier)|id \w.*|#|level 0|({_THING}|f)id")
 # These name identifiers if the values differ from row to row as well.
 _SERIAL_NAME = re.compile(
     rf"(.* )?(no|nr|key|idx|ref|serial|code)|index|row|number|unnamed.*|({_THING}) (num|number)"
@@ -71,6 +71,8 @@ def _judge_numbers(name: str, values: np.ndarray, padded: bool) -> str:
     if count < 8 or len(np.unique(values)) < count:
         return "code?" if padded else "number"
     crowded = high - low < 2 * count  # Most measurements this crowded would repeat.
+    if said in ("no", "number") and not crowded and (np.diff(values) < 0).any():
+        return "counter"  # A count of things, or nitric oxide, has such a name too.
     if _SERIAL_NAME.fullmatch(said) or (crowded and (padded or re.fullmatch(_THING, said))):
         return "identifier"
     if crowded and count >= 30 and not _TIME_NAME.search(said):
@@ -81,7 +83,7 @@ def _judge_numbers(name: str, values: np.ndarray, padded: bool) -> str:
 
 def _judge(table: Table, name: str) -> str:
     column = table.frame[name]
-    if name in table.index_columns or _INDEX_NAME.fullmatch(_phrase(name)):
+    if name in (*table.index_columns, "...1") or _INDEX_NAME.fullmatch(_phrase(name)):
         return "identifier"
     # The start shows a counter; the spread-out rows show what a sorted file hides from the start.
     start = cells.numbers(column.iloc[:_SAMPLE], table.decimal)
@@ -126,7 +128,8 @@ def _as_feature(table: Table, name: str, kind: str) -> str:
     if kind in ("number", "empty") or 2 * sum(map(cells.looks_numeric, sample)) > len(sample):
         return "number"
     rare, length = _rarely_repeats(column), np.mean([len(words(x)) for x in sample or [""]])
-    if length >= (1.5 if rare or kind == "many" else 5) and column.dtype != "category":
+    least = 1.5 if rare or kind == "many" else 3 if len(cells.distinct(column)[1]) > 50 else 5
+    if length >= least and column.dtype != "category":
         return "text"
     return "name" if rare else "category"
 
@@ -174,7 +177,7 @@ def _named(table: Table, roles: Roles, reserved: Collection[str]) -> dict[str, l
 
 def identifiers(table: Table) -> list[str]:
     """The columns that identify a row in any file, as a count of this file's rows does not."""
-    own = re.compile(rf"{_INDEX_NAME.pattern}|unnamed.*|#|index|row").fullmatch
+    own = re.compile(rf"{_INDEX_NAME.pattern}|unnamed.*|#|level 0|index|row").fullmatch
     names = [name for name in table.names if not own(_phrase(name))]
     return [name for name in names if _judge(table, name) in ("identifier", "counter")]
 
@@ -208,10 +211,8 @@ def choose_columns(
         kind = "number" if table.matrix_columns is not None else _judge(table, name)
         wanted = named["features"] or everything or name in named["numeric"]
         kinds[name] = _as_feature(table, name, kind) if wanted else kind
-        if name in named["numeric"] and (kind, kinds[name]) not in [
-            ("date", "days"),
-            ("clock",) * 2,
-        ]:
+        timed = (kind, kinds[name]) in [("date", "days"), ("clock", "clock")]
+        if name in named["numeric"] and not timed:
             kinds[name] = "number"
         elif everything and kind in ("identifier", "empty"):
             free = kinds[name] == "text" and not _ID_NAME.fullmatch(_phrase(name))
@@ -235,9 +236,8 @@ def choose_columns(
         if kind in ("days", "clock"):
             order = dates.day_first(table.frame[name], roles.day_first)
             return Date(name, 0.0, clock=kind == "clock", day_first=order)
-        return (
-            Text(name) if kind == "text" else number_column(table, name, name in named["numeric"])
-        )
+        plain = name in named["numeric"]
+        return Text(name) if kind == "text" else number_column(table, name, plain)
 
     columns = tuple(column(name, kind) for name, kind in kinds.items() if kind not in _LEFT_OUT)
     if not columns:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.tables import cells, dates
+from pusolve.tables import cells, dates, no_data
 from pusolve.tables.columns import Column
 from pusolve.tables.table import Note, Table, listing, quote
 
@@ -39,17 +39,20 @@ def read_values(table: Table, columns: Sequence[Column]) -> tuple[Values, Faults
 
 
 def _describe(table: Table, name: str, row: int) -> str:
-    cell = table.frame[table.find(name)].iloc[row]
+    cell = (column := table.frame[table.find(name)]).iloc[row]
     if cells.is_missing(cell):
         shown = isinstance(cell, str) and cell.strip()
         fault = f"the value is missing ({quote(cell)})" if shown else "the value is missing"
+    elif dates.is_date(cell) and dates.NO_DATE.match(cells.text(cell)):
+        fault = f"{quote(cell)} is a code for no date"
     elif dates.is_date(cell):
         fault = f"{quote(cell)} is a date among numbers, or an unclear one (write it as 2024-01-31)"
-    elif any(map(dates.is_date, table.frame[table.find(name)].iloc[:100])):
+    elif any(map(dates.is_date, column.iloc[:100])):
         fault = f"{quote(cell)} is not a date"
     elif (value := cells.number(cell, table.decimal)) is not None:
-        code = "is a code for no data (if it is a number, name the column in --numeric)"
-        fault = f"{quote(cell)} {code if np.isfinite(value) else 'is not a finite number'}"
+        code = "a code for no data (if it is a number, name the column in --numeric)"
+        other = "not a date such as 2024-01-31" if np.isfinite(value) else "not a finite number"
+        fault = f"{quote(cell)} is {code if no_data.is_code(value) else other}"
     elif cells.looks_numeric(cell):
         mark, other = ("point", "comma") if table.decimal == "." else ("comma", "point")
         fault = f"{quote(cell)} is not a number with a decimal {mark} (see --decimal {other})"

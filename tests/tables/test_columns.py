@@ -1,5 +1,7 @@
 """Which columns become features, what labels mean, and what happens to missing cells."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,6 +21,9 @@ def text(frame):
     [
         ("site", np.random.default_rng(0).permutation(N) + 1000, "identifiers"),
         ("storeID", np.arange(N) % 7, "identifiers"),
+        ("...1", np.arange(N) * 3, "identifiers"),
+        ("level_0", np.arange(N) // 9, "identifiers"),
+        ("No", np.arange(N) * 5, "identifiers"),
         ("invoice_no", np.arange(N) * 37, "identifiers"),
         ("email", [f"u{i}@example.org" for i in range(N)], "identifiers"),
         ("seen", ["31.01.2024", "01.02.2024"] * 60, "dates"),
@@ -36,7 +41,7 @@ def test_what_is_no_feature_is_left_out_with_a_note(load, customers, encoded, na
     assert any(reason in note and repr(name) in note for note in notes.splitlines())
 
 
-@pytest.mark.parametrize("name", ["humid", "body mass index", "time", "number"])
+@pytest.mark.parametrize("name", ["humid", "body mass index", "time", "number", "ID (mm)"])
 def test_measurements_with_such_names_stay(load, customers, name):
     data, _ = load(text(customers.assign(**{name: np.arange(N) % 50})))
     assert name in data.encoder.feature_names
@@ -84,8 +89,13 @@ def test_flags_overrule_the_guesses(load, customers):
         load(contents, "--label label --features usage,label")
 
 
-@pytest.mark.parametrize("name", ["dose", "price_index", "x9"])
-@pytest.mark.parametrize("values", [np.arange(N), np.arange(N) * 7 % N + 1])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        *product(["dose", "price_index", "x9"], [np.arange(N), np.arange(N) * 7 % N + 1]),
+        *product(["NO", "number"], [np.arange(N) * 97 % 1009]),
+    ],
+)
 def test_a_counter_under_another_name_is_asked_about(load, customers, name, values):
     contents = text(customers.assign(**{name: values}))
     with pytest.raises(InputError, match=f"'{name}'. Give --ignore .* or --numeric"):
@@ -99,6 +109,7 @@ def test_a_counter_under_another_name_is_asked_about(load, customers, name, valu
         ("valued_at", 21e3 + np.arange(N) * 301.25, None),
         ("valued_at", 1e9 + np.arange(N) * 1e7, None),
         ("day", np.arange(N), None),
+        ("level_0", np.arange(N) / 8, None),
         ("lap", ["1:30", "2:15:36"] * 60, [1.5, 2.26] * 60),
     ],
 )

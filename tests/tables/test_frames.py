@@ -53,6 +53,24 @@ def test_an_unclear_date_is_refused():
     assert encoder.transform(pd.DataFrame({"a": ["02/02/2024"]})) == 2
 
 
+@pytest.mark.parametrize(
+    ("cell", "fault"),
+    [("9999-12-31", "code for no date"), (date.min, "code for no date"), (45118, "not a date")],
+)
+def test_what_stands_in_for_a_date_is_no_date(cell, fault):
+    encoder = FrameEncoder().fit(pd.DataFrame({"a": ["2024-01-30", "2024-02-01"]}))
+    with pytest.raises(InputError, match=fault):
+        encoder.transform(pd.DataFrame({"a": [cell]}))
+
+
+def test_short_texts_that_repeat_are_words_and_unknown_ones_are_pointed_out():
+    texts = [f"oak{i % 7} near road{i % 11}" for i in range(231)]
+    encoder = FrameEncoder().fit(pd.DataFrame({"note": texts}))
+    assert len(encoder.get_feature_names_out()) == 7 + 1 + 11
+    with pytest.warns(UserWarning, match="none of the training data's words"):
+        assert not encoder.transform(pd.DataFrame({"note": ["Eiche", None]})).any()
+
+
 def test_text_is_scikit_learns_tf_idf_and_is_not_stored():
     rng, words = np.random.default_rng(0), [f"secret{i}" for i in range(30)]
     texts = [" ".join([*rng.choice(words, 6), f"Once{i}"]) for i in range(40)] + [""]
@@ -72,8 +90,11 @@ def test_text_is_scikit_learns_tf_idf_and_is_not_stored():
         (np.arange(50) % 5, [99]),
         (np.linspace(-5, 5, 50), [np.finfo("f4").min, np.finfo("f8").min, 9.96921e36, -32768]),
         (np.linspace(0, 1, 50), [np.float32(-999.9), -(2**31), 65535]),
+        (np.linspace(-5, 5, 50), [-999_999_999, 99_999_999, 2**32 - 1, -1e38, -1.7e308]),
+        (np.linspace(-5, 5, 50), [-9999, -9998, -8888, -7777]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:X. imputed")
 def test_a_no_data_code_is_missing_in_fitting_and_in_scoring(values, codes):
     clean, coded = (pd.DataFrame({"a": x}) for x in (values, np.r_[values, codes]))
     with pytest.raises(InputError, match=r"row 51, column 'a': .* is a code for no data"):

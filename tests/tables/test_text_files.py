@@ -205,6 +205,12 @@ def test_a_total_must_add_up(load, last, n_rows):
     assert load(GRADES + last, "--target y")[0].n_rows == n_rows
 
 
+def test_a_last_record_with_its_level_alone_is_no_remark(load):
+    contents = GRADES.replace("Good", "Very good") + "Very good,,"
+    with pytest.raises(InputError, match=r"line 8 .*the value is missing"):
+        load(contents, "--target y")
+
+
 def test_a_row_at_the_means_is_asked_about(load):
     with pytest.raises(InputError, match=r"line 8 begins with 'Average'.*--footer 1"):
         load(GRADES + "Average,1.875,4.5", "--target y")

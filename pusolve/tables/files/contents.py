@@ -40,7 +40,7 @@ def damage_reported(source: str, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(
-            f"{source} cannot be read as {kind}: it is damaged or cut short "
+            f"{source} cannot be read as {kind}: it is too large, damaged or cut short "
             f"({type(error).__name__}: {error}). Save or copy it again."
         ) from error
 

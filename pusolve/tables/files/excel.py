@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 import pandas as pd
+from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from pusolve.errors import InputError
 from pusolve.tables.cells import decimal_mark
@@ -12,8 +13,6 @@ from pusolve.tables.table import ReadOptions, Table, listing, name_key, quote
 
 
 def _choose_sheet(source: str, book: Any, options: ReadOptions) -> str:
-    from python_calamine import SheetVisibleEnum
-
     titles = book.sheet_names
     if options.sheet is not None:
         known = {str(j): x for j, x in enumerate(titles, 1)} | {name_key(x): x for x in titles}
@@ -44,8 +43,6 @@ def _cell(value: Any) -> Any:
 
 
 def read_excel(source: str, data: bytes, options: ReadOptions) -> Table:
-    from python_calamine import CalamineWorkbook
-
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     sheet = book.get_sheet_by_name(_choose_sheet(source, book, options))
     rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]

@@ -17,10 +17,10 @@ def _filled(row: pd.Series) -> dict[Any, str]:
     return {j: text for j, cell in row.items() if pd.notna(cell) and (text := cells.text(cell))}
 
 
-def _is_remark(row: pd.Series) -> bool:
-    """Whether all that a row of a wide table holds is a sentence in its first cell."""
-    filled = _filled(row)
-    return len(row) > 2 and list(filled) == [row.index[0]] and " " in filled[row.index[0]]
+def _is_remark(row: pd.Series, firsts: pd.Series) -> bool:
+    """Whether all that a row of a wide table holds is a sentence, which starts no other row."""
+    filled, j = _filled(row), row.index[0]
+    return len(row) > 2 and list(filled) == [j] and " " in filled[j] and sum(firsts == row[j]) == 1
 
 
 def _adds_up(value: float, column: np.ndarray) -> bool:
@@ -35,7 +35,8 @@ def footer_size(source: str, frame: pd.DataFrame, decimal: str, line_word: str) 
     headed: list[Any] = []
     while len(headed) < min(len(frame) - 1, 20):
         filled = _filled(row := frame.iloc[-1 - len(headed)])
-        if not (_is_remark(row) or _SUMMARY.fullmatch(next(iter(filled.values()), ""))):
+        start = next(iter(filled.values()), "")
+        if not (_SUMMARY.fullmatch(start) or _is_remark(row, frame.iloc[:, 0])):
             break
         headed.append(filled)
     body = frame.iloc[: len(frame) - len(headed)]

@@ -107,9 +107,7 @@ def to_table(
         raise InputError(f"{source} has no data rows.")
     if size:
         where = f"{line_word} {frame.index[-size]}{' and below' * (size > 1)}"
-        options.note(
-            f"{source}: left out {where}, a summary row or a remark. --footer changes that."
-        )
+        options.note(f"{source}: left out {where}, a summary row or a remark (see --footer).")
         frame, records = frame.iloc[:-size], records[:-size]
 
     titles = ["" if cell is None else str(cell) for cell in head[header]] if header >= 0 else []

@@ -161,11 +161,8 @@ class Folder:
         if broken := [file for file in every if not file.exists()]:
             raise InputError(f"{broken[0]} is a link that leads nowhere. Mend or remove it.")
         # Spark and Dask keep their own records under names that start with these.
-        hidden = {
-            x
-            for x in every
-            if re.search(r"/[._][^/=]*(/|$)", "/" + x.relative_to(folder).as_posix())
-        }
+        private = re.compile(r"[._][^=]*").fullmatch
+        hidden = {x for x in every if any(map(private, x.relative_to(folder).parts))}
         files = [file for file in every if file not in hidden and is_parquet(file)]
         if not files:
             raise InputError(f"{folder} is a folder, and holds no Parquet file. Name a file in it.")
