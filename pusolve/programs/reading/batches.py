@@ -29,18 +29,20 @@ from pusolve.programs.reading.affine import Affine, selection
 from pusolve.programs.reading.model import Places, UnreadableError
 from pusolve.rows import Indices
 from pusolve.rows.columns import dense
-from pusolve.rows.matrices import as_operand
+from pusolve.rows.matrices import as_operand, stack_rows
 
 CONSTANT, AFFINE, CURVED = range(3)
 INDEXING = (index, special_index)
 REARRANGING = (Promote, broadcast_to, cp.reshape, cp.transpose, Hstack, Vstack, Concatenate)
 _LOOP = 8  # Fewer expressions of one form are read one by one, so their data is not copied.
-_MANY_VARIABLES = 64  # More variables than this in one role were made in a loop.
 _LARGEST_STACKED = 10_000  # A constant with more entries is never stacked with others.
 
 
 def pool(program: cp.Problem) -> tuple[Places, dict[int, int]]:
-    """Return the variables' places, and the pools' sizes. Only a loop's variables share a pool."""
+    """Return the variables' places, and the pools' sizes.
+
+    A loop's variables share a pool. They have one shape, and are used equally often.
+    """
 
     def mentions(part: Any) -> Iterator[int]:
         if isinstance(part, cp.Variable):
@@ -49,13 +51,13 @@ def pool(program: cp.Problem) -> tuple[Places, dict[int, int]]:
             yield from mentions(arg)
 
     variables, uses = program.variables(), Counter[int]()
-    if len(variables) > _MANY_VARIABLES:
+    if len(variables) >= _LOOP:
         uses.update(k for part in (program.objective, *program.constraints) for k in mentions(part))
     roles = [(each.shape, uses[each.id]) for each in variables]
     members, keys, places, sizes = Counter(roles), dict[Any, int](), {}, dict[int, int]()
     for each, role in zip(variables, roles, strict=True):
-        key = keys.setdefault(role, each.id) if members[role] > _MANY_VARIABLES else each.id
-        places[each.id] = key, sizes.get(key, 0)
+        key = keys.setdefault(role, each.id) if members[role] >= _LOOP else each.id
+        places[each.id] = key, sizes.get(key, 0) + np.arange(each.size)
         sizes[key] = sizes.get(key, 0) + each.size
     return places, sizes
 
@@ -217,18 +219,16 @@ class Batch:
             return self.spread(slot, scale=scale if isinstance(atom, cp.multiply) else 1 / scale)
         if any(arg.ndim not in (1, 2) for arg in atom.args):
             return None
-        (arg, ranks), matrices = self.arg(slot).distinct(), []
-        for factor in map(value_of, factors.exprs):
-            M = as_operand(factor.T if on_left else factor).reshape(-1, atom.args[0].shape[-1])
-            if (copies := arg.first.size // M.shape[1]) > 1:  # A matrix is several vectors.
-                eye = sparse.eye_array(copies)
-                M = sparse.kron(*((M, eye) if on_left else (eye, M)), format="csr")
-            matrices.append(M)
-        if len(matrices) == 1:
-            return Operand(arg, matrices[0])
-        if not ranks.any() and not any(map(sparse.issparse, matrices)):
-            return Operand(arg, np.concatenate(matrices))
-        return Operand(arg, _placed(matrices, ranks, arg.size))
+        (arg, ranks), inner = self.arg(slot).distinct(), atom.args[0].shape[-1]
+        found = [as_operand(M.T if on_left else M) for M in map(value_of, factors.exprs)]
+        found = [M if M.ndim == 2 else M.reshape(1, inner) for M in found]
+        matrix = stack_rows(found) if found[1:] else found[0]
+        if (copies := arg.first.size // inner) > 1:  # A matrix is several vectors.
+            eye, order = sparse.eye_array(copies), np.arange(self.size)
+            matrix = sparse.kron(*((matrix, eye) if on_left else (eye, matrix)), format="csr")
+            if found[1:] and not on_left:
+                matrix = matrix[order.reshape(copies, len(found), -1).swapaxes(0, 1).ravel()]
+        return Operand(arg, _shifted(matrix, ranks))
 
     def _differentiated(self) -> list["Operand"]:
         """Return the operands of any other affine atom, from its value and gradient at zero."""
@@ -247,18 +247,19 @@ class Batch:
         ranks = np.arange(len(self.exprs))
         return [
             Operand(Batch([cp.Constant(np.concatenate(offsets))], self.forms)),
-            *(Operand(a := self.arg(k), _placed(matrices[k], ranks, a.size)) for k in slots),
+            *(Operand(self.arg(k), _shifted(stack_rows(matrices[k]), ranks)) for k in slots),
         ]
 
 
-def _placed(matrices: list[Any], ranks: Indices, width: int) -> Any:
-    """Return matrices of one shape below each other, each in the block of columns of its rank."""
-    if any(map(sparse.issparse, matrices)):
-        M = sparse.vstack([sparse.csr_array(each) for each in matrices], format="csr")
-    else:
-        M = sparse.csr_array(np.concatenate(matrices))
-    shifts = np.repeat(np.repeat(ranks * M.shape[1], matrices[0].shape[0]), np.diff(M.indptr))
-    return sparse.csr_array((M.data, M.indices + shifts, M.indptr), (M.shape[0], width))
+def _shifted(matrix: Any, ranks: Indices) -> Any:
+    """Move each member's rows of a matrix to the block of columns that its rank gives."""
+    if not ranks.any():
+        return matrix
+    M, (height, width) = sparse.csr_array(matrix), matrix.shape
+    shifts = np.repeat(np.repeat(ranks * width, height // len(ranks)), np.diff(M.indptr))
+    return sparse.csr_array(
+        (M.data, M.indices + shifts, M.indptr), (height, width * (max(ranks) + 1))
+    )
 
 
 class Operand(NamedTuple):

@@ -1,6 +1,7 @@
 """Turn conditions into a problem's constraints, and its multipliers into their duals."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +18,18 @@ class Constraints:
     def __init__(self, conditions: Sequence[Condition], layout: Layout) -> None:
         self._conditions, d = conditions, layout.n_features
         matrices = [layout.matrix(each.rows, np.ones(len(each.rows))) for each in conditions]
-        matrix = stack_rows(matrices or [np.zeros((0, d))])
+        is_plain = [row_counts(each) == 1 for each in matrices]
+
+        def stacked(plain: bool) -> Any:
+            parts = zip(matrices, (each == plain for each in is_plain), strict=True)
+            found = [M if ids.all() else M[np.flatnonzero(ids)] for M, ids in parts if ids.any()]
+            return stack_rows(found or [np.zeros((0, d))])
+
         ends = np.concatenate([[], *(-each.rows.offset for each in conditions)]) + 0.0
         lengths = [len(each.rows) for each in conditions]
         equal = np.repeat([each.is_equality for each in conditions], lengths).astype(bool)
-        plain = np.flatnonzero(row_counts(matrix) == 1)
-        entries = lone_entries(matrix[plain])
+        plain = np.flatnonzero(np.concatenate([[], *is_plain]))
+        entries = lone_entries(stacked(True))
         assert entries is not None
         columns, factors = entries
         limits = ends[plain] / factors + 0.0
@@ -46,7 +53,7 @@ class Constraints:
         self._general = np.setdiff1d(np.arange(len(ends)), plain)
         if len(ids := self._general):
             lower, upper = np.where(equal[ids], ends[ids], -np.inf), ends[ids]
-            matrix = compacted(matrix[ids])
+            matrix = compacted(stacked(False))
             self.bounds.append(bounds(_shortened(lower), _shortened(upper), matrix=matrix))
 
     def set_duals(self, multipliers: Sequence[Array]) -> None:

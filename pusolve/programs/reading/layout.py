@@ -1,7 +1,6 @@
 """Which entries of the variables are the problem's coefficients, and which one its intercept."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,47 +16,41 @@ from pusolve.rows.matrices import column_of, join_columns, scale_rows
 Entry = tuple[int, int]  # A variable's id, and a position in it.
 
 
-@dataclass(frozen=True)
 class Layout:
-    """The coefficients are the variables' entries in order, without the intercept.
+    """The coefficients are the variables' entries in the program's order, without the intercept.
 
     With ``has_one``, a last coefficient is held at 1, so that a norm can have an offset.
     """
 
-    sizes: dict[int, int]
-    intercept: Entry | None
-    has_one: bool
-
-    @classmethod
-    def of(cls, model: Model, curves: list[Curve]) -> "Layout":
+    def __init__(self, model: Model, curves: list[Curve]) -> None:
         bent = [curve for curve in curves if curve.function is not None and curve.z.blocks]
         found = (entry for entry in _candidates(model, bent) if _is_intercept(entry, model, bent))
-        has_one = any(c.function and not c.function.is_loss and c.z.vector.any() for c in bent)
-        return cls(model.sizes, next(found, None), has_one)
-
-    @property
-    def n_features(self) -> int:
-        return sum(self.sizes.values()) - (self.intercept is not None) + self.has_one
-
-    def _columns(self, key: int) -> Any:
-        if self.intercept is None or self.intercept[0] != key:
-            return None
-        return np.delete(np.arange(self.sizes[key]), self.intercept[1])
+        self.intercept, self._sizes = next(found, None), model.sizes
+        self.has_one = any(c.function and not c.function.is_loss and c.z.vector.any() for c in bent)
+        starts = np.cumsum([0, *model.sizes.values()])
+        self._starts, self._total = dict(zip(model.sizes, starts, strict=False)), int(starts[-1])
+        # Which of all the entries, and then the 1, each coefficient is. Added unknowns come last.
+        own = [self._starts[key] + ids for key, ids in model.places.values() if key in model.sizes]
+        order = np.concatenate([*own, np.arange(sum(map(len, own)), self._total + self.has_one)])
+        self._at = [self._starts[key] + j for key, j in filter(None, [self.intercept])]
+        self._order = order[~np.isin(order, self._at)]
+        self.n_features = len(self._order)
 
     def matrix(self, z: Affine, scale: Array, last: Array | None = None) -> Any:
         """Return the coefficients' part of z/scale. ``last`` is the column of the one held at 1."""
-        parts = []
-        for key, size in self.sizes.items():
-            columns, block = self._columns(key), z.blocks.get(key)
-            width = size if columns is None else len(columns)
-            if width and block is None:
-                parts.append(sparse.csr_array((len(z), width)))
-            elif width and block is not None:
-                matrix = block.matrix if columns is None else block.matrix[:, columns]
-                parts.append(scale_rows(matrix, ratio(block.scale, scale)))
-        if self.has_one:
-            parts.append(sparse.csr_array((len(z), 1) if last is None else last[:, None]))
-        return compacted(join_columns(parts))
+        blocks = sorted((self._starts[key], block) for key, block in z.blocks.items())
+        parts = [(start, scale_rows(M, ratio(own, scale))) for start, (own, M) in blocks]
+        parts += [(self._total, last[:, None])] if self.has_one and last is not None else []
+        parts = [(start, M) for start, M in parts if M.shape[1] > 1 or start not in self._at]
+        # The entries whose columns stand side by side: those that z holds, and then all others.
+        held = np.concatenate([self._order[:0], *(i + np.arange(M.shape[1]) for i, M in parts)])
+        others = self._order[~np.isin(self._order, held)]
+        empty = [sparse.csr_array((len(z), len(others)))] if len(others) else []
+        matrix, held = join_columns([*(M for _, M in parts), *empty]), np.append(held, others)
+        if not np.array_equal(held, self._order):
+            by_entry = np.argsort(held)
+            matrix = matrix[:, by_entry[np.searchsorted(held[by_entry], self._order)]]
+        return compacted(matrix)
 
     def intercept_column(self, z: Affine) -> Array:
         return np.zeros(len(z)) if self.intercept is None else _column(z, self.intercept)
@@ -71,22 +64,14 @@ class Layout:
 
     def unpack(self, coef: Array, intercept: float) -> dict[int, Array]:
         """Return each variable's entries."""
-        entries = coef if self.intercept is None else np.insert(coef, self._position, intercept)
-        ends = np.cumsum(list(self.sizes.values()))
-        return dict(zip(self.sizes, np.split(np.array(entries), ends), strict=False))
+        entries = np.full(self._total + 1, intercept)
+        entries[self._order] = coef
+        return {key: entries[i : i + self._sizes[key]] for key, i in self._starts.items()}
 
     def pack(self, values: Values) -> tuple[Array, float]:
         """Return the model with these entries."""
-        entries = np.concatenate([*(values[key] for key in self.sizes), [1.0] * self.has_one])
-        if self.intercept is None:
-            return entries, 0.0
-        return np.delete(entries, self._position), float(entries[self._position])
-
-    @property
-    def _position(self) -> int:
-        assert self.intercept is not None
-        key, position = self.intercept
-        return sum(list(self.sizes.values())[: list(self.sizes).index(key)]) + position
+        entries = np.concatenate([*(values[key] for key in self._sizes), [1.0]])
+        return entries[self._order], float(entries[self._at].sum())
 
 
 def compacted(matrix: Any) -> Any:

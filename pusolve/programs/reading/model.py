@@ -11,7 +11,7 @@ from pusolve.programs.reading.affine import Affine, Values, ratio
 from pusolve.programs.reading.functions import Function
 from pusolve.rows import Indices
 
-Places = dict[int, tuple[int, int]]
+Places = dict[int, tuple[int, Indices]]
 
 
 class UnreadableError(Exception):
@@ -77,7 +77,7 @@ class Model:
     ----------
     places : dict
         For the id of each of the program's variables, the key of the model's variable that holds
-        its entries, and where they start.
+        its entries, and their positions there.
     sizes : dict
         The number of entries of each of the model's variables, by its key.
     origins : list

@@ -52,7 +52,8 @@ def _substitute(model: Model, key: int) -> bool:
             side = np.sign(factors[np.argsort(ids)])
             defines = bool(others) and all(np.all(side[i] * f <= 0) for _, (i, f) in others)
         else:
-            defines = condition.is_equality and bool(rows.blocks)
+            # A variable of the user's is not given up for an unknown of ours.
+            defines = condition.is_equality and min(rows.blocks, default=0) > 0
         if defines and not (is_repeated and any(b.entries() is None for b in rows.blocks.values())):
             break
     else:

@@ -92,7 +92,8 @@ class Terms:
         return sum(abs(total) * usual(atom) for total, atom in self._losses)
 
     def _group(self, X: Any) -> _Scores:
-        group = next((each for each in self._groups if are_equal(each.X, X)), None)
+        alike = (each for each in self._groups if type(each.X) is type(X))
+        group = next((each for each in alike if are_equal(each.X, X)), None)
         if group is None:
             self._groups.append(group := _Scores(X, np.zeros(X.shape[0])))
         return group

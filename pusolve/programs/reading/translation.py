@@ -93,7 +93,7 @@ class Translation:
             self._square(model)
         self._curves = Curves(model)
         curves = [curve for curve in self._curves.curves if not self.root or curve.branch == 0]
-        self._layout = layout = Layout.of(model, curves)
+        self._layout = layout = Layout(model, curves)
         self._constraints = Constraints(model.conditions, layout)
         self._slopes, self._floor = SolvedSlopes(), 0
         rest = self._constraints.bounds, layout.intercept is not None
@@ -128,9 +128,9 @@ class Translation:
         """Return the model that the variables' current values make."""
         values = {key: np.zeros(size) for key, size in self._model.sizes.items()}
         for each in self._variables:
-            key, start = self._model.places[each.id]
+            key, ids = self._model.places[each.id]
             if key in values and each.value is not None:
-                values[key][start : start + each.size] = np.ravel(each.value, order="F")
+                values[key][ids] = np.ravel(each.value, order="F")
         return self._layout.pack(values)
 
     def values(self, solution: Any) -> dict[int, Array]:
@@ -143,7 +143,7 @@ class Translation:
     def primal(self, values: Values) -> dict[int, Array]:
         """Return the value of each of the program's variables, by its id."""
         places = ((each, *self._model.places[each.id]) for each in self._variables)
-        return {v.id: values[k][i : i + v.size].reshape(v.shape, order="F") for v, k, i in places}
+        return {v.id: values[k][i].reshape(v.shape, order="F") for v, k, i in places}
 
     def duals(self, solution: Any, values: Values, factor: float) -> dict[int, Array]:
         """Return the dual of each of the program's constraints in cvxpy's signs, by its id.

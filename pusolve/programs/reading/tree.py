@@ -57,9 +57,9 @@ _RELATIONS = {
     Zero: (1, True),
 }
 _LARGEST = (cp.abs, cp.maximum, cp.minimum, cp.max, cp.min, cp.norm_inf)
-_SIGNS = {"nonneg": 1, "pos": 1, "nonpos": -1, "neg": -1}
+_SIGNS = {"nonneg": [0, np.inf], "pos": [0, np.inf], "nonpos": [-np.inf, 0], "neg": [-np.inf, 0]}
 _MOST_LINES = 16  # Sums of maxima multiply their numbers of lines.
-_MOST_REPEATED = 10**6  # The entries that repeating a sum of coefficients in many rows may fill in.
+_LONGEST_SUM = 200  # A longer sum in more rows than this gets an unknown, and fills no matrix.
 _NOT_CONVEX = "the way that it is used is not convex"
 
 
@@ -87,17 +87,18 @@ class _Reader:
     def read_attributes(self, variables: Sequence[Any]) -> None:
         ends = {key: np.full((2, size), -np.inf) for key, size in self.model.sizes.items()}
         for each in variables:
-            key, start = self._forms.places[each.id]
-            own = ends[key][:, start : start + each.size]  # The lower end, and minus the upper.
+            key, ids = self._forms.places[each.id]
             for name, setting in each.attributes.items():
                 if name == "bounds" and setting is not None:
-                    found = (value_of(b) if hasattr(b, "value") else b for b in each.bounds)
-                    lower, upper = (flat(end, each.shape) for end in found)
-                    np.maximum(own, [lower, -upper], out=own)
+                    limits = [value_of(b) if hasattr(b, "value") else b for b in each.bounds]
                 elif name in _SIGNS and setting:
-                    own[int(_SIGNS[name] < 0)] = np.maximum(own[int(_SIGNS[name] < 0)], 0)
-                elif setting is not None and setting is not False:
+                    limits = _SIGNS[name]
+                elif setting is None or setting is False:
+                    continue
+                else:
                     raise UnreadableError(each, f"it is a variable with the attribute {name!r}")
+                lower, upper = (flat(end, each.shape) for end in limits)
+                ends[key][:, ids] = np.maximum(ends[key][:, ids], [lower, -upper])
         for key, both in ends.items():
             for sign, end in zip((-1.0, 1.0), both, strict=True):
                 if np.any(end != -np.inf):
@@ -140,9 +141,10 @@ class _Reader:
             if batch.kind == CONSTANT:
                 rows = Affine.constant(batch.values(batch.first.shape))
             elif isinstance(batch.first, cp.Variable):
-                keys, starts = np.array([self._forms.places[each.id] for each in batch.exprs]).T
-                ids = (starts[:, None] + np.arange(batch.first.size)).ravel()
-                rows = Affine.variable(key := int(keys[0]), self.model.sizes[key], ids)
+                keys, ids = zip(*(self._forms.places[each.id] for each in batch.exprs), strict=True)
+                rows = Affine.variable(keys[0], self.model.sizes[keys[0]], np.concatenate(ids))
+            elif _is_long_cumsum(batch.first):
+                rows = self._running_sums(batch)
             else:
                 parts = [self._applied(each) for each in batch.operands() if each.batch.size]
                 rows = reduce(Affine.__add__, parts or [Affine.constant(np.zeros(batch.size))])
@@ -153,11 +155,21 @@ class _Reader:
         rows = self.affine(operand.batch)
         if len(rows) == 1 and operand.matrix is not None:
             length = sum(int(row_counts(block.matrix)[0]) for block in rows.blocks.values())
-            if (length - 1) * np.count_nonzero(row_counts(operand.matrix)) > _MOST_REPEATED:
+            if min(length, int(np.count_nonzero(row_counts(operand.matrix)))) > _LONGEST_SUM:
                 total = self.model.variable(1)
                 self._hold(rows + -total, is_equality=True)
                 rows = total
         return operand.applied_to(rows)
+
+    def _running_sums(self, batch: Batch) -> Affine:
+        atom, sums = batch.first, self.model.variable(batch.size)
+        ids = np.arange(atom.size).reshape(atom.shape, order="F")
+        before = np.roll(ids, 1, atom.axis)
+        earlier = sums.take(batch.tiled(before, atom.size)).times(
+            1.0 * batch.tiled(before < ids, 0)
+        )
+        self._hold(self.affine(batch.arg(0)) + earlier + -sums, is_equality=True)
+        return sums
 
     def top(self, batch: Batch, sign: float) -> Affine:
         """Return rows that are at least sign·expression, and that the solver can press onto it."""
@@ -376,6 +388,11 @@ def _is_even_power(atom: Any) -> bool:
     if not isinstance(atom, PowerAtom) or (q := float(atom.p.value)) <= 1:
         return False
     return q % 2 == 0 if type(atom) is PowerAtom else math.log2(q).is_integer()
+
+
+def _is_long_cumsum(atom: Any) -> bool:
+    is_cumsum = isinstance(atom, cp.cumsum) and atom.axis is not None and atom.ndim
+    return is_cumsum and atom.shape[atom.axis] > _LONGEST_SUM
 
 
 def _is_fork(batch: Batch, weight: Array) -> bool:

@@ -328,6 +328,16 @@ def many_class_hinge(w, b):
     return fit + 5 * cp.sum_squares(W)
 
 
+def long_sums(w, b):
+    x, seen = cp.Variable((210, 2)), np.resize(y, (210, 2))
+    return cp.sum_squares(cp.cumsum(x, axis=0) - seen) + cp.sum_squares(x - cp.mean(x)), [x <= 0.5]
+
+
+def matrices_in_a_loop(w, b):
+    W, pairs = cp.Variable((d, d)), X.reshape(-1, 2, d)
+    return sum(cp.sum_squares(A @ W - 1) + cp.sum(cp.huber(W @ A.T - A.T)) for A in pairs)
+
+
 def fit(w, b):
     return cp.sum_squares(X @ w + b - y)
 
@@ -370,6 +380,8 @@ OTHERS = {
     "the larger of two norms": lambda w, b: (
         fit(w, b) + 30 * cp.maximum(cp.norm1(w), 2 * cp.norm_inf(w))
     ),
+    "long sums": long_sums,
+    "matrices in a loop": matrices_in_a_loop,
     "robust margin": robust_margin,
     "a CVaR limit": cvar_limit,
     "CVaR of slacks": cvar_of_slacks,

@@ -113,6 +113,13 @@ def test_no_unknown_is_left_for_each_row(name, unknowns):
     assert from_cvxpy(program_of(OTHERS[name])).n_features == unknowns
 
 
+def test_the_coefficients_follow_the_variables_of_a_loop_in_the_programs_order():
+    pairs = [(cp.Variable(2), cp.Variable(3)) for _ in range(9)]
+    misses = (cp.sum_squares(u - k) + cp.sum_squares(v + k) for k, (u, v) in enumerate(pairs))
+    expected = np.outer(np.arange(9), [1, 1, -1, -1, -1]).ravel()
+    assert solve(from_cvxpy(cp.Problem(cp.Minimize(sum(misses))))).coef == pytest.approx(expected)
+
+
 def whole_numbers(w, b):
     k = cp.Variable(name="k", integer=True)
     return cp.norm1(X @ w + k - y)
