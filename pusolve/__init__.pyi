@@ -32,7 +32,9 @@ from .problems import Problem as Problem
 from .problems import PUProblem as PUProblem
 from .problems import RidgeProblem as RidgeProblem
 from .problems import WeightedPUProblem as WeightedPUProblem
+from .problems import ball as ball
 from .problems import bounds as bounds
+from .problems import group_lasso as group_lasso
 from .problems import l1 as l1
 from .problems import l2 as l2
 from .problems import lq as lq

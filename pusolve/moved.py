@@ -18,7 +18,7 @@ FORMAT_VERSION = 3
 
 # Where to find the stored classes that are not in the package's own namespace.
 _HOMES = {
-    "problems": "Term MeanLoss MeanScore Norm Bounds",
+    "problems": "Term MeanLoss MeanScore Norm Bounds GroupNorm Ball Cones",
     "programs": "QP",
     "reference.compare.comparison": "Row",
     "reference.formats.vectors": "Vector",

@@ -86,8 +86,9 @@ class Trial:
         self.theta, self.shift = form.coordinates.rounded(form.penalty.project(iterate.theta))
         self.iterate = replace(iterate, theta=self.theta)
         self.recipe, self.equal = Recipe(iterate.hints), form.penalty.free.copy()
-        # A smooth norm on single coordinates takes up what is left of their rⱼ, as a ridge does.
+        # A norm on the coordinates themselves takes up what is left of their rⱼ, as a ridge does.
         self.norms = [part for part in form.parts if part.source.columns is not None]
+        self.norms.sort(key=lambda part: not part.shape.is_blockwise)
         for part in self.norms:
             self.equal[part.source.columns] = False
         self.precise, self.trouble = False, ""
@@ -177,23 +178,22 @@ class Trial:
 
     def _charges(self, move: Correction) -> tuple[Array, Array]:
         """Return each coordinate's share of the gap, and the r that it is for."""
-        penalty, theta, r = self.form.penalty, self.theta, move.r
-        charges = penalty.slack(theta, r, move.radius)
+        penalty, theta, r, taken = self.form.penalty, self.theta, move.r.copy(), self.equal.copy()
+        charges, self.shifts, self.overshoot = penalty.slack(theta, r, move.radius), {}, 0.0
         for part in self.norms:
-            j, block = part.source.columns, part.rows.whole()
+            j, block, shape = part.source.columns, part.rows.whole(), part.shape
             aims = self.inside(self.aims(move.r), gamma(64) * penalty.lasso)
-            dual, shift = (
-                self.recipe.at(theta, part.label, block),
-                (aims - move.r)[j] / block.weight,
-            )
-            blur = move.radius[j] / block.weight + gamma(8) * (np.abs(shift) + np.abs(dual.v))
-            ends = (
-                part.shape.dual(theta[j], dual.v + shift + side * blur).slack for side in (-1, 1)
-            )
-            own = 1.01 * block.weight * np.maximum(*ends) + penalty.slack(theta, aims, 0.0)[j]
-            better = (own < charges[j]) & ~self.equal[j]
-            r, charges[j] = r.copy(), np.where(better, own, charges[j])
-            r[j] = np.where(better, aims[j], r[j])
+            v, shift = self.recipe.at(theta, part.label, block).v, (aims - move.r)[j] / block.weight
+            blur = move.radius[j] / block.weight + gamma(8) * (np.abs(shift) + np.abs(v))
+            own = 1.01 * block.weight * shape.absorbed(block.z(theta), v + shift, blur)
+            own += penalty.slack(theta, aims, 0.0)[j]
+            # A group takes up all its coordinates' or none, and no coordinate is taken twice.
+            better = shape.together(own) < shape.together(charges[j])
+            better &= shape.together(1.0 * taken[j]) == 0
+            charges[j], r[j] = np.where(better, own, charges[j]), np.where(better, aims[j], r[j])
+            taken[j], self.shifts[part.slot] = taken[j] | better, np.where(better, shift, 0.0)
+            over = np.where(charges[j] < np.inf, 0.0, shape.overshoot(v + shift, 2 * blur))
+            self.overshoot = max(self.overshoot, float(over.max()))
         return charges, r
 
     def attempt(self) -> Certificate:
@@ -217,7 +217,7 @@ class Trial:
             if (lower := below(found.objective - above(slack + fall))) > -math.inf:
                 trusted = {part.shape.assumption for part in form.parts}
                 trusted.add("rank" if self.split and self.split.assumed else None)
-                duals = partial(_duals, form, theta, self.recipe, move.t, found.duals)
+                duals = partial(_duals, form, theta, self.recipe, move.t, found.duals, self.shifts)
                 assumptions = frozenset(filter(None, trusted))
                 proof = replace(proof, lower=lower, duals=duals, r=r, assumptions=assumptions)
                 proof = replace(proof, slack=excess if excess >= 0 else math.inf)
@@ -230,7 +230,9 @@ class Trial:
         return -clamp(-r, low + margin, high - margin)
 
 
-def _duals(form: Form, theta: Array, recipe: Recipe, t: Array, kept: tuple[Any, ...]) -> Duals:
+def _duals(
+    form: Form, theta: Array, recipe: Recipe, t: Array, kept: tuple[Any, ...], shifts: Duals
+) -> Duals:
     """Build the dual from the blocks that were kept, or else from the recipe, lazily on Dask."""
     found = {}
     for part, blocks in zip(form.parts, kept, strict=True):
@@ -239,7 +241,7 @@ def _duals(form: Form, theta: Array, recipe: Recipe, t: Array, kept: tuple[Any, 
             found[part.slot] = np.concatenate([u + lean * room for u, room in blocks])
         else:
             found[part.slot] = part.rows.per_row(partial(_moved, theta, recipe, t, part.label))
-    return found
+    return found | {slot: found[slot] + shift for slot, shift in shifts.items()}
 
 
 def _moved(theta: Array, recipe: Recipe, t: Array, part: Label, block: Block) -> Array:

@@ -20,7 +20,7 @@ from pusolve.form.parts import TINY_NORM
 from pusolve.form.precise import precise_linear, precise_pass, precise_rest, precise_z, weighted
 from pusolve.linalg.doubled import Pair, error_of_sum, sum_pairs
 from pusolve.linalg.rounding import UNDERFLOW, UNIT, gamma
-from pusolve.losses import Argument, Array, Dual, PerRow, Shape, Wall
+from pusolve.losses import Argument, Array, Dual, PerRow, Shape
 from pusolve.rows import Block, Indices
 from pusolve.rows.precise import precise_combination
 
@@ -157,7 +157,7 @@ def _room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGra
     return RoomGram(matrix, Largest(longest), blur)
 
 
-def _breaches(wall: Wall, block: Block, z: Array, sizes: Array) -> float:
+def _breaches(wall: Shape, block: Block, z: Array, sizes: Array) -> float:
     size = block.magnitudes().scores(sizes) + np.abs(block.offset)
     broken = ~((violation := wall.violation(z)) <= FEASIBILITY * size)
     return block.total(violation * broken) + UNDERFLOW * bool(broken.any())
@@ -166,10 +166,14 @@ def _breaches(wall: Wall, block: Block, z: Array, sizes: Array) -> float:
 def _drift(shape: Shape, z: Array, dual: Dual, error: Array) -> Array:
     """Bound what each row's slack grows by if z is off by ``error``: nothing, on a linear piece."""
     if shape.is_constraint:
-        return dual.room * error
+        return np.maximum(dual.room, np.abs(dual.v)) * error
+    if shape.is_blockwise and not shape.width:  # Both the slope and the dual are at most 1.
+        return 2 * error
     if not shape.is_polyhedral:  # A rounded slope is the exact one at a z this close.
         error = error + gamma(8) * (np.abs(z) + max((abs(p.kink) for p in shape.pieces), default=0))
     ends = (np.nextafter(z + side * error, side * np.inf) for side in (-1, 1))
+    if shape.is_blockwise:  # No slope changes faster than the largest z of its group.
+        return error * (np.abs(shape.slope(z) - dual.v) + shape.together(error))
     return error * np.maximum(*(np.abs(shape.slope(end) - dual.v) for end in ends))
 
 
@@ -204,7 +208,7 @@ class _Pass:
         room, roomy = dual.room, block
         if part.shape.is_polyhedral and 4 * len(rows := (room != 0).nonzero()[0]) < len(block):  # type: ignore[union-attr]
             room, roomy = room[rows], block.take(rows)  # type: ignore[index]
-        wall = part.shape if isinstance(part.shape, Wall) else None
+        wall = part.shape if part.shape.is_constraint else None
         return {
             "cross": roomy.moment(room * roomy.one) if self.crosses else np.zeros(len(self.theta)),
             "slack": block.total(dual.slack),
@@ -260,7 +264,7 @@ class _Pass:
 def evaluation_error(part: Part, risk: Any, summed: float) -> Any:
     """Bound the error of Σ ω·g at the computed z, given the relative error of the summation."""
     shape = part.shape
-    relative = summed + gamma(16 + 2 * len(shape.pieces))
+    relative = summed + gamma(shape.roundings)
     return relative * abs(risk) + part.mass * shape.error + UNDERFLOW
 
 
@@ -385,14 +389,14 @@ def _precise_part(form: Form, part: Part, visit: _Pass, shift: float) -> Measure
     sizes, fall, rise, blur, drift, noise = (1.01 * scale.high * each for each in sums.sizes)
     rounding = evaluation_error(part, risk.high, summed)
     # Only a square's dual is taken just as it stands. The others are rounded on the way.
-    relative = summed + (0.0 if part.shape.curvature else gamma(8 + 2 * len(part.shape.pieces)))
+    relative = summed + (0.0 if part.shape.curvature else gamma(part.shape.roundings - 8))
     radius = relative * sizes + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0)
     rooms = _rooms(part, sums, scale.high)
     # The slack of pieces is exact for a z within the drift's reach. The others' are differences.
     unsure = part.mass * part.shape.error + UNDERFLOW if part.shape.pieces else rounding
     size = part_size(form, part, float(risk.high), sums.glimpse, visit.theta)
     rooms |= {"blur": blur, "drift": drift + unsure, "noise": noise + 4 * unsure, "size": size}
-    rooms["forced"] = noise if part.shape.is_polyhedral and not part.is_data else 0.0
+    rooms["forced"] = 0.0 if part.is_data or part.shape.width or part.shape.is_constraint else noise
     return Measurement(risk, rounding + rise, rounding + fall, scale * sums.moment, radius, **rooms)
 
 

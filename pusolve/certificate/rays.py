@@ -17,6 +17,7 @@ from pusolve.form import Form, Part
 from pusolve.linalg.orthogonal import Pivoted, rank_noise, simplest
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array, Shape, Wall, clamp
+from pusolve.penalties import Cone, Length
 from pusolve.rows import Block, Rows, add_all
 from pusolve.rows.precise import scores_vanish
 
@@ -128,7 +129,19 @@ def feasible_point(form: Form, theta: Array) -> Settled | None:
     inside = (penalty.lower <= found.theta - found.radius) & (
         found.theta + found.radius <= penalty.upper
     )
-    return found if inside.all() else None
+    rounded = (part for part in form.parts if part.shape.is_constraint and part.shape.is_blockwise)
+    return found if inside.all() and all(_holds(part, found) for part in rounded) else None
+
+
+def _holds(part: Part, point: Settled) -> bool:
+    """Whether a ball or a cone holds, whatever rounding has hidden."""
+    block, shape = part.rows.whole(), part.shape
+    z, share = block.z(point.theta), part.source.score_error + gamma(shape.roundings)
+    error = block.magnitudes().scores(share * np.abs(point.theta) + point.radius)
+    error = 2 * (error + share * np.abs(block.offset))
+    # A cone's first row is in more danger when it is smaller, and every other when it is larger.
+    first = shape.groups.leads if isinstance(shape, Cone) else False
+    return not shape.violation(np.where(first, z - error, np.abs(z) + error)).any()
 
 
 def _growth(shape: Shape, ray: Settled, error: float, block: Block) -> float:
@@ -137,7 +150,10 @@ def _growth(shape: Shape, ray: Settled, error: float, block: Block) -> float:
     blur = 1.01 * block.magnitudes().scores(error * np.abs(ray.theta) + ray.radius)
     # Where an end is infinite, the wall keeps z on the other side.
     ends = [end for end in (shape.low, shape.high) if math.isfinite(end)] or [0.0]
-    growth = np.maximum(ends[0] * z, ends[-1] * z) + max(map(abs, ends)) * blur
+    growth = np.maximum(ends[0] * z, ends[-1] * z)
+    if isinstance(shape, Length):
+        growth = shape.value(z) * (1 + gamma(shape.roundings)) + shape.error
+    growth = growth + max(map(abs, ends)) * blur
     return block.total(growth) + error * block.total(np.abs(growth))
 
 

@@ -90,6 +90,8 @@ class _Search(Trial):
             return self._make_room()
         rounding = found.rise + found.fall
         finite, hopeful = self.charges.max() < math.inf, found.slack <= self.allowed + rounding
+        if self.overshoot and hopeful and self._once(self._trim):
+            return True
         if self.quick or (finite and not hopeful):
             return not finite and self._once(self._shrink)
         # What the penalty's slack would be if every rounding error had fallen our way.
@@ -190,8 +192,11 @@ class _Search(Trial):
             return False
         low, high = self.form.penalty.slopes_at_infinity()
         r, radius = self.move.r, 2 * self.move.radius + gamma(64) * np.abs(self.move.r)
-        excess = np.fmax((radius - r) / high, (-radius - r) / low)[~self.equal]
-        factor = 1 / np.fmax.reduce(excess, initial=1.0)
+        alone = ~self.equal  # The others have a norm to take up their rⱼ.
+        for part in self.norms:
+            alone[part.source.columns] = False
+        excess = np.fmax((radius - r) / high, (-radius - r) / low)[alone]
+        factor = 1 / np.fmax.reduce(excess, initial=max(self.overshoot, 1.0))
         if not least < factor < 1:
             return False
         self.recipe = self.recipe.then(Step(self.move.t)).then(Shrink(factor))

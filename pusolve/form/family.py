@@ -1,5 +1,6 @@
 """Smooth problems that differ only in the weights of a penalty on the coefficients themselves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -7,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pusolve.form.form import Form
+from pusolve.form.parts import Part
 from pusolve.losses import Array
-from pusolve.penalties import Groups, Penalty
+from pusolve.penalties import Groups, Length, Penalty
 from pusolve.rows import Indices
 
 
@@ -34,6 +36,30 @@ class Family:
     fixed: Weights
     unit: Weights
     groups: Groups | None = None
+
+    @classmethod
+    def of(cls, form: Form, unit: Penalty, scaled: Sequence[Part]) -> "Family | None":
+        """Return the family form + λ·(unit + Σ scaled), if that has the shape of one."""
+        side, penalty = [*form.parts[len(form.data) :], *scaled], form.penalty
+        if not (form.data and form.width and form.is_convex) or len(side) > 1:
+            return None
+        weights, groups = np.zeros((2, len(form.spread))), None
+        for part in side:
+            index, block = part.source.columns, part.rows.whole()
+            bounded = np.isfinite([penalty.lower, penalty.upper]).any()
+            if (
+                not isinstance(part.shape, Length)
+                or index is None
+                or bounded
+                or np.any(block.offset)
+            ):
+                return None
+            labels = -1 - np.arange(len(form.spread))  # The others stand alone.
+            labels[index], weights[len(scaled), index] = part.shape.groups.labels, block.weight
+            groups = Groups.of(np.unique(labels, return_index=True)[1][Groups.of(labels).labels])
+        pairs = zip((penalty, unit), weights, strict=True)
+        fixed, own = (Weights(each.ridge, each.lasso, group) for each, group in pairs)
+        return cls(form.having(form.data) if side else form, fixed, own, groups)
 
     def weights(self, lams: Array) -> Weights:
         shape, pairs = (len(lams), len(self.form.spread)), zip(self.fixed, self.unit, strict=True)

@@ -121,6 +121,11 @@ class Form:
         return self.penalty.is_quadratic and all(part.is_smooth for part in self.parts)
 
     @property
+    def is_blockwise(self) -> bool:
+        """Whether some term couples rows."""
+        return any(part.shape.is_blockwise for part in self.parts)
+
+    @property
     def width(self) -> float:
         """The width of the sharpest bend in a loss: zero if there is a kink."""
         return min((part.shape.width for part in self.data), default=np.inf)

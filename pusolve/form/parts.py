@@ -149,14 +149,16 @@ class Part:
 
     def on(self, block: Block) -> "Part":
         """Return this part on other rows, whose passes are not counted."""
-        rows = MemoryRows.of(block, Meter(deadline=self.rows.meter.deadline))
+        rows = MemoryRows.of(
+            block, Meter(deadline=self.rows.meter.deadline), self.shape.is_blockwise
+        )
         return replace(self, rows=rows, mass=block.total(1.0))
 
     def restricted(self, columns: Indices) -> "Part":
         """Return this part on some sorted columns."""
         block, own = self.rows.columns(columns), self.source.columns
-        if own is None:
-            return self.on(block)
+        if own is None or self.shape.is_blockwise:  # A group keeps all its rows.
+            return replace(self.on(block), source=replace(self.source, columns=None))
         kept = np.isin(own, columns).nonzero()[0]
         source = replace(self.source, columns=columns.searchsorted(own[kept]))
         return replace(self.on(block.take(kept)), source=source)

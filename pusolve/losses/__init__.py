@@ -3,12 +3,13 @@
 from pusolve.losses.catalogue import LOSSES, get_loss
 from pusolve.losses.loss import Argument, Loss
 from pusolve.losses.piecewise import Piece, Piecewise, Square, Wall
-from pusolve.losses.shape import Array, Dual, PerRow, Shape, clamp
+from pusolve.losses.shape import Array, Bend, Dual, PerRow, Shape, clamp
 
 __all__ = [
     "LOSSES",
     "Argument",
     "Array",
+    "Bend",
     "Dual",
     "Loss",
     "PerRow",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array = NDArray[np.float64]
 # A quantity with one value per row, or a float where all rows share it.
@@ -42,6 +43,38 @@ class Dual(NamedTuple):
     room: PerRow
 
 
+class Bend(NamedTuple):
+    """A Hessian in z: a diagonal, and for each pair (q, c) and each group of rows, c·qqᵀ on them.
+
+    ``labels`` gives each row's group. c has an entry for each row, the same throughout a group.
+    """
+
+    diagonal: PerRow
+    labels: Any = None
+    terms: tuple[tuple[Array, Array], ...] = ()
+
+    def times(self, factor: PerRow) -> "Bend":
+        terms = tuple((q, c * factor) for q, c in self.terms)
+        return Bend(self.diagonal * factor, self.labels, terms)
+
+    def along(self, change: Array) -> float:
+        """Return the curvature along a change in z."""
+        total = float((self.diagonal * change) @ change)
+        for q, c in self.terms:
+            total += float(np.bincount(self.labels, q * change)[self.labels] @ (c * q * change))
+        return total
+
+    def coupling(self) -> tuple[Any, Array]:
+        """Return a sparse Q and weights c, of either sign, with Qᵀ·diag(c)·Q off the diagonal."""
+        found = []
+        for q, c in self.terms:
+            rows = np.flatnonzero(c * q)
+            _, first, places = np.unique(self.labels[rows], return_index=True, return_inverse=True)
+            Q = sparse.csr_array((q[rows], (places, rows)), (len(first), len(q)))
+            found.append((Q, c[rows[first]]))
+        return sparse.vstack([Q for Q, _ in found], "csr"), np.concatenate([c for _, c in found])
+
+
 class ConeWriter(Protocol):
     """The functions that a conic program can apply to rows z, for a shape to choose from."""
 
@@ -69,6 +102,8 @@ class Shape(ABC):
         Whether g is piecewise linear.
     is_constraint : bool
         Whether g is zero on an interval and infinite elsewhere. Its ``value`` is then zero.
+    is_blockwise : bool
+        Whether g couples rows. It is then given all of a group at once, in order.
     has_conjugate : bool
         Whether ``linearise`` is available, which the interior point needs.
     room_is_curvature : bool
@@ -93,6 +128,7 @@ class Shape(ABC):
     curvature: float | None = None
     is_polyhedral = False
     is_constraint = False
+    is_blockwise = False
     has_conjugate = True
     room_is_curvature = False
     bend = 1.0
@@ -101,6 +137,11 @@ class Shape(ABC):
     error = 0.0
     assumption: str | None = None
     cone: str | None = None
+
+    @property
+    def roundings(self) -> int:
+        """The most roundings behind a value."""
+        return 16 + 2 * len(self.pieces)
 
     @property
     def convex_part(self) -> "Shape":
@@ -131,9 +172,25 @@ class Shape(ABC):
         """Return the distance to where g bends most."""
         return np.abs(z)
 
-    def curved(self, rows: Any, z: Array, curvature: PerRow) -> tuple[Any, PerRow]:
-        """Return a block of rows and a diagonal, whose Gram matrix is the Hessian of Σ g."""
-        return rows, curvature
+    def hessian(self, slope: Array, curvature: PerRow) -> Bend:
+        """Return the Hessian of Σ g, given what ``derivatives`` returned."""
+        return Bend(curvature)
+
+    def together(self, values: Array) -> Array:
+        """Return for each row the sum over the rows that g couples it with."""
+        return values
+
+    def violation(self, z: Array) -> Array:
+        """Return how far each row of a constraint lies on a forbidden side."""
+        raise NotImplementedError
+
+    def overshoot(self, v: Array, blur: Array) -> PerRow:
+        """Return what to divide by, for every slope within ``blur`` of v to be a feasible one."""
+        return 0.0
+
+    def absorbed(self, z: Array, v: Array, blur: Array) -> Array:
+        """Bound the slack of every slope within ``blur`` of v."""
+        return np.maximum(*(self.dual(z, v + side * blur).slack for side in (-1, 1)))
 
     def length(self, value: float) -> float:
         """Return about the |z| at which a sum of pieces has this value."""

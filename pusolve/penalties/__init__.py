@@ -1,7 +1,8 @@
 """The penalties: pointwise mathematics on coefficients. Nothing here sees the data."""
 
+from pusolve.penalties.blocks import Ball, Blockwise, Cone, Length
 from pusolve.penalties.groups import Groups
 from pusolve.penalties.power import norm_shape
 from pusolve.penalties.separable import Penalty
 
-__all__ = ["Groups", "Penalty", "norm_shape"]
+__all__ = ["Ball", "Blockwise", "Cone", "Groups", "Length", "Penalty", "norm_shape"]

@@ -24,6 +24,16 @@ class Groups:
         return np.bincount(self.labels)
 
     @cached_property
+    def counts(self) -> NDArray[np.intp]:
+        """For each entry, the size of its group."""
+        return self.sizes[self.labels]
+
+    @cached_property
+    def leads(self) -> NDArray[np.bool_]:
+        """Which entries are the first of their group."""
+        return np.isin(np.arange(len(self.labels)), np.unique(self.labels, return_index=True)[1])
+
+    @cached_property
     def _order(self) -> tuple[NDArray[np.intp] | slice, NDArray[np.intp]]:
         is_sorted = (np.diff(self.labels) >= 0).all()
         order = slice(None) if is_sorted else np.argsort(self.labels, kind="stable")
@@ -36,6 +46,8 @@ class Groups:
 
     def norms(self, values: Array) -> Array:
         """Return for each entry the length of its group."""
+        if 0 < np.abs(values).max(initial=0) < 2.0**-300:  # Their squares would underflow.
+            return self.norms(values * 2.0**300) * 2.0**-300
         return np.sqrt(self.sums(values * values))
 
     def directions(self, values: Array) -> Array:

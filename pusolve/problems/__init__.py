@@ -1,6 +1,7 @@
 """Terms, the convexity rule, ``Problem``, and the named problems that are built from them."""
 
 from pusolve.problems.classification import ClassificationProblem
+from pusolve.problems.norms import Ball, Cones, Constraint, GroupNorm, ball, group_lasso
 from pusolve.problems.problem import Problem, require_problem
 from pusolve.problems.pu import PUProblem
 from pusolve.problems.regularisers import Bounds, Norm, bounds, l1, l2, lq, quadratic
@@ -10,8 +11,12 @@ from pusolve.problems.terms import Term
 from pusolve.problems.weighted import WeightedPUProblem
 
 __all__ = [
+    "Ball",
     "Bounds",
     "ClassificationProblem",
+    "Cones",
+    "Constraint",
+    "GroupNorm",
     "MeanLoss",
     "MeanScore",
     "Norm",
@@ -20,7 +25,9 @@ __all__ = [
     "RidgeProblem",
     "Term",
     "WeightedPUProblem",
+    "ball",
     "bounds",
+    "group_lasso",
     "l1",
     "l2",
     "lq",

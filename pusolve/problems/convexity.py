@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError
+from pusolve.problems.norms import GroupNorm
 from pusolve.problems.regularisers import Norm
 from pusolve.problems.risks import MeanLoss, MeanScore, relabelled
 from pusolve.problems.terms import Term
@@ -93,7 +94,7 @@ def _combined(group: _Group) -> Term:
 
 
 def _reason(atom: Any) -> str:
-    if isinstance(atom, Norm):
+    if isinstance(atom, Norm | GroupNorm):
         return "A penalty cannot be subtracted."
     if not atom.is_margin:
         return "Only mean_score, or a margin loss with a linear composite, can be subtracted."

@@ -11,10 +11,11 @@ import numpy as np
 from scipy.special import xlogy
 
 from pusolve.errors import InputError
-from pusolve.form import Coordinates, Family, Form, Mean, Part, Source, Weights
+from pusolve.form import Coordinates, Family, Form, Mean, Part, Source
 from pusolve.losses import Argument, Array, Shape, Wall
-from pusolve.penalties import Penalty, norm_shape
+from pusolve.penalties import Groups, Penalty, norm_shape
 from pusolve.problems.baseline import usual_loss
+from pusolve.problems.norms import GroupNorm
 from pusolve.problems.regularisers import Bounds, Norm
 from pusolve.problems.risks import MeanLoss, MeanScore
 from pusolve.problems.statement import Statement
@@ -77,7 +78,7 @@ class Lowering:
         self._least_size = (baseline or 0.0) * has_floor
         self._means = [list(self._linear_terms(term)) for term in self._terms]
         self._measure(baseline)
-        self.slots += [*self._norm_slots(), *self._constraint_slots()]
+        self.slots += [*self._norm_slots(), *self._constraint_slots(), *self._block_slots()]
         self._lower, self._upper = self._plain_bounds()
         self._parts: dict[int, Part] = {}
         self._latest: tuple[float, list[Form]] | None = None
@@ -112,8 +113,9 @@ class Lowering:
         reading = Reading(1.0, *centres, argument, one=float(self.fit_intercept))
         return Source(self._narrow[id(rows)], reading, self.meter, is_data=True)
 
-    def _side_source(self, block: Block) -> Source:
-        return Source(MemoryRows.of(block), Reading(one=0.0), Meter(), is_data=False)
+    def _side_source(self, block: Block, undivided: bool = False) -> Source:
+        rows = MemoryRows.of(block, undivided=undivided)
+        return Source(rows, Reading(one=0.0), Meter(), is_data=False)
 
     def _loss_slots(self) -> Iterator[Slot]:
         for owner, term in enumerate(self._terms):
@@ -179,14 +181,12 @@ class Lowering:
                     yield Slot(norm, owner, multiplier, source, norm_shape(norm.q), ids)
 
     def _constraint_slots(self) -> Iterator[Slot]:
-        for each in self.statement.constraints:
+        for each in self.statement.bounds:
             if each.matrix is None:
                 continue
             block = self._narrowed(MemoryRows(each.matrix)).whole()
             lower, upper = (np.broadcast_to(end, len(block)) for end in (each.lower, each.upper))
-            # These weights make 1 a usual size for a multiplier, whatever the units.
-            reach = block.magnitudes().scores(np.append(1 / self.spread[:-1], 0.0))
-            weight = (self.baseline or 1.0) / self.scale / np.where(reach > 0, reach, 1.0)
+            weight = self._wall_weights(block)
             for wall, end, chosen in (
                 (Wall(-math.inf, math.inf), upper, lower == upper),
                 (Wall(0.0, math.inf), upper, lower < upper),
@@ -196,8 +196,41 @@ class Lowering:
                     source = self._side_source(replace(block, weight=weight, offset=-end).take(ids))
                     yield Slot(each, _CONSTRAINTS, Fraction(1), source, wall, ids)
 
+    def _wall_weights(self, block: Block, groups: Groups | None = None) -> Array:
+        """Return the weights that make 1 a usual size for a multiplier, whatever the units."""
+        reach = block.magnitudes().scores(np.append(1 / self.spread[:-1], 0.0))
+        reach = groups.sums(reach) / groups.counts if groups else reach
+        return (self.baseline or 1.0) / self.scale / np.where(reach > 0, reach, 1.0)
+
+    def _block_slots(self) -> Iterator[Slot]:
+        atoms = [
+            (k, *each) for k, term in enumerate(self._terms) for each in term.select(GroupNorm)
+        ]
+        limits = (each for each in self.statement.constraints if not isinstance(each, Bounds))
+        d = len(self.spread) - 1
+        for owner, multiplier, atom in (*atoms, *((_CONSTRAINTS, 1, each) for each in limits)):
+            pick = self.per_column if atom.matrix is None else lambda values: values
+            if atom.matrix is None:
+                block = Block.identity(np.arange(d), d, 1.0, 0.0)
+            else:
+                block = self._narrowed(MemoryRows(atom.matrix)).whole()
+            labels = np.arange(len(block)) if atom.labels is None else pick(atom.labels)
+            labels = labels + np.zeros(len(block), np.intp)
+            if isinstance(atom, GroupNorm):
+                weight = pick(atom.weights) + np.zeros(len(block))
+            else:
+                weight = self._wall_weights(block, Groups.of(labels))
+            if len(ids := np.flatnonzero(weight)):
+                block = replace(block, weight=weight, offset=-pick(atom.center))
+                source = self._side_source(
+                    block.take(ids) if len(ids) < len(block) else block, True
+                )
+                source = replace(source, columns=ids if atom.matrix is None else None)
+                shape = atom.shape(Groups.of(labels[ids]))
+                yield Slot(atom, owner, Fraction(multiplier), source, shape, ids)
+
     def _plain_bounds(self) -> tuple[Array, Array]:
-        plain = [each for each in self.statement.constraints if each.matrix is None]
+        plain = [each for each in self.statement.bounds if each.matrix is None]
         lower, upper = (np.full(len(self.spread), end) for end in (-np.inf, np.inf))
         for each in plain:
             np.maximum(lower[:-1], self.per_column(each.lower), out=lower[:-1])
@@ -250,16 +283,14 @@ class Lowering:
 
     def family(self) -> Family | None:
         """Return the problem at every λ > 0 as one family, if it is smooth but for its penalty."""
-        statement, form = self.statement, self._form(0.0, 0)
-        varying = any(slot.owner == len(statement.risks) for slot in self.slots) or self._means[-1]
-        smooth = all(part.is_data and part.shape.width for part in form.parts)
-        if varying or len(statement.risks) > 1 or not (form.parts and smooth and form.is_convex):
+        last = len(self.statement.risks)
+        varying = [slot for slot in self.slots if slot.owner == last]
+        if last > 1 or self._means[-1] or any(slot.source.columns is None for slot in varying):
             return None
-        fixed, unit = form.penalty, self._penalty([Fraction(0), Fraction(1)])
+        unit = self._penalty([Fraction(0), Fraction(1)])
         unit.ridge[-1] = 0
-        return Family(
-            form, *(Weights(each.ridge, each.lasso, 0 * each.lasso) for each in (fixed, unit))
-        )
+        parts = [Part.of(-1, slot.source, slot.shape, slot.multiplier) for slot in varying]
+        return Family.of(self._form(0.0, 0), unit, parts)
 
     def assumptions(self, form: Form) -> set[str]:
         """Return what the terms of a form ask a proof to take on trust."""
@@ -285,15 +316,17 @@ def tilt_of(atom: MeanLoss) -> float:
 
 def _occupied(statement: Statement) -> Indices | None:
     """Return the columns that can have a coefficient, if they are few."""
-    shaped: list[Norm | Bounds] = statement.multiplied
-    matrices = [MemoryRows(each.matrix) for each in shaped if each.matrix is not None]
+    matrices = [MemoryRows(each.matrix) for each in statement.multiplied if each.matrix is not None]
+    shaped = (*statement.atoms(GroupNorm), *statement.constraints)
+    if any(each.matrix is None and np.any(getattr(each, "center", 0)) for each in shaped):
+        return None
     found = []
     for rows in (*statement.samples, *matrices):
         columns = rows.occupied() if isinstance(rows, MemoryRows) else None
         if columns is None:
             return None
         found.append(columns)
-    for each in statement.constraints:
+    for each in statement.bounds:
         excludes_zero = (each.lower > 0) | (each.upper < 0)
         if each.matrix is None and np.any(excludes_zero):
             if not np.ndim(excludes_zero):

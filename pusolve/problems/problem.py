@@ -19,7 +19,8 @@ from pusolve.options import as_flag, as_positive
 from pusolve.problems.answers import read_model
 from pusolve.problems.formula import write_formula
 from pusolve.problems.lowering import Lowering
-from pusolve.problems.regularisers import Bounds, l2
+from pusolve.problems.norms import Constraint
+from pusolve.problems.regularisers import l2
 from pusolve.problems.risks import MeanLoss
 from pusolve.problems.statement import HOLD_AT_ZERO, Statement
 from pusolve.problems.terms import Term
@@ -84,7 +85,7 @@ class Problem(Stored):
         *,
         lam: float,
         penalty: Term | None = None,
-        constraints: Iterable[Bounds] = (),
+        constraints: Iterable[Constraint] = (),
         fit_intercept: bool = True,
         baseline: float | None = None,
     ) -> None:
@@ -257,8 +258,7 @@ class Problem(Stored):
         """Return the most by which the coefficients break a constraint: 0 if they meet them all."""
         w, worst = self.read_model(coef, 0.0)[0], 0.0
         for each in self.constraints:
-            values = w if each.matrix is None else each.matrix @ w
-            worst = max(worst, np.max(each.lower - values), np.max(values - each.upper))
+            worst = max(worst, each.violation(w))
         return float(worst)
 
     def lam_max(self) -> float:
@@ -377,10 +377,10 @@ def _require_term(value: object, name: str, example: str) -> None:
         raise InputError(f"{name} must be a term, such as {example}, got {value!r:.80}.")
 
 
-def _read_constraints(given: Any) -> tuple[Bounds, ...]:
+def _read_constraints(given: Any) -> tuple[Constraint, ...]:
     found = () if given is None else tuple(given) if np.iterable(given) else (given,)
     for each in found:
-        if not isinstance(each, Bounds):
+        if not isinstance(each, Constraint):
             raise InputError(
                 f"constraints must be a list such as [bounds(lower=0)], but holds {each!r:.80}."
             )

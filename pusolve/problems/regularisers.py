@@ -62,7 +62,7 @@ class Norm(Stored):
     def __repr__(self) -> str:
         call = {1.0: "l1(", 2.0: "l2("}.get(self.q, f"lq({self.q:g}, ")
         shown = [_show(self.weights)] * bool(np.ndim(self.weights) or self.weights != 1)
-        return (call + ", ".join(shown + _show_matrix(self.matrix))).rstrip(", ") + ")"
+        return (call + ", ".join(shown + show_matrix(self.matrix))).rstrip(", ") + ")"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,6 +81,10 @@ class Bounds(Stored):
         built = bounds(state["lower"], state["upper"], matrix=state["matrix"])
         vars(self).update(vars(built), names=state["names"])
 
+    def violation(self, coef: Any) -> float:
+        values = coef if self.matrix is None else coef @ self.matrix.T
+        return float(max(np.max(self.lower - values), np.max(values - self.upper)))
+
     def _ends(self) -> dict[str, PerRow]:
         ends = {"lower": self.lower, "upper": self.upper}
         return {name: end for name, end in ends.items() if np.isfinite(end).any()}
@@ -95,18 +99,18 @@ class Bounds(Stored):
 
     def __repr__(self) -> str:
         shown = [f"{name}={_show(end)}" for name, end in self._ends().items()]
-        return f"bounds({', '.join(shown + _show_matrix(self.matrix))})"
+        return f"bounds({', '.join(shown + show_matrix(self.matrix))})"
 
 
 def _show(values: PerRow) -> str:
     return f"<{len(values):,} values>" if isinstance(values, np.ndarray) else f"{values:g}"
 
 
-def _show_matrix(matrix: Any) -> list[str]:
+def show_matrix(matrix: Any) -> list[str]:
     return [] if matrix is None else ["matrix=<{:,} × {:,}>".format(*matrix.shape)]
 
 
-def _load_matrix(matrix: Any, call: str) -> tuple[Any, Names]:
+def load_matrix(matrix: Any, call: str) -> tuple[Any, Names]:
     if matrix is None:
         return None, None
     if is_dask(matrix):
@@ -117,7 +121,7 @@ def _load_matrix(matrix: Any, call: str) -> tuple[Any, Names]:
     return (M.copy() if is_borrowed(M) else M), names
 
 
-def _names_of_columns(matrix: Any, names: Names, vectors: dict[str, Any]) -> Names:
+def names_of_columns(matrix: Any, names: Names, vectors: dict[str, Any]) -> Names:
     """Require the labels of some vectors to agree, and return those that name the coefficients."""
     labels = {"its matrix's rows": entry_names(matrix)}
     labels |= {name: entry_names(values) for name, values in vectors.items()}
@@ -130,7 +134,7 @@ def _names_of_columns(matrix: Any, names: Names, vectors: dict[str, Any]) -> Nam
     return names
 
 
-def _per_entry(values: Any, name: str, matrix: Any) -> PerRow:
+def per_entry(values: Any, name: str, matrix: Any) -> PerRow:
     """Return one float, or a read-only array with one for each row of the matrix."""
     found = as_numbers(values, name).astype(np.float64)
     if found.ndim > 1 or (found.ndim and matrix is not None and len(found) != matrix.shape[0]):
@@ -145,15 +149,15 @@ def _per_entry(values: Any, name: str, matrix: Any) -> PerRow:
 
 
 def _norm(call: str, q: float, weights: Any, matrix: Any) -> Term:
-    M, names = _load_matrix(matrix, call)
-    values = _per_entry(weights, f"weights of {call}", M)
+    M, names = load_matrix(matrix, call)
+    values = per_entry(weights, f"weights of {call}", M)
     for bad in np.flatnonzero((values < 0) | np.isinf(values))[:1]:
         raise InputError(
             f"The weights of {call} hold {np.ravel(values)[bad]:g} at position {bad}, but must be "
             "finite and not negative, or the penalty is not convex. A weight of 0 leaves a "
             "coefficient free, and bounds(0, 0) holds one at zero."
         )
-    names = _names_of_columns(matrix, names, {f"weights of {call}": weights})
+    names = names_of_columns(matrix, names, {f"weights of {call}": weights})
     return Term.of(Norm(q, values, M, names))
 
 
@@ -197,7 +201,7 @@ def quadratic(Q: Any) -> Term:
     InputError
         If Q is not square, not symmetric or indefinite, or is of an order above 10,000.
     """
-    matrix, names = _load_matrix([] if Q is None else Q, "quadratic()")
+    matrix, names = load_matrix([] if Q is None else Q, "quadratic()")
     d = matrix.shape[1]
     if matrix.shape[0] != d or d > _LARGEST_Q:
         raise InputError(
@@ -211,7 +215,7 @@ def quadratic(Q: Any) -> Term:
     dense = MemoryRows(matrix).whole().dense()
     diagonal = np.abs(dense.diagonal())
     if dense.min() >= 0 and np.count_nonzero(dense) == np.count_nonzero(diagonal):
-        return Term.of(Norm(2.0, _per_entry(diagonal, "Q", None), None, names))
+        return Term.of(Norm(2.0, per_entry(diagonal, "Q", None), None, names))
     # With a diagonal of ones, the eigenvalues do not depend on the units of the columns.
     scale = np.sqrt(np.where(diagonal > 0, diagonal, diagonal.max() or 1.0))
     scaled = dense / scale / scale[:, None]
@@ -250,15 +254,15 @@ def bounds(lower: Any = None, upper: Any = None, *, matrix: Any = None) -> Bound
     matrix : matrix of shape (m, d), optional
         M, dense or sparse. The default is the identity.
     """
-    M, names = _load_matrix(matrix, "bounds()")
+    M, names = load_matrix(matrix, "bounds()")
     ends = []
     for name, given, none in (("lower", lower, -np.inf), ("upper", upper, np.inf)):
         if isinstance(given, list | tuple):
             given = [none if each is None else each for each in given]
-        end = _per_entry(none if given is None else given, f"{name} of bounds()", M)
+        end = per_entry(none if given is None else given, f"{name} of bounds()", M)
         # No coefficient gets this far, and sums of such ends would overflow.
-        ends.append(_per_entry(np.where(np.sign(none) * end > LARGEST, none, end), name, M))
-    names = _names_of_columns(
+        ends.append(per_entry(np.where(np.sign(none) * end > LARGEST, none, end), name, M))
+    names = names_of_columns(
         matrix, names, {"lower of bounds()": lower, "upper of bounds()": upper}
     )
     if len({np.size(end) for end in ends if np.ndim(end)}) > 1:

@@ -12,6 +12,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.problems.convexity import merged
+from pusolve.problems.norms import Constraint, GroupNorm
 from pusolve.problems.regularisers import Bounds, Norm
 from pusolve.problems.risks import MeanLoss, MeanScore
 from pusolve.problems.terms import Term
@@ -42,7 +43,7 @@ class Statement:
 
     risks: tuple[Term, ...]
     penalty: Term
-    constraints: tuple[Bounds, ...]
+    constraints: tuple[Constraint, ...]
     n_features: int
     names: Names
     loss_at_zero: float
@@ -51,7 +52,11 @@ class Statement:
 
     @classmethod
     def of(
-        cls, risks: tuple[Term, ...], penalty: Term, constraints: tuple[Bounds, ...], **rest: Any
+        cls,
+        risks: tuple[Term, ...],
+        penalty: Term,
+        constraints: tuple[Constraint, ...],
+        **rest: Any,
     ) -> "Statement":
         """Check that all terms agree on the columns, and apply the convexity rule."""
         atoms = [atom for term in (*risks, penalty) for _, atom in term.multiples]
@@ -59,7 +64,7 @@ class Statement:
         margins = [(m, atom.loss) for m, atom in risks[-1].select(MeanLoss) if atom.is_margin]
         at_zero = sum(abs(float(m) * float(loss(np.zeros(1))[0])) for m, loss in margins)
         risks = tuple(merged(risk, "risk") for risk in risks)
-        for multiplier, norm in (each for risk in risks for each in risk.select(Norm)):
+        for multiplier, norm in (each for risk in risks for each in risk.select(Norm | GroupNorm)):
             if _room(multiplier, norm) < 1:
                 raise InputError(f"The weights of {norm!r} in the risk overflow. {HOLD_AT_ZERO}")
         statement = cls(risks, merged(penalty, "penalty"), constraints, *columns, at_zero, **rest)
@@ -96,15 +101,20 @@ class Statement:
         return all(rows.in_memory for rows in self.samples)
 
     @property
-    def multiplied(self) -> list[Norm | Bounds]:
+    def multiplied(self) -> list[Norm | GroupNorm | Constraint]:
         """What ``Solution.multipliers`` has an array for: matrix penalties, then constraints."""
-        return [*(norm for norm in self.atoms(Norm) if norm.matrix is not None), *self.constraints]
+        norms = self.atoms(Norm | GroupNorm)
+        return [*(norm for norm in norms if norm.matrix is not None), *self.constraints]
+
+    @property
+    def bounds(self) -> list[Bounds]:
+        return [each for each in self.constraints if isinstance(each, Bounds)]
 
 
 def _room(multiplier: Fraction, atom: Any) -> float:
     """Return the largest factor that a term can take. The weights of rows get squared."""
-    is_norm = isinstance(atom, Norm)
-    is_plain = is_norm and atom.matrix is None and atom.q in (1, 2)
+    is_norm = isinstance(atom, Norm | GroupNorm)
+    is_plain = isinstance(atom, Norm) and atom.matrix is None and atom.q in (1, 2)
     weight = float(np.max(atom.weights, initial=0)) if is_norm else 1.0
     limit = sys.float_info.max if is_plain else LARGEST
     return limit / abs(float(multiplier)) / weight if weight and multiplier else math.inf
@@ -115,7 +125,9 @@ def _width(atom: Any) -> int | None:
         return atom.rows.n_features
     if atom.matrix is not None:
         return atom.matrix.shape[1]
-    vectors = (atom.weights,) if isinstance(atom, Norm) else (atom.lower, atom.upper)
+    vectors = (
+        getattr(atom, name, None) for name in ("labels", "weights", "lower", "upper", "center")
+    )
     return next((len(each) for each in vectors if isinstance(each, np.ndarray)), None)
 
 
@@ -131,6 +143,11 @@ def _common_columns(atoms: list[Any]) -> tuple[int, Names]:
     first, d = next((each for each in (*data, *sized) if each[0].names), sized[0])
     for atom, width in sized:
         is_sample = isinstance(atom, MeanLoss | MeanScore)
+        if width != d and isinstance(atom, GroupNorm) and atom.matrix is None:
+            raise InputError(
+                f"group_lasso() was given {width:,} labels or weights, but {first!r} has {d:,} "
+                "columns. groups needs one label for each column."
+            )
         if width != d or (is_sample and atom.names and atom.names != first.names):
             check_columns(repr(atom), width, atom.names, repr(first), d, first.names)
         if atom.names and not is_sample:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pusolve.linalg import threads
-from pusolve.losses import Array, PerRow
+from pusolve.losses import Array, Bend, PerRow
 
 Indices = NDArray[np.intp]
 
@@ -200,6 +200,22 @@ class Block:
         out[d] = out[:, d] = self.combine(diagonal * self.one)
         return out
 
+    def mixed(self, mixture: Any) -> "Block":
+        """Return the rows whose z are these sparse combinations of the changes in z here."""
+        if isinstance(self.y, np.ndarray) or self.y != -1:
+            mixture = mixture @ sparse.diags_array(self.signed(np.ones(len(self))))
+        one = mixture @ np.broadcast_to(self.one, len(self)) if np.any(self.one) else 0.0
+        return Block(mixture @ self.X, 1.0, -1.0, one=one)
+
+    def hessian(self, bend: Bend) -> Array:
+        """Return the Hessian in θ of a function whose Hessian in z is ``bend``."""
+        total = self.gram(bend.diagonal)
+        if bend.terms:
+            mixture, weights = bend.coupling()
+            for side in {1, -1} & set(np.sign(weights)):
+                total += side * self.mixed(mixture).gram(np.maximum(side * weights, 0))
+        return total
+
     def moments(self) -> Array:
         """Return the weighted Gram matrix of the rows aᵢ, with the offset as one more column."""
         offset = self.offset + np.zeros(len(self))
@@ -334,6 +350,10 @@ class Block:
         """Return all rows as one dense array."""
         return self.X.toarray() if self.is_sparse else self.X
 
+    def sparse(self) -> Any:
+        """Return all rows as one CSR matrix."""
+        return self.X.tocsr() if self.is_sparse else sparse.csr_array(self.X, dtype=np.float64)
+
     def design(self) -> Array:
         """Return the rows aᵢ as one dense array."""
         return np.column_stack([self.dense(), np.broadcast_to(self.one, len(self))])
@@ -388,8 +408,7 @@ class Block:
 
         size = sum(map(len, blocks)) * blocks[0].n_features
         if 2 * sum(block.n_entries for block in blocks if not block.is_sparse) < size:
-            parts = [sparse.csr_array(block.X, dtype=np.float64) for block in blocks]
-            X = sparse.vstack(parts, format="csr")
+            X = sparse.vstack([block.sparse() for block in blocks], format="csr")
         else:
             X = np.concatenate([block.dense() for block in blocks])
         weight, y, offset, one = map(join, zip(*(b._vectors for b in blocks), strict=True))

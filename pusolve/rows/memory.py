@@ -36,6 +36,7 @@ class MemoryRows(Rows):
     centre: Array | None = None
     start: int = 0
     meter: Meter = field(default_factory=Meter)
+    undivided: bool = False  # Whether a pass must see all the rows in one block.
 
     in_memory = True
 
@@ -45,9 +46,10 @@ class MemoryRows(Rows):
         self.storage = "sparse" if self.is_sparse else "dense"
 
     @classmethod
-    def of(cls, block: Block, meter: Meter | None = None) -> "MemoryRows":
+    def of(cls, block: Block, meter: Meter | None = None, undivided: bool = False) -> "MemoryRows":
         """Wrap a block."""
-        return cls(block.X, block.weight, block.y, block.offset, block.one, meter=meter or Meter())
+        vectors = block.weight, block.y, block.offset, block.one
+        return cls(block.X, *vectors, meter=meter or Meter(), undivided=undivided)
 
     @property
     def n_entries(self) -> int:
@@ -91,7 +93,8 @@ class MemoryRows(Rows):
         variance = everything.total((y - y_low - shift) ** 2) / total
         is_sign = abs(y_low) == abs(y_high) == 1 and bool(np.all(np.abs(y) == 1))
         steps = [rows_per_block(d, gram=gram, n_rows=n) for gram in (False, True)]
-        chain = n if self.is_sparse else min(n, max(steps) + n // min(steps) + _GROUPS)
+        chain = min(n, max(steps) + n // min(steps) + _GROUPS)
+        chain = n if self.is_sparse or self.undivided else chain
         longest = int(np.diff(self.X.indptr).max()) if self.is_sparse else d
         heaviest = float(weight.max()) if isinstance(weight, np.ndarray) else weight
         labels = y_low + shift, variance, y_low, y_high, is_sign
@@ -124,7 +127,7 @@ class MemoryRows(Rows):
     ) -> T:
         self.meter.passes += 1
         step = rows_per_block(self.n_features, gram=gram, n_rows=self.n_rows)
-        if self.n_rows <= step and not self.is_sparse:
+        if self.undivided or (self.n_rows <= step and not self.is_sparse):
             self.meter.check()
             return function(self._whole)
         items: Sequence[Any] = (

@@ -13,15 +13,17 @@ import numpy as np
 
 from pusolve.certificate import Iterate
 from pusolve.losses import Array
-from pusolve.problems import Bounds, Problem
+from pusolve.problems import Bounds, Constraint, Problem
 from pusolve.solvers.session import Session
 from pusolve.solvers.solution import Solution
 
 _FAR = 1e9
 
 
-def _split(each: Bounds) -> tuple[Bounds, Bounds]:
+def _split(each: Constraint) -> tuple[Constraint, Bounds]:
     """Return a constraint's near ends, and its far ones."""
+    if not isinstance(each, Bounds):
+        return each, Bounds(-np.inf, np.inf)
     near: dict[str, Any] = {}
     far: dict[str, Any] = {}
     for name, end, none in (("lower", each.lower, -np.inf), ("upper", each.upper, np.inf)):

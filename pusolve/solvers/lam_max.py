@@ -11,11 +11,11 @@ import numpy as np
 
 from pusolve.certificate import Certificate
 from pusolve.errors import InputError, NotConvergedError
-from pusolve.form import Form
+from pusolve.form import Form, Part
 from pusolve.linalg import threads
-from pusolve.losses import Array, Wall, clamp
-from pusolve.penalties import Penalty
-from pusolve.problems import Norm, Problem
+from pusolve.losses import Array, clamp
+from pusolve.penalties import Length, Penalty
+from pusolve.problems import GroupNorm, Norm, Problem
 from pusolve.problems.lowering import Lowering
 from pusolve.solvers.batch import Follower
 from pusolve.solvers.largest import solve_largest
@@ -53,6 +53,8 @@ def _best_without(lowering: Lowering, lam: float) -> tuple[Array, float]:
     """Return the best model whose coefficients are zero where λ scales an ℓ₁ term."""
     forms = lowering.forms(lam)
     held, penalty = _weights(lowering)[1] > 0, forms[0].penalty
+    slots = {part.slot for part in _groups(lowering)}
+    forms = [form.having(part for part in form.parts if part.slot not in slots) for form in forms]
     lower, upper = (np.where(held, 0.0, end) for end in (penalty.lower, penalty.upper))
     penalty = replace(penalty, lower=lower, upper=upper)
     found = _solve([replace(form, penalty=penalty) for form in forms]).iterate
@@ -63,7 +65,17 @@ def _best_without(lowering: Lowering, lam: float) -> tuple[Array, float]:
 def _weights(lowering: Lowering) -> tuple[Array, Array]:
     """Return the ℓ₁ weights that λ does not scale, and those that it does."""
     fixed = lowering.form(0.0).penalty.lasso
-    return fixed, lowering.form(1.0).penalty.lasso - fixed
+    unit = lowering.form(1.0).penalty.lasso - fixed
+    for part in _groups(lowering):
+        unit[part.source.columns] += part.rows.weight
+    return fixed, unit
+
+
+def _groups(lowering: Lowering, lam: float = 1.0) -> list[Part]:
+    """Return the groups of coefficients that λ scales."""
+    owners = len(lowering.statement.risks)
+    grouped = (part for part in lowering.form(lam).parts if isinstance(part.shape, Length))
+    return [part for part in grouped if lowering.slots[part.slot].owner == owners]
 
 
 def _linearised(form: Form, theta: Array) -> Form:
@@ -76,16 +88,19 @@ def _linearised(form: Form, theta: Array) -> Form:
     return replace(form, parts=sharp, penalty=penalty, means=(), tilt=tilt, lift=lift)
 
 
-def _threshold(forms: list[Form], theta: Array, fixed: Array, unit: Array) -> float:
+def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
     """Return the least λ at which θ is optimal, if the ℓ₁ weights are fixed + λ·unit."""
-    held, form = unit > 0, forms[0]
+    (fixed, unit), groups, forms = _weights(lowering), _groups(lowering), lowering.forms(lam)
+    held, form, slots = unit > 0, forms[0], {part.slot for part in groups}
+    lasso = lowering.form(1.0).penalty.lasso - fixed
+    forms = [each.having(p for p in each.parts if p.slot not in slots) for each in forms]
     forms = [replace(each, penalty=replace(form.penalty, lasso=fixed)) for each in forms]
     forms = [_linearised(each, theta) for each in forms]
     values, penalty = [each.objective(theta) for each in forms], forms[0].penalty
     level = max(values)
     usual = max(abs(level), form.baseline)
     forms = [f for f, v in zip(forms, values, strict=True) if level - v <= _TIE * usual]
-    if len(forms) == 1 and not forms[0].parts:
+    if len(forms) == 1 and not (forms[0].parts or groups):
         gradient = forms[0].linear
         excess = np.abs(gradient + clamp(-gradient, *penalty.subgradients(theta)))
         return float((excess[held] / unit[held]).max())
@@ -95,36 +110,41 @@ def _threshold(forms: list[Form], theta: Array, fixed: Array, unit: Array) -> fl
     box = np.maximum(penalty.lower, theta - reach), np.minimum(penalty.upper, theta + reach)
     lam = 0.0
     for _ in range(_MOST_STEPS):
-        boxed = Penalty(0 * theta, fixed + lam * unit, *box)
-        found = _solve([replace(each, penalty=boxed) for each in forms])
-        gain, size = level - found.objective, float(unit @ np.abs(found.theta))
+        boxed = Penalty(0 * theta, fixed + lam * lasso, *box)
+        scaled = tuple(_groups(lowering, lam)) if lam else ()
+        found = _solve([replace(each, penalty=boxed, parts=each.parts + scaled) for each in forms])
+        gain, size = level - found.objective, float(lasso @ np.abs(found.theta))
+        size += sum(
+            p.rows.whole().total(p.shape.value(found.theta[p.source.columns])) for p in groups
+        )
         if not size or gain <= 10 * _TOL * usual:
             break
         lam += gain / size
     return lam
 
 
-def _check(problem: Problem, lowering: Lowering, unit: Array) -> None:
+def _check(problem: Problem, lowering: Lowering) -> Array:
     """Refuse a problem that has no such λ."""
     statement, form = problem.statement, lowering.form(1.0)
     if not statement.is_convex:
         raise InputError("lam_max needs a convex loss. Take it from the double hinge's problem.")
-    for _, norm in statement.penalty.select(Norm):
-        if norm.q == 1 and norm.matrix is not None:
+    for _, norm in statement.penalty.select(Norm | GroupNorm):
+        if getattr(norm, "q", 1) == 1 and norm.matrix is not None:
             raise InputError(
                 f"lam_max does not take {norm!r}: a large lam makes Mw zero there, and not the "
                 "coefficients. Use solve_path on a wide range of lam."
             )
-    if not unit.any():
+    if not (unit := _weights(lowering)[1]).any():
         raise InputError(
-            "lam_max needs an l1() term in the penalty. No lam gives zeros without one."
+            "lam_max needs an l1() or a group_lasso() in the penalty. No lam gives zeros without one."
         )
     excluded = ((form.penalty.lower > 0) | (form.penalty.upper < 0))[unit > 0].any()
     for part in form.parts if (unit[:-1] > 0).all() else ():
-        if isinstance(part.shape, Wall):
+        if part.shape.is_constraint:
             excluded |= part.shape.violation(part.rows.whole().z(0 * unit)).any()
     if excluded:
         raise InputError(_EXCLUDED)
+    return unit
 
 
 _EXCLUDED = (
@@ -140,20 +160,18 @@ def lam_max(problem: Problem) -> float:
         family = lowering.family()
         if family and Follower.takes(family) and (lam := Follower(family, _TOL).lam_max()) >= 0:
             return lam
-        fixed, unit = _weights(lowering)
-        _check(problem, lowering, unit)
+        unit = _check(problem, lowering)
         narrow = _narrowed(problem, lowering, unit)
         # λ matters to θ₀ only if it also scales a term on the other coefficients.
-        others = [
-            atom for _, atom in problem.statement.penalty.multiples if getattr(atom, "q", 0) != 1
-        ]
+        atoms = (a for _, a in problem.statement.penalty.multiples if not isinstance(a, GroupNorm))
+        others = [atom for atom in atoms if getattr(atom, "q", 0) != 1]
         coupled = others and not (
             (unit[:-1] > 0).all() and all(isinstance(a, Norm) for a in others)
         )
 
         def threshold(lam: float) -> float:
             theta = lowering.coordinates.pack(*_best_without(narrow, lam))
-            return _threshold(lowering.forms(lam), theta, fixed, unit)
+            return _threshold(lowering, lam, theta)
 
         try:
             lam = threshold(problem.lam or 1.0)

@@ -67,10 +67,11 @@ def user_multipliers(
             found.append(widen(held * tight))
             held[tight] = 0
             continue
-        found.append(np.zeros(atom.matrix.shape[0]))
+        found.append(np.zeros(len(held) if atom.matrix is None else atom.matrix.shape[0]))
         for number, slot in enumerate(lowering.slots):
             if slot.atom is atom and number in duals:
                 found[-1][slot.ids] += parts[number].rows.weight * duals[number]
+        found[-1] = widen(found[-1]) if atom.matrix is None else found[-1]
     return tuple(found)
 
 

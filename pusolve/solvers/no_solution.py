@@ -20,11 +20,12 @@ from pusolve.certificate.rays import (
     prove_ray,
     ray_limits,
 )
-from pusolve.form import Form, Label
-from pusolve.losses import Array, Piece, Piecewise, Shape
-from pusolve.penalties import Penalty
+from pusolve.form import Form, Label, Part
+from pusolve.losses import Array, Piece, Piecewise, Shape, Wall
+from pusolve.penalties import Ball, Length, Penalty, norm_shape
 from pusolve.rows import Block, add_all
 from pusolve.solvers.convex import solve_form
+from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
 from pusolve.solvers.native.plan import INTERIOR_POINT, choose
 from pusolve.solvers.protocol import Record, Run
 
@@ -83,10 +84,15 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
     require_consistent_bounds(form)
     if point := feasible_point(form, zero):
         return point
-    walls = [part for part in form.parts if part.shape.is_constraint]
+    limits = [part for part in form.parts if part.shape.is_constraint]
+    walls = [part for part in limits if not part.shape.is_blockwise]
     natural = (form.baseline or 1.0) / form.scale**2 * form.spread**2
     box = Penalty(natural, zero, penalty.lower, penalty.upper)
     nearest = replace(form, parts=tuple(walls), penalty=box, means=(), tilt=0.0, lift=0.0)
+    flat = replace(box, ridge=np.append(zero[:-1], natural[-1]))
+    if len(walls) < len(limits):
+        find_feasible(form.having(walls), run)
+        return _within_balls(replace(nearest, penalty=flat), limits, run)
     found = _solve(nearest, run, [INTERIOR_POINT])
     if found.upper < math.inf and (point := feasible_point(form, found.theta)):
         return point
@@ -94,7 +100,7 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
     violation = replace(
         nearest,
         parts=tuple(replace(part, shape=_kink(part.shape, 1.0)) for part in walls),
-        penalty=replace(box, ridge=np.append(zero[:-1], natural[-1])),
+        penalty=flat,
     )
     violation = replace(violation, baseline=violation.objective(penalty.project(zero)))
     found = _solve(violation, run, [INTERIOR_POINT])
@@ -103,11 +109,30 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
     return feasible_point(form, found.theta)
 
 
+def _within_balls(form: Form, limits: list[Part], run: Run) -> Settled | None:
+    """Add each ball in turn. Its norm is minimised under the others, and held against its radius."""
+    point = None
+    for part in limits:
+        if isinstance(ball := part.shape, Ball):
+            shape = Length(ball.groups) if ball.norm == 2 else norm_shape(1)
+            level = ball.radius * float(np.max(part.rows.weight))
+            least = form.having([*form.parts, replace(part, shape=shape)])
+            found = _solve(replace(least, baseline=level), run, [AUGMENTED_LAGRANGIAN])
+            if found.lower > level * (1 + _TOL):
+                raise NoMinimumError(
+                    "infeasible", least, farkas=found, assumptions=found.assumptions
+                )
+            form, point = form.having([*form.parts, part]), found.theta
+    return None if point is None else feasible_point(form.having(limits), point)
+
+
 def _recession(form: Form, steep: float) -> Form:
     """Return the slope at infinity as a function of the ray, plus a square that bounds it."""
     parts = [homogeneous(part) for part in form.parts]
     for k, part in enumerate(parts):
-        if not part.shape.is_constraint:
+        if isinstance(part.shape, Ball):
+            parts[k] = replace(part, shape=Wall(-math.inf, math.inf))
+        elif not (part.shape.is_constraint or isinstance(part.shape, Length)):
             # A penalty's rows have other units than the data's.
             unit = (
                 form.usual_slope

@@ -89,14 +89,13 @@ def member_fields(
         r = proofs.held[place] if proofs.held.size else 0 * form.spread
         held = layout.bound_multipliers(form, r, proofs.theta[place])
         multipliers = layout.user_multipliers(lowering, form, {}, held)
-    is_square = all(part.shape.curvature for part in form.data)
     fields = {name[:-1]: values[place] for name, values in columns.items()}
     fields |= {"excess": proofs.excess[place], "scale": proofs.scale[place]}
     return {name: value if np.ndim(value) else float(value) for name, value in fields.items()} | {
         "dual": None,
         "status": "optimal",
         "claimed": "optimal",
-        "solver": "closed_form" if form.is_quadratic else "active_set" if is_square else "newton",
+        "solver": "closed_form" if form.is_quadratic else "path_newton",
         "notes": ("auto solved and proved the path as one batch.",),
         "multipliers": multipliers,
         "assumptions": tuple(sorted({part.shape.assumption or "" for part in form.parts} - {""})),

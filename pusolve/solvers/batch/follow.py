@@ -220,8 +220,13 @@ class Follower:
             if self._report:
                 self._report(f"λ = {near[-1]:g}: {np.count_nonzero(guess[-1][:-1])} coefficients")
 
-    def path(self, lams: Array) -> Array:
+    def path(self, lams: Array, start: Array | None = None) -> Array:
         """Return a θ for each of some falling λ > 0. It is NaN where none was found."""
+        if start is not None:
+            thetas = np.tile(self.family.form.penalty.project(start), (len(lams), 1))
+            with suppress(OutOfTimeError, np.linalg.LinAlgError):
+                if self._solve_stretch(lams, thetas, self._model.slopes(thetas[:1])[0]):
+                    return thetas
         if pilot := self._pilot:
             return self._refined(self._model, lams, pilot.path(lams))
         top, steps = self.lam_max(), lams

@@ -40,10 +40,9 @@ def _slopes(thetas: Array, part: Label, block: Block) -> Array:
 
 
 def _local(theta: Array, part: Label, block: Block) -> tuple[Array, float, float]:
-    z = block.z(theta)
-    values, slopes, curvature = part.shape.expand(z)
-    rows, curvature = part.shape.curved(block, z, curvature)
-    return rows.gram(block.weight * curvature), block.total(values), block.squares(slopes)
+    values, slopes, curvature = part.shape.expand(block.z(theta))
+    hessian = block.hessian(part.shape.hessian(slopes, curvature).times(block.weight))
+    return hessian, block.total(values), block.squares(slopes)
 
 
 @dataclass(frozen=True)

@@ -1,185 +1,244 @@
-"""An augmented Lagrangian with semismooth Newton steps, for a kinked loss on wide or sparse data.
+"""An augmented Lagrangian with semismooth Newton steps. It takes any terms at once.
 
-Each subproblem smooths the kinks around the current dual, so the band need not shrink to nothing.
-Only the rows inside it have curvature, and a Newton step touches only those. Rows far outside it
-are set aside, with their slopes in the linear term, and looked at again from time to time.
+Each subproblem smooths every kink and every wall round its current multiplier, so the band need not
+shrink to nothing. Only the rows inside it have curvature, and a Newton step touches only those.
+Under an ℓ₂ penalty, rows far outside it are set aside and looked at again from time to time.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from pusolve.certificate import Iterate
+from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form
-from pusolve.linalg.cholesky import Cholesky
-from pusolve.losses import Array, Piecewise, clamp
-from pusolve.losses.piecewise import add_rows, add_where
-from pusolve.solvers.native.continuation import natural_width
+from pusolve.losses import Array, Shape
+from pusolve.penalties import Length
+from pusolve.rows import Block, Indices
+from pusolve.solvers.native.design import penalty_rows, residual_cost
+from pusolve.solvers.native.envelopes import Envelope
 from pusolve.solvers.native.line_search import search
-from pusolve.solvers.native.systems import KernelSystem, Stack, conjugate_gradients
+from pusolve.solvers.native.systems import Stack, newton_step
 from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
-_DIRECT_ORDER = 400  # Up to this many columns, factoring beats conjugate gradients.
-_WARM_WIDTH = 1 / 8  # Of the natural width.
+_MOST_STALLED = 100  # Steps that do not halve the gap.
+_MOST_IDLE = 10  # The same, once the gap is within the tolerance.
+_PROMISING = 1e-11  # A gap of this share of J₀ may be all that float64 can show.
+_WARM, _STIFFEST = 8.0, 1e8
+_BAND = 4.0  # The first band of a loss, in usual scores.
+_SOLVED = 0.1  # A subproblem's squared gradient may be this share of the multipliers' move.
+_DAMPING = 1e-3  # Over the stiffness, the share of a usual curvature that every coordinate gets.
 _SET_ASIDE_FROM = 500  # With fewer rows, setting some aside costs more than it saves.
-# A narrower band speeds up the dual and slows down Newton's method. By the steps that the last
-# subproblem took, the factor by which the band is narrowed.
-_NARROWINGS = ((2, 2.3), (5, 1.5))
+_DUST = 1e-13  # A coefficient with this share of the usual scores is taken for zero.
+_AMPLE = 1e-5  # With a slack this far below the gradient's part of the gap, kinks are too stiff.
+# Stiffer kinks speed up the dual and slow down Newton's method. By the steps that the last
+# subproblem took, the factor by which the next is stiffer.
+_STIFFENINGS = ((2, 3.0), (5, 1.7), (12, 1.2), (29, 1.0), (30, 0.3))
+_GENTLE_STIFFENINGS = ((2, 2.3), (5, 1.5), (np.inf, 1.0))
+
+
+def is_one_kinked_loss(form: Form) -> bool:
+    """Whether a form is one piecewise linear loss, under ℓ₂ on every coefficient and no more."""
+    shapes = {part.shape for part in form.parts}
+    plain = form.data and form.has_smooth_penalties and form.penalty.is_strong
+    return bool(plain and len(shapes) == 1 and shapes.pop().is_polyhedral)
 
 
 def declines(form: Form) -> str | None:
-    if len({part.shape for part in form.parts}) != 1 or not form.parts[0].shape.is_polyhedral:
-        return "it is for one piecewise linear loss, such as a hinge"
-    if not (form.data and form.has_smooth_penalties and form.penalty.is_strong):
-        return "it needs an ℓ₂ penalty on every coefficient, and takes no other"
+    if form.is_quadratic:
+        return "a squared loss with an ℓ₂ penalty needs no multipliers"
     return None if form.in_memory else NEEDS_MEMORY
 
 
-class _Lagrangian:
-    """θ, the dual ``centre`` and the ``width`` of the band, on the rows that are in play."""
+class _Subproblem:
+    """θ, and the smooth problem that the multipliers and the ``stiffness`` make."""
 
-    def __init__(self, form: Form, run: Run, start: Iterate | None, width: float) -> None:
-        shape, self.stack = form.parts[0].shape, Stack.of(form, start)
-        assert isinstance(shape, Piecewise)
-        self.full, self.table, self.run, self.whole = form, shape.table, run, self.stack.block
-        self.width, n = width * len(shape.pieces) / (shape.high - shape.low), len(self.whole)
-        self.error = np.inf  # An estimate of the subproblem's excess, from the last step.
-        if start is None:
-            self.theta = np.zeros(form.n_features + 1)
-            self.all_shares = (
-                np.zeros((len(shape.pieces), n)) + (self.table.low + self.table.high) / 2
-            )
-        else:
-            slopes = [start.slopes(part.label, part.rows.whole()) for part in form.parts]
-            self.theta, self.all_shares = start.theta, shape.split(np.concatenate(slopes))
-        self.form, self.block, self.ids, self.centre = (
-            form,
-            self.whole,
-            np.arange(n),
-            self.all_shares,
-        )
-        self.offsets = self.whole.z(self.theta) - self.table.kink
+    def __init__(self, form: Form, start: Iterate | None, run: Run, stiffness: float) -> None:
+        self.form, self.run, self.stiffness, self.is_plain = form, run, stiffness, False
+        self.theta = form.penalty.project(start.theta if start else np.zeros(form.n_features + 1))
+        self.usual, self.error = form.usual_curvature + form.penalty.ridge, np.inf
+        self.stack, self.terms, parts = Stack.of(form, start), [], form.parts
+        if is_one_kinked_loss(form):  # Several samples are then quicker as one.
+            self.is_plain, parts = True, parts[:1]
+        for part in parts:
+            block, shape = self.stack.block if self.is_plain else part.rows.whole(), part.shape
+            self._add(shape, block, part.source.columns, part.is_data)
+            own = form.parts if self.is_plain else (part,)
+            slopes = start and [start.slopes(each.label, each.rows.whole()) for each in own]
+            self.terms[-1].begin(np.concatenate(slopes) if slopes else None)
+        rest = -self.differentiate() if start else 0 * self.theta
+        for shape, index, weight, kink in penalty_rows(form):
+            term = self._add(shape, Block.identity(index, len(rest), weight, -kink), index)
+            term.begin(rest[index] / weight * (term.z == 0) + shape.slope(term.z) * (term.z != 0))
+            rest[index] -= weight * term.centre[0]
 
-    def review(self, margin: float) -> None:
-        """Look at every row, and keep in play those within ``margin`` of the band."""
-        whole, shares, table = self.whole, self.all_shares, self.table
-        shares[:, self.ids] = self.centre
-        offsets = self.offsets if len(self.ids) == len(whole) else whole.z(self.theta) - table.kink
-        # Positive where the row's share is at an end and its score agrees, by this much.
-        safety = np.where(shares == table.high, offsets, -offsets * (shares == table.low))
-        ids = (np.minimum.reduce(safety) <= margin).nonzero()[0]
-        if 2 * len(ids) > len(whole):
-            ids, self.form, self.block = np.arange(len(whole)), self.full, whole
-        else:
-            v, values = np.add.reduce(shares), np.add.reduce(shares * offsets)
-            v[ids] = values[ids] = 0
-            fixed = whole.moment(whole.signed(v))
-            self.form = self.full.having(
-                self.full.parts, fixed, whole.total(values) - float(fixed @ self.theta)
-            )
-            self.block = whole.take(ids)
-        self.ids, self.offsets, self.centre = ids, offsets[:, ids], shares[:, ids]
+    def _add(
+        self, shape: Shape, block: Block, index: Indices | None, is_data: bool = False
+    ) -> Envelope:
+        rate: Array | float = 1.0
+        if is_data and not shape.width:
+            rate = (shape.high - shape.low) / len(shape.pieces) / (_BAND * self.form.scale)
+        elif not shape.width:  # A kink starts as stiff as the losses are along its own row.
+            if index is None:
+                lengths = block.scaled(self.usual[:-1] ** -0.5).row_squares() * block.weight
+            else:
+                lengths = block.weight / self.usual[index]
+            lengths = shape.together(lengths) / shape.together(np.ones(len(block)))
+            rate = 1 / np.where(lengths > 0, lengths, 1.0)
+        self.terms.append(term := Envelope(shape, block, rate, index))
+        term.locate(self.theta)
+        return term
 
-    def differentiate(self) -> None:
-        """Find the dual that the subproblem implies at θ, and its gradient."""
-        block, form = self.block, self.form
-        self.position = self.offsets / self.width + self.centre
-        self.shares = clamp(self.position, self.table.low, self.table.high)
-        self.gradient = block.moment(block.signed(add_rows(self.shares)))
-        self.gradient += form.linear
-        self.gradient += form.penalty.ridge * self.theta
-        self.run.spend(len(block) / len(self.whole))
+    def differentiate(self) -> Array:
+        self.gradient = self.form.linear + self.form.penalty.ridge * self.theta
+        for term in self.terms:
+            self.gradient += term.differentiate(self.stiffness, len(self.theta))
+        if self.is_plain:
+            self.run.spend(len(self.terms[0].block) / self.form.n_rows)
+        else:  # No other method may take the form, so only its conjugate gradients are timed.
+            self.run.meter.passes += self.run.certifies
+        return self.gradient
 
     def measure(self) -> tuple[float, float, float]:
-        """Return the objective and the two parts of the gap, as the rows in play show them."""
-        self.differentiate()
-        form, block, ridge = self.form, self.block, self.form.penalty.ridge
-        losses = np.maximum(self.offsets * self.table.low, self.offsets * self.table.high)
-        objective = form.total(block.total(add_rows(losses)), self.theta)
-        slack = block.total(add_rows(losses - self.offsets * self.shares))
-        w, b = self.gradient[:-1], self.gradient[-1]
-        return objective, slack, float(w @ (w / ridge[:-1]) + b * b / ridge[0]) / 2
+        """Return the objective, and estimates of the gap from the multipliers and the gradient."""
+        form, theta, gradient = self.form, self.theta, self.differentiate()
+        values, slacks = zip(*(term.measure() for term in self.terms), strict=True)
+        risk = (
+            sum(values[: len(form.parts)]) + self.terms[0].lift + np.sum(self.terms[0].tilt * theta)
+        )
+        if self.is_plain:
+            ridge = np.append(form.penalty.ridge[:-1], form.penalty.ridge[0])
+            return form.total(risk, theta), slacks[0], float(gradient @ (gradient / ridge)) / 2
+        return form.total(risk, theta), sum(slacks), residual_cost(form, theta, gradient)
 
-    def iterate(self) -> Iterate:
-        v = np.add.reduce(self.all_shares)
-        v[self.ids] = add_rows(self.shares)
-        return Iterate(self.theta, self.stack.hints(self.whole.signed(v)), state=self.stack)
+    def step(self, iterative: bool) -> float:
+        """Take a Newton step, and return how far the first term's rows moved."""
+        form, terms, size = self.form, self.terms, len(self.theta)
+        rows = [each for term in terms for each in term.curved()]
+        ridge = sum((term.diagonal(size) for term in terms), form.penalty.ridge)
+        self.n_active = sum(len(D) for _, D in rows)
+        damping = 0.0 if self.is_plain else _DAMPING / self.stiffness
+        direction = newton_step(form, rows, ridge, self.gradient, damping, self.run, iterative)
+        if not (slope := float(self.gradient @ direction)) < 0:
+            return 0.0
+        changes = [term.change(direction) for term in terms]
+        fixed = float(np.sum(terms[0].tilt * direction))
 
-    def _direction(self) -> Array:
-        form, gradient, block, ridge = self.form, self.gradient, self.block, self.form.penalty.ridge
-        inside = add_where(self.position == self.shares, 1 / self.width)
-        active = inside.nonzero()[0]
-        D, self.n_active, few = block.weight * inside, len(active), block.cheap_order
-        if len(active) <= max(len(block) * block.share_worth_copying, few):
-            block, D = block.take(active), D[active]
-        if form.n_features <= min(len(active), _DIRECT_ORDER):
-            return -Cholesky(block.gram(D), ridge).solve(gradient)
-        if 0 < len(active) <= few:
-            kernel = block.kernel(1 / ridge[:-1] if np.ptp(ridge[:-1]) else 1 / float(ridge[0]))
-            system = KernelSystem(block, np.maximum(D, 1e-300), ridge, kernel)
-            return system.solve(np.zeros(len(active)), gradient)[0]
-        goal = 0.1 * float(np.linalg.norm(gradient))
-        return -conjugate_gradients(form, block, D, ridge, gradient, goal, self.run, limit=200)
+        def along(t: float) -> tuple[float, float]:
+            first, second = fixed, 0.0
+            for term, change in zip(terms, changes, strict=True):
+                _, v, bend = term.expand(term.z + t * change, self.stiffness)
+                first += term.block.total(v * change)
+                second += bend.times(term.block.weight).along(change)
+            return first, second
+
+        length = search(form, self.theta, direction, along, slope, 0.2 if self.is_plain else 0.02)
+        self.theta, self.error = self.theta + length * direction, -slope * (1.1 - min(length, 1))
+        for term, change in zip(terms, changes, strict=True):
+            if self.is_plain:
+                term.z = term.z + length * change
+            else:
+                term.locate(self.theta)
+        return length * float(np.abs(changes[0]).max(initial=0)) or 1e-300
 
     def is_solved(self, slack: float, residual: float) -> bool:
-        """Whether the subproblem's error is small beside the move that the dual would make."""
-        move = self.width * self.block.total(add_rows((self.shares - self.centre) ** 2))
-        return residual <= 0.1 * slack or (self.error <= 0.7 * move and residual <= 100 * slack)
+        """Whether the subproblem's error is small beside the move of the multipliers."""
+        move = sum(term.movement() for term in self.terms)
+        if self.is_plain:
+            near = self.error <= 0.7 * move / self.stiffness and residual <= 100 * slack
+            return residual <= 0.1 * slack or near
+        return bool(self.gradient @ (self.gradient / self.usual) <= _SOLVED * move / self.stiffness)
 
-    def step(self) -> float:
-        """Take a Newton step, and return how far the scores moved."""
-        block, direction = self.block, self._direction()
-        slope = float(self.gradient @ direction)
-        if not slope < 0:
-            return 0.0
-        change = block.signed(block.scores(direction))
-        rate = change / self.width
+    def recentre(self, steps: int, slack: float, residual: float) -> None:
+        """Take the next multipliers, and stiffen by how the last subproblem went."""
+        for term in self.terms:
+            term.centre = term.shares
+        table = _GENTLE_STIFFENINGS if self.is_plain else _STIFFENINGS
+        factor = next(factor for most, factor in table if steps <= most)
+        if residual > (10 if self.is_plain else 1 / _AMPLE) * slack:
+            factor = 1.0 if self.is_plain else table[-1][1]
+        self.stiffness = min(self.stiffness * factor, np.inf if self.is_plain else _STIFFEST)
 
-        def loss_part(t: float) -> tuple[float, float]:
-            moved = self.position + t * rate
-            v = clamp(moved, self.table.low, self.table.high)
-            inside = add_where(moved == v, 1.0)
-            return block.total(add_rows(v) * change), block.total(inside * change * rate)
+    def aim_inside(self, allowed: float) -> None:
+        """Weaken each sharp penalty by a sliver, so that no rounding makes its dual infeasible."""
+        side = self.terms[len(self.form.data) :]
+        sharp = [term for term in side if term.is_sharp and not term.shape.is_constraint]
+        value = sum(term.measure()[0] for term in sharp)
+        for term in sharp:
+            term.share = 1 - min(0.2 * allowed / (value or 1e-300), self.run.tol**0.5 / 100)
 
-        length = search(self.form, self.theta, direction, loss_part, slope, accuracy=0.2)
-        self.theta, self.offsets = self.theta + length * direction, self.offsets + length * change
-        self.error = -slope * (1.1 - min(length, 1))
-        return length * float(np.abs(change).max(initial=0))
+    def iterate(self, *, exact: bool = False) -> Iterate:
+        """Return θ and the multipliers. With ``exact``, θ has exact zeros and bounds."""
+        form, theta = self.form, self.theta.copy()
+        for term in self.terms[len(form.data) :][::-1] if exact else ():
+            term.settle(theta, _DUST * form.scale / form.spread)
+        if self.is_plain:
+            hints = self.stack.hints(self.terms[0].slopes())
+        else:
+            pairs = zip(form.parts, self.terms, strict=False)
+            hints = {part.slot: Multipliers(term.slopes()) for part, term in pairs}
+        return Iterate(form.penalty.project(theta), hints, state=self.stack)
 
 
-def follow_multipliers(
-    form: Form, run: Run, start: Iterate | None, width: float, limit: int = 2000
+def iterates(
+    form: Form,
+    start: Iterate | None,
+    run: Run,
+    *,
+    iterative: bool = False,
+    error: float | None = None,
+    limit: int = 2000,
 ) -> Iterator[Iterate]:
-    """Take up to ``limit`` steps from a start whose scores are off by about ``width``."""
-    state, n = _Lagrangian(form, run, start, width), form.n_rows
-    steps, rounds, moved, margin, reviewed = 0, 0, np.inf, np.inf, False
+    """Take up to ``limit`` steps from a start whose scores are off by about ``error``."""
+    stiffness = _BAND * form.scale / error if error else _WARM if start else 1.0
+    state, steps, rounds, offered = _Subproblem(form, start, run, stiffness), 0, 0, np.inf
+    first, stalled, mark, moved, margin, reviewed = state.terms[0], 0, np.inf, np.inf, np.inf, False
+    on_edge, answer = any(isinstance(part.shape, Length) for part in form.parts), None
     for _ in range(limit):
         objective, slack, residual = state.measure()
-        if slack + residual <= run.aim(form, objective):
-            if not reviewed and len(state.ids) < n:
-                state.centre, reviewed = state.shares, True
-                state.review(margin)
+        gap, allowed = slack + residual, run.allowance(form, objective)
+        stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
+        enough = min(run.aim(form, objective), allowed / 1e3 if form.is_blockwise else np.inf)
+        if stalled >= _MOST_IDLE:  # Near the answer, that is rounding, and a proof must decide.
+            enough = max(allowed, _PROMISING * form.baseline * (stalled >= 2 * _MOST_IDLE))
+        if gap <= min(enough, offered / 4) and (steps or not answer):
+            if not reviewed and first.block is not first.whole:
+                first.centre, reviewed = first.shares, True
+                first.review(state.theta, margin)
                 continue
-            yield state.iterate()
-        run.offer(state.iterate(), "augmented Lagrangian: gap", slack + residual)
-        if steps and (not moved or state.is_solved(slack, residual)):
-            state.centre = state.shares
-            if residual <= 10 * slack:
-                state.width /= next((factor for most, factor in _NARROWINGS if steps <= most), 1)
+            found = state.iterate(exact=True)
+            # Without a linear term, a proof can pull a dual inside by itself.
+            if not (on_edge and form.linear.any()):
+                yield replace(found, theta=answer.theta) if answer else found
+            offered, answer = np.inf if on_edge else gap, found if on_edge else None
+            if on_edge:
+                state.aim_inside(allowed)
+                on_edge, steps, stalled, mark = False, 0, 0, np.inf
+                continue
+        if not state.is_plain and not stalled <= (
+            _MOST_STALLED if gap > enough else 3 * _MOST_IDLE
+        ):
+            return
+        run.offer(state.iterate(), "augmented Lagrangian: gap", gap, objective)
+        overdue = steps >= _STIFFENINGS[-1][0] and not state.is_plain
+        if steps and (overdue or not moved or state.is_solved(slack, residual)):
+            state.recentre(steps, slack, residual)
             steps, rounds = 0, rounds + 1
-            if not margin / 6 <= moved <= margin and n > _SET_ASIDE_FROM:
+            if (
+                state.is_plain
+                and form.n_rows > _SET_ASIDE_FROM
+                and not margin / 6 <= moved <= margin
+            ):
                 margin = moved
-                state.review(margin / 2)
+                first.review(state.theta, margin / 2)
             state.differentiate()
-        elif not rounds and steps > 2 and state.n_active < n / 10 and moved > state.width:
-            state.width *= 10  # The scores are far larger than the band was made for.
-            state.differentiate()
-        moved, steps, reviewed = state.step(), steps + 1, False
-
-
-def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    width = natural_width(form) * (1 if start is None else _WARM_WIDTH)
-    return follow_multipliers(form, run, start, width)
+        elif state.is_plain and not rounds and steps > 2 and state.n_active < form.n_rows / 10:
+            if moved * state.stiffness * first.rate > 1:  # The scores far outgrow the band.
+                state.stiffness /= 10
+                state.differentiate()
+        moved, steps, reviewed = state.step(iterative), steps + 1, False
 
 
 AUGMENTED_LAGRANGIAN = Method("augmented_lagrangian", iterates, declines)
+MULTIPLIERS = Method("multipliers", partial(iterates, iterative=True), declines)

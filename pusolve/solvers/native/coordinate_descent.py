@@ -34,7 +34,7 @@ _TALL = 8  # Rows per column.
 def declines(form: Form) -> str | None:
     if form.penalty.is_quadratic or not form.data or not form.width:
         return "it is for a loss without kinks, under an ℓ₁ penalty or plain bounds"
-    if len(form.parts) > len(form.data):
+    if len(form.parts) > len(form.data) or form.is_blockwise:
         return "it takes no lq penalty, and no penalty or constraint with a matrix"
     if not form.in_memory:
         return NEEDS_MEMORY

@@ -24,6 +24,11 @@ def _coordinate_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]
     for part in form.parts:
         if (index := part.source.columns) is not None:
             yield part.shape, index, part.rows.weight + np.zeros(len(index)), np.zeros(len(index))
+    yield from penalty_rows(form)
+
+
+def penalty_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]]:
+    """Yield the ℓ₁ terms and the plain bounds as such rows."""
     penalty = form.penalty
     if penalty.is_quadratic:
         return
@@ -102,9 +107,10 @@ class Design:
                 first += part.rows.n_rows
         return hints
 
-    def cost(self, theta: Array, residual: Array) -> float:
-        """Estimate the gap that a residual in the dual's equations leaves."""
-        # It is its square over the ridge, or about its product with the coefficient.
-        miss, ridge = np.abs(residual), self.form.penalty.ridge
-        reach = np.abs(theta) + self.form.scale / self.form.spread
-        return float(miss @ np.where(ridge > 0, np.fmin(miss / (2 * ridge), 1e3 * reach), reach))
+
+def residual_cost(form: Form, theta: Array, residual: Array) -> float:
+    """Estimate the gap that a residual in the dual's equations leaves."""
+    # It is its square over the ridge, or about its product with the coefficient.
+    miss, ridge = np.abs(residual), form.penalty.ridge
+    reach = np.abs(theta) + form.scale / form.spread
+    return float(miss @ np.where(ridge > 0, np.fmin(miss / (2 * ridge), 1e3 * reach), reach))

@@ -29,6 +29,8 @@ _STRETCH, _PLAIN_SWEEPS = 1.6, 10  # Over-relaxation, and the sweeps that are ma
 
 
 def declines(form: Form) -> str | None:
+    if not augmented_lagrangian.is_one_kinked_loss(form):
+        return "it is for one piecewise linear loss, such as a hinge, under an ℓ₂ penalty alone"
     return augmented_lagrangian.declines(form) or compiled.missing()
 
 

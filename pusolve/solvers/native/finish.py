@@ -105,7 +105,8 @@ class _Face:
         self.used = block if len(self.rows) == len(block) else block.take(self.rows)
 
     def flops(self) -> float:
-        return saddle_flops(self.used, self.D[self.rows], self.form.penalty.ridge[self.columns])
+        held, bare = np.isinf(self.D), self.form.penalty.ridge[self.columns] == 0
+        return saddle_flops(*self.used.X.shape, self.used.n_entries, held.sum(), bare.sum())
 
     def factor(self, damping: float) -> None:
         given = (
@@ -186,7 +187,7 @@ def _is_stationary(form: Form, iterate: Iterate) -> bool:
 def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
     """Return the optimum on the iterate's face, or None if that is dear or cannot be found."""
     cheap = run.finishes and form.in_memory and form.parts and form.n_entries <= _MOST_ENTRIES
-    if iterate.is_exact or not cheap or _is_stationary(form, iterate):
+    if iterate.is_exact or not cheap or form.is_blockwise or _is_stationary(form, iterate):
         return None
     budget = max(_ALWAYS_CHEAP, _PASS * form.n_entries * run.meter.passes / 2)
     face = _Face(form, iterate, run.size)

@@ -1,54 +1,102 @@
-"""A Newton system that is too large to factor, and whose diagonal may span any range."""
+"""A Newton system that is too large to factor: conjugate gradients."""
+
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
+from scipy.linalg.blas import daxpy
 
+from pusolve.form import Form
 from pusolve.losses import Array
 from pusolve.rows import Block
 from pusolve.solvers.protocol import Run
 
+# Blocks of rows, each with its curvatures D. The Hessian is Σ Dᵢ·aᵢaᵢᵀ plus a ridge.
+Curved = Sequence[tuple[Block, Array]]
+
 _BANDS = 4  # Enough for differences of the fourth order.
 _SAFETY = 1e-13  # The share that is added to a diagonal, so that rounding leaves it definite.
-_MOST_PRODUCTS = 600
+
+
+def _preconditioner(
+    form: Form, rows: Curved, ridge: Array, lean: Array
+) -> Callable[[Array], Array]:
+    """Return what stands for the inverse Hessian, whose diagonal centring lowers by ``lean``."""
+    if form.has_smooth_penalties and not form.is_blockwise:
+        if form.is_quadratic and not ridge.any():  # Unscaled, least squares stays in the row space.
+            return np.copy
+        # Only columns that dwarf λ are rescaled: the rest share one eigenvalue, which CG exploits.
+        squares = sum(block.column_squares(D) for block, D in rows)
+        diagonal = ridge + 0.01 * np.maximum(squares - lean, 0)
+        return (1 / np.where(diagonal > 0, diagonal, np.inf)).__mul__
+    # Under sharp terms the diagonal may span any range, and differences tie neighbours together.
+    each = [[ridge], *(block.bands(np.maximum(D, 0), _BANDS) for block, D in rows)]
+    bands = np.array([sum(same) for same in zip_longest(*each, fillvalue=0)])
+    bands[0] = np.where(bands[0] > 0, bands[0] * (1 + _SAFETY), 1.0)
+    if len(bands) == 1:
+        return (1 / np.maximum(bands[0] - lean, _SAFETY * bands[0])).__mul__
+    factor = cholesky_banded(bands, True, True, False), True
+    return lambda residual: cho_solve_banded(factor, residual, check_finite=False)
 
 
 class IterativeSystem:
-    """The problem of ``systems``, by conjugate gradients under the Hessian's central bands.
+    """The problem of ``systems``, without forming its Hessian.
 
-    A solve leaves the share ``forcing`` of the residual.
+    A solve leaves the share ``forcing`` of the residual, or takes ``limit`` products. The intercept
+    is eliminated exactly, which centres the columns without touching them.
     """
 
-    def __init__(self, block: Block, D: Array, ridge: Array, run: Run, forcing: float) -> None:
-        self._block, self._D, self._ridge, self._run, self._forcing = block, D, ridge, run, forcing
-        bands, last = block.bands(D, _BANDS), ridge[-1] + np.sum(D * block.one)
-        diagonal = np.append(bands[0] * (1 + _SAFETY) + ridge[:-1], last)
-        self._diagonal = np.where(diagonal > 0, diagonal, 1.0)
-        bands[0] = self._diagonal[:-1]
-        self._factor = cholesky_banded(bands, True, True, False) if len(bands) > 1 else None
+    def __init__(
+        self, form: Form, rows: Curved, ridge: Array, run: Run, forcing: float, limit: int = 600
+    ) -> None:
+        self._form, self._run, self._forcing, self._limit = form, run, forcing, limit
+        self._given, self._ridge, self._columns = rows, ridge, slice(0, -1)
+        # On a column that none of the rows has, the Hessian is just the ridge.
+        if len(rows) == 1 and ridge[:-1].all() and (compact := rows[0][0].compact):
+            self._columns, rows = compact[0], [(compact[1], rows[0][1])]  # type: ignore[assignment]
+        self._rows = [(block, D, D * block.one) for block, D in rows]
+        cross = sum((b.combine(ones) for b, _, ones in self._rows), np.zeros(1))
+        self._mass, self._lam = cross[-1] + ridge[-1], ridge[self._columns]
+        self._mean = cross[:-1] / self._mass if self._mass > 0 and rows else 0 * self._lam
+        self._precondition = _preconditioner(form, rows, self._lam, self._mass * self._mean**2)
 
-    def _precondition(self, residual: Array) -> Array:
-        scaled = residual / self._diagonal
-        if self._factor is not None:
-            scaled[:-1] = cho_solve_banded((self._factor, True), residual[:-1], check_finite=False)
-        return scaled
+    def _image(self, direction: Array) -> Array:
+        self._run.spend(sum(len(block) for block, *_ in self._rows) / max(self._form.n_rows, 1))
+        image, shift = self._lam * direction, float(self._mean @ direction)
+        for block, D, ones in self._rows:
+            image += block.pull(D * (block.X @ direction) - shift * ones)
+        return image
 
-    def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
-        """Return θ and f − t."""
-        block, D = self._block, self._D
-        theta, residual = np.zeros(len(c)), block.combine(D * t) - c
-        direction = self._precondition(residual)
-        energy = residual @ direction
-        goal = self._forcing**2 * energy
-        for _ in range(_MOST_PRODUCTS):
-            image = block.combine(D * block.scores(direction)) + self._ridge * direction
-            if not (curvature := direction @ image) > 0:
+    def step(self, rhs: Array, goal: float = 0.0) -> Array:
+        """Solve Hθ = rhs, or stop once the residual's norm is at most ``goal``."""
+        residual = rhs[self._columns] - rhs[-1] * self._mean
+        w, direction = np.zeros(len(residual)), self._precondition(residual)
+        energy = first = residual @ direction
+        for _ in range(self._limit):
+            solved = energy <= self._forcing**2 * first or residual @ residual <= goal**2
+            if solved or self._run.patience < 0:
                 break
-            self._run.spend(1)
-            theta += energy / curvature * direction
-            residual -= energy / curvature * image
+            image = self._image(direction)
+            if not (curvature := direction @ image) > 0:
+                # Along a flat direction the line search must find the length.
+                w = w if w.any() or self._form.is_quadratic else direction
+                break
+            w = daxpy(direction, w, a=energy / curvature)
+            residual = daxpy(image, residual, a=-energy / curvature)
             scaled = self._precondition(residual)
             previous, energy = energy, residual @ scaled
-            if not energy > goal:
-                break
-            direction = scaled + energy / previous * direction
+            direction = daxpy(direction, scaled, a=energy / previous)
+        theta = rhs / self._ridge
+        # Without curvature the intercept takes a gradient step, which the line search then scales.
+        theta[self._columns], theta[-1] = (
+            w,
+            rhs[-1] / (self._mass or self._form.mass) - self._mean @ w,
+        )
+        return theta
+
+    def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
+        """Return θ and f − t, for a single block."""
+        ((block, D),) = self._given
+        theta = self.step(block.combine(D * t) - c)
         return theta, block.scores(theta) - t

@@ -9,8 +9,9 @@ from pusolve.form import Expansion, Form, expand
 from pusolve.losses import Array
 from pusolve.solvers.native.continuation import Continuation
 from pusolve.solvers.native.descent import Descent
+from pusolve.solvers.native.iterative import IterativeSystem
 from pusolve.solvers.native.newton import follow
-from pusolve.solvers.native.systems import Stack, conjugate_gradients
+from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
 _LOOSEST = 0.2  # The share of the gradient that a step may leave, far from the optimum.
@@ -20,7 +21,7 @@ _EXHAUSTED = 1e-13  # Without a ridge, the share of the first gradient at which 
 def declines(form: Form) -> str | None:
     if not form.width or not form.data:
         return "it is for losses without kinks, such as the squared and logistic losses"
-    if not form.has_smooth_penalties:
+    if not form.has_smooth_penalties or form.is_blockwise:
         return "it takes no penalty but ℓ₂, and no constraints"
     return None if form.in_memory else NEEDS_MEMORY
 
@@ -50,7 +51,9 @@ class TruncatedDescent(Descent):
         if norm <= enough:
             return gradient / (ridge.max() + at.curvature)
         D = self._stack.curvatures(self.smooth, at.theta)
-        return conjugate_gradients(form, self._stack.block, D, ridge, gradient, goal, self.run)
+        return IterativeSystem(form, [(self._stack.block, D)], ridge, self.run, 0.0, 1000).step(
+            gradient, goal
+        )
 
 
 def _quadratic(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
@@ -75,8 +78,8 @@ def _quadratic(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]
         if not at.value < previous:
             break
         previous, goal = at.value, max(0.5 * min(enough, norm), 1e-12 * norm)
-        system = form, stack.block, D, ridge
-        theta = theta - conjugate_gradients(*system, at.gradient, goal, run, limit=5000)
+        system = IterativeSystem(form, [(stack.block, D)], ridge, run, 0.0, 5000)
+        theta = theta - system.step(at.gradient, goal)
     yield Iterate(theta)
 
 

@@ -1,14 +1,18 @@
 """The table of native methods, and the automatic choice among them."""
 
 from pusolve.form import Form
+from pusolve.solvers.batch import PATH_NEWTON
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.active_set import ACTIVE_SET
-from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
+from pusolve.solvers.native.augmented_lagrangian import (
+    AUGMENTED_LAGRANGIAN,
+    MULTIPLIERS,
+    is_one_kinked_loss,
+)
 from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
 from pusolve.solvers.native.coordinate_descent import COORDINATE_DESCENT
 from pusolve.solvers.native.dual_coordinate_descent import DUAL_COORDINATE_DESCENT
 from pusolve.solvers.native.interior_point import INTERIOR_POINT, INTERIOR_POINT_CG
-from pusolve.solvers.native.multipliers import MULTIPLIERS
 from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
 from pusolve.solvers.native.screening import SCREENING
@@ -33,7 +37,9 @@ def _without_factors(form: Form) -> list[Method]:
     """Return the methods for sharp penalties and constraints, if factorisations are too costly."""
     order = _order(form)
     costly = order > _LARGE_ORDER and order**3 > _CUBE_PER_ENTRY * form.n_entries
-    if form.has_smooth_penalties or not form.in_memory or not (costly or order > _FACTORABLE):
+    if form.has_smooth_penalties or not form.in_memory or form.is_blockwise:
+        return []
+    if not (costly or order > _FACTORABLE):
         return []
     if all(part.is_smooth or part.source.columns is not None for part in form.parts):
         return [MULTIPLIERS, INTERIOR_POINT_CG]
@@ -49,6 +55,12 @@ def _preference(form: Form) -> tuple[list[Method], str]:
             return [CLOSED_FORM, QR], "one factorisation solves it"
         return [NEWTON_CG, CLOSED_FORM, QR], "a factorisation would cost more"
     by_rows = [SCREENING, NEWTON, ACTIVE_SET]  # At most one of these takes a given loss.
+    if form.is_blockwise:
+        plan = [AUGMENTED_LAGRANGIAN, *by_rows]
+        return [
+            PATH_NEWTON,
+            *(plan[::-1] if tall and n > _FEW_ROWS else plan),
+        ], "a term couples rows"
     if (
         not all(part.is_smooth for part in form.parts)
         and (n < _FEW_ROWS or not tall)
@@ -60,7 +72,7 @@ def _preference(form: Form) -> tuple[list[Method], str]:
     if all(part.shape.is_polyhedral for part in form.data):
         if tall:
             return [SCREENING, INTERIOR_POINT], "few of its many rows can lie on a kink"
-        if small or not form.has_smooth_penalties:
+        if small or not is_one_kinked_loss(form):
             return [INTERIOR_POINT, AUGMENTED_LAGRANGIAN], "its Newton systems are small"
         why = "only the rows on a kink need enter a Newton system"
         return [AUGMENTED_LAGRANGIAN, INTERIOR_POINT], why
@@ -84,9 +96,11 @@ def _for_all_columns(form: Form) -> tuple[list[Method], str]:
     if iterative := [method for method in _without_factors(form) if not method.declines(form)]:
         direct = [method for method in plan if method not in iterative]
         return iterative + direct * (_order(form) <= _FACTORABLE), "a factorisation would cost more"
-    if not (form.has_smooth_penalties or MULTIPLIERS in plan or MULTIPLIERS.declines(form)):
-        plan.append(MULTIPLIERS)  # It needs no guess of the answer's size, as a barrier does.
-    return plan if min(form.n_rows, form.n_features) <= _FACTORABLE else plan[:1], why
+    last = AUGMENTED_LAGRANGIAN  # It needs no guess of the answer's size, as a barrier does.
+    if not (form.has_smooth_penalties or last in plan or last.declines(form)):
+        plan.append(last)
+    factorable = min(form.n_rows, form.n_features) <= _FACTORABLE or form.is_blockwise
+    return plan if factorable else plan[:1], why
 
 
 WORKING_SET = working_set(lambda form: _for_all_columns(form)[0])
@@ -107,6 +121,7 @@ NATIVE = {
         INTERIOR_POINT,
         INTERIOR_POINT_CG,
         MULTIPLIERS,
+        PATH_NEWTON,
     )
 }
 

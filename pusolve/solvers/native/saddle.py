@@ -20,22 +20,22 @@ from pusolve.rows import Block
 _FILL = 3e3  # About the operations that a sparse factorisation spends on each stored entry.
 
 
-def _flops(block: Block, n_held: int, n_bare: int) -> dict[str, float]:
+def _flops(n: float, d: float, entries: int, n_held: int, n_bare: int) -> dict[str, float]:
     """Estimate the work of each way, given the rows held and the columns without a ridge."""
-    n, d = float(len(block)), float(block.n_features + 1)
-    density = min(100 * (block.n_entries / max(n * d, 1)) ** 2, 1.0)
+    n, d = float(n), float(d + 1)
+    density = min(100 * (entries / max(n * d, 1)) ** 2, 1.0)
     ways = {
         "columns": density * n * d * d + 4 * n_held * d * d + (d + min(n_held, d)) ** 3,
         "rows": density * n * n * d + (n + n_bare) ** 3,
     }
-    if block.is_sparse and block.n_entries <= 6 * max(n, d):  # Wider rows fill in.
-        ways["sparse"] = _FILL * (block.n_entries + n + d)
+    if entries <= min(6 * max(n, d), n * d / 8):  # Wider rows fill in.
+        ways["sparse"] = _FILL * (entries + n + d)
     return ways
 
 
-def saddle_flops(block: Block, D: Array, ridge: Array) -> float:
-    """Estimate the work of factoring."""
-    return min(_flops(block, int(np.isinf(D).sum()), int((ridge == 0).sum())).values())
+def saddle_flops(n: int, d: int, entries: int, n_held: int, n_bare: int) -> float:
+    """Estimate the work of factoring n rows on d columns."""
+    return min(_flops(n, d, entries, n_held, n_bare).values())
 
 
 def _dense_solver(corner: Array, rows: Array, softness: Array) -> Callable[[Array], Array]:
@@ -49,7 +49,9 @@ def _dense_solver(corner: Array, rows: Array, softness: Array) -> Callable[[Arra
 
 
 class SaddleSystem:
-    """The factored system, for a positive D. ``unit`` is a usual curvature of each coordinate.
+    """The factored system. A D may be negative, if the whole Hessian is not.
+
+    ``unit`` is a usual curvature of each coordinate.
 
     Both diagonals are moved from zero by the share ``damping``. So a step stays short where the
     answer or its multipliers are not unique, and repeated solves still converge.
@@ -57,7 +59,7 @@ class SaddleSystem:
 
     def __init__(self, block: Block, D: Array, ridge: Array, unit: Array, damping: float) -> None:
         held = np.isinf(D)
-        soft = np.where(held, 0.0, D)
+        soft, self._sign = np.where(held, 0.0, np.abs(D)), np.where(D < 0, -1.0, 1.0)
         diagonal = ridge + np.append(block.column_squares(soft), (soft * block.one**2).sum())
         # A coordinate without curvature is measured as the most curved one is.
         share = float((diagonal / unit).max()) or 1.0
@@ -70,7 +72,7 @@ class SaddleSystem:
         self._root = np.where(held, 1 / np.where(lengths > 0, lengths, 1.0), np.sqrt(soft))
         self._block, self._held, self._damping = block, held, damping
         ridge = ridge * scale**2
-        ways = _flops(block, int(held.sum()), int((ridge == 0).sum()))
+        ways = _flops(*block.X.shape, block.n_entries, int(held.sum()), int((ridge == 0).sum()))
         way = getattr(self, f"_by_{min(ways, key=ways.__getitem__)}")
         self._solve = way(np.where(ridge > 0, ridge, damping * (diagonal == 0)), ridge == 0)
 
@@ -83,7 +85,9 @@ class SaddleSystem:
         """Eliminate the soft rows."""
         block, held, d = self._block, self._held, len(ridge)
         root = np.where(held, 0.0, self._root)
-        corner = block.gram(root**2) + np.diag(ridge + self._damping)
+        corner = block.gram(root**2 * (self._sign > 0)) + np.diag(ridge + self._damping)
+        if len(negative := np.flatnonzero(self._sign < 0)):
+            corner -= block.take(negative).gram(root[negative] ** 2)
         rows, basis = block.take(held.nonzero()[0]).design() * self._root[held, None], None
         if len(rows) > d:
             basis, rows = qr(rows, mode="economic", check_finite=False)
@@ -91,8 +95,8 @@ class SaddleSystem:
 
         def both(c: Array, t: Array) -> tuple[Array, Array]:
             ends = t[held] if basis is None else t[held] @ basis
-            found = solve(np.append(c + block.combine(root * t), ends))
-            multipliers = root * block.scores(found[:d]) - t
+            found = solve(np.append(c + block.combine(self._sign * root * t), ends))
+            multipliers = self._sign * (root * block.scores(found[:d]) - t)
             multipliers[held] = found[d:] if basis is None else basis @ found[d:]
             return found[:d], multipliers
 
@@ -104,7 +108,7 @@ class SaddleSystem:
         inverse = np.where(bare, 0.0, 1 / ridge)
         kernel = block.kernel(inverse[:-1]) + inverse[-1] * np.outer(block.one, block.one)
         kernel *= np.outer(root, root)
-        kernel.flat[:: len(root) + 1] += np.where(self._held, self._damping, 1.0)
+        kernel.flat[:: len(root) + 1] += np.where(self._held, self._damping, self._sign)
         rows = block.columns(bare[:-1].nonzero()[0]).design()[:, :k] * root[:, None]
         solve = _dense_solver(self._damping * np.eye(k), rows, kernel)
 
@@ -119,8 +123,10 @@ class SaddleSystem:
     def _by_sparse(self, ridge: Array, _: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
         """Eliminate in whatever order keeps the factors sparse."""
         block, diagonal = self._block, partial(sparse.diags_array, format="csr")
-        rows = diagonal(self._root) @ sparse.hstack([block.X, sparse.csr_array(block.one[:, None])])
-        softness = diagonal(np.where(self._held, -self._damping, -1.0))
+        rows = diagonal(self._root) @ sparse.hstack(
+            [block.sparse(), sparse.csr_array(block.one[:, None])]
+        )
+        softness = diagonal(np.where(self._held, -self._damping, -self._sign))
         matrix = sparse.block_array([[diagonal(ridge + self._damping), rows.T], [rows, softness]])
         try:
             factor = splu(matrix.tocsc(), diag_pivot_thresh=0.01)

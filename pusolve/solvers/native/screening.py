@@ -118,9 +118,9 @@ def _solve_reduced(form: Form, start: Iterate, margin: float, run: Run) -> Itera
             path = Continuation(form, run)
             path.begin(start.theta, margin / 2)
             found = next(_follow(path), None)
-        elif form.n_features > narrow and not augmented_lagrangian.declines(form):
+        elif form.n_features > narrow and augmented_lagrangian.is_one_kinked_loss(form):
             found = next(
-                augmented_lagrangian.follow_multipliers(form, run, start, margin / 2, 60), None
+                augmented_lagrangian.iterates(form, start, run, error=margin / 2, limit=60), None
             )
         return found or next(follow_path(form, run, start.theta, margin / 8), None)
     except DivergenceError:

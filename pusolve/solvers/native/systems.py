@@ -1,4 +1,4 @@
-"""Three ways to solve the weighted least-squares problem inside a Newton step:
+"""The ways to solve the weighted least-squares problem inside a Newton step:
 
 minimise  ½·Σ Dᵢ·(fᵢ − tᵢ)² + c·θ + ½·Σ ridgeⱼ·θⱼ².
 """
@@ -7,14 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import daxpy
 
 from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form, Part
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array
 from pusolve.rows import Block
+from pusolve.solvers.native.iterative import Curved, IterativeSystem
+from pusolve.solvers.native.saddle import SaddleSystem, saddle_flops
 from pusolve.solvers.protocol import Run
+
+_DIRECT_ORDER = 400  # Up to this many columns, factoring beats conjugate gradients under a ridge.
+_FORCING = 0.1  # The share of the gradient that a step may leave.
+_ALWAYS_DIRECT = 3e8  # Operations that a factorisation may always take,
+_DIRECT_PASSES = 4000  # and for each entry, what conjugate gradients would take under sharp terms.
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,60 +101,33 @@ class KernelSystem:
         return np.append(-(self._block.pull(root * a) + c[:-1]) / ridge[:-1], b), a / root
 
 
-def conjugate_gradients(
+def newton_step(
     form: Form,
-    block: Block,
-    D: Array,
+    rows: Curved,
     ridge: Array,
-    rhs: Array,
-    goal: float,
+    gradient: Array,
+    damping: float,
     run: Run,
-    *,
-    limit: int = 1000,
+    iterative: bool,
 ) -> Array:
-    """Solve Hθ = rhs until the residual's norm is at most ``goal``, without forming H.
-
-    The intercept is eliminated exactly, which centres the columns without touching them.
-    """
-    strong = ridge[:-1].all()
-    if strong and (compact := block.compact):
-        # On a column that none of these rows has, H is just the ridge.
-        columns, block = compact
-        theta, columns = rhs / ridge, np.append(columns, len(rhs) - 1)
-        narrow = ridge[columns], rhs[columns]
-        theta[columns] = conjugate_gradients(form, block, D, *narrow, goal, run, limit=limit)
-        return theta
-    ones, lam = D * block.one, ridge[:-1]
-    mass = ones.sum()
-    mean = block.pull(ones) / mass if mass > 0 else np.zeros(block.n_features)
-    residual = rhs[:-1] - rhs[-1] * mean
-    inverse: Array | float = 1.0
-    if not form.is_quadratic or lam.any():  # Unscaled, plain least squares stays in the row space.
-        # Only columns that dwarf λ are rescaled: the rest share one eigenvalue, which CG exploits.
-        diagonal = lam + 0.01 * np.maximum(block.column_squares(D) - mass * mean**2, 0)
-        inverse = 1 / (diagonal if strong else np.where(diagonal > 0, diagonal, np.inf))
-    w, direction = np.zeros(block.n_features), inverse * residual
-    energy, uniform = residual @ direction, np.ptp(lam) == 0
-    for _ in range(limit):
-        if residual @ residual <= goal**2 or run.patience < 0:
-            break
-        run.spend(len(block) / max(form.n_rows, 1))
-        f = block.X @ direction
-        if mass > 0:
-            f -= (ones @ f) / mass * block.one
-        f *= D
-        pull = block.pull(f)
-        image = daxpy(direction, pull, a=lam[0]) if uniform else pull + lam * direction
-        curvature = direction @ image
-        if not curvature > 0:
-            # Along a flat direction the line search must find the length.
-            w = w if w.any() or form.is_quadratic else direction
-            break
-        w = daxpy(direction, w, a=energy / curvature)
-        residual = daxpy(image, residual, a=-energy / curvature)
-        scaled = inverse * residual if isinstance(inverse, np.ndarray) else residual
-        previous, energy = energy, residual @ scaled
-        direction *= energy / previous
-        direction += scaled
-    # Without curvature the intercept takes a gradient step, which the line search then scales.
-    return np.append(w, rhs[-1] / (mass or form.mass) - mean @ w)
+    """Return −H⁻¹·gradient by the cheapest system, with the share ``damping`` of a usual ridge."""
+    n, d = sum(len(D) for _, D in rows), form.n_features
+    if len(rows) == 1 and not (damping or iterative):
+        block, D = rows[0]
+        if d <= min(n, _DIRECT_ORDER):
+            return -Cholesky(block.gram(D), ridge).solve(gradient)
+        if n <= block.cheap_order:
+            kernel = block.kernel(1 / ridge[:-1] if np.ptp(ridge[:-1]) else 1 / float(ridge[0]))
+            return KernelSystem(block, D, ridge, kernel).solve(np.zeros(n), gradient)[0]
+    if not damping:
+        goal = _FORCING * float(np.linalg.norm(gradient))
+        return -IterativeSystem(form, rows, ridge, run, 0.0, 200).step(gradient, goal)
+    entries = sum(block.n_entries for block, _ in rows)
+    budget = max(_ALWAYS_DIRECT, _DIRECT_PASSES * entries)
+    if rows and not iterative and saddle_flops(n, d, entries, 0, int(np.sum(ridge == 0))) <= budget:
+        block, D = Block.stack([each[0] for each in rows]), np.concatenate([D for _, D in rows])
+        share = max(1e3 * damping**2, 1e-13)
+        system = SaddleSystem(block, D, ridge * (1 + damping), form.usual_curvature, share)
+        return system.solve(np.zeros(n), gradient)[0]
+    ridge = ridge + damping * (form.usual_curvature + form.penalty.ridge)
+    return -IterativeSystem(form, rows, ridge, run, _FORCING).step(gradient)

@@ -34,6 +34,7 @@ def declines(form: Form) -> str | None:
     if (
         form.penalty.is_quadratic
         or not form.data
+        or form.is_blockwise
         or 2 * optional_columns(form).sum() < form.n_features
     ):
         return "it is for an ℓ₁ penalty or a bound at zero on most coefficients"

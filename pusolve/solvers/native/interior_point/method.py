@@ -10,6 +10,7 @@ from pusolve.certificate import Iterate
 from pusolve.form import Form
 from pusolve.losses import Array
 from pusolve.solvers.memory_limit import too_large
+from pusolve.solvers.native import augmented_lagrangian
 from pusolve.solvers.native.design import Design, stored
 from pusolve.solvers.native.interior_point.path import Path
 from pusolve.solvers.native.systems import Stack
@@ -28,6 +29,8 @@ _INTERIOR = 0.05  # A dual with this share of the allowed gap is still well insi
 def _unsuited(form: Form) -> str | None:
     if form.is_quadratic and form.parts:
         return "a squared loss with an ℓ₂ penalty has a closed form"
+    if form.is_blockwise:
+        return "it takes no groups, balls or classes"
     if not all(part.shape.has_conjugate for part in form.parts):
         return "it needs the conjugate of each loss, which a user's function does not give"
     return None if form.in_memory else NEEDS_MEMORY
@@ -48,6 +51,10 @@ def follow_path(
     iterative: bool = False,
 ) -> Iterator[Iterate]:
     """Iterate from θ, whose scores are off by about ``error``, or from a cold start."""
+    if form.is_blockwise:  # The multipliers stand in, for the methods that need an inner one.
+        start = None if theta is None else Iterate(theta)
+        yield from augmented_lagrangian.iterates(form, start, run)
+        return
     design = Design(form, stack or Stack.of(stored(form)))
     mu = error and error * form.usual_slope
     path = Path(design, theta, mu, 1.0, run if iterative else None)

@@ -10,7 +10,7 @@ import numpy as np
 from pusolve.certificate import Iterate
 from pusolve.losses import Array
 from pusolve.losses.piecewise import add_rows
-from pusolve.solvers.native.design import Design
+from pusolve.solvers.native.design import Design, residual_cost
 from pusolve.solvers.native.interior_point.barrier import Group
 from pusolve.solvers.native.interior_point.start import cold_start
 from pusolve.solvers.native.iterative import IterativeSystem
@@ -84,7 +84,7 @@ class Path:
         risk = sum(group.total(group.shape.value(z[group.span])) for group in stored)
         self.slack = gap = sum(group.slack(z[group.span]) for group in self.groups)
         self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
-        gap += design.cost(theta, self.residual)
+        gap += residual_cost(form, theta, self.residual)
         self.refines = gap - self.slack > self.complementarity / 100 and gap < _LATE * form.baseline
         if self._promised is not None:  # Without stiff rows, a step seldom needs refining.
             miss = float(np.abs(self.residual).max())
@@ -133,7 +133,9 @@ class Path:
         plain = form.penalty.is_strong and not len(design.index)
         self.system: FeatureSystem | KernelSystem | IterativeSystem
         if self._iterative:
-            self.system = IterativeSystem(block, self.D[:n], ridge, self._iterative, _FORCING)
+            self.system = IterativeSystem(
+                form, [(block, self.D[:n])], ridge, self._iterative, _FORCING
+            )
             return
         if not 0 < n < form.n_features or (not plain and form.n_features <= _SMALL_ORDER):
             self.system = FeatureSystem(block, self.D[:n], ridge)
