@@ -62,7 +62,7 @@ class GroupNorm(_OnRows):
         return blocks.Length(groups)
 
     def value(self, coef: Any) -> float:
-        """Return the penalty. With a row of coefficients for each output, a group takes them all."""
+        """Return the penalty. With a row of coefficients for each output, groups take them all."""
         squares = (np.atleast_2d(self.z(coef)) ** 2).sum(axis=0)
         groups = Groups.of(np.arange(len(squares)) if self.labels is None else self.labels)
         return float(np.sum(self.weights * np.sqrt(groups.sums(squares)) / groups.counts))
@@ -139,8 +139,8 @@ def _read_groups(groups: Any, matrix: Any) -> tuple[list[Any], Any]:
     fits = given.ndim == 1 and len(given) and (matrix is None or len(given) == matrix.shape[0])
     if not fits or any(np.ndim(label) or isinstance(label, set) for label in given):
         raise InputError(
-            f"groups of group_lasso() has shape {given.shape}, but needs one label for each {each}, "
-            "such as [0, 0, 1, 1, 1]. Groups that overlap need a matrix that repeats columns."
+            f"groups of group_lasso() has shape {given.shape}, but needs one label for each "
+            f"{each}, such as [0, 0, 1, 1, 1]. For overlap, give a matrix that repeats columns."
         )
     try:
         if any(label is None or label != label for label in given):
@@ -184,7 +184,7 @@ def group_lasso(groups: Any = None, weights: Any = None, *, matrix: Any = None) 
     if values.shape not in ((), (len(labels),)) or not np.all((values >= 0) & (values < math.inf)):
         raise InputError(
             f"weights of group_lasso() must be one number, or one for each of the {len(labels):,} "
-            f"groups, finite and not negative, got {weights!r:.60}. A weight of 0 leaves a group free."
+            f"groups, finite and not negative, got {weights!r:.60}. 0 leaves a group free."
         )
     names = names_of_columns(matrix, names, {"groups of group_lasso()": groups})
     return Term.of(GroupNorm(places, values[places] if values.ndim else float(values), M, names))

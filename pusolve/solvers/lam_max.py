@@ -25,15 +25,16 @@ from pusolve.solvers.protocol import Run
 
 _TOL = 1e-12
 _USABLE = 1e-8  # The relative gap that a solve here must reach.
+_TANGENT = 1e-6  # The same where a group's cone is all but tangent to the risk.
 _MOST_STEPS = 60
 _TIE = 1e-9  # Two risks this close at θ₀ both count.
 _WIDE = 100.0
 _MARGIN = 1e-11  # The answer is raised by this share, so that rounding leaves it on the safe side.
 
 
-def _solve(forms: list[Form]) -> Certificate:
+def _solve(forms: list[Form], usable: float = _USABLE) -> Certificate:
     found = solve_largest(forms, None, Run(_TOL, forms[0].meter), solve_convex)
-    if not found.proves(_USABLE):
+    if not found.proves(usable):
         raise NotConvergedError(f"lam_max could not certify a solve that it needs. {found.trouble}")
     return found
 
@@ -108,17 +109,17 @@ def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
     reach = form.scale / form.spread * np.where(held, 1.0, _WIDE)
     reach[-1] *= not form.penalty.ridge[-1]
     box = np.maximum(penalty.lower, theta - reach), np.minimum(penalty.upper, theta + reach)
-    lam = 0.0
+    lam = size = 0.0
     for _ in range(_MOST_STEPS):
         boxed = Penalty(0 * theta, fixed + lam * lasso, *box)
         scaled = tuple(_groups(lowering, lam)) if lam else ()
-        found = _solve([replace(each, penalty=boxed, parts=each.parts + scaled) for each in forms])
-        gain, size = level - found.objective, float(lasso @ np.abs(found.theta))
-        size += sum(
-            p.rows.whole().total(p.shape.value(found.theta[p.source.columns])) for p in groups
-        )
-        if not size or gain <= 10 * _TOL * usual:
-            break
+        trial = [replace(each, penalty=boxed, parts=each.parts + scaled) for each in forms]
+        found = _solve(trial, _USABLE if not scaled else _TANGENT)
+        gain, last, size = level - found.objective, size, float(lasso @ np.abs(found.theta))
+        for part in groups:
+            size += part.rows.whole().total(part.shape.value(found.theta[part.source.columns]))
+        if not size or gain <= 10 * max(_TOL * usual, found.excess):
+            return lam + (max(level - found.lower, 0.0) / last if scaled else 0.0)
         lam += gain / size
     return lam
 
@@ -136,7 +137,7 @@ def _check(problem: Problem, lowering: Lowering) -> Array:
             )
     if not (unit := _weights(lowering)[1]).any():
         raise InputError(
-            "lam_max needs an l1() or a group_lasso() in the penalty. No lam gives zeros without one."
+            "lam_max needs an l1() term or a group_lasso() in the penalty, to give zeros."
         )
     excluded = ((form.penalty.lower > 0) | (form.penalty.upper < 0))[unit > 0].any()
     for part in form.parts if (unit[:-1] > 0).all() else ():

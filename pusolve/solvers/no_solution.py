@@ -110,7 +110,7 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
 
 
 def _within_balls(form: Form, limits: list[Part], run: Run) -> Settled | None:
-    """Add each ball in turn. Its norm is minimised under the others, and held against its radius."""
+    """Add each ball in turn. Its least norm under the others is held against its radius."""
     point = None
     for part in limits:
         if isinstance(ball := part.shape, Ball):

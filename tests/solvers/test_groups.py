@@ -180,7 +180,9 @@ def test_no_solution_is_proven():
         limits = [ball(1, norm), bounds(lower=0.3)]
         found = solve(Problem(mean_loss("squared", X, y), lam=0, constraints=limits), strict=False)
         assert found.status == "infeasible"
-    falling = Problem(-mean_score([[3.0, 4.0]]), lam=4.9, penalty=group_lasso([0, 0], 1), fit_intercept=False)
+    falling = Problem(
+        -mean_score([[3.0, 4.0]]), lam=4.9, penalty=group_lasso([0, 0], 1), fit_intercept=False
+    )
     assert solve(falling, strict=False).status == "unbounded"
     assert solve(falling.replace(lam=5.1)).objective == 0
     limited = falling.replace(lam=0, constraints=[ball(2)])
@@ -190,7 +192,11 @@ def test_no_solution_is_proven():
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.integers(0, 2**31), st.sampled_from(range(4)))
 def test_each_envelope_has_its_jacobian_and_no_slack(seed, kind):
-    rng, groups, one = np.random.default_rng(seed), Groups.of(np.arange(6) // 3), Groups.of(np.zeros(6, int))
+    rng, groups, one = (
+        np.random.default_rng(seed),
+        Groups.of(np.arange(6) // 3),
+        Groups.of(np.zeros(6, int)),
+    )
     shape = [Length(groups), Ball(one, 0.7, 2), Ball(one, 0.7, 1), Cone(groups)][kind]
     position, change, rate = rng.standard_normal(6), rng.standard_normal(6), np.full(6, 2.0)
     v, bend = shape.envelope(position, rate)

@@ -153,8 +153,6 @@ def test_every_native_solver_meets_the_optimality_conditions(loss, kind, centre)
     limits = [bounds(-0.2, 0.3)] * (kind == "bounds")
     problem = Problem(mean_loss(loss, X, y), lam=lam, penalty=penalty, constraints=limits)
     for solver in (name for name in ps.solvers_for(problem) if name in NATIVE):
-        if centre and solver == "multipliers":
-            continue
         found = solve(problem, solver)
         w, u = found.coef, found.dual
         low, high = SLOPES[loss](X @ w + found.intercept, y)

@@ -57,7 +57,12 @@ class _Subproblem:
     def __init__(self, form: Form, start: Iterate | None, run: Run, stiffness: float) -> None:
         self.form, self.run, self.stiffness, self.is_plain = form, run, stiffness, False
         self.theta = form.penalty.project(start.theta if start else np.zeros(form.n_features + 1))
-        self.usual, self.error = form.usual_curvature + form.penalty.ridge, np.inf
+        # The intercept takes up the columns' means, so only their variances resist a step.
+        blocks = [part.rows.whole() for part in form.data if part.source.reading.one]
+        self.mean = sum((block.moment(1.0) for block in blocks), 0 * self.theta) / form.mass
+        self.mean[-1], self.error = 0.0, np.inf
+        varying = np.maximum(1 - (self.mean / form.spread) ** 2, 1e-4)
+        self.usual = varying * form.usual_curvature + form.penalty.ridge
         self.stack, self.terms, parts = Stack.of(form, start), [], form.parts
         if is_one_kinked_loss(form):  # Several samples are then quicker as one.
             self.is_plain, parts = True, parts[:1]
@@ -119,7 +124,8 @@ class _Subproblem:
         ridge = sum((term.diagonal(size) for term in terms), form.penalty.ridge)
         self.n_active = sum(len(D) for _, D in rows)
         damping = 0.0 if self.is_plain else _DAMPING / self.stiffness
-        direction = newton_step(form, rows, ridge, self.gradient, damping, self.run, iterative)
+        given = rows, ridge, self.gradient, damping, self.usual
+        direction = newton_step(form, *given, self.run, iterative)
         if not (slope := float(self.gradient @ direction)) < 0:
             return 0.0
         changes = [term.change(direction) for term in terms]
@@ -148,7 +154,13 @@ class _Subproblem:
         if self.is_plain:
             near = self.error <= 0.7 * move / self.stiffness and residual <= 100 * slack
             return residual <= 0.1 * slack or near
-        return bool(self.gradient @ (self.gradient / self.usual) <= _SOLVED * move / self.stiffness)
+        centred = self.gradient - self.gradient[-1] * self.mean
+        return bool(centred @ (centred / self.usual) <= _SOLVED * move / self.stiffness)
+
+    def is_outgrown(self, moved: float) -> bool:
+        """Whether the scores are far larger than the first band was made for."""
+        few = self.n_active < self.form.n_rows / 10
+        return few and moved * self.stiffness * self.terms[0].rate > 1
 
     def recentre(self, steps: int, slack: float, residual: float) -> None:
         """Take the next multipliers, and stiffen by how the last subproblem went."""
@@ -200,6 +212,7 @@ def iterates(
         gap, allowed = slack + residual, run.allowance(form, objective)
         stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
         enough = min(run.aim(form, objective), allowed / 1e3 if form.is_blockwise else np.inf)
+        enough = max(enough, _PROMISING**2 * (not form.baseline))
         if stalled >= _MOST_IDLE:  # Near the answer, that is rounding, and a proof must decide.
             enough = max(allowed, _PROMISING * form.baseline * (stalled >= 2 * _MOST_IDLE))
         if gap <= min(enough, offered / 4) and (steps or not answer):
@@ -233,10 +246,9 @@ def iterates(
                 margin = moved
                 first.review(state.theta, margin / 2)
             state.differentiate()
-        elif state.is_plain and not rounds and steps > 2 and state.n_active < form.n_rows / 10:
-            if moved * state.stiffness * first.rate > 1:  # The scores far outgrow the band.
-                state.stiffness /= 10
-                state.differentiate()
+        elif state.is_plain and not rounds and steps > 2 and state.is_outgrown(moved):
+            state.stiffness /= 10
+            state.differentiate()
         moved, steps, reviewed = state.step(iterative), steps + 1, False
 
 

@@ -107,10 +107,11 @@ def newton_step(
     ridge: Array,
     gradient: Array,
     damping: float,
+    usual: Array,
     run: Run,
     iterative: bool,
 ) -> Array:
-    """Return −H⁻¹·gradient by the cheapest system, with the share ``damping`` of a usual ridge."""
+    """Return −H⁻¹·gradient by the cheapest system, with ``damping`` times a ``usual`` ridge."""
     n, d = sum(len(D) for _, D in rows), form.n_features
     if len(rows) == 1 and not (damping or iterative):
         block, D = rows[0]
@@ -127,7 +128,7 @@ def newton_step(
     if rows and not iterative and saddle_flops(n, d, entries, 0, int(np.sum(ridge == 0))) <= budget:
         block, D = Block.stack([each[0] for each in rows]), np.concatenate([D for _, D in rows])
         share = max(1e3 * damping**2, 1e-13)
-        system = SaddleSystem(block, D, ridge * (1 + damping), form.usual_curvature, share)
+        system = SaddleSystem(block, D, ridge * (1 + damping), usual, share)
         return system.solve(np.zeros(n), gradient)[0]
-    ridge = ridge + damping * (form.usual_curvature + form.penalty.ridge)
+    ridge = ridge + damping * usual
     return -IterativeSystem(form, rows, ridge, run, _FORCING).step(gradient)

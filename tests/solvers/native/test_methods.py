@@ -16,12 +16,12 @@ from tests.planted import PU_LOSSES, plant, pu_dual_bound, pu_objective
 
 ROUNDING = 1e-13
 QUADRATIC = ("closed_form", "qr", "newton_cg")
-GENERAL = ("interior_point", "interior_point_cg", "multipliers")
+GENERAL = ("augmented_lagrangian", "interior_point", "interior_point_cg", "multipliers")
 NATIVES = {
     "ridge": QUADRATIC,
     "squared": QUADRATIC,
-    "logistic": ("newton", "newton_cg", *GENERAL),
-    "double_hinge": ("screening", "augmented_lagrangian", *GENERAL),
+    "logistic": ("newton", "newton_cg", "path_newton", *GENERAL),
+    "double_hinge": ("screening", *GENERAL),
 }
 if not compiled.missing():
     NATIVES["double_hinge"] += ("dual_coordinate_descent",)

@@ -55,12 +55,24 @@ def test_the_floor_of_a_risk_on_many_rows_is_found_from_a_sample(penalty):
         unlabeled, labelled = (np.logaddexp(0, f).mean() for f in scores)
         return unlabeled - 0.7 * labelled
 
-    def objective(x):
-        return problem.objective(x[:3], x[3]) - max(negative(x), 0)
+    def joined(x):  # As a difference of parts that are not negative, an ℓ₁ term is smooth.
+        return np.append(x[:3] - x[3:6], x[6])
 
-    start = np.append(found.coef, found.intercept) + 0.1
-    floor = {"type": "eq", "fun": negative}
-    theirs = optimize.minimize(objective, start, method="SLSQP", constraints=floor, tol=1e-12)
+    def objective(x):
+        w, b = np.split(joined(x), [3])
+        unused = 1e-2 * (x[:6].sum() - np.abs(w).sum())
+        return problem.objective(w, b) - max(negative(joined(x)), 0) + unused
+
+    start = np.concatenate([found.coef.clip(0), (-found.coef).clip(0), [found.intercept]]) + 0.1
+    floor, limits = {"type": "eq", "fun": lambda x: negative(joined(x))}, [(0, None)] * 6
+    theirs = optimize.minimize(
+        objective,
+        start,
+        method="SLSQP",
+        bounds=[*limits, (None, None)],
+        constraints=floor,
+        tol=1e-12,
+    )
     assert found.objective == pytest.approx(theirs.fun, abs=1e-7)
 
 
