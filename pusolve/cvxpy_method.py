@@ -40,6 +40,7 @@ _STATUSES = {
 # Two evaluations of one formula may differ by this share of its size. That is far above their
 # rounding, and far below what a term that was misread would make.
 _AGREEMENT = 1e-7
+_ROUNDINGS = 64
 
 
 def register_cvxpy() -> None:
@@ -186,7 +187,9 @@ def _require_agreement(
         raise _disagreement(
             f"its objective is {sign * theirs!r}, not {sign * solution.objective!r}"
         )
-    unreported = np.array(residuals) - solution.violation
+    # A variable that was removed carries the rounding of those that it is computed from.
+    largest = max(np.abs(each).max(initial=0) for each in values.values())
+    unreported = np.array(residuals) - solution.violation - _ROUNDINGS * EPS * largest
     reaches = translation.reaches(values) if np.any(unreported > 0) else {}
     for k in np.flatnonzero(unreported > 0):
         constraint = constraints[k]

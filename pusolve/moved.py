@@ -20,6 +20,7 @@ FORMAT_VERSION = 3
 _HOMES = {
     "problems": "Term MeanLoss MeanScore Norm Bounds GroupNorm Ball Cones",
     "programs": "QP",
+    "programs.reading.assemble": "ReadProblem",
     "reference.compare.comparison": "Row",
     "reference.formats.vectors": "Vector",
     "testing": "CaseResult ConformanceReport FunctionResult ObjectiveReport",

@@ -15,7 +15,7 @@ from pusolve.programs.reading.terms import Slopes, Terms
 from pusolve.programs.units import shares
 
 
-class _Read(Problem):
+class ReadProblem(Problem):
     """A problem whose baseline was worked out from a program."""
 
     HAS_FLOOR = False
@@ -32,7 +32,7 @@ def _split(penalty: Term) -> dict[str, Any]:
 def one_risk(terms: Terms, constraints: list[Bounds], fit_intercept: bool) -> Problem:
     """Return the problem with these parts."""
     rest: dict[str, Any] = {"constraints": constraints, **_split(terms.penalty)}
-    return _Read(terms.risk, fit_intercept=fit_intercept, baseline=terms.baseline, **rest)
+    return ReadProblem(terms.risk, fit_intercept=fit_intercept, baseline=terms.baseline, **rest)
 
 
 def non_negative_risk(

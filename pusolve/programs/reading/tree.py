@@ -132,7 +132,7 @@ class _Reader:
         if self._forms.of(expr)[1] != CURVED:
             return
         if not isinstance(expr, AffAtom) and not _is_even_power(expr):
-            self.require(expr._domain())
+            self.require([each for each in expr._domain() if each.is_dcp()])
         for arg in expr.args:
             self._keep_domain(arg)
 
@@ -165,9 +165,8 @@ class _Reader:
         atom, sums = batch.first, self.model.variable(batch.size)
         ids = np.arange(atom.size).reshape(atom.shape, order="F")
         before = np.roll(ids, 1, atom.axis)
-        earlier = sums.take(batch.tiled(before, atom.size)).times(
-            1.0 * batch.tiled(before < ids, 0)
-        )
+        has_earlier = batch.tiled(before < ids, 0).astype(np.float64)
+        earlier = sums.take(batch.tiled(before, atom.size)).times(has_earlier)
         self._hold(self.affine(batch.arg(0)) + earlier + -sums, is_equality=True)
         return sums
 

@@ -63,8 +63,11 @@ class Grammar:
             lambda: [cp.abs(z) <= xi],
             lambda: [xi[::-1] - cp.pos(z) >= 0.2],
             lambda: [xi[:1] >= z[:1], xi >= -z],
+            lambda: [rule for k in range(z.size) for rule in (xi[k] >= z[k], xi[k] >= -z[k] / 2)],
+            lambda: [(gain := cp.Variable(z.size)) <= cp.minimum(z, 1), gain + xi >= 1],
         )()
-        return self.pick(xi, xi, cp.square(xi))
+        xi = self.defined(xi) if self.rng.random() < 0.2 else xi
+        return self.pick(xi, xi, cp.square(xi), cp.pos(xi - self.b) + xi / 2)
 
     def defined(self, z):
         r = cp.Variable(z.size)
@@ -144,6 +147,9 @@ class Grammar:
         # These make the minimum attained, without which solvers stop at different points.
         objective = sum(terms) + 0.05 * cp.sum_squares(self.w) + 3
         objective += cp.sum(cp.huber(self.X @ self.w + self.b - 1, 4)) / 8
+        if self.rng.random() < 0.1:
+            parts = [self.scores(), self.w / 3, self.X @ self.w + self.b - 1]
+            objective, self.constraints = self.number() * cp.norm(cp.hstack(parts)) - 1, []
         self.constraints += [self.constraint() for _ in range(self.rng.integers(0, 3))]
         return cp.Problem(
             self.pick(cp.Minimize(objective), cp.Maximize(-objective)), self.constraints

@@ -52,6 +52,12 @@ def test_a_random_program_has_clarabels_value_and_optimal_duals(seed):
     program = Grammar(seed).program()
     try:
         assert_same_value(program)
+        for each in program.parameters():
+            each.value = each.value * (seed % 3)
+        if program.status == "optimal" and program.parameters():
+            warm = program.solve(method="pusolve")
+            assert_same_value(program)
+            assert warm == pytest.approx(program.value, rel=1e-7, abs=1e-7)
         if program.status == "optimal":
             assert_duals_are_optimal(program)
     except cp.SolverError:  # Clarabel's, since ours would be a NotConvergedError.

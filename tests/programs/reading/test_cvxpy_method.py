@@ -1,5 +1,7 @@
 """``program.solve(method="pusolve")``: its options, what it sets, and its last check."""
 
+import pickle
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -115,12 +117,13 @@ def test_a_misreading_is_caught_before_any_value_is_set(lost, rule, message, mon
 
 
 @pytest.mark.parametrize("spelling", [SIMPLEX, SVM, SPELLINGS["quantile"]["quantile, split"]])
-def test_compare_check_and_export_take_the_problem(spelling, tmp_path):
+def test_compare_check_pickle_and_export_take_the_problem(spelling, tmp_path):
     program = program_of(spelling)
     problem, value = from_cvxpy(program), program.solve(solver="CLARABEL")
     assert pusolve.compare(problem, ["auto", "cvxpy:clarabel"]).agree
     w, b = (program.var_dict[name].value for name in "wb")
     assert pusolve.check(problem, w, b).ok and not pusolve.check(problem, w, b + 1).ok
+    assert pickle.loads(pickle.dumps(problem)).objective(w, b) == problem.objective(w, b)
     pusolve.export(problem, tmp_path / "problem.npz")
     stored = pusolve.read_export(tmp_path / "problem.npz")
     assert pusolve.solve(stored).objective == pytest.approx(value, rel=1e-7)
