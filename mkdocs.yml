@@ -29,6 +29,7 @@ nav:
       - dask.md
   - Learning:
       - learning.md
+      - linear.md
       - models.md
       - plots.md
       - theory.md

@@ -15,6 +15,8 @@ from .errors import PusolveWarning as PusolveWarning
 from .learn.basis import GaussianBasis as GaussianBasis
 from .learn.classifier import PUClassifier as PUClassifier
 from .learn.classifier_cv import PUClassifierCV as PUClassifierCV
+from .learn.linear import LinearClassifier as LinearClassifier
+from .learn.linear import LinearRegressor as LinearRegressor
 from .learn.prior import PriorEstimate as PriorEstimate
 from .learn.prior import estimate_prior as estimate_prior
 from .learn.ranker import PURanker as PURanker

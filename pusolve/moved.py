@@ -25,6 +25,7 @@ _HOMES = {
     "reference.formats.vectors": "Vector",
     "testing": "CaseResult ConformanceReport FunctionResult ObjectiveReport",
     "learn.ranking.members": "Basis Member",
+    "learn.columns": "Ranges",
 }
 
 # Each module that an earlier release's pickles name, with what they take from it. A name with a

@@ -74,7 +74,7 @@ class Scorer:
             return several if scores.ndim > 1 else {"prediction": scores}
         found = {"score": scores}
         if "probability" in self.answers:
-            found["probability"] = self.model.probability(scores)
+            found["probability"] = self.model.chances(scores)[:, 1]
         above = scores > 0 if self.threshold is None else [*found.values()][-1] > self.threshold
         found["prediction"] = above.astype(np.int64)
         return {name: found[name] for name in self.answers}

@@ -14,9 +14,10 @@ from pusolve.cli.flags import add_problem
 from pusolve.cli.inputs import flagged_encoder, input_paths, opened, read_options, request
 from pusolve.cli.penalty import penalty_options, penalty_settings
 from pusolve.errors import InputError, unknown_choice
+from pusolve.learn.features import standard_scaling
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.schema import parse_model
-from pusolve.learn.saved.transform import Transform, standardizer
+from pusolve.learn.saved.transform import Transform
 from pusolve.losses import LOSSES
 from pusolve.rows.matrices import is_filled_in
 from pusolve.tables.dataset import Dataset, load_dataset
@@ -98,7 +99,7 @@ def settings_of(args: Namespace, data: Dataset) -> dict[str, Any]:
 def flagged_transform(args: Namespace, data: Dataset) -> Transform:
     if not args.standardize:
         return Transform()
-    return standardizer(data.X, data.weight, centre=not args.no_intercept)
+    return Transform(*standard_scaling(data.X, data.weight, centre=not args.no_intercept))
 
 
 def named(X: Any, data: Dataset) -> Any:

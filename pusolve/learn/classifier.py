@@ -84,18 +84,7 @@ class PUClassifier(BasePUClassifier):
         tol: float = 1e-8,
         random_state: Any = 0,
     ) -> None:
-        self.prior = prior
-        self.loss = loss
-        self.lam = lam
-        self.sampling = sampling
-        self.pos_label = pos_label
-        self.nonnegative = nonnegative
-        self.fit_intercept = fit_intercept
-        self.penalty = penalty
-        self.constraints = constraints
-        self.solver = solver
-        self.tol = tol
-        self.random_state = random_state
+        self._take(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows ``X``, whose labelled positives are marked in ``y``."""
@@ -138,9 +127,7 @@ class PUClassifier(BasePUClassifier):
         return problem.replace(prior=self.prior_)
 
     def _positive_scores(self, X: Any) -> Any:
-        if is_dask(X):
-            return self.solution_.decision_function(registered(self, X, reset=False))
-        return self._scored(X, lambda X: X @ self.coef_ + self.intercept_)
+        return self._linear_scores(X)
 
 
 def _numpy_type(y: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -13,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError, PusolveWarning
-from pusolve.learn.chances import chances, has_chances
-from pusolve.learn.estimator import Estimator
+from pusolve.learn import responses
+from pusolve.learn.estimator import Estimator, has_probabilities
 from pusolve.learn.inputs import target_column, weights_or_ones
 from pusolve.learn.mixture import vague_prior
 from pusolve.learn.prior import PriorEstimate, estimate_prior
@@ -23,7 +22,6 @@ from pusolve.losses import LOSSES, Array, Loss, get_loss
 from pusolve.options import as_flag, as_positive, as_prior
 from pusolve.problems import PUProblem, WeightedPUProblem
 from pusolve.problems.labels import positive_mask
-from pusolve.rows import is_dask
 from pusolve.rows.load import beside_memory
 from pusolve.solvers import Solution
 
@@ -33,19 +31,6 @@ def _problem_for(loss: Loss) -> Any:
     if not PUProblem.why_not(loss):
         return PUProblem
     return WeightedPUProblem if loss.symmetric and not WeightedPUProblem.why_not(loss) else None
-
-
-def _has_probabilities(classifier: Any) -> bool:
-    try:
-        available = has_chances(get_loss(classifier.loss))
-    except InputError:  # Reporting it is left to fit.
-        available = False
-    if not available:
-        raise AttributeError(
-            f'predict_proba needs a smooth loss, such as loss="logistic" or "squared", not '
-            f"{classifier.loss!r}. decision_function ranks rows under any loss."
-        )
-    return True
 
 
 class BasePUEstimator(ClassifierMixin, Estimator):
@@ -75,7 +60,7 @@ class BasePUEstimator(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Any:
         """Return each row's likelier label."""
         check_is_fitted(self, "prior_")
-        return _pointwise(self._positive_scores(X), partial(_labels, classes=self._labels))
+        return responses.labels(self._positive_scores(X), self._labels)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Estimate the true accuracy from PU labels, as 1 − ``pu_risk`` at ``prior_``.
@@ -188,7 +173,7 @@ class BasePUClassifier(BasePUEstimator):
     nonnegative: bool
     fit_intercept: bool
 
-    @available_if(_has_probabilities)
+    @available_if(has_probabilities)
     def predict_proba(self, X: Any) -> Any:
         """Return the chance of each of ``classes_``, for rows like the unlabeled ones.
 
@@ -196,7 +181,7 @@ class BasePUClassifier(BasePUEstimator):
         [0, 1], under the squared loss. A loss with a kink has none.
         """
         check_is_fitted(self, "prior_")
-        found = _pointwise(self._positive_scores(X), partial(chances, loss=get_loss(self.loss)))
+        found = responses.chances(self._positive_scores(X), get_loss(self.loss))
         return found[:, ::-1] if self._positive_first else found
 
     def _check_options(self) -> None:
@@ -245,16 +230,3 @@ class BasePUClassifier(BasePUEstimator):
     def _keep(self, solution: Solution) -> None:
         self.solution_ = solution
         self.coef_, self.intercept_ = solution.coef, solution.intercept
-
-
-def _pointwise(scores: Any, function: Any) -> Any:
-    """Apply ``function``; to a Dask array lazily, a chunk at a time."""
-    if not is_dask(scores):
-        return function(scores)
-    meta = function(np.empty(0))
-    shape = {"new_axis": 1, "chunks": (scores.chunks[0], (2,))} if meta.ndim == 2 else {}
-    return scores.map_blocks(function, meta=meta, **shape)
-
-
-def _labels(scores: Array, classes: NDArray[Any]) -> NDArray[Any]:
-    return classes[(scores > 0).astype(np.intp)]

@@ -121,22 +121,7 @@ class PUClassifierCV(BasePUClassifier):
         random_state: Any = 0,
         progress: Progress = False,
     ) -> None:
-        self.prior = prior
-        self.loss = loss
-        self.lams = lams
-        self.basis = basis
-        self.n_centers = n_centers
-        self.cv = cv
-        self.sampling = sampling
-        self.pos_label = pos_label
-        self.nonnegative = nonnegative
-        self.fit_intercept = fit_intercept
-        self.penalty = penalty
-        self.constraints = constraints
-        self.solver = solver
-        self.tol = tol
-        self.random_state = random_state
-        self.progress = progress
+        self._take(locals())
 
     def fit(
         self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, groups: Any = None

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.moved import Stored
 from pusolve.rows import Indices
 from pusolve.rows.columns import dense
 
@@ -41,7 +42,7 @@ def extremes(X: Any) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Ranges:
+class Ranges(Stored):
     """The training values of the columns at ``positions`` lay from ``low`` to ``high``.
 
     The ends are rounded outwards to a coarse grid, since an exact one is the value of one row.

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.rows import Block, Rows, is_dask, load_rows
 from pusolve.rows.columns import centring_fills, column_moments
 
 # A column that is non-zero in fewer rows than this is scaled as if it were so in this many.
@@ -20,15 +22,34 @@ def column_scale(mean: Array, variance: Array, filled: Array | float = 1.0) -> A
     rarely set gets more: unit variance would make it outweigh all else in its few rows.
     """
     spread = np.sqrt(variance)
+    if not np.isfinite(spread).all():
+        raise InputError(
+            f"Feature {np.argmin(np.isfinite(spread)) + 1} holds numbers whose squares overflow, "
+            "so it cannot be standardised. Rescale it to below 1e150."
+        )
     varies = spread > _ROUNDING * np.abs(mean)
     rarity = np.where(varies, np.minimum(filled / _RARE, 1), 1)
     return np.where(varies, spread / np.sqrt(rarity), 1.0)
 
 
-def standard_scaling(
-    X: Any, weight: Array | None = None, *, centre: bool = True
-) -> tuple[Array, Array]:
+def _block_moments(block: Block) -> list[tuple[Any, ...]]:
+    weight = block.weight + np.zeros(len(block))
+    return [(weight.sum(), *column_moments(block.X, weight))] if weight.any() else []
+
+
+def pooled_moments(rows: Rows) -> tuple[Array, Array, Array]:
+    """Return ``column_moments`` of rows in any storage."""
+    totals, means, variances, filled = map(np.array, zip(*rows.reduce(_block_moments), strict=True))
+    mean, between, _ = column_moments(means, totals)
+    return mean, between + totals @ variances / totals.sum(), totals @ filled / totals.sum()
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def standard_scaling(X: Any, weight: Any = None, *, centre: bool = True) -> tuple[Array, Array]:
     """Return the mean to subtract and the scale to divide by. Sparse rows are not centred."""
-    mean, variance, filled = column_moments(X, weight)
+    if is_dask(X):
+        mean, variance, filled = pooled_moments(load_rows(X, "X", weight=weight)[0])
+    else:
+        mean, variance, filled = column_moments(X, weight)
     scale = column_scale(mean, variance, filled)
     return mean if centre and not centring_fills(X) else np.zeros_like(mean), scale

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.model_selection import StratifiedKFold
 
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn.copies import Copies
-from pusolve.learn.inputs import as_input_error
+from pusolve.learn.inputs import given_splits
 from pusolve.rows import Indices
 
 Mask = NDArray[np.bool_]
@@ -51,15 +51,6 @@ def _fold_count(wanted: int, copies: Copies, aloud: bool) -> int:
 def _require_two_folds(wanted: int) -> None:
     if wanted < 2:
         raise InputError(f"cv must be at least 2 folds, or a splitter, got {wanted}.")
-
-
-def given_splits(cv: Any, X: Any, labelled: Mask, groups: Any) -> list[tuple[Any, Any]]:
-    """Return the splits of a user's splitter, or of a list."""
-    with as_input_error():
-        splits = list(check_cv(cv, labelled, classifier=True).split(X, labelled, groups))
-    if not splits:
-        raise InputError("cv gave no splits. A generator serves only once: pass a list.")
-    return splits
 
 
 def fold_masks(

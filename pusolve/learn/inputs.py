@@ -6,11 +6,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.rows import is_dask, load_rows
+from pusolve.rows import Indices, is_dask, load_rows
 from pusolve.rows.columns import dense
 from pusolve.rows.inputs import as_matrix, as_numbers, column_names
 from pusolve.rows.load import as_weights
@@ -111,6 +113,36 @@ def target_columns(estimator: Any, y: Any) -> list[Any]:
     if is_dask(y) and hasattr(y, "columns"):
         return [y[name] for name in y.columns]
     return list((y if is_dask(y) else dense(as_matrix(y, "y"))).T)
+
+
+def read_classes(estimator: Any, y: Any, weight: Array | None) -> tuple[Any, Indices, Indices]:
+    """Return the sorted labels of the rows with weight, each row's place there, and the counts."""
+    y = target_column(estimator, y.compute() if is_dask(y) else y)
+    if weight is not None and len(y) != len(weight):
+        raise InputError(f"y has {len(y)} labels, but X has {len(weight)} rows.")
+    counted = np.ones(len(y), bool) if weight is None else weight > 0
+    for row in np.flatnonzero(pd.isna(y) & counted)[:1]:
+        raise InputError(f"y is missing (NaN) at row {row} (counting from 0). Drop that row.")
+    try:
+        classes, places, counts = np.unique(y[counted], return_inverse=True, return_counts=True)
+    except TypeError:
+        raise InputError("Unknown label type: y mixes text and numbers. Use one kind.") from None
+    if any(isinstance(label, float) and not label.is_integer() for label in classes.tolist()):
+        raise InputError("Unknown label type: continuous. y holds no classes: use LinearRegressor.")
+    if len(classes) < 2:
+        raise InputError(f"y has only one class with any weight, {classes.tolist()[0]!r}.")
+    codes = np.zeros(len(y), np.intp)
+    codes[counted] = places
+    return classes, codes, counts
+
+
+def given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
+    """Return the splits of a user's splitter, or of a list."""
+    with as_input_error():
+        splits = list(check_cv(cv).split(X, y, groups))
+    if not splits:
+        raise InputError("cv gave no splits. A generator serves only once: pass a list.")
+    return splits
 
 
 def weights_or_ones(weight: Any, name: str, length: int, of: str) -> Array:

@@ -122,19 +122,7 @@ class PURanker(BasePUEstimator):
         random_state: Any = 0,
         progress: Progress = False,
     ) -> None:
-        self.prior = prior
-        self.basis = basis
-        self.sampling = sampling
-        self.pos_label = pos_label
-        self.cv = cv
-        self.n_centers = n_centers
-        self.max_rows = max_rows
-        self.penalty = penalty
-        self.constraints = constraints
-        self.solver = solver
-        self.tol = tol
-        self.random_state = random_state
-        self.progress = progress
+        self._take(locals())
 
     def fit(
         self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, groups: Any = None
@@ -265,7 +253,7 @@ class PURanker(BasePUEstimator):
         # How λ should shrink with more rows is known only for the plain penalty.
         thin = len(part[0]) <= _WORTH_THINNING * len(sample.labelled) and not self._terms
         searched = part if thin else None
-        fits, options = [], (self._terms, self._names, self.solver, self.tol)
+        fits, options = [], (self._feature_terms, self._names, self.solver, self.tol)
         for number, basis in enumerate(bases, start=1):
             say(f"basis {number} of {len(bases)}: {basis.kind}")
             fits.append(fit_basis(basis, sample, searched, *options))

@@ -8,22 +8,15 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError, unknown_choice
-from pusolve.learn.centred import CentredData
 from pusolve.learn.columns import Ranges
 from pusolve.learn.estimator import Estimator
-from pusolve.learn.inputs import (
-    decline_dask,
-    descending_lams,
-    registered,
-    target_columns,
-)
-from pusolve.learn.leave_one_out import ridge_errors
-from pusolve.learn.refitting import refitted_errors
+from pusolve.learn.inputs import decline_dask, descending_lams, registered, target_columns
 from pusolve.learn.ridge_factor import Factored, factored_solvers
-from pusolve.losses import Array
 from pusolve.problems import RidgeProblem
 from pusolve.rows import is_dask
 from pusolve.solvers import Solution, solve
+from pusolve.statistics.centred import CentredData
+from pusolve.statistics.leave_one_out import ridge_errors
 
 _CRITERIA = ("loo", "gcv")
 
@@ -40,22 +33,16 @@ class _Ridge(RegressorMixin, Estimator):
         """Return one problem for each target."""
         X = registered(self, X, reset=True)
         first, *others = target_columns(self, y)
-        problem = RidgeProblem(
-            X,
-            first,
-            lam=lam,
-            fit_intercept=self.fit_intercept,
-            sample_weight=sample_weight,
-            **self._terms,
-        )
+        options = {"fit_intercept": self.fit_intercept, "sample_weight": sample_weight}
+        problem = RidgeProblem(X, first, lam=lam, **options, **self._terms)
         self._ranges = None if is_dask(X) else Ranges.of(problem.X, problem.sample_weight)
         return [problem, *(problem.replace(y=target) for target in others)]
 
-    def _solve(self, problems: list[RidgeProblem], data: CentredData | None = None) -> Self:
+    def _solve(self, problems: list[RidgeProblem]) -> Self:
         """Solve for each target; for several, from one factorisation where that serves."""
         first, shared = problems[0], None
         if len(problems) > 1 and self.solver == "auto" and not (self._terms or is_dask(first.X)):
-            shared = factored_solvers(data or _centred(problems), first.lam)
+            shared = factored_solvers(CentredData.of(problems), first.lam)
         solutions = [
             self._certified(problem, shared[target] if shared else None)
             for target, problem in enumerate(problems)
@@ -79,32 +66,12 @@ class _Ridge(RegressorMixin, Estimator):
     def predict(self, X: Any) -> Any:
         """Return ``X @ coef_.T + intercept_``, lazily where ``X`` is a Dask collection."""
         check_is_fitted(self, "solution_")
-        if not is_dask(X):
-            return self._scored(X, lambda X: X @ self.coef_.T + self.intercept_)
-        X = registered(self, X, reset=False)
-        if self.coef_.ndim == 1:
-            return self.solution_.decision_function(X)
-        columns = [solution.decision_function(X)[:, None] for solution in self.solution_]
-        chunks = columns[0].chunks[0], (len(columns),)
-        return columns[0].map_blocks(_side_by_side, *columns[1:], chunks=chunks, dtype=np.float64)
+        return self._linear_scores(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _side_by_side(*columns: Array) -> Array:
-    return np.hstack(columns)
-
-
-def _centred(problems: list[RidgeProblem]) -> CentredData:
-    """Return the rows that have weight, with every problem's target."""
-    X, weight = problems[0].X, problems[0].sample_weight
-    Y = np.array([problem.y for problem in problems]).T
-    if weight is not None and not weight.all():
-        X, Y, weight = X[weight > 0], Y[weight > 0], weight[weight > 0]
-    return CentredData(X, Y, weight, problems[0].fit_intercept)
 
 
 class RidgeRegressor(_Ridge):
@@ -143,12 +110,7 @@ class RidgeRegressor(_Ridge):
         solver: Any = "auto",
         tol: float = 1e-8,
     ) -> None:
-        self.lam = lam
-        self.fit_intercept = fit_intercept
-        self.penalty = penalty
-        self.constraints = constraints
-        self.solver = solver
-        self.tol = tol
+        self._take(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the ridge problem on ``X`` and ``y``."""
@@ -160,6 +122,7 @@ class RidgeRegressorCV(_Ridge):
 
     A row is left out whole, whatever its weight, and the other rows keep the penalty 2nλ‖w‖² on
     their sum of squares. Several targets share one λ, chosen by the mean of their errors.
+    On sparse data with over 2,000 rows and columns, "loo" takes ten folds, which cost far less.
 
     Parameters
     ----------
@@ -169,7 +132,7 @@ class RidgeRegressorCV(_Ridge):
     penalty, constraints
         As in ``RidgeRegressor``. With either, the errors come from refitting: without each row in
         turn up to 100 rows, and in ten folds beyond. ``gcv`` and ``dof`` are then NaN, as is
-        ``loo`` with folds, and the default grid has about 16 values.
+        ``loo`` with folds, and the default grid is that of ``LinearRegressor``.
     fit_intercept, solver, tol
         As in ``RidgeRegressor``.
 
@@ -201,13 +164,7 @@ class RidgeRegressorCV(_Ridge):
         solver: Any = "auto",
         tol: float = 1e-8,
     ) -> None:
-        self.lams = lams
-        self.criterion = criterion
-        self.fit_intercept = fit_intercept
-        self.penalty = penalty
-        self.constraints = constraints
-        self.solver = solver
-        self.tol = tol
+        self._take(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Choose λ, then solve the ridge problem on all rows."""
@@ -220,24 +177,8 @@ class RidgeRegressorCV(_Ridge):
             )
         lams = None if self.lams is None else descending_lams(self.lams, allow_zero=True)
         problems = self._problems(X, y, sample_weight, 1.0)
-        data = _centred(problems)
-        if data.X.shape[0] < 2:
-            raise InputError("Leave-one-out needs at least 2 samples, got 1 sample.")
-
-        if self._terms:
-            errors, risks = refitted_errors(problems, lams, solver=self.solver, tol=self.tol)
-        else:
-            errors = ridge_errors(data, lams)
-            risks = getattr(errors, self.criterion)
-        self.lams_ = errors.lams
-        self.cv_results_ = {
-            "lam": errors.lams,
-            "mean_risk": risks,
-            "loo": errors.loo,
-            "gcv": errors.gcv,
-            "dof": errors.dof,
-        }
+        self.cv_results_ = ridge_errors(problems, lams, self.criterion, self.tol)
+        self.lams_, risks = self.cv_results_["lam"], self.cv_results_["mean_risk"]
         self.best_index_ = int(np.argmin(risks))
-        self.lam_ = float(errors.lams[self.best_index_])
-        self.cv_risk_ = float(risks[self.best_index_])
-        return self._solve([problem.replace(lam=self.lam_) for problem in problems], data)
+        self.lam_, self.cv_risk_ = float(self.lams_[self.best_index_]), float(risks.min())
+        return self._solve([problem.replace(lam=self.lam_) for problem in problems])

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from pusolve.learn.centred import CentredData
 from pusolve.losses import Array
 from pusolve.solvers import Answer
+from pusolve.statistics.centred import CentredData
 
 _MAX_ORDER = 5000  # The factor of this order takes 200 MB.
 # An iterative solve of one target costs about this many dense multiplications per stored value.

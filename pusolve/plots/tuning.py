@@ -18,6 +18,7 @@ from pusolve.plots.canvas import (
     finite_numbers,
     styled_axes,
 )
+from pusolve.statistics import CrossValidation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,9 +26,17 @@ if TYPE_CHECKING:
 _MOST_GREY_LINES = 200
 
 
+def _validation(source: Any) -> CrossValidation | None:
+    return source if isinstance(source, CrossValidation) else getattr(source, "cv_", None)
+
+
+def _choice(source: Any) -> float | None:
+    return getattr(source, "lam_", getattr(source, "lam_min", None))
+
+
 def plot_path(
-    solutions: Sequence[Any],
-    lams: ArrayLike,
+    solutions: Any,
+    lams: ArrayLike | None = None,
     *,
     feature_names: Sequence[str] | None = None,
     chosen_lam: float | None = None,
@@ -40,17 +49,25 @@ def plot_path(
 
     Parameters
     ----------
-    solutions, lams : list of Solution, and array
-        What ``solve_path`` returned, and the values of λ that it was given.
+    solutions : Path, CrossValidation, or fitted linear estimator that chose its λ
+        The latter two mark their choice. A list of solutions needs ``lams``.
+    lams : array, optional
     feature_names : sequence of str, optional
         The default is the solutions' own names, or x0, x1, ...
     chosen_lam : float, optional
         Marked with a vertical line.
     ax : matplotlib Axes, optional
     """
-    grid = finite_numbers("lams", lams, 1)
+    chosen_lam = _choice(solutions) if chosen_lam is None else chosen_lam
+    solutions = getattr(_validation(solutions), "path", solutions)
     if not np.iterable(solutions) or not all(hasattr(one, "coef") for one in solutions):
-        raise InputError("solutions must be the list that solve_path() returns.")
+        raise InputError(
+            "solutions must be what solve_path() or cross_validate() returns, or a LinearRegressor "
+            "or LinearClassifier that has chosen its lam."
+        )
+    if lams is None and not hasattr(solutions, "lams"):
+        raise InputError("A list of solutions needs lams. Pass what solve_path() returns.")
+    grid = finite_numbers("lams", solutions.lams if lams is None else lams, 1)
     if len(solutions) != len(grid):
         raise InputError(f"There are {len(solutions)} solutions for {len(grid)} values in lams.")
     if grid.min() < 0:
@@ -60,7 +77,10 @@ def plot_path(
     # Where a problem is unbounded, its coefficients are only a feasible point.
     coefs[[getattr(solutions[i], "ray", None) is not None for i in order]] = np.nan
     own_names = getattr(solutions[0], "feature_names", None)
-    names = display_names(own_names if feature_names is None else feature_names, coefs.shape[1])
+    names = display_names(own_names if feature_names is None else feature_names, coefs.shape[-1])
+    if coefs.ndim > 2:
+        names = [f"{name} [{k}]" for k in range(coefs.shape[1]) for name in names]
+        coefs = coefs.reshape(len(grid), -1)
     sizes = np.nan_to_num(np.abs(coefs)).max(axis=0)
     count = min(len(COLOURS), int(np.count_nonzero(sizes)))
     named, rest = np.split(np.argsort(-sizes, kind="stable"), [count])
@@ -84,18 +104,39 @@ def plot_path(
     return ax
 
 
+def _plot_losses(found: CrossValidation, chosen: float | None, ax: Axes | None) -> Axes:
+    shown = np.argsort(found.lams)
+    shown = shown[np.isfinite(found.mean[shown])]
+    lams, mean, error = found.lams[shown], found.mean[shown], found.standard_error[shown]
+    ax, colour = styled_axes(ax, ylabel="cross-validated loss"), COLOURS[0]
+    ax.plot(lams, mean, ".-", color=colour, markersize=4)
+    band = ax.fill_between(lams, mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
+    entries: list[tuple[Any, str]] = [(band, "± 1 standard error")]
+    for rule, lam, style in (("min", found.lam_min, "--"), ("1se", found.lam_1se, ":")):
+        line = ax.axvline(lam, color=GREY, linestyle=style, linewidth=1)
+        entries.append((line, f"{rule}: λ = {lam:.3g}"))
+    at = lams == chosen
+    (ring,) = ax.plot(lams[at], mean[at], "ko", markersize=11, markerfacecolor="none")
+    _lam_axis(ax, lams)
+    add_legend(ax, [*entries, (ring, "chosen")], beside=False)
+    return ax
+
+
 def plot_cv(estimator: Any, *, ax: Axes | None = None) -> Axes:
     """Plot the cross-validated risk against λ, with one curve per basis, and mark the choice.
 
     Parameters
     ----------
-    estimator : fitted PUClassifierCV or RidgeRegressorCV
+    estimator : CrossValidation, or fitted estimator that chose its λ
     ax : matplotlib Axes, optional
     """
+    if (found := _validation(estimator)) is not None:
+        return _plot_losses(found, _choice(estimator), ax)
     results = getattr(estimator, "cv_results_", {})
     if "mean_risk" not in results:
         raise InputError(
-            "plot_cv needs a PUClassifierCV or a RidgeRegressorCV after fit(); this "
+            "plot_cv needs what cross_validate() returns, or an estimator that chose its lam in "
+            "fit(), such as LinearRegressor or PUClassifierCV; this "
             f"{type(estimator).__name__} has no cross-validation results."
         )
     lams, risk, best = results["lam"], results["mean_risk"], estimator.best_index_

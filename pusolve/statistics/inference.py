@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 KINDS = ("robust", "model")
 INTERCEPT = "(intercept)"
 _LARGEST_ORDER = 5000  # Each matrix of this order takes 200 MB.
+_UNASKED_ORDER = 1000  # Beyond it, errors that nobody may look at would cost more than the fit.
 _SINGULAR = 1e-12  # Below this ratio of eigenvalues, an inverse keeps too few digits.
 _AT_AN_END = 1e-3  # A constraint is active within this many standard errors of an end.
 _NOT_STATIONARY = 1e-6  # A Newton step from a solution gains less than this share of its scale.
@@ -60,18 +61,22 @@ class Inference(Stored):
 
         The interval has the confidence ``level``, and the p-value is two-sided, against zero.
         """
-        import pandas as pd
-
-        if not 0 < as_number(level, "level") < 1:
-            raise InputError(f"level must lie strictly between 0 and 1, such as 0.95, got {level}.")
-        coef, error = self.estimates, self.standard_errors
-        reach = error * -special.stdtrit(self.dof, (1 - level) / 2)
-        p_value = 2 * special.stdtr(self.dof, -np.abs(coef) / np.where(error > 0, error, np.nan))
-        ends = {"lower": coef - reach, "upper": coef + reach, "p_value": p_value}
-        return pd.DataFrame({"coef": coef, "std_error": error, **ends}, index=list(self.names))
+        return error_table(self.names, self.estimates, self.standard_errors, self.dof, level)
 
     def __repr__(self) -> str:
         return f"Inference(kind={self.kind!r})\n{self.to_frame()}"
+
+
+def error_table(names: Any, coef: Array, error: Array, dof: float, level: float) -> "pd.DataFrame":
+    """Return the frame of ``Inference.to_frame``."""
+    import pandas as pd
+
+    if not 0 < as_number(level, "level") < 1:
+        raise InputError(f"level must lie strictly between 0 and 1, such as 0.95, got {level}.")
+    reach = error * -special.stdtrit(dof, (1 - level) / 2)
+    p_value = 2 * special.stdtr(dof, -np.abs(coef) / np.where(error > 0, error, np.nan))
+    ends = {"lower": coef - reach, "upper": coef + reach, "p_value": p_value}
+    return pd.DataFrame({"coef": coef, "std_error": error, **ends}, index=list(names))
 
 
 def coefficient_names(names: Names, n_features: int, has_intercept: bool) -> tuple[str, ...]:
@@ -102,12 +107,13 @@ def _require_smooth(terms: Term) -> None:
 class Linearised:
     """A problem's quadratic model at its solution, in coordinates whose columns are centred."""
 
-    def __init__(self, problem: Problem, solution: Solution) -> None:
+    def __init__(self, problem: Problem, solution: Solution, most: int = _LARGEST_ORDER) -> None:
         self.problem, self.solution, statement = problem, solution, problem.statement
         self.terms = statement.risks[-1] + (problem.lam * statement.penalty if problem.lam else 0)
         _require_smooth(self.terms)
-        if (d := problem.n_features) > _LARGEST_ORDER:
-            raise _refusal(f"{d:,} coefficients are over {_LARGEST_ORDER:,}", "Use fewer columns")
+        if (d := problem.n_features) > most:
+            remedy = f"infer takes up to {_LARGEST_ORDER:,}"
+            raise _refusal(f"{d:,} coefficients are more than {most:,}", remedy)
         if solution.status != "optimal":
             raise _refusal(f"the solution is {solution.status}", "It must be an optimal one")
         self.theta = np.append(*problem.read_model(solution.coef, solution.intercept))
@@ -223,11 +229,16 @@ class Linearised:
             inverse = self._inverse(information + self._penalty[1])
         return float(factor) * dispersion / weight.sum() * inverse @ information @ inverse, dof
 
-    def inference(self, kind: str) -> Inference:
-        inverse, dof = self._inverse_hessian, np.inf
+    @cached_property
+    def _sandwich(self) -> Array:
+        inverse = self._inverse_hessian
         covariance = inverse @ sum(map(Sample.variance, self.samples)) @ inverse
         self._check_constraints(covariance)
         self._check_answer(inverse)
+        return covariance
+
+    def inference(self, kind: str) -> Inference:
+        covariance, dof = self._sandwich.copy(), np.inf
         if kind == "model":
             covariance, dof = self._by_model()
         # The intercept is that of the centred columns, less centre·w.
@@ -236,6 +247,19 @@ class Linearised:
         kept: Any = slice(len(self.names))
         covariance = (covariance + covariance.T)[kept, kept] / 2
         return Inference(self.theta[kept], covariance, self.names, kind, dof)
+
+
+@np.errstate(all="ignore")
+def standard_errors(problem: Problem, solution: Solution) -> dict[str, tuple[Array, float] | str]:
+    """Return each kind's errors with their degrees of freedom, or the reason why it has none."""
+    found: dict[str, Any] = {}
+    try:
+        linearised = Linearised(problem, solution, _UNASKED_ORDER)
+        for each in map(linearised.inference, KINDS):
+            found[each.kind] = each.standard_errors, each.dof
+    except InputError as error:
+        return dict.fromkeys(KINDS, str(error)) | found
+    return found
 
 
 def infer(problem: Problem, solution: Solution, *, kind: str = "robust") -> Inference:

@@ -3,6 +3,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pusolve import (
     GaussianBasis,
+    LinearRegressor,
     PUClassifier,
     PUClassifierCV,
     PURanker,
@@ -38,6 +39,7 @@ def expected_failures(estimator):
 @parametrize_with_checks(
     [
         GaussianBasis(),
+        LinearRegressor(cv=2),
         RidgeRegressor(),
         RidgeRegressorCV(),
         PURanker(0.3),

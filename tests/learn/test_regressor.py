@@ -140,7 +140,7 @@ def test_bad_input_is_named():
         (RidgeRegressorCV([-1]), (X, y), "lams"),
         (RidgeRegressorCV([]), (X, y), "lams"),
         (RidgeRegressorCV(criterion="aic"), (X, y), "loo, gcv"),
-        (RidgeRegressorCV(), (sp.eye_array(20_000), np.ones(20_000)), "GridSearchCV"),
+        (RidgeRegressorCV(criterion="gcv"), (sp.eye_array(20_000), np.ones(20_000)), "loo"),
         (RidgeRegressor(), (X, np.ma.masked_greater(y, y.mean())), "masked"),
         (RidgeRegressor(), (np.ma.masked_greater(X, 1), y), "NaN at row"),
     ]:

@@ -106,6 +106,18 @@ def test_path_pairs_each_lam_with_its_solution_and_keeps_zero():
     assert all(f">{name}<" in drawn_text(ax) for name in AWKWARD)
 
 
+def test_a_linear_estimator_brings_its_path_and_its_choice():
+    model = pusolve.LinearClassifier(lam=[1, 0.1, 0.01], cv=3, rule="1se")
+    found = model.fit(pd.DataFrame(X, columns=["a", "b"]), S).cv_
+    for source in (model, found, found.path):
+        drawn = {tuple(line.get_ydata()) for line in plots.plot_path(source).lines[:2]}
+        assert drawn == set(map(tuple, found.path.coefs[::-1].T))
+    assert sorted(legend(plots.plot_path(model))) == ["a", "b", f"λ = {model.lam_:.3g}"]
+    for source, lam in ((model, found.lam_1se), (found, found.lam_min)):
+        curve, *_, ring = plots.plot_cv(source).lines
+        assert curve.get_ydata().tolist() == found.mean[::-1].tolist() and ring.get_xdata() == lam
+
+
 def test_a_wide_path_says_what_it_leaves_out():
     path = [SimpleNamespace(coef=np.arange(5000.0) / lam) for lam in (1, 2)]
     labels = legend(plots.plot_path(path, [1, 2]))

@@ -23,7 +23,7 @@ def _check_flags(args: Namespace, model: Model) -> None:
         raise InputError(f"{args.model} has several targets, so its rows have no one order.")
     if (args.positives or args.label or args.positive) and not args.rank:
         raise InputError("Known positives are left out of a ranking only. Give --rank or --top.")
-    if args.probability and model.probability is None:
+    if args.probability and model.chances is None:
         raise InputError(
             f"{args.model} has no probabilities, with its {model.settings.get('loss')} loss and "
             f"{model.settings.get('risk')} risk. Fit with --loss logistic, or use rank --save."

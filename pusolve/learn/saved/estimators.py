@@ -13,6 +13,8 @@ from pusolve.errors import InputError
 from pusolve.learn.basis import GaussianBasis
 from pusolve.learn.classifier import PUClassifier
 from pusolve.learn.classifier_cv import PUClassifierCV
+from pusolve.learn.linear import LinearClassifier, LinearRegressor
+from pusolve.learn.linear_base import BaseLinear
 from pusolve.learn.ranker import PURanker
 from pusolve.learn.regressor import RidgeRegressor, RidgeRegressorCV
 from pusolve.learn.saved.model import Model, certificate_of
@@ -26,10 +28,22 @@ from pusolve.tables.encoding import Encoder
 from pusolve.tables.frames import FrameEncoder
 from pusolve.tables.table import column_names, default_names
 
-_RIDGE = (RidgeRegressor, RidgeRegressorCV)
+_TASKS = {
+    "pu": (PURanker, PUClassifier, PUClassifierCV),
+    "ridge": (RidgeRegressor, RidgeRegressorCV),
+    "regression": (LinearRegressor,),
+    "classification": (LinearClassifier,),
+}
 # Columns without names are listed as x1, x2... up to this many, and only counted beyond.
 _MOST_LISTED = 1000
 _PLAIN = (bool, int, float, str)
+
+
+def _task(estimator: Any) -> str:
+    for task, kinds in _TASKS.items():
+        if isinstance(estimator, kinds):
+            return task
+    raise cannot_save(estimator)
 
 
 def transform_of(estimator: Any, before: Transform) -> Transform:
@@ -54,13 +68,17 @@ def _settings(estimator: Any) -> dict[str, Any]:
     chosen = ["prior"] * (getattr(estimator, "prior_estimate_", None) is not None)
     settings: dict[str, Any] = {"weight": None, "chosen": chosen}
     if not isinstance(estimator, PURanker):
-        chosen += ["lam"] * hasattr(estimator, "lam_")
-        settings["lam"] = np.asarray(estimator.lam_ if "lam" in chosen else estimator.lam).tolist()
+        chosen += ["lam"] * np.iterable(given := getattr(estimator, "lam", "cv"))
+        settings["lam"] = np.asarray(estimator.lam_ if "lam" in chosen else given).tolist()
         settings["fit_intercept"] = bool(estimator.fit_intercept)
     for name in ("penalty", "constraints"):  # Scoring needs neither, so they are only described.
         if (stated := getattr(estimator, name)) not in (None, (), []):
             settings[name] = repr(stated)
-    if isinstance(estimator, _RIDGE):
+    if isinstance(estimator, BaseLinear):
+        loss = get_loss(estimator.loss)
+        numbers = [x for x in loss.parameters if isinstance(x, float)]
+        settings |= {"loss": loss.name, "loss_parameters": numbers, "offset": estimator._has_offset}
+    if _task(estimator) != "pu":
         return {"target": "y", **settings}
     settings |= {"label": None, "positive": [], "positive_given": False}
     settings |= {"prior": estimator.prior_, "sampling": estimator.sampling}
@@ -85,24 +103,28 @@ def model_of(estimator: Any, encoder: Encoder, before: Transform, missing: str) 
         coef, intercept = estimator.coef_, estimator.intercept_
     if transform.linear:
         coef, intercept = transform.saved(coef, intercept)
-    task = "ridge" if isinstance(estimator, _RIDGE) else "pu"
+        if isinstance(estimator, BaseLinear):  # The certificate is for the scaled columns.
+            mean, scale = np.zeros(coef.shape[-1]), 1.0
+            mean, scale = (mean, scale) if before.scale is None else (before.mean, before.scale)
+            transform = Transform(mean, scale * estimator.scale_)
     proof = certificate_of(solutions if isinstance(solutions, tuple) else [solutions])
     ranges = estimator._ranges if before.linear else None
     parts = _settings(estimator), proof, encoder, transform, missing
-    return Model(task, coef, intercept, *parts, ranges=before.unscaled(ranges))
+    return Model(_task(estimator), coef, intercept, *parts, ranges=before.unscaled(ranges))
 
 
 def _label_settings(estimator: Any) -> dict[str, Any]:
-    if isinstance(estimator, _RIDGE):
+    if not hasattr(estimator, "classes_"):
         return {}
-    labels = estimator._labels
+    labels = getattr(estimator, "_labels", estimator.classes_)
     classes = [x.item() if isinstance(x, np.generic) else x for x in labels.tolist()]
     if labels.dtype.kind not in "biufUO" or not all(type(x) in _PLAIN for x in classes):
         raise InputError(
             f"A saved model cannot hold the labels {classes}. Use numbers, booleans or strings."
         )
     kind = "str" if labels.dtype.kind == "U" else labels.dtype.name
-    return {"classes": classes, "class_type": kind, "positive_first": estimator._positive_first}
+    order = {"positive_first": estimator._positive_first} if _task(estimator) == "pu" else {}
+    return {"classes": classes, "class_type": kind, **order}
 
 
 def steps_of(estimator: Any) -> list[Any]:
@@ -116,8 +138,7 @@ def steps_of(estimator: Any) -> list[Any]:
 
 def _as_model(estimator: Any) -> Model:
     *steps, last = everything = steps_of(estimator) or [estimator]
-    if not isinstance(last, (PURanker, PUClassifier, PUClassifierCV, *_RIDGE)):
-        raise cannot_save(last)
+    _task(last)
     try:
         check_is_fitted(last)
     except NotFittedError:

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from pusolve.errors import InputError, PusolveWarning
-from pusolve.learn.chances import chances, has_chances
+from pusolve.learn import responses
 from pusolve.learn.columns import Ranges, finite_scores
 from pusolve.learn.mixture import vague_prior
 from pusolve.learn.risk import accuracy_of_table
@@ -35,12 +35,12 @@ class Model:
 
     Attributes
     ----------
-    task : {"pu", "ridge"}
+    task : {"pu", "ridge", "regression", "classification"}
     coef : ndarray
         With a linear basis, one entry for each of ``feature_names``, in the columns' own units.
         Otherwise one for each Gaussian centre, or for each member of a ranker. With several
-        targets, a row for each.
-    intercept : float, or an array with several targets
+        targets, or more than two classes, a row for each.
+    intercept : float, or an array with an entry for each such row
     feature_names : tuple of str, or None
         A category gives one name for each level, as ``column=level``. None for sparse input.
     settings, certificate : mapping
@@ -80,42 +80,47 @@ class Model:
     def feature_names(self) -> tuple[str, ...] | None:
         return self.encoder.feature_names
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Score rows. For a PU model, a score above 0 means ``classes_[1]``.
+    @property
+    def has_classes(self) -> bool:
+        return self.task in ("pu", "classification")
+
+    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Score rows. With two classes, a score above 0 means ``classes_[1]``.
 
         Parameters
         ----------
         X : frame, array or sparse matrix
             A frame's columns are matched by name, and others are ignored. An array holds the
             training columns in order, or else the encoded features of ``feature_names``.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
+        offset : number or array, optional
+            Added to the scores. The default is the frame's column that ``--offset`` named.
         """
-        scores = self._scores(X)
+        scores = self._scores(X, offset)
         return -scores if self._positive_first else scores
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return each row's label from ``classes_``, or for ridge its fitted value."""
-        scores = self._scores(X, labelling=True)
-        return scores if self.task == "ridge" else self._labels[(scores > 0).astype(np.intp)]
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Return each row's label from ``classes_``, or its fitted value on the scale of y."""
+        return self.predictions(self._scores(X, offset, labelling=True))
+
+    def predictions(self, scores: np.ndarray) -> np.ndarray:
+        if self.has_classes:
+            return responses.labels(scores, self._labels)
+        return responses.means(scores, self.settings.get("loss", ""))
 
     @property
     def predict_proba(self) -> Any:
         """The method that returns each row's chance of each of ``classes_``.
 
-        It is there for a ranker, and for a PU model whose loss gives probabilities.
+        It is there for a ranker, and for a classifier whose loss gives probabilities.
         """
-        if self.probability is None:
+        if self.chances is None:
             raise AttributeError(
-                "predict_proba needs a ranker, or an unbiased or non-negative PU risk whose loss "
-                "gives probabilities, such as the logistic. decision_function ranks under any loss."
+                "predict_proba needs a ranker, or a classifier whose loss gives probabilities, "
+                "such as the logistic. decision_function ranks under any loss."
             )
 
-        def predict_proba(X: Any) -> np.ndarray:
-            scores = self._scores(X, labelling=True)
-            found = np.column_stack([self.probability(-scores), self.probability(scores)])
+        def predict_proba(X: Any, offset: Any = None) -> np.ndarray:
+            found = self.chances(self._scores(X, offset, labelling=True))
             return found[:, ::-1] if self._positive_first else found
 
         return predict_proba
@@ -149,22 +154,24 @@ class Model:
         interval = self.settings.get("prior_interval")
         return vague_prior(self.settings["prior"], *interval) if interval else None
 
-    def _scores(self, X: Any, *, labelling: bool = False) -> np.ndarray:
+    def _scores(self, X: Any, offset: Any, *, labelling: bool = False) -> np.ndarray:
         notes = [self.doubt] if labelling and self.doubt else []
+        if offset is None and isinstance(name := self.settings.get("offset"), str):
+            offset = X[name] if name in (column_names(X) or ()) else None
         if not (X := self._features(X, notes.append)).shape[0]:
             raise InputError("X has no rows.")
         scores = self.encoded_scores(X, notes.append)
         for note in notes:
             warnings.warn(note, PusolveWarning, stacklevel=3)
-        return scores
+        return responses.with_offset(scores, offset, bool(self.settings.get("offset")))
 
     @property
-    def probability(self) -> Any:
-        """The function from scores to the chance of a positive, or None."""
-        loss = LOSSES.get(self.settings.get("loss", ""))
-        if loss is None or self.settings.get("risk") == "weighted" or not has_chances(loss):
+    def chances(self) -> Any:
+        """The function from scores to the chances of ``_labels``, or None."""
+        loss = LOSSES.get(self.settings.get("loss", "")) if self.has_classes else None
+        if not loss or self.settings.get("risk") == "weighted" or not responses.has_chances(loss):
             return None
-        return lambda scores: chances(self.settings.get("slope", 1.0) * scores, loss)[:, 1]
+        return lambda scores: responses.chances(self.settings.get("slope", 1.0) * scores, loss)
 
     def _features(self, X: Any, note: Note) -> Any:
         names = list(self.inputs or [column.name for column in self.encoder.columns])
@@ -199,26 +206,27 @@ class Model:
     @property
     def classes_(self) -> np.ndarray:
         """Those of the estimator that was saved, or else 0 and 1."""
-        if self.task == "ridge":
-            raise AttributeError("A ridge model has no classes_.")
+        if not self.has_classes:
+            raise AttributeError("A regression has no classes_.")
         return self._labels[::-1] if self._positive_first else self._labels
 
     @property
     def _labels(self) -> np.ndarray:
-        """The other label, and then the positive one."""
+        """The labels, in the order of the scores: of two, the positive one is the second."""
         return np.array(self.settings.get("classes", [0, 1]), self.settings.get("class_type"))
 
     @property
     def _positive_first(self) -> bool:
         return bool(self.settings.get("positive_first"))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Estimate the true accuracy from PU labels, as the estimators do. For ridge, return R²."""
-        from sklearn.metrics import r2_score
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Return R² or the accuracy. From PU labels, the true accuracy is estimated."""
+        from sklearn.metrics import accuracy_score, r2_score
 
-        scores = self._scores(X)
-        if self.task == "ridge":
-            return float(r2_score(y, scores, sample_weight=sample_weight))
+        scores = self._scores(X, offset)
+        if self.task != "pu":
+            metric = accuracy_score if self.has_classes else r2_score
+            return float(metric(y, self.predictions(scores), sample_weight=sample_weight))
         sampling, prior = self.settings.get("sampling", "two-sample"), self.settings["prior"]
         positive = self._labels.tolist()[1]
         return accuracy_of_table(scores > 0, y, positive, sample_weight, sampling, prior)
@@ -236,7 +244,7 @@ class Model:
         from pusolve.learn.classifier import PUClassifier
         from pusolve.learn.regressor import RidgeRegressor
 
-        return get_tags(RidgeRegressor() if self.task == "ridge" else PUClassifier())
+        return get_tags(PUClassifier() if self.has_classes else RidgeRegressor())
 
 
 def widened(model: Model) -> Model:

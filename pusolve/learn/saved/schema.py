@@ -13,6 +13,7 @@ from pusolve.learn.columns import Ranges
 from pusolve.learn.ranking.members import Member
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.transform import Transform
+from pusolve.losses import LOSSES
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.rows import Indices
 from pusolve.rows.stored import from_sparse_parts, sparse_parts
@@ -22,6 +23,7 @@ from pusolve.tables.files.contents import as_text, read_bytes
 from pusolve.tables.table import MAX_SPARSE_COLUMNS
 
 NEWEST_VERSION = 3
+_BUILT_LOSSES = "huber", "quantile", "tweedie", "piecewise_linear", "smooth"
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _FAULTS = (msgspec.MsgspecError, ValueError, TypeError, LookupError, ArithmeticError)
 
@@ -64,7 +66,7 @@ class _File(Struct):
     format: Literal["pusolve-model"]
     format_version: Literal[1, 2, 3]
     pusolve_version: str
-    task: Literal["pu", "ridge"]
+    task: Literal["pu", "ridge", "regression", "classification"]
     settings: dict[str, Any]
     certificate: dict[str, Any]
     feature_names: tuple[str, ...] | None
@@ -84,9 +86,10 @@ class _Settings(Struct):
     fit_intercept: bool = True
     weight: str | None = None
     target: str | None = None
+    offset: str | bool | None = None
     label: str | None = None
     positive: tuple[str, ...] = ()
-    classes: tuple[str | float | bool, str | float | bool] = (0, 1)
+    classes: tuple[str | float | bool, ...] = (0, 1)
     class_type: Annotated[str, Meta(pattern=r"^(bool|str|object|(u?int|float)\d+)$")] = "object"
     positive_first: bool = False
     unnamed: bool = False
@@ -236,18 +239,23 @@ def _model(decoded: Any) -> Model:
         fits = ranges.low.shape == ranges.high.shape == ranges.positions.shape
         _require(fits and np.all(ranges.low <= ranges.high), "the ends of 'ranges' do not match")
     transform, count = _transform(file.basis, steps.standardize, encoder.width)
-    _require(coef.ndim in (1, 1 + (file.task == "ridge")), "'coef' is not a list of numbers")
+    _require(coef.ndim in (1, 1 + (file.task != "pu")), "'coef' is not a list of numbers")
     _require(
         coef.shape[-1] == count, f"'coef' has {coef.shape[-1]} entries where {count} are needed"
     )
     _require(file.intercept.shape == coef.shape[:-1], "'intercept' does not match 'coef'")
     fields = file.settings, file.certificate, encoder, transform, steps.missing, steps.inputs
     model = Model(file.task, coef, file.intercept, *fields, steps.ranges)
-    if file.task == "pu":
-        _require("prior" in file.settings, "'settings' has no 'prior'")
-        _require(len(set(model.classes_.tolist())) == 2, "'classes' are not two labels")
-    else:
+    _require(file.task != "pu" or "prior" in file.settings, "'settings' has no 'prior'")
+    if file.task != "pu":
         _require(not {"prior_interval", "positive_first"} & set(file.settings), "'task' is wrong")
+    if file.task in ("regression", "classification"):
+        known = settings.loss in (*LOSSES, *_BUILT_LOSSES)
+        _require(known and model.has_classes == ("classes" in file.settings), "'loss' is wrong")
+    if model.has_classes:
+        count = len(coef) if coef.ndim > 1 else 2
+        fits = len(set(model.classes_.tolist())) == len(settings.classes) == count
+        _require(fits, f"'classes' are not {count} labels")
     return model
 
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.errors import InputError
 from pusolve.learn.columns import Ranges
 from pusolve.learn.ranking.members import gaussian
 from pusolve.rows import is_dask
-from pusolve.rows.columns import centring_fills, column_moments, row_blocks, scaled
+from pusolve.rows.columns import centring_fills, row_blocks, scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,35 +81,3 @@ class Transform:
             # Unlike BLAS, this rounds a row the same way wherever it stands in the file.
             scores[rows] = (block * coef).sum(axis=1) if coef.ndim == 1 else block @ coef.T
         return scores
-
-
-def _block_moments(X: np.ndarray, weight: np.ndarray) -> tuple[Any, ...]:
-    total = weight.sum()
-    return (total, *column_moments(X, weight)) if total else ()
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def standardizer(X: Any, weight: Any, *, centre: bool) -> Transform:
-    """The scaling that the estimators use, also for a Dask array."""
-    from pusolve.learn.features import column_scale, standard_scaling
-
-    if is_dask(X):
-        from dask import array, compute, delayed
-
-        weight = array.ones_like(X[:, 0]) if weight is None else weight
-        blocks = map(delayed(_block_moments), X.to_delayed().ravel(), weight.to_delayed())
-        totals, means, variances, filled = map(
-            np.array, zip(*filter(None, compute(*blocks)), strict=True)
-        )
-        mean, between, _ = column_moments(means, totals)
-        share = totals / totals.sum()
-        scale = column_scale(mean, between + share @ variances, share @ filled)
-        mean = mean if centre else np.zeros_like(mean)
-    else:
-        mean, scale = standard_scaling(X, weight, centre=centre)
-    if not np.isfinite(scale).all():
-        raise InputError(
-            f"Feature {np.argmin(np.isfinite(scale)) + 1} holds numbers whose squares overflow, "
-            "so it cannot be standardised. Rescale it to below 1e150."
-        )
-    return Transform(mean, scale)

@@ -5,41 +5,77 @@ residual of a row under the fit that omits it is its ordinary residual over 1 �
 eigendecomposition gives both for every α and every target.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.linalg
 
 from pusolve.errors import InputError
-from pusolve.learn.centred import CentredData
 from pusolve.losses import Array
+from pusolve.problems import RidgeProblem
 from pusolve.rows.columns import centring_fills
+from pusolve.statistics.centred import CentredData
+from pusolve.statistics.cross_validation import cross_validate
+from pusolve.statistics.selection import search_lams
 
 _EPS = float(np.finfo(np.float64).eps)
 # The worst-case relative error that is accepted from a Gram matrix, which squares the condition.
 _ACCURACY = 1e-7
 _MAX_SPARSE_SIDE = 10_000
 _MAX_DENSIFIED_CELLS = 200_000_000
+# Past this side, decomposing sparse data costs far more than refitting it does.
+_CHEAP_SPARSE_SIDE = 2000
+# Up to this many rows, refitting leaves each out in turn. Beyond, ten folds do as well.
+_MAX_LEFT_OUT, _FOLDS = 100, 10
 
 
-@dataclass(frozen=True)
-class RidgeErrors:
-    """Mean squared errors and degrees of freedom, one entry for each of ``lams``."""
+def ridge_errors(
+    problems: Sequence[RidgeProblem], lams: Array | None, criterion: str, tol: float
+) -> dict[str, Array]:
+    """Return the ``cv_results_`` of ``RidgeRegressorCV``. The problems differ in y alone."""
+    data, first = CentredData.of(problems), problems[0]
+    if data.X.shape[0] < 2:
+        raise InputError("Leave-one-out needs at least 2 samples, got 1 sample.")
+    costly = centring_fills(data.X) and min(data.X.shape) > _CHEAP_SPARSE_SIDE
+    if first.penalty is None and not first.constraints and (criterion == "gcv" or not costly):
+        lams, loo, gcv, dof = _exact_errors(data, lams)
+        risk = loo if criterion == "loo" else gcv
+    else:
+        lams, risk = _refitted_errors(problems, lams, tol)
+        gcv, dof = np.full((2, len(lams)), np.nan)
+        loo = risk if data.X.shape[0] <= _MAX_LEFT_OUT else gcv
+    return {"lam": lams, "mean_risk": risk, "loo": loo, "gcv": gcv, "dof": dof}
 
-    lams: Array
-    loo: Array
-    gcv: Array
-    dof: Array
+
+def _refitted_errors(
+    problems: Sequence[RidgeProblem], lams: Array | None, tol: float
+) -> tuple[Array, Array]:
+    """Return a grid, and the mean squared errors on held-out rows."""
+    weight = problems[0].sample_weight
+    weight = np.ones(problems[0].X.shape[0]) if weight is None else weight
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(weight))
+    count, fold = len(rows) if len(rows) <= _MAX_LEFT_OUT else _FOLDS, np.zeros(len(weight), int)
+    fold[rows] = np.arange(len(rows)) % count
+    # The other rows keep the penalty on their sum of squares, as in the shortcut.
+    stretch, errors = count / (count - 1), []
+    for problem in sorted(problems, key=lambda each: -each.samples["X"].summary().y_variance):
+        if lams is None:
+            found = search_lams(problem, fold, 0, tol)
+            lams = found.lams / stretch
+        else:
+            found = cross_validate(problem, lams * stretch, folds=fold, tol=tol)
+        errors.append(2 * np.average(found.losses, 0, np.bincount(fold, weight)))
+    assert lams is not None
+    return lams, np.mean(errors, axis=0)
 
 
-def ridge_errors(data: CentredData, lams: Array | None) -> RidgeErrors:
-    """Cross-validate ``lams``, or 50 values that span the spectrum. Weights are above zero."""
+def _exact_errors(data: CentredData, lams: Array | None) -> tuple[Array, Array, Array, Array]:
+    """Return ``lams`` or 50 values that span the spectrum, both errors, and the freedom."""
     n, d = data.X.shape
     if centring_fills(data.X) and min(n, d) > _MAX_SPARSE_SIDE:
         raise InputError(
-            f"Leave-one-out on {n:,} × {d:,} sparse data needs a dense square matrix of side "
-            f"{min(n, d):,}, and the limit is {_MAX_SPARSE_SIDE:,}. Give lam, or choose it with "
-            "GridSearchCV around RidgeRegressor."
+            f"GCV on {n:,} × {d:,} sparse data needs a dense square matrix of side "
+            f"{min(n, d):,}, and the limit is {_MAX_SPARSE_SIDE:,}. Use criterion='loo'."
         )
     spectrum = _ColumnSpectrum(data) if data.is_tall else _RowSpectrum(data)
     if lams is None:
@@ -47,7 +83,7 @@ def ridge_errors(data: CentredData, lams: Array | None) -> RidgeErrors:
     alphas = 2 * data.total * lams
     loo, gcv, dof = spectrum.sums(alphas) or _sums_by_svd(data, alphas)
     cells = data.total * data.target.shape[1]
-    return RidgeErrors(lams, loo / cells, gcv / cells, dof)
+    return lams, loo / cells, gcv / cells, dof
 
 
 def _span(values: Array, noise: float, smallest_column: float) -> Array:

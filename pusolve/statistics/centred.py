@@ -1,12 +1,13 @@
 """The rows and targets of ridge, centred and multiplied by the root of their weight."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pusolve.losses import Array
+from pusolve.problems import RidgeProblem
 from pusolve.rows.columns import centring_fills, column_means, dense, inner_products
 
 _BLOCK_CELLS = 50_000
@@ -36,6 +37,15 @@ class CentredData:
         self.target_mean = w @ Y / self.total * fit_intercept
         self.target = root[:, None] * (Y - self.target_mean)
         self.constant = root / np.sqrt(self.total) * fit_intercept
+
+    @classmethod
+    def of(cls, problems: Sequence[RidgeProblem]) -> "CentredData":
+        """Return the rows that have weight, with the target of each of some problems on them."""
+        X, weight = problems[0].X, problems[0].sample_weight
+        Y = np.array([problem.y for problem in problems]).T
+        if weight is not None and not weight.all():
+            X, Y, weight = X[weight > 0], Y[weight > 0], weight[weight > 0]
+        return cls(X, Y, weight, problems[0].fit_intercept)
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         """Yield the centred, weighted rows in blocks that stay in the processor's cache."""

@@ -1,0 +1,112 @@
+"""The cross-validated estimators beside their peers. Run ``python -m benchmarks.linear``.
+
+Everyone gets one thread and the same five folds. glum is skipped where it is not installed.
+"""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LassoCV, LogisticRegressionCV
+from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from benchmarks.datasets import table
+from benchmarks.timing import Targets, best_times, duration
+from benchmarks.trials import print_table
+from pusolve import LinearClassifier, LinearRegressor, l1
+
+FOLDS = KFold(5, shuffle=True, random_state=0)
+REAL = ("breast_cancer", "digits", "ionosphere", "pageblocks", "spambase", "waveform")
+
+
+def logistic_cv(**options: Any) -> Any:
+    return LogisticRegressionCV(scoring="neg_log_loss", use_legacy_attributes=False, **options)
+
+
+def races(n: int = 5000, d: int = 200) -> Iterator[tuple[str, Any, Any, Any, dict[str, Any]]]:
+    """Yield a task, its data, our estimator, and the peers on the grid that ours has used."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d)) @ np.linalg.cholesky(0.8 ** abs(np.arange(d) - np.c_[:d])).T
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    f = X[:, :: d // 20] @ rng.normal(size=20)
+    f /= f.std()
+    classes, counts = 1 * (2 * f + rng.logistic(size=n) > 0), rng.poisson(np.exp(f / 2))
+    for task, y, family, ours in [
+        ("lasso", f + rng.normal(size=n), "normal", LinearRegressor(penalty=l1())),
+        ("logistic, ℓ₂", classes, "binomial", LinearClassifier()),
+        ("logistic, ℓ₁", classes, "binomial", LinearClassifier(penalty=l1())),
+        ("Poisson, ℓ₁", counts, "poisson", LinearRegressor("poisson", penalty=l1())),
+    ]:
+        lams = ours.set_params(cv=FOLDS).fit(X, y).cv_.lams / (2 if family == "normal" else 1)
+        share, peers = int(ours.penalty is not None), {}
+        if family == "normal":
+            peers["LassoCV"] = LassoCV(alphas=lams, cv=FOLDS)
+        if family == "binomial":
+            options = {"l1_ratios": [share], "solver": "saga" if share else "lbfgs"}
+            peers["LogisticRegressionCV"] = logistic_cv(Cs=1.25 / n / lams, cv=FOLDS, **options)
+        if find_spec("glum"):
+            from glum import GeneralizedLinearRegressorCV as Glum
+
+            peers["glum"] = Glum(family=family, alphas=lams, l1_ratio=share, cv=FOLDS)
+        yield task, X, y, ours, peers
+
+
+def speed(targets: Targets) -> None:
+    rows = []
+    for task, X, y, ours, peers in races():
+        own, *others = best_times(*(partial(each.fit, X, y) for each in (ours, *peers.values())))
+        for name, seconds in zip(peers, others, strict=True):
+            rows.append([task, duration(own), name, duration(seconds), f"{seconds / own:.1f}×"])
+            targets.at_least(f"{task}, {name}", seconds / own, 2)
+    print_table(["5,000 × 200", "pusolve", "Peer", "Its time", "Speed-up"], rows)
+
+
+def held_out_loss(model: Any, X: Any, y: Any) -> float:
+    losses, has_classes = [], y.dtype == bool
+    outer = (StratifiedKFold if has_classes else KFold)(5, shuffle=True, random_state=1)
+    for train, test in outer.split(X, y):
+        fitted = clone(model).fit(X[train], y[train])
+        found = fitted.predict_proba(X[test]) if has_classes else fitted.predict(X[test])
+        losses.append((log_loss if has_classes else mean_squared_error)(y[test], found))
+    return float(np.mean(losses))
+
+
+def accuracy(targets: Targets) -> None:
+    cases = [("diabetes", load_diabetes(return_X_y=True), LinearRegressor(penalty=l1()), LassoCV())]
+    for name in REAL:
+        try:
+            peer = logistic_cv(l1_ratios=[0], max_iter=1000)
+            cases.append((name, table(name), LinearClassifier(), peer))
+        except FileNotFoundError as error:
+            print(error)
+    rows = []
+    for name, data, ours, peer in cases:
+        own, other = (
+            held_out_loss(x, *data) for x in (ours, make_pipeline(StandardScaler(), peer))
+        )
+        rows.append([name, f"{own:.4g}", type(peer).__name__, f"{other:.4g}"])
+        targets.at_most(f"held-out loss on {name}, over the peer's", own / other, 1.03)
+    print_table(["Table", "pusolve", "Peer", "Its loss"], rows)
+
+
+def main() -> int:
+    targets = Targets()
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        speed(targets)
+        accuracy(targets)
+    print(*targets.missed, sep="\n")
+    return bool(targets.missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,162 @@
+"""Linear models under any loss, penalty and constraint, as scikit-learn estimators."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.metaestimators import available_if
+
+from pusolve.errors import InputError
+from pusolve.learn import responses
+from pusolve.learn.estimator import has_probabilities
+from pusolve.learn.inputs import read_classes, target_column
+from pusolve.learn.linear_base import BaseLinear
+from pusolve.losses import Argument, Array, Loss, get_loss
+from pusolve.solvers.progress import Progress
+
+
+class LinearRegressor(RegressorMixin, BaseLinear):
+    """Minimise ``mean_loss(loss, X, y) + lam * penalty``, with λ given or cross-validated.
+
+    ``X`` is a matrix, a Dask collection, or a frame that may have categories and missing cells, as
+    ``FrameEncoder(missing="indicate")`` takes it.
+
+    Parameters
+    ----------
+    loss : str or Loss, default "squared"
+        Any loss for real targets or counts. The squared loss has no factor ½, so λ is twice
+        glmnet's ``lambda`` and the ``alpha`` of scikit-learn's ``Lasso``.
+    lam : float, list of float or "cv", default "cv"
+        The penalty λ ≥ 0, or candidates for it. "cv" takes a grid that suits the data, which grows
+        while the best value is at its end. At 0, each category's first level is held at zero.
+    penalty : Term, optional
+        The default is ``l2()``, and ``l1()`` gives the lasso. It acts on the standardised columns.
+    constraints : sequence
+        On ``coef_``, in the columns' own units.
+    cv : int, array of fold labels, or splitter, default 10
+    rule : {"min", "1se"}, default "min"
+        Take the λ with the least held-out loss, or the largest within one standard error of it.
+    standardize : bool, default True
+        Penalise each coefficient as if its column had a standard deviation of 1.
+    fit_intercept : bool, default True
+    solver : str or solver object, default "auto"
+        For the final fit.
+    tol : float, default 1e-8
+    random_state : int, Generator, RandomState or None, default 0
+        Seeds the folds.
+    progress : bool or callable, default False
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,)
+    intercept_ : float
+        In the columns' own units. A category has a coefficient for each level.
+    lam_ : float
+    cv_ : CrossValidation, or None if λ was given
+    solution_ : Solution
+        The certified solution. Its coefficients, and those of ``cv_.path``, are in own units too.
+    scale_ : array of shape (n_features,)
+        What each column was divided by.
+    """
+
+    def _targets(self, y: Any, weight: Array | None) -> tuple[Loss, Any]:
+        loss = get_loss(self.loss)
+        if loss.argument is Argument.MARGIN:
+            raise InputError(
+                f'The {loss.name} loss is for classes. Use LinearClassifier, or loss="binomial" '
+                "for shares."
+            )
+        y = target_column(self, y)
+        if isinstance(y, np.ndarray) and any(isinstance(each, str) for each in y[:100]):
+            raise InputError("y holds text, but a regression needs numbers. Use LinearClassifier.")
+        return loss, y
+
+    def predict(self, X: Any, offset: Any = None) -> Any:
+        """Return the fitted values on the scale of y: e^f under the Poisson loss, for example."""
+        return responses.means(self._scores(X, offset), get_loss(self.loss).name)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Return R²."""
+        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        name = getattr(self.loss, "name", self.loss)
+        tags.target_tags.positive_only = name in ("poisson", "gamma", "tweedie")
+        return tags
+
+
+class LinearClassifier(ClassifierMixin, BaseLinear):
+    """Minimise ``mean_loss(loss, X, y) + lam * penalty``, with λ given or cross-validated.
+
+    Parameters
+    ----------
+    loss : str or Loss, default "logistic"
+        Any margin loss, such as "hinge". With more than two classes, "logistic" is the multinomial
+        loss, and any other sets each class against the rest.
+    lam, penalty, constraints, cv, rule, standardize, fit_intercept
+        As in ``LinearRegressor``. A number of folds is stratified by class.
+    solver, tol, random_state, progress
+        As in ``LinearRegressor``.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels, sorted.
+    coef_ : array of shape (n_features,), or (n_classes, n_features) with more than two classes
+    intercept_ : float, or array of shape (n_classes,)
+    lam_, cv_, solution_, scale_
+        As in ``LinearRegressor``.
+    """
+
+    def __init__(
+        self,
+        loss: str | Loss = "logistic",
+        *,
+        lam: Any = "cv",
+        penalty: Any = None,
+        constraints: Any = (),
+        cv: Any = 10,
+        rule: str = "min",
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        tol: float = 1e-8,
+        random_state: Any = 0,
+        progress: Progress = False,
+    ) -> None:
+        self._take(locals())
+
+    def _targets(self, y: Any, weight: Array | None) -> tuple[str | Loss, Any]:
+        loss = get_loss(self.loss)
+        if not loss.is_margin:
+            raise InputError(f"The {loss.name} loss is for numbers. Use LinearRegressor.")
+        self.classes_, codes, counts = read_classes(self, y, weight)
+        if np.iterable(self.lam) and counts.min() < 2:
+            raise InputError(
+                f"The class {self.classes_.tolist()[counts.argmin()]!r} has only 1 sample, so a "
+                "fold would have none to train on. Give lam, or drop or merge that class."
+            )
+        if len(counts) == 2:
+            return loss, 2.0 * codes - 1
+        if loss.name == "logistic":
+            return "multinomial", codes
+        return loss, np.where(codes[:, None] == np.arange(len(counts)), 1.0, -1.0)
+
+    def decision_function(self, X: Any, offset: Any = None) -> Any:
+        """Return each class's score; with two classes, one that is above 0 for ``classes_[1]``."""
+        return self._scores(X, offset)
+
+    def predict(self, X: Any, offset: Any = None) -> Any:
+        """Return each row's likeliest class."""
+        return responses.labels(self._scores(X, offset), self.classes_)
+
+    @available_if(has_probabilities)
+    def predict_proba(self, X: Any, offset: Any = None) -> Any:
+        """Return the chance of each of ``classes_``, under a loss that gives one."""
+        return responses.chances(self._scores(X, offset), get_loss(self.loss))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Return the accuracy."""
+        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))

@@ -1,0 +1,97 @@
+"""Cross-validate on as much of the default grid as it takes to find the best λ."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pusolve.errors import NotConvergedError
+from pusolve.losses import Array
+from pusolve.problems import MeanLoss, Problem
+from pusolve.solvers import Path
+from pusolve.solvers.driver import working
+from pusolve.solvers.grid import default_lams
+from pusolve.solvers.progress import Progress
+from pusolve.statistics.cross_validation import CrossValidation, cross_validate
+
+RULES = ("min", "1se")
+# With so few rows or columns, a smooth problem's whole path costs about as much as a few fits.
+_CHEAP_ORDER = 600
+_FEW_ENTRIES = 100_000  # On less data, stopping early would save nothing worth having.
+_DECADES_BEYOND = 5  # How far the grid may grow past either end.
+_FLAT = 1e-6  # A change in the loss below this share of its size tells nothing.
+_COSTLY_TOL = 1e-5  # Held-out losses have settled by this tolerance.
+
+
+def _is_cheap(problem: Problem) -> bool:
+    statement = problem.statement
+    smooth = all(atom.loss.convex and atom.loss.shape.width for atom in statement.atoms(MeanLoss))
+    plain = all(each.matrix is None for each in statement.multiplied)
+    rows = sum(each.n_rows for each in statement.samples)
+    return smooth and plain and min(rows, problem.n_features) <= _CHEAP_ORDER
+
+
+def _joined(upper: CrossValidation, lower: CrossValidation) -> CrossValidation:
+    lams, count = np.append(upper.lams, lower.lams), len(upper.lams)
+    parts = {name: [getattr(x.path, name) for x in (upper, lower)] for name in Path.COLUMNS}
+    path = Path(
+        lams,
+        lambda k: upper.path[k] if k < count else lower.path[k - count],
+        **{name: np.concatenate(both) for name, both in parts.items()},
+    )
+    return CrossValidation(path.lams, np.hstack([upper.losses, lower.losses]), path)
+
+
+def _grown(
+    validate: Callable[[Array], CrossValidation], ladder: Array, first: int, last: int, run: int
+) -> CrossValidation:
+    """Try ``ladder[first:last]``, and more of it while either rule's choice is near an end."""
+    found, near = validate(ladder[first:last]), max(run // 3, 1)
+    while True:
+        mean = found.mean
+        flat = _FLAT * abs(mean.min())
+        try:
+            if last < len(ladder) and mean[-near:].min() < mean[:-near].min() - flat:
+                found, last = _joined(found, validate(ladder[last : last + run])), last + run
+            elif first and found.lam_1se == found.lams[0] and abs(mean[1] - mean[0]) > flat:
+                first, end = max(first - run, 0), first
+                found = _joined(validate(ladder[first:end]), found)
+            else:
+                return found
+        except NotConvergedError:
+            return found  # What is proven so far stands.
+
+
+def search_lams(
+    problem: Problem, folds: Any, random_state: int, tol: float, progress: Progress = False
+) -> CrossValidation:
+    """Return ``cross_validate`` on a falling grid that grows while the best value is at its end.
+
+    Where each λ costs a solve of its own, the grid is coarser, and starts from a few values.
+    ``folds`` and ``random_state`` must give the same folds every time.
+    """
+    with working():
+        lowering = problem.lowered(compact=True)
+        lams = default_lams(problem, lowering)
+    cheap, span = _is_cheap(problem), np.log10(lams[0] / lams[-1])
+    # All in decades. The loss can rise while large columns overfit, and fall as small ones join in.
+    units = min(np.ptp(np.log10(lowering.spread[:-1])) // 1, _DECADES_BEYOND)
+    if span < 4:  # It starts at lam_max, above which nothing changes.
+        top, step, above = lams[0], span / (len(lams) - 1) * (1 if cheap else 6), 0.0
+        small = sum(rows.n_entries for rows in problem.statement.samples) < _FEW_ENTRIES
+        start, end, run = (0, (span if small else 2) + units, 1) if cheap else (0, 1 + units, 0.5)
+    else:  # Round values, so that the choice does not move with every row.
+        top, step, above = (
+            10 ** np.round(np.log10(lams[0])),
+            0.25 if cheap else 0.5,
+            _DECADES_BEYOND,
+        )
+        start, end, run = (1, 5.5 + 2 * units, 1.5) if cheap else (2, 3 + 2 * units, 1)
+    ends = np.rint(np.array([above, span + _DECADES_BEYOND, start, end, run]) / step).astype(int)
+    higher, lower, first, last, more = ends.tolist()
+    ladder = top * 10 ** (-step * np.arange(-higher, lower))
+    options = {"folds": folds, "random_state": random_state, "progress": progress}
+    tol = tol if cheap else max(tol, _COSTLY_TOL)
+    validate = partial(cross_validate, problem, tol=tol, **options)
+    return _grown(validate, ladder, higher + first, higher + last + 1, more)
