@@ -50,7 +50,7 @@ class Estimator(Stored, BaseEstimator):
 
     def _take(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, as scikit-learn asks: unchanged, by their names."""
-        vars(self).update({name: x for name, x in arguments.items() if x is not self})
+        self.__dict__.update({name: x for name, x in arguments.items() if x is not self})
 
     @property
     def _terms(self) -> dict[str, Any]:

@@ -113,7 +113,7 @@ class BaseLinear(Estimator):
         self, problem: Problem, y: Any, weight: Array | None, groups: Any
     ) -> CrossValidation:
         folds, seed = self.cv, int(make_rng(self.random_state).integers(2**31))
-        seed = self.random_state if isinstance(self.random_state, Integral) else seed
+        seed = int(self.random_state) if isinstance(self.random_state, Integral) else seed
         if hasattr(folds, "split") and not isinstance(folds, str):
             folds = given_splits(folds, np.zeros((problem.samples["X"].n_rows, 1)), y, groups)
         elif groups is not None:

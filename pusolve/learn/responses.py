@@ -32,7 +32,7 @@ def with_offset(scores: Any, offset: Any, expected: bool) -> Any:
             message = "The model was fitted with an offset, and 0 stands in. Pass offset=."
             warnings.warn(message, PusolveWarning, stacklevel=4)
         return scores
-    if not np.iterable(offset):
+    if not is_dask(offset) and not np.ndim(offset):
         return scores + as_vector([offset], "offset", 1, "call")[0]
     if is_dask(offset):
         offset = offset if hasattr(offset, "chunks") else offset.to_dask_array(lengths=True)

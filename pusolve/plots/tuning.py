@@ -60,7 +60,7 @@ def plot_path(
     """
     chosen_lam = _choice(solutions) if chosen_lam is None else chosen_lam
     solutions = getattr(_validation(solutions), "path", solutions)
-    if not np.iterable(solutions) or not all(hasattr(one, "coef") for one in solutions):
+    if not hasattr(solutions, "__iter__") or not all(hasattr(one, "coef") for one in solutions):
         raise InputError(
             "solutions must be what solve_path() or cross_validate() returns, or a LinearRegressor "
             "or LinearClassifier that has chosen its lam."
@@ -135,8 +135,8 @@ def plot_cv(estimator: Any, *, ax: Axes | None = None) -> Axes:
     results = getattr(estimator, "cv_results_", {})
     if "mean_risk" not in results:
         raise InputError(
-            "plot_cv needs what cross_validate() returns, or an estimator that chose its lam in "
-            "fit(), such as LinearRegressor or PUClassifierCV; this "
+            "plot_cv needs what cross_validate() returns, or an estimator that chose its lam, "
+            "after fit(), such as LinearRegressor or PUClassifierCV; this "
             f"{type(estimator).__name__} has no cross-validation results."
         )
     lams, risk, best = results["lam"], results["mean_risk"], estimator.best_index_
