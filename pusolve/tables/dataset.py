@@ -145,9 +145,8 @@ def _pieces(
     """The pieces of a source, and a glimpse of them. The columns ``texts`` keep their spelling."""
     keys = name_keys([*request.roles.categorical, *texts])
     expected = tuple(filter(None, (request.label, request.target, request.weight)))
-    pieces = source.pieces(
-        replace(options, expected=expected, as_text=lambda x: name_key(x) in keys)
-    )
+    options = replace(options, expected=expected, as_text=lambda x: name_key(x) in keys)
+    pieces = source.pieces(options)
     return pieces, glimpse(pieces, source.name)
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import dump_svmlight_file
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 import pusolve
@@ -205,6 +207,18 @@ def test_text_and_dates_are_features_from_a_file_and_from_a_frame(cli, notes):
     pusolve.save_model(ranker, "own.json")
     for model in (ranker, pusolve.load_model("m.json"), pusolve.load_model("own.json")):
         assert_allclose(model.decision_function(rows.iloc[out.row - 1, ::-1]), out.score, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_raw_swissprot_records_are_ranked(data_dir, cli):
+    rows = []
+    for part in "PQN":
+        with zipfile.ZipFile(data_dir / "swissprot" / f"{part}.zip") as archive:
+            files = [name for name in archive.namelist() if not name.endswith("/")]
+            rows += [(part, archive.read(name).decode("latin-1")) for name in files]
+    pd.DataFrame(rows, columns=["part", "record"]).to_csv("d.csv", index=False)
+    out = table(cli("rank d.csv --label part --positive P --features record"))
+    assert roc_auc_score(out.part == "Q", out.score) > 0.975
 
 
 def test_text_in_a_folder(cli, notes):

@@ -9,6 +9,7 @@ import tracemalloc
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -237,6 +238,20 @@ def test_a_quoted_value_may_span_lines(load, separator):
     rows = [["g", "y"], *[['"Dear Bob,\nthanks, Ann"', "1"], ["x", "2"]] * 3]
     contents = "\n".join(map(separator.join, rows))
     assert load(contents, "--target y")[0].y.tolist() == [1, 2] * 3
+
+
+def test_a_row_that_ends_in_a_separator_hides_no_stray_quote(load):
+    with pytest.raises(InputError, match="line 5: a quote"):
+        load('g,a,y\nu,1,2,\nv,2,3\nu,3,5\n"v,4,1\nu,5,2\nv",6,3\nu,7,7\n', "--target y")
+
+
+def test_prose_that_resembles_rows_is_told_from_a_stray_quote(load):
+    prose = ["Dear Bob,\nthanks\nAnn", "one, two, three, four\nfive, six, seven", "a\nb, c\nd"]
+    frame = pd.DataFrame({"label": ["yes", "no"] * 5, "g": [*prose * 3, "Main St\nBath, UK"]})
+    contents = frame.to_csv(index=False)
+    assert load(contents)[0].y.tolist() == [True, False] * 5
+    with pytest.raises(InputError, match="line 2: a quote"):
+        load(contents.replace("\n", '\nno,"Long\nyes,x\nno,y\n', 1))
 
 
 def test_one_column_of_names_is_not_split():

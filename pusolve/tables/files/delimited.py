@@ -22,6 +22,7 @@ _SAMPLE_BYTES = 1 << 20
 # Before 3.1 pandas rounds the last digits of a number unless asked.
 _ROUNDS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _QUOTED = re.compile(r'(?m)(?<![^,;|\s])"[^"]*(""[^"]*)*("|\Z)')
+_RUNS_ON = re.compile(r"\0[^,;|\s]")  # No program writes text right after a closing quote.
 
 
 @dataclass(frozen=True)
@@ -113,23 +114,28 @@ def _open_quote(source: str, line: int) -> InputError:
 
 
 def _first_lines(
-    source: str, data: bytes, dialect: _Dialect, skip: int, width: int, numbers: int | None
+    source: str, data: bytes, dialect: _Dialect, skip: int, width: int, usual: list[str]
 ) -> list[int]:
-    """The line on which each record starts. Most rows have ``numbers`` cells that are numbers."""
+    """The line on which each record starts. Any ``usual`` row shows up stray quotes."""
 
     def is_row(line: str) -> bool:
         cells = line.replace('"', "").split(dialect.separator.strip(" ") or None)
-        return len(cells) >= width > 1 and sum(map(looks_numeric, cells)) >= (numbers or 0)
+        fits = len(cells) >= len(usual) > 1 and (numbers > 1 or len(cells) <= width + 1)
+        return fits and sum(map(looks_numeric, cells)) >= numbers
 
     lines, starts = [line.decode() for line in islice(io.BytesIO(data), skip, None)], [0]
+    numbers, joined = sum(map(looks_numeric, usual)), {}
     for row, end in dialect.records(lines):
         span, line = lines[starts[-1] : end], skip + starts[-1] + 1
-        # Two stray quotes make one cell of the whole rows between them.
-        if numbers is not None and len(span) > 1 and 2 * sum(map(is_row, span)) > len(span):
-            raise _open_quote(source, line)
+        if usual and len(span) > 1:  # Two stray quotes make one cell of the rows between them.
+            joined[line] = 2 * sum(map(is_row, span)) > len(span)
+            if (joined[line] and numbers > 1) or _RUNS_ON.search(_QUOTED.sub("\0", "".join(span))):
+                raise _open_quote(source, line)
         if len(row) > width + 1:
             raise too_many_cells(source, f"line {line}")
         starts.append(end)
+    if 2 * sum(joined.values()) >= len(joined) > 0:  # With few numbers, some prose looks like rows.
+        raise _open_quote(source, max(joined, key=joined.__getitem__))
     return [skip + start + 1 for start in starts[:-1]]
 
 
@@ -160,8 +166,8 @@ def read_delimited(source: str, data: bytes, options: ReadOptions) -> Table:
         head[header] = ["", *head[header]]
     width, n_lines = max(map(len, head[max(header, 0) :])), data.count(b"\n") + 1
     check_shape(source, n_lines - skip, width)
-    counts = sorted(sum(map(looks_numeric, row)) for row in rows[:9]) or [0]
-    numbers = None if options.quotes else counts[len(counts) // 2]
+    ranked = sorted(rows[:9], key=lambda row: (sum(map(looks_numeric, row)), len(row))) or [[""]]
+    usual = [] if options.quotes else ranked[(len(ranked) - 1) // 2]
 
     sample = list(islice(io.BytesIO(data), skip, None, len(data) // _SAMPLE_BYTES + 1))
     if separator != ",":  # A few fractions, anywhere, may be all that shows the decimal mark.
@@ -186,13 +192,13 @@ def read_delimited(source: str, data: bytes, options: ReadOptions) -> Table:
             names=range(width + 1),  # One more, for rows that end in a separator.
         )
     except pd.errors.ParserError:  # Unless a row is too long, the last one never ends.
-        last = _first_lines(source, data, dialect, skip, width, numbers)[-1]
+        last = _first_lines(source, data, dialect, skip, width, usual)[-1]
         raise _open_quote(source, last) from None
     if frame[width].isna().all():
         del frame[width]
     frame.index = pd.RangeIndex(skip + 1, skip + 1 + len(frame))
     if n_lines > skip + len(frame):
-        frame.index = pd.Index(_first_lines(source, data, dialect, skip, width, numbers))
+        frame.index = pd.Index(_first_lines(source, data, dialect, skip, width, usual))
     if width > 1 and re.search(rb"\n *\n", data):  # A line without even a separator is no record.
         spacers = [n for n, line in enumerate(io.BytesIO(data), 1) if not line.strip(b"\n ")]
         frame = frame.drop(index=spacers, errors="ignore")

@@ -84,10 +84,7 @@ def read_libsvm(source: str, data: bytes, options: ReadOptions) -> Table:
     first = 0 if options.first_index == 0 or 0 in matrix.indices else 1
     if options.first_index == 1 != first:
         raise InputError(f"{source} holds the index 0, so --first-index is not 1.")
-    matrix = sparse.csr_array(
-        (matrix.data, matrix.indices - first, matrix.indptr),
-        shape=(matrix.shape[0], matrix.shape[1] - first),
-    )
+    matrix = sparse.csr_array(matrix)[:, first:]
     lines = [n for n, line in enumerate(io.BytesIO(data), 1) if line.lstrip()[:1] not in b"#"]
     if (labels == np.round(labels)).all() and (np.abs(labels) < 2**53).all():
         labels = labels.astype(np.int64)
