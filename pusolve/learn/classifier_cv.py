@@ -1,6 +1,7 @@
 """A PU classifier that chooses its penalty and its basis by cross-validation."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,15 +15,15 @@ from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.columns import Ranges
 from pusolve.learn.features import standard_scaling
 from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, validated
-from pusolve.learn.penalised import has_model, lams_for_penalty
 from pusolve.learn.ranking.members import Basis
 from pusolve.learn.risk import auc_of_table, risk_of_table
 from pusolve.learn.sampling import priorities
-from pusolve.learn.search import MAX_TRAINING_ROWS, Table, default_lams, explore_path, make_folds
+from pusolve.learn.search import MAX_TRAINING_ROWS, Table, default_lams, make_folds
 from pusolve.losses import Array, Loss, get_loss
 from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve, solve_path
 from pusolve.solvers.progress import Progress, reporter
+from pusolve.statistics.selection import coarse_lams, descend, has_model
 
 # Multiples of the median distance between rows, smoothest first. None is the linear model.
 _WIDTHS: dict[str, list[float | None]] = {
@@ -37,6 +38,7 @@ _SEARCH_TOL = 1e-2
 # The default search trains on at least this many unlabeled rows, and on enough of them to hide as
 # many positives as are labelled. Past that, the labelled ones are the main source of noise.
 _SEARCH_ROWS = 1000
+_OVERFITTED = 0.01  # A rise of the held-out loss by this share of its value ends the grid.
 _FAINT = 0.01  # Scores that differ by less, of a margin of 1, may do so by the solver's slack.
 
 
@@ -247,21 +249,25 @@ class PUClassifierCV(BasePUClassifier):
 
     def _explore(
         self, problem: Any, train: Table, held_out: Table, options: dict[str, Any]
-    ) -> tuple[Array, list[Solution]]:
+    ) -> tuple[Array, Sequence[Solution]]:
         """Return the default grid as far as it is of use, with its solutions."""
         own_units = self.basis == "linear"
         pull = self.prior_ * abs(float(get_loss(self.loss).composite(1.0)))
-        grid = lams_for_penalty(problem, default_lams(train, pull, own_units=own_units))
+        plain = problem.penalty is None
+        grid = default_lams(train, pull, own_units=own_units) if plain else coarse_lams(problem)
         if own_units:
             # The loss can rise while large columns overfit, and fall again when small ones join in.
             return grid, solve_path(problem, grid, **options)
-
-        def held_out_loss(solution: Solution) -> float:
-            if not has_model(solution):
-                return np.inf
-            return self._risk(held_out, solution.decision_function(held_out.X), loss=self.loss)
-
-        path = explore_path(problem, grid, held_out_loss, **options)
+        path, least = [], np.inf
+        for _, [fit] in descend([problem], grid, options["solver"], options["tol"]):
+            path.append(fit)
+            # The loss shows the turn more clearly than the error rate does.
+            loss = np.inf
+            if has_model(fit):
+                loss = self._risk(held_out, fit.decision_function(held_out.X), loss=self.loss)
+            if loss > least + _OVERFITTED * abs(least):
+                break
+            least = min(least, loss)
         return grid[: len(path)], path
 
     def _risk(self, table: Table, scores: Array, **options: Any) -> float:

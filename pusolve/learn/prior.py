@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.tree import ExtraTreeRegressor
 
 from pusolve.errors import InputError
 from pusolve.learn.copies import find_copies
@@ -128,6 +127,8 @@ def _out_of_bag_scores(
     X: Any, labelled: NDArray[np.bool_], bags: Indices, rng: np.random.Generator
 ) -> Array:
     """Estimate each row's chance of being labelled, from the trees that did not see it."""
+    from sklearn.tree import ExtraTreeRegressor  # The ranker needs none, and it is slow to load.
+
     n, d = X.shape
     columns, X = for_trees(X)
     tree = ExtraTreeRegressor(

@@ -21,7 +21,7 @@ from pusolve.learn.mixture import share_of_positives
 from pusolve.learn.prior import PriorEstimate
 from pusolve.learn.ranking.bases import KINDS, check_sizes, choose_bases, occupied_columns
 from pusolve.learn.ranking.calibration import calibrate
-from pusolve.learn.ranking.fit import fit_basis, log_loss
+from pusolve.learn.ranking.fit import Fitter, log_loss
 from pusolve.learn.ranking.members import Member, log_ratio
 from pusolve.learn.ranking.sample import Mask, Sample, balanced
 from pusolve.learn.ranking.weights import member_weights
@@ -36,7 +36,7 @@ _SEARCH_ROWS = 1000
 _SEARCH_ROWS_ALONE = 5000  # A single basis has no others to make up for a poor choice.
 _WORTH_THINNING = 0.7  # With a larger share of the rows, the search may as well have them all.
 # The positives' own noise dwarfs that of an unlabeled sample this many times larger.
-_UNLABELED_PER_POSITIVE, _UNLABELED_AT_LEAST = 10, 5000
+_UNLABELED_PER_POSITIVE, _UNLABELED_AT_LEAST = 5, 5000
 # A ranking z standard errors from chance gains about z²/8 of the sample's noise in log loss.
 _LEAST_GAIN = 0.01
 # The held-out AUC of pure noise is this many standard errors above ½ in about 2% of draws.
@@ -253,10 +253,10 @@ class PURanker(BasePUEstimator):
         # How λ should shrink with more rows is known only for the plain penalty.
         thin = len(part[0]) <= _WORTH_THINNING * len(sample.labelled) and not self._terms
         searched = part if thin else None
-        fits, options = [], (self._feature_terms, self._names, self.solver, self.tol)
+        fits, fitter = [], Fitter(self._feature_terms, self._names, self.solver, self.tol)
         for number, basis in enumerate(bases, start=1):
             say(f"basis {number} of {len(bases)}: {basis.kind}")
-            fits.append(fit_basis(basis, sample, searched, *options))
+            fits.append(fitter.fit(basis, sample, searched))
 
         weights = member_weights([fit.held_out for fit in fits], sample)
         kept = np.flatnonzero(weights).tolist()
@@ -265,7 +265,7 @@ class PURanker(BasePUEstimator):
             for k in kept
         )
         self.solutions_ = tuple(fits[k].solution for k in kept)
-        self.lams_ = np.array([fits[k].lam for k in kept])
+        self.lams_, self._noise = np.array([fits[k].lam for k in kept]), sample.noise
         return weights[kept] @ [fits[k].held_out for k in kept]
 
     def _judge(self, scores: Array, copies: Copies, fair: Mask) -> None:

@@ -1,6 +1,5 @@
-"""Cross-validation of the PU risk along paths of λ."""
+"""The folds and the grid of λ on which ``PUClassifierCV`` chooses."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,19 +10,17 @@ from numpy.typing import NDArray
 from pusolve.errors import InputError
 from pusolve.learn.copies import find_copies
 from pusolve.learn.folds import fold_numbers, given_splits
-from pusolve.learn.penalised import half_decades, has_model
 from pusolve.learn.sampling import draw_each_kind
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_moments
-from pusolve.solvers import Solution, solve
 
 # More rows would slow the search and hardly change its outcome. The final fit uses them all.
 MAX_TRAINING_ROWS = 20_000
 # The path starts where the scores would spread by this much. A margin is 1, so with less the
 # model still answers one class.
 _FIRST_SPREAD = 0.5
-_OVERFITTED = 0.01  # A rise of the held-out loss by this share of its value ends the path.
+_MAX_LAMS = 16
 
 
 @dataclass(frozen=True)
@@ -91,24 +88,6 @@ def default_lams(table: Table, pull: float, *, own_units: bool) -> Array:
         smallest = min(
             smallest, 1e-2 * variances.min(initial=total, where=variances > 1e-20 * total)
         )
-    return half_decades(largest, smallest)
-
-
-def explore_path(
-    problem: Any, lams: Array, held_out_loss: Callable[[Solution], float], **options: Any
-) -> list[Solution]:
-    """Solve down ``lams``, and stop where the model has plainly begun to overfit.
-
-    The rest of the path is useless, and it is also the slowest part. The loss shows the turn more
-    clearly than the error rate does.
-    """
-    solutions: list[Solution] = []
-    least = np.inf
-    for lam in lams:
-        start = solutions[-1] if solutions and has_model(solutions[-1]) else None
-        solutions.append(solve(problem.replace(lam=lam), start=start, **options))
-        loss = held_out_loss(solutions[-1])
-        if loss > least + _OVERFITTED * abs(least):
-            break
-        least = min(least, loss)
-    return solutions
+    top, bottom = round(2 * np.log10(largest)), round(2 * np.log10(smallest))
+    step = -(-(top - bottom + 1) // _MAX_LAMS)  # Half decades, unless the range is very wide.
+    return 10.0 ** (np.arange(top, bottom - step, -step) / 2)

@@ -1,6 +1,6 @@
-"""Cross-validate on as much of the default grid as it takes to find the best λ."""
+"""Try as much of a grid as it takes to find the best λ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from pusolve.errors import NotConvergedError
 from pusolve.losses import Array
 from pusolve.problems import MeanLoss, Problem
-from pusolve.solvers import Path
+from pusolve.solvers import Path, Solution, solve
 from pusolve.solvers.driver import working
 from pusolve.solvers.grid import default_lams
 from pusolve.solvers.progress import Progress
@@ -19,9 +19,35 @@ RULES = ("min", "1se")
 # With so few rows or columns, a smooth problem's whole path costs about as much as a few fits.
 _CHEAP_ORDER = 600
 _FEW_ENTRIES = 100_000  # On less data, stopping early would save nothing worth having.
+_STRIDE = 6  # Where each λ costs a solve, one of so many is tried.
 _DECADES_BEYOND = 5  # How far the grid may grow past either end.
 _FLAT = 1e-6  # A change in the loss below this share of its size tells nothing.
 _COSTLY_TOL = 1e-5  # Held-out losses have settled by this tolerance.
+
+
+def has_model(solution: Solution) -> bool:
+    """Whether the solve gave coefficients to judge, and not a failure or a proof of no solution."""
+    return solution.status in ("optimal", "local", "inaccurate")
+
+
+def coarse_lams(problem: Problem) -> Array:
+    """Return every few values of the default grid."""
+    with working():
+        return default_lams(problem, problem.lowered(compact=True))[::_STRIDE]
+
+
+def descend(
+    problems: Sequence[Problem], lams: Array, solver: Any, tol: float
+) -> Iterator[tuple[float, list[Solution]]]:
+    """Solve some problems side by side at each λ, for as long as the caller asks for more."""
+    starts: list[Solution | None] = [None] * len(problems)
+    for lam in lams.tolist():
+        fits = [
+            solve(problem.replace(lam=lam), solver, tol=tol, start=start, strict=False)
+            for problem, start in zip(problems, starts, strict=True)
+        ]
+        starts = [fit if has_model(fit) else None for fit in fits]
+        yield lam, fits
 
 
 def _is_cheap(problem: Problem) -> bool:
@@ -78,7 +104,7 @@ def search_lams(
     # All in decades. The loss can rise while large columns overfit, and fall as small ones join in.
     units = min(np.ptp(np.log10(lowering.spread[:-1])) // 1, _DECADES_BEYOND)
     if span < 4:  # It starts at lam_max, above which nothing changes.
-        top, step, above = lams[0], span / (len(lams) - 1) * (1 if cheap else 6), 0.0
+        top, step, above = lams[0], span / (len(lams) - 1) * (1 if cheap else _STRIDE), 0.0
         small = sum(rows.n_entries for rows in problem.statement.samples) < _FEW_ENTRIES
         start, end, run = (0, (span if small else 2) + units, 1) if cheap else (0, 1 + units, 0.5)
     else:  # Round values, so that the choice does not move with every row.

@@ -3,26 +3,26 @@
 With P and U each of total weight ½, the best score is log(p_P / p_U), whatever the prior.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg
-from scipy.special import expit
 
-from pusolve.learn.penalised import has_model, lams_for_penalty
 from pusolve.learn.ranking.members import Basis
 from pusolve.learn.ranking.sample import Mask, Sample, balanced
 from pusolve.losses import Array
 from pusolve.problems import ClassificationProblem
 from pusolve.rows import Indices
-from pusolve.rows.columns import column_moments, dense
+from pusolve.rows.columns import column_moments
 from pusolve.rows.inputs import Names
 from pusolve.solvers import Solution, solve
+from pusolve.statistics.one_step import one_out_scores
+from pusolve.statistics.selection import coarse_lams, descend, has_model
 
-_EPS = float(np.finfo(np.float64).eps)
 # Multiples of the total variance. The held-out loss is flat enough for steps this long.
 _LAMS = 4.0 ** -np.arange(1, 15)
+_REACH = 2  # One fit foretells the loss well enough to look so many steps away.
 _SEARCH_TOL = 1e-4  # Held-out scores have settled by this gap.
 _LEAST_GAIN = 1e-4  # In log loss. A smaller one does not pay for a smaller λ.
 # With more functions than this, refitting each fold is cheaper than factoring the Hessian.
@@ -39,36 +39,6 @@ class Fit:
     held_out: Array
 
 
-def fit_basis(
-    basis: Basis,
-    sample: Sample,
-    searched: tuple[Indices, Array] | None,
-    terms: dict[str, Any],
-    names: Names,
-    solver: Any,
-    tol: float,
-) -> Fit:
-    """Choose λ on the rows and weights ``searched``, or on all if None, then fit to all.
-
-    ``terms`` holds a penalty and constraints, or nothing. They may go by the columns' ``names``.
-    """
-    whitening = basis.whitening()
-    features = basis.features(sample.X, whitening)
-    everything = _Path(features, sample, terms, names, solver)
-    if searched is None or not sample.take(*searched).can_hold_out:
-        lam, start, held_out = everything.search()
-        solution = everything.solve(lam, start, tol)
-    else:
-        part = sample.take(*searched)
-        lam, start, _ = _Path(features[searched[0]], part, terms, names, solver).search()
-        # The penalty stands for a belief about the model, which more rows outweigh in proportion.
-        lam *= sample.noise / part.noise
-        solution = everything.solve(lam, start, tol)
-        held_out = everything.held_out(lam, solution)
-    coef = solution.coef if whitening is None else whitening @ solution.coef
-    return Fit(solution, lam, coef, held_out)
-
-
 def log_loss(scores: Array, labelled: Mask, weight: Array) -> float:
     """Return the loss that the fits minimise, over the rows that have a score."""
     known = ~np.isnan(scores)
@@ -76,101 +46,82 @@ def log_loss(scores: Array, labelled: Mask, weight: Array) -> float:
     return float(balanced(labelled[known], weight[known]) @ np.logaddexp(0, -margins))
 
 
-def _inverse_root(matrix: Array) -> Array:
-    """Return R with R·Rᵀ equal to the inverse of a positive definite matrix."""
-    return linalg.lapack.dtrtri(linalg.cholesky(matrix, check_finite=False))[0]
+def ratio_problem(X: Any, labelled: Mask, weight: Array, lam: float = 1.0, **terms: Any) -> Any:
+    """Return the problem whose best score is the log density ratio."""
+    options = {"loss": "logistic", "sample_weight": balanced(labelled, weight), **terms}
+    return ClassificationProblem(X, labelled, lam=lam, **options)
 
 
-class _Path:
-    """Fits to one matrix of features at any λ, and their held-out scores."""
+@dataclass
+class Fitter:
+    """Fits one basis after another. Each search starts at the ``place`` where the last one ended.
 
-    def __init__(
-        self, features: Any, sample: Sample, terms: dict[str, Any], names: Names, solver: Any
-    ) -> None:
-        self.names = names if terms else None
-        self.features, self.sample, self.terms, self.solver = features, sample, terms, solver
-        self.problem = self._problem(slice(None))
-        self.by_folds = sample.needs_folds or bool(terms) or features.shape[1] > _MAX_FACTORED
-        self.fold_starts: dict[int, Solution] = {}
+    ``terms`` holds a penalty and constraints, or nothing. They may go by the columns' ``names``.
+    """
 
-    def _problem(self, rows: Any) -> ClassificationProblem:
-        labelled = self.sample.labelled[rows]
-        weight = balanced(labelled, self.sample.weight[rows])
-        return ClassificationProblem(
-            self.features[rows],
-            labelled,
-            lam=1.0,
-            loss="logistic",
-            sample_weight=weight,
-            **self.terms,
-        ).named(self.names)
+    terms: dict[str, Any]
+    names: Names
+    solver: Any
+    tol: float
+    place: int = 2
 
-    def solve(self, lam: float, start: Any, tol: float, *, strict: bool = True) -> Solution:
-        return solve(
-            self.problem.replace(lam=lam), self.solver, tol=tol, start=start, strict=strict
-        )
+    def fit(self, basis: Basis, sample: Sample, searched: tuple[Indices, Array] | None) -> Fit:
+        """Choose λ on the rows and weights ``searched``, or on all if None, then fit to all."""
+        whitening = basis.whitening()
+        whole = part = sample.on(basis.features(sample.X, whitening))
+        if searched is not None and sample.take(*searched).can_hold_out:
+            part = whole.take(*searched)
+        lams = (float(column_moments(part.X, part.share)[1].sum()) or 1.0) * _LAMS
+        by_folds = sample.needs_folds or self.terms or whole.X.shape[1] > _MAX_FACTORED
+        if self.terms.get("penalty") is not None:
+            lams = coarse_lams(self._problem(part))
+        lam, start, held_out = (self._by_folds if by_folds else self._one_out)(part, lams)
+        # The penalty stands for a belief about the model, which more rows outweigh in proportion.
+        problem = self._problem(whole).replace(lam=lam * (whole.noise / part.noise))
+        solution = solve(problem, self.solver, tol=self.tol, start=start)
+        if not by_folds:
+            [held_out] = one_out_scores(problem, solution, [problem.lam], whole.unit)
+        elif part is not whole:
+            held_out = self._by_folds(whole, np.array([problem.lam]))[2]
+        coef = solution.coef if whitening is None else whitening @ solution.coef
+        return Fit(solution, problem.lam, coef, held_out)
 
-    def search(self) -> tuple[float, Solution | None, Array]:
-        """Lower λ, from a nearly constant model, until the held-out loss stops falling."""
-        variance = float(column_moments(self.features, self.sample.share)[1].sum()) or 1.0
-        solution, tried = None, []
-        for lam in lams_for_penalty(self.problem, variance * _LAMS).tolist():
-            if not self.by_folds:
-                solution = self.solve(lam, solution, _SEARCH_TOL, strict=False)
-            scores = self.held_out(lam, solution)
-            loss = log_loss(scores, self.sample.labelled, self.sample.weight)
-            tried.append((loss, lam, solution, scores))
-            # Under a user's terms, the model can stay the same over many steps.
-            needed = -_LEAST_GAIN if self.terms else _LEAST_GAIN
-            if len(tried) > 1 and not loss < tried[-2][0] - needed:
+    def _problem(self, sample: Sample, train: Mask | bool = True) -> Any:
+        problem = ratio_problem(sample.X, sample.labelled, sample.weight * train, **self.terms)
+        return problem.named(self.names) if self.terms else problem
+
+    def _turn(self, losses: Sequence[float]) -> int:
+        """Return the best place before the held-out loss stops falling."""
+        # Under a user's terms, the model can stay the same over many steps.
+        falls = np.diff(losses) < (_LEAST_GAIN if self.terms else -_LEAST_GAIN)
+        return int(np.argmin(losses[: np.argmin([*falls, False]) + 2]))
+
+    def _one_out(self, sample: Sample, lams: Array) -> tuple[float, Solution | None, Any]:
+        """Move λ until the best of its neighbours, by leave-one-out, is next to it."""
+        whole, solution, tried = self._problem(sample), None, set[int]()
+        while all(abs(self.place - place) > 1 for place in tried):
+            tried.add(self.place)
+            problem, first = whole.replace(lam=lams[self.place]), max(self.place - _REACH, 0)
+            solution = solve(problem, self.solver, tol=_SEARCH_TOL, start=solution, strict=False)
+            near = lams[first : self.place + _REACH + 1]
+            scores = one_out_scores(problem, solution, near, sample.unit)
+            losses = [log_loss(each, sample.labelled, sample.weight) for each in scores]
+            self.place = first + self._turn(losses)
+        return float(lams[self.place]), solution, None
+
+    def _by_folds(self, sample: Sample, lams: Array) -> tuple[float, Solution | None, Any]:
+        """Lower λ until the loss stops falling. A row that no fold holds out scores NaN."""
+        usable = sample.usable_folds
+        problems = [self._problem(sample, train) for train in sample.train.T[usable]]
+        test, tried, losses = sample.test.T[usable], [], []
+        for lam, fits in descend(problems, lams, self.solver, _SEARCH_TOL):
+            for problem, fit in zip(problems, fits, strict=True):
+                if not has_model(fit):  # This raises, with the reason.
+                    solve(problem.replace(lam=lam), self.solver, tol=_SEARCH_TOL)
+            scores = np.array([sample.X @ fit.coef + fit.intercept for fit in fits])
+            held_out = (scores * test).sum(axis=0) / np.where(test.any(0), test.sum(0), np.nan)
+            tried.append((lam, fits[0], held_out))
+            losses.append(log_loss(held_out, sample.labelled, sample.weight))
+            if self._turn([*losses, -np.inf]) < len(losses):
                 break
-        return min(tried, key=lambda each: each[0])[1:]
-
-    def held_out(self, lam: float, solution: Solution | None) -> Array:
-        """Score each row by a fit without it; NaN where no fold holds it out."""
-        if self.by_folds or solution is None:
-            return self._by_folds(lam)
-        return self._one_out(lam, solution)
-
-    def _by_folds(self, lam: float) -> Array:
-        sample = self.sample
-        total, count = np.zeros((2, len(sample.labelled)))
-        for fold, (train, test) in enumerate(zip(sample.train.T, sample.test.T, strict=True)):
-            if not test.any() or len(np.unique(sample.labelled[train])) < 2:
-                continue
-            problem = self._problem(np.flatnonzero(train)).replace(lam=lam)
-            start = self.fold_starts.get(fold)
-            fit = solve(problem, self.solver, tol=_SEARCH_TOL, start=start, strict=False)
-            if not has_model(fit):
-                fit = solve(problem, self.solver, tol=_SEARCH_TOL)  # This raises, with the reason.
-            self.fold_starts[fold] = fit
-            total[test] += self.features[np.flatnonzero(test)] @ fit.coef + fit.intercept
-            count += test
-        return total / np.where(count > 0, count, np.nan)
-
-    def _one_out(self, lam: float, solution: Solution) -> Array:
-        """Take one Newton step towards the fit that lacks the row and its copy.
-
-        The other rows of its kind take over its weight. Otherwise the intercept would move against
-        every row that is left out, and a model that knows nothing would rank worse than chance.
-        """
-        labelled, share, unit = self.sample.labelled, self.sample.share, self.sample.unit
-        features = dense(self.features)
-        scores = features @ solution.coef + solution.intercept
-        chance = expit(scores)
-        slope, curvature = share * (chance - labelled), share * chance * expit(-scores)
-        # Centring by the curvature takes the intercept out of the Hessian.
-        mass = max(float(curvature.sum()), _EPS)
-        centred = features - curvature @ features / mass
-        rooted = centred * np.sqrt(curvature)[:, None]
-        root = _inverse_root(rooted.T @ rooted + lam * np.eye(features.shape[1]))
-        whitened = linalg.blas.dtrmm(1.0, root, centred.T, trans_a=1, overwrite_b=1).T
-        leverage = np.vecdot(whitened, whitened) + 1 / mass
-
-        kinds = slope * [labelled, ~labelled]
-        pulls = whitened @ (kinds @ whitened).T + kinds.sum(axis=1) / mass
-        own_pull = np.where(labelled, pulls[:, 0], pulls[:, 1])
-        step = (slope * leverage - 2 * share * own_pull) / np.maximum(1 - 2 * share, _EPS)
-        unit = np.unique(unit, return_inverse=True)[1]
-        step, removed = (np.bincount(unit, each)[unit] for each in (step, curvature * leverage))
-        return scores + step / np.maximum(1 - removed, _EPS)
+        return tried[self._turn(losses)]

@@ -69,11 +69,25 @@ class Basis:
         """Return the functions at standardised rows."""
         if self.centers is None:
             return Z
+        exponents = self.exponents(Z)
+        # Products of smaller values are subnormal numbers, which slow every later step many times.
+        return np.exp(np.maximum(exponents, -230, out=exponents), out=exponents)
+
+    def exponents(self, Z: Any, columns: Any = None) -> Array:
+        """Return the functions' logarithms; for a kernel, perhaps only what some columns add."""
+        centers: Any = self.centers
+        if columns is not None:
+            Z, centers = Z[:, columns], centers[:, columns]
         if self.kind == "additive":
-            return _decay((dense(Z)[:, self.columns] - self.centers) ** 2, 0.5 / self.width**2)
-        if self.kind == "laplace":
-            return _decay(cdist(dense(Z), self.centers, "cityblock"), 1 / self.width)
-        return gaussian(Z, self.centers, self.width)
+            found = (dense(Z)[:, self.columns] - centers) ** 2
+        elif self.kind == "laplace" or columns is not None:
+            found = cdist(
+                dense(Z), centers, "cityblock" if self.kind == "laplace" else "sqeuclidean"
+            )
+        else:
+            found = squared_distances(Z, centers)
+        found *= -1 / self.width if self.kind == "laplace" else -0.5 / self.width**2
+        return found
 
     def whitening(self) -> Array | None:
         """Return the matrix that makes a plain penalty the kernel norm (the Nyström method)."""
@@ -84,8 +98,14 @@ class Basis:
         return linalg.lapack.dtrtri(linalg.cholesky(kernel, check_finite=False))[0]
 
     def features(self, X: Any, whitening: Array | None) -> Any:
-        """Return the columns that a problem is posed on."""
-        return self.at(self.standardised(X)) if whitening is None else self.combine(X, whitening)
+        """Return the columns that a problem is posed on. ``whitening`` is upper triangular."""
+        if whitening is None:
+            return self.at(self.standardised(X))
+        found = np.empty((X.shape[0], len(whitening)))
+        for rows in row_blocks(X.shape[0], max(len(whitening), len(self.mean))):
+            values = self.at(self.standardised(X[rows])).T
+            found[rows] = linalg.blas.dtrmm(1.0, whitening, values, trans_a=1, overwrite_b=1).T
+        return found
 
     def combine(self, X: Any, coef: Array) -> Array:
         """Return the functions at the rows of ``X`` times ``coef``, a block of rows at a time."""
@@ -101,16 +121,7 @@ class Basis:
 
 def gaussian(Z: Any, centers: Any, width: float) -> Array:
     """Return exp(−‖z − c‖² / 2·width²) for each row z and each centre c."""
-    return _decay(squared_distances(Z, centers), 0.5 / width**2)
-
-
-def _decay(distances: Array, rate: float) -> Array:
-    """Return exp(−rate·distances), in place."""
-    distances *= -rate
-    values = np.exp(distances, out=distances)
-    # Products of such values are subnormal numbers, which slow every later step many times over.
-    values[values < 1e-100] = 0
-    return values
+    return Basis("gaussian", np.zeros(0), np.ones(0), centers=centers, width=width).at(Z)
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,10 +47,19 @@ class Sample:
         return 4 * float(self.share @ self.share)
 
     @property
+    def usable_folds(self) -> Mask:
+        """Which folds train on both kinds of row, and hold some out."""
+        parts = self.train[self.labelled], self.train[~self.labelled], self.test
+        return np.all([part.any(axis=0) for part in parts], axis=0)
+
+    @property
     def can_hold_out(self) -> bool:
-        """Whether folds that train on both kinds of row hold out both kinds."""
-        usable = self.train[self.labelled].any(axis=0) & self.train[~self.labelled].any(axis=0)
-        return len(np.unique(self.labelled[self.test[:, usable].any(axis=1)])) == 2
+        """Whether those folds hold out both kinds."""
+        return len(np.unique(self.labelled[self.test[:, self.usable_folds].any(axis=1)])) == 2
+
+    def on(self, features: Any) -> "Sample":
+        """Return the same rows, with other columns."""
+        return replace(self, X=features)
 
     def take(self, rows: Indices, weight: Array) -> "Sample":
         """Return the given rows, with new weights."""

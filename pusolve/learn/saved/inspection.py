@@ -1,27 +1,28 @@
 """What a model does with one column: how much it matters, and how the score responds to it."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
-from sklearn.base import clone
 
-from pusolve.errors import InputError
+from pusolve.learn.ranking.fit import ratio_problem
+from pusolve.learn.ranking.members import Basis
 from pusolve.learn.risk import places_among_unlabeled
 from pusolve.learn.sampling import draw_each_kind
-from pusolve.learn.saved.estimators import model_of, steps_of
-from pusolve.learn.saved.transform import Transform
+from pusolve.learn.saved.estimators import steps_of
 from pusolve.rows import matrices
 from pusolve.rows.columns import column_moments, dense
+from pusolve.solvers import solve
 from pusolve.tables.encoding import Encoder
 
 # Each column that is tried costs a scoring of the rows, so both are limited.
 _ROWS_OF_A_KIND = 1000
 _MOST_COLUMNS = 40
+_FEWEST_ROWS = 4  # Of each kind, so that each half has two.
+_TOL = 1e-4
 # A fall in the AUC is beyond chance if it is this many standard errors, and shows in 3 decimals.
 _SIGNIFICANT, _VISIBLE = 2.0, 0.001
 # Columns are tried together where their effects on the scores have this mean correlation. Those
@@ -72,6 +73,46 @@ def _groups(effects: np.ndarray, alike: float) -> list[np.ndarray]:
     return [np.flatnonzero(group == each) for each in np.unique(group)]
 
 
+def _halves(ranker: Any, X: Any, labelled: np.ndarray, weight: np.ndarray, cut: int) -> Any:
+    """Yield a shuffler for each member and half of the rows, fitted again to the other half."""
+    halves = slice(cut), slice(cut, None)
+    for member, lam in zip(ranker.members_, ranker.lams_, strict=True):
+        basis, whitening = member.basis, member.basis.whitening()
+        Z, features = basis.standardised(X), basis.features(X, whitening)
+        for side, (test, train) in enumerate((halves, halves[::-1])):
+            problem = ratio_problem(features[train], labelled[train], weight[train])
+            noise = 4 * problem.sample_weight @ problem.sample_weight
+            fit = solve(problem.replace(lam=lam * noise / ranker._noise), tol=_TOL, strict=False)
+            coef = member.weight * (fit.coef if whitening is None else whitening @ fit.coef)
+            yield side, _shuffler(basis, Z[test], coef)
+
+
+def _shuffler(basis: Basis, Z: Any, coef: np.ndarray) -> Callable[[Any, np.ndarray], np.ndarray]:
+    """Return the function that scores standardised rows, with some columns in another order."""
+    if basis.kind in ("linear", "additive"):
+        values = basis.at(Z)
+        scores, column = values @ coef, basis.columns
+
+        def summed(columns: Any, order: np.ndarray) -> np.ndarray:
+            columns = columns if column is None else np.flatnonzero(np.isin(column, columns))
+            part = values[:, columns] @ coef[columns]
+            return scores - part + part[order]
+
+        return summed
+    # An exponent is a sum over the columns. Single precision is enough to rank by.
+    Z = dense(Z)
+    whole, weights = basis.exponents(Z).astype(np.float32), coef.astype(np.float32)
+
+    def multiplied(columns: Any, order: np.ndarray) -> np.ndarray:
+        part = basis.exponents(Z, columns).astype(np.float32)
+        moved = part[order]
+        moved -= part
+        moved += whole
+        return np.exp(moved.clip(-80, 0, out=moved), out=moved) @ weights
+
+    return multiplied
+
+
 def importances(
     ranker: Any, encoder: Encoder, X: Any, labelled: np.ndarray, weight: Any, seed: int
 ) -> tuple[dict[Any, Fall], dict[tuple[Any, ...], Fall]]:
@@ -79,7 +120,7 @@ def importances(
 
     ``X`` is encoded. Columns go by name, or in a sparse matrix by position, from the largest fall
     down. On its own training rows a ranker leans on noise too, so each half of the rows is scored
-    by a copy that was fitted to the other half. With too few rows for that, the falls are zero.
+    by the members, fitted again to the other half. With too few rows for that, the falls are zero.
 
     Columns that carry the same information stand in for each other, so they are also shuffled as
     one group. A column that matters and resembles no other is a group of one.
@@ -89,26 +130,25 @@ def importances(
     X, labelled = X[drawn], labelled[drawn]
     pos, unl = (rng.permutation(np.flatnonzero(kind)) for kind in (labelled, ~labelled))
     halves = [np.r_[pos[k::2], unl[k::2]] for k in (0, 1)]
-    keys, tests = _candidates(encoder, X[pos], X[unl]), []
-    for train, test in (halves[::-1], halves):
-        try:
-            half = clone(ranker).fit(X[train], labelled[train], sample_weight=weight[train])
-        except InputError:
-            return dict.fromkeys(keys, (0.0, 0.0)), {}
-        model = replace(model_of(half, encoder, Transform(), "indicate"), ranges=None)
-        table = encoder.decode(X[test]) if encoder.columns else X[test]
-        tests.append((model, table, test, rng.permutation(len(test))))
+    keys = _candidates(encoder, X[pos], X[unl])
+    if min(len(pos), len(unl)) < _FEWEST_ROWS:
+        return dict.fromkeys(keys, (0.0, 0.0)), {}
+    rows, orders = np.concatenate(halves), [rng.permutation(len(half)) for half in halves]
+    shufflers = list(_halves(ranker, X[rows], labelled[rows], weight[rows], len(halves[0])))
+    named = bool(encoder.columns)
     share = weight[np.r_[pos[::2], pos[1::2]]] / weight[pos].sum()
     noise = np.sqrt(share @ share + np.sum(weight[unl] ** 2) / weight[unl].sum() ** 2)
 
     @cache
     def shuffled(*group: Any) -> tuple[np.ndarray, np.ndarray]:
         """All the scores, and the places of the positives."""
+        columns = [j for key in group for j in (encoder.positions_of(key) if named else [key])]
+        if (inputs := ranker.members_[0].basis.inputs) is not None:
+            columns = np.flatnonzero(np.isin(inputs, columns)).tolist()
         scores, places = [], []
-        for model, table, rows, order in tests:
-            for key in group:
-                table = with_column(table, key, column_of(table, key)[order])
-            found, known = model.decision_function(table), labelled[rows]
+        for side, (rows, order) in enumerate(zip(halves, orders, strict=True)):
+            found = np.sum([score(columns, order) for k, score in shufflers if k == side], axis=0)
+            known = labelled[rows]
             ends = places_among_unlabeled(found[known], found[~known], weight[rows][~known])
             scores.append(found)
             places.append(np.mean(ends, 0))
