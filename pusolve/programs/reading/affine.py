@@ -87,7 +87,7 @@ class Block(NamedTuple):
         """Return matrix @ self."""
         factor = self.scale[0] if np.all(self.scale == self.scale[0]) else None
         inner = self.multiplied() if factor is None else self.matrix
-        result = matrix if _is_identity(inner) else product(matrix, inner)
+        result = matrix if is_identity(inner) else product(matrix, inner)
         return Block(np.full(matrix.shape[0], 1.0 if factor is None else factor), result)
 
     def multiple_of(self, other: "Block") -> float | None:
@@ -101,7 +101,7 @@ class Block(NamedTuple):
         return factor if (abs(a - factor * b) - ROUNDING * abs(a)).max() <= 0 else None
 
 
-def _is_identity(matrix: Any) -> bool:
+def is_identity(matrix: Any) -> bool:
     found = lone_entries(matrix) if matrix.shape[0] == matrix.shape[1] else None
     return found is not None and bool(
         np.all((found[0] == np.arange(len(found[0]))) & (found[1] == 1))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.problems import Bounds, MeanLoss, MeanScore, Problem, PUProblem, Term
+from pusolve.problems import Constraint, MeanLoss, MeanScore, Problem, PUProblem, Term
 from pusolve.problems.convexity import merged
 from pusolve.programs.reading.affine import ROUNDING, close
 from pusolve.programs.reading.curves import Curve
@@ -29,7 +29,7 @@ def _split(penalty: Term) -> dict[str, Any]:
     return {"lam": lam, "penalty": penalty * (1 / Fraction(lam))}
 
 
-def one_risk(terms: Terms, constraints: list[Bounds], fit_intercept: bool) -> Problem:
+def one_risk(terms: Terms, constraints: list[Constraint], fit_intercept: bool) -> Problem:
     """Return the problem with these parts."""
     rest: dict[str, Any] = {"constraints": constraints, **_split(terms.penalty)}
     return ReadProblem(terms.risk, fit_intercept=fit_intercept, baseline=terms.baseline, **rest)
@@ -39,7 +39,7 @@ def non_negative_risk(
     curves: list[Curve],
     layout: Layout,
     slopes: Slopes,
-    constraints: list[Bounds],
+    constraints: list[Constraint],
     fit_intercept: bool,
 ) -> tuple[PUProblem, int] | None:
     """Return the problem whose risk is the larger of two, and which is its floor, if it is PU's."""

@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.problems import Bounds, bounds
+from pusolve.problems import Cones, Constraint, ball, bounds
+from pusolve.programs.reading.affine import is_identity
+from pusolve.programs.reading.cones import Cone
 from pusolve.programs.reading.layout import Layout, compacted
 from pusolve.programs.reading.model import Condition
 from pusolve.rows.matrices import lone_entries, row_counts, stack_rows
 
 
 class Constraints:
-    """The plain bounds, and then one constraint with a matrix for all other rows."""
+    """The plain bounds, one constraint with a matrix for all other rows, and then the cones."""
 
     def __init__(self, conditions: Sequence[Condition], layout: Layout) -> None:
+        self._cones = [each for each in conditions if isinstance(each, Cone)]
+        conditions = [each for each in conditions if not isinstance(each, Cone)]
         self._conditions, d = conditions, layout.n_features
         matrices = [layout.matrix(each.rows, np.ones(len(each.rows))) for each in conditions]
         is_plain = [row_counts(each) == 1 for each in matrices]
@@ -44,7 +48,7 @@ class Constraints:
             self._sides.append((side, plain[rows], columns[rows], factors[rows]))
             box.append(side * tightest)
         lower, upper = map(_shortened, box)
-        self.bounds: list[Bounds] = []
+        self.bounds: list[Constraint] = []
         self._has_box = bool(np.isfinite(box).any())
         if np.any(lower > upper):  # As two constraints, these reach the solver and its proof.
             self.bounds += [bounds(lower), bounds(None, upper)]
@@ -55,6 +59,7 @@ class Constraints:
             lower, upper = np.where(equal[ids], ends[ids], -np.inf), ends[ids]
             matrix = compacted(stacked(False))
             self.bounds.append(bounds(_shortened(lower), _shortened(upper), matrix=matrix))
+        self.bounds += [_conic(each, layout) for each in self._cones]
 
     def set_duals(self, multipliers: Sequence[Array]) -> None:
         """Give each condition its dual, from the multipliers of ``bounds``."""
@@ -62,10 +67,25 @@ class Constraints:
         duals = np.zeros(ends[-1])
         for side, rows, columns, factors in self._sides if self._has_box else ():
             duals[rows] += side * np.maximum(side * multipliers[0][columns], 0) / factors
+        n_linear = len(multipliers) - len(self._cones)
         if len(self._general):
-            duals[self._general] = multipliers[-1]
+            duals[self._general] = multipliers[n_linear - 1]
+        for cone, mu in zip(self._cones, multipliers[n_linear:], strict=True):
+            size = np.linalg.norm(mu, np.inf if cone.norm == 1 else 2)
+            cone.dual = np.append(-size, mu) if cone.radius else mu
         for condition, dual in zip(self._conditions, np.split(duals, ends[1:]), strict=False):
             condition.dual = dual
+
+
+def _conic(cone: Cone, layout: Layout) -> Constraint:
+    rows = cone.rows.take(np.arange(1, cone.width)) if cone.radius else cone.rows
+    matrix, center = layout.matrix(rows, np.ones(len(rows))), -rows.offset + 0.0
+    if cone.radius:
+        return ball(
+            cone.radius, cone.norm, matrix=None if is_identity(matrix) else matrix, center=center
+        )
+    checked = bounds(matrix=matrix).matrix
+    return Cones(np.arange(len(rows)) // cone.width, checked, center)
 
 
 def _shortened(values: Array) -> Array | float:

@@ -21,6 +21,7 @@ class Curve:
     rise : callable or None
         Set for ``Lines``, once it is a term. After a solve, how far each row's slope is along the
         way from the least slope to the largest. At a kink only the solver's dual can tell that.
+        For a 2-norm, the slopes themselves.
     idle : array of bool
         The rows in which z is a constant, of which the solver knows nothing.
     """
@@ -36,6 +37,8 @@ class Curve:
     def slope(self, values: Values) -> Array:
         if self.function is None:
             return np.ones(len(self.z))
+        if self.rise is not None and self.function.width:
+            return self.rise()
         slope = self.function.slope(self.z.at(values))
         if self.rise is None or not isinstance(self.function, Lines):
             return slope

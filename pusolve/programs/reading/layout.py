@@ -9,6 +9,7 @@ from scipy import sparse
 from pusolve.losses import Array
 from pusolve.programs.reading.affine import Affine, Values, ratio, shared
 from pusolve.programs.reading.curves import Curve
+from pusolve.programs.reading.functions import Power
 from pusolve.programs.reading.model import Model
 from pusolve.rows.columns import dense
 from pusolve.rows.matrices import column_of, join_columns, scale_rows
@@ -26,7 +27,9 @@ class Layout:
         bent = [curve for curve in curves if curve.function is not None and curve.z.blocks]
         found = (entry for entry in _candidates(model, bent) if _is_intercept(entry, model, bent))
         self.intercept, self._sizes = next(found, None), model.sizes
-        self.has_one = any(c.function and not c.function.is_loss and c.z.vector.any() for c in bent)
+        self.has_one = any(
+            isinstance(f := c.function, Power) and not f.is_loss and c.z.vector.any() for c in bent
+        )
         starts = np.cumsum([0, *model.sizes.values()])
         self._starts, self._total = dict(zip(model.sizes, starts, strict=False)), int(starts[-1])
         # Which of all the entries, and then the 1, each coefficient is. Added unknowns come last.

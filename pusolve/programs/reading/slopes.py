@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from pusolve.losses import Argument, Array
-from pusolve.problems import MeanLoss, Norm, Problem
+from pusolve.problems import GroupNorm, MeanLoss, Norm, Problem
 from pusolve.programs.units import shares
 
 _OFF_KINK = 1e-4  # A margin that is this far from a kink has the slope of its own side.
+_ZERO = 1e-7  # A group this far below the largest coefficient is at its kink.
 
 
 class SolvedSlopes:
@@ -60,21 +61,26 @@ class SolvedSlopes:
 
     def of_norm(self, norm: Norm) -> Array:
         """Return the answer for each row of an ℓ₁ norm."""
+        return (1 + (self._of_plain[0] if norm.matrix is None else self._of_rows(norm))) / 2
+
+    def of_groups(self, norm: GroupNorm) -> Array:
+        """Return the slope of each group's 2-norm in each of its rows."""
+        return self._of_plain[1] if norm.matrix is None else self._of_rows(norm)
+
+    def _of_rows(self, norm: Norm | GroupNorm) -> Array:
         problem, solution = self._problem, self._solution
-        if norm.matrix is None:
-            return self._of_plain_norms
-        for multiplier, kept in problem.statement.penalty.select(Norm):
+        for multiplier, kept in problem.statement.penalty.multiples:
             if kept.matrix is norm.matrix:
                 mu = solution.multipliers[problem.statement.multiplied.index(kept)]
-                return _within(mu, problem.lam * float(multiplier) * kept.weights)
-        return np.full(norm.matrix.shape[0], 0.5)
+                return _share(mu, problem.lam * float(multiplier) * kept.weights)
+        return np.zeros(norm.matrix.shape[0])
 
     @cached_property
-    def _of_plain_norms(self) -> Array:
-        """At a coefficient of zero, the ℓ₁ term balances the rest of the Lagrangian's gradient."""
+    def _of_plain(self) -> tuple[Array, Array]:
+        """At zeros, the ℓ₁ term and then the groups balance the rest of the gradient."""
         problem, solution, statement = self._problem, self._solution, self._problem.statement
         coef, duals = solution.coef, iter(self._duals)
-        gradient, lasso = np.zeros((2, problem.n_features))
+        gradient, lasso, groups, pull = np.zeros((4, problem.n_features))
         for term, share in zip(statement.risks, self.risk_shares, strict=True):
             for multiplier, atom in term.multiples:
                 is_loss = isinstance(atom, MeanLoss)
@@ -82,14 +88,23 @@ class SolvedSlopes:
                 gradient += float(multiplier) * (atom.rows.X.T @ (shares(atom.rows) * slope))
         for each, mu in zip(statement.multiplied, solution.multipliers, strict=True):
             gradient += mu if each.matrix is None else each.matrix.T @ mu
-        for multiplier, norm in statement.penalty.select(Norm):
+        for multiplier, norm in statement.penalty.multiples:
             weights = problem.lam * float(multiplier) * norm.weights
-            if norm.matrix is None and norm.q == 1:
+            if norm.matrix is not None:
+                continue
+            if isinstance(norm, GroupNorm):
+                lengths = np.sqrt(np.bincount(norm.labels, coef**2))[norm.labels]
+                groups, pull = (
+                    weights,
+                    weights * _share(coef, lengths * (lengths > _ZERO * abs(coef).max())),
+                )
+            elif norm.q == 1:
                 lasso += weights
-            elif norm.matrix is None:
+            else:
                 gradient += weights * np.sign(coef) * np.abs(coef) ** (norm.q - 1)
-        return _within(-gradient, lasso)
+        taken = np.clip(-gradient - pull, -lasso, lasso)
+        return _share(taken, lasso), _share(-gradient - taken, groups)
 
 
-def _within(slope: Array, limit: Any) -> Array:
-    return 0.5 + np.divide(slope, 2 * limit, out=np.zeros(len(slope)), where=limit != 0)
+def _share(slope: Array, limit: Any) -> Array:
+    return np.divide(slope, limit, out=np.zeros(len(slope)), where=limit != 0)

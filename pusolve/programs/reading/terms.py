@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any, Protocol
@@ -11,14 +11,15 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Array, PerRow
-from pusolve.problems import MeanLoss, Norm, Term, lq, mean_loss, mean_score
+from pusolve.problems import GroupNorm, MeanLoss, Norm, Term, group_lasso, lq, mean_loss, mean_score
 from pusolve.problems.baseline import usual_loss
-from pusolve.programs.reading.affine import ROUNDING, close, ratio, shared
+from pusolve.programs.reading.affine import ROUNDING, Affine, close, ratio, shared
 from pusolve.programs.reading.curves import Curve
-from pusolve.programs.reading.functions import Fit, Lines, Sample, fit_kink
+from pusolve.programs.reading.functions import Fit, Length, Lines, Sample, fit_kink
 from pusolve.programs.reading.layout import Layout
 from pusolve.programs.reading.model import UnreadableError
 from pusolve.programs.units import shares
+from pusolve.rows import Indices
 from pusolve.rows.matrices import are_equal, lone_entries
 
 
@@ -28,6 +29,8 @@ class Slopes(Protocol):
     def of_loss(self, atom: MeanLoss) -> Array: ...
 
     def of_norm(self, norm: Norm) -> Array: ...
+
+    def of_groups(self, norm: GroupNorm) -> Array: ...
 
 
 @dataclass
@@ -67,8 +70,12 @@ class Terms:
         self._constants: list[PerRow] = []
         self._on_intercept: list[float] = []  # The linear part's slopes in it, that no term holds.
         self._on_coef = np.zeros(layout.n_features)
+        self._lengths: list[Curve] = []
         for curve in curves:
             self._place(curve)
+        picks = [c for c in self._lengths if all(b.entries() for b in c.z.blocks.values())]
+        for alike in filter(None, [picks, *([c] for c in self._lengths if c not in picks)]):
+            self._add_groups(alike)
         for group in self._groups:
             self._write(group)
         self._write_linear()
@@ -103,6 +110,9 @@ class Terms:
         z, function, weight, layout = curve.z, curve.function, curve.weight, self._layout
         if not z.blocks:
             self._constants.append(weight * (function.value(z.offset) if function else z.offset))
+            return
+        if isinstance(function, Length):
+            self._lengths.append(curve)
             return
         if function and function.width:
             raise UnreadableError(curve.source, "it is not among the atoms that pusolve reads")
@@ -207,6 +217,34 @@ class Terms:
         if entries is None:
             return read
         return partial(_turned, lambda: read()[entries[0]], entries[1])
+
+    def _add_groups(self, curves: list[Curve]) -> None:
+        """Add sums of 2-norms as one term. It has no matrix if they share out some coefficients."""
+        z, weight = Affine.stack([c.z for c in curves]), np.concatenate([c.weight for c in curves])
+        if weight.min() < 0:
+            raise InputError("The objective is not convex: it subtracts a norm.")
+        widths = np.concatenate([[len(c.z) // len(c.weight)] * len(c.weight) for c in curves])
+        labels, matrix = (
+            np.repeat(np.arange(len(weight)), widths),
+            self._layout.matrix(z, np.ones(len(z))),
+        )
+        ids, signs = lone_entries(matrix) or (labels[:0], np.zeros(1))
+        if np.all(np.abs(signs) == 1) and np.bincount(ids).max() == 1 and not z.vector.any():
+            own = np.full(matrix.shape[1], len(weight))  # The last group holds all the others.
+            own[ids], labels, matrix = labels, own, None
+            weight = np.append(weight, 0.0)[: own.max() + 1]
+        else:
+            ids, signs = np.arange(len(z)), np.ones(len(z))
+        ((_, norm),) = group_lasso(labels, weight / weight.max(), matrix=matrix).multiples
+        norm = replace(norm, center=-z.offset) if z.vector.any() else norm
+        self.penalty += float(weight.max()) * Term.of(norm)
+
+        def read(rows: Indices) -> Array:
+            return (signs * self._slopes.of_groups(norm)[ids])[rows]
+
+        ends = np.cumsum([len(c.z) for c in curves])
+        for curve, rows in zip(curves, np.split(np.arange(len(z)), ends), strict=False):
+            curve.rise = partial(read, rows)
 
     def _write_linear(self) -> None:
         """Write what is left of the linear part, as the scores of one row and of a row of zeros."""

@@ -12,6 +12,7 @@ from pusolve.losses import Array
 from pusolve.problems import Problem
 from pusolve.programs.reading.affine import Affine, Values
 from pusolve.programs.reading.assemble import non_negative_risk, one_risk
+from pusolve.programs.reading.cones import straighten
 from pusolve.programs.reading.constraints import Constraints
 from pusolve.programs.reading.curves import Curves
 from pusolve.programs.reading.functions import Length, Power
@@ -86,9 +87,7 @@ class Translation:
     def _read(self, model: Model, may_square: bool) -> None:
         self._model, self.root = model, None
         remove_slacks(model)
-        for condition in model.conditions:
-            if condition.summand:
-                raise UnreadableError(condition.summand.source, "it is read in the objective only")
+        straighten(model)
         if may_square:
             self._square(model)
         self._curves = Curves(model)

@@ -247,17 +247,17 @@ class _Reader:
             if not each.is_linear and each.weight.min() < 0:
                 raise UnreadableError(each.source, _NOT_CONVEX)
             rows, weight = [line.rows for line in each.lines], each.weight
-            if each.function is None:
-                ids = np.flatnonzero((weight != 0) | (size > 1))
-                total += self._largest([r.take(ids) for r in rows]).times(weight[ids]).summed(size)
-            elif each.function.width:  # Each is a cone of its own.
-                each.weight, top = np.ones(len(weight)), self.model.variable(len(weight))
-                self.model.conditions.append(Condition(-top, summand=each))
-                total += top.times(weight).summed(size)
-            else:
-                top = self.model.variable(size)
-                self.model.conditions.append(Condition(-top, summand=each))
-                total += top
+            if each.function is None and (each.is_linear or size > 1):
+                total += self._largest(rows).times(weight).summed(size)
+                continue
+            top = self.model.variable(len(weight) if isinstance(each.function, Length) else size)
+            self.model.conditions.append(Condition(-top, summand=each))
+            if isinstance(each.function, Length):  # Each is a cone of its own.
+                each.weight, top = np.ones(len(weight)), top.times(weight).summed(size)
+            elif each.function is None:
+                ids = np.flatnonzero(weight)
+                each.weight, each.lines = weight[ids], [Use(line.take(ids)) for line in rows]
+            total += top
         return total
 
     def summands(self, batch: Batch, weight: Array, branch: int | None = None) -> Iterator[Summand]:

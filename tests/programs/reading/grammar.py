@@ -95,19 +95,23 @@ class Grammar:
             lambda z: cp.logistic(z) - cp.multiply(self.rng.integers(0, 2, z.size), z),
             lambda z: cp.abs(z) + 0.4 * z,
             lambda z: cp.log_sum_exp(cp.vstack([z, 0.3 - z[::-1]]), axis=0),
-            lambda z: cp.pos(z + self.polyhedral(self.w) / 4),
+            lambda z: cp.pos(z + self.size(self.w) / 4),
             lambda z: cp.hstack([cp.huber(each + k / 9) for k, each in enumerate(z)]),
             self.slack,
             self.slack,
         )(z)
 
-    def polyhedral(self, z):
+    def size(self, z):
         return self.pick(
             cp.norm1,
             cp.norm_inf,
             cp.max,
             lambda z: -cp.min(z),
             lambda z: cp.sum(cp.pos(z)),
+            cp.norm,
+            lambda z: cp.norm(cp.pos(z)),
+            lambda z: cp.sum_squares(z) / z.size,
+            lambda z: cp.mixed_norm(cp.vstack([z, z[::-1] - 1]).T, 2, self.pick(1, "inf")) / 9,
             lambda z: cp.max(cp.abs(z) + cp.neg(z - 1)),
             lambda z: cp.sum_largest(z, z.size / 2),
             lambda z: cp.maximum(cp.norm1(z), 2 * cp.max(z), 0.1),
@@ -124,7 +128,7 @@ class Grammar:
             lambda: cp.sum(cp.multiply(weights, self.convex(z))),
             lambda: cp.sum_squares(z),
             lambda: cp.norm(z, 2) ** 2,
-            *[lambda: self.polyhedral(z), lambda: cp.square(cp.pos(self.polyhedral(z)))] * 2,
+            *[lambda: self.size(z), lambda: cp.square(cp.pos(self.size(z)))] * 2,
             lambda: cp.quad_form(z, root.T @ root / z.size),
             lambda: -cp.mean(z) / 4,
         )()  # fmt: skip
@@ -136,7 +140,7 @@ class Grammar:
             lambda: z <= self.rng.normal(size=z.size),
             lambda: cp.abs(z) <= self.number() / 3,
             lambda: cp.sum(z) == 1,
-            *[lambda: self.polyhedral(z) <= self.number()] * 2,
+            *[lambda: self.size(z) <= self.number()] * 2,
             lambda: z[0] == 0.25,
             lambda: self.scores()[:2] <= 0.5,
         )()

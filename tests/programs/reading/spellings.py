@@ -338,6 +338,28 @@ def matrices_in_a_loop(w, b):
     return sum(cp.sum_squares(A @ W - 1) + cp.sum(cp.huber(W @ A.T - A.T)) for A in pairs)
 
 
+def groups_and_slacks(w, b):
+    t, copy = slack(d), slack(d)
+    groups = 12 * cp.norm(copy[:2]) + 60 * cp.norm(-copy[2:])
+    return fit(w, b) + cp.sum(t) + groups, [copy == w, cp.abs(w) <= t]
+
+
+def wasserstein(w, b):
+    price, top = cp.Variable(), slack()
+    rules = [price >= cp.norm(w), top >= cp.logistic(-cp.multiply(signs, X @ w + b))]
+    return cp.mean(top) + 0.1 * price, rules
+
+
+def an_image(w, b):
+    image = cp.Variable((5, 8))
+    return cp.sum_squares(image - y.reshape(5, 8)) + cp.tv(image), [image >= 1]
+
+
+def several_tasks(w, b):
+    W = cp.Variable((d, 2))
+    return cp.sum_squares(X @ W - np.c_[y, signs]) + 40 * cp.mixed_norm(W, 2, 1)
+
+
 def fit(w, b):
     return cp.sum_squares(X @ w + b - y)
 
@@ -382,6 +404,20 @@ OTHERS = {
     ),
     "long sums": long_sums,
     "matrices in a loop": matrices_in_a_loop,
+    "groups and slacks": groups_and_slacks,
+    "overlapping groups": lambda w, b: fit(w, b) + 20 * (cp.norm(w[:3]) + cp.norm(w[2:])),
+    "several tasks": several_tasks,
+    "an image": an_image,
+    "Wasserstein": wasserstein,
+    "square-root lasso": lambda w, b: (cp.norm(X @ w + b - y) + cp.norm1(w), [w <= 1]),
+    "a geometric median": lambda w, b: sum(cp.norm(w - row) for row in X),
+    "a residual ball": lambda w, b: (cp.norm1(w), [cp.norm(X @ w + 2 - y) <= 8]),
+    "a ball of squares": lambda w, b: (fit(w, b), [cp.mean(cp.square(w - 0.1)) <= 0.2]),
+    "a risk limit": lambda w, b: (-cp.sum(w), [cp.quad_form(w, X.T @ X) <= 3, w >= 0]),
+    "a limit that varies": lambda w, b: (b, [cp.sum_squares(X @ w - y) <= b - 9 * w[0]]),
+    "a margin that is robust to a ball": lambda w, b: (
+        cp.mean(cp.pos(1 - cp.multiply(signs, X @ w + b) + 0.1 * cp.norm(w))) + ridge(w)
+    ),
     "robust margin": robust_margin,
     "a CVaR limit": cvar_limit,
     "CVaR of slacks": cvar_of_slacks,

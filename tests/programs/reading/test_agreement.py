@@ -16,7 +16,13 @@ from tests.programs.reading.spellings import OTHERS, SPELLINGS, X, d, program_of
 LOSS_OF = {name: loss for loss, group in SPELLINGS.items() for name in group}
 EVERY = {name: each for group in SPELLINGS.values() for name, each in group.items()} | OTHERS
 # Where two constraints meet in a kink, only the sum of their duals is fixed.
-MANY_DUALS = {"quantile, two slacks", "two outputs", "states in a loop", "CVaR of slacks"}
+MANY_DUALS = {
+    "quantile, two slacks",
+    "two outputs",
+    "states in a loop",
+    "CVaR of slacks",
+    "groups and slacks",
+}
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Solution may be inaccurate", "ignore::pusolve.NegativeRiskWarning", "ignore:.*DPP"

@@ -106,7 +106,10 @@ def test_sparse_data_stays_sparse_and_no_square_matrix_is_built():
         ("the largest coefficient", 4),
         ("minimax, norm", 6),
         ("CVaR of slacks", 6),
-        ("robust margin", 8),
+        ("robust margin", 9),
+        ("an l1 ball", 4),
+        ("a residual ball", 4),
+        ("Wasserstein", 4),
     ],
 )
 def test_no_unknown_is_left_for_each_row(name, unknowns):
