@@ -18,7 +18,7 @@ FORMAT_VERSION = 3
 
 # Where to find the stored classes that are not in the package's own namespace.
 _HOMES = {
-    "problems": "Term MeanLoss MeanScore Norm Bounds GroupNorm Ball Cones",
+    "problems": "Term MeanLoss MeanScore Norm Bounds OutputLoss GroupNorm Ball Cones",
     "programs": "QP",
     "programs.reading.assemble": "ReadProblem",
     "reference.compare.comparison": "Row",

@@ -81,7 +81,7 @@ def _by_rows(form: Form, part: Part, thetas: Array, shifts: Array, found: Any) -
     """Bound the rounding of one part's sums, as ``measure`` does for a single answer."""
     risk, slack, r, squares, offsets, peaks, gram, glimpses = found
     source, shape, peak = part.source, part.shape, 1.01 * np.max(peaks, axis=0)
-    heaviest = source.factor(part.multiplier) * source.given.summary().largest_weight
+    heaviest = source.heaviest(part.multiplier)
     duals = 1.01 * np.sqrt(squares) + TINY_NORM
     weights = 1.01 * math.sqrt(part.mass * heaviest) + TINY_NORM
     moved = source.score_error * (np.abs(thetas) @ source.norms + 1.01 * math.sqrt(offsets))
@@ -90,7 +90,8 @@ def _by_rows(form: Form, part: Part, thetas: Array, shifts: Array, found: Any) -
     error = rounding + weights * shape.steepest(duals / weights, moved) * moved
     slack = slack * (1 + 2 * source.sum_error)
     slack += peak * moved**2 if shape.curvature else error + duals * moved
-    radius = source.sum_error * duals + min(shape.error, 1e-80) * weights + UNDERFLOW
+    radius = (source.sum_error + gamma(shape.roundings - 16)) * duals
+    radius += min(shape.error, 1e-70) * weights + UNDERFLOW
     size = np.abs(risk - part.mass * shape.floor if math.isfinite(shape.floor) else risk)
     for k, each in enumerate(zip(*glimpses, strict=True)):
         size[k] = part_size(form, part, risk[k], add_all(each), thetas[k])

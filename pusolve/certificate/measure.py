@@ -283,9 +283,9 @@ def _rooms(part: Part, sums: _Sums, factor: float) -> dict[str, Any]:
 
 
 def _plain_part(form: Form, part: Part, sums: _Sums, theta: Array, shift: float) -> Measurement:
-    source, summary = part.source, part.source.given.summary()
+    source = part.source
     duals, slopes, offsets = (math.sqrt(each) * 1.01 + TINY_NORM for each in sums.sizes)
-    weights = math.sqrt(part.mass * source.factor(part.multiplier) * summary.largest_weight) * 1.01
+    weights = math.sqrt(part.mass * source.heaviest(part.multiplier)) * 1.01
     weights += TINY_NORM
     # The lengths of the vector of errors in z, without and with the intercept's own.
     error = source.score_error * (float(source.norms @ np.abs(theta)) + offsets)
@@ -293,7 +293,9 @@ def _plain_part(form: Form, part: Part, sums: _Sums, theta: Array, shift: float)
     steepest = weights * float(part.shape.steepest(slopes / weights, moved))
     rounding = evaluation_error(part, sums.risk, source.sum_error)
     # A slope that was held above underflow is off by less than the shape's own error.
-    radius = source.sum_error * duals + min(part.shape.error, 1e-80) * weights
+    radius = (source.sum_error + gamma(part.shape.roundings - 16)) * duals + min(
+        part.shape.error, 1e-70
+    ) * weights
     peak, drift, noise = float(sums.peak.value), rounding + (steepest + duals) * moved, 0.0
     if part.shape.curvature:
         noise = peak * (moved + UNIT * form.coordinates.origin(theta) * source.norms[-1]) ** 2
@@ -379,10 +381,8 @@ def _assembled(form: Form, theta: Array, shift: float, found: list[_Sums]) -> Me
 
 def _precise_part(form: Form, part: Part, visit: _Pass, shift: float) -> Measurement:
     source, offset = part.source, part.source.given.offset
-    # Offset less target is rounded, unless there is no offset.
-    exact = source.reading.argument is not Argument.RESIDUAL or (
-        np.ndim(offset) == 0 and not offset
-    )
+    # Offset less target, or less another offset, is rounded, unless there is no offset.
+    exact = source.reading.argument is Argument.MARGIN or (np.ndim(offset) == 0 and not offset)
     function = partial(visit.precise, part.label, 0.0 if exact else 2 * UNIT, shift)
     scale, sums = precise_pass(source, part.multiplier, function)
     summed, risk = 4 * error_of_sum(source.given.summary().longest_sum), scale * sums.risk

@@ -205,7 +205,9 @@ def prove_ray(form: Form, direction: Array) -> Settled | None:
 
 def fades(shape: Shape) -> bool:
     """Whether a shape falls for ever as z does, with a slope that vanishes."""
-    return not shape.pieces and shape.low == 0 and bool(shape.slope(np.array([-30.0]))[0] > 0)
+    if shape.pieces or shape.low != 0:
+        return False
+    return shape.is_blockwise or bool(shape.slope(np.array([-30.0]))[0] > 0)
 
 
 def _separated(ray: Settled, error: float, block: Block) -> float:

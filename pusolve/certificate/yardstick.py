@@ -92,12 +92,13 @@ def _penalty_size(form: Form, theta: Array) -> float:
 def linear_size(form: Form, theta: Array) -> Any:
     """Return the sizes of the linear terms, for one θ or many. A loss's own may be negative."""
     size = np.abs(theta @ form.tilt) if isinstance(form.tilt, np.ndarray) else 0.0
+    size = size - form.least
     for multiplier, mean in form.means:
         value = theta @ mean.moment
-        if mean.saturated is None:
+        if not mean.is_own:
             size = size + np.abs(float(multiplier) * value)
         else:
-            size = size + float(multiplier) * (value + mean.shift - mean.saturated)
+            size = size + float(multiplier) * (value + mean.shift)
     return size
 
 

@@ -104,7 +104,9 @@ def _visit(
     u, gram = block.signed(slope), None
     if shape.concave_part is not None:
         curvature = np.abs(curvature)  # So that the Newton step goes downhill.
-    if rate:
+    if rate and shape.is_blockwise:
+        gram = GramSum(block.hessian(shape.hessian(slope, curvature).times(block.weight)))
+    elif rate:
         gram = sampled_gram(block, block.weight * curvature, rate if part.is_data else np.inf)
     counted = shape.pieces and isinstance(curvature, np.ndarray)
     sums = PartSums(

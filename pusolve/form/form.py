@@ -36,6 +36,8 @@ class Form:
         J₀, the usual size of the objective: that of a model which has learned nothing.
     least_size : float
         The baseline that the user gave, which is a floor under the scale of an excess.
+    least : float
+        The sum of the likelihoods' least values, from which their size is measured.
     scale : float
         The usual size of a score: 1 for margins, and the spread of y for residuals.
     spread : array
@@ -53,6 +55,7 @@ class Form:
     tilt: Array | float = 0.0
     lift: float = 0.0
     least_size: float = 0.0
+    least: float = 0.0
 
     @cached_property
     def linear(self) -> Array:
@@ -152,7 +155,10 @@ class Form:
         ceiling = max(abs(objective), self.baseline)
         if self.means or np.any(self.tilt):
             return self.baseline or ceiling
-        return min(max(objective - self.lift, self.least_size, _GOOD_FIT * self.baseline), ceiling)
+        return min(
+            max(objective - self.lift - self.least, self.least_size, _GOOD_FIT * self.baseline),
+            ceiling,
+        )
 
     def at_size(self, size: float) -> "Form":
         """Return the form in the units of a fit whose objective has this size."""
@@ -241,6 +247,7 @@ class Form:
             means=(),
             tilt=self.linear[kept],
             lift=self.constant,
+            least=0.0 if self.means else self.least,
         )
 
 

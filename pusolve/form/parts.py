@@ -43,6 +43,12 @@ class Source:
         """Return what turns a given weight into ω."""
         return float(multiplier) / (self.given.summary().total_weight if self.is_data else 1.0)
 
+    def heaviest(self, multiplier: Fraction) -> float:
+        """Bound the weights ω."""
+        summary, summand = self.given.summary(), self.reading.summand
+        most = max(map(summand.weight, (summary.y_low, summary.y_high))) if summand else 1.0
+        return self.factor(multiplier) * summary.largest_weight * float(most)
+
     @cached_property
     def norms(self) -> Array:
         """Bound the length of each column of the rows aᵢ, without their weights."""
@@ -105,6 +111,9 @@ class Part:
     @classmethod
     def of(cls, slot: int, source: Source, shape: Shape, multiplier: Fraction) -> "Part":
         mass = source.factor(multiplier) * source.given.summary().total_weight
+        if (summand := source.reading.summand) and summand.label:
+            summary = source.given.summary()
+            mass *= float(summand.weight(summary.y_mean)) + source.sum_error * summary.y_high
         return cls(slot, source.view(multiplier), shape, mass, source, multiplier)
 
     @property
@@ -122,6 +131,8 @@ class Part:
         """The weighted mean of y, which is ±1 in every row."""
         if self.rows.in_memory:
             return Block(self.rows.X, self.rows.weight, 0.0).total(self.rows.y) / self.mass
+        if summand := self.source.reading.summand:
+            return -summand.side
         is_margin = self.source.reading.argument is Argument.MARGIN
         return self.source.given.summary().y_mean if is_margin else -1.0
 
@@ -169,8 +180,8 @@ class Mean:
     """The weighted mean of f + offset over some rows, or of y·(f + offset) if ``labelled``.
 
     It is moment·θ + shift. ``size`` bounds the length of the weights times those labels, and
-    ``shift_size`` the sizes of the terms in ``shift``. If it is the linear part of a loss, whose
-    least value is known, that is minus ``saturated``.
+    ``shift_size`` the sizes of the terms in ``shift``. ``is_own`` says that it is the linear part of
+    a likelihood, whose least value is known.
     """
 
     source: Source
@@ -179,12 +190,12 @@ class Mean:
     shift: float
     size: float
     shift_size: float
-    saturated: float | None = None
+    is_own: bool = False
 
     @classmethod
     def of(cls, source: Source, labelled: bool) -> "Mean":
         rows, summary = source.given, source.given.summary()
-        if not labelled and isinstance(rows.offset, float):
+        if not labelled and isinstance(rows.offset, float) and source.reading.one:
             # Dask data has this from the pass that validated it.
             moment = np.append(rows.mean(source.reading.centre), source.reading.one)
             size = math.sqrt(summary.largest_weight / summary.total_weight)

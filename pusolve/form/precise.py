@@ -13,7 +13,7 @@ from pusolve.form.parts import Label, Mean, Source
 from pusolve.linalg.doubled import Pair, sum_pairs, two_product
 from pusolve.linalg.rounding import UNIT
 from pusolve.losses import Array, PerRow
-from pusolve.rows import Block
+from pusolve.rows import Block, Reading
 from pusolve.rows.precise import precise_combination, precise_scores
 
 _VISIBLE = 1e-13  # Rounding in the scores that is below this share of their size is not undone.
@@ -37,6 +37,8 @@ def precise_pass(
     """Sum ``visit`` over rows with their given weights. Return first what turns those into ω."""
     rows = source.given.view(replace(source.reading, factor=1.0), source.meter)
     total, found = rows.reduce(partial(_with_total, visit), gram=True)
+    if source.reading.summand:  # Its weights hold the labels, and the mean's total does not.
+        total = source.given.view(Reading(), source.meter).reduce(partial(_with_total, len))[0]
     return Pair.of(multiplier / total.exact() if source.is_data else multiplier), found
 
 

@@ -1,6 +1,8 @@
 """The losses: pointwise mathematics. Nothing here sees the data."""
 
 from pusolve.losses.catalogue import LOSSES, get_loss
+from pusolve.losses.classes import LogSumExp
+from pusolve.losses.families import Summand
 from pusolve.losses.loss import Argument, Loss
 from pusolve.losses.piecewise import Piece, Piecewise, Square, Wall
 from pusolve.losses.shape import Array, Bend, Dual, PerRow, Shape, clamp
@@ -11,12 +13,14 @@ __all__ = [
     "Array",
     "Bend",
     "Dual",
+    "LogSumExp",
     "Loss",
     "PerRow",
     "Piece",
     "Piecewise",
     "Shape",
     "Square",
+    "Summand",
     "Wall",
     "clamp",
     "get_loss",

@@ -7,6 +7,7 @@ from types import MappingProxyType
 import numpy as np
 
 from pusolve.errors import unknown_choice
+from pusolve.losses.families import Likelihood
 from pusolve.losses.loss import Argument, Loss
 from pusolve.losses.piecewise import Piecewise, Square
 from pusolve.losses.shape import Array, Piece
@@ -133,7 +134,11 @@ _CATALOGUE = (
         shape=Exponential(),
         argument=Argument.LOG_RATE,
         is_margin=False,
+        likelihood=Likelihood(1.0),
     ),
+    Loss.of_scores("binomial", "log(1 + exp(f)) − y·f", Likelihood(None)),
+    Loss.of_scores("gamma", "y·exp(−f) + f", Likelihood(2.0)),
+    Loss.of_scores("multinomial", "log Σₖ exp(fₖ) − f_y", None),
 )
 
 LOSSES: Mapping[str, Loss] = MappingProxyType({loss.name: loss for loss in _CATALOGUE})
@@ -145,6 +150,6 @@ def get_loss(loss: str | Loss) -> Loss:
     if isinstance(loss, Loss):
         return loss
     if not isinstance(loss, str) or loss not in LOSSES:
-        families = ("Loss.huber(delta)", "Loss.quantile(tau)")
+        families = ("Loss.huber(delta)", "Loss.quantile(tau)", "Loss.tweedie(p)")
         raise unknown_choice("loss", loss, [*LOSSES, *families])
     return LOSSES[loss]

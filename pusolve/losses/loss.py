@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError
+from pusolve.losses.families import Likelihood, Summand
 from pusolve.losses.lines import Envelope
 from pusolve.losses.piecewise import Piecewise
 from pusolve.losses.shape import Array, PerRow, Piece, Shape
@@ -26,6 +27,8 @@ class Argument(Enum):
 
     MARGIN = "m"  # y = ±1, m = y·f and z = −m.
     RESIDUAL = "r"  # y is real, r = y − f and z = −r.
+    SCORE = "s"  # A ``Likelihood`` of several summands.
+    CLASS = "c"  # y is a class, and f has a score for each.
     LOG_RATE = "f"  # y ≥ 0 and z = f. The loss is g(z) − y·f.
 
 
@@ -67,6 +70,7 @@ class Loss(Stored):
     # Whether it is called on margins. The square is, although it takes real labels too.
     is_margin: bool = field(default=True, repr=False)
     atom: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)
+    likelihood: Likelihood | None = field(default=None, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
         names = "name", "parameters", "composite_slope", "atom"
@@ -82,6 +86,13 @@ class Loss(Stored):
         else:
             built = getattr(Loss, name)(*parameters) if parameters else get_loss(name)
         vars(self).update(vars(built))
+
+    @property
+    def summands(self) -> tuple[Summand, ...]:
+        """The shapes that the loss is the sum of, beside its linear part."""
+        if self.likelihood:
+            return self.likelihood.summands
+        return (Summand(self.shape),) if self.shape else ()
 
     @property
     def linear_composite(self) -> bool:
@@ -107,8 +118,8 @@ class Loss(Stored):
 
     def at(self, scores: Array, y: PerRow) -> Array:
         """Return the loss of each score f, given its label."""
-        if self.argument is Argument.LOG_RATE:
-            return self(scores) - y * scores
+        if self.likelihood:
+            return self.likelihood.at(scores, y)
         if self.argument is Argument.MARGIN:
             return self(y * scores)
         return self(y - scores + 1) if self.is_margin else self(y - scores)
@@ -132,6 +143,25 @@ class Loss(Stored):
         high = 1 - tau if math.fsum([1, -tau, tau - 1]) >= 0 else math.nextafter(1 - tau, 0)
         formula = f"max({tau:g}·r, −{1 - tau:g}·r)"
         return cls.of_residual("quantile", formula, Piece(0.0, -tau, high), tau)
+
+    @classmethod
+    def tweedie(cls, p: float) -> "Loss":
+        """Return the Tweedie loss for amounts y ≥ 0, whose variance is the mean to the power p."""
+        p = as_number(p, "p")
+        if not 1 < p < 2:
+            raise InputError(
+                f"p must lie strictly between 1 and 2, got {p:g}. The losses at those ends are "
+                "'poisson' and 'gamma'."
+            )
+        formula = f"exp({2 - p:g}·f)/{2 - p:g} + y·exp(−{p - 1:g}·f)/{p - 1:g}"
+        return cls.of_scores("tweedie", formula, Likelihood(p), p)
+
+    @classmethod
+    def of_scores(cls, name: str, formula: str, family: Likelihood | None, *given: float) -> "Loss":
+        """Return a loss that needs the label beside the score. Without a family, it has classes."""
+        argument, value = Argument.SCORE if family else Argument.CLASS, partial(_needs_label, name)
+        rest = {"argument": argument, "is_margin": False, "likelihood": family}
+        return cls(name, formula, value, parameters=given, **rest)  # type: ignore[arg-type]
 
     @classmethod
     def of_residual(cls, name: str, formula: str, piece: Piece, *parameters: float) -> "Loss":
@@ -207,6 +237,10 @@ class Loss(Stored):
             shape=shape,
             atom=cvxpy,
         )
+
+
+def _needs_label(name: str, scores: Array) -> Array:
+    raise InputError(f"The {name} loss depends on the label. Evaluate it with Problem.objective().")
 
 
 def _mirrored(shape: Shape, r: Array) -> Array:

@@ -70,35 +70,41 @@ class Softplus(Shape):
 
 @dataclass(frozen=True)
 class Exponential(Shape):
-    """g = exp z."""
+    """exp(rate·z)/rate, for a rate of at most 1."""
+
+    rate: float = 1.0
 
     low = 0.0
     cone = "ExpCone"
     room_is_curvature = True
-    error = 1e-80  # What holding z above its least value adds.
+    error = 1e-70  # What holding z above its least value adds.
+
+    @property
+    def roundings(self) -> int:
+        return 16 if self.rate == 1 else 720  # Multiplying by the rate rounds the exponent.
 
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
         # The slope is held finite, so that a row of weight zero counts for nothing.
-        slope = np.exp(clamp(z, _LEAST, 700))
-        return np.where(z > 700, np.inf, slope), slope, slope
+        slope, rate = self.slope(z), self.rate
+        return np.where(z > 700 / rate, np.inf, slope / rate), slope, slope * rate
 
     def slope(self, z: Array) -> Array:
-        return np.exp(clamp(z, _LEAST, 700))
+        return np.exp(clamp(z if self.rate == 1 else self.rate * z, _LEAST, 700))
 
     def dual(self, z: Array, v: Array) -> Dual:
         v, value = np.maximum(v, 0), self.value(z)
-        log = np.log(np.maximum(v, _TINY))
-        rounding = 8 * _EPS * (value + v * (1 + np.abs(z) + np.abs(log)))
-        return Dual(v, np.maximum(value - v + v * (log - z), 0) + rounding, v)
+        log, own = np.log(np.maximum(v, _TINY)) / self.rate, v / self.rate
+        rounding = 8 * _EPS * (value + own + (v + value * (self.rate != 1)) * (abs(z) + abs(log)))
+        return Dual(v, np.maximum(value - own + v * (log - z), 0) + rounding, v * self.rate)
 
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
         return slope * np.exp(error)
 
     def linearise(self, z: Array, v: Array, distances: Array) -> tuple[Array, PerRow]:
-        return np.log(distances[0]), 1 / distances[0]
+        return np.log(distances[0]) / self.rate, 1 / self.rate / distances[0]
 
     def write(self, writer: ConeWriter, z: Any) -> Any:
-        return writer.exp(z)
+        return writer.exp(z) if self.rate == 1 else writer.exp(self.rate * z) / self.rate
 
 
 @dataclass(frozen=True)

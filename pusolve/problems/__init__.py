@@ -6,7 +6,8 @@ from pusolve.problems.problem import Problem, require_problem
 from pusolve.problems.pu import PUProblem
 from pusolve.problems.regularisers import Bounds, Norm, bounds, l1, l2, lq, quadratic
 from pusolve.problems.ridge import RidgeProblem
-from pusolve.problems.risks import MeanLoss, MeanScore, mean_loss, mean_score
+from pusolve.problems.risks import MeanLoss, MeanScore, mean_score
+from pusolve.problems.several import OutputLoss, mean_loss
 from pusolve.problems.terms import Term
 from pusolve.problems.weighted import WeightedPUProblem
 
@@ -20,6 +21,7 @@ __all__ = [
     "MeanLoss",
     "MeanScore",
     "Norm",
+    "OutputLoss",
     "PUProblem",
     "Problem",
     "RidgeProblem",

@@ -5,7 +5,7 @@ from bisect import bisect_left
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.losses import Argument, Array
+from pusolve.losses import Array
 from pusolve.losses.typical import typical_mean
 from pusolve.problems.risks import MeanLoss
 from pusolve.rows import Block
@@ -21,9 +21,10 @@ def usual_loss(atom: MeanLoss, fit_intercept: bool) -> float:
     A row that lies far out on a linear piece counts as a typical one.
     """
     rows, loss = atom.rows, atom.loss
-    assert loss.shape is not None
-    summary = rows.summary()
-    if loss.shape.curvature and isinstance(rows.offset, float):
+    if (known := getattr(atom, "usual", None)) is not None:
+        return known
+    summary, is_square = rows.summary(), loss.shape and loss.shape.curvature
+    if is_square and isinstance(rows.offset, float):
         if 0 < max(summary.y_high, -summary.y_low) < 1 / LARGEST:
             raise InputError(
                 f"y is so small that its square underflows. Rescale it to above {1 / LARGEST:g}."
@@ -32,16 +33,13 @@ def usual_loss(atom: MeanLoss, fit_intercept: bool) -> float:
     block = rows.sample(min(rows.n_rows, _ROWS))
     y, offset = (np.broadcast_to(each, len(block)) for each in (block.y, block.offset))
     mass = block.total(1.0) or np.inf
-    if loss.argument is not Argument.LOG_RATE:
+    if not (family := loss.likelihood):
         b = _best_shift(atom, block, offset - y) if fit_intercept else 0.0
         values, weights = loss.at(offset + b, y), np.broadcast_to(block.weight, len(block))
-        return block.total(values) / mass if loss.shape.curvature else typical_mean(values, weights)
-    rate = np.exp(offset)
-    if not block.total(y):  # As in Maxent. No constant is best, so the loss at zero stands in.
-        return block.total(rate) / mass
-    rate = rate * (block.total(y) / block.total(rate) if fit_intercept else 1.0)
-    # The loss above that of a model which fits every count.
-    return block.total(y * np.log(np.where(y > 0, y / rate, 1.0)) - y + rate) / mass
+        return block.total(values) / mass if is_square else typical_mean(values, weights)
+    b = family.best_shift(offset, y, block.weight + 0 * y) if fit_intercept else 0.0
+    # The loss above that of a model which fits every label. If no constant is best, 0 stands in.
+    return max(block.total(family.at(offset + b, y) - family.least(y)) / mass, 0.0)
 
 
 def _best_shift(atom: MeanLoss, block: Block, z: Array) -> float:

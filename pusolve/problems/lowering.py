@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
 from pusolve.errors import InputError
 from pusolve.form import Coordinates, Family, Form, Mean, Part, Source
@@ -77,6 +76,7 @@ class Lowering:
         self.slots = list(self._loss_slots())
         self._least_size = (baseline or 0.0) * has_floor
         self._means = [list(self._linear_terms(term)) for term in self._terms]
+        self._leasts = [self._least_value(term) for term in self._terms]
         self._measure(baseline)
         self.slots += [*self._norm_slots(), *self._constraint_slots(), *self._block_slots()]
         self._lower, self._upper = self._plain_bounds()
@@ -121,41 +121,56 @@ class Lowering:
         for owner, term in enumerate(self._terms):
             for multiplier, atom in term.select(MeanLoss):
                 atom.check_labels()
-                assert atom.loss.shape is not None
                 source = self._data_source(atom.rows, atom.loss.argument)
-                yield Slot(atom, owner, multiplier, source, atom.loss.shape)
+                summary = source.given.summary()
+                for each in atom.loss.summands:
+                    if atom.loss.argument is Argument.SCORE:
+                        source = replace(source, reading=replace(source.reading, summand=each))
+                    if each.weight(summary.y_low) or each.weight(summary.y_high):
+                        yield Slot(atom, owner, multiplier, source, each.shape)
 
     def _linear_terms(self, term: Term) -> Iterator[tuple[Fraction, Mean]]:
         """Yield a term's mean scores, and the linear parts of its losses."""
         found: list[tuple[Fraction, Any, bool]]
         found = [(factor, atom, atom.labelled) for factor, atom in term.select(MeanScore)]
         found += [(-m * Fraction(tilt_of(atom)), atom, True) for m, atom in term.select(MeanLoss)]
+        found += [(m * Fraction(slope_of(atom)), atom, False) for m, atom in term.select(MeanLoss)]
         for multiplier, atom, labelled in found:
             label = 1.0
             if labelled and isinstance(atom.rows.y, float):
                 label, labelled = atom.rows.y, False
             if multiplier and label:
                 mean = Mean.of(self._data_source(atom.rows, None), labelled)
-                if isinstance(atom, MeanLoss) and atom.loss.argument is Argument.LOG_RATE:
-                    best = mean.source.view(Fraction(1)).reduce(_saturated)
-                    mean = replace(mean, saturated=best / label)
-                yield multiplier * Fraction(label), mean
+                is_own = isinstance(atom, MeanLoss) and bool(atom.loss.likelihood)
+                yield multiplier * Fraction(label), replace(mean, is_own=is_own)
+
+    def _least_value(self, term: Term) -> float:
+        """Return the sum of the least values of a term's likelihoods."""
+        total = 0.0
+        for multiplier, atom in term.select(MeanLoss):
+            if family := atom.loss.likelihood:
+                rows = self._data_source(atom.rows, None).view(multiplier)
+                total += rows.reduce(partial(_least, family))
+        return total
 
     def _measure(self, baseline: float | None) -> None:
         """Set J₀, and the usual sizes of a score and of each column."""
         losses = [slot for slot in self.slots if slot.owner < len(self.statement.risks)]
         usual = {
-            id(slot): usual_loss(replace(slot.atom, rows=slot.source.given), self.fit_intercept)
+            id(slot.atom): usual_loss(
+                replace(slot.atom, rows=slot.source.given), self.fit_intercept
+            )
             for slot in losses
             if not slot.atom.is_margin
         }
         if baseline is None:
             baseline = self.statement.loss_at_zero
-            baseline += sum(float(slot.multiplier) * usual.get(id(slot), 0.0) for slot in losses)
+            factors = {id(slot.atom): float(slot.multiplier) for slot in losses}
+            baseline += sum(factors[key] * value for key, value in usual.items())
         self.baseline, sizes = baseline, []
         for slot in losses:
             if slot.atom.loss.argument is Argument.RESIDUAL and not slot.atom.is_margin:
-                sizes.append(slot.shape.length(usual[id(slot)]))
+                sizes.append(slot.shape.length(usual[id(slot.atom)]))
         self.scale = max(sizes, default=0.0) or 1.0
         sources = [slot.source for slot in self.slots] or [
             m.source for ms in self._means for _, m in ms
@@ -219,7 +234,7 @@ class Lowering:
             if isinstance(atom, GroupNorm):
                 weight = pick(atom.weights) + np.zeros(len(block))
             else:
-                weight = self._wall_weights(block, Groups.of(labels))
+                weight = self._wall_weights(block, Groups.of(labels)) * (labels >= 0)
             if len(ids := np.flatnonzero(weight)):
                 block = replace(block, weight=weight, offset=-pick(atom.center))
                 source = self._side_source(
@@ -270,7 +285,13 @@ class Lowering:
             lift += factor * sum(floors)
         lift += self.statement.risks[risk].constant  # The penalty's is among what is ``added``.
         sizes = self.baseline, self.scale, self.spread, self.coordinates, self.meter
-        rest = tuple(means), 0.0, float(lift), self._least_size
+        rest = (
+            tuple(means),
+            0.0,
+            float(lift),
+            self._least_size,
+            float(np.dot(factors, self._leasts)),
+        )
         return Form(tuple(parts), self._penalty(factors), *sizes, *rest)
 
     def forms(self, lam: float) -> list[Form]:
@@ -298,8 +319,8 @@ class Lowering:
         return {atom.assumption for atom in atoms if isinstance(atom, Norm) and atom.assumption}
 
 
-def _saturated(block: Block) -> float:
-    return block.total(xlogy(block.y, block.y) - block.y)
+def _least(family: Any, block: Block) -> float:
+    return block.total(family.least(block.y))
 
 
 def _has_intercept(term: Term) -> bool:
@@ -311,7 +332,12 @@ def _has_intercept(term: Term) -> bool:
 
 def tilt_of(atom: MeanLoss) -> float:
     """Return the t for which a loss is its shape less t·y·(f + offset), up to a constant."""
-    return 1.0 if atom.loss.argument is Argument.LOG_RATE else atom.loss.tilt
+    return atom.loss.likelihood.tilt if atom.loss.likelihood else atom.loss.tilt
+
+
+def slope_of(atom: MeanLoss) -> float:
+    """Return the multiple of f + offset that a loss adds to its shape, whatever the label."""
+    return atom.loss.likelihood.slope if atom.loss.likelihood else 0.0
 
 
 def _occupied(statement: Statement) -> Indices | None:

@@ -28,6 +28,7 @@ class _OnRows(Stored):
     """A function of Mw − center, with M the identity if ``matrix`` is None.
 
     ``labels`` has each row's group: one number if they are all one, and None if each is its own.
+    A ball leaves out the rows whose label is negative.
     """
 
     matrix: Any
@@ -91,7 +92,8 @@ class Ball(_OnRows):
         return blocks.Ball(groups, self.radius, self.norm)
 
     def violation(self, coef: Any) -> float:
-        return float(np.linalg.norm(self.z(coef), self.norm, axis=-1).max()) - self.radius
+        z = self.z(coef) * (self.labels >= 0)
+        return float(np.linalg.norm(z, self.norm, axis=-1).max()) - self.radius
 
     def formula(self, notation: Notation) -> str:
         target, radius = self.target(notation), f"{self.radius:g}"

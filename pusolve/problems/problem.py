@@ -20,6 +20,7 @@ from pusolve.problems.answers import read_model
 from pusolve.problems.formula import write_formula
 from pusolve.problems.lowering import Lowering
 from pusolve.problems.norms import Constraint
+from pusolve.problems.outputs import Layout
 from pusolve.problems.regularisers import l2
 from pusolve.problems.risks import MeanLoss
 from pusolve.problems.statement import HOLD_AT_ZERO, Statement
@@ -134,6 +135,7 @@ class Problem(Stored):
 
     def _restate(self) -> None:
         statement = self._state()
+        statement.n_outputs  # noqa: B018  It raises if the terms disagree.
         self._set(statement=statement, feature_names=self.feature_names or statement.names)
         self._check_lam()
 
@@ -213,8 +215,25 @@ class Problem(Stored):
         numbers = range(1, len(distinct) + 1) if len(distinct) > 1 else [""]
         return {f"X{number}": rows for number, rows in zip(numbers, distinct, strict=False)}
 
+    @property
+    def layout(self) -> Layout | None:
+        """How several outputs lie in one long vector, or None if there is one plain output."""
+        return Layout(self.statement, self.fit_intercept) if self.statement.n_outputs else None
+
+    def flat(self) -> "Problem":
+        """Return the problem in one vector of coefficients, which is itself for one output."""
+        return _Stated.of(self, self.layout.flat(), fit_intercept=False) if self.layout else self
+
+    def single(self, k: int) -> "Problem":
+        """Return the problem of one output, where nothing ties it to the others."""
+        assert self.layout
+        share = self.baseline and self.baseline / self.layout.shape[0]
+        return _Stated.of(self, self.layout.single(k), baseline=share)
+
     def lowered(self, meter: Meter | None = None, *, compact: bool = False) -> Lowering:
         """Return what builds this problem's forms. Nothing in it outlives a solve."""
+        if self.layout:
+            return self.flat().lowered(meter)
         given = self.statement, self.fit_intercept, self.baseline
         return Lowering(*given, meter or Meter(), compact=compact, has_floor=self.HAS_FLOOR)
 
@@ -232,8 +251,10 @@ class Problem(Stored):
         intercept : float
             Must be 0 if ``fit_intercept`` is false.
         """
-        model = self.read_model(coef, intercept)
         self.statement.check_seals()
+        if self.layout:
+            return self.flat().objective(self.layout.pack(coef, intercept))
+        model = self.read_model(coef, intercept)
         with threads.claimed(), np.errstate(all="ignore"):
             lowering = self.lowered()
             theta = lowering.coordinates.pack(*model)
@@ -245,8 +266,10 @@ class Problem(Stored):
 
         At a kink it is one of the subgradients. Its second entry is 0 without an intercept.
         """
-        model = self.read_model(coef, intercept)
         self.statement.check_seals()
+        if layout := self.layout:
+            return layout.slopes(self.flat().gradient(layout.pack(coef, intercept))[0])  # type: ignore[return-value]
+        model = self.read_model(coef, intercept)
         with threads.claimed(), np.errstate(all="ignore"):
             lowering = self.lowered()
             theta, forms = lowering.coordinates.pack(*model), lowering.forms(self.lam)
@@ -256,7 +279,8 @@ class Problem(Stored):
 
     def violation(self, coef: ArrayLike) -> float:
         """Return the most by which the coefficients break a constraint: 0 if they meet them all."""
-        w, worst = self.read_model(coef, 0.0)[0], 0.0
+        layout, worst = self.layout, 0.0
+        w = layout.unpack(layout.pack(coef, 0.0))[0] if layout else self.read_model(coef, 0.0)[0]
         for each in self.constraints:
             worst = max(worst, each.violation(w))
         return float(worst)
@@ -272,7 +296,9 @@ class Problem(Stored):
         from pusolve.solvers.lam_max import lam_max
 
         self.statement.check_seals()
-        return lam_max(self)
+        if (layout := self.layout) and layout.is_separable:
+            return max(lam_max(self.single(k)) for k in range(layout.shape[0]))
+        return lam_max(self.flat())
 
     def to_cvxpy(self) -> "Program":
         """Write the problem as a cvxpy program, whose optimal value is that of ``objective``.
@@ -360,6 +386,22 @@ class Problem(Stored):
             elif name.startswith("X"):
                 parts.append(f"{name}=<{type(value).__name__} with {self.n_features} columns>")
         return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class _Stated(Problem):
+    """A problem with the options of another, and a statement of its own."""
+
+    @classmethod
+    def of(cls, problem: Problem, statement: Statement, **changes: Any) -> "_Stated":
+        found = object.__new__(cls)
+        options = {name: getattr(problem, name) for name in (*Problem.arguments(), "HAS_FLOOR")}
+        terms = {"risk": statement.risks[-1], "penalty": statement.penalty, "statement": statement}
+        rest = {"constraints": statement.constraints, "feature_names": statement.names}
+        found._set(**options | terms | rest | changes)
+        return found
+
+    def _state(self) -> Statement:
+        return dataclasses.replace(self.statement, constraints=self.constraints)
 
 
 def require_problem(problem: object) -> None:

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.losses import Argument, Array, Loss, get_loss
+from pusolve.losses import Argument, Array, Loss
 from pusolve.moved import Stored, sample_arguments
 from pusolve.problems.terms import Notation, Term
 from pusolve.rows import Block, Rows, as_vector, is_dask, load_sample
 from pusolve.rows.inputs import Names
 
 
-def _show_sample(rows: Rows) -> str:
+def show_sample(rows: Rows) -> str:
     return f"<{rows.n_rows:,} × {rows.n_features:,}>" if rows.in_memory else "<Dask data>"
 
 
-def _mean(rows: Rows, notation: Notation) -> str:
+def show_mean(rows: Rows, notation: Notation) -> str:
     name = notation.name(rows)
     return notation.pick(f"mean_{name}", rf"\operatorname{{mean}}_{{{name}}}")
 
@@ -59,10 +59,10 @@ class MeanLoss(Stored):
 
     def __getstate__(self) -> dict[str, Any]:
         own = {"loss": self.loss, "names": self.names, "regression": self.regression}
-        return _arguments(self.rows) | own
+        return sample_state(self.rows) | own
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        rows = _rows(sample_arguments(state))
+        rows = reloaded(sample_arguments(state))
         vars(self).update(vars(MeanLoss(state["loss"], rows, state["names"], state["regression"])))
 
     @property
@@ -100,11 +100,8 @@ class MeanLoss(Stored):
                 f"{self!r}: a margin loss needs every label to be −1 or 1, but y holds others, "
                 f"between {low:g} and {high:g}. For labels 0 and 1, pass 2 * y - 1."
             )
-        if self.loss.argument is Argument.LOG_RATE and low < 0:
-            raise InputError(
-                f"{self!r}: y holds {low:g}, but counts must be zero or more. For real targets, "
-                "use the squared or the absolute loss."
-            )
+        if self.loss.likelihood and (complaint := self.loss.likelihood.complaint(low, high)):
+            raise InputError(f"{self!r}: {complaint}")
 
     def formula(self, notation: Notation) -> str:
         y, f = self.rows.y, _score(self.rows)
@@ -117,15 +114,17 @@ class MeanLoss(Stored):
             body = f"{name}({ {'1': '', '-1': minus, 'y': 'y '}[label] }{f})"
         elif self.loss.argument is Argument.LOG_RATE:
             body = f"[exp {f} {minus} {label} {f}]"
+        elif self.loss.likelihood:
+            body = f"{name}({f}, {label})"
         elif self.loss.is_margin:
             body = f"({label} {minus} {f}){notation.pick('²', '^2')}"
         else:
             body = f"{name}({label} {minus} {f})"
-        return f"{_mean(self.rows, notation)} {body}"
+        return f"{show_mean(self.rows, notation)} {body}"
 
     def __repr__(self) -> str:
         y = f"{self.rows.y:+g}" if isinstance(self.rows.y, float) else "y"
-        return f"mean_loss({self.loss.name!r}, {_show_sample(self.rows)}, {y})"
+        return f"mean_loss({self.loss.name!r}, {show_sample(self.rows)}, {y})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,10 +136,10 @@ class MeanScore(Stored):
     labelled: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return _arguments(self.rows) | {"names": self.names, "labelled": self.labelled}
+        return sample_state(self.rows) | {"names": self.names, "labelled": self.labelled}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        rows = _rows(sample_arguments(state))
+        rows = reloaded(sample_arguments(state))
         vars(self).update(vars(MeanScore(rows, state["names"], state["labelled"])))
 
     def values(self, coefs: Array, intercepts: Array) -> Array:
@@ -148,10 +147,10 @@ class MeanScore(Stored):
         return _means(self.rows, np.multiply if self.labelled else _first, coefs, intercepts)
 
     def formula(self, notation: Notation) -> str:
-        return f"{_mean(self.rows, notation)} {'y ' * self.labelled}{_score(self.rows)}"
+        return f"{show_mean(self.rows, notation)} {'y ' * self.labelled}{_score(self.rows)}"
 
     def __repr__(self) -> str:
-        return f"mean_score({_show_sample(self.rows)})"
+        return f"mean_score({show_sample(self.rows)})"
 
 
 def relabelled(rows: Rows, y: float) -> Rows:
@@ -168,7 +167,7 @@ def _shared(values: Any, name: str) -> float | None:
     return float(as_vector([values], name, 1, "term")[0])
 
 
-def _sample(X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Rows, Names]:
+def load_labelled(X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Rows, Names]:
     """Load rows whose label and offset may each be one number."""
     label, shift = _shared(y, "y"), _shared(offset, "offset")
     y, offset = (None if label is not None else y), (None if shift is not None else offset)
@@ -178,50 +177,15 @@ def _sample(X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Rows, Name
     return rows, names
 
 
-def _arguments(rows: Rows) -> dict[str, Any]:
+def sample_state(rows: Rows) -> dict[str, Any]:
     if rows.seal:
         rows.seal.check()
     return {"X": rows.X, "y": rows.y, "sample_weight": rows.weight, "offset": rows.offset}
 
 
-def _rows(state: dict[str, Any]) -> Rows:
+def reloaded(state: dict[str, Any]) -> Rows:
     weight = None if isinstance(state["sample_weight"], float) else state["sample_weight"]
-    return _sample(state["X"], state["y"], weight, state["offset"])[0]
-
-
-def mean_loss(
-    loss: str | Loss, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None
-) -> Term:
-    """Return the weighted mean of a loss at the scores f(X) + offset.
-
-    Parameters
-    ----------
-    loss : str or Loss
-    X : matrix of shape (n, d)
-        An array, a list, a frame, a SciPy sparse matrix or a Dask collection.
-    y : number, or array of shape (n,)
-        −1 or 1 for a margin loss, a count for "poisson", and any real number for the others.
-    sample_weight : array of shape (n,), optional
-    offset : number, or array of shape (n,), optional
-
-    Raises
-    ------
-    InputError
-        If the data is unusable, or a label lies outside the loss's domain.
-    """
-    found = get_loss(loss)
-    try:
-        if found.shape is None:
-            raise InputError("this loss is not continuous. It serves for evaluation, in pu_risk().")
-        if y is None:
-            raise InputError("y is None. Give one label for all rows, or one per row.")
-        rows, names = _sample(X, y, sample_weight, offset)
-    except InputError as error:
-        raise InputError(f"mean_loss({found.name!r}, ...): {error}") from None
-    atom = MeanLoss(found, rows, names)
-    if not is_dask(rows.y):
-        atom.check_labels()
-    return Term.of(atom)
+    return load_labelled(state["X"], state["y"], weight, state["offset"])[0]
 
 
 def mean_score(X: Any, *, sample_weight: Any = None) -> Term:

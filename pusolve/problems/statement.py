@@ -15,6 +15,7 @@ from pusolve.problems.convexity import merged
 from pusolve.problems.norms import Constraint, GroupNorm
 from pusolve.problems.regularisers import Bounds, Norm
 from pusolve.problems.risks import MeanLoss, MeanScore
+from pusolve.problems.several import count_outputs
 from pusolve.problems.terms import Term
 from pusolve.rows import Rows
 from pusolve.rows.inputs import LARGEST, Names
@@ -75,6 +76,11 @@ class Statement:
     def atoms(self, kind: Any) -> Iterator[Any]:
         """Yield the atoms of one kind: those of the risks, then those of the penalty."""
         return (atom for term in (*self.risks, self.penalty) for _, atom in term.select(kind))
+
+    @cached_property
+    def n_outputs(self) -> int | None:
+        """The number of targets or classes, or None for one plain output."""
+        return count_outputs(list(self.atoms(MeanLoss | MeanScore)))
 
     @property
     def samples(self) -> list[Rows]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pusolve.losses import Argument, Array
+from pusolve.losses import Argument, Array, Summand
 from pusolve.rows.block import Block, Indices
 from pusolve.rows.seal import Seal
 
@@ -107,6 +107,8 @@ class Reading:
         Drops the offsets, so that z is linear in θ.
     by_label : bool
         Multiplies each weight by the size of its label, and makes the label −1.
+    summand : Summand or None
+        The part of a likelihood that the rows are read for, which sets their weights and signs.
     y_range : (float, float) or None
         What the targets of a loss on residuals are clipped to.
     """
@@ -118,6 +120,7 @@ class Reading:
     one: float = 1.0
     homogeneous: bool = False
     by_label: bool = False
+    summand: Summand | None = None
     y_range: tuple[float, float] | None = None
 
 

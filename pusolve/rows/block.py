@@ -181,6 +181,8 @@ class Block:
     def gram(self, diagonal: PerRow) -> Array:
         """Return Σ diagonalᵢ·aᵢaᵢᵀ for a non-negative diagonal."""
         n, d = self.X.shape
+        if hasattr(type(self.X), "sandwich"):  # Rows for several outputs, which have no ``one``.
+            return self.hessian(Bend(diagonal))
         if not self.is_sparse and isinstance(diagonal, np.ndarray) and n * d <= _CACHE_ENTRIES:
             root = np.sqrt(diagonal)
             return _gram(self.X * root[:, None], root * self.one)
@@ -209,6 +211,12 @@ class Block:
 
     def hessian(self, bend: Bend) -> Array:
         """Return the Hessian in θ of a function whose Hessian in z is ``bend``."""
+        if hasattr(type(self.X), "sandwich"):
+            middle = sparse.diags_array(bend.diagonal + np.zeros(len(self)))
+            if bend.terms:
+                mixture, weights = bend.coupling()
+                middle = middle + mixture.T @ (sparse.diags_array(weights) @ mixture)
+            return np.pad(self.X.sandwich(middle), (0, 1))
         total = self.gram(bend.diagonal)
         if bend.terms:
             mixture, weights = bend.coupling()
@@ -257,7 +265,7 @@ class Block:
         are. Every other row adds to the diagonal alone.
         """
         bands, X = [self.column_squares(diagonal)], self.X
-        if self.is_sparse and len(rows := np.diff(X.indptr).nonzero()[0]):
+        if sparse.issparse(X) and len(rows := np.diff(X.indptr).nonzero()[0]):
             low, high = (
                 end.reduceat(X.indices, X.indptr[rows]) for end in (np.minimum, np.maximum)
             )
@@ -319,6 +327,8 @@ class Block:
 
     def column_squares(self, diagonal: Array) -> Array:
         """Return the diagonal of Xᵀ·diag(diagonal)·X."""
+        if hasattr(type(self.X), "sandwich"):
+            return self.X.column_squares(diagonal)
         if self.is_sparse:
             return self._squares @ diagonal
         return sum(

@@ -166,6 +166,8 @@ class MemoryRows(Rows):
         if reading.argument in (Argument.RESIDUAL, Argument.LOG_RATE):
             y = -1.0
         weight, offset = self.weight * reading.factor, 0.0 if reading.homogeneous else offset
+        if summand := reading.summand:
+            weight, y = weight * summand.weight(self.y), -float(summand.side)
         if reading.by_label:
             weight, y = weight * abs(y), -1.0
         rows = replace(self, weight=weight, y=y, offset=offset, one=reading.one, meter=meter)

@@ -16,6 +16,7 @@ _SHOWN = 4
 
 def _leading(problem: Problem, values: np.ndarray) -> str:
     """Name the coefficients with the largest entries."""
+    values = np.abs(np.atleast_2d(values)).max(axis=0)
     order = [j for j in np.argsort(-np.abs(values))[:_SHOWN] if values[j]]
     names = problem.feature_names
     shown = ", ".join(repr(names[j]) if names else str(j) for j in order)

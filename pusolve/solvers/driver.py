@@ -81,6 +81,11 @@ class Driver:
             top = self.follower.lam_max() if self.follower else math.nan
             return default_lams(self.problem, self.session.lowering, top)
 
+    def answer(self, start: Any, *, strict: bool) -> Solution:
+        """Solve at the problem's own λ."""
+        begin = self.session.read_start(self.problem, start)
+        return self.one(self.problem.lam, begin, strict=strict)[0]
+
     def one(self, lam: float, start: Iterate | None, *, strict: bool) -> tuple[Solution, Any]:
         """Solve at one λ. Also return what the next solve can start from."""
         problem = self.problem if lam == self.problem.lam else self.problem.replace(lam=lam)

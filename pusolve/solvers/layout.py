@@ -1,6 +1,6 @@
 """Between the duals of a form's parts and the user's ``dual`` and ``multipliers``."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,18 +11,22 @@ from pusolve.errors import InputError
 from pusolve.form import Form
 from pusolve.losses import Array, clamp
 from pusolve.problems import Bounds, MeanLoss, Problem
-from pusolve.problems.lowering import Lowering, Slot, tilt_of
+from pusolve.problems.lowering import Lowering, Slot, slope_of, tilt_of
 from pusolve.rows import Block, as_vector
 
 
-def _tilted(tilt: float, block: Block) -> Array:
-    return np.zeros(len(block)) - tilt * block.y
+def _on_labels(function: Callable[[Any], Any], block: Block) -> Array:
+    return np.zeros(len(block)) + function(block.y)
+
+
+def _linear(slope: float, tilt: float, y: Any) -> Any:
+    return slope - tilt * y
 
 
 def _linear_slope(slot: Slot) -> Any:
     """Return the part of each row's slope that the form holds in its linear term."""
-    tilt = tilt_of(slot.atom)
-    return slot.source.given.per_row(partial(_tilted, tilt)) if tilt else 0.0
+    linear = partial(_linear, slope_of(slot.atom), tilt_of(slot.atom))
+    return slot.source.given.per_row(partial(_on_labels, linear)) if any(linear.args) else 0.0
 
 
 def _loss_slots(lowering: Lowering) -> list[tuple[int, Slot]]:
@@ -31,11 +35,14 @@ def _loss_slots(lowering: Lowering) -> list[tuple[int, Slot]]:
 
 def user_dual(lowering: Lowering, duals: Duals) -> Any:
     """Return ``Solution.dual``."""
-    found, scale = [], lowering.statement.dual_scale
+    by_atom: dict[tuple[int, int], Any] = {}
     for number, slot in _loss_slots(lowering):
-        u = duals[number] if number in duals else slot.source.given.per_row(partial(_tilted, 0.0))
-        u = u + _linear_slope(slot) if tilt_of(slot.atom) else u
-        found.append(u if scale == 1 else scale * u)
+        per_row, key = slot.source.given.per_row, (slot.owner, id(slot.atom))
+        u = duals[number] if number in duals else per_row(partial(_on_labels, np.zeros_like))
+        if summand := slot.source.reading.summand:
+            u = u * per_row(partial(_on_labels, summand.weight))
+        by_atom[key] = u + (by_atom[key] if key in by_atom else _linear_slope(slot))
+    found = [lowering.statement.dual_scale * u for u in by_atom.values()]
     return found[0] if len(found) == 1 else np.concatenate(found or [np.zeros(0)])
 
 
@@ -90,8 +97,9 @@ def _hints(lowering: Lowering, form: Form, dual: Any, multipliers: Any) -> Mappi
     if len(lowering.statement.risks) > 1:
         return hints  # Their certificate needs the weight that mixes the risks as well.
     slots = _loss_slots(lowering)
+    is_whole = not any(slot.source.reading.summand for _, slot in slots)
     sizes = [slot.source.given.n_rows for _, slot in slots]
-    if (values := _usable(dual, sum(sizes))) is not None and form.in_memory:
+    if (values := _usable(dual, sum(sizes))) is not None and form.in_memory and is_whole:
         pieces = np.split(values / lowering.statement.dual_scale, np.cumsum(sizes)[:-1])
         for (number, slot), u in zip(slots, pieces, strict=False):
             hints[number] = Multipliers(u - _linear_slope(slot))

@@ -65,7 +65,7 @@ class Solution(Stored):
     """
 
     coef: Array
-    intercept: float
+    intercept: Any
     objective: float
     lower_bound: float
     gap: float
@@ -116,7 +116,9 @@ class Solution(Stored):
 
     def decision_function(self, X: Any) -> Any:
         """Return the scores X·coef + intercept; lazily if ``X`` is a Dask collection."""
-        return predict_scores(X, np.append(self.coef, self.intercept), self.feature_names)
+        thetas = np.column_stack([np.atleast_2d(self.coef), np.atleast_1d(self.intercept)])
+        scores = [predict_scores(X, theta, self.feature_names) for theta in thetas]
+        return scores[0] if self.coef.ndim == 1 else np.stack(scores, axis=1)
 
     def __repr__(self) -> str:
         return (

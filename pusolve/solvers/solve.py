@@ -10,10 +10,10 @@ from pusolve.errors import NoSolutionError, PusolveWarning
 from pusolve.options import as_flag
 from pusolve.problems import Problem, require_problem
 from pusolve.solvers.advice import explain, warn_of_overfitting
-from pusolve.solvers.driver import Driver
 from pusolve.solvers.external import Solver
 from pusolve.solvers.grid import read_lams
 from pusolve.solvers.native.plan import NATIVE, choose
+from pusolve.solvers.outputs import open_driver
 from pusolve.solvers.path import Path
 from pusolve.solvers.progress import Progress, reporter
 from pusolve.solvers.solution import NO_SOLUTION, Solution
@@ -61,10 +61,12 @@ def solve(
     """
     require_problem(problem)
     with reporter(progress) as report:
-        driver, strict = Driver(problem, solver, tol, time_limit, report), as_flag(strict, "strict")
+        driver, strict = (
+            open_driver(problem, solver, tol, time_limit, report),
+            as_flag(strict, "strict"),
+        )
         with driver.working():
-            begin = driver.session.read_start(problem, start)
-            solution = driver.one(problem.lam, begin, strict=strict)[0]
+            solution = driver.answer(start, strict=strict)
     warn_of_overfitting(problem, [problem.lam], [solution])
     if strict and solution.status in NO_SOLUTION:
         raise NoSolutionError(explain(problem, solution), solution)
@@ -95,7 +97,7 @@ def solve_path(
     # Whether a solver takes the problem is asked at the least λ, where that is hardest.
     least = problem.replace(lam=problem.lam or 1.0 if given is None else given.min())
     with reporter(progress) as report:
-        driver = Driver(least, solver, tol, time_limit, report)
+        driver = open_driver(least, solver, tol, time_limit, report)
         if hasattr(driver.solver, "for_path"):
             driver.solver = driver.solver.for_path()
         with driver.working():
@@ -116,6 +118,8 @@ def solve_path(
 def solvers_for(problem: Problem) -> list[str]:
     """Return the names of the solvers that accept a problem, the automatic choice first."""
     require_problem(problem)
+    if problem.layout:
+        problem = problem.single(0) if problem.layout.is_separable else problem.flat()
     with np.errstate(all="ignore"):
         form = convex_form(problem.lowered(compact=True).form(problem.lam))
     names = [*(method.name for method in choose(form)[0]), *NATIVE, *external_names()]

@@ -17,8 +17,9 @@ from pusolve.moved import Stored
 from pusolve.problems import Problem, require_problem
 from pusolve.solvers import Path
 from pusolve.solvers.advice import explain, warn_of_overfitting
-from pusolve.solvers.driver import Driver, working
+from pusolve.solvers.driver import working
 from pusolve.solvers.grid import read_lams
+from pusolve.solvers.outputs import open_driver
 from pusolve.solvers.progress import Progress, reporter
 from pusolve.solvers.solution import NO_SOLUTION
 from pusolve.statistics.folds import Folds
@@ -133,14 +134,14 @@ def cross_validate(
         def named(fold: int) -> Callable[[str], None]:
             return partial(_relay, names[fold], report, stop)
 
-        whole = Driver(split.training(-1), "auto", tol, time_limit, named(-1))
+        whole = open_driver(split.training(-1), "auto", tol, time_limit, named(-1))
         grid = whole.default_lams() if given is None else given
 
         def fit(fold: int) -> Any:
             """Return the path on all rows, or a fold's losses."""
             name, driver = names[fold], whole
             if fold >= 0:
-                driver = Driver(split.training(fold), "auto", tol, None, named(fold))
+                driver = open_driver(split.training(fold), "auto", tol, None, named(fold))
                 driver.deadline = whole.deadline
             with working():
                 try:

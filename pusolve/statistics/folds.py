@@ -156,7 +156,8 @@ class Folds:
             sample.check(self.names)
         self._partitions: dict[int, Partition] = {}
         # Squared losses need only Gram matrices, and the folds can share theirs.
-        if all(atom.loss.shape.curvature for atom in atoms if isinstance(atom, MeanLoss)):
+        shapes = (atom.loss.shape for atom in atoms if isinstance(atom, MeanLoss))
+        if not problem.layout and all(shape and shape.curvature for shape in shapes):
             for rows in problem.statement.samples:
                 cells = self._sample(rows).cells
                 if cells is not None and (found := Partition(rows, cells)).is_affordable:
