@@ -86,7 +86,8 @@ class Family:
 
     def restricted(self, kept: Indices, form: Form) -> "Family":
         """Return the family on these coordinates, given its form on them."""
-        groups = self.groups and Groups.of(self.groups.labels[kept])
+        grouped = (self.fixed.group + self.unit.group)[kept].any()
+        groups = Groups.of(self.groups.labels[kept]) if self.groups and grouped else None
         return Family(form, self.fixed.take(kept), self.unit.take(kept), groups)
 
 

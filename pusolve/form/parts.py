@@ -180,8 +180,8 @@ class Mean:
     """The weighted mean of f + offset over some rows, or of y·(f + offset) if ``labelled``.
 
     It is moment·θ + shift. ``size`` bounds the length of the weights times those labels, and
-    ``shift_size`` the sizes of the terms in ``shift``. ``is_own`` says that it is the linear part of
-    a likelihood, whose least value is known.
+    ``shift_size`` the sizes of the terms in ``shift``. ``is_own`` says that it is part
+    of a likelihood, whose least value is known.
     """
 
     source: Source

@@ -57,8 +57,8 @@ class Likelihood:
             return f"y holds {low:g}, but must be above zero. Loss.tweedie(p) takes zeros too."
         if low < 0:
             return (
-                f"y holds {low:g}, but {'counts' if self.tilt else 'amounts'} must be zero or more. "
-                "For real targets, use the squared or the absolute loss."
+                f"y holds {low:g}, but {'counts' if self.tilt else 'amounts'} must be zero or "
+                "more. For real targets, use the squared or the absolute loss."
             )
         return None
 

@@ -137,7 +137,7 @@ class Layout:
         return Statement(risks, penalty, limits, size, None, 0.0, whole.added)
 
     def single(self, k: int) -> Statement:
-        """Return the statement of one output of a separable problem. The first has the constants."""
+        """Return the statement of one separable output. The first has the constants."""
 
         def own(term: Term) -> Term:
             found = _mapped(term, lambda a: [(1, a.single(k) if isinstance(a, OutputLoss) else a)])

@@ -168,8 +168,8 @@ def _classes(y: Any) -> tuple[tuple[Any, ...], Array]:
         ) from None
     if len(classes) < 2 or len(classes) > max(len(given) // 2, 20):
         raise InputError(
-            f"y holds {len(classes):,} distinct labels in {len(given):,} rows, but needs two classes "
-            "or more, that rows share. For real targets, use the squared loss."
+            f"y holds {len(classes):,} distinct labels in {len(given):,} rows, but needs two "
+            "classes or more, that rows share. For real targets, use the squared loss."
         )
     return tuple(classes.tolist()), codes.astype(np.float64)
 
@@ -186,7 +186,7 @@ def _output_loss(loss: Loss, X: Any, y: Any, sample_weight: Any, offset: Any) ->
     if offsets is not None and offsets.shape != shape:
         if offsets.shape not in ((), shape[:1], (shape[0], 1), (1, shape[1])):
             raise InputError(
-                f"offset has the shape {offsets.shape}, but needs {shape}, or one value for each row."
+                f"offset has the shape {offsets.shape}, but needs {shape}, or one for each row."
             )
         offsets = np.broadcast_to(offsets[:, None] if offsets.ndim == 1 else offsets, shape)
     rows, names = load_labelled(X, codes, sample_weight, np.arange(float(len(codes))))

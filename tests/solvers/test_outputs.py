@@ -35,7 +35,10 @@ Y = F + RNG.standard_normal(F.shape) + np.arange(4)
 WEIGHTS = RNG.integers(0, 4, 120).astype(float)
 STORES = [np.asarray, sparse.csr_array, lambda X: da.from_array(X, (70, -1))]
 FAMILIES = {
-    "binomial": (RNG.binomial(3, special.expit(F[:, 0])) / 3, lambda f, y: cp.logistic(f) - cp.multiply(y, f)),
+    "binomial": (
+        RNG.binomial(3, special.expit(F[:, 0])) / 3,
+        lambda f, y: cp.logistic(f) - cp.multiply(y, f),
+    ),
     "gamma": (RNG.gamma(2, np.exp(F[:, 0])), lambda f, y: cp.multiply(y, cp.exp(-f)) + f),
     Loss.tweedie(1.3): (
         RNG.gamma(2, np.exp(F[:, 0])) * (RNG.random(120) < 0.6),
@@ -49,7 +52,11 @@ TERMS = {
     "tied": ({"penalty": group_lasso()}, lambda W: (cp.sum(cp.norm(W, axis=0)), [])),
     "groups": (
         {"penalty": group_lasso([0, 0, 1, 1, 2, 2]) + l1(matrix=D)},
-        lambda W: (2**0.5 * sum(cp.norm(W[:, k : k + 2], "fro") for k in (0, 2, 4)) + cp.sum(cp.abs(W @ D.T)), []),
+        lambda W: (
+            2**0.5 * sum(cp.norm(W[:, k : k + 2], "fro") for k in (0, 2, 4))
+            + cp.sum(cp.abs(W @ D.T)),
+            [],
+        ),
     ),
     "limits": (
         {"penalty": l2(), "constraints": [ball(0.3), bounds(lower=-0.1)]},
@@ -88,7 +95,9 @@ def test_classes_agree_with_cvxpy(terms, store):
     assert found.intercept.sum() == pytest.approx(0, abs=1e-14)
 
 
-@pytest.mark.parametrize(("loss", "store"), [*zip(["squared"] * 3, STORES, strict=True), ("absolute", np.asarray)])
+@pytest.mark.parametrize(
+    ("loss", "store"), [*zip(["squared"] * 3, STORES, strict=True), ("absolute", np.asarray)]
+)
 @pytest.mark.parametrize("terms", TERMS)
 def test_targets_agree_with_cvxpy(terms, loss, store):
     each = cp.square if loss == "squared" else cp.abs
@@ -115,11 +124,15 @@ def test_peers_find_the_same_models():
     ):
         found, peer = solve(Problem(mean_loss(loss, X, y), lam=lam)), peer.fit(X, y)
         assert found.coef == pytest.approx(peer.coef_, abs=1e-6)
-        assert found.decision_function(X) == pytest.approx(X @ peer.coef_.T + peer.intercept_, abs=1e-5)
+        assert found.decision_function(X) == pytest.approx(
+            X @ peer.coef_.T + peer.intercept_, abs=1e-5
+        )
 
 
 @pytest.mark.parametrize("penalty", [l1(), l2(), group_lasso()], ids=str)
-@pytest.mark.parametrize(("loss", "y"), [("multinomial", NAMES), ("squared", Y), ("binomial", special.expit(Y))])
+@pytest.mark.parametrize(
+    ("loss", "y"), [("multinomial", NAMES), ("squared", Y), ("binomial", special.expit(Y))]
+)
 def test_paths_and_folds_are_those_of_single_solves(loss, y, penalty):
     problem, folds = Problem(mean_loss(loss, X, y), lam=1, penalty=penalty), np.arange(120) % 2
     lams = solve_path(problem).lams[[0, 30, 60]]
@@ -139,7 +152,9 @@ def test_a_planted_multinomial_optimum_is_found(seed, K):
     rng = np.random.default_rng(seed)
     W, b, rows = rng.standard_normal((K, 3)), rng.standard_normal(K), rng.standard_normal((20, 3))
     shares = special.softmax(rows @ W.T + b, axis=1).ravel()
-    risk = mean_loss("multinomial", rows.repeat(K, 0), np.tile(np.arange(K), 20), sample_weight=shares)
+    risk = mean_loss(
+        "multinomial", rows.repeat(K, 0), np.tile(np.arange(K), 20), sample_weight=shares
+    )
     problem = Problem(risk, lam=0)
     found = solve(problem)
     assert found.lower_bound <= problem.objective(W, b) <= found.objective + 1e-12
@@ -162,8 +177,14 @@ def test_classes_that_separate_have_no_minimiser(loss):
         (lambda: Loss.tweedie(2), "between 1 and 2"),
         (lambda: mean_loss("multinomial", X, Y[:, 0]), "120 distinct labels"),
         (lambda: mean_loss("multinomial", X, [None, "a"] * 60), "missing label"),
-        (lambda: Problem(mean_loss("squared", X, Y) + mean_loss("squared", X, 0), lam=1), "outputs"),
-        (lambda: cross_validate(Problem(mean_loss("multinomial", X, NAMES), lam=1), folds=CODES), "'a'"),
+        (
+            lambda: Problem(mean_loss("squared", X, Y) + mean_loss("squared", X, 0), lam=1),
+            "outputs",
+        ),
+        (
+            lambda: cross_validate(Problem(mean_loss("multinomial", X, NAMES), lam=1), folds=CODES),
+            "'a'",
+        ),
     ],
 )
 def test_bad_labels_are_named(build, words):

@@ -198,7 +198,7 @@ class Accelerated:
         roots = np.sqrt(groups.sums(diagonal) / groups.sums(np.ones(len(diagonal))))
         vector = np.cos(np.arange(len(roots)) ** 2.0) + 1
         for _ in range(12):  # The power method. A restart catches an estimate that is too low.
-            vector = (vector / roots) @ self._hessian / roots / np.linalg.norm(vector)
+            vector = (vector / roots) @ self._hessian / roots / (np.linalg.norm(vector) or 1)
         self._length = 1 / (1.1 * max(float(np.linalg.norm(vector)), 1.0) * roots**2)
 
     def step(self, sharp: Sharp, ridge: Array, theta: Array, gradient: Array) -> tuple[Array, Any]:

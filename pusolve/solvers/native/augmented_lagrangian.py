@@ -60,7 +60,7 @@ class _Subproblem:
         # The intercept takes up the columns' means, so only their variances resist a step.
         blocks = [part.rows.whole() for part in form.data if part.source.reading.one]
         self.mean = sum((block.moment(1.0) for block in blocks), 0 * self.theta) / form.mass
-        self.mean[-1], self.error = 0.0, np.inf
+        self.mean[-1], self.error, self.residual = 0.0, np.inf, np.inf
         varying = np.maximum(1 - (self.mean / form.spread) ** 2, 1e-4)
         self.usual = varying * form.usual_curvature + form.penalty.ridge
         self.stack, self.terms, parts = Stack.of(form, start), [], form.parts
@@ -115,7 +115,8 @@ class _Subproblem:
         if self.is_plain:
             ridge = np.append(form.penalty.ridge[:-1], form.penalty.ridge[0])
             return form.total(risk, theta), slacks[0], float(gradient @ (gradient / ridge)) / 2
-        return form.total(risk, theta), sum(slacks), residual_cost(form, theta, gradient)
+        self.residual = residual_cost(form, theta, gradient)
+        return form.total(risk, theta), sum(slacks), self.residual
 
     def step(self, iterative: bool) -> float:
         """Take a Newton step, and return how far the first term's rows moved."""
@@ -123,7 +124,8 @@ class _Subproblem:
         rows = [each for term in terms for each in term.curved()]
         ridge = sum((term.diagonal(size) for term in terms), form.penalty.ridge)
         self.n_active = sum(len(D) for _, D in rows)
-        damping = 0.0 if self.is_plain else _DAMPING / self.stiffness
+        left = min(10 * (self.residual / (form.baseline or 1.0)) ** 0.5, 1.0)
+        damping = 0.0 if self.is_plain else _DAMPING / self.stiffness * max(left, 1e-4)
         given = rows, ridge, self.gradient, damping, self.usual
         direction = newton_step(form, *given, self.run, iterative)
         if not (slope := float(self.gradient @ direction)) < 0:
@@ -169,7 +171,7 @@ class _Subproblem:
         table = _GENTLE_STIFFENINGS if self.is_plain else _STIFFENINGS
         factor = next(factor for most, factor in table if steps <= most)
         if residual > (10 if self.is_plain else 1 / _AMPLE) * slack:
-            factor = 1.0 if self.is_plain else table[-1][1]
+            factor = 1.0 if self.is_plain or steps <= table[1][0] else table[-1][1]
         self.stiffness = min(self.stiffness * factor, np.inf if self.is_plain else _STIFFEST)
 
     def aim_inside(self, allowed: float) -> None:
