@@ -340,7 +340,7 @@ def _plain_rest(form: Form, theta: Array, shift: float) -> Measurement:
 def _rest(form: Form, theta: Array) -> dict[str, Any]:
     """Return what the linear terms and the penalty add to the yardstick."""
     noise = _STORAGE * float(np.abs(form.linear) @ np.abs(theta))
-    return {"size": rest_size(form, theta), "noise": noise}
+    return {"size": rest_size(form, theta), "noise": noise, "diagonal": 0 * theta}
 
 
 def measure(

@@ -61,7 +61,7 @@ def _side(known: Any, atom: Any) -> int:
         return alike and known.q == atom.q and _same_values(known.weights, atom.weights)
     if not (isinstance(known, MeanLoss) and isinstance(atom, MeanLoss)) or known.loss != atom.loss:
         return 0
-    if hasattr(known, "outputs") or hasattr(atom, "outputs"):  # Their labels lie elsewhere.
+    if type(known) is not MeanLoss or type(atom) is not MeanLoss:  # Their labels lie elsewhere.
         return 0
     mirrors = known.is_margin and (known.loss.linear_composite or known.loss.symmetric)
     for sign in (1, -1) if mirrors else (1,):

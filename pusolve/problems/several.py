@@ -197,6 +197,17 @@ def _output_loss(loss: Loss, X: Any, y: Any, sample_weight: Any, offset: Any) ->
     )
 
 
+def log_sum_exp(rows: Any, offset: Any, weight: Any, size: int) -> Term:
+    """Return the weighted mean of log(1 + Σ exp z) over each ``size`` entries of rows·w + offset.
+
+    ``weight`` has an entry for each row, the same throughout a run. Programs that are read from
+    cvxpy have this in place of classes, and no intercept.
+    """
+    loss = replace(get_loss("multinomial"), shape=LogSumExp(size))
+    found = MemoryRows(rows, weight, -1.0, offset, undivided=True)
+    return size * Term.of(FlatLoss(loss, found, usual=np.log(size + 1) / size))
+
+
 def count_outputs(atoms: list[Any]) -> int | None:
     """Return the number of outputs that all terms agree on, or None for one plain output."""
     data = [atom for atom in atoms if isinstance(atom, MeanLoss | MeanScore)]

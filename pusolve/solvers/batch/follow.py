@@ -120,8 +120,8 @@ class Follower:
         if not held.any() or unit.ridge[~held].any() or not self._optional[held].all():
             return np.nan
         excess = self._excess(r, family.fixed)[held]
-        if not (unit.lasso * (unit.group + family.fixed.group)).any():
-            return float(np.max(excess / (unit.lasso + unit.group)[held]).clip(0)) * (1 + _MARGIN)
+        if not family.groups:
+            return float(np.max(excess / unit.lasso[held]).clip(0)) * (1 + _MARGIN)
         low, high = 0.0, float(np.linalg.norm(r) / (unit.lasso + unit.group)[held].min())
         while high - low > _MARGIN * high > 1e-300:
             middle = (low + high) / 2

@@ -85,7 +85,7 @@ class Stretch:
             tolerance = np.minimum(_SECOND_ORDER * tolerance, most[:, None].clip(tolerance))
         rising, falling, ends = lasso, -lasso, pattern.slopes_at_infinity()
         if groups := self.family.groups:
-            group = np.maximum(group - 2 * groups.norms(margin), group / 2)
+            group = np.maximum(group - 2 * groups.norms(margin) * (sizes > 0)[:, None], group / 2)
             margin *= group == 0
         if not pattern.is_quadratic:
             low, high = (

@@ -25,6 +25,7 @@ from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 _MOST_STALLED = 100  # Steps that do not halve the gap.
 _MOST_IDLE = 10  # The same, once the gap is within the tolerance.
 _PROMISING = 1e-11  # A gap of this share of J₀ may be all that float64 can show.
+_LAST_RESORT = 1e-7  # With this share left when progress ends, a proof may still mend the dual.
 _WARM, _STIFFEST = 8.0, 1e8
 _BAND = 4.0  # The first band of a loss, in usual scores.
 _SOLVED = 0.1  # A subproblem's squared gradient may be this share of the multipliers' move.
@@ -214,7 +215,6 @@ def iterates(
         gap, allowed = slack + residual, run.allowance(form, objective)
         stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
         enough = min(run.aim(form, objective), allowed / 1e3 if form.is_blockwise else np.inf)
-        enough = max(enough, _PROMISING**2 * (not form.baseline))
         if stalled >= _MOST_IDLE:  # Near the answer, that is rounding, and a proof must decide.
             enough = max(allowed, _PROMISING * form.baseline * (stalled >= 2 * _MOST_IDLE))
         if gap <= min(enough, offered / 4) and (steps or not answer):
@@ -234,7 +234,7 @@ def iterates(
         if not state.is_plain and not stalled <= (
             _MOST_STALLED if gap > enough else 3 * _MOST_IDLE
         ):
-            return
+            break
         run.offer(state.iterate(), "augmented Lagrangian: gap", gap, objective)
         overdue = steps >= _STIFFENINGS[-1][0] and not state.is_plain
         if steps and (overdue or not moved or state.is_solved(slack, residual)):
@@ -252,6 +252,8 @@ def iterates(
             state.stiffness /= 10
             state.differentiate()
         moved, steps, reviewed = state.step(iterative), steps + 1, False
+    if not state.is_plain and gap < _LAST_RESORT * (form.baseline or 1.0):
+        yield replace(state.iterate(exact=True), **({"theta": answer.theta} if answer else {}))
 
 
 AUGMENTED_LAGRANGIAN = Method("augmented_lagrangian", iterates, declines)

@@ -88,9 +88,9 @@ def test_a_second_look_at_misaligned_labels_is_counted():
 
 def test_validation_and_the_gram_matrix_are_paid_for_once():
     source, problem = from_frame(*labelled_table(N), loss="squared", **OPTIONS)
-    assert [each.passes for each in solve_path(problem, [1, 0.1, 0.01])] == [3, 1, 1]
+    assert [each.passes for each in solve_path(problem, [1, 0.1, 0.01])] == [2, 0, 0]
     assert solve(problem.replace(prior=0.3)).passes == 2
-    assert source.passes == 7
+    assert source.passes == 4
 
 
 def test_line_searches_are_counted_and_lazy_results_cost_one_pass_each():

@@ -185,7 +185,7 @@ class Path:
         self._system()
         step, longest = self._direction(None)
         length = min(longest, 1)
-        if self.barrier:
+        if self.barrier and self.complementarity > 0:
             crosses = [group.distance_step * group.multiplier_step for group in self.groups]
             second_order = sum(map(Group.total, self.groups, crosses)) / self.complementarity
             centring = min(max(1 - length + length**2 * second_order, 1e-3), 1) ** 3
