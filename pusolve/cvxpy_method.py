@@ -48,7 +48,7 @@ def register_cvxpy() -> None:
 
     ``program.solve(method="pusolve")`` then takes the options of ``solve``, and cvxpy's ``verbose``
     and ``warm_start``. It sets the variables' values, the constraints' duals, ``value``, ``status``
-    and ``solver_stats``, whose ``extra_stats`` is the ``Solution`` of ``from_cvxpy(program)``.
+    and ``solver_stats``, whose ``extra_stats`` is the ``Solution`` with the proof.
     """
     cp.Problem.register_solve(NAME, _solve_program)
 
