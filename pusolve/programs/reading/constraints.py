@@ -7,6 +7,7 @@ import numpy as np
 
 from pusolve.losses import Array
 from pusolve.problems import Cones, Constraint, ball, bounds
+from pusolve.problems.regularisers import load_matrix
 from pusolve.programs.reading.affine import is_identity
 from pusolve.programs.reading.cones import Cone
 from pusolve.programs.reading.layout import Layout, compacted
@@ -84,8 +85,7 @@ def _conic(cone: Cone, layout: Layout) -> Constraint:
         return ball(
             cone.radius, cone.norm, matrix=None if is_identity(matrix) else matrix, center=center
         )
-    checked = bounds(matrix=matrix).matrix
-    return Cones(np.arange(len(rows)) // cone.width, checked, center)
+    return Cones(np.arange(len(rows)) // cone.width, load_matrix(matrix, "a cone")[0], center)
 
 
 def _shortened(values: Array) -> Array | float:

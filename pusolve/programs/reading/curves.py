@@ -30,7 +30,6 @@ class Curve:
     z: Affine
     function: Function | None
     branch: int | None
-    source: Any
     rise: Callable[[], Array] | None = None
     idle: Any = False
 
@@ -85,7 +84,7 @@ class Curves:
         self.model.undo_duals.append(lambda values: setter(values, self.shares[summand.branch]))
 
     def _add(self, summand: Summand, z: Affine, function: Function | None = None) -> Curve:
-        curve = Curve(summand.weight, z.pruned(), function, summand.branch, summand.source)
+        curve = Curve(summand.weight, z.pruned(), function, summand.branch)
         self.curves.append(curve)
         return curve
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, logsumexp
 
 from pusolve.losses import LOSSES, Array, Loss, PerRow
 from pusolve.programs.reading.affine import close, ratio, shared
@@ -204,17 +204,17 @@ class Length(Function):
 
 @dataclass
 class LogSumExp(Function):
-    """log Σ exp z."""
+    """log(1 + Σ exp z)."""
 
     width: int
 
     is_loss = False
 
     def value(self, z: Array) -> Array:
-        return logsumexp(z.reshape(-1, self.width), axis=1)
+        return np.logaddexp(0, logsumexp(z.reshape(-1, self.width), axis=1))
 
     def slope(self, z: Array) -> Array:
-        return softmax(z.reshape(-1, self.width), axis=1).ravel()
+        return np.exp(z - np.repeat(self.value(z), self.width))
 
 
 @dataclass

@@ -11,13 +11,23 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Array, PerRow
-from pusolve.problems import GroupNorm, MeanLoss, Norm, Term, group_lasso, lq, mean_loss, mean_score
+from pusolve.problems import (
+    GroupNorm,
+    MeanLoss,
+    Norm,
+    Term,
+    group_lasso,
+    lq,
+    mean_loss,
+    mean_score,
+)
 from pusolve.problems.baseline import usual_loss
+from pusolve.problems.regularisers import load_matrix
+from pusolve.problems.several import log_sum_exp
 from pusolve.programs.reading.affine import ROUNDING, Affine, close, ratio, shared
 from pusolve.programs.reading.curves import Curve
-from pusolve.programs.reading.functions import Fit, Length, Lines, Sample, fit_kink
+from pusolve.programs.reading.functions import Fit, Length, Lines, LogSumExp, Sample, fit_kink
 from pusolve.programs.reading.layout import Layout
-from pusolve.programs.reading.model import UnreadableError
 from pusolve.programs.units import shares
 from pusolve.rows import Indices
 from pusolve.rows.matrices import are_equal, lone_entries
@@ -93,8 +103,8 @@ class Terms:
             offset = np.broadcast_to(rows.offset, rows.n_rows)
             if not atom.is_margin:
                 return usual_loss(atom, self._layout.intercept is not None)
-            losses = [share @ atom.loss.at(f, rows.y) for f in (offset, offset - share @ offset)]
-            return min((float(each) for each in np.abs(losses) if each), default=0.0)
+            found = [share @ atom.loss.at(f, rows.y) for f in (offset, offset - share @ offset)]
+            return min((float(each) for each in np.abs(found) if each), default=0.0)
 
         return sum(abs(total) * usual(atom) for total, atom in self._losses)
 
@@ -114,8 +124,12 @@ class Terms:
         if isinstance(function, Length):
             self._lengths.append(curve)
             return
-        if function and function.width:
-            raise UnreadableError(curve.source, "it is not among the atoms that pusolve reads")
+        if isinstance(function, LogSumExp):
+            X = load_matrix(layout.matrix(z, np.ones(len(z))), "log_sum_exp")[0]
+            total, weights = _total(weight)
+            each = 1.0 if weights is None else np.repeat(weights, function.width)
+            self.risk += total * log_sum_exp(X, z.offset, each, function.width)
+            return
         scale, column = layout.scale(z), layout.intercept_column(z)
         if function is None:
             if not all(np.array_equal(abs(scale), abs(block.scale)) for block in z.blocks.values()):

@@ -44,6 +44,7 @@ from pusolve.programs.reading.functions import (
 from pusolve.programs.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.programs.reading.quadratic import squares_of
 from pusolve.programs.reading.refusal import show
+from pusolve.programs.reading.shifts import pin_shifts
 from pusolve.rows import Indices
 from pusolve.rows.matrices import as_operand, lone_entries, row_counts, stored_values
 
@@ -75,12 +76,15 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
     sign = -1.0 if isinstance(program.objective, cp.Maximize) else 1.0
     model.summands += reader.summands(Batch([program.objective.expr], forms), np.array([sign]))
     reader.require([*{each.id: each for each in program.constraints}.values()])
+    for scores, width in reader.scores:
+        pin_shifts(model, scores, width)
     return model
 
 
 class _Reader:
     def __init__(self, model: Model, forms: Forms, prefers_fork: bool) -> None:
         self.model, self._forms, self._may_fork = model, forms, prefers_fork
+        self.scores: list[tuple[Affine, int]] = []  # The argument and width of each log_sum_exp.
         self._affine: dict[tuple[int, ...], Affine] = {}
         self._tops: dict[tuple[float, ...], Affine] = {}
 
@@ -344,14 +348,15 @@ class _Reader:
             lines = grouped(batch, self._sizes(arg))[1]
             yield summand(weight, lines, Length(arg.size // batch.size))
         elif isinstance(atom, cp.log_sum_exp):
-            (rows,) = grouped(batch, [self.top(arg, 1.0)])[1]
-            if arg.size != 2 * batch.size:
-                yield summand(weight, [rows], LogSumExp(arg.size // batch.size))
-                return
-            pair = (rows.take(np.arange(k, arg.size, 2)).pruned() for k in (0, 1))
-            base, other = sorted(pair, key=lambda each: len(each.blocks))
+            # It is one score, plus log(1 + Σ exp) of how far the others lie above that one.
+            (rows,), width = grouped(batch, [self.top(arg, 1.0)])[1], arg.size // batch.size
+            ids = np.arange(arg.size).reshape(-1, width)
+            self.scores.append((rows, width))
+            k = -1 if rows.take(ids[:, 0]).pruned().blocks else 0  # A constant one, if any.
+            base, others = rows.take(ids[:, k]).pruned(), rows.take(np.delete(ids, k, 1).ravel())
+            above = others + -base.take(np.repeat(np.arange(batch.size), width - 1))
             yield summand(weight, [base], None)
-            yield summand(weight, [other + -base], Softplus())
+            yield summand(weight, [above], Softplus() if width == 2 else LogSumExp(width - 1))
         elif isinstance(atom, cp.sum_largest):  # The least of k·level + Σ max(x − level, 0).
             level = self.model.variable(batch.size)
             groups, lines = grouped(batch, self.lines(arg, 1.0))

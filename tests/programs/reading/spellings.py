@@ -360,6 +360,25 @@ def several_tasks(w, b):
     return cp.sum_squares(X @ W - np.c_[y, signs]) + 40 * cp.mixed_norm(W, 2, 1)
 
 
+def softmax(w, b):
+    W, cuts, labels = cp.Variable((d, 3)), cp.Variable(3), np.digitize(y, [1.5, 3])
+    Z = X @ W + cuts[None, :]
+    likelihood = weights @ (Z[np.arange(n), labels] - cp.log_sum_exp(Z, axis=1))
+    return cp.Maximize(likelihood - cp.norm1(W) - cp.sum_squares(W)), [cp.sum(cuts) == 0, W <= 0.5]
+
+
+def reference_class(w, b):
+    W, Y = cp.Variable((2, d)), np.eye(3)[np.arange(n) % 3]
+    fits = (cp.log_sum_exp(cp.hstack([W @ X[i], 0])) - Y[i, :2] @ W @ X[i] for i in range(n))
+    return sum(fits)
+
+
+def choices(w, b):
+    t, utility = slack(d), cp.reshape(X @ w + y / 9, (10, 4), order="C")
+    fit = cp.sum(cp.log_sum_exp(utility, axis=1) - utility[:, 0])
+    return fit + cp.sum(t), [cp.abs(w) <= t]
+
+
 def fit(w, b):
     return cp.sum_squares(X @ w + b - y)
 
@@ -418,6 +437,10 @@ OTHERS = {
     "a margin that is robust to a ball": lambda w, b: (
         cp.mean(cp.pos(1 - cp.multiply(signs, X @ w + b) + 0.1 * cp.norm(w))) + ridge(w)
     ),
+    "softmax": softmax,
+    "a reference class": reference_class,
+    "choices among four": choices,
+    "a soft maximum": lambda w, b: cp.log_sum_exp(cp.abs(X @ w - y)),
     "robust margin": robust_margin,
     "a CVaR limit": cvar_limit,
     "CVaR of slacks": cvar_of_slacks,

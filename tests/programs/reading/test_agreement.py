@@ -85,6 +85,16 @@ def test_our_own_programs_come_back(case):
     assert_duals_are_optimal(extended)
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("lam", [0, 0.01])
+@pytest.mark.parametrize("blur", [0, 0.3])
+def test_a_softmax_is_proven_though_its_classes_can_shift_together(classes, lam, blur):
+    W, b = cp.Variable((d, classes)), cp.Variable((1, classes))
+    Y, Z = (1 - blur) * np.eye(classes)[np.arange(39) % classes] + blur / classes, X[1:] @ W + b
+    fit = cp.sum(cp.log_sum_exp(Z, axis=1)) - cp.sum(cp.multiply(Y, Z))
+    assert_same_value(cp.Problem(cp.Minimize(fit / 39 + lam * cp.sum(cp.abs(W)))))
+
+
 def falling(w, b):
     return cp.mean(cp.maximum(0, 1 + X @ w + b, 2 * (X @ w + b))) - cp.mean((X + 9) @ w + b)
 
@@ -92,6 +102,7 @@ def falling(w, b):
 @pytest.mark.parametrize(
     ("spelling", "status", "value"),
     [
+        (lambda w, b: cp.log_sum_exp(w) - 1.001 * cp.mean(w), "unbounded", -np.inf),
         (lambda w, b: falling(w, b) + cp.norm1(w), "unbounded", -np.inf),
         (lambda w, b: cp.Maximize(-falling(w, b)), "unbounded", np.inf),
         (lambda w, b: (cp.sum_squares(X @ w) - b, [b >= 0]), "unbounded", -np.inf),

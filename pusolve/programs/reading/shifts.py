@@ -1,0 +1,47 @@
+"""Hold at zero what a softmax leaves open.
+
+Adding one number to a column's coefficient in every class changes no likelihood. But the linear
+terms cancel along that direction only up to the rounding of 1/n, so no bound could be proven.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from pusolve.programs.reading.affine import ROUNDING, Affine
+from pusolve.programs.reading.model import Condition, Model
+
+
+def pin_shifts(model: Model, scores: Affine, width: int) -> None:
+    """Pin one entry of each such direction, given the scores in runs of ``width`` classes."""
+    # The entries that multiply one column of data, in whichever class, have one signature.
+    probe = np.random.default_rng(0).normal(size=len(scores) // width).repeat(width)
+    signatures = [block.pull(probe) for block in scores.blocks.values()]
+    _, firsts, labels = np.unique(
+        np.concatenate(signatures), return_index=True, return_inverse=True
+    )
+    ends = np.cumsum([0, *map(len, signatures)])
+    members = sparse.eye_array(len(firsts), format="csr")[labels]
+    directions = {
+        key: members[a:b] for key, a, b in zip(scores.blocks, ends, ends[1:], strict=False)
+    }
+
+    def along(rows: Affine) -> sparse.csr_array:
+        held = rows.blocks.keys() & directions.keys()
+        parts = (sparse.csr_array(rows.blocks[key].multiplied()) @ directions[key] for key in held)
+        return sum(parts, sparse.csr_array((len(rows), len(firsts))))
+
+    linear = [each for each in model.summands if each.is_linear and each.branch is None]
+    bent = [line for each in model.costs if each not in linear for line in each.lines]
+    is_open = np.bincount(labels) >= width
+    for use in (*model.conditions, *reversed(bent)):
+        if is_open.any():
+            is_open &= abs(along(use.rows)).sum(axis=0) == 0
+    slope, size = np.zeros((2, len(firsts)))
+    for each in linear if is_open.any() else ():
+        moves = along(each.lines[0].rows)
+        slope += each.weight @ moves
+        size += np.sqrt(len(probe)) * abs(each.weight) @ abs(moves)
+    pinned = firsts[is_open & (np.abs(slope) <= ROUNDING * size)]
+    for key, start, end in zip(scores.blocks, ends, ends[1:], strict=False):
+        if len(ids := pinned[(pinned >= start) & (pinned < end)] - start):
+            model.conditions.append(Condition(Affine.variable(key, end - start, ids), True))
