@@ -24,7 +24,7 @@ from .learn.regressor import RidgeRegressor as RidgeRegressor
 from .learn.regressor import RidgeRegressorCV as RidgeRegressorCV
 from .learn.risk import pu_metrics as pu_metrics
 from .learn.risk import pu_risk as pu_risk
-from .learn.saved.estimators import save_model as save_model
+from .learn.saved.saving import save_model as save_model
 from .learn.saved.schema import load_model as load_model
 from .learn.scoring import pu_scorer as pu_scorer
 from .losses import LOSSES as LOSSES

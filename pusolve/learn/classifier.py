@@ -10,11 +10,11 @@ from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.columns import Ranges
 from pusolve.learn.inputs import in_memory, registered
 from pusolve.learn.prior import MAX_ROWS
-from pusolve.learn.sampling import draw
 from pusolve.losses import Loss
 from pusolve.options import as_positive
 from pusolve.rows import Rows, is_dask
 from pusolve.solvers import solve
+from pusolve.statistics.sampling import draw
 
 _SAMPLE_CELLS = 5_000_000
 

@@ -15,7 +15,6 @@ from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn import responses
 from pusolve.learn.estimator import Estimator, has_probabilities
 from pusolve.learn.inputs import target_column, weights_or_ones
-from pusolve.learn.mixture import vague_prior
 from pusolve.learn.prior import PriorEstimate, estimate_prior
 from pusolve.learn.risk import accuracy_of_table, check_sampling
 from pusolve.losses import LOSSES, Array, Loss, get_loss
@@ -24,6 +23,7 @@ from pusolve.problems import PUProblem, WeightedPUProblem
 from pusolve.problems.labels import positive_mask
 from pusolve.rows.load import beside_memory
 from pusolve.solvers import Solution
+from pusolve.statistics.mixture import vague_prior
 
 
 def _problem_for(loss: Loss) -> Any:

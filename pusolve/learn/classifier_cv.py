@@ -17,12 +17,12 @@ from pusolve.learn.features import standard_scaling
 from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, validated
 from pusolve.learn.ranking.members import Basis
 from pusolve.learn.risk import auc_of_table, risk_of_table
-from pusolve.learn.sampling import priorities
 from pusolve.learn.search import MAX_TRAINING_ROWS, Table, default_lams, make_folds
 from pusolve.losses import Array, Loss, get_loss
 from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve, solve_path
 from pusolve.solvers.progress import Progress, reporter
+from pusolve.statistics.sampling import priorities
 from pusolve.statistics.selection import coarse_lams, descend, has_model
 
 # Multiples of the median distance between rows, smoothest first. None is the linear model.

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedKFold
 
 from pusolve.errors import InputError, PusolveWarning
-from pusolve.learn.copies import Copies
 from pusolve.learn.inputs import given_splits
 from pusolve.rows import Indices
+from pusolve.statistics.copies import Copies
 
 Mask = NDArray[np.bool_]
 
@@ -23,10 +22,8 @@ def fold_numbers(n_folds: int, copies: Copies, seed: int, *, aloud: bool = True)
     n_folds = _fold_count(n_folds, copies, aloud)
     # Where nearly all of U is also in P, those rows have to stand for both.
     strata = has_label if np.sum(~has_label) >= n_folds else np.ones_like(has_label)
-    folds = np.empty(len(strata), dtype=np.intp)
-    splitter = StratifiedKFold(n_folds, shuffle=True, random_state=seed)
-    for number, (_, held_out) in enumerate(splitter.split(strata, strata)):
-        folds[held_out] = number
+    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
+    folds = np.argsort(order) % n_folds
     return folds[copies.unit]
 
 

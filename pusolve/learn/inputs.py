@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from pusolve.errors import InputError
@@ -138,6 +137,8 @@ def read_classes(estimator: Any, y: Any, weight: Array | None) -> tuple[Any, Ind
 
 def given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
     """Return the splits of a user's splitter, or of a list."""
+    from sklearn.model_selection import check_cv  # Slow to load, and seldom needed.
+
     with as_input_error():
         splits = list(check_cv(cv).split(X, y, groups))
     if not splits:

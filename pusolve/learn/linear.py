@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from pusolve.errors import InputError
@@ -78,7 +77,7 @@ class LinearRegressor(RegressorMixin, BaseLinear):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return R²."""
-        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return responses.score(y, self.predict(X, offset), sample_weight, has_classes=False)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -159,4 +158,4 @@ class LinearClassifier(ClassifierMixin, BaseLinear):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return the accuracy."""
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return responses.score(y, self.predict(X, offset), sample_weight, has_classes=True)

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pusolve.errors import InputError
-from pusolve.learn.copies import find_copies
 from pusolve.learn.inputs import in_memory, make_rng, weights_or_ones
-from pusolve.learn.mixture import share_of_positives, vague_prior
-from pusolve.learn.sampling import draw
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_ranks, dense_if_small, for_trees, scaled, stack
 from pusolve.rows.inputs import column_names
 from pusolve.rows.load import check_columns
+from pusolve.statistics.copies import find_copies
+from pusolve.statistics.mixture import share_of_positives, vague_prior
+from pusolve.statistics.sampling import draw
 
 _MIN_ROWS = 2
 # Beyond this many rows of a sample the error is mostly bias, which more rows hardly reduce.

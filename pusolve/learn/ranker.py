@@ -14,10 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from pusolve.errors import InputError, PusolveWarning, unknown_choice
 from pusolve.learn.classifier_base import BasePUEstimator
 from pusolve.learn.columns import Ranges, take_columns
-from pusolve.learn.copies import Copies, find_copies
 from pusolve.learn.folds import fold_masks
 from pusolve.learn.inputs import as_count, decline_dask, make_rng
-from pusolve.learn.mixture import share_of_positives
 from pusolve.learn.prior import PriorEstimate
 from pusolve.learn.ranking.bases import KINDS, check_sizes, choose_bases, occupied_columns
 from pusolve.learn.ranking.calibration import calibrate
@@ -26,9 +24,11 @@ from pusolve.learn.ranking.members import Member, log_ratio
 from pusolve.learn.ranking.sample import Mask, Sample, balanced
 from pusolve.learn.ranking.weights import member_weights
 from pusolve.learn.risk import places_among_unlabeled
-from pusolve.learn.sampling import draw_each_kind
 from pusolve.losses import Array
 from pusolve.solvers.progress import Progress, reporter
+from pusolve.statistics.copies import Copies, find_copies
+from pusolve.statistics.mixture import share_of_positives
+from pusolve.statistics.sampling import draw_each_kind
 
 _DEFAULT_FOLDS = 5
 # λ is chosen on this many rows of each kind at most. More would hardly change the choice.

@@ -95,3 +95,10 @@ def means(scores: Any, loss: str) -> Any:
         return found
 
     return _by_row(of, scores) if loss in _MEANS else scores
+
+
+def score(y: Any, predicted: Any, weight: Any, *, has_classes: bool) -> float:
+    """Return the accuracy, or R²."""
+    from sklearn.metrics import accuracy_score, r2_score  # Slow to load, and seldom needed.
+
+    return float((accuracy_score if has_classes else r2_score)(y, predicted, sample_weight=weight))

@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from pusolve.losses import Array
 from pusolve.problems import Bounds, Term, bounds
+from pusolve.problems.norms import GroupNorm
 from pusolve.rows.columns import scaled
 from pusolve.rows.load import check_entries
 from pusolve.solvers import Path, Solution
@@ -17,7 +19,7 @@ from pusolve.tables.frames import FrameEncoder
 def _per_feature(atom: Any, encoder: FrameEncoder) -> Any:
     """Give each feature the value that a vector has for the column that it came from."""
     columns, features = tuple(encoder.feature_names_in_), tuple(encoder.get_feature_names_out())
-    if getattr(atom, "matrix", 0) is not None or atom.names == features:
+    if getattr(atom, "matrix", 0) is not None or features in (atom.names, columns):
         return atom
     vectors = {name: x for name, x in vars(atom).items() if isinstance(x, np.ndarray)}
     by_position = atom.names is None and len(columns) == len(features)
@@ -25,7 +27,13 @@ def _per_feature(atom: Any, encoder: FrameEncoder) -> Any:
         return atom
     check_entries(repr(atom), atom.names, "X", columns)
     source = np.array([columns.index(name) for name in encoder.groups_])
-    return replace(atom, names=None, **{name: x[source] for name, x in vectors.items()})
+    changes = {name: x[source] for name, x in vectors.items()}
+    if isinstance(atom, GroupNorm):  # A column's features stay together, and count in its size.
+        own = np.arange(len(columns)) if atom.labels is None else atom.labels
+        changes["labels"] = labels = own[source]
+        if np.all(atom.weights == np.sqrt(np.bincount(own))[own]):
+            changes["weights"] = np.sqrt(np.bincount(labels))[labels]
+    return replace(atom, names=None, **changes)
 
 
 def for_features(terms: dict[str, Any], encoder: FrameEncoder | None) -> dict[str, Any]:
@@ -58,7 +66,7 @@ def in_scaled_units(constraint: Any, scale: Array) -> Any:
         return replace(constraint, matrix=scaled(constraint.matrix, 0 * scale, scale))
     if isinstance(constraint, Bounds):
         return replace(constraint, lower=constraint.lower * scale, upper=constraint.upper * scale)
-    return replace(constraint, matrix=np.diag(1 / scale))
+    return replace(constraint, matrix=sparse.diags_array(1 / scale, format="csr"))
 
 
 def _unscaled(coef: Array, scale: Array, constraints: tuple[Any, ...]) -> Array:

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pusolve.errors import InputError
-from pusolve.learn.copies import find_copies
 from pusolve.learn.folds import fold_numbers, given_splits
-from pusolve.learn.sampling import draw_each_kind
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_moments
+from pusolve.statistics.copies import find_copies
+from pusolve.statistics.sampling import draw_each_kind
 
 # More rows would slow the search and hardly change its outcome. The final fit uses them all.
 MAX_TRAINING_ROWS = 20_000

@@ -20,6 +20,7 @@ from pusolve.plots.canvas import (
     finite_numbers,
     styled_axes,
 )
+from pusolve.plots.response import positive_first
 from pusolve.rows.inputs import column_names
 
 if TYPE_CHECKING:
@@ -116,8 +117,6 @@ def plot_boundary(
         len(y), -1
     )
     if hasattr(model, "classes_"):
-        from pusolve.learn.saved.inspection import positive_first
-
         scores = -scores if positive_first(model) else scores
 
     ax = styled_axes(ax)

@@ -8,6 +8,8 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.plots.canvas import BLUE, GREY, plain_text, styled_axes
+from pusolve.rows import matrices
+from pusolve.rows.columns import dense
 from pusolve.rows.matrices import as_cells
 
 if TYPE_CHECKING:
@@ -20,6 +22,27 @@ _ANSWERS = {
     "decision_function": "score",
     "predict": "prediction",
 }
+
+
+def positive_first(model: Any) -> bool:
+    """Whether the positive label is ``classes_[0]``, for which ``decision_function`` is low."""
+    from pusolve.learn.saved.saving import steps_of
+
+    return any(getattr(step, "_positive_first", False) for step in steps_of(model))
+
+
+def _column_of(X: Any, column: Any) -> np.ndarray:
+    """The values of a frame's column by name, or of a matrix's by position."""
+    return X[column].to_numpy() if hasattr(X, "iloc") else dense(X[:, [column]])[:, 0]
+
+
+def _with_column(X: Any, column: Any, values: np.ndarray) -> Any:
+    """A copy of a frame or a matrix, with other values in one column."""
+    if not hasattr(X, "iloc"):
+        return matrices.with_column(X, column, values)
+    X = X.copy()
+    X[column] = values
+    return X
 
 
 def plot_response(
@@ -44,8 +67,6 @@ def plot_response(
     """
     import pandas as pd
 
-    from pusolve.learn.saved.inspection import column_of, positive_first, with_column
-
     method = next((method for method in _ANSWERS if hasattr(model, method)), None)
     if method is None:
         raise InputError(f"model must be a fitted estimator, got {type(model).__name__}.")
@@ -57,14 +78,14 @@ def plot_response(
             f"X, of shape {X.shape}, has no values in a column {column!r}. Give the name of a "
             "frame's column, or the position of a matrix's."
         )
-    values = pd.Series(column_of(X, column))
+    values = pd.Series(_column_of(X, column))
     chosen = np.random.default_rng(0).permutation(X.shape[0])[:_MOST_ROWS]
     rows = X.iloc[chosen] if framed else X[chosen]
 
     kind = object if values.dtype.kind == "O" else None
 
     def response(value: Any) -> float:
-        changed = with_column(rows, column, np.full(len(chosen), value, dtype=kind))
+        changed = _with_column(rows, column, np.full(len(chosen), value, dtype=kind))
         answer = getattr(model, method)(changed)
         if positive_first(model):
             answer = answer[:, ::-1] if method == "predict_proba" else -answer

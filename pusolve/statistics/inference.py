@@ -12,6 +12,7 @@ from pusolve.losses import Array
 from pusolve.moved import Stored
 from pusolve.options import as_number
 from pusolve.problems import Bounds, MeanLoss, Norm, Problem, Term, require_problem
+from pusolve.problems.norms import Ball
 from pusolve.rows.base import is_far
 from pusolve.rows.columns import dense
 from pusolve.rows.inputs import Names
@@ -150,7 +151,9 @@ class Linearised:
 
     def _inverse(self, hessian: Array) -> Array:
         """Invert a Hessian along the directions that the equalities leave open."""
-        rows = [M[low == high] for M, low, high in map(self._rows_of, self.problem.constraints)]
+        rows = [
+            M[low == high] for M, low, high in map(self._rows_of, self.problem.statement.bounds)
+        ]
         fixed = np.vstack([np.eye(len(hessian))[len(self.names) :], *rows])
         alone = np.count_nonzero(fixed, axis=1) == 1
         free = np.flatnonzero(~fixed[alone].any(axis=0))
@@ -195,6 +198,12 @@ class Linearised:
 
     def _check_constraints(self, covariance: Array) -> None:
         for constraint in self.problem.constraints:
+            if not isinstance(constraint, Bounds):
+                room = _AT_AN_END**2 * constraint.radius if isinstance(constraint, Ball) else 0.0
+                if constraint.violation(self.theta[:-1]) >= -room:
+                    cause = f"{constraint!r} is active, so the error is not normal"
+                    raise _refusal(cause, "Use a penalty in its place")
+                continue
             M, lower, upper = self._rows_of(constraint)
             values, errors = M @ self.theta, np.sqrt(np.vecdot(M @ covariance, M).clip(0))
             room = np.minimum(values - lower, upper - values)

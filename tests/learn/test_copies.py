@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
-from pusolve.learn.copies import find_copies
 from pusolve.rows import columns
+from pusolve.statistics.copies import find_copies
 
 values = st.sampled_from([0.0, -0.0, 0.1, -2.0, 1.0, 1e8, 1e8 + 1])
 tables = arrays(np.float64, st.tuples(st.integers(2, 9), st.integers(1, 4)), elements=values)

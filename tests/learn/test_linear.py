@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from pusolve import (
+    FrameEncoder,
     InputError,
     LinearClassifier,
     LinearRegressor,
@@ -25,7 +26,9 @@ from pusolve import (
     NoSolutionError,
     Problem,
     PusolveWarning,
+    ball,
     bounds,
+    group_lasso,
     infer,
     l1,
     load_model,
@@ -157,6 +160,25 @@ def test_a_summary_without_intervals_says_why():
     table = LinearRegressor(lam=0.1, penalty=l1(), fit_intercept=False).fit(X, Y).summary()
     assert table.index.tolist() == ["x0", "x1", "x2", "x3"] and list(table) == ["coef"]
     assert "selects" in table.attrs["note"]
+
+
+def test_a_group_lasso_keeps_a_categorys_levels_together():
+    model = LinearRegressor(penalty=group_lasso(), cv=3, rule="1se").fit(FRAME, Y)
+    for coefs in model.cv_.path.coefs:
+        assert all(group.all() or not group.any() for group in np.split(coefs, [2, 5]))
+    assert model.coef_[2:5].all() and not model.coef_[5:].any()
+    Z = FrameEncoder("indicate").fit_transform(FRAME)
+    by_hand = group_lasso(np.repeat([0, 1, 2], [2, 3, 4]))
+    direct = solve(Problem(mean_loss("squared", Z / Z.std(0), Y), lam=model.lam_, penalty=by_hand))
+    assert model.solution_.objective == pytest.approx(direct.objective)
+
+
+@pytest.mark.parametrize("norm", [1, 2])
+def test_a_ball_is_in_the_columns_own_units(norm):
+    limit = [ball(0.5, norm, center=[0, 0, 1, 0])]
+    direct = solve(Problem(mean_loss("squared", X, Y), lam=0, constraints=limit))
+    found = LinearRegressor(lam=0, constraints=limit).fit(X, Y)
+    np.testing.assert_allclose(found.coef_, direct.coef, atol=1e-4)
 
 
 def test_terms_may_go_by_a_raw_frames_columns():

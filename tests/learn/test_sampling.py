@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pusolve import PUClassifier, PUClassifierCV, PURanker, estimate_prior
-from pusolve.learn.sampling import draw as draw_rows
+from pusolve.statistics.sampling import draw as draw_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")
 

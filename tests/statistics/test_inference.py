@@ -17,7 +17,9 @@ from pusolve import (
     Problem,
     PUProblem,
     RidgeProblem,
+    ball,
     bounds,
+    group_lasso,
     infer,
     l1,
     l2,
@@ -82,6 +84,8 @@ def test_an_equality_gives_the_errors_of_the_smaller_model():
     np.testing.assert_allclose(tied[1:], errors(squares(X @ [[1], [1]])).standard_errors, 1e-6)
     held = errors(squares(constraints=[bounds([0, -9], [0, 9])])).standard_errors
     np.testing.assert_allclose(held, [0, *errors(squares(X[:, 1:])).standard_errors], 1e-6)
+    loose = errors(squares(constraints=[ball(9)])).covariance
+    np.testing.assert_allclose(loose, errors(squares()).covariance, rtol=1e-5)
     assert errors(squares(fit_intercept=False)).covariance.shape == (2, 2)
 
 
@@ -140,6 +144,8 @@ def test_intervals_cover_the_truth(name):
     [
         (squares(lam=0.1, penalty=l1()), "selects"),
         (squares(constraints=[bounds(upper=0.5)]), "active at x0"),
+        (squares(constraints=[ball(0.5)]), "is active"),
+        (squares(lam=0.1, penalty=group_lasso([0, 0])), "selects"),
         (squares(constraints=[bounds(upper=0, matrix=[[1, 0]])]), "active at row 0"),
         (Problem(mean_loss("absolute", X, Y), lam=0), "kink"),
         (PUProblem(X[:9], X, prior=0.3, lam=1), "kink"),

@@ -15,8 +15,8 @@ from pusolve.cli.listing import Scorer, check_listing, write_scores
 from pusolve.cli.posing import label_settings
 from pusolve.cli.report import rank_report, rank_text
 from pusolve.errors import InputError, PusolveWarning
+from pusolve.learn.ranking.importances import importances
 from pusolve.learn.saved.estimators import model_of
-from pusolve.learn.saved.inspection import importances
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.transform import Transform
 from pusolve.tables.columns import Date, Number, Text

@@ -13,10 +13,10 @@ from pusolve.learn.columns import extremes
 from pusolve.learn.features import column_scale
 from pusolve.learn.ranking.members import Basis, Kind
 from pusolve.learn.ranking.sample import Sample
-from pusolve.learn.sampling import priorities
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import centring_fills, column_moments, dense
+from pusolve.statistics.sampling import priorities
 
 KINDS: dict[str, tuple[Kind, ...]] = {
     "auto": ("linear", "additive", "gaussian", "laplace"),

@@ -94,19 +94,24 @@ class Fitter:
         """Return the best place before the held-out loss stops falling."""
         # Under a user's terms, the model can stay the same over many steps.
         falls = np.diff(losses) < (_LEAST_GAIN if self.terms else -_LEAST_GAIN)
-        return int(np.argmin(losses[: np.argmin([*falls, False]) + 2]))
+        return int(np.argmin(losses[: [*falls, False].index(False) + 2]))
 
     def _one_out(self, sample: Sample, lams: Array) -> tuple[float, Solution | None, Any]:
-        """Move λ until the best of its neighbours, by leave-one-out, is next to it."""
+        """Move λ until its neighbours, by leave-one-out, promise no better.
+
+        One step flatters a smaller λ, so only a larger one is taken without a fit of its own.
+        """
         whole, solution, tried = self._problem(sample), None, set[int]()
-        while all(abs(self.place - place) > 1 for place in tried):
-            tried.add(self.place)
-            problem, first = whole.replace(lam=lams[self.place]), max(self.place - _REACH, 0)
+        losses = np.full(len(lams), np.nan)
+        while not tried & {self.place, self.place + 1}:
+            problem = whole.replace(lam=lams[self.place])
             solution = solve(problem, self.solver, tol=_SEARCH_TOL, start=solution, strict=False)
-            near = lams[first : self.place + _REACH + 1]
-            scores = one_out_scores(problem, solution, near, sample.unit)
-            losses = [log_loss(each, sample.labelled, sample.weight) for each in scores]
-            self.place = first + self._turn(losses)
+            near = [k for k in range(len(lams)) if abs(k - self.place) <= _REACH and k not in tried]
+            scores = one_out_scores(problem, solution, lams[near], sample.unit)
+            losses[near] = [log_loss(each, sample.labelled, sample.weight) for each in scores]
+            tried.add(self.place)
+            known = np.flatnonzero(~np.isnan(losses))
+            self.place = int(known[self._turn(losses[known].tolist())])
         return float(lams[self.place]), solution, None
 
     def _by_folds(self, sample: Sample, lams: Array) -> tuple[float, Solution | None, Any]:

@@ -14,13 +14,13 @@ from scipy import sparse
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn import responses
 from pusolve.learn.columns import Ranges, finite_scores
-from pusolve.learn.mixture import vague_prior
 from pusolve.learn.risk import accuracy_of_table
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import LOSSES
 from pusolve.rows import is_dask, load_rows
 from pusolve.rows.inputs import column_names
 from pusolve.rows.matrices import as_cells, filled_in, is_filled_in
+from pusolve.statistics.mixture import vague_prior
 from pusolve.tables.cells import frame_table
 from pusolve.tables.encoding import Encoder
 from pusolve.tables.table import Note, listing, quote
@@ -221,12 +221,10 @@ class Model:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return R² or the accuracy. From PU labels, the true accuracy is estimated."""
-        from sklearn.metrics import accuracy_score, r2_score
-
         scores = self._scores(X, offset)
         if self.task != "pu":
-            metric = accuracy_score if self.has_classes else r2_score
-            return float(metric(y, self.predictions(scores), sample_weight=sample_weight))
+            found = self.predictions(scores)
+            return responses.score(y, found, sample_weight, has_classes=self.has_classes)
         sampling, prior = self.settings.get("sampling", "two-sample"), self.settings["prior"]
         positive = self._labels.tolist()[1]
         return accuracy_of_table(scores > 0, y, positive, sample_weight, sampling, prior)

@@ -1,21 +1,18 @@
-"""What a model does with one column: how much it matters, and how the score responds to it."""
+"""How much each column matters to a ranker, alone and with those that resemble it."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from pusolve.learn.ranking.fit import ratio_problem
 from pusolve.learn.ranking.members import Basis
 from pusolve.learn.risk import places_among_unlabeled
-from pusolve.learn.sampling import draw_each_kind
-from pusolve.learn.saved.estimators import steps_of
-from pusolve.rows import matrices
 from pusolve.rows.columns import column_moments, dense
 from pusolve.solvers import solve
+from pusolve.statistics.sampling import draw_each_kind
 from pusolve.tables.encoding import Encoder
 
 # Each column that is tried costs a scoring of the rows, so both are limited.
@@ -30,25 +27,6 @@ _SIGNIFICANT, _VISIBLE = 2.0, 0.001
 _ALIKE = (0.6, 0.3, 0.1)
 
 Fall = tuple[float, float]  # How far the AUC falls, and the standard error of that.
-
-
-def positive_first(model: Any) -> bool:
-    """Whether the positive label is ``classes_[0]``, for which ``decision_function`` is low."""
-    return any(getattr(step, "_positive_first", False) for step in steps_of(model))
-
-
-def column_of(X: Any, column: Any) -> np.ndarray:
-    """The values of a frame's column by name, or of a matrix's by position."""
-    return X[column].to_numpy() if isinstance(X, pd.DataFrame) else dense(X[:, [column]])[:, 0]
-
-
-def with_column(X: Any, column: Any, values: np.ndarray) -> Any:
-    """A copy of a frame or a matrix, with other values in one column."""
-    if not isinstance(X, pd.DataFrame):
-        return matrices.with_column(X, column, values)
-    X = X.copy()
-    X[column] = values
-    return X
 
 
 def _candidates(encoder: Encoder, X_pos: Any, X_unl: Any) -> list[Any]:
