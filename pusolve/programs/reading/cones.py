@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pusolve.programs.reading.affine import Affine, Values
+from pusolve.programs.reading.affine import Affine, Values, ratio
 from pusolve.programs.reading.functions import Length, Power
 from pusolve.programs.reading.model import Condition, Model, Summand, UnreadableError, Use
 
@@ -16,7 +16,7 @@ class Cone(Condition):
     Attributes
     ----------
     radius : float or None
-        The first row, if there is one run and that is a positive constant. Only then is a
+        The first row, if there is one run and that is a constant. Only then is a
         ``norm`` of 1 possible.
     """
 
@@ -53,7 +53,7 @@ def _cone(model: Model, top: Affine, *parts: Affine, norm: int = 2) -> Cone:
 
 
 def _is_radius(top: Affine) -> bool:
-    return len(top) == 1 and not top.blocks and top.offset[0] > 0
+    return len(top) == 1 and not top.blocks and top.offset[0] >= 0
 
 
 def _add_largest(model: Model, condition: Condition, summand: Summand) -> None:
@@ -78,14 +78,17 @@ def _add_norms(model: Model, condition: Condition, summand: Summand) -> None:
     """Add cones for 2-norms, or for sums of squares."""
     line: Use = model.above(summand.lines) if summand.lines[1:] else summand.lines[0]
     top, n = -condition.rows.pruned(), len(condition.rows)
+    if not top.blocks and top.offset.min() < 0:  # No norm is negative, which a line says too.
+        model.conditions.append(Condition(-top))
+        return
     if isinstance(summand.function, Length):
         factor, slopes = np.ones(len(line.rows)), np.ones((n, 1))
         cone = _cone(model, top, line.rows)
-    elif not top.blocks and top.offset.min() > 0:
+    elif not top.blocks:
         factor, root = np.sqrt(summand.weight), np.sqrt(top.offset)
         cone, slopes = (
             _cone(model, Affine.constant(root), line.rows.times(factor)),
-            0.5 / root[:, None],
+            ratio(np.full(n, 0.5), root)[:, None],
         )
     else:
         # ‖z‖² ≤ t is ‖(t/s − s, 2z)‖ ≤ t/s + s for any s, and is best scaled where s² is near t.

@@ -73,15 +73,15 @@ class Constraints:
             duals[self._general] = multipliers[n_linear - 1]
         for cone, mu in zip(self._cones, multipliers[n_linear:], strict=True):
             size = np.linalg.norm(mu, np.inf if cone.norm == 1 else 2)
-            cone.dual = np.append(-size, mu) if cone.radius else mu
+            cone.dual = mu if cone.radius is None else np.append(-size, mu)
         for condition, dual in zip(self._conditions, np.split(duals, ends[1:]), strict=False):
             condition.dual = dual
 
 
 def _conic(cone: Cone, layout: Layout) -> Constraint:
-    rows = cone.rows.take(np.arange(1, cone.width)) if cone.radius else cone.rows
+    rows = cone.rows if cone.radius is None else cone.rows.take(np.arange(1, cone.width))
     matrix, center = layout.matrix(rows, np.ones(len(rows))), -rows.offset + 0.0
-    if cone.radius:
+    if cone.radius is not None:
         return ball(
             cone.radius, cone.norm, matrix=None if is_identity(matrix) else matrix, center=center
         )

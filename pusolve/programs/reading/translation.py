@@ -23,6 +23,7 @@ from pusolve.programs.reading.slacks import remove_slacks
 from pusolve.programs.reading.slopes import SolvedSlopes
 from pusolve.programs.reading.terms import Terms
 from pusolve.programs.reading.tree import read_model
+from pusolve.rows.inputs import LARGEST
 from pusolve.rows.matrices import stored_values
 
 
@@ -175,11 +176,13 @@ class Translation:
 
 
 def _bad_data(program: cp.Problem) -> InputError | None:
-    """Return the error for a matrix of the program that is not finite, if there is one."""
+    """Return the error for data of the program that no problem can hold, if there is some."""
     for leaf in (*program.parameters(), *program.constants()):
-        if leaf.ndim > 1 and not np.isfinite(stored_values(leaf.value)).all():
+        sizes = np.abs(stored_values(leaf.value))
+        # A vector may be the end of a constraint, for which infinity means none.
+        if not np.all((sizes <= LARGEST) | ((sizes == np.inf) & (leaf.ndim < 2))):
             return InputError(
-                f"The program's matrix {show(leaf)} holds NaN or infinity. Drop or fill in those "
-                "entries."
+                f"The program's data {show(leaf)} holds NaN, infinity or a value beyond "
+                f"{LARGEST:g}. Drop, fill in or rescale those entries."
             )
     return None

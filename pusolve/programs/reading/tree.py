@@ -242,7 +242,7 @@ class _Reader:
         for sign, test in ((1.0, "is_nonneg"), (-1.0, "is_nonpos")):
             if all(getattr(each, test)() for each in arg.exprs):
                 return self.lines(arg, sign)
-        raise UnreadableError(arg.first, f"its sign is not known, so {_NOT_CONVEX}")
+        raise UnreadableError(arg.first, "it is in a norm or a power, but its sign is not known")
 
     def _total(self, batch: Batch, weight: Array, size: int) -> Affine:
         """Return rows above the entries of weight·expression, or above their sum if one row."""
@@ -358,10 +358,13 @@ class _Reader:
             yield summand(weight, [base], None)
             yield summand(weight, [above], Softplus() if width == 2 else LogSumExp(width - 1))
         elif isinstance(atom, cp.sum_largest):  # The least of k·level + Σ max(x − level, 0).
-            level = self.model.variable(batch.size)
             groups, lines = grouped(batch, self.lines(arg, 1.0))
+            if atom.k * batch.size >= arg.size:
+                yield summand(weight[groups], lines, None)
+                return
+            level = self.model.variable(batch.size)
             lines = [line + -level.take(groups) for line in lines]
-            yield summand(weight * min(float(atom.k), arg.size // batch.size), [level], None)
+            yield summand(weight * float(atom.k), [level], None)
             yield summand(weight[groups], [Affine.constant(np.zeros(arg.size)), *lines], None)
         elif isinstance(atom, _LARGEST):
             yield summand(_curvature(atom) * weight, self.lines(batch, _curvature(atom)), None)

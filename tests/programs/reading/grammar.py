@@ -113,7 +113,7 @@ class Grammar:
             lambda z: cp.sum_squares(z) / z.size,
             lambda z: cp.mixed_norm(cp.vstack([z, z[::-1] - 1]).T, 2, self.pick(1, "inf")) / 9,
             lambda z: cp.max(cp.abs(z) + cp.neg(z - 1)),
-            lambda z: cp.sum_largest(z, z.size / 2),
+            lambda z: cp.sum_largest(z, z.size // 2 + 1),
             lambda z: cp.maximum(cp.norm1(z), 2 * cp.max(z), 0.1),
             lambda z: cp.norm(cp.vstack([z, 1 - z[::-1]]), self.pick(1, "inf")) / 9,
             lambda z: sum(cp.abs(each) for each in z),

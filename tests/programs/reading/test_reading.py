@@ -185,11 +185,12 @@ def test_what_is_not_convex_is_refused(spelling):
         (lambda w, b: cp.Parameter(name="lam", nonneg=True) * cp.norm1(w), "lam has no value"),
         (
             lambda w, b: cp.sum_squares(np.where(X > 2, np.nan, X) @ w - y),
-            "matrix <40 × 4> holds NaN",
+            "data <40 × 4> holds NaN",
         ),
         (lambda w, b: cp.sum_squares(X @ w - np.full(n, np.inf)), "infinit"),
         (lambda w, b: (cp.sum_squares(w), [w <= np.nan]), "NaN"),
         (lambda w, b: cp.sum_squares(w) / 0, "divides by zero"),
+        (lambda w, b: cp.sum_squares(1e200 * X @ w - y), "data <40 × 4> holds .* beyond"),
         (lambda w, b: cp.Constant(1.0), "no variables"),
     ],
 )
