@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
-from pusolve.losses.shape import Array, Bend, Dual, PerRow, Shape, clamp
+from pusolve.losses.shape import Array, Bend, ConeWriter, Dual, PerRow, Shape, clamp
 
 _EPS = 2.0**-53
 _LEAST = -200.0  # Below this, subnormal slopes would slow BLAS. They are below 1e-86.
@@ -80,6 +81,9 @@ class LogSumExp(Shape):
 
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
         return 1.0
+
+    def write(self, writer: ConeWriter, z: Any) -> Any:
+        return writer.log_sum_exp(z, self.size)
 
     def length(self, value: float) -> float:
         return math.log(self.size + 1)

@@ -104,7 +104,7 @@ class Exponential(Shape):
         return np.log(distances[0]) / self.rate, 1 / self.rate / distances[0]
 
     def write(self, writer: ConeWriter, z: Any) -> Any:
-        return writer.exp(z) if self.rate == 1 else writer.exp(self.rate * z) / self.rate
+        return writer.exp(z, self.rate)
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,38 @@
 """Write cvxpy programs: one for a backend, and one for people. Importing this imports cvxpy."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy.special import expit
 
-from pusolve.losses import Array, Loss, PerRow, Piece, Shape
-from pusolve.penalties import norm_shape
+from pusolve.losses import Array, LogSumExp, Loss, PerRow, Piece, Shape
+from pusolve.losses.smooth import Exponential
+from pusolve.penalties import Groups, norm_shape
 from pusolve.problems import Problem
+from pusolve.problems.outputs import Layout
 from pusolve.programs.units import Units
 from pusolve.programs.writer import Arguments, Reader, Writer, Written, numbers_of
+from pusolve.rows import Indices
+
+
+def _by_size(groups: Groups) -> Iterator[Indices]:
+    """Yield for each size a table of rows with a column for each group. cvxpy is slow on many."""
+    order = np.argsort(groups.labels, kind="stable")
+    for size in np.unique(groups.sizes):
+        yield order[groups.counts[order] == size].reshape(-1, size).T
+
+
+def _table(rows: cp.Expression, ids: Indices) -> cp.Expression:
+    return cp.reshape(rows[ids.ravel("F")], ids.shape, order="F")
+
+
+def _lengths(table: cp.Expression) -> Array:
+    return np.linalg.norm(table.value, axis=0)
 
 
 class CvxpyWriter(Writer):
@@ -140,11 +159,63 @@ class CvxpyWriter(Writer):
 
         return Written(z.factor(1) * (z.weight @ slack), slope)
 
-    def exp(self, z: Arguments) -> Written:
-        """Write exp z. For a backend its usual level is taken out, so that the cones are near 1."""
+    def exp(self, z: Arguments, rate: float) -> Written:
+        """Write exp(rate·z)/rate. A backend has its usual level taken out, for cones near 1."""
         level = np.average(z.offset, weights=z.weight) if self.units.are_scaled else 0.0
-        rates = cp.exp(self.size_to(1) * z.linear + (z.offset - level))
-        return self._with_slope(z.factor(0) * ((np.exp(level) * z.weight) @ rates), np.exp, z)
+        rates = cp.exp(rate * self.size_to(1) * z.linear + rate * (z.offset - level))
+        value = z.factor(0) * ((np.exp(rate * level) / rate * z.weight) @ rates)
+        return self._with_slope(value, Exponential(rate).slope, z)
+
+    def log_sum_exp(self, z: Arguments, size: int) -> Written:
+        """Write log(1 + Σ exp z) over each run of rows."""
+        runs = cp.reshape(self.size_to(1) * z.linear + z.offset, (-1, size), order="C")
+        each = cp.log_sum_exp(cp.hstack([np.zeros((runs.shape[0], 1)), runs]), axis=1)
+        return self._with_slope(z.factor(0) * (z.weight[::size] @ each), LogSumExp(size).slope, z)
+
+    def _cones(self, heads: cp.Expression, tails: cp.Expression) -> Reader:
+        """Require each head to be at least its column's length. The multipliers are a table."""
+        self._rows.append(cone := cp.SOC(heads, tails, axis=0))
+        return lambda: (
+            -np.vstack([np.reshape(each.value, (-1, heads.size)) for each in cone.dual_variables])
+        )
+
+    def lengths(self, z: Arguments, groups: Groups) -> Written:
+        value, read = 0.0, []
+        for ids in _by_size(groups):
+            table = _table(self._scaled(z), ids)
+            slack = self.variable(ids.shape[1], "length", partial(_lengths, table))
+            value = value + z.weight[ids[0]] @ slack
+            read.append((ids, self._cones(slack, table)))
+
+        def slope() -> Array:
+            found = np.zeros(len(z.weight))
+            for ids, multipliers in read:
+                own = multipliers()
+                found[ids] = own[1:] / np.where(own[0] == 0, 1.0, -own[0])
+            return found
+
+        return Written(z.factor(1) * value, slope)
+
+    def within(self, z: Arguments, radius: float) -> Reader:
+        table = _table(self._scaled(z), np.arange(len(z.weight))[:, None])
+        read = self._cones(self.size_to(-1) * cp.Constant([radius]), table)
+        return lambda: read()[1:, 0]
+
+    def in_cones(self, z: Arguments, groups: Groups) -> Reader:
+        rows, read = self._scaled(z), []
+        for ids in _by_size(groups):
+            if len(ids) > 1:
+                read.append((ids, self._cones(rows[ids[0]], _table(rows, ids[1:]))))
+            else:
+                read.append((ids, self.constrain(z.linear[ids[0]], -z.offset[ids[0]], math.inf)))
+
+        def multipliers() -> Array:
+            found = np.zeros(len(z.weight))
+            for ids, own in read:
+                found[ids] = own()
+            return found
+
+        return multipliers
 
     def power(self, z: Arguments, q: float) -> Written:
         """Write |z|^q/q."""
@@ -159,11 +230,29 @@ class ReadableWriter(CvxpyWriter):
     writes_penalty = True  # λ is the user's to change.
 
     def __init__(self, problem: Any) -> None:
-        super().__init__(problem, Units())
-        self.prior = None
+        super().__init__(problem.flat(), Units())
+        self.coef, self.intercept, self.prior = self.v, self.c, None
+        if layout := problem.layout:
+            self._shape_outputs(layout)
         if "prior" in problem.arguments():
             self.prior = cp.Parameter(nonneg=True, name="prior", value=problem.prior)
             self._at_priors = [problem.replace(prior=prior).statement for prior in (0.25, 0.5)]
+
+    def _shape_outputs(self, layout: Layout) -> None:
+        """Make the variables K × d and K, and the long vector an expression in them."""
+        count, free = layout.shape[0], layout.n_intercepts
+        self.coef = cp.Variable(layout.shape, name="coef")
+        b = cp.Variable(count, name="intercept") if free else cp.Constant(np.zeros(count))
+        self.intercept, self.v = b, cp.vec(self.coef, order="C")
+        if free:
+            self.v = cp.hstack([self.v, b if free == count else b[:-1] - b[-1]])
+        if 0 < free < count:
+            self._rows.append(cp.sum(b) == 0)
+
+    def lengths(self, z: Arguments, groups: Groups) -> Written:
+        rows = self._scaled(z)
+        each = (z.weight[ids[0]] @ cp.norm(_table(rows, ids), axis=0) for ids in _by_size(groups))
+        return self._with_slope(z.factor(1) * sum(each), groups.directions, z)
 
     def multipliers_of(self, owner: int) -> list[Any]:
         if self.prior is None or owner == len(self.problem.statement.risks):

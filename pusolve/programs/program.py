@@ -17,7 +17,7 @@ class Program:
     Attributes
     ----------
     problem : cvxpy.Problem
-    coef : cvxpy.Variable of shape (n_features,)
+    coef : cvxpy.Variable of shape (n_features,), or (K, n_features) for K outputs
     intercept : cvxpy.Variable
         The constant 0 if the problem has no intercept.
     lam, prior : cvxpy.Parameter
@@ -38,4 +38,6 @@ def to_cvxpy(problem: Problem) -> Program:
     from pusolve.programs.cvxpy_writer import ReadableWriter
 
     writer = ReadableWriter(problem)
-    return Program(writer.write(), writer.v, writer.c, writer.lam_parameter, writer.prior)
+    return Program(
+        writer.write(), writer.coef, writer.intercept, writer.lam_parameter, writer.prior
+    )

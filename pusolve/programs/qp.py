@@ -1,6 +1,6 @@
 """A problem as the matrices of a quadratic program."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,15 +36,19 @@ class QP(Stored):
     offset: float
     _n_features: int
     _fit_intercept: bool
+    _n_outputs: int | None = None
 
-    def unpack(self, x: ArrayLike) -> tuple[Array, float]:
-        """Return (coef, intercept): the first ``n_features`` entries of x, and the next one."""
+    def unpack(self, x: ArrayLike) -> tuple[Array, Any]:
+        """Return (coef, intercept). x starts with each output's coefficients, then intercepts."""
         x, d = np.asarray(x, dtype=np.float64), self._n_features
         if x.shape != self.q.shape:
             raise InputError(
                 f"x has shape {x.shape}, but this QP has {len(self.q)} variables. Pass the "
                 "solver's whole primal solution."
             )
+        if K := self._n_outputs:
+            intercepts = x[K * d : K * d + K].copy() if self._fit_intercept else np.zeros(K)
+            return x[: K * d].reshape(K, d).copy(), intercepts
         return x[:d].copy(), float(x[d]) if self._fit_intercept else 0.0
 
     def __repr__(self) -> str:
@@ -56,7 +60,9 @@ def to_qp(problem: Problem) -> QP:
     require_program(problem)
     if reason := why_no_qp(problem):
         raise InputError(f"This problem has no quadratic program: {reason}. Use to_cvxpy().")
-    return QPWriter(problem, Units()).write()
+    qp, count = QPWriter(problem.flat(), Units()).write(), problem.statement.n_outputs
+    d, fitted = problem.n_features, problem.fit_intercept
+    return replace(qp, _n_features=d, _fit_intercept=fitted, _n_outputs=count)
 
 
 def _padded(values: Array, length: int) -> Array:
@@ -72,6 +78,11 @@ class _Linear:
     """A sparse matrix times the leading entries of x."""
 
     matrix: Any
+
+    __array_ufunc__ = None  # So that an array leaves the product to this class.
+
+    def __rmatmul__(self, rows: Array) -> "_Linear":
+        return _Linear(sparse.csr_array(rows) @ self.matrix)
 
     def __rmul__(self, factor: float) -> "_Linear":
         return _Linear(factor * self.matrix)

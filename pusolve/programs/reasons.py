@@ -5,7 +5,7 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.losses import Loss
 from pusolve.penalties import norm_shape
-from pusolve.problems import MeanLoss, Norm, Problem
+from pusolve.problems import Ball, Cones, GroupNorm, MeanLoss, Norm, Problem
 
 _CONES = {"ExpCone": "exponential", "SOC": "second-order", "PowCone3D": "power"}
 _MARGINS = np.linspace(-3, 3, 13) + 0.1  # Where a user's cvxpy function is held to their loss.
@@ -31,12 +31,17 @@ def cones_needed(problem: Problem) -> dict[str, str]:
 
     What a user's own cvxpy function needs is not among them.
     """
-    statement = problem.statement
-    shapes = [(f"the {a.loss.name} loss", a.loss.shape) for a in statement.atoms(MeanLoss)]
+    statement = problem.flat().statement
+    losses = [atom.loss for atom in statement.atoms(MeanLoss)]
+    shapes = [(f"the {loss.name} loss", each.shape) for loss in losses for each in loss.summands]
     users = [(name, shape.cone) for name, shape in shapes if shape.cone]
     if len(statement.risks) > 1 and any(s.pieces and not s.is_polyhedral for _, s in shapes):
         users.append(("the larger of two quadratics", "SOC"))
     users += [(repr(norm), norm_shape(norm.q).cone) for norm in statement.atoms(Norm)]
+    users += [("group_lasso()", "SOC") for g in statement.atoms(GroupNorm) if g.labels is not None]
+    for each in statement.constraints:
+        if isinstance(each, Cones) or (isinstance(each, Ball) and each.norm == 2):
+            users.append((repr(each), "SOC"))
     return {
         cone: f"{name} needs the {_CONES[cone]} cone, so it is not a QP"
         for name, cone in users
@@ -58,7 +63,8 @@ def _obstacle(problem: Problem) -> tuple[str, str] | None:
         if not loss.convex:
             reason = f"the {loss.name} loss is not convex, so it has no convex program"
             return reason, "choose a convex loss"
-        if not (loss.shape.pieces or loss.shape.cone) and (fault := _fault_of_atom(loss)):
+        is_known = all(each.shape.pieces or each.shape.cone for each in loss.summands)
+        if not is_known and (fault := _fault_of_atom(loss)):
             return fault, "give Loss.smooth(..., cvxpy=) the loss in cvxpy's convex atoms"
     if not problem.statement.in_memory:
         reason = "an explicit program holds every row in memory, and this is Dask data"

@@ -9,6 +9,7 @@ from scipy import sparse
 from pusolve.losses import Array, PerRow
 from pusolve.rows import Rows
 from pusolve.rows.matrices import scale_rows, standardised
+from pusolve.rows.outputs import OutputRows
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,11 @@ class Units:
         """Turn the user's model into the program's variables."""
         shift = 0.0 if self.centre is None else self.centre @ coef
         return coef * self.spread / self.size, float(intercept + shift - self.origin) / self.size
+
+
+def entries(rows: Rows) -> Any:
+    """Return the rows as an array or a sparse matrix."""
+    return rows.X.tocsr() if isinstance(rows, OutputRows) else rows.X
 
 
 def shares(rows: Rows) -> Array:

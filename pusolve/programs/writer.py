@@ -10,9 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pusolve.losses import Argument, Array, Loss, PerRow, Piece, Shape, clamp
-from pusolve.penalties import norm_shape
-from pusolve.problems import Bounds, MeanLoss, MeanScore, Norm, Problem, Term
-from pusolve.programs.units import Units, shares
+from pusolve.penalties import Groups, norm_shape
+from pusolve.problems import (
+    Ball,
+    Bounds,
+    Cones,
+    GroupNorm,
+    MeanLoss,
+    MeanScore,
+    Norm,
+    Problem,
+    Term,
+)
+from pusolve.problems.lowering import slope_of, tilt_of
+from pusolve.programs.units import Units, entries, shares
 from pusolve.rows import Rows, pick
 from pusolve.rows.matrices import scale_rows
 
@@ -44,7 +55,7 @@ class Written(NamedTuple):
 
 
 class Writer(ABC):
-    """Writes a problem's statement in the given units.
+    """Writes a problem's statement in the given units. Several outputs must be ``flat``.
 
     The variables start with v and c, which stand for w and b. Each term appends its own.
     """
@@ -94,6 +105,18 @@ class Writer(ABC):
     def curved(self, shape: Shape, z: Arguments, loss: Loss | None) -> Written:
         """Write a shape that has no pieces."""
 
+    def lengths(self, z: Arguments, groups: Groups) -> Written:
+        """Write Σ weight·‖z‖₂ over some groups."""
+        raise NotImplementedError
+
+    def within(self, z: Arguments, radius: float) -> Reader:
+        """Require ‖z‖₂ ≤ radius."""
+        raise NotImplementedError
+
+    def in_cones(self, z: Arguments, groups: Groups) -> Reader:
+        """Require each group's first row to be at least the 2-norm of its others."""
+        raise NotImplementedError
+
     def size_to(self, power: float, *, times_lam: bool = False) -> Any:
         """Return size^power, or λ times that."""
         return self.units.size**power * (self.lam if times_lam else 1.0)
@@ -119,7 +142,7 @@ class Writer(ABC):
             total = unit * largest
         if self.writes_penalty:
             total = total + self._term(count)
-        self._constraints = [self._bounds(each) for each in statement.constraints]
+        self._constraints = [self._constraint(each) for each in statement.constraints]
         # To a backend, a constant would only loosen its relative tolerance.
         return total + (0.0 if self.units.are_scaled else float(statement.added))
 
@@ -135,39 +158,52 @@ class Writer(ABC):
             if isinstance(atom, MeanScore):
                 value = self._mean_score(atom.rows, atom.labelled, times)
             else:
-                write: Any = self._mean_loss if isinstance(atom, MeanLoss) else self._norm
-                value, self._slopes[owner, position] = write(atom, times)
+                write: Any = {Norm: self._norm, GroupNorm: self._group_norm}.get(type(atom))
+                value, self._slopes[owner, position] = (write or self._mean_loss)(atom, times)
             total = value + total
         return total
 
     def _mean_score(self, rows: Rows, labelled: bool, factor: Factor) -> Any:
         """Write the mean of f + offset, or of y times that, which is f at a mean row."""
         share = shares(rows) * (rows.y if labelled else 1.0)
-        mean = self.units.features(rows.X).T @ share
+        mean = self.units.features(entries(rows)).T @ share
         score = self.total(np.ones(1), self.affine(mean[None], share.sum() if labelled else 1.0))
         return factor(1) * score + factor(0) * float(
             np.sum(share * (self.units.origin + rows.offset))
         )
 
     def _mean_loss(self, atom: MeanLoss, factor: Factor) -> Written:
-        rows, loss, shape, share = atom.rows, atom.loss, atom.loss.shape, shares(atom.rows)
-        assert shape is not None
-        sign, target, tilt = _argument(atom)
+        rows, loss, slope, tilt = atom.rows, atom.loss, slope_of(atom), tilt_of(atom)
+        parts = [
+            self._summand(atom, each.shape, each.side, each.weight(rows.y), factor)
+            for each in loss.summands
+        ]
+        value = sum((part.value for part in parts), factor(0) * loss.constant)
+        if slope:
+            value = value + self._mean_score(rows, False, lambda degree: slope * factor(degree))
+        if tilt:
+            value = value + self._mean_score(rows, True, lambda degree: -tilt * factor(degree))
+        return Written(value, lambda: sum(part.slope() for part in parts) + slope - tilt * rows.y)
+
+    def _summand(
+        self, atom: MeanLoss, shape: Shape, side: int, weight: PerRow, factor: Factor
+    ) -> Written:
+        rows, share, found = atom.rows, shares(atom.rows) * weight, np.zeros(atom.rows.n_rows)
+        if not share.any():
+            return Written(0.0, found.copy)
+        sign, target = _argument(atom, side)
         # Only a square may keep the rows without weight, since it needs no slack for them.
         kept: Any = slice(None) if shape.curvature or share.all() else np.flatnonzero(share)
         offset = np.broadcast_to(sign * (self.units.origin + rows.offset - target), rows.n_rows)
-        matrix = scale_rows(self.units.features(rows.X[kept]), pick(sign, kept))
+        matrix = scale_rows(self.units.features(entries(rows)[kept]), pick(sign, kept))
         z = Arguments(self.affine(matrix, pick(sign, kept)), offset[kept], share[kept], factor)
-        value, slope = self._shape(shape, z, loss)
-        if tilt:
-            value = value + self._mean_score(rows, True, lambda degree: -tilt * factor(degree))
+        value, slope = self._shape(shape, z, atom.loss)
 
         def slopes() -> Array:
-            found = np.zeros(rows.n_rows)
             found[kept] = slope()
-            return sign * found - tilt * rows.y
+            return sign * weight * found
 
-        return Written(value + factor(0) * loss.constant, slopes)
+        return Written(value, slopes)
 
     def _norm(self, norm: Norm, factor: Factor) -> Written:
         """Write a norm. Its ``slope`` is that of the whole sum, in each entry of Mw."""
@@ -188,6 +224,57 @@ class Writer(ABC):
             return weight * found / lengths
 
         return Written(value, slopes)
+
+    def _on_rows(
+        self, atom: Any, weight: PerRow, factor: Factor, write: Callable[..., Written]
+    ) -> Written:
+        """Apply ``write`` to Mw − center and its groups, each divided by a length of its own."""
+        matrix, lengths = self.units.side_rows(atom.matrix, self.problem.n_features)
+        found = np.zeros(len(lengths))
+        if not len(kept := np.flatnonzero(weight + found)):
+            return Written(0.0, found.copy)
+        labels = kept if atom.labels is None else (atom.labels + found)[kept]
+        groups, lengths = Groups.of(labels), lengths[kept]
+        common = groups.norms(lengths) / np.sqrt(groups.counts)
+        linear = self.affine(scale_rows(matrix[kept], lengths / common), 0.0)
+        offset, weights = -pick(atom.center, kept) / common, pick(weight, kept) * common
+        value, slope = write(Arguments(linear, offset, weights, factor), groups)
+
+        def slopes() -> Array:
+            found[kept] = slope() / common
+            return found.copy()
+
+        return Written(value, slopes)
+
+    def _group_norm(self, norm: GroupNorm, factor: Factor) -> Written:
+        def write(z: Arguments, groups: Groups) -> Written:
+            alone = norm.labels is None
+            value, slope = self._shape(norm_shape(1), z, None) if alone else self.lengths(z, groups)
+            return Written(value, lambda: z.weight * slope())
+
+        return self._on_rows(norm, norm.weights, factor, write)
+
+    def _constraint(self, each: Bounds | Ball | Cones) -> Reader:
+        if isinstance(each, Bounds):
+            return self._bounds(each)
+
+        def write(z: Arguments, groups: Groups) -> Written:
+            if isinstance(each, Cones):
+                read = self.in_cones(z, groups)
+            else:
+                within = self.within if each.norm == 2 else self._sum_within
+                read = within(z, each.radius / z.weight[0])
+            return Written(0.0, lambda: read() / self.units.gain)
+
+        return self._on_rows(each, 1.0 * (each.labels >= 0), float, write).slope
+
+    def _sum_within(self, z: Arguments, radius: float) -> Reader:
+        """Require ‖z‖₁ ≤ radius."""
+        n = len(z.weight)
+        slack = self.variable(n, "slack", lambda: np.abs(self.z_of(z)) / self.units.size)
+        up, down = (self.constrain(slack - a * z.linear, a * z.offset, math.inf) for a in (1, -1))
+        self.constrain(np.ones((1, n)) @ slack, -math.inf, radius)
+        return lambda: down() - up()
 
     def _bounds(self, bounds: Bounds) -> Reader:
         matrix, lengths = self.units.side_rows(bounds.matrix, self.problem.n_features)
@@ -271,7 +358,7 @@ class Writer(ABC):
                 if isinstance(atom, MeanLoss):
                     slope = read() if read else np.zeros(atom.rows.n_rows)
                     duals.append(statement.dual_scale * (mixture[owner] if in_risk else 1) * slope)
-                elif isinstance(atom, Norm) and atom.matrix is not None:
+                elif isinstance(atom, Norm | GroupNorm) and atom.matrix is not None:
                     slope = read() if read else np.zeros(atom.matrix.shape[0])
                     scale = float(multiplier) * (mixture[owner] if in_risk else self.lam)
                     multipliers.append(scale * slope)
@@ -283,15 +370,13 @@ def numbers_of(term: Term) -> list[Any]:
     return [*(multiplier for multiplier, _ in term.multiples), term.constant]
 
 
-def _argument(atom: MeanLoss) -> tuple[PerRow, PerRow, float]:
-    """Return sign, target and tilt: the loss is its shape at sign·(f − target), less tilt·y·f."""
-    loss, y = atom.loss, atom.rows.y
-    if loss.argument is Argument.MARGIN:
-        return -y, 0.0, loss.tilt
-    if loss.argument is Argument.LOG_RATE:
-        return 1.0, 0.0, 1.0
+def _argument(atom: MeanLoss, side: int) -> tuple[PerRow, PerRow]:
+    """Return the sign and the target: a shape of the loss is applied to sign·(f − target)."""
+    argument, y = atom.loss.argument, atom.rows.y
+    if argument is not Argument.RESIDUAL:
+        return -y if argument is Argument.MARGIN else float(side), 0.0
     # A loss that takes both margins and residuals is even, so on labels its variable can be m − 1.
-    return (y if atom.is_margin else 1.0), y, 0.0
+    return (y if atom.is_margin else 1.0), y
 
 
 def lines_of(pieces: tuple[Piece, ...]) -> list[tuple[float, float]]:

@@ -51,7 +51,7 @@ class Mixtures:
         return replace(self, transposed=True)
 
     def __matmul__(self, values: Array) -> Array:
-        many, (K, width) = values.reshape(len(values), -1), self._grid
+        many, (K, width) = values if values.ndim == 2 else values[:, None], self._grid
         if self.transposed:
             pulls = np.ascontiguousarray((self.mixture.T @ many).T).reshape(-1, len(self.inner))
             found = self.inner.combine(pulls).reshape(-1, K * width)[:, self.columns].T

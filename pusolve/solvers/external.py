@@ -1,12 +1,14 @@
 """What a solver outside the native ones must offer: a backend's wrapper, or a user's object."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from pusolve.moved import Stored
+from pusolve.problems.outputs import Layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +18,8 @@ class Answer(Stored):
     Attributes
     ----------
     coef : array of shape (n_features,), or None
-        None if the solver failed.
-    intercept : float
+        None if the solver failed. With K outputs it is (K, n_features).
+    intercept : float, or array of shape (K,)
     dual : array, optional
         A hint, in the convention of ``Solution.dual``. It need not be feasible.
     multipliers : sequence of arrays, optional
@@ -32,7 +34,7 @@ class Answer(Stored):
     """
 
     coef: ArrayLike | None
-    intercept: float = 0.0
+    intercept: Any = 0.0
     _: KW_ONLY
     dual: ArrayLike | None = None
     claimed: str = "optimal"
@@ -40,6 +42,14 @@ class Answer(Stored):
     multipliers: Sequence[ArrayLike] | None = None
     seconds: float | None = None
     iterations: int | None = None
+
+
+def unflattened(layout: Layout, answer: Answer) -> Answer:
+    """Return an answer in the long vector as one with a row for each output."""
+    if answer.coef is None:
+        return answer
+    coef, intercept = layout.unpack(np.asarray(answer.coef))
+    return replace(answer, coef=coef, intercept=intercept, dual=None, multipliers=None)
 
 
 class Solver(Protocol):

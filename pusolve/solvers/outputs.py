@@ -15,6 +15,7 @@ from pusolve.problems.several import OutputLoss
 from pusolve.solvers.driver import Driver
 from pusolve.solvers.path import Path
 from pusolve.solvers.solution import Solution
+from pusolve.solvers.table import AsTyped, is_users
 from pusolve.solvers.targets import solve_targets
 
 # The status of several outputs is the first of these that any of them has.
@@ -42,11 +43,14 @@ class OutputsDriver(Driver):
         super().__init__(problem, *options)
         assert problem.layout
         self._layout, self._options = problem.layout, options
+        self._apart = self._layout.is_separable and not is_users(self.solver)
 
     def _driver(self, problem: Problem) -> Driver:
         driver = Driver(problem, *self._options)
         driver.deadline = self.deadline
         driver.solver = self.solver.for_path() if hasattr(self.solver, "for_path") else self.solver
+        if is_users(self.solver):
+            driver.solver = AsTyped(driver.solver, self.problem)
         return driver
 
     @cached_property
@@ -56,7 +60,7 @@ class OutputsDriver(Driver):
     def _each(self, start: Any, visit: Callable[[Driver, Any], Any]) -> list[Any]:
         layout = self._layout
         flat = None if start is None else layout.pack(*split_answer(start))
-        if not layout.is_separable:
+        if not self._apart:
             return [visit(self._flat, flat)]
         starts = (
             [None] * layout.shape[0] if flat is None else zip(*layout.unpack(flat), strict=True)
@@ -64,7 +68,7 @@ class OutputsDriver(Driver):
         return [visit(self._driver(self.problem.single(k)), own) for k, own in enumerate(starts)]
 
     def default_lams(self) -> Array:
-        if not self._layout.is_separable:
+        if not self._apart:
             return self._flat.default_lams()
         ends = np.array(self._each(None, lambda driver, _: driver.default_lams()))
         return ends[ends[:, 0].argmax()]
@@ -94,7 +98,7 @@ class OutputsDriver(Driver):
 
     def _model(self, coefs: Array, intercepts: Array) -> tuple[Array, Array]:
         """Join the arrays of the problems that were solved, which the first axis runs over."""
-        if self._layout.is_separable:
+        if self._apart:
             return np.moveaxis(coefs, 0, -2), np.moveaxis(intercepts, 0, -1)
         return self._layout.unpack(coefs[0])
 
@@ -130,7 +134,7 @@ class OutputsDriver(Driver):
     def _multipliers(self, found: Sequence[Solution]) -> tuple[Array, ...]:
         """Return for each matrix penalty and each constraint a row of multipliers an output."""
         (K, d), own = self._layout.shape, list(found[0].multipliers)
-        if self._layout.is_separable or not own:
+        if self._apart or not own:
             return tuple(map(np.array, zip(*(each.multipliers for each in found), strict=False)))
         joined = []
         for atom in self.problem.statement.multiplied:
@@ -142,7 +146,7 @@ class OutputsDriver(Driver):
         """Return the slope of each row's loss in each of its scores."""
         if any(each.dual is None for each in found):
             return None
-        if self._layout.is_separable:
+        if self._apart:
             return np.column_stack([np.asarray(each.dual) for each in found])
         flat, pieces = np.asarray(found[0].dual), []
         for atom in self.problem.statement.atoms(OutputLoss):

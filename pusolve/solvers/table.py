@@ -1,10 +1,14 @@
 """Every solver by name: the native methods and the backends."""
 
+from dataclasses import dataclass, replace
+from typing import Any
+
 from pusolve.errors import InputError, unknown_choice
 from pusolve.form import Form
 from pusolve.problems import Problem
 from pusolve.solvers.backends import CvxpySolver, OSQPSolver, installed_backends
-from pusolve.solvers.external import Solver
+from pusolve.solvers.backends.base import BackendSolver
+from pusolve.solvers.external import Answer, Solver, unflattened
 from pusolve.solvers.local import majorant
 from pusolve.solvers.native.plan import NATIVE
 from pusolve.solvers.protocol import NEEDS_MEMORY, Method
@@ -52,3 +56,34 @@ def reason_to_decline(
     if hasattr(solver, "declines"):
         return solver.declines(problem)
     return None if problem.statement.in_memory else NEEDS_MEMORY
+
+
+def is_users(solver: Method | Solver | None) -> bool:
+    return not (solver is None or isinstance(solver, Method | BackendSolver))
+
+
+@dataclass(frozen=True)
+class AsTyped:
+    """Takes a problem's ``flat`` form, and puts the problem itself to a user's solver."""
+
+    solver: Solver
+    problem: Problem
+
+    @property
+    def name(self) -> str:
+        return solver_name(self.solver)
+
+    def declines(self, flat: Problem) -> str | None:
+        return reason_to_decline(self.solver, self.problem.replace(lam=flat.lam))
+
+    def solve(self, problem: Problem, *, start: Answer | None, **options: Any) -> Answer:
+        typed, layout = self.problem.replace(lam=problem.lam), self.problem.layout
+        assert layout
+        found = self.solver.solve(typed, start=start and unflattened(layout, start), **options)
+        if not isinstance(found, Answer) or found.coef is None:
+            return found
+        try:
+            coef = layout.pack(found.coef, found.intercept)
+        except InputError as error:
+            return replace(found, coef=None, note=str(error))
+        return replace(found, coef=coef, intercept=0.0, dual=None, multipliers=None)

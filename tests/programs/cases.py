@@ -60,7 +60,7 @@ OWN = Loss.smooth(
     cvxpy=lambda m: cp.norm(cp.vstack([m, np.ones(m.size)]), axis=0) - m,
 )
 # A new convex loss in the catalogue is tested without a word here.
-EVERY_LOSS = {name: loss for name, loss in LOSSES.items() if loss.convex} | {
+EVERY_LOSS = {name: loss for name, loss in LOSSES.items() if loss.convex and loss.summands} | {
     "huber": Loss.huber(0.7),
     "quantile": Loss.quantile(0.3),
     "lines": Loss.piecewise_linear([-3, -1, -0.25], [0.5, 2, 1.5]),
@@ -90,6 +90,7 @@ def from_parts(loss, penalty="l2", constraints="free", *, seed=0, store=np.asarr
     X[:, 2:] *= rng.random((30, 2)) < 0.4
     y = X[:, 0] + rng.normal(size=30)
     y = np.sign(y) if loss.is_margin else np.round(np.exp(y / 2))
+    y = {"binomial": np.minimum(y / 3, 1), "gamma": y + 0.5}.get(loss.name, y)
     weight = rng.uniform(0.5, 3, 30) * (np.arange(30) % 7 != 3)
     risk = 1.5 * mean_loss(loss, store(X), y, sample_weight=weight, offset=rng.normal(size=30) / 3)
     risk += 0.05 * (mean_score(store(X[:5]), sample_weight=weight[:5]) - mean_score(X)) - 3

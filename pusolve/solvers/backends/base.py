@@ -22,7 +22,7 @@ from pusolve.solvers.backends.interrupts import interruptible
 from pusolve.solvers.backends.quiet import quiet
 from pusolve.solvers.backends.scaling import choose_units, risk_can_fall, rough_objective
 from pusolve.solvers.backends.settings import BACKENDS, Backend, Options, Task
-from pusolve.solvers.external import Answer
+from pusolve.solvers.external import Answer, unflattened
 from pusolve.solvers.memory_limit import too_large
 
 T = TypeVar("T")
@@ -81,6 +81,10 @@ class BackendSolver(ABC):
         """Return the backend's answer, uncertified. ``pusolve.solve`` calls this and judges it."""
         if reason := self.declines(problem):
             raise InputError(f"Solver {self.name!r} declines this problem: {reason}.")
+        if layout := problem.layout:
+            begin = start and Answer(layout.pack(start.coef, start.intercept))
+            found = self.solve(problem.flat(), tol=tol, time_limit=time_limit, start=begin)
+            return unflattened(layout, found)
         # No backend looks at the clock while it compiles or factorises.
         if time_limit is not None and self._cost(problem).blind_seconds > max(2, time_limit / 4):
             alone = copy.copy(self)

@@ -16,9 +16,13 @@ class Cost:
 
 def estimate(problem: Problem, bytes_per_entry: int, *, dense_in_features: bool = False) -> Cost:
     """Estimate the cost. ``dense_in_features`` is for a backend that keeps a d × d factor."""
-    statement, d = problem.statement, problem.n_features
+    statement = problem.flat().statement
+    d = statement.n_features
     # A row of the data is written once for each piece of its loss.
-    blocks = [(atom.rows, len(atom.loss.shape.pieces) or 1) for atom in statement.atoms(MeanLoss)]
+    blocks = [
+        (atom.rows, sum(len(each.shape.pieces) or 1 for each in atom.loss.summands))
+        for atom in statement.atoms(MeanLoss)
+    ]
     blocks += [(MemoryRows(m.matrix), 1) for m in statement.multiplied if m.matrix is not None]
     n = sum(rows.n_rows for rows, _ in blocks) or 1
     stored = sum(rows.n_entries for rows, _ in blocks)

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from pusolve.losses import Argument, Array
-from pusolve.problems import MeanLoss, MeanScore, Norm, Problem
-from pusolve.programs.units import Units, shares
+from pusolve.problems import Ball, Bounds, GroupNorm, MeanLoss, MeanScore, Norm, Problem
+from pusolve.programs.units import Units, entries, shares
 from pusolve.rows.matrices import column_moments, stack_rows
 from pusolve.solvers.rough import rough_solve
 
@@ -35,7 +35,7 @@ def rough_objective(problem: Problem, seconds: float) -> float | None:
     Where a risk falls and no loss is steeper than a line, the scores grow with |J|, as 1/λ. A
     rough native solve tells that one number for far less than a failed run of a backend costs.
     """
-    shapes = [atom.loss.shape for atom in problem.statement.atoms(MeanLoss)]
+    shapes = [s.shape for atom in problem.statement.atoms(MeanLoss) for s in atom.loss.summands]
     if not risk_can_fall(problem) or any(math.isinf(each.high - each.low) for each in shapes):
         return None
     found = rough_solve(problem, seconds)
@@ -65,23 +65,29 @@ def _columns(problem: Problem) -> tuple[Array | None, Array, int]:
     if not samples:
         return None, np.zeros(problem.n_features), problem.n_features
     share = np.concatenate([shares(rows) for rows in samples]) / len(samples)
-    X = stack_rows([rows.X for rows in samples])
+    X = stack_rows([entries(rows) for rows in samples])
     return *column_moments(X, share, problem.fit_intercept), len(share)
+
+
+def _is_on_labels(atom: MeanLoss) -> bool:
+    return atom.is_margin or atom.loss.argument in (Argument.MARGIN, Argument.CLASS)
 
 
 def _targets(problem: Problem) -> tuple[float, float]:
     """Return the usual score, and the usual distance from it. For margins they are 0 and 1."""
     atoms = list(problem.statement.atoms(MeanLoss))
-    if not atoms or any(atom.is_margin for atom in atoms):
+    if not atoms or any(_is_on_labels(atom) for atom in atoms):
         return 0.0, 1.0
-    if counts := [atom.rows for atom in atoms if atom.loss.argument is Argument.LOG_RATE]:
-        count = sum(np.sum(shares(rows) * rows.y) for rows in counts) or 1.0
-        exposure = sum(np.sum(shares(rows) * np.exp(rows.offset)) for rows in counts)
-        return float(np.log(count / exposure)) * problem.fit_intercept, 1.0
-    samples = [atom.rows for atom in atoms]
-    y = np.concatenate([np.broadcast_to(rows.y - rows.offset, rows.n_rows) for rows in samples])
+    families = [atom.loss.likelihood for atom in atoms if atom.loss.likelihood]
+    samples = [atom.rows for atom in atoms if atom.loss.likelihood or not families]
+    y, offset = (
+        np.concatenate([np.broadcast_to(getattr(rows, name), rows.n_rows) for rows in samples])
+        for name in ("y", "offset")
+    )
     share = np.concatenate([shares(rows) for rows in samples]) / len(samples)
-    origin, square = column_moments(y[:, None], share, problem.fit_intercept)
+    if families:
+        return families[0].best_shift(offset, y, share) * problem.fit_intercept, 1.0
+    origin, square = column_moments((y - offset)[:, None], share, problem.fit_intercept)
     return float(origin[0]), float(np.sqrt(square[0])) or 1.0
 
 
@@ -89,9 +95,9 @@ def _steepness(problem: Problem, size: float) -> float:
     """Return the usual slope of the risk in a score."""
     risk, slopes = problem.statement.risks[-1], []
     for multiplier, atom in risk.select(MeanLoss):
-        if atom.loss.argument is Argument.LOG_RATE:
-            slope = np.sum(shares(atom.rows) * atom.rows.y) or 1.0
-        elif atom.is_margin or atom.loss.shape is None:
+        if (family := atom.loss.likelihood) and family.power:
+            slope = (np.sum(shares(atom.rows) * atom.rows.y) or 1.0) ** (2 - family.power)
+        elif _is_on_labels(atom) or atom.loss.shape is None:
             slope = 1.0
         else:
             slope = np.abs(atom.loss.shape.slope(np.array([-size, size]))).max()
@@ -107,7 +113,10 @@ def _forced_size(problem: Problem, variance: Array) -> float:
     units, size = Units(spread=np.sqrt(variance) + np.finfo(float).tiny ** 0.25), 0.0
     for each in constraints:
         lengths = units.side_rows(each.matrix, problem.n_features)[1]
-        size = max(size, np.max(np.maximum(each.lower, -each.upper) / lengths))
+        if isinstance(each, Bounds):
+            size = max(size, np.max(np.maximum(each.lower, -each.upper) / lengths))
+        elif isinstance(each, Ball):
+            size = max(size, np.max((np.abs(each.center) - each.radius) / lengths))
     return size
 
 
@@ -115,10 +124,10 @@ def _stiffness(problem: Problem, size: float, steepness: float) -> Array:
     """Return for each column the variance at which the risk pulls as hard as the norms do."""
     statement, total = problem.statement, np.zeros(problem.n_features)
     for factor, term in ((1.0, statement.risks[-1]), (problem.lam, statement.penalty)):
-        for multiplier, norm in term.select(Norm):
-            weights = norm.weights
+        for multiplier, norm in term.select(Norm | GroupNorm):  # type: ignore[arg-type]
+            weights, q = norm.weights, getattr(norm, "q", 1.0)
             if norm.matrix is not None:
-                weights = (abs(norm.matrix) ** norm.q).T @ (weights * np.ones(norm.matrix.shape[0]))
+                weights = (abs(norm.matrix) ** q).T @ (weights * np.ones(norm.matrix.shape[0]))
             pull = factor * float(multiplier) * weights / steepness
-            total += pull ** (2 / norm.q) * size ** (2 - 2 / norm.q)
+            total += pull ** (2 / q) * size ** (2 - 2 / q)
     return total
