@@ -11,7 +11,8 @@ import numpy as np
 from flint import arb, arb_mat, fmpq, fmpq_mat
 from scipy import sparse
 
-from pusolve.certificate.exact_losses import LINEAR, ONE, ZERO
+from pusolve.certificate.exact_cones import Ease, closing, freedom, inside, middles, scaling
+from pusolve.certificate.exact_losses import LINEAR, ONE, ZERO, Piece
 from pusolve.certificate.exact_terms import ExactProblem, Matrix, Vector, rationals
 
 # Units 1e24 apart, columns that agree to the last bit and the interior point each take about 100.
@@ -22,11 +23,13 @@ _FLAT = arb(2) ** -200  # Stands for a curvature or a ridge of zero.
 _RIDGE = arb(2) ** -400  # Keeps a Gram matrix of dependent columns regular.
 _SETTLED = arb(2) ** -100  # A dual that a step leaves this share of its room lies at its end.
 _AMPLE = 1e-6  # With this share of its size as room, a dual takes up its column's moment alone.
+_TIGHT = fmpq(999_999, 10**6)  # So does a group's, if its squared length is below this.
 _ROUNDS = 8  # Of least squares. A dual that needs more is too far from feasible to be of use.
 _STEPS = 150  # Of the interior point, which gains about two digits with each.
 _STRIDE = 0.995  # The share of the way to an end that such a step may go.
 
-middles = np.frompyfunc(lambda x: arb(x).mid(), 1, 1)
+_CENTRING = 0.03  # With cones, a step aims at no less than this share of the gap,
+_CONE_STRIDE = 0.95  # and stays further from their edges.
 
 
 def _rational(x: arb) -> fmpq:
@@ -63,9 +66,10 @@ class _Dense:
     def transposed_times(self, vector: Vector) -> Vector:
         return self._apply(self._transposed.__mul__, vector)
 
-    def solver(self, diagonal: Vector) -> Callable[[Vector], Vector]:
-        """Return the function that solves with Aᵀ·diag(diagonal)·A."""
-        scaled = (middles(diagonal)[:, None] * self._floats).ravel().tolist()
+    def solver(self, weight: Vector, ease: Ease) -> Callable[[Vector], Vector]:
+        """Return the function that solves with Aᵀ·diag(weight)·ease·A."""
+        terms = [(rows, q, c * weight[rows[0]]) for rows, q, c in ease.terms]
+        scaled = (Ease(middles(weight * ease.diagonal), terms) @ self._floats).ravel().tolist()
         gram = (self._transposed * arb_mat(*self._floats.shape, scaled).mid()).mid()
         for j in range(gram.nrows()):
             gram[j, j] = gram[j, j] * (1 + _RIDGE) if gram[j, j] != 0 else 1
@@ -78,25 +82,39 @@ class Duals:
     def __init__(self, terms: ExactProblem, shares: Sequence[fmpq] | None, theta: np.ndarray):
         self._terms, self._linear = terms, np.full(terms.width, ZERO)
         factors, self._cells = terms.factors(shares), []
-        floats, self._pieces = [sparse.csr_array((0, terms.width))], []
+        floats = [sparse.csr_array((0, terms.width))]
+        self._pieces: list[Piece] = []
         weights, shifts, plain = ([np.empty(0, dtype=kind)] for kind in (object, object, bool))
+        self._groups: list[tuple[str, np.ndarray]] = []
         for k, each in enumerate(terms.sums):
             used = np.flatnonzero(weight := each.weight * factors[each.owner])
             if each.formula is LINEAR:
                 self._linear += each.matrix.transposed_times(weight)
                 continue
+            first, is_plain = len(self._pieces), np.full(len(weight), each.is_plain)
+            for rows in (rows for rows in each.groups if weight[rows[0]]):
+                self._groups.append((each.name, first + used.searchsorted(rows)))
+                # A group of coefficients at zero takes up their moments, as an ℓ₁ term does.
+                if each.name == "length" and each.atom.matrix is None:
+                    is_plain[rows] = not (theta[each.ids[rows]].any() or each.shift[rows].any())
             for p, piece in enumerate(each.formula.pieces):
                 self._cells.append((k, p, used))
                 self._pieces += [piece] * len(used)
                 floats.append(each.floats[used])
                 weights.append(weight[used])
                 shifts.append(each.shift[used])
-                plain.append(np.full(len(used), each.is_plain))
+                plain.append(is_plain[used])
         self._floats = sparse.vstack(floats, format="csr")
         self._matrix = Matrix(self._floats)
         self._weight, self._shift = np.concatenate(weights), np.concatenate(shifts)
+        self._is_rounded = np.zeros(len(self._weight), bool)  # Its dual lies in a ball, not a box.
+        for name, rows in self._groups:
+            self._is_rounded[rows] = name == "length"
         self._plain: dict[int, list[int]] = {}  # The plain rows of each column.
-        for i in np.flatnonzero(np.concatenate(plain)).tolist():
+        # A group comes last in each, since it has the least room to share.
+        for i in sorted(
+            np.flatnonzero(np.concatenate(plain)).tolist(), key=lambda i: self._is_rounded[i]
+        ):
             self._plain.setdefault(self._floats.indices[self._floats.indptr[i]], []).append(i)
         ends = [
             (i, side, end)
@@ -184,21 +202,41 @@ class Duals:
                 room = [abs(v[i] - end) for end in pieces[i][:2] if end is not None]
                 if all(arb(each) > _AMPLE * (arb(abs(v[i])) + _AMPLE) for each in room):
                     spare.setdefault(j, i)
-        return v, spare
+        tight = {
+            i
+            for name, rows in self._groups
+            if name == "length" and v[rows] @ v[rows] > _TIGHT
+            for i in rows
+        }
+        return v, {j: i for j, i in spare.items() if i not in tight}
 
-    def _ease(self, v: Vector) -> tuple[Vector, Vector]:
+    def _ease(self, v: Vector) -> tuple[Ease, Vector]:
         """Return how cheaply each row's dual moves, and its distances from its ends."""
         distance = self._side * (v[self._at] - self._end)
         free = np.ones(len(v), dtype=bool)
         free[self._at[distance <= 0]] = False
-        ease, inside = np.full(len(v), arb(0)), np.where(distance > 0, distance, ONE)
+        ease, room = np.full(len(v), arb(0)), np.where(distance > 0, distance, ONE)
         curvature = self._tangents(v, self._size, np.flatnonzero(free))[1]
-        ease[free] = 1 / (curvature + (self._size * self._per_row(1 / inside))[free] + _FLAT)
-        return ease, distance
+        ease[free] = 1 / (curvature + (self._size * self._per_row(1 / room))[free] + _FLAT)
+        terms = []
+        for name, rows in self._groups:
+            ease[rows], q, c = freedom(name, v[rows], self._size[rows].sum())
+            terms.append((rows, middles(q), c))
+        return Ease(ease, terms), distance
+
+    def _inside(self, v: Vector) -> tuple[Vector, bool]:
+        """Return a dual whose groups all have some room, and whether they had it already."""
+        found, had = v.copy(), True
+        for name, rows in self._groups:
+            found[rows] = moved = inside(name, own := v[rows])
+            had = had and moved is own
+        return found, had
 
     def repair(self, v: Vector, spare: dict[int, int]) -> Vector | None:
         """Move a dual until its moment is exactly zero. ``spare`` rows see to their own columns."""
         columns = np.setdiff1d(np.arange(self._terms.width), list(spare))
+        v, had_room = self._inside(v)
+        v = v if had_room else np.array([to_rationals(x) if isinstance(x, arb) else x for x in v])
         moment = self._moment(v)
         if moment[columns].any():
             if not self.fits(len(columns)):
@@ -221,21 +259,25 @@ class Duals:
         """Spread a moment over all rows by least squares, stopping those that reach an end."""
         for _ in range(_ROUNDS):
             ease, before = self._ease(v)
-            if not len(free := np.flatnonzero(ease != 0)):
+            if not len(free := np.flatnonzero((ease.diagonal != 0) | bool(ease.terms))):
                 break
             A, weight, moved = _Dense(floats[free]), self._weight[free], v.copy()
-            step = A.times(A.solver(weight * ease[free])(moment))
-            moved[free] = middles(v[free] - ease[free] * step)
+            ease.diagonal = ease.diagonal[free]
+            moved[free] = middles(v[free] - ease @ A.times(A.solver(weight, ease)(moment)))
             after = self._side * (moved[self._at] - self._end)
-            stopped = (before > 0) & (after < before * _SETTLED)
+            stopped = (before > 0) & (after < before * _SETTLED) & ~self._is_rounded[self._at]
             moved[self._at[stopped]] = middles(self._end[stopped])
+            moved, had_room = self._inside(moved)
             moment, v = moment + A.transposed_times(weight * (moved - v)[free]), moved
-            if not stopped.any():
+            if had_room and not stopped.any():
                 break
-        return v, self._ease(v)[0] * self._weight * self._size**2
+        return v, self._ease(v)[0].diagonal * self._weight * self._size**2
 
     def interior_points(self, scale: float) -> Iterator[tuple[Vector, Vector, float]]:
-        """Yield θ, v and about their error after each step of Mehrotra's interior point."""
+        """Yield θ, v and about their error after each step of Mehrotra's interior point.
+
+        The only groups that it takes are those of a problem that has been through ``lift``.
+        """
         n, at, side, end = len(self._weight), self._at, middles(self._side), middles(self._end)
         if not n:
             return
@@ -248,31 +290,53 @@ class Duals:
         boxed = np.bincount(at, minlength=n) == 2
         v = middles(self._per_row(end) / np.where(boxed, 2, 1).astype(object))
         lone, cost = ~boxed[at], (weight * self._size)[at]
-        mu = max([arb(scale) / n, *(cost * side * (v[at] - end))])
+        cones, shares = ([r for name, r in self._groups if name == k] for k in ("cone", "shares"))
+        for rows in shares:
+            v[rows], lone[np.isin(at, rows)] = 1 / arb(len(rows)), False
+        slack = np.full(n, arb(0))  # What t becomes in the cones. It is strictly inside them.
+        for rows in cones:
+            slack[rows[0]] = self._size[rows].sum()
+        mu = max([arb(scale) / n, *(cost * side * (v[at] - end)), *(weight * slack)])
         v[at[lone]] += (side * mu / cost)[lone]
+        for head, *_ in cones:
+            v[head] = -mu / weight[head] / slack[head]
         s = mu / (weight[at] * side * (v[at] - end))  # The multipliers of the ends.
+        count, stride = len(at) + len(cones), _CONE_STRIDE if cones else _STRIDE
+        in_cones = np.isin(np.arange(n), np.concatenate([[-1], *cones])).astype(int).astype(object)
         for step in range(_STEPS):
             t, distance = A.times(theta) + shift, side * (v[at] - end)
             slope, curvature = self._tangents(v, t if step else self._size, range(n))
-            ease = 1 / (curvature + self._per_row(s / distance) + _FLAT)
-            solve, gap = A.solver(weight * ease), sum(weight[at] * s * distance, arb(0))
+            ease, pull = Ease(1 / (curvature + self._per_row(s / distance) + _FLAT)), 0 * slack
+            for rows in shares:
+                ease.terms.append((rows, q := ease.diagonal[rows], -1 / q.sum()))
+            for rows in cones:
+                ease.diagonal[rows], q, c, inverse = scaling(-v[rows], slack[rows])
+                ease.terms.append((rows, q, c))
+                pull[rows] = inverse / weight[rows]
+            solve = A.solver(weight, ease)
+            gap = sum(weight[at] * s * distance, arb(0)) - (weight * v) @ slack
+            aim: Any = 0
             target: Any = 0
-            for corrects in (False, True)[: 1 + bool(len(at))]:
-                miss = t - slope + self._per_row(side * target / distance)
-                d_theta = -solve(A.transposed_times(weight * (v + ease * miss)) + linear)
-                dv = ease * (A.times(d_theta) + miss)
-                closer = side * dv[at]
+            for corrects in (False, True)[: 1 + bool(count)]:
+                miss = t - slope + self._per_row(side * target / distance) - aim * pull
+                d_theta = -solve(A.transposed_times(weight * (v + ease @ miss)) + linear)
+                dv = ease @ (push := (dt := A.times(d_theta)) + miss)
+                closer, d_slack = side * dv[at], in_cones * (t + dt - slack)
                 ds = (target - s * closer) / distance - s
                 worst = max([0.0, *np.append(-closer / distance, -ds / s).astype(float)])
-                length = arb(_STRIDE / max(worst, _STRIDE))
-                if len(at) and not corrects:
+                for rows in cones:
+                    worst = max(
+                        worst, closing(-v[rows], -dv[rows]), closing(slack[rows], d_slack[rows])
+                    )
+                length = arb(stride / max(worst, stride))
+                if count and not corrects:
                     left = sum(weight[at] * (s + length * ds) * (distance + length * closer))
-                    target = (left / gap) ** 2 * left / len(at) / weight[at]
-                    target -= length * closer * ds
-            theta, v, s = (
-                middles(x + length * dx) for x, dx in ((theta, d_theta), (v, dv), (s, ds))
-            )
-            if not (error := float(gap + sum(weight * dv * dv / ease))) < np.inf:
+                    left -= (weight * (v + length * dv)) @ (slack + length * d_slack)
+                    aim = ((left / gap) ** 3).max(_CENTRING * bool(cones)) * gap / count
+                    target = aim / weight[at] - length * closer * ds
+            moves = (theta, d_theta), (v, dv), (s, ds), (slack, d_slack)
+            theta, v, s, slack = (middles(x + length * dx) for x, dx in moves)
+            if not (error := float(gap + sum(weight * dv * push))) < np.inf:
                 return
             yield theta, v, error
 

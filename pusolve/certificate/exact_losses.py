@@ -36,17 +36,19 @@ class Piece(NamedTuple):
 class Formula(NamedTuple):
     """A function, and the pieces that it is the sum of.
 
-    ``argument`` is "margin" for t = y·f, "residual" for t = y − f, and "rate" for t = f in a loss
-    that also has the term −y·f. ``composite`` is the a in ℓ(m) − ℓ(−m) = −a·m, if there is one.
+    ``argument`` is "margin" for t = y·f and "residual" for t = y − f. Otherwise t = f, and the loss
+    has a second term: −y·f for "rate", and y·``per_label`` for "score". ``composite`` is the a in
+    ℓ(m) − ℓ(−m) = −a·m, if there is one.
     """
 
     value: Callable[[fmpq], Number]
     pieces: tuple[Piece, ...]
     argument: str = "margin"
     composite: Number = None
+    per_label: "Formula | None" = None
 
 
-def _parabola(low: Any, high: Any, *, kink: Any = 0, softness: Any = 0, height: Any = 0) -> Piece:
+def parabola(low: Any, high: Any, *, kink: Any = 0, softness: Any = 0, height: Any = 0) -> Piece:
     """Return the piece whose conjugate is kink·v + softness·v²/2 − height."""
     low, high = (None if end is None else fmpq(end) for end in (low, high))
     return Piece(
@@ -58,7 +60,7 @@ def _parabola(low: Any, high: Any, *, kink: Any = 0, softness: Any = 0, height: 
     )
 
 
-def _x_log_x(x: fmpq) -> Number:
+def x_log_x(x: fmpq) -> Number:
     return arb(x) * arb(x).log() if x else ZERO
 
 
@@ -76,8 +78,8 @@ def _lines(slopes: Sequence[float], intercepts: Sequence[float], argument: str) 
         kink, minus_slope, b = min(steeper)
         jumps[kink], a = -minus_slope - a, -minus_slope
     (kink, jump), *others = jumps.items()
-    pieces = [_parabola(first, first + jump, kink=kink, height=value(kink))]
-    pieces += [_parabola(0, jump, kink=kink) for kink, jump in others]
+    pieces = [parabola(first, first + jump, kink=kink, height=value(kink))]
+    pieces += [parabola(0, jump, kink=kink) for kink, jump in others]
     # If the kinks mirror each other, they cancel in ℓ(m) − ℓ(−m), which is then linear.
     mirrored = argument == "margin" and all(jumps.get(-kink) == jumps[kink] for kink in jumps)
     return Formula(value, tuple(pieces), argument, value(-ONE) - value(ONE) if mirrored else None)
@@ -85,7 +87,7 @@ def _lines(slopes: Sequence[float], intercepts: Sequence[float], argument: str) 
 
 def _huber(delta: float) -> Formula:
     d = exact(delta)
-    piece = _parabola(-d, d, softness=1)
+    piece = parabola(-d, d, softness=1)
     return Formula(
         lambda r: r * r / 2 if abs(r) <= d else d * (abs(r) - d / 2), (piece,), "residual"
     )
@@ -93,51 +95,72 @@ def _huber(delta: float) -> Formula:
 
 def _quantile(tau: float) -> Formula:
     p = exact(tau)
-    return Formula(lambda r: max(p * r, (p - 1) * r), (_parabola(p - 1, p),), "residual")
+    return Formula(lambda r: max(p * r, (p - 1) * r), (parabola(p - 1, p),), "residual")
 
 
 _LOGISTIC = Piece(
     -ONE,
     ZERO,
-    lambda v: _x_log_x(-v) + _x_log_x(1 + v),
+    lambda v: x_log_x(-v) + x_log_x(1 + v),
     lambda v, t: (((1 + v) / -v).log(), -1 / (v * (1 + v))),
 )
-_FALLING = Piece(None, ZERO, lambda v: _x_log_x(-v) + v, lambda v, t: (-(-v).log(), -1 / v))
-_RISING = Piece(ZERO, None, lambda v: _x_log_x(v) - v, lambda v, t: (v.log(), 1 / v))
+_FALLING = Piece(None, ZERO, lambda v: x_log_x(-v) + v, lambda v, t: (-(-v).log(), -1 / v))
+RISING = Piece(ZERO, None, lambda v: x_log_x(v) - v, lambda v, t: (v.log(), 1 / v))
+_SHARE = Piece(
+    ZERO,
+    ONE,
+    lambda v: x_log_x(v) + x_log_x(1 - v),
+    lambda v, t: ((v / (1 - v)).log(), 1 / (v * (1 - v))),
+)
 _HALF = fmpq(1, 2)
+LINEAR = Formula(lambda t: t, (parabola(1, 1),))
+
+
+def _softplus(t: fmpq) -> Number:
+    return max(t, ZERO) + arb(-abs(t)).exp().log1p()
+
+
+def _growth(rate: fmpq) -> Formula:
+    """Return exp(rate·f)/|rate|, whose slope has the rate's sign."""
+    piece = RISING if rate > 0 else _FALLING
+    scaled = piece._replace(
+        conjugate=lambda v: piece.conjugate(v) / abs(rate),
+        tangent=lambda v, t: tuple(each / abs(rate) for each in piece.tangent(v, t)),
+    )
+    return Formula(lambda f: arb(rate * f).exp() / abs(rate), (scaled,), "score")
+
 
 # From a loss's name to the function that takes its parameters.
 LOSSES: dict[str, Callable[..., Formula]] = {
     "squared": lambda: Formula(
-        lambda r: r * r, (_parabola(None, None, softness=_HALF),), "residual", 4
+        lambda r: r * r, (parabola(None, None, softness=_HALF),), "residual", 4
     ),
-    "logistic": lambda: Formula(
-        lambda m: max(-m, ZERO) + arb(-abs(m)).exp().log1p(), (_LOGISTIC,), composite=1
-    ),
+    "logistic": lambda: Formula(lambda m: _softplus(-m), (_LOGISTIC,), composite=1),
     "double_hinge": lambda: _lines([0, -1, -2], [0, 1, 0], "margin"),
     "hinge": lambda: _lines([0, -1], [0, 1], "margin"),
     "exponential": lambda: Formula(lambda m: arb(-m).exp(), (_FALLING,)),
     "squared_hinge": lambda: Formula(
-        lambda m: max(ZERO, 1 - m) ** 2, (_parabola(None, 0, kink=1, softness=_HALF),)
+        lambda m: max(ZERO, 1 - m) ** 2, (parabola(None, 0, kink=1, softness=_HALF),)
     ),
     "modified_huber": lambda: Formula(
         lambda m: max(ZERO, 1 - m) ** 2 if m >= -1 else -4 * m,
-        (_parabola(-4, 0, kink=1, softness=_HALF),),
+        (parabola(-4, 0, kink=1, softness=_HALF),),
         composite=4,
     ),
     "piecewise_linear": lambda slopes, intercepts: _lines(slopes, intercepts, "margin"),
     "absolute": lambda: _lines([-1, 1], [0, 0], "residual"),
     "huber": _huber,
     "quantile": _quantile,
-    "poisson": lambda: Formula(lambda f: arb(f).exp(), (_RISING,), "rate"),
+    "poisson": lambda: Formula(lambda f: arb(f).exp(), (RISING,), "rate"),
+    "binomial": lambda: Formula(_softplus, (_SHARE,), "rate"),
+    "gamma": lambda: LINEAR._replace(argument="score", per_label=_growth(-ONE)),
+    "tweedie": lambda p: _growth(2 - exact(p))._replace(per_label=_growth(1 - exact(p))),
 }
 
-LINEAR = Formula(lambda t: t, (_parabola(1, 1),))
-
 # A constraint's value is how far it is broken. Its piece is 0 where it holds, and else infinite.
-AT_MOST_ZERO = Formula(lambda t: max(t, ZERO), (_parabola(0, None),))
-AT_LEAST_ZERO = Formula(lambda t: max(-t, ZERO), (_parabola(None, 0),))
-EXACTLY_ZERO = Formula(abs, (_parabola(None, None),))
+AT_MOST_ZERO = Formula(lambda t: max(t, ZERO), (parabola(0, None),))
+AT_LEAST_ZERO = Formula(lambda t: max(-t, ZERO), (parabola(None, 0),))
+EXACTLY_ZERO = Formula(abs, (parabola(None, None),))
 
 
 def _raised(x: Number, exponent: fmpq) -> Number:
@@ -147,9 +170,9 @@ def _raised(x: Number, exponent: fmpq) -> Number:
 def power(order: float) -> Formula:
     """Return |t|^q/q. Its conjugate is |v|^p/p, where 1/p + 1/q = 1."""
     if order == 1:
-        return Formula(abs, (_parabola(-1, 1),))
+        return Formula(abs, (parabola(-1, 1),))
     if order == 2:
-        return Formula(lambda t: t * t / 2, (_parabola(None, None, softness=1),))
+        return Formula(lambda t: t * t / 2, (parabola(None, None, softness=1),))
     q = exact(order)
     p = q / (q - 1)
 

@@ -12,10 +12,12 @@ import numpy as np
 from flint import arb, fmpq, fmpq_mat
 
 from pusolve.certificate import exact_duals
+from pusolve.certificate.exact_cones import lift
 from pusolve.certificate.exact_duals import Duals, exact_matrix, leading, to_rationals
+from pusolve.certificate.exact_groups import length
 from pusolve.certificate.exact_losses import ONE, ZERO, exact
 from pusolve.certificate.exact_terms import ExactProblem, Sum, Vector, rationals
-from pusolve.problems import MeanLoss, Norm, Problem
+from pusolve.problems import GroupNorm, MeanLoss, Norm, OutputLoss, Problem
 
 Shares = Sequence[fmpq] | None
 
@@ -35,15 +37,42 @@ class Candidate(NamedTuple):
 
 def _finite(values: Any, length: int) -> np.ndarray:
     """Return a hint, with zeros for whatever is missing or unusable."""
-    if np.shape(values) != (length,):
+    if values is None or np.size(values) != length:
         return np.zeros(length)
-    return np.nan_to_num(np.asarray(values, dtype=float), posinf=0.0, neginf=0.0)
+    return np.nan_to_num(np.asarray(values, dtype=float).ravel(), posinf=0.0, neginf=0.0)
+
+
+def _gradient(name: str, t: Vector) -> Vector:
+    """Return about the gradient of a group's function, or of how far it breaks a constraint."""
+    if name == "cone":
+        return np.append(-ONE, _gradient("length", t[1:]))
+    if name == "classes":
+        odds = [arb(each - max(ZERO, *t)).exp() for each in (*t, ZERO)]
+        return to_rationals(np.array(odds[:-1]) / sum(odds))
+    if name == "diamond" or not t.any():
+        return rationals(np.sign(t.astype(float)), len(t))
+    return to_rationals(t / length(t))
 
 
 def _slopes(each: Sum, theta: Vector) -> np.ndarray:
+    if each.name:
+        t, found = each.arguments(theta), np.full(len(each.weight), ZERO)
+        for rows in each.groups:
+            found[rows] = _gradient(each.name, t[rows])
+        return found.astype(float)
     step, value = fmpq(1, 2**200), each.formula.value
     slopes = [(value(t + step) - value(t - step)) / (2 * step) for t in each.arguments(theta)]
     return _finite([float(arb(slope)) for slope in slopes], len(slopes))
+
+
+def _cuts(each: Sum, t: Vector) -> Iterator[tuple[Vector, fmpq]]:
+    """Yield a row and what it must fall by, for each group that breaks its constraint."""
+    for rows in each.groups:
+        if (excess := each.formula.value(t[rows])) != 0:
+            normal = np.full(len(t), ZERO)
+            normal[rows] = _gradient(each.name, t[rows])
+            # The edge curves away from its tangent, so aim past it.
+            yield each.matrix.transposed_times(normal), 2 * to_rationals(arb(excess))
 
 
 class Search:
@@ -58,7 +87,7 @@ class Search:
         self._theta = rationals(self._floats, terms.width)
 
     def _vector(self, model: Any) -> np.ndarray:
-        return _finite(np.append(*model)[: self._terms.width], self._terms.width)
+        return _finite(self._terms.vector(*model)[: self._terms.width], self._terms.width)
 
     def _hints(self) -> dict[Sum, Vector]:
         """Return the stated dual of each sum that has one, times the share of its risk."""
@@ -66,20 +95,33 @@ class Search:
         owners = list(enumerate((*statement.risks, statement.penalty)))
         losses = [(k, atom) for k, term in owners for _, atom in term.select(MeanLoss)]
         lengths = [atom.rows.n_rows for _, atom in losses]
-        dual = _finite(solution.dual, sum(lengths)) / statement.dual_scale
+        count = self._terms.n_outputs
+        dual = (
+            _finite(solution.dual, count * sum(lengths)).reshape(-1, count) / statement.dual_scale
+        )
         stated = dict(zip(losses, np.split(dual, np.cumsum(lengths)), strict=False))
-        norms = [(k, a) for k, term in owners for _, a in term.select(Norm) if a.matrix is not None]
+        atoms = [(k, atom) for k, term in owners for _, atom in term.multiples]
+        norms = [
+            (k, a) for k, a in atoms if isinstance(a, Norm | GroupNorm) and a.matrix is not None
+        ]
         multiplied = [*norms, *((len(owners), each) for each in statement.constraints)]
         multipliers = dict(zip(multiplied, solution.multipliers, strict=False))
         hints = {}
         for each in self._terms.sums:
             key, n = (each.owner, each.atom), len(each.weight)
-            if key in stated:
-                u, y = rationals(stated[key], n), rationals(each.atom.rows.y, n)
+            if key in stated and each.name:
+                if solution.dual is not None:
+                    hints[each] = rationals(stated[key].T.ravel()[each.ids], n)
+            elif key in stated and each.formula.argument != "score":  # type: ignore[union-attr]
+                is_table = isinstance(each.atom, OutputLoss)
+                y = rationals(each.atom.tables()[0].T.ravel() if is_table else each.atom.rows.y, n)
+                u = rationals(stated[key].T.ravel(), n)
                 by_argument = {"margin": u * y, "residual": -u, "rate": u + y}
-                hints[each] = by_argument[each.formula.argument]
-            elif key in multipliers and each.atom.matrix is not None:
-                mu = rationals(_finite(multipliers[key], each.atom.matrix.shape[0])[each.ids], n)
+                hints[each] = by_argument[each.formula.argument]  # type: ignore[union-attr]
+            elif key in multipliers and not each.is_plain:
+                M = each.atom.matrix
+                size = self._terms.n_features if M is None else count * M.shape[0]
+                mu = rationals(_finite(multipliers[key], size)[each.ids], n)
                 weight = each.weight * (self._terms.lam if each.owner == len(owners) - 1 else ONE)
                 hints[each] = mu / np.where(weight != 0, weight, ONE)
         return hints
@@ -111,7 +153,9 @@ class Search:
             if each in hints:
                 share = shares[each.owner] if shares and each.owner < len(shares) else ONE
                 left = hints[each] / (share or ONE)
-            elif each.formula.pieces[0].softness is not None:  # Left to ``share_out``.
+            elif (
+                each.formula.pieces[0].softness is not None and each.name != "length"
+            ):  # Left to ``share_out``.
                 left = rationals(0.0, len(each.weight))
             else:
                 left = rationals(_slopes(each, self._theta), len(each.weight))
@@ -142,7 +186,7 @@ class Search:
             # A bound may be no more than the least value of every loss.
             v = duals.share_out(v * 0)[0]
             yield Candidate(shares, duals.split(v), self._point(self._theta))
-        if not duals.fits(terms.width):
+        if not duals.fits(lift(terms)[0].width):
             self.end = (
                 f"It is solved afresh only up to {exact_duals.MOST_COLUMNS} columns, and "
                 f"{exact_duals.MOST_ENTRIES:,} rows times columns."
@@ -159,12 +203,14 @@ class Search:
         stated = self._solution.objective, self._solution.lower_bound
         scale = min((abs(each) for each in stated if 1e-100 < abs(each) < math.inf), default=1.0)
         due, theta = [scale * error for error in errors], self._theta
-        for step, (near, v, error) in enumerate(duals.interior_points(scale), 1):
+        lifted, back = lift(self._terms)
+        conic = Duals(lifted, shares, np.pad(self._floats, (0, lifted.width - len(theta))))
+        for step, (near, v, error) in enumerate(conic.interior_points(scale), 1):
             self._say(f"solving afresh: step {step}, error {error:.1e}")
             if error > due[0] and step % _PATIENCE:
                 continue
-            theta = to_rationals(near)
-            repaired = duals.repair(to_rationals(v), {})
+            theta = to_rationals(near)[: len(theta)]
+            repaired = duals.repair(duals.join(back(conic.split(to_rationals(v)))), {})
             dual = None if repaired is None else duals.split(repaired)
             ray = self._ray(theta) if self._solution.status == "unbounded" else None
             yield Candidate(shares, dual, self._point(theta), ray)
@@ -214,6 +260,11 @@ class Search:
                 if None not in first[:2]:
                     continue
                 t = each.matrix.times(theta) + shift
+                if each.name == "cone" or (each.name and shifted):
+                    for new, miss in _cuts(each, t):
+                        held = np.vstack([held, new * units])
+                        misses = np.append(misses, new @ (start - theta) + miss)
+                    continue
                 wrong = ((t > 0) & (first.high is None)) | ((t < 0) & (first.low is None))
                 if len(rows := np.flatnonzero(wrong & (each.weight != 0))):
                     if (len(held) + len(rows)) * len(start) > exact_duals.MOST_ENTRIES:

@@ -1,7 +1,7 @@
 """A problem's terms in exact arithmetic, and the three things that ``verify`` evaluates on them.
 
-Every mean, norm and constraint is read as rows: Σ weightᵢ·g(tᵢ), where t = A·θ + shift and θ holds
-the coefficients and, if there is one, the intercept.
+Every mean, norm and constraint is read as rows: Σ weightᵢ·g(tᵢ), where t = A·θ + shift and tᵢ is
+one row or a group of them. θ holds each output's coefficients in turn, and then any intercepts.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,11 +13,22 @@ import numpy as np
 from flint import arb, fmpq, fmpq_mat
 from scipy import sparse
 
+from pusolve.certificate import exact_groups as joints
 from pusolve.certificate import exact_losses as formulas
+from pusolve.certificate.exact_groups import Joint, Vector
 from pusolve.certificate.exact_losses import ONE, ZERO, Formula, Number, exact
-from pusolve.problems import Bounds, MeanLoss, MeanScore, Norm, Problem, Term
-
-Vector = np.ndarray  # Of rationals.
+from pusolve.problems import (
+    Ball,
+    Bounds,
+    Cones,
+    GroupNorm,
+    MeanLoss,
+    MeanScore,
+    Norm,
+    OutputLoss,
+    Problem,
+    Term,
+)
 
 _ROUNDING = fmpq(4, 2**52)  # The convexity rule counts a smaller share of the multipliers as zero.
 
@@ -65,16 +76,23 @@ class Sum:
     """Σ weightᵢ·formula(aᵢ·θ + shiftᵢ), which stands for the rows ``ids`` of ``atom``.
 
     ``owner`` is the position of its term: the risks come first, then the penalty, and last the
-    constraints. A weight is negative only under the linear formula.
+    constraints. A weight is negative only under the linear formula. A joint formula takes the rows
+    of each of its ``groups`` together, and they share one weight.
     """
 
     floats: Any
     shift: Vector
     weight: Vector
-    formula: Formula
+    formula: Formula | Joint
     owner: int
     atom: Any = None
     ids: Any = ...
+    groups: Sequence[np.ndarray] = ()
+
+    @property
+    def name(self) -> str:
+        """The name of a joint formula, or nothing."""
+        return self.formula.name if isinstance(self.formula, Joint) else ""
 
     @property
     def is_plain(self) -> bool:
@@ -87,6 +105,17 @@ class Sum:
 
     def arguments(self, theta: Vector) -> Vector:
         return self.matrix.times(theta) + self.shift
+
+    def split(self, weight: Vector, values: Vector) -> Iterator[tuple[fmpq, Any]]:
+        """Yield the weight and the values of each row, or of each group, that has a weight."""
+        grouped = ((weight[rows[0]], values[rows]) for rows in self.groups)
+        pairs = grouped if self.name else zip(weight, values, strict=True)
+        return (pair for pair in pairs if pair[0])
+
+
+def _grouped(labels: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
 
 def _formula(atom: MeanLoss | Norm) -> Formula:
@@ -115,15 +144,14 @@ def _alike(a: Any, b: Any) -> bool:
     """Whether two atoms are equal, but for their labels."""
     if isinstance(a, Norm) and isinstance(b, Norm):
         return a.q == b.q and _equal(a.weights, b.weights) and _equal(a.matrix, b.matrix)
-    return (
-        isinstance(a, MeanLoss)
-        and isinstance(b, MeanLoss)
-        and (a.loss.name, a.loss.parameters) == (b.loss.name, b.loss.parameters)
-        and all(_equal(getattr(a.rows, k), getattr(b.rows, k)) for k in ("X", "weight", "offset"))
+    if not (type(a) is type(b) is MeanLoss):
+        return a is b
+    return (a.loss.name, a.loss.parameters) == (b.loss.name, b.loss.parameters) and all(
+        _equal(getattr(a.rows, k), getattr(b.rows, k)) for k in ("X", "weight", "offset")
     )
 
 
-def _labels(atom: MeanLoss | Norm) -> Any:
+def _labels(atom: Any) -> Any:
     return atom.rows.y if isinstance(atom, MeanLoss) else 0.0
 
 
@@ -132,7 +160,9 @@ class ExactProblem:
 
     def __init__(self, problem: Problem) -> None:
         statement = problem.statement
-        self.n_features, self._intercept = problem.n_features, int(problem.fit_intercept)
+        self.n_outputs, self._columns = statement.n_outputs or 1, problem.n_features
+        self.n_features = self.n_outputs * self._columns
+        self._intercept = self.n_outputs * problem.fit_intercept
         self.width, self.lam = self.n_features + self._intercept, exact(problem.lam)
         # The floor of the non-negative risk and the default penalty are single terms.
         penalty = statement.penalty if problem.penalty is None else problem.penalty
@@ -141,21 +171,24 @@ class ExactProblem:
         self.sums: list[Sum] = []
         for owner, merged in enumerate((*statement.risks, statement.penalty)):
             self.sums += self._merge(typed[owner], merged, owner)
-        self.walls = [
-            wall for each in problem.constraints for wall in self._walls(each, len(typed))
-        ]
+        self.walls: list[Sum] = []
+        for each in problem.constraints:
+            self.walls += (self._walls if isinstance(each, Bounds) else self._joint)(
+                each, len(typed)
+            )
         self.sums += self.walls
 
     def _merge(self, typed: Term, merged: Term, owner: int) -> Iterator[Sum]:
         """Apply the convexity rule. ``merged`` only says which labels the dual was stated for."""
-        kept = merged.select(MeanLoss | Norm)  # type: ignore[arg-type]
+        kept = merged.select(MeanLoss | Norm | GroupNorm)  # type: ignore[arg-type]
         groups: list[tuple[Any, Any, list[fmpq]]] = [(a, _labels(a), []) for _, a in kept]
         for multiplier, atom in typed.multiples:
             factor = exact(multiplier)
             if isinstance(atom, MeanScore):
-                yield self._linear(atom.rows, factor, atom.rows.y if atom.labelled else 1.0, owner)
+                yield self._linear(atom, factor, atom.rows.y if atom.labelled else 1.0, owner)
                 continue
-            y, a = _labels(atom), _formula(atom).composite
+            a: Number = _formula(atom).composite if type(atom) is MeanLoss else None
+            y = _labels(atom)
             alike = [group for group in groups if _alike(group[0], atom)]
             found = [group for group in alike if _equal(group[1], y)]
             found += [group for group in alike if a is not None and _equal(group[1], -y)]
@@ -164,7 +197,7 @@ class ExactProblem:
                 groups += found
             found[0][2].append(factor)
             if not _equal(found[0][1], y):  # ℓ(m) = ℓ(−m) − a·m.
-                yield self._linear(atom.rows, -a * factor, y, owner)
+                yield self._linear(atom, -a * factor, y, owner)
         for atom, y, factors in groups:
             net = sum(factors, ZERO)
             if abs(net) <= _ROUNDING * sum(map(abs, factors)):
@@ -173,42 +206,96 @@ class ExactProblem:
                 raise NotCoveredError(f"In exact arithmetic, {atom!r} has a negative multiplier.")
             if isinstance(atom, Norm):
                 A = self._on_coefficients(atom.matrix)
-                shift, weight = (rationals(each, A.shape[0]) for each in (0.0, atom.weights))
+                shift, weight = (rationals(self._each(v, A), A.shape[0]) for v in (0, atom.weights))
                 yield Sum(A, shift, net * weight, _formula(atom), owner, atom)
+            elif isinstance(atom, GroupNorm):
+                yield from self._joint(atom, owner, net)
+            elif atom.loss.name == "multinomial":
+                yield self._classes(atom, net, owner)
             else:
                 yield from self._loss(atom, net, y, owner)
 
+    def _for_outputs(self, matrix: Any) -> Any:
+        """Return the matrix that applies one to each output's coefficients in turn."""
+        return sparse.block_diag([sparse.csr_array(matrix, dtype=float)] * self.n_outputs, "csr")
+
+    def _each(self, values: Any, A: Any) -> np.ndarray:
+        """Repeat for each output one value for all rows, or one for each."""
+        return np.tile(np.broadcast_to(values, A.shape[0] // self.n_outputs), self.n_outputs)
+
     def _on_coefficients(self, matrix: Any) -> Any:
-        given = sparse.eye_array(self.n_features) if matrix is None else matrix
-        M = sparse.csr_array(given, dtype=float)
+        M = self._for_outputs(sparse.eye_array(self._columns) if matrix is None else matrix)
         return sparse.csr_array((M.data, M.indices, M.indptr), (M.shape[0], self.width), copy=True)
 
-    def _scores(self, rows: Any, factor: fmpq) -> tuple[Any, Vector, Vector]:
+    def _scores(self, atom: Any, factor: fmpq) -> tuple[Any, Vector, Vector]:
         """Return A and the shift that give f + offset, and the weights of factor·mean."""
-        n = rows.n_rows
-        columns = sparse.csr_array(rows.X, dtype=float), np.ones((n, self._intercept))
-        A, weight = sparse.hstack(columns, format="csr"), rationals(rows.weight, n)
-        return A, rationals(rows.offset, n), weight * (factor / weight.sum())
+        rows, offset = atom.rows, atom.rows.offset
+        if hasattr(rows, "outputs"):
+            raise NotCoveredError("Give verify() the problem with its outputs as they were typed.")
+        if isinstance(atom, OutputLoss):
+            offset = 0.0 if (table := atom.tables()[1]) is None else table.T.ravel()
+        columns = rows.X, np.ones((rows.n_rows, int(self._intercept > 0)))
+        A = sparse.hstack([self._for_outputs(each) for each in columns], format="csr")
+        weight = rationals(rows.weight, rows.n_rows)
+        weight = np.tile(weight * (factor / weight.sum()), self.n_outputs)
+        return A, rationals(offset, len(weight)), weight
 
-    def _linear(self, rows: Any, factor: fmpq, y: Any, owner: int) -> Sum:
+    def _linear(self, atom: Any, factor: fmpq, y: Any, owner: int) -> Sum:
         """Return factor·mean y·(f + offset)."""
-        A, offset, weight = self._scores(rows, factor)
+        A, offset, weight = self._scores(atom, factor)
         return Sum(A, offset, weight * rationals(y, len(weight)), formulas.LINEAR, owner)
 
     def _loss(self, atom: MeanLoss, factor: fmpq, y: Any, owner: int) -> Iterator[Sum]:
-        A, shift, weight = self._scores(atom.rows, factor)
+        A, shift, weight = self._scores(atom, factor)
+        y = atom.tables()[0].T.ravel() if isinstance(atom, OutputLoss) else y
         formula, labels = _formula(atom), rationals(y, len(weight))
         if formula.argument == "margin":  # The labels are ±1, so the product is exact.
             A, shift = sparse.diags_array(np.broadcast_to(y, len(weight))) @ A, labels * shift
         elif formula.argument == "residual":
             A, shift = -A, labels - shift
+        elif formula.per_label:
+            yield Sum(A, shift, weight * labels, formula.per_label, owner, atom)
         else:
-            yield self._linear(atom.rows, -factor, y, owner)
-        yield Sum(A, shift, weight, formula, owner, atom)
+            yield self._linear(atom, -factor, y, owner)
+        is_linear = formula.pieces is formulas.LINEAR.pieces
+        yield Sum(A, shift, weight, formulas.LINEAR if is_linear else formula, owner, atom)
+
+    def _classes(self, atom: Any, factor: fmpq, owner: int) -> Sum:
+        A, shift, weight = self._scores(atom, factor)
+        if not isinstance(atom, OutputLoss):  # Its rows are the differences already.
+            runs = np.arange(len(weight)).reshape(-1, atom.loss.shape.size)
+            return Sum(A, shift, weight, joints.CLASSES, owner, atom, groups=list(runs))
+        n, places = atom.rows.n_rows, np.arange(len(weight))
+        own = np.tile(atom.rows.y.astype(int) * n + np.arange(n), self.n_outputs)
+        ids = np.flatnonzero(places != own)
+        # Two outputs share no column, so the difference of their rows is exact.
+        rows = A[ids] - A[own[ids]], shift[ids] - shift[own[ids]], weight[ids]
+        return Sum(*rows, joints.CLASSES, owner, atom, ids, _grouped(ids % n))
+
+    def _joint(self, atom: Any, owner: int, factor: fmpq = ONE) -> Iterator[Sum]:
+        """Yield a group penalty, whose groups span the outputs, or a constraint on each output."""
+        A = self._on_coefficients(atom.matrix)
+        outputs, rows = np.divmod(np.arange(A.shape[0]), A.shape[0] // self.n_outputs)
+        labels = rows if atom.labels is None else self._each(atom.labels, A)
+        weights = self._each(atom.weights, A) if isinstance(atom, GroupNorm) else labels >= 0
+        if isinstance(atom, Ball):
+            formula, labels = joints.ball(exact(atom.radius), atom.norm), outputs
+        elif isinstance(atom, Cones):
+            formula, labels = joints.CONE, labels * self.n_outputs + outputs
+        else:
+            formula = joints.LENGTH
+        shift, weight = (
+            rationals(each, len(rows)) for each in (self._each(atom.center, A), weights)
+        )
+        # Each output's ball is a sum of its own.
+        for k in range(self.n_outputs) if isinstance(atom, Ball) else [outputs]:
+            if len(ids := np.flatnonzero((weights != 0) & (outputs == k))):
+                terms = A[ids], -shift[ids], factor * weight[ids], formula, owner, atom, ids
+                yield Sum(*terms, _grouped(labels[ids]))
 
     def _walls(self, bounds: Bounds, owner: int) -> Iterator[Sum]:
         A = self._on_coefficients(bounds.matrix)
-        lower, upper = (np.broadcast_to(end, A.shape[0]) for end in (bounds.lower, bounds.upper))
+        lower, upper = (self._each(end, A) for end in (bounds.lower, bounds.upper))
         for formula, end, chosen in (
             (formulas.EXACTLY_ZERO, upper, lower == upper),
             (formulas.AT_MOST_ZERO, upper, lower != upper),
@@ -217,6 +304,10 @@ class ExactProblem:
             if n := len(ids := np.flatnonzero(chosen & np.isfinite(end))):
                 shift, weight = rationals(-end[ids], n), rationals(1.0, n)
                 yield Sum(A[ids], shift, weight, formula, owner, bounds, ids)
+
+    def vector(self, coef: Any, intercept: Any) -> np.ndarray:
+        """Return a model as θ, followed by its intercepts even if θ has none."""
+        return np.append(coef, intercept + np.zeros(self.n_outputs))
 
     def factors(self, shares: Sequence[fmpq] | None) -> list[fmpq]:
         """Return what multiplies each owner in a mixture of the risks, or in no objective."""
@@ -229,8 +320,8 @@ class ExactProblem:
         totals = list(self.constants)
         for each in self.sums:
             if each not in self.walls:
-                rows = zip(each.weight, each.arguments(theta), strict=True)
-                totals[each.owner] += sum(q * each.formula.value(t) for q, t in rows if q)
+                rows = each.split(each.weight, each.arguments(theta))
+                totals[each.owner] += sum(q * each.formula.value(t) for q, t in rows)
         return [risk + self.lam * totals[-2] if self.lam else risk for risk in totals[:-2]]
 
     def objective(self, theta: Vector) -> Number:
@@ -240,7 +331,8 @@ class ExactProblem:
         return last if last >= first else arb(first).max(arb(last))
 
     def is_feasible(self, theta: Vector) -> bool:
-        return not any(w.formula.value(t) for w in self.walls for t in w.arguments(theta))
+        rows = ((w, t) for w in self.walls for _, t in w.split(w.weight, w.arguments(theta)))
+        return all(wall.formula.value(t) == 0 for wall, t in rows)
 
     def falls_along(self, ray: Vector) -> bool:
         """Whether, from any feasible point, a ray stays feasible and the objective goes to −∞."""
@@ -265,7 +357,16 @@ class ExactProblem:
         )
         for each in self.sums:
             weight = each.weight * factors[each.owner]
-            rows = [(q, t) for q, t in zip(weight, each.matrix.times(ray), strict=True) if q * t]
+            rows = list(each.split(weight, each.matrix.times(ray)))
+            if isinstance(each.formula, Joint):
+                for q, t in rows:
+                    if (slope := each.formula.recession(t)) is None:
+                        return None
+                    slopes[each.owner] += q * (
+                        slope.upper().fmpq() if isinstance(slope, arb) else slope
+                    )
+                continue
+            rows = [(q, t) for q, t in rows if t]
             for piece in each.formula.pieces:
                 for q, t in rows:
                     if (end := piece.high if t > 0 else piece.low) is None:
@@ -288,6 +389,13 @@ class ExactProblem:
         for each, vectors in zip(self.sums, dual, strict=True):
             used = np.flatnonzero(weight := each.weight * factors[each.owner])
             moment += each.matrix.transposed_times(weight * sum(vectors))
+            if isinstance(each.formula, Joint):
+                total += (weight * each.shift) @ vectors[0]
+                for q, v in each.split(weight, vectors[0]):
+                    if (cost := each.formula.conjugate(v)) is None:
+                        return None
+                    total -= q * cost
+                continue
             for (low, high, conjugate, *_), v in zip(each.formula.pieces, vectors, strict=True):
                 if any(
                     (low is not None and x < low) or (high is not None and x > high)

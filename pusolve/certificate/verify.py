@@ -1,7 +1,7 @@
 """``verify``: a solution's claim, proved again in exact arithmetic.
 
-A proof rests on this file, ``exact_terms`` and ``exact_losses``. The duals, points and rays that
-it tries come from ``exact_search``, which is not trusted: each is checked exactly here.
+A proof rests on this file, ``exact_terms``, ``exact_losses`` and ``exact_groups``. The duals,
+points and rays that it tries come from ``exact_search``, which is not trusted: each is checked.
 """
 
 import math
@@ -96,13 +96,13 @@ def verify(
             return _infeasible(terms, search)
         if solution.status == "unbounded":
             return _unbounded(terms, search)
-        model = np.append(solution.coef, solution.intercept)
+        model = terms.vector(solution.coef, solution.intercept)
         if not np.isfinite(model).all() or model[terms.width :].any():
             return Proof(-math.inf, math.inf, False, "The answer is not a model of this problem.")
         answer = rationals(model[: terms.width], terms.width)
         proof = _interval(terms, search, solution, answer)
         if proof.ok and solution.status == "unattained":
-            ray = np.append(*solution.ray or (0 * solution.coef, 0.0))[: terms.width]
+            ray = terms.vector(*solution.ray or (0 * solution.coef, 0.0))[: terms.width]
             if not (np.isfinite(ray).all() and terms.fades_along(rationals(ray, terms.width))):
                 reason = "The interval holds, but in exact arithmetic the ray proves nothing."
                 return replace(proof, ok=None, reason=reason)
@@ -125,8 +125,9 @@ def require_verifiable(problem: Problem) -> None:
         raise InputError("verify() needs the data in memory. Call compute() on it, or on a sample.")
     matrices = [rows.X for rows in statement.samples]
     matrices += [each.matrix for each in statement.multiplied if each.matrix is not None]
-    values = sum(matrix.size for matrix in matrices)
-    lines = sum(matrix.shape[0] for matrix in matrices) + problem.n_features
+    count = statement.n_outputs or 1
+    values = count * sum(matrix.size for matrix in matrices)
+    lines = count * (sum(matrix.shape[0] for matrix in matrices) + problem.n_features)
     if values > _MOST_VALUES or lines > _MOST_LINES:
         raise InputError(
             f"verify() takes up to {_MOST_VALUES:,} stored values, and {_MOST_LINES:,} rows and "
@@ -141,10 +142,12 @@ def _require_fit(problem: Problem, solution: Any) -> None:
             f"solution must be a Solution, as solve() returns, got {type(solution).__name__}. To "
             "judge coefficients of your own, use check()."
         )
-    if np.shape(solution.coef) != (problem.n_features,):
+    shape = problem.layout.shape if problem.layout else (problem.n_features,)
+    if np.shape(solution.coef) != shape:
+        outputs = f" in each of {shape[0]:,} outputs" * (len(shape) > 1)
         raise InputError(
             f"The solution has {np.size(solution.coef):,} coefficients, but the problem has "
-            f"{problem.n_features:,} columns. Give the problem that was solved."
+            f"{problem.n_features:,} columns{outputs}. Give the problem that was solved."
         )
 
 
@@ -163,13 +166,15 @@ def _rounded(number: Number, towards: float) -> float:
 
 
 def _breaks_a_constraint(terms: ExactProblem, answer: Vector) -> bool:
-    """Whether it breaks a plain bound at all, or a bound on Mw by more than is allowed."""
+    """Whether it breaks a plain bound at all, or another constraint by more than is allowed."""
     largest = float(max(map(abs, answer[: terms.n_features])))
     for wall in terms.walls:
         sizes = abs(wall.floats).sum(axis=1) * largest + np.abs(wall.shift.astype(float))
         allowed = rationals(sizes * _ALLOWED * (not wall.is_plain), len(sizes))
-        if (np.array([wall.formula.value(t) for t in wall.arguments(answer)]) > allowed).any():
-            return True
+        rows = (wall.split(wall.weight, each) for each in (wall.arguments(answer), allowed))
+        for (_, t), (_, most) in zip(*rows, strict=True):
+            if wall.formula.value(t) > np.sum(most):
+                return True
     return False
 
 

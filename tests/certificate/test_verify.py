@@ -25,7 +25,7 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(16, 3))
 SIGNS = np.where(X[:, 0] + RNG.normal(size=16) > 0, 1.0, -1.0)
 CONVEX = [
-    *(loss for loss in LOSSES.values() if loss.convex),
+    *(loss for loss in LOSSES.values() if loss.convex and loss.shape),
     ps.Loss.huber(0.3),
     ps.Loss.quantile(0.1),
     ps.Loss.piecewise_linear([0.3, -0.1, -0.1, -2, -1], [0.1, 0.7, 0.2, 0, -5]),
