@@ -195,7 +195,7 @@ def prove(
     thetas, shifts = form.penalty.project(thetas), np.zeros(count)
     if form.coordinates.centre is not None or form.coordinates.y_centre:
         thetas, shifts = map(np.array, zip(*map(form.coordinates.rounded, thetas), strict=True))
-    step = count
+    step, wide = count, form.n_features > form.n_rows  # Wide rows are quicker in large blocks.
     if form.in_memory and not (moments and len(moments.squares) > 1):
         longest = max(part.rows.n_rows * (part.rows.storage == "sparse") for part in form.parts)
         step = max(min(_CACHED // thetas.shape[1], _HELD // max(longest, 1)), 16)
@@ -209,7 +209,9 @@ def prove(
         if moments:
             sums = _by_moments(moments, *some[1:], free)
         else:
-            visits = zip(form.parts, form.each(partial(_visit, some[1], free)), strict=True)
+            visits = zip(
+                form.parts, form.each(partial(_visit, some[1], free), gram=wide), strict=True
+            )
             sums = add_all(_by_rows(form, part, *some[1:], each) for part, each in visits)
         found.append(_conclude(family, *some, sums, tol))
     form.meter.passes = min(form.meter.passes, passes + 1)

@@ -77,6 +77,12 @@ class Family:
         """Whether the Hessian of the losses is a constant."""
         return all(part.shape.curvature for part in self.form.parts)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether a Hessian is cheaper as its rows, which are few, than as a matrix."""
+        form = self.form
+        return form.in_memory and not form.is_blockwise and 1.5 * form.n_rows < form.n_features
+
     def penalties(self, weights: Weights, thetas: Array) -> Array:
         """Return each member's penalty."""
         slopes = weights.ridge * thetas / 2 + weights.lasso * np.sign(thetas)

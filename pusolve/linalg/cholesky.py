@@ -46,6 +46,10 @@ class Cholesky:
         """Return the W for which WWᵀ is the inverse."""
         return np.triu(lapack.dtrtri(self._factor, lower=1)[0].T) * self._scale[:, None]
 
+    def inverse(self) -> Array:
+        lower = np.tril(lapack.dpotri(self._factor, lower=1)[0])
+        return (lower + np.tril(lower, -1).T) * np.outer(self._scale, self._scale)
+
     def condition(self) -> float:
         """Estimate the norm of the scaled inverse: the factor by which rounding is amplified."""
         if self.jitter:

@@ -18,6 +18,7 @@ from pusolve.losses import Array, Bend, PerRow
 Indices = NDArray[np.intp]
 
 _CACHE_ENTRIES = 2**18  # 2 MB: a second product over the same rows finds them in cache.
+_WIDE = 1000  # With more columns, it pays to look for those that no model uses.
 _DENSE_IS_FASTER = 0.04  # Above this density BLAS beats a sparse matrix product.
 
 
@@ -111,6 +112,10 @@ class Block:
     def scores(self, theta: Array) -> Array:
         """Return f = Xw + b. Given a row of θ for each of many models, return a row for each."""
         if theta.ndim == 2:
+            if self.n_features > _WIDE and not self.is_sparse:
+                used = np.append(theta[:, :-1].any(axis=0), True).nonzero()[0]
+                if 8 * len(used) < self.n_features:
+                    return self.columns(used[:-1]).scores(theta[:, used])
             many = (
                 np.ascontiguousarray((self.X @ theta[:, :-1].T).T)
                 if self.is_sparse
@@ -147,7 +152,8 @@ class Block:
         """Return Σ vᵢ·aᵢ, for one v or for each row of many."""
         if v.ndim == 2:
             pulls = (self._transposed @ v.T).T if self.is_sparse else v @ self.X
-            return np.column_stack([pulls, v @ np.broadcast_to(self.one, len(self)).copy()])
+            ones = v @ self.one if np.ndim(self.one) else self.one * v.sum(axis=1)
+            return np.concatenate([pulls, ones[:, None]], axis=1)
         out = np.empty(self.X.shape[1] + 1)
         out[:-1] = self.pull(v)
         one = self.one

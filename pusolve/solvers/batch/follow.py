@@ -22,7 +22,8 @@ _WIDEST_GAP = 0.6  # Between values of λ that are further apart, others are sol
 _WIDEST_STRETCH = 0.35  # The least ratio of λ within a stretch, if the Hessian changes.
 _FIRST_STRETCH, _LONGEST_STRETCH = 8, 128
 _EXCHANGES = 24  # A stretch is sized for about so many changes of face,
-_ROUNDS = 8  # and so many rounds.
+_ROUNDS = 10  # and so many rounds.
+_GROUPED = 12  # The members of a stretch with groups, if the Hessian changes.
 _PILOT_ROWS = 500  # For each column, the rows of Dask data that stand for it in memory.
 _MARGIN = 5e-11  # The first λ is raised by this share, so that rounding leaves it on the safe side.
 
@@ -44,6 +45,7 @@ class Follower:
         self.moments = moments or (Moments.of(form) if family.is_square and tall else None)
         self._model = GramModel(family, self.moments) if self.moments else RowModel(family)
         self._blur, self._kept = linear_blur(form), (None, np.zeros(0, np.intp))
+        self._doubt = 0.0  # What a proof cannot tell of the slopes at the origin.
         self._optional = (family.pattern.lasso > 0) & (form.penalty.project(0 * form.spread) == 0)
 
     @staticmethod
@@ -67,6 +69,8 @@ class Follower:
         self, model: Model, lams: Array, thetas: Array, stepper: Stepper | None = None
     ) -> Stretch:
         local = model.local
+        if self.moments and thetas.shape[1] == len(self.moments.gram) and model is not self._model:
+            local = lambda theta: self._model.local(theta)._replace(growth=0 * theta)  # noqa: E731
         if pilot := self._pilot:
             local = pilot._model.local
         return Stretch(
@@ -94,7 +98,7 @@ class Follower:
                 fixed = family.fixed._replace(lasso=np.where(held, 1e100, family.fixed.lasso))
                 model, kept = RowModel(Family(family.form, fixed, unit)), np.arange(len(held))
             stretch = self._stretch(model, np.zeros(1), theta[:, kept])
-            stretch.tol = 0.0
+            stretch.tol, self._doubt = 0.0, 4 * (stretch.at.blur + self._blur)
             converge([stretch], model.slopes)
             theta[:, kept] = np.nan if stretch.failed.any() else stretch.thetas
         return theta[0], self._model.slopes(theta)[0]
@@ -119,8 +123,9 @@ class Follower:
         held = unit.lasso + unit.group > 0
         if not held.any() or unit.ridge[~held].any() or not self._optional[held].all():
             return np.nan
-        excess = self._excess(r, family.fixed)[held]
+        r = r + np.sign(r) * np.minimum(self._doubt * family.form.spread, 1e-9 * np.abs(r))
         if not family.groups:
+            excess = self._excess(r, family.fixed)[held]
             return float(np.max(excess / unit.lasso[held]).clip(0)) * (1 + _MARGIN)
         low, high = 0.0, float(np.linalg.norm(r) / (unit.lasso + unit.group)[held].min())
         while high - low > _MARGIN * high > 1e-300:
@@ -149,11 +154,12 @@ class Follower:
             self._working_set(r, weights.take(slice(-1, None)), needed),
             np.arange(len(lams)),
         )
-        while len(kept) <= _LARGEST_ORDER:
+        by_rows = family.groups and family.is_wide and family.form.n_rows <= _LARGEST_ORDER
+        while len(kept) <= _LARGEST_ORDER * (5 if by_rows else 1):
             whole = len(kept) == len(needed)
             model = self._model if whole else self._model.restricted(kept)
             # Under a constant Hessian the table of the last stretch still serves.
-            constant = family.is_square and not family.unit.ridge.any()
+            constant = family.is_square and not (family.unit.ridge.any() or family.groups)
             stepper = self._kept[0] if constant and np.array_equal(kept, self._kept[1]) else None
             stretch = self._stretch(model, lams[members], thetas[members][:, kept], stepper)
             converge([stretch], model.slopes)
@@ -214,7 +220,8 @@ class Follower:
             first += len(near)
             exchanges = np.count_nonzero((guess[0] == 0) != (guess[-1] == 0)) * (not family.groups)
             room = (_EXCHANGES + np.count_nonzero(guess[-1]) / 12) / max(exchanges, 1)
-            if changes:
+            room = _GROUPED / len(near) if family.groups and changes else room
+            if changes and not family.groups:
                 room = min(room, _ROUNDS / stretch.rounds if len(near) > _FIRST_STRETCH else 2)
             size = int(clamp(np.round(len(near) * min(room, 2.0)), 2, _LONGEST_STRETCH))
             if self._report:
@@ -259,12 +266,19 @@ class Follower:
         thetas = self.path(lams)
         with form.meter.untimed():
             proofs = prove(family, lams, thetas, self.tol, self.moments)
-        again = np.flatnonzero(~proofs.optimal & np.isfinite(proofs.objective))
-        if len(again) and len(form.spread) <= _LARGEST_ORDER:
-            # Where a fit nearly cancels, the rows themselves tell more than their Gram matrix.
-            thetas = self._refined(RowModel(family), lams[again], thetas[again])
+        # Where a fit nearly cancels, the rows themselves tell more than their Gram matrix.
+        for moments in dict.fromkeys([bool(self.moments), False]):
+            again = np.flatnonzero(~proofs.optimal & np.isfinite(proofs.objective))
+            if not len(again):
+                break
+            if self.moments or not form.in_memory:
+                model = self._model if moments else RowModel(family)
+                thetas[again] = self._refined(model, lams[again], thetas[again])
+            for k in again if form.in_memory and not self.moments else ():
+                thetas[k] = self.path(lams[k : k + 1], thetas[k])[0]
             with suppress(OutOfTimeError):
-                second = prove(family, lams[again], thetas, self.tol)
+                known = self.moments if moments else None
+                second = prove(family, lams[again], thetas[again], self.tol, known)
                 for field in fields(proofs):
                     getattr(proofs, field.name)[again] = getattr(second, field.name)
         return proofs

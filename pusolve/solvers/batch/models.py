@@ -1,16 +1,49 @@
 """What Newton's method asks of the losses, for many θ at once: from rows, or from a Gram matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pusolve.certificate.yardstick import linear_size
 from pusolve.form import Family, Form, Label, Moments, Source
+from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, add_all
+
+
+class Wide:
+    """The matrix AᵀA, for an A with fewer rows than columns."""
+
+    __array_ufunc__ = None  # So that an array on the left leaves ``@`` to this class.
+
+    def __init__(self, root: Array) -> None:
+        self._root = root
+
+    def diagonal(self) -> Array:
+        return np.einsum("ij,ij->j", self._root, self._root)
+
+    def __rmatmul__(self, rows: Array) -> Array:
+        return rows @ self._root.T @ self._root
+
+    def solver(self, ridge: Array) -> Callable[[Array], Array]:
+        """Return what divides rows by this matrix plus a ridge, to the few digits of a step."""
+        scale = ridge**-0.5
+        scaled = (self._root * scale).astype(np.float32)
+        root = Cholesky((scaled @ scaled.T).astype(np.float64), 1.0).inverse_root()
+        basis = root.T.astype(np.float32) @ scaled
+
+        def solve(rows: Array) -> Array:
+            rows = rows * scale
+            sizes = np.abs(rows).max(axis=1, keepdims=True) + 1e-300
+            return (
+                rows - sizes * ((basis @ (rows / sizes).T.astype(np.float32)).T @ basis)
+            ) * scale
+
+        return solve
 
 
 class Local(NamedTuple):
@@ -19,7 +52,7 @@ class Local(NamedTuple):
     ``blur`` times the spread of a column is about a proof's bound on the error of its rⱼ.
     """
 
-    hessian: Array
+    hessian: Any
     size: float
     blur: float
     growth: Array  # What each unit of a coefficient adds to ``blur``.
@@ -39,9 +72,10 @@ def _slopes(thetas: Array, part: Label, block: Block) -> Array:
     return block.combine(part.shape.slope(z.ravel()).reshape(z.shape) * block.signed(block.weight))  # type: ignore[arg-type]
 
 
-def _local(theta: Array, part: Label, block: Block) -> tuple[Array, float, float]:
+def _local(theta: Array, wide: bool, part: Label, block: Block) -> tuple[Any, float, float]:
     values, slopes, curvature = part.shape.expand(block.z(theta))
-    hessian = block.hessian(part.shape.hessian(slopes, curvature).times(block.weight))
+    bend = part.shape.hessian(slopes, curvature).times(block.weight)
+    hessian = [np.sqrt(bend.diagonal) * block.design().T] if wide else block.hessian(bend)
     return hessian, block.total(values), block.squares(slopes)
 
 
@@ -52,14 +86,18 @@ class RowModel:
     def slopes(self, thetas: Array) -> Array:
         """Return each member's r."""
         form = self.family.form
-        return sum(form.each(partial(_slopes, thetas)), form.linear)
+        return sum(
+            form.each(partial(_slopes, thetas), gram=form.n_features > form.n_rows), form.linear
+        )
 
     def local(self, theta: Array) -> Local:
         form = self.family.form
-        found = form.each(partial(_local, theta), gram=True)
+        wide = bool(self.family.groups) and self.family.is_wide
+        found = form.each(partial(_local, theta, wide), gram=True)
         pairs = zip(form.parts, found, strict=True)
         blur = sum(_blur(part.source, each[2] ** 0.5) for part, each in pairs)
         hessian, risk, _ = add_all(found)
+        hessian = Wide(np.hstack(hessian).T) if wide else hessian
         size = min(abs(risk + linear_size(form, theta)), form.baseline or np.inf)
         return Local(hessian, 0.0 if self.family.is_square else size, blur, 0 * theta)
 

@@ -12,11 +12,14 @@ from scipy.linalg import eigh
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array, clamp
 from pusolve.penalties import Groups
+from pusolve.solvers.batch.models import Wide
 
 _MOST_EXCHANGES = 300
 _BOLD = 7  # After so many exchanges a step ends at the first kink that it meets, and cannot cycle.
-_MOST_ITERATIONS = 400
-_FORCING = 0.02  # The share of its first step at which a proximal gradient run stops.
+_MOST_ITERATIONS = 100
+_METRICS = 0.1, 1.0  # The range of a splitting's metric, as shares of the Hessian's diagonal.
+_RELAXED = 1.6
+_FORCING = 0.02  # The share of its first step at which a splitting stops.
 
 
 @dataclass
@@ -182,37 +185,35 @@ class Tableau:
         return found, solved
 
 
-class Accelerated:
-    """Proximal gradient steps with momentum, for penalties on groups.
+class Splitting:
+    """Douglas-Rachford steps for penalties on groups, between their prox and one inverse.
 
-    The coordinates without any sharp term are eliminated first, which centres the others.
+    The steps converge fastest where each group's metric is the ``curvature`` of its own length.
     """
 
-    def __init__(self, hessian: Array, smooth: Any, groups: Groups) -> None:
-        self._smooth, columns = smooth, hessian[:, smooth]
-        self._inverse = np.linalg.inv(columns[smooth])
-        self._lean = columns @ self._inverse
-        self._hessian = hessian - self._lean @ columns.T
-        self._hessian[smooth] = self._hessian[:, smooth] = 0
-        diagonal = np.where(smooth, 1.0, self._hessian.diagonal())
-        roots = np.sqrt(groups.sums(diagonal) / groups.sums(np.ones(len(diagonal))))
-        vector = np.cos(np.arange(len(roots)) ** 2.0) + 1
-        for _ in range(12):  # The power method. A restart catches an estimate that is too low.
-            vector = (vector / roots) @ self._hessian / roots / (np.linalg.norm(vector) or 1)
-        self._length = 1 / (1.1 * max(float(np.linalg.norm(vector)), 1.0) * roots**2)
+    def __init__(
+        self, hessian: Any, ridge: Array, curvature: Array, smooth: Any, groups: Groups
+    ) -> None:
+        diagonal = groups.sums(hessian.diagonal() + ridge) / groups.counts
+        metric = diagonal * clamp(curvature / diagonal, *_METRICS)
+        self._metric, self._smooth = np.where(smooth, 1e-2 * diagonal, metric), smooth
+        if isinstance(hessian, Wide):
+            self._solve = hessian.solver(ridge + self._metric)
+        else:
+            self._solve = Cholesky(hessian, ridge + self._metric).inverse().__rmatmul__
 
     def step(self, sharp: Sharp, ridge: Array, theta: Array, gradient: Array) -> tuple[Array, Any]:
-        smooth, length = self._smooth, self._length
-        reduced = np.where(smooth, 0.0, gradient - gradient[:, smooth] @ self._lean.T)
-        x, ahead, age, goal = theta, theta, np.zeros((len(theta), 1)), None
+        metric, length, goal = self._metric, 1 / self._metric, None
+        relaxed, state = (
+            np.where(self._smooth, 1.0, _RELAXED),
+            theta - gradient * length * ~self._smooth,
+        )
         for _ in range(_MOST_ITERATIONS):
-            new = sharp.prox(ahead - length * (reduced + (ahead - theta) @ self._hessian), length)
-            back, move = (ahead - new) / length, new - x
-            sizes = np.einsum("ij,ij->i", back, ahead - new)
+            x = sharp.prox(state, length)
+            moved = x - theta
+            miss = self._solve(metric * (x - state + moved) - gradient) - moved
+            state, sizes = state + relaxed * miss, (miss * miss) @ metric
             goal = _FORCING**2 * sizes if goal is None else goal
-            age = (age + 1) * (np.einsum("ij,ij->i", back, move) < 0)[:, None]
-            x, ahead = new, new + age / (age + 3) * move
             if (sizes <= goal).all():
                 break
-        x[:, smooth] -= gradient[:, smooth] @ self._inverse + (x - theta) @ self._lean
-        return x, True
+        return sharp.prox(state, length), True

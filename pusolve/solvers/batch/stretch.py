@@ -7,7 +7,7 @@ import numpy as np
 from pusolve.form import Family
 from pusolve.losses import Array, clamp
 from pusolve.solvers.batch.models import Local
-from pusolve.solvers.batch.steps import Accelerated, Sharp, Spectral, Stepper, Tableau
+from pusolve.solvers.batch.steps import Sharp, Spectral, Splitting, Stepper, Tableau
 
 _MOST_ROUNDS = 40
 _DAMPING = 1e-10  # Of the Hessian's diagonal. It keeps a model bounded where columns depend.
@@ -42,6 +42,7 @@ class Stretch:
         self.pending, self.failed = np.arange(len(lams)), np.zeros(len(lams), bool)
         self.rounds, self.hessians, self._rank = 0, 0, rank
         self._width = min(family.form.width, 4.0 * family.form.scale)
+        self._is_coupled = family.form.is_blockwise  # Then a proof's move reaches further.
         self._refresh()
 
     def _refresh(self) -> None:
@@ -57,12 +58,18 @@ class Stretch:
         if pattern.is_quadratic and family.is_square and np.ptp(self.weights.ridge, axis=0).any():
             self.stepper = Spectral(at.hessian, ridge, family.unit.ridge)
             return
-        hessian = at.hessian + np.diag(ridge + _DAMPING * diagonal * (not pattern.is_strong))
+        ridge = ridge + _DAMPING * diagonal * (not pattern.is_strong)
         if family.groups:
-            self.stepper = Accelerated(hessian, pattern.lasso == 0, family.groups)
+            lengths = family.groups.norms(self.thetas[self.pending]).mean(axis=0)
+            curvature = (self.weights.group + self.weights.lasso)[middle] / (lengths + 1e-300)
+            self.stepper = Splitting(
+                at.hessian, ridge, curvature, pattern.lasso == 0, family.groups
+            )
         else:
             rank = len(theta) if pattern.is_strong else self._rank
-            self.stepper = Tableau(hessian, np.equal(*pattern.subgradients(theta)), rank)
+            self.stepper = Tableau(
+                at.hessian + np.diag(ridge), np.equal(*pattern.subgradients(theta)), rank
+            )
 
     def _aimed(self, thetas: Array) -> tuple[Sharp, Array]:
         """Return the penalty with its slopes a margin inside the dual's domain, and a tolerance."""
@@ -73,7 +80,7 @@ class Stretch:
         least = _FLOOR * (at.blur + self._blur + np.abs(thetas) @ at.growth) + 1e-300
         margin = np.outer(np.maximum(affordable * (sizes > 0), least), form.spread)
         tolerance = np.outer(np.maximum(affordable, least), form.spread)
-        tolerance *= np.where(pattern.free, _FREE_MISS, _MISS)
+        tolerance *= np.where(pattern.free, _FREE_MISS / (1 + 9 * self._is_coupled), _MISS)
         if pattern.is_strong and not self.family.groups:
             most = np.sqrt(
                 _SHARE
