@@ -16,15 +16,19 @@ from pusolve.statistics.copies import Copies
 Mask = NDArray[np.bool_]
 
 
+def dealt(strata: Any, n_folds: int, seed: int) -> Indices:
+    """Return each row's fold. The rows of each stratum are shuffled, and dealt out in turn."""
+    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
+    return np.argsort(order) % n_folds
+
+
 def fold_numbers(n_folds: int, copies: Copies, seed: int, *, aloud: bool = True) -> Indices:
     """Return the fold of each merged row. Positives and unlabeled rows are split separately."""
     has_label = np.bincount(copies.unit, copies.labelled) > 0
     n_folds = _fold_count(n_folds, copies, aloud)
     # Where nearly all of U is also in P, those rows have to stand for both.
     strata = has_label if np.sum(~has_label) >= n_folds else np.ones_like(has_label)
-    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
-    folds = np.argsort(order) % n_folds
-    return folds[copies.unit]
+    return dealt(strata, n_folds, seed)[copies.unit]
 
 
 def _fold_count(wanted: int, copies: Copies, aloud: bool) -> int:

@@ -12,6 +12,7 @@ from pusolve.learn.estimator import has_probabilities
 from pusolve.learn.inputs import read_classes, target_column
 from pusolve.learn.linear_base import BaseLinear
 from pusolve.losses import Argument, Array, Loss, get_loss
+from pusolve.rows import is_dask
 from pusolve.solvers.progress import Progress
 
 
@@ -48,8 +49,8 @@ class LinearRegressor(RegressorMixin, BaseLinear):
 
     Attributes
     ----------
-    coef_ : array of shape (n_features,)
-    intercept_ : float
+    coef_ : array of shape (n_features,), or (n_targets, n_features) if y has several columns
+    intercept_ : float, or array of shape (n_targets,)
         In the columns' own units. A category has a coefficient for each level.
     lam_ : float
     cv_ : CrossValidation, or None if λ was given
@@ -59,17 +60,19 @@ class LinearRegressor(RegressorMixin, BaseLinear):
         What each column was divided by.
     """
 
-    def _targets(self, y: Any, weight: Array | None) -> tuple[Loss, Any]:
+    def _targets(self, y: Any, weight: Array | None) -> tuple[Loss, Any, Any]:
         loss = get_loss(self.loss)
-        if loss.argument is Argument.MARGIN:
+        if loss.argument in (Argument.MARGIN, Argument.CLASS):
             raise InputError(
                 f'The {loss.name} loss is for classes. Use LinearClassifier, or loss="binomial" '
                 "for shares."
             )
-        y = target_column(self, y)
-        if isinstance(y, np.ndarray) and any(isinstance(each, str) for each in y[:100]):
+        y = y if y is None or is_dask(y) or np.ma.is_masked(y) else np.asarray(y)
+        if getattr(y, "shape", ())[1:] in ((), (1,)):
+            y = target_column(self, y)
+        if isinstance(y, np.ndarray) and any(isinstance(each, str) for each in y.flat[:100]):
             raise InputError("y holds text, but a regression needs numbers. Use LinearClassifier.")
-        return loss, y
+        return loss, y, None
 
     def predict(self, X: Any, offset: Any = None) -> Any:
         """Return the fitted values on the scale of y: e^f under the Poisson loss, for example."""
@@ -82,6 +85,7 @@ class LinearRegressor(RegressorMixin, BaseLinear):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         name = getattr(self.loss, "name", self.loss)
+        tags.target_tags.multi_output = True
         tags.target_tags.positive_only = name in ("poisson", "gamma", "tweedie")
         return tags
 
@@ -127,9 +131,9 @@ class LinearClassifier(ClassifierMixin, BaseLinear):
     ) -> None:
         self._take(locals())
 
-    def _targets(self, y: Any, weight: Array | None) -> tuple[str | Loss, Any]:
+    def _targets(self, y: Any, weight: Array | None) -> tuple[str | Loss, Any, Any]:
         loss = get_loss(self.loss)
-        if not loss.is_margin:
+        if not loss.is_margin and loss.argument is not Argument.CLASS:
             raise InputError(f"The {loss.name} loss is for numbers. Use LinearRegressor.")
         self.classes_, codes, counts = read_classes(self, y, weight)
         if np.iterable(self.lam) and counts.min() < 2:
@@ -137,11 +141,12 @@ class LinearClassifier(ClassifierMixin, BaseLinear):
                 f"The class {self.classes_.tolist()[counts.argmin()]!r} has only 1 sample, so a "
                 "fold would have none to train on. Give lam, or drop or merge that class."
             )
+        multinomial = loss.name in ("logistic", "multinomial")
         if len(counts) == 2:
-            return loss, 2.0 * codes - 1
-        if loss.name == "logistic":
-            return "multinomial", codes
-        return loss, np.where(codes[:, None] == np.arange(len(counts)), 1.0, -1.0)
+            return "logistic" if multinomial else loss, 2.0 * codes - 1, codes
+        if multinomial:
+            return "multinomial", codes, codes
+        return loss, np.where(codes[:, None] == np.arange(len(counts)), 1.0, -1.0), codes
 
     def decision_function(self, X: Any, offset: Any = None) -> Any:
         """Return each class's score; with two classes, one that is above 0 for ``classes_[1]``."""

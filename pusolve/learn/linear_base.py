@@ -13,6 +13,7 @@ from pusolve.learn import restating
 from pusolve.learn.columns import Ranges
 from pusolve.learn.estimator import Estimator
 from pusolve.learn.features import column_scale, pooled_moments
+from pusolve.learn.folds import dealt
 from pusolve.learn.inputs import as_count, descending_lams, given_splits, make_rng, weights_or_ones
 from pusolve.learn.responses import with_offset
 from pusolve.losses import Array, Loss
@@ -30,6 +31,7 @@ from pusolve.statistics.selection import RULES, search_lams
 class BaseLinear(Estimator):
     """Minimises mean_loss(loss, X, y) + lam·penalty. ``LinearRegressor`` has the parameters."""
 
+    classes_: Any
     _missing = "indicate"
     _has_offset = False
 
@@ -51,8 +53,8 @@ class BaseLinear(Estimator):
     ) -> None:
         self._take(locals())
 
-    def _targets(self, y: Any, weight: Array | None) -> tuple[str | Loss, Any]:
-        """Return the loss and the labels for ``mean_loss``."""
+    def _targets(self, y: Any, weight: Array | None) -> tuple[str | Loss, Any, Any]:
+        """Return the loss and the labels for ``mean_loss``, and what a splitter is to see."""
         raise NotImplementedError
 
     def fit(
@@ -73,10 +75,11 @@ class BaseLinear(Estimator):
         if not is_dask(X):
             weight = weights_or_ones(sample_weight, "sample_weight", X.shape[0], "X")
         self._ranges = None if is_dask(X) else Ranges.of(X, weight)
-        loss, y = self._targets(y, weight)
+        loss, y, strata = self._targets(y, weight)
         Z = self._standardised(X, sample_weight)
         ((_, atom),) = mean_loss(loss, Z, y, sample_weight=sample_weight, offset=offset).multiples
-        risk, terms = Term.of(replace(atom, names=self._names)), self._feature_terms
+        labels = {"classes": tuple(self.classes_.tolist())} if loss == "multinomial" else {}
+        risk, terms = Term.of(replace(atom, names=self._names, **labels)), self._feature_terms
         problem = Problem(risk, lam=lam, fit_intercept=self.fit_intercept, **terms)
         own = problem.constraints
         if not lam and not own:
@@ -87,7 +90,7 @@ class BaseLinear(Estimator):
 
         self.lam_, self.cv_, start = lam, None, None
         if chooses:
-            found = self._cross_validate(problem, atom.rows.y, weight, groups)
+            found = self._cross_validate(problem, strata, weight, groups)
             self.lam_ = found.lam_min if self.rule == "min" else found.lam_1se
             start = found.path[found.lams.tolist().index(self.lam_)]
             self.cv_ = replace(
@@ -95,6 +98,8 @@ class BaseLinear(Estimator):
             )
         problem = problem.replace(lam=self.lam_)
         solution = solve(problem, self.solver, tol=self.tol, start=start, progress=self.progress)
+        if labels and not (self.lam_ or self._terms):  # Only the classes' differences count.
+            solution = replace(solution, coef=solution.coef - solution.coef.mean(axis=0))
         self._errors, self._has_offset = standard_errors(problem, solution), offset is not None
         self.solution_ = restating.in_own_units(solution, self.scale_, own)
         self.coef_, self.intercept_ = self.solution_.coef, self.solution_.intercept
@@ -123,14 +128,16 @@ class BaseLinear(Estimator):
             if n_rows < 2:
                 raise InputError("Choosing lam takes 2 rows, and there is 1 sample. Give lam.")
             folds = min(as_count(folds, "cv", 2), n_rows)
+            if y is not None and not any(atom.has_classes for _, atom in problem.risk.multiples):
+                folds = dealt(
+                    y if weight is None else np.where(weight > 0, y, -1), int(folds), seed
+                )
         elif np.iterable(folds) and not isinstance(folds, str) and not hasattr(folds, "shape"):
             folds = list(folds)  # A generator serves only once.
+        options = {"folds": folds, "random_state": seed, "tol": self.tol, "progress": self.progress}
         if isinstance(self.lam, str):
-            return search_lams(problem, folds, seed, self.tol, self.progress)
-        lams, options = descending_lams(self.lam, allow_zero=True), {"progress": self.progress}
-        return cross_validate(
-            problem, lams, folds=folds, random_state=seed, tol=self.tol, **options
-        )
+            return search_lams(problem, standardised=self.standardize, **options)
+        return cross_validate(problem, descending_lams(self.lam, allow_zero=True), **options)
 
     def _scores(self, X: Any, offset: Any) -> Any:
         check_is_fitted(self, "solution_")
@@ -145,12 +152,13 @@ class BaseLinear(Estimator):
         check_is_fitted(self, "solution_")
         if kind not in KINDS:
             raise unknown_choice("kind", kind, KINDS)
-        width = len(self.scale_) + self.fit_intercept
-        coef = np.append(self.coef_, self.intercept_)[:width]
-        names = coefficient_names(self._names, len(self.scale_), self.fit_intercept)
+        outputs = getattr(self, "classes_", range(len(self.coef_))) if self.coef_.ndim > 1 else ()
+        names = coefficient_names(self._names, len(self.scale_), self.fit_intercept, list(outputs))
+        coef = np.append(self.coef_, self.intercept_)[: len(names)]
         if isinstance(found := self._errors[kind], str):
-            table = pd.DataFrame({"coef": coef}, index=list(names))
+            table = pd.DataFrame({"coef": coef}, index=pd.Index(names))
             table.attrs["note"] = found
             return table
         errors, dof = found
-        return error_table(names, coef, errors / np.append(self.scale_, 1)[:width], dof, level)
+        scale = np.append(self.scale_ + 0 * self.coef_, np.ones_like(self.intercept_))
+        return error_table(names, coef, errors / scale[: len(names)], dof, level)

@@ -1,5 +1,6 @@
 """Ridge regression as scikit-learn estimators."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +12,23 @@ from pusolve.errors import InputError, unknown_choice
 from pusolve.learn.columns import Ranges
 from pusolve.learn.estimator import Estimator
 from pusolve.learn.inputs import decline_dask, descending_lams, registered, target_columns
-from pusolve.learn.ridge_factor import Factored, factored_solvers
-from pusolve.problems import RidgeProblem
+from pusolve.problems import Problem, RidgeProblem, mean_loss
 from pusolve.rows import is_dask
-from pusolve.solvers import Solution, solve
-from pusolve.statistics.centred import CentredData
+from pusolve.solvers import Answer, solve
 from pusolve.statistics.leave_one_out import ridge_errors
 
 _CRITERIA = ("loo", "gcv")
+
+
+@dataclass(frozen=True)
+class _Known:
+    """A solver that hands in one target's part of a joint answer, for its own certificate."""
+
+    answer: Answer
+    name: str
+
+    def solve(self, problem: Any, **options: Any) -> Answer:
+        return self.answer
 
 
 class _Ridge(RegressorMixin, Estimator):
@@ -40,13 +50,18 @@ class _Ridge(RegressorMixin, Estimator):
 
     def _solve(self, problems: list[RidgeProblem]) -> Self:
         """Solve for each target; for several, from one factorisation where that serves."""
-        first, shared = problems[0], None
-        if len(problems) > 1 and self.solver == "auto" and not (self._terms or is_dask(first.X)):
-            shared = factored_solvers(CentredData.of(problems), first.lam)
-        solutions = [
-            self._certified(problem, shared[target] if shared else None)
-            for target, problem in enumerate(problems)
-        ]
+        first, solvers = problems[0], [self.solver] * len(problems)
+        plain = self.solver == "auto" and first.lam and not (self._terms or is_dask(first.X))
+        if len(problems) > 1 and plain and first.n_features <= 2 * len(first.y):
+            Y = np.array([problem.y for problem in problems]).T
+            risk = mean_loss("squared", first.X, Y, sample_weight=first.sample_weight)
+            joint = solve(Problem(risk, lam=4 * first.lam, fit_intercept=first.fit_intercept))
+            answers = zip(joint.coef, joint.intercept, strict=True)
+            solvers = [_Known(Answer(*x), joint.solver) for x in answers]
+        solutions = []
+        for problem, solver in zip(problems, solvers, strict=True):
+            found = solve(problem, solver, tol=self.tol, strict=solver is self.solver)
+            solutions.append(found if found.status == "optimal" else solve(problem, tol=self.tol))
         if len(solutions) == 1:
             self.solution_ = solutions[0]
             self.coef_, self.intercept_ = self.solution_.coef, self.solution_.intercept
@@ -55,13 +70,6 @@ class _Ridge(RegressorMixin, Estimator):
             self.coef_ = np.array([solution.coef for solution in solutions])
             self.intercept_ = np.array([solution.intercept for solution in solutions])
         return self
-
-    def _certified(self, problem: RidgeProblem, shared: Factored | None) -> Solution:
-        if shared is not None:
-            solution = solve(problem, shared, tol=self.tol, strict=False)
-            if solution.status == "optimal":
-                return solution
-        return solve(problem, self.solver, tol=self.tol)
 
     def predict(self, X: Any) -> Any:
         """Return ``X @ coef_.T + intercept_``, lazily where ``X`` is a Dask collection."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from pusolve.errors import InputError, PusolveWarning
-from pusolve.losses import Array, Loss
+from pusolve.losses import LOSSES, Array, Loss
 from pusolve.rows import as_vector, is_dask
 
 # The function from a score to the mean of y, for each loss under which they differ.
@@ -54,7 +54,8 @@ def labels(scores: Any, classes: NDArray[Any]) -> Any:
 
 def has_chances(loss: Loss) -> bool:
     """Whether the best score under the loss tells the chance of a positive. A kink hides it."""
-    return loss.linear_composite and loss.shape is not None and loss.shape.width > 0
+    smooth = loss.linear_composite and loss.shape is not None and loss.shape.width > 0
+    return smooth or loss.name == "multinomial"
 
 
 def chance(scores: Array, loss: Loss) -> Array:
@@ -70,6 +71,8 @@ def chance(scores: Array, loss: Loss) -> Array:
 
 def chances(scores: Any, loss: Loss) -> Any:
     """Return a column for each class. Several scores are multinomial, or each against the rest."""
+
+    loss = LOSSES["logistic"] if loss.name == "multinomial" else loss
 
     def of(f: Array) -> Array:
         if f.ndim > 1 and loss.name == "logistic":

@@ -34,8 +34,7 @@ class CentredData:
         self.X, self.total, self.is_tall = X, float(w.sum()), n > d + fit_intercept
         self.root = None if weight is None else root
         self.mean = column_means(X, w / self.total) if fit_intercept else np.zeros(d)
-        self.target_mean = w @ Y / self.total * fit_intercept
-        self.target = root[:, None] * (Y - self.target_mean)
+        self.target = root[:, None] * (Y - w @ Y / self.total * fit_intercept)
         self.constant = root / np.sqrt(self.total) * fit_intercept
 
     @classmethod
@@ -61,11 +60,6 @@ class CentredData:
         if self.root is not None:
             block *= self.root[rows, None]
         return block
-
-    def transposed_product(self, values: Array) -> Array:
-        """Return Xᵀ·values, for the centred, weighted X."""
-        weighted = values if self.root is None else self.root[:, None] * values
-        return self.X.T @ weighted - np.outer(self.mean, weighted.sum(axis=0))
 
     @cached_property
     def normal_equations(self) -> tuple[Array, Array]:

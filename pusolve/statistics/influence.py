@@ -1,13 +1,18 @@
-"""The curvature of a risk at a model, and how much its slope varies from sample to sample."""
+"""The curvature of a risk at a model, and how much its slope varies from sample to sample.
+
+A model θ has a row (w, b) for each output, and vectors and matrices list those rows in turn.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg, special
 
 from pusolve.losses import Argument, Array, Loss
 from pusolve.problems import MeanLoss, MeanScore, Term
+from pusolve.problems.several import OutputLoss
 from pusolve.rows import Block, Indices, Meter, Rows, is_dask
 from pusolve.rows.base import Reading
 from pusolve.rows.columns import row_keys
@@ -15,48 +20,67 @@ from pusolve.rows.columns import row_keys
 
 def derivatives(loss: Loss, scores: Array, y: Any) -> tuple[Array, Array]:
     """Return the first two derivatives of each row's loss in its score."""
+    slope, curvature = np.zeros((2, *scores.shape))
+    if family := loss.likelihood:
+        slope += family.slope - family.tilt * y
+        for each in family.summands:
+            first, second = each.shape.derivatives(each.side * scores)
+            slope += each.weight(y) * each.side * first
+            curvature += each.weight(y) * second
+        return slope, curvature
     assert loss.shape is not None
     sign = -y if loss.argument is Argument.MARGIN else 1.0
-    slope, curvature = loss.shape.derivatives(
-        scores - y if loss.argument is Argument.RESIDUAL else sign * scores
-    )
-    slope = sign * (slope + loss.tilt) - (y if loss.argument is Argument.LOG_RATE else 0.0)
-    return slope, curvature + np.zeros_like(scores)
+    z = sign * scores if loss.argument is Argument.MARGIN else scores - y
+    first, second = loss.shape.derivatives(z)
+    return sign * (first + loss.tilt), curvature + second
 
 
-@dataclass(frozen=True)
-class Mean:
-    """One term of the risk. Each array has a value per row, and ``share`` sums to 1."""
+class Mean(NamedTuple):
+    """One term of the risk. ``share`` has a value per row, and the others one for each output too.
+
+    A row's Hessian in its scores is diag(curvature) − coupling·couplingᵀ.
+    """
 
     share: Array
     slope: Array
     curvature: Array
+    coupling: Array
 
     def among(self, places: Indices, n_rows: int) -> "Mean":
         """Return the same term on a larger sample, in which its rows stand at ``places``."""
-        spread = np.zeros((3, n_rows))
-        spread[:, places] = self.share, self.slope, self.curvature
-        return Mean(*spread)
+        spread = Mean(*(np.zeros((*values.shape[:-1], n_rows)) for values in self))
+        for wide, values in zip(spread, self, strict=True):
+            wide[..., places] = values
+        return spread
 
 
 def _columns(theta: Array, block: Block) -> list[Array]:
-    return [
-        np.array(np.broadcast_arrays(block.scores(theta) + block.offset, block.y, block.weight))
-    ]
+    own = np.broadcast_arrays(np.zeros(len(block)), block.offset, block.y, block.weight)[1:]
+    return [np.vstack([block.scores(theta), *own])]
 
 
-def scored(rows: Rows, theta: Array) -> Array:
-    """Return each row's score with its offset, its label and its weight."""
-    return np.hstack(rows.reduce(partial(_columns, theta)))
+def scored(atom: MeanLoss | MeanScore, theta: Array) -> tuple[Array, Array, Array]:
+    """Return the scores with their offsets, the labels, and the weights."""
+    *scores, offset, y, weight = np.hstack(atom.rows.reduce(partial(_columns, theta)))
+    if isinstance(atom, OutputLoss):
+        targets, offsets = atom.tables()
+        offset, y = 0.0 if offsets is None else offsets.T, y if targets is None else targets.T
+    return np.array(scores) + offset, y, weight
 
 
 def _mean(factor: float, atom: MeanLoss | MeanScore, theta: Array) -> Mean:
-    scores, y, weight = scored(atom.rows, theta)
-    if isinstance(atom, MeanLoss):
-        found = derivatives(atom.loss, scores, y)
+    scores, y, weight = scored(atom, theta)
+    slope, curvature, coupling = found = np.zeros((3, *scores.shape))
+    if isinstance(atom, MeanScore):
+        slope += y if atom.labelled else 1.0
+    elif atom.loss.argument is Argument.CLASS:
+        curvature += special.softmax(scores, axis=0)
+        slope += curvature - (np.arange(len(theta))[:, None] == y)
+        coupling += curvature / np.sqrt(factor)
     else:
-        found = (y if atom.labelled else np.ones(len(y))), np.zeros(len(y))
-    return Mean(weight / weight.sum(), *np.where(weight > 0, factor * np.array(found), 0.0))
+        flat = derivatives(atom.loss, scores.ravel(), np.broadcast_to(y, scores.shape).ravel())
+        found[:2] = np.reshape(flat, found[:2].shape)
+    return Mean(weight / weight.sum(), *np.where(weight > 0, factor * found, 0.0))
 
 
 def _places(part: Rows, whole: Rows) -> Indices | None:
@@ -79,8 +103,15 @@ def _places(part: Rows, whole: Rows) -> Indices | None:
     return order[found][np.argsort(ranked)]
 
 
-def _gram(diagonal: Array, block: Block) -> Array:
-    return block.gram(diagonal[block.start : block.start + len(block)])
+def _outer(values: Array, block: Block) -> Array:
+    own = values[:, block.start : block.start + len(block)]
+    if len(own) == 1:
+        return block.gram(own[0] ** 2)
+    total: Any = 0.0
+    for rows, piece in block.pieces():
+        wide = (own[:, rows].T[:, :, None] * piece.design()[:, None]).reshape(len(piece), -1)
+        total = total + wide.T @ wide
+    return total
 
 
 def _sums(values: Array, block: Block) -> Array:
@@ -94,28 +125,32 @@ class Sample:
     rows: Rows
     means: list[Mean]
 
-    def gram(self, diagonal: Array) -> Array:
-        """Return Σ diagonalᵢ·aᵢaᵢᵀ, where a is a row followed by a one."""
-        return self.rows.reduce(partial(_gram, diagonal), gram=True)
+    def outer(self, values: Array) -> Array:
+        """Return Σ vᵢvᵢᵀ, where vᵢ holds aᵢ = (xᵢ, 1) times each output's value in row i."""
+        return self.rows.reduce(partial(_outer, values), gram=True)
 
-    def _sums(self, values: Any) -> Array:
-        return self.rows.reduce(partial(_sums, np.array(values)))
+    def _sums(self, values: list[Array]) -> Array:
+        return self.rows.reduce(partial(_sums, np.vstack(values))).reshape(len(values), -1)
 
     @cached_property
     def gradients(self) -> Array:
         """Each term's gradient."""
         return self._sums([mean.share * mean.slope for mean in self.means])
 
+    @cached_property
     def hessian(self) -> Array:
-        return self.gram(np.sum([mean.share * mean.curvature for mean in self.means], axis=0))
+        curvature = np.sum([mean.share * mean.curvature for mean in self.means], axis=0)
+        own = linalg.block_diag(*(self.outer(np.sqrt(each)[None]) for each in curvature))
+        coupled = (np.sqrt(mean.share) * mean.coupling for mean in self.means)
+        return own - sum(self.outer(each) for each in coupled if each.any())
 
     def variance(self) -> Array:
         """Return Σ ψᵢψᵢᵀ, where ψᵢ sums shareᵢ·(slopeᵢ·aᵢ − gradient) over the terms."""
         shares = np.array([mean.share for mean in self.means])
         slope = np.sum([mean.share * mean.slope for mean in self.means], axis=0)
-        cross = self._sums(shares * slope).T @ self.gradients
+        cross = self._sums([share * slope for share in shares]).T @ self.gradients
         centres = self.gradients.T @ (shares @ shares.T) @ self.gradients
-        return self.gram(slope**2) - cross - cross.T + centres
+        return self.outer(slope) - cross - cross.T + centres
 
 
 def samples_of(terms: Term, theta: Array, centre: Array) -> list[Sample]:

@@ -60,7 +60,7 @@ def _refitted_errors(
     stretch, errors = count / (count - 1), []
     for problem in sorted(problems, key=lambda each: -each.samples["X"].summary().y_variance):
         if lams is None:
-            found = search_lams(problem, fold, 0, tol)
+            found = search_lams(problem, folds=fold, tol=tol)
             lams = found.lams / stretch
         else:
             found = cross_validate(problem, lams * stretch, folds=fold, tol=tol)

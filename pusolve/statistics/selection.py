@@ -8,11 +8,10 @@ import numpy as np
 
 from pusolve.errors import NotConvergedError
 from pusolve.losses import Array
-from pusolve.problems import MeanLoss, Problem
+from pusolve.problems import Bounds, MeanLoss, Problem
 from pusolve.solvers import Path, Solution, solve
 from pusolve.solvers.driver import working
-from pusolve.solvers.grid import default_lams
-from pusolve.solvers.progress import Progress
+from pusolve.solvers.outputs import open_driver
 from pusolve.statistics.cross_validation import CrossValidation, cross_validate
 
 RULES = ("min", "1se")
@@ -30,10 +29,14 @@ def has_model(solution: Solution) -> bool:
     return solution.status in ("optimal", "local", "inaccurate")
 
 
+def _default_lams(problem: Problem) -> Array:
+    with working():
+        return open_driver(problem, "auto", _COSTLY_TOL, None, None).default_lams()
+
+
 def coarse_lams(problem: Problem) -> Array:
     """Return every few values of the default grid."""
-    with working():
-        return default_lams(problem, problem.lowered(compact=True))[::_STRIDE]
+    return _default_lams(problem)[::_STRIDE]
 
 
 def descend(
@@ -52,10 +55,12 @@ def descend(
 
 def _is_cheap(problem: Problem) -> bool:
     statement = problem.statement
-    smooth = all(atom.loss.convex and atom.loss.shape.width for atom in statement.atoms(MeanLoss))
-    plain = all(each.matrix is None for each in statement.multiplied)
+    losses = [atom.loss for atom in statement.atoms(MeanLoss)]
+    smooth = all(loss.convex and (loss.shape is None or loss.shape.width) for loss in losses)
+    plain = all(isinstance(each, Bounds) and each.matrix is None for each in statement.multiplied)
     rows = sum(each.n_rows for each in statement.samples)
-    return smooth and plain and min(rows, problem.n_features) <= _CHEAP_ORDER
+    tied = problem.layout.shape[0] if problem.layout and not problem.layout.is_separable else 1
+    return smooth and plain and tied * min(rows, problem.n_features) <= _CHEAP_ORDER
 
 
 def _joined(upper: CrossValidation, lower: CrossValidation) -> CrossValidation:
@@ -90,19 +95,18 @@ def _grown(
 
 
 def search_lams(
-    problem: Problem, folds: Any, random_state: int, tol: float, progress: Progress = False
+    problem: Problem, *, standardised: bool = False, tol: float, **options: Any
 ) -> CrossValidation:
     """Return ``cross_validate`` on a falling grid that grows while the best value is at its end.
 
     Where each λ costs a solve of its own, the grid is coarser, and starts from a few values.
-    ``folds`` and ``random_state`` must give the same folds every time.
+    The ``options`` of ``cross_validate`` must give the same folds every time.
     """
-    with working():
-        lowering = problem.lowered(compact=True)
-        lams = default_lams(problem, lowering)
+    lams, squares = _default_lams(problem), problem.statement.samples[0].summary().squares
     cheap, span = _is_cheap(problem), np.log10(lams[0] / lams[-1])
     # All in decades. The loss can rise while large columns overfit, and fall as small ones join in.
-    units = min(np.ptp(np.log10(lowering.spread[:-1])) // 1, _DECADES_BEYOND)
+    sizes = np.log10(squares[squares > 0]) / 2
+    units = 0 if standardised or not len(sizes) else min(np.ptp(sizes) // 1, _DECADES_BEYOND)
     if span < 4:  # It starts at lam_max, above which nothing changes.
         top, step, above = lams[0], span / (len(lams) - 1) * (1 if cheap else _STRIDE), 0.0
         small = sum(rows.n_entries for rows in problem.statement.samples) < _FEW_ENTRIES
@@ -117,7 +121,6 @@ def search_lams(
     ends = np.rint(np.array([above, span + _DECADES_BEYOND, start, end, run]) / step).astype(int)
     higher, lower, first, last, more = ends.tolist()
     ladder = top * 10 ** (-step * np.arange(-higher, lower))
-    options = {"folds": folds, "random_state": random_state, "progress": progress}
     tol = tol if cheap else max(tol, _COSTLY_TOL)
     validate = partial(cross_validate, problem, tol=tol, **options)
     return _grown(validate, ladder, higher + first, higher + last + 1, more)

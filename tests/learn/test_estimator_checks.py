@@ -3,6 +3,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pusolve import (
     GaussianBasis,
+    LinearClassifier,
     LinearRegressor,
     PUClassifier,
     PUClassifierCV,
@@ -40,6 +41,8 @@ def expected_failures(estimator):
     [
         GaussianBasis(),
         LinearRegressor(cv=2),
+        LinearClassifier(lam=0.01),
+        LinearClassifier(lam=[1, 0.01], cv=2),
         RidgeRegressor(),
         RidgeRegressorCV(),
         PURanker(0.3),

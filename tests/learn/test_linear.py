@@ -42,6 +42,7 @@ Z = RNG.normal(size=(N, 4))
 X, F = Z * [1, 100, 0.01, 3] + [0, 500, 0, -2], Z @ [1, -0.5, 0, 0]
 Y, WEIGHT, EXPOSURE = F + RNG.normal(size=N), RNG.uniform(0.5, 2, N), RNG.uniform(1, 5, N)
 COUNTS, ANSWERS = RNG.poisson(EXPOSURE * np.exp(F)), np.where(Y > 0, "yes", "no")
+KINDS = np.array(["low", "mid", "top"])[np.digitize(Y, [-0.7, 1.5])]
 FRAME = pd.DataFrame(
     {
         "age": np.where(np.arange(N) % 10, X[:, 1], np.nan),
@@ -84,6 +85,43 @@ def test_weighted_logistic_regression_matches_scikit_learn(storage):
     peer = LogisticRegression(C=20 / WEIGHT.sum(), tol=1e-10).fit(scaled, ANSWERS, WEIGHT)
     np.testing.assert_allclose(ours.predict_proba(storage(X)), peer.predict_proba(scaled), 1e-3)
     np.testing.assert_array_equal(ours.predict(storage(X)), peer.predict(scaled))
+
+
+def test_three_classes_match_scikit_learns_multinomial():
+    ours = LinearClassifier(lam=0.05).fit(X, KINDS)
+    peer = make_pipeline(StandardScaler(), LogisticRegression(C=20 / N, tol=1e-10)).fit(X, KINDS)
+    np.testing.assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-5)
+    assert ours.summary().loc[("top", "x1"), "coef"] == ours.coef_[2, 1]
+    lazy = ours.predict(da.from_array(X, 40))
+    assert lazy.compute().tolist() == ours.predict(X).tolist() == peer.predict(X).tolist()
+
+
+def test_unpenalised_classes_sum_to_zero_as_their_errors_assume():
+    model = LinearClassifier(lam=0).fit(FRAME[["age", "side"]], KINDS)
+    np.testing.assert_allclose(model.coef_.sum(axis=0), 0, atol=1e-9)
+    assert model.summary().loc[("mid", "side=b"), "std_error"] > 0.1
+
+
+def test_other_losses_set_each_class_against_the_rest():
+    ours = LinearClassifier("squared_hinge", lam=[1, 0.1], cv=3).fit(X, KINDS)
+    alone = LinearClassifier("squared_hinge", lam=ours.lam_).fit(X, KINDS == "top")
+    np.testing.assert_allclose(ours.coef_[2], alone.coef_, rtol=1e-5)
+
+
+@pytest.mark.parametrize("model", [LinearClassifier(), LinearRegressor()])
+def test_a_group_lasso_drops_a_column_from_every_output(model):
+    y = KINDS if isinstance(model, LinearClassifier) else np.c_[Y, 2 * F - Y]
+    model.set_params(penalty=group_lasso(), cv=3, rule="1se").fit(X, y)
+    assert model.coef_[:, 0].all() and not model.coef_[:, 2:].any()
+
+
+@pytest.mark.parametrize(
+    ("loss", "y"), [("gamma", np.exp(Y)), (Loss.tweedie(1.5), COUNTS), ("binomial", COUNTS / 100)]
+)
+def test_the_families_predict_the_mean(loss, y):
+    model = LinearRegressor(loss, lam=1e9).fit(X, y)
+    np.testing.assert_allclose(model.predict(X), y.mean(), rtol=1e-4)
+    assert model.set_params(lam="cv", cv=3).fit(X, y).score(X, y) > 0.2
 
 
 def test_the_hinge_is_a_support_vector_machine():
@@ -197,6 +235,9 @@ def test_terms_may_go_by_a_raw_frames_columns():
         (LinearRegressor(Loss.quantile(0.3), lam=0.1), Y),
         (LinearClassifier(lam=[1, 0.01], penalty=l1(), cv=3), ANSWERS),
         (LinearClassifier("hinge", lam=0.1), Y > 0),
+        (LinearClassifier(lam=0.1), KINDS),
+        (LinearClassifier("squared", lam=0.1), KINDS),
+        (LinearRegressor("gamma", lam=0.1), np.exp(np.c_[Y, F])),
     ],
 )
 def test_a_loaded_model_answers_as_the_estimator_did(tmp_path, rows, model, y):
@@ -233,6 +274,7 @@ def test_a_search_over_a_pipeline_is_saved(tmp_path):
         (LinearClassifier(), Y, "LinearRegressor"),
         (LinearClassifier(), np.where(np.arange(N), "a", "b"), "'b' has only 1 sample"),
         (LinearClassifier(cv=1 * (Y > 0)), ANSWERS, "holds out every row of the class"),
+        (LinearClassifier(cv=1 * (KINDS == "top")), KINDS, "every row of the class 'low'"),
         (LinearClassifier(), [None, *ANSWERS[1:]], "missing"),
         (LinearRegressor(rule="2se"), Y, "min, 1se"),
         (LinearRegressor(lam="auto"), Y, '"cv"'),

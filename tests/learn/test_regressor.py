@@ -161,7 +161,7 @@ def test_several_targets_match_scikit_learn(shape, storage, fit_intercept):
     for fitted in (ours, plain.fit(storage(X), pd.DataFrame(Y), weight)):
         np.testing.assert_allclose(fitted.coef_, peer.coef_, atol=1e-8)
         np.testing.assert_allclose(fitted.predict(X), peer.predict(X), atol=1e-8)
-        assert {(s.status, s.solver) for s in fitted.solution_} == {("optimal", "shared_cholesky")}
+        assert [each.status for each in fitted.solution_] == ["optimal"] * 3
 
 
 def test_several_targets_on_dependent_columns_get_the_answer_of_least_norm():

@@ -40,6 +40,21 @@ PUBLISHED = {
         [0.1219855, 0.09046951, 176.3965],
         [0.2042967, 0.17253, 336.3814],
     ),
+    "binomial": (
+        np.round(expit(Y) * WEIGHT) / WEIGHT,
+        [0.3703147, 0.3998927, 779.9234],
+        [0.3835769, 0.3917169, 763.998],
+    ),
+    "gamma": (
+        np.exp(F + NOISE / 2),
+        [0.1225982, 0.130906, 255.3022],
+        [0.1351755, 0.11986, 233.7307],
+    ),
+    Loss.tweedie(1.5): (
+        np.floor(np.exp(F + NOISE / 2)),
+        [0.4042998, 0.3354511, 654.121],
+        [0.372473, 0.2218404, 432.5005],
+    ),
 }
 
 
@@ -63,6 +78,27 @@ def test_the_errors_are_those_of_statsmodels(name, storage):
     for kind, expected in (("model", model), ("robust", robust)):
         found = infer(problem, solution, kind=kind).standard_errors
         np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_the_multinomials_contrasts_have_the_errors_of_statsmodels():
+    problem = Problem(mean_loss("multinomial", X - [0, 1950], np.digitize(Y, [-0.7, 0.7])), lam=0)
+    # MNLogit sets the second and the third class against the first.
+    published = {
+        "model": [0.5488100, 0.6055732, 0.7079072, 0.6993807, 0.4486749, 0.5063059],
+        "robust": [0.5377492, 0.5952765, 0.7324028, 0.5765111, 0.4350022, 0.5051077],
+    }
+    contrasts = np.eye(9)[[2, 3, 4, 5, 7, 8]] - np.eye(9)[[0, 1, 0, 1, 6, 6]]
+    for kind, expected in published.items():
+        found = infer(problem, solve(problem, tol=1e-12), kind=kind)
+        variances = np.diag(contrasts @ found.covariance @ contrasts.T)
+        np.testing.assert_allclose(np.sqrt(variances), expected, rtol=1e-5)
+        np.testing.assert_allclose(found.covariance[6:].sum(axis=0), 0, atol=1e-12)
+    assert found.to_frame().index[[3, 8]].tolist() == [(1, "x1"), (2, "(intercept)")]
+
+
+def test_each_of_several_targets_has_the_errors_that_it_has_alone():
+    both = errors(squares(y=np.c_[Y, Y**2], lam=0.1)).to_frame()
+    np.testing.assert_allclose(both.loc[1], errors(squares(y=Y**2, lam=0.1)).to_frame(), rtol=1e-6)
 
 
 def test_least_squares_has_the_intervals_of_students_t():
