@@ -26,7 +26,7 @@ __all__ = [
 
 
 def assert_optimal(
-    problem: Problem, coef: Any, intercept: float = 0.0, *, tol: float = 1e-6
+    problem: Problem, coef: Any, intercept: Any = 0.0, *, tol: float = 1e-6
 ) -> Verdict:
     """Return the verdict of ``check`` if the answer is optimal.
 

@@ -1,7 +1,7 @@
 """The built-in losses. A new one is an entry here: its formula, and its shape in z = −m."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 
 import numpy as np
@@ -143,6 +143,12 @@ _CATALOGUE = (
 
 LOSSES: Mapping[str, Loss] = MappingProxyType({loss.name: loss for loss in _CATALOGUE})
 """A read-only mapping from each loss's name to its ``Loss``."""
+
+# The losses that take numbers, by name.
+BUILDERS: Mapping[str, Callable[..., Loss]] = {
+    build.__name__: build
+    for build in (Loss.huber, Loss.quantile, Loss.tweedie, Loss.piecewise_linear)
+}
 
 
 def get_loss(loss: str | Loss) -> Loss:

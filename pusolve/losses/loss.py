@@ -124,6 +124,20 @@ class Loss(Stored):
             return self(y * scores)
         return self(y - scores + 1) if self.is_margin else self(y - scores)
 
+    def slope_at(self, scores: Array, y: PerRow) -> Array:
+        """Return the slope of ``at`` in each score, or a subgradient at a kink."""
+        if family := self.likelihood:
+            parts = (s.side * s.weight(y) * s.shape.slope(s.side * scores) for s in family.summands)
+            return sum(parts, family.slope - family.tilt * y + 0 * scores)
+        assert self.shape
+        if self.argument is Argument.MARGIN:
+            return -y * (self.shape.slope(-y * scores) + self.tilt)
+        return self.shape.slope(scores - y)
+
+    @property
+    def has_kinks(self) -> bool:
+        return any(not each.shape.width for each in self.summands)
+
     @classmethod
     def huber(cls, delta: float) -> "Loss":
         """Return Huber's loss: r²/2 up to |r| = δ, then δ·(|r| − δ/2)."""

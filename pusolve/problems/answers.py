@@ -31,13 +31,17 @@ def split_answer(answer: Any) -> tuple[Any, Any]:
     return answer, 0.0
 
 
+def untracked(values: Any) -> Any:
+    """Return as a list a tensor, which ``asarray`` cannot read on a GPU or with its gradients."""
+    return values.tolist() if hasattr(type(values), "detach") else values
+
+
 def read_model(
     coef: Any, intercept: Any, n_features: int, fit_intercept: bool
 ) -> tuple[Array, float]:
     """Validate a user's answer; scikit-learn's shapes (1, d) and (1,) are taken too."""
-    # tolist() reads a tensor that tracks gradients or lives on a GPU, which asarray() cannot.
-    coef, intercept = (v.tolist() if hasattr(type(v), "detach") else v for v in (coef, intercept))
-    coef, intercept = as_numbers(coef, "coef"), as_numbers(intercept, "intercept")
+    coef = as_numbers(untracked(coef), "coef")
+    intercept = as_numbers(untracked(intercept), "intercept")
     if coef.ndim == 2 and len(coef) == 1:
         coef = coef[0]
     if intercept.shape == (1,):

@@ -127,13 +127,16 @@ class Layout:
             return self.shape[0] * float(atom.loss(0.0))
         return sum(usual_loss(atom.single(k), self.fit_intercept) for k in range(self.shape[0]))
 
+    def flat_term(self, term: Term) -> Term:
+        return _mapped(term, self._flat_atom)
+
     def flat(self) -> Statement:
         """Return the statement in the long vector."""
         whole = self.statement
-        risks = tuple(_mapped(risk, self._flat_atom) for risk in whole.risks)
+        risks = tuple(map(self.flat_term, whole.risks))
         limits = tuple(new for each in whole.constraints for _, new in self._flat_atom(each))
         size = int(np.prod(self.shape)) + self.n_intercepts
-        penalty = _mapped(whole.penalty, self._flat_atom)
+        penalty = self.flat_term(whole.penalty)
         return Statement(risks, penalty, limits, size, None, 0.0, whole.added)
 
     def single(self, k: int) -> Statement:

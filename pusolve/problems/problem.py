@@ -16,7 +16,7 @@ from pusolve.linalg import threads
 from pusolve.losses import LOSSES, Array, Loss
 from pusolve.moved import Stored
 from pusolve.options import as_flag, as_positive
-from pusolve.problems.answers import read_model
+from pusolve.problems.answers import read_model, untracked
 from pusolve.problems.formula import write_formula
 from pusolve.problems.lowering import Lowering
 from pusolve.problems.norms import Constraint
@@ -237,8 +237,11 @@ class Problem(Stored):
         given = self.statement, self.fit_intercept, self.baseline
         return Lowering(*given, meter or Meter(), compact=compact, has_floor=self.HAS_FLOOR)
 
-    def read_model(self, coef: Any, intercept: Any) -> tuple[Array, float]:
+    def read_model(self, coef: Any, intercept: Any) -> tuple[Array, Any]:
         """Validate a user's answer to this problem."""
+        if layout := self.layout:
+            flat = layout.pack(*map(untracked, (coef, intercept)))
+            return layout.unpack(read_model(flat, 0.0, len(flat), False)[0])
         check_entries("coef", entry_names(coef), "the problem's columns", self.feature_names)
         return read_model(coef, intercept, self.n_features, self.fit_intercept)
 

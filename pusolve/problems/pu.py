@@ -6,6 +6,7 @@ from typing import Any
 from pusolve.errors import InputError
 from pusolve.losses import Loss, get_loss
 from pusolve.options import as_flag
+from pusolve.problems.norms import GroupNorm
 from pusolve.problems.regularisers import Norm
 from pusolve.problems.samples import TwoSampleProblem
 from pusolve.problems.terms import Term
@@ -74,10 +75,10 @@ class PUProblem(TwoSampleProblem):
                 "end. Give it a flat piece, or use the unbiased risk."
             )
         if self.penalty is not None and not all(
-            isinstance(atom, Norm) for _, atom in self.penalty.multiples
+            isinstance(atom, Norm | GroupNorm) for _, atom in self.penalty.multiples
         ):
             raise InputError(
-                "nonnegative=True needs a penalty of l1, l2, lq and quadratic terms alone, but "
+                "nonnegative=True needs a penalty that is a sum of norms, such as l1 and l2, but "
                 f"got {self.penalty!r}. Leave out its means, or use the unbiased risk."
             )
 

@@ -112,7 +112,7 @@ class MeanLoss(Stored):
         label = f"{y:g}" if isinstance(y, float) else "y"
         if self.is_margin:
             body = f"{name}({ {'1': '', '-1': minus, 'y': 'y '}[label] }{f})"
-        elif self.loss.argument is Argument.LOG_RATE:
+        elif self.loss.name == "poisson":
             body = f"[exp {f} {minus} {label} {f}]"
         elif self.loss.likelihood:
             body = f"{name}({f}, {label})"

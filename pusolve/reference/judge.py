@@ -1,6 +1,7 @@
 """What can be proved of one answer to one problem."""
 
 import math
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from pusolve.certificate.yardstick import Yardstick
 from pusolve.linalg import threads
 from pusolve.linalg.rounding import above
 from pusolve.losses import Array
-from pusolve.problems import Problem
+from pusolve.problems import Bounds, Problem
 from pusolve.reference.tight import Candidate, solve_quietly
 from pusolve.rows import Block
 from pusolve.solvers import Answer, Solution
@@ -34,7 +35,22 @@ class Enclosure(NamedTuple):
 
 
 def theta_of(answer: Any) -> Array:
+    """Return the coefficients, output by output, and then the intercepts."""
     return np.append(answer.coef, answer.intercept)
+
+
+def model_of(problem: Problem, theta: Array) -> tuple[Array, Any]:
+    """Undo ``theta_of``."""
+    if count := problem.statement.n_outputs:
+        return theta[:-count].reshape(count, -1), theta[-count:]
+    return theta[:-1], float(theta[-1])
+
+
+def flat_theta(problem: Problem, theta: Array) -> Array:
+    """Return θ as one of ``problem.flat()``."""
+    return (
+        np.append(problem.layout.pack(*model_of(problem, theta)), 0.0) if problem.layout else theta
+    )
 
 
 def enclosure(problem: Problem, theta: Array, tol: float, best: Array | None = None) -> Enclosure:
@@ -46,6 +62,7 @@ def enclosure(problem: Problem, theta: Array, tol: float, best: Array | None = N
     lowering = (problem.replace(constraints=()) if problem.constraints else problem).lowered()
 
     def at(point: Array, share: float) -> Certificate:
+        point = flat_theta(problem, point)
         packed = lowering.coordinates.pack(point[:-1], point[-1])
         return largest([enclose(form, packed, share) for form in lowering.forms(problem.lam)])
 
@@ -67,8 +84,8 @@ def bracket(problem: Problem, theta: Array, best: Solution, tol: float) -> tuple
     """
     step = (theta - theta_of(best)) / _STEPS
     points = (theta - k * step for k in range(1, _STEPS + 1))
-    rise = sum(float(np.append(*problem.gradient(at[:-1], at[-1])) @ step) for at in points)
-    hinted = Answer(theta[:-1], theta[-1], dual=best.dual, multipliers=best.multipliers)
+    rise = sum(float(np.append(*problem.gradient(*model_of(problem, at))) @ step) for at in points)
+    hinted = Answer(*model_of(problem, theta), dual=best.dual, multipliers=best.multipliers)
     return rise, float(solve_quietly(problem, solver=Candidate("", hinted), tol=tol).excess)
 
 
@@ -77,31 +94,35 @@ def excess_over(upper: float, least: float) -> float:
     return max(float(above(upper - least)), 0.0)
 
 
-def breach(problem: Problem, w: Array, slack: Array) -> str | None:
-    """Describe a constraint that no w within ``slack`` of this one meets, if there is one."""
-    for each in problem.constraints:
-        found, room, what = w, slack, "coefficient"
+def breach(problem: Problem, coef: Array, slack: Any, *, strict: bool = False) -> str | None:
+    """Describe a constraint that nothing within ``slack`` of each coefficient meets, if any.
+
+    ``strict`` is the certificate's rule, whose slack is a share: plain bounds must hold exactly.
+    """
+    reach = np.broadcast_to(slack * np.abs(coef).max() if strict else slack, coef.shape)
+    outputs = enumerate(zip(np.atleast_2d(coef), np.atleast_2d(reach), strict=True))
+    for (k, (w, room)), each in product(outputs, problem.constraints):
+        found, what, output = w, "coefficient", f" in output {k}" * (coef.ndim > 1)
         if each.matrix is not None:
             rows, what = Block(each.matrix, 1.0, -1.0), "row"
-            found, room = rows.X @ w, rows.magnitudes().X @ slack
-        beyond = np.maximum(each.lower - found, found - each.upper)
-        if (count := np.count_nonzero(beyond > room)) > 0:
-            k = int(np.argmax(np.where(beyond > room, beyond, 0)))
+            found, room = rows.X @ w, rows.magnitudes().X @ room
+        if not isinstance(each, Bounds):
+            room = room + slack * np.abs(each.center) if strict else room
+            if (by := each.violation(w)) > np.linalg.norm(room, getattr(each, "norm", 1)):
+                return f"{each!r}{output}: it is {by:.3g} outside"
+            continue
+        nearest = np.clip(found, each.lower, each.upper)
+        room = (room + slack * np.abs(nearest)) * (each.matrix is not None) if strict else room
+        beyond = np.abs(found - nearest)
+        if count := np.count_nonzero(broken := ~(beyond <= room)):
+            j = int(np.argmax(np.where(broken, beyond, 0)))
             names = problem.feature_names if each.matrix is None else None
-            where = f"{what} {names[k]!r}" if names else f"{what} {k} (counting from 0)"
-            others = f", the worst of {count}," if count > 1 else ""
-            return f"{each!r}: {where}{others} is {found[k]:.8g}, which is {beyond[k]:.3g} outside"
+            where = f"{what} {names[j]!r}" if names else f"{what} {j} (counting from 0)"
+            where += output + f", the worst of {count}," * bool(count > 1)
+            return f"{each!r}: {where} is {found[j]:.8g}, which is {beyond[j]:.3g} outside"
     return None
 
 
 def is_feasible(problem: Problem, coef: Array) -> bool:
-    """Whether plain bounds hold, and bounds on Mw do by the certificate's rule."""
-    sizes = np.full(len(coef), np.abs(coef).max())
-    for each in problem.constraints:
-        values = coef if each.matrix is None else each.matrix @ coef
-        nearest, allowed = np.clip(values, each.lower, each.upper), 0.0
-        if each.matrix is not None:
-            allowed = FEASIBILITY * (abs(each.matrix) @ sizes + np.abs(nearest))
-        if not np.all(np.abs(values - nearest) <= allowed):
-            return False
-    return True
+    """Whether the constraints hold by the certificate's rule."""
+    return not breach(problem, coef, FEASIBILITY, strict=True)

@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 # Each column's name and the format of its numbers. A column of words has none.
 Columns = Mapping[str, str]
 
@@ -18,6 +20,8 @@ def one_line(text: str) -> str:
 
 def plain(value: Any) -> Any:
     """Return a value that strict JSON can hold: None stands for NaN and infinity."""
+    if isinstance(value, np.ndarray):
+        return np.ma.masked_invalid(value).tolist()
     if not isinstance(value, float):
         return value
     return float(value) if math.isfinite(value) else None

@@ -14,7 +14,7 @@ from pusolve.problems import Problem
 from pusolve.reference.compare.comparison import Comparison, Row
 from pusolve.reference.compare.entrants import is_auto
 from pusolve.reference.judge import Enclosure, bracket, enclosure, is_feasible, theta_of
-from pusolve.reference.tight import NO_OPTIMUM, Candidate, solve_tightly
+from pusolve.reference.tight import NO_OPTIMUM, Candidate, solve_quietly, solve_tightly
 from pusolve.solvers import Answer, Solution, solve
 from pusolve.solvers.far_bounds import open_session
 from pusolve.solvers.protocol import Method
@@ -47,6 +47,12 @@ class Referee:
     @cached_property
     def _session(self) -> Any:
         return open_session(self.problem, self._handed_in, self.tol, None)
+
+    def _certified(self) -> Solution:
+        if self.problem.layout:
+            return solve_quietly(self.problem, solver=self._handed_in, tol=self.tol)
+        with np.errstate(all="ignore"):
+            return self._session.solve(self.problem, None, math.inf)[0]
 
     def run(self, name: str, entrant: Any) -> Row:
         """Return a solver's row, before it is compared with the others."""
@@ -94,11 +100,11 @@ class Referee:
             return _noting(row, f"Its answer is unusable: {error}")
         if (found := self._proof) is None:
             self._handed_in.answer = replace(answer, seconds=seconds)
-            with np.errstate(all="ignore"):
-                found = self._session.solve(self.problem, None, math.inf)[0]
+            found = self._certified()
         # The session clips an answer into plain bounds. That may forgive a miss no larger than the
         # error which tol allows in any coefficient, but it must not repair a wrong answer.
-        usual = np.maximum(np.abs(coef), self._form.scale / self._form.spread[:-1])
+        spread = self._form.spread[: coef.size].reshape(coef.shape)
+        usual = np.maximum(np.abs(coef), self._form.scale / spread)
         repaired = np.any(np.abs(found.coef - coef) > math.sqrt(self.tol) * usual)
         violation = self.problem.violation(coef)
         if found.status in NO_OPTIMUM:

@@ -77,14 +77,9 @@ def compare(
                 report(f"{name} ({number} of {len(entrants)})")
             rows.append(referee.run(name, entrant))
         comparison = referee.judge(rows)
-    _warn_of_best(problem, comparison)
-    return comparison
-
-
-def _warn_of_best(problem: Problem, comparison: Comparison) -> None:
-    # The warning points at the caller of a function that is two calls above it.
     if comparison.best and comparison.best.solution:
         warn_of_overfitting(problem, [problem.lam], [comparison.best.solution])
+    return comparison
 
 
 def benchmark(

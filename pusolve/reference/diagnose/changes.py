@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from pusolve.losses import Loss
-from pusolve.problems import Bounds, MeanLoss, Norm, Problem, Term
+from pusolve.problems import Ball, Bounds, MeanLoss, MeanScore, Norm, Problem, Term
 from pusolve.reference.diagnose import tables
 from pusolve.rows import Block, load_rows
 
@@ -48,10 +48,10 @@ def with_columns(problem: Problem, change: Callable[[Block], Block], added: int 
     d = problem.n_features
 
     def padded(values: Any, fill: float) -> Any:
-        return np.append(values, [fill] * added) if np.ndim(values) else values
+        return np.append(values, np.full(added, fill)) if np.ndim(values) else values
 
     def convert(atom: Any) -> Any:
-        if not isinstance(atom, Norm | Bounds):
+        if isinstance(atom, MeanLoss | MeanScore):
             old = atom.rows
             vectors = {name: getattr(old, name) for name in ("y", "weight", "offset")}
             shared = {name: v for name, v in vectors.items() if isinstance(v, float)}
@@ -63,6 +63,11 @@ def with_columns(problem: Problem, change: Callable[[Block], Block], added: int 
             return replace(atom, matrix=atom.matrix @ sparse.eye_array(d, d + added), names=None)
         if isinstance(atom, Norm):
             return replace(atom, weights=padded(atom.weights, 1.0), names=None)
+        if not isinstance(atom, Bounds):
+            labels = np.arange(d) if atom.labels is None else atom.labels + np.zeros(d, np.intp)
+            own = {"labels": padded(labels, -1 if isinstance(atom, Ball) else labels.max() + 1)}
+            own |= {} if isinstance(atom, Ball) else {"weights": padded(atom.weights, 1.0)}
+            return replace(atom, center=padded(atom.center, 0.0), names=None, **own)
         lower, upper = (np.broadcast_to(end, d) for end in (atom.lower, atom.upper))
         return Bounds(padded(lower, -np.inf), padded(upper, np.inf))
 

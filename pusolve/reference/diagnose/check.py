@@ -9,10 +9,10 @@ import numpy as np
 
 from pusolve.errors import InputError, NoSolutionError, NotConvergedError
 from pusolve.linalg import threads
-from pusolve.losses import Argument, Array
+from pusolve.losses import Array
 from pusolve.options import as_flag, as_positive
-from pusolve.problems import MeanLoss, Problem, require_problem
-from pusolve.problems.answers import read_model, split_answer
+from pusolve.problems import MeanLoss, OutputLoss, Problem, require_problem
+from pusolve.problems.answers import read_model, split_answer, untracked
 from pusolve.reference.diagnose.claim import Claim, rounding_of
 from pusolve.reference.diagnose.closest import closest, relative_distance
 from pusolve.reference.diagnose.explain import Inquiry
@@ -20,7 +20,15 @@ from pusolve.reference.diagnose.slips import skipped_kinds
 from pusolve.reference.diagnose.stuck import stuck
 from pusolve.reference.diagnose.tables import columns_of
 from pusolve.reference.diagnose.verdict import Verdict
-from pusolve.reference.judge import bracket, breach, enclosure, excess_over, theta_of
+from pusolve.reference.judge import (
+    bracket,
+    breach,
+    enclosure,
+    excess_over,
+    flat_theta,
+    model_of,
+    theta_of,
+)
 from pusolve.reference.tight import NO_OPTIMUM, solve_tightly
 from pusolve.rows import Block
 from pusolve.rows.inputs import entry_names
@@ -38,7 +46,7 @@ _NEAR = 0.25  # A relative distance from the solution.
 def check(
     problem: Problem,
     coef: Any,
-    intercept: float = 0.0,
+    intercept: Any = 0.0,
     *,
     tol: float = 1e-6,
     diagnose: bool = True,
@@ -52,8 +60,8 @@ def check(
     coef : array of shape (n_features,), or a fitted linear model
         Tensors are taken too, and scikit-learn's shapes (1, n_features) and (1,). A model is a
         ``Solution``, an estimator with ``coef_``, a ``torch.nn.Linear`` or a tuple
-        (coef, intercept).
-    intercept : float
+        (coef, intercept). With K outputs, the shape is (K, n_features).
+    intercept : float, or array of shape (K,)
         Leave it out with a model, which has its own.
     tol : float
         The answer is optimal if its certified excess is at most tol·scale, as for ``solve``. It
@@ -84,8 +92,7 @@ def check(
         if solution.status in NO_OPTIMUM:
             raise NoSolutionError(f"No answer is optimal. {explain(problem, solution)}", solution)
         verdict = _judge(problem, theta, solution, tol, notes)
-        claim = Claim(theta, rounding_of(theta), theta_of(verdict.solution))
-        claim.rounding[-1] *= bool(problem.fit_intercept or theta[-1])
+        claim = _claim(problem, theta, theta_of(verdict.solution))
         usable = verdict.objective < math.inf
         if verdict.ok:
             pass
@@ -101,7 +108,9 @@ def check(
             )
         elif diagnose:
             judged = tol, verdict.excess, verdict.allowance
-            inquiry = Inquiry(problem, claim, columns_of(problem), *judged, report)
+            inquiry = Inquiry(
+                flat := problem.flat(), claim, columns_of(flat), *judged, report, problem
+            )
             verdict = _investigate(inquiry, verdict, notes)
     for name in {a.loss.name for a in problem.statement.atoms(MeanLoss) if not a.loss.convex}:
         notes.append(
@@ -119,6 +128,16 @@ def check(
     return replace(verdict, notes=tuple(notes))
 
 
+def _claim(problem: Problem, theta: Array, stated: Array) -> Claim:
+    """Return the answer as one to ``problem.flat()``."""
+    rounding = rounding_of(theta)
+    if layout := problem.layout:
+        coef, intercepts = model_of(problem, rounding)
+        rounding = np.r_[coef.ravel(), np.full(layout.n_intercepts, 2 * intercepts.max()), 0.0]
+    rounding[-1] *= bool(problem.fit_intercept or theta[-1])
+    return Claim(flat_theta(problem, theta), rounding, flat_theta(problem, stated))
+
+
 def _read_answer(problem: Problem, coef: Any, intercept: Any) -> Array:
     """Return θ. An intercept that the problem forbids is a wrong answer, not bad input."""
     names = entry_names(coef) if np.iterable(coef) else getattr(coef, "feature_names_in_", None)
@@ -132,7 +151,14 @@ def _read_answer(problem: Problem, coef: Any, intercept: Any) -> Array:
         if coef is not given and np.any(intercept != 0):
             raise InputError("A model has its own intercept. Leave intercept out, or give coef_.")
         intercept = intercept if coef is given else own
-    theta = np.append(*read_model(coef, intercept, problem.n_features, True))
+    if problem.layout:
+        problem.read_model(
+            coef, intercept
+        )  # It would centre the intercepts, and hide their digits.
+        theta = np.append(untracked(coef), np.zeros(problem.layout.shape[0]) + untracked(intercept))
+        names = getattr(coef, "columns", names)
+    else:
+        theta = np.append(*read_model(coef, intercept, problem.n_features, True))
     if names is not None and set(names) == set(problem.feature_names or ()):
         d = problem.n_features
         check_columns("coef", d, tuple(names), "the data", d, problem.feature_names)
@@ -155,7 +181,8 @@ def _judge(
     problem: Problem, theta: Array, solution: Solution, tol: float, notes: list[str]
 ) -> Verdict:
     """Return the verdict without diagnoses. A broken constraint is added to ``notes``."""
-    lowering, w, convex = problem.lowered(), theta[:-1], problem.statement.is_convex
+    lowering, convex = problem.lowered(), problem.statement.is_convex
+    w, b = model_of(problem, theta)
     if solution.status == "failed":
         raise NotConvergedError(
             f"The answer cannot be judged. {explain(problem, solution)}", solution
@@ -168,13 +195,13 @@ def _judge(
     allowance = float(rule.allowance(tol))
     if not convex and objective < solution.objective:
         # The answer beats our starts. Descending from it shows whether it is a local optimum.
-        solution = solve_tightly(problem, tol, start=(w, theta[-1]))
+        solution = solve_tightly(problem, tol, start=(w, b))
     least = solution.lower_bound if convex else solution.objective
     # An answer that gains from breaking a constraint is allowed no leeway.
     size = max(np.abs(w).max(), lowering.scale / lowering.spread.max())
     blur = upper - objective + (solution.gap if convex else 0.0)
     leeway = tol * size * (not objective < least - allowance - (upper - objective))
-    if broken := breach(problem, w, np.full(len(w), leeway)):
+    if broken := breach(problem, w, leeway):
         notes.append(
             f"The answer breaks the constraint {broken}. So it is wrong whatever its objective."
         )
@@ -194,7 +221,10 @@ def _judge(
             "features.",
             solution,
         )
-    best = theta_of(solution)
+    best, theta = (
+        theta_of(solution),
+        np.append(*problem.read_model(w, b)) if problem.layout else theta,
+    )
     return Verdict(
         ok=bool(excess <= allowance),
         objective=objective,
@@ -213,7 +243,8 @@ def _judge(
 def _is_local_optimum(problem: Problem, theta: Array, tol: float, verdict: Verdict) -> bool:
     if problem.statement.is_convex or not verdict.excess < _WILD * problem.lowered().baseline:
         return False
-    coef, _, gap = descend_from(problem, theta[:-1], theta[-1], tol)
+    theta = flat_theta(problem, theta)
+    coef, _, gap = descend_from(problem.flat(), theta[:-1], theta[-1], tol)
     return gap < math.inf and np.array_equal(coef, theta[:-1])
 
 
@@ -260,11 +291,16 @@ def _investigate(inquiry: Inquiry, verdict: Verdict, notes: list[str]) -> Verdic
     return replace(verdict, closest=hint)
 
 
-def _differing(ours: Array, theirs: Array, margin: float | None, block: Block) -> float:
-    a, b = (block.scores(theta) + block.offset for theta in (ours, theirs))
-    return block.total(
-        np.where((a > 0) == (b > 0) if margin is None else abs(a - b) <= margin, 0.0, 1.0)
-    )
+def _differing(models: Array, margin: float | None, outputs: Any, block: Block) -> float:
+    f = block.scores(models.reshape(-1, models.shape[-1])).reshape(2, -1, len(block))
+    offset = block.offset
+    if outputs:  # Then the block's are the rows' numbers.
+        offset = 0.0 if outputs.offsets is None else outputs.offsets[np.asarray(offset, np.intp)].T
+    a, b = f + offset
+    if outputs and outputs.targets is None:
+        return block.total(1.0 * (a.argmax(axis=0) != b.argmax(axis=0)))
+    same = (a > 0) == (b > 0) if margin is None else abs(a - b) <= margin
+    return block.total(1 - same.mean(axis=0))
 
 
 def _disagreement(problem: Problem, theta: Array, best: Array) -> float:
@@ -272,12 +308,12 @@ def _disagreement(problem: Problem, theta: Array, best: Array) -> float:
     atoms = [atom for _, atom in problem.risk.select(MeanLoss)]
     if not atoms:
         return 0.0
-    atom, margin = atoms[-1], None
-    summary = atom.rows.summary()
-    if atom.loss.argument is Argument.LOG_RATE:
-        margin = 0.01
-    elif not atom.is_margin:
-        margin = 0.01 * (math.sqrt(summary.y_variance) or abs(summary.y_mean))
-    return min(
-        atom.rows.reduce(partial(_differing, best, theta, margin)) / summary.total_weight, 1.0
-    )
+    atom, outputs = atoms[-1], getattr(atoms[-1], "outputs", None)
+    one = atom.single(0) if isinstance(atom, OutputLoss) and not atom.classes else atom
+    summary, margin = one.rows.summary(), 0.01
+    if not atom.loss.likelihood:
+        margin *= math.sqrt(summary.y_variance) or abs(summary.y_mean)
+    pairs = (model_of(problem, each) for each in (best, theta))
+    models = np.array([np.column_stack([np.atleast_2d(w), b]) for w, b in pairs])
+    visit = partial(_differing, models, None if one.is_margin else margin, outputs)
+    return min(atom.rows.reduce(visit) / summary.total_weight, 1.0)

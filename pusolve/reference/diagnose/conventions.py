@@ -59,7 +59,7 @@ def _any_sums(lam: float, n: float) -> Guesses:
 
 def _counts(problem: Problem) -> list[tuple[float, str]]:
     """Return each number that may have been taken for n."""
-    summaries = {name: rows.summary() for name, rows in problem.samples.items()}
+    summaries = {k: getattr(rows, "inner", rows).summary() for k, rows in problem.samples.items()}
     pools = {"rows in all" if len(summaries) > 1 else "rows": list(summaries.values())}
     if "U" in summaries:
         pools = {"unlabeled rows": [summaries["U"]], **pools}

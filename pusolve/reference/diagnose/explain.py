@@ -56,6 +56,7 @@ class Inquiry:
     excess: float
     allowance: float
     report: Callable[[str], None] | None
+    typed: Problem  # ``problem`` is this one's flat form.
 
     @cached_property
     def _downhill(self) -> Array:
@@ -76,7 +77,7 @@ class Inquiry:
         return bool(np.linalg.norm(beside) <= slack)
 
     def _build(self) -> Iterator[Family]:
-        for slip in slips(self.problem, self.claim):
+        for slip in slips(self.typed, self.claim):
             family = Family(slip, self.claim)
             if np.isfinite(family.here).all():
                 yield family

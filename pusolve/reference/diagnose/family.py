@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.problems import MeanLoss, Problem, Term
+from pusolve.problems import Bounds, MeanLoss, Problem, Term
 from pusolve.reference.diagnose.claim import Claim
 from pusolve.reference.diagnose.slips import Slip
 from pusolve.reference.diagnose.terms import differences, values
@@ -50,7 +50,7 @@ class Family:
         problem, theta, dial = slip.problem, self.claim.theta, slip.dial
         statement, lowering = problem.statement, problem.lowered()
         self.baseline, self.is_convex = lowering.baseline, statement.is_convex
-        self.is_kinked = any(not a.loss.shape.width for a in statement.atoms(MeanLoss))
+        self.is_kinked = any(a.loss.has_kinks for a in statement.atoms(MeanLoss))
         self._risks = (dial.risk,) if dial else statement.risks
         self._rest = (dial.penalty, dial.pull) if dial else (statement.penalty, Term())
         self._latest: Solution | None = None
@@ -102,7 +102,8 @@ class Family:
         second, first = np.array([differences(each, theta, rounding) for each in terms]).T
         risks = [values(each, theta[None]) for each in self._risks] if self._risks[1:] else []
         tied = risks and np.ptp(risks) <= first[0] / 4
-        sloped = tied or any(each.matrix is not None for each in self.slip.problem.constraints)
+        limits = self.slip.problem.constraints
+        sloped = tied or any(c.matrix is not None or not isinstance(c, Bounds) for c in limits)
         return np.nan_to_num(second + first / 4 * bool(sloped))
 
     def solve(self, lam: float, t: float, tol: float) -> Solved | None:

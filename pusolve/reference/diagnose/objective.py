@@ -18,7 +18,7 @@ from pusolve.reference.diagnose.summands import Summand, summands
 from pusolve.reference.diagnose.tables import columns_of
 from pusolve.reference.tight import solve_tightly
 
-Function = Callable[[Array, float], Any]
+Function = Callable[[Array, Any], Any]
 
 _SCORES = (0.1, 0.3, 1.0, 2.0, 4.0)  # Typical sizes: across every kink, yet exp(f) fits a float32.
 
@@ -91,7 +91,7 @@ def check_objective(
         Its constraints play no part.
     objective : callable, optional
         ``objective(coef, intercept)`` returns the value, penalty included. ``coef`` is a NumPy
-        array and ``intercept`` a float. A tensor will do for the result.
+        array and ``intercept`` a float, or with K outputs an array. The result may be a tensor.
     gradient : callable, optional
         ``gradient(coef, intercept)`` returns (d/d coef, d/d intercept), or one vector with the
         intercept's entry last. That entry may be left out if the problem has no intercept.
@@ -105,14 +105,15 @@ def check_objective(
         raise InputError(
             "Give an objective, a gradient or both, each a function of (coef, intercept)."
         )
-    thetas, own = _models(problem), own_loss(problem)
+    flat, layout = problem.flat(), problem.layout
+    thetas, own = _models(flat), own_loss(problem)
     terms_for = cache(partial(summands, problem, thetas, rtol))
 
     def judge(what: str, theirs: list[Array], columns: slice) -> FunctionResult:
         return _judge(what, np.array(theirs), columns, terms_for, own, rtol)
 
-    models = [(theta[:-1], float(theta[-1])) for theta in thetas]
-    slopes = slice(1, 1 + problem.n_features + problem.fit_intercept)
+    models = [layout.unpack(at[:-1]) if layout else (at[:-1], float(at[-1])) for at in thetas]
+    slopes = slice(1, 1 + flat.n_features + flat.fit_intercept)
     value_result = gradient_result = None
     if objective is not None:
         values = [_as_value(objective(w.copy(), b)) for w, b in models]
@@ -172,14 +173,16 @@ def _as_value(result: Any) -> Array:
 def _as_gradient(result: Any, problem: Problem) -> Array:
     parts = result if isinstance(result, tuple | list) and len(result) == 2 else [result]
     values = np.concatenate([_numbers(part, "gradient") for part in parts])
-    needed = problem.n_features + problem.fit_intercept
-    if values.size not in (needed, problem.n_features + 1):
+    count, flat = problem.statement.n_outputs or 1, problem.flat()
+    if values.size not in (count * (problem.n_features + b) for b in (problem.fit_intercept, 1)):
         raise InputError(
             f"gradient returned {values.size} numbers, but the problem has {problem.n_features} "
-            f"features{' and an intercept' * problem.fit_intercept}. Return (d/d coef, "
-            "d/d intercept)."
+            f"features{' and an intercept' * problem.fit_intercept}"
+            f"{f' in each of {count} outputs' * (count > 1)}. Return (d/d coef, d/d intercept)."
         )
-    return values[:needed]
+    if problem.layout and 0 < problem.layout.n_intercepts < count:  # The intercepts are centred.
+        values[-count:] -= values[-count:].mean()
+    return values[: flat.n_features + flat.fit_intercept]
 
 
 def _design(terms: list[Summand], columns: slice) -> tuple[Array, Array, Array]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -14,6 +15,7 @@ from pusolve.errors import InputError
 from pusolve.losses import LOSSES, Array, Loss
 from pusolve.problems import (
     ClassificationProblem,
+    GroupNorm,
     Norm,
     Problem,
     PUProblem,
@@ -33,6 +35,7 @@ from pusolve.rows import Block
 _CONVEX = [LOSSES[name] for name in ("double_hinge", "logistic", "squared", "hinge")]
 _CONVEX += [LOSSES["squared_hinge"], LOSSES["modified_huber"]]
 _NOT_CONVEX = [LOSSES["sigmoid"], LOSSES["ramp"]]
+_NORMS: Any = Norm | GroupNorm
 _PRIORS = (1e-6, 1 - 1e-6)
 
 
@@ -92,6 +95,10 @@ def skipped_kinds(problem: Problem) -> tuple[str, ...]:
 
 def slips(problem: Problem, claim: Claim) -> Iterator[Slip]:
     """Yield each nearby problem in turn, so that few copies of the data exist at once."""
+    if problem.layout:  # These need no intercept in the last place, which the flat form lacks.
+        found = Slip(None, None, "", problem), *_penalties(problem, claim), *_signs(problem, claim)
+        yield from (replace(each, problem=each.problem.flat()) for each in found if not each.dial)
+        return
     if claim.theta[-1] and not problem.fit_intercept:
         what = "with a fitted intercept (fit_intercept=True)"
         yield Slip("intercept_fitted", None, what, problem.replace(fit_intercept=True))
@@ -125,16 +132,24 @@ def _penalties(problem: Problem, claim: Claim) -> Iterator[Slip]:
     if len(constraints) > 1:
         yield Slip("constraints", "all", "without any constraint", problem.replace(constraints=()))
     if len(penalty.multiples) > 1 and problem.lam and len(problem.statement.risks) == 1:
-        yield from (_weight(problem, "penalty", *each) for each in penalty.select(Norm))
-    yield from (_weight(problem, "risk", *each) for each in problem.statement.risks[0].select(Norm))
-    powers = [norm.q for norm in problem.statement.atoms(Norm)]
-    if 1 in powers:
+        yield from (_weight(problem, "penalty", *each) for each in penalty.select(_NORMS))
+    yield from (
+        _weight(problem, "risk", *each) for each in problem.statement.risks[0].select(_NORMS)
+    )
+    if any(np.any(norm.weights != 1) for _, norm in penalty.select(GroupNorm)):
+        even = changes.mapped(
+            penalty, lambda a: replace(a, weights=1.0) if isinstance(a, GroupNorm) else a
+        )
+        what = "with the weight 1 on every group. Ours are by default the roots of their sizes"
+        yield Slip("penalty", "unweighted_groups", what, problem.replace(penalty=even))
+    powers = [getattr(norm, "q", "group") for norm in problem.statement.atoms(_NORMS)]
+    if 1 in powers or "group" in powers:
         yield Slip("penalty", "l2", "for the penalty ½‖w‖²", problem.replace(penalty=l2()))
     if powers != [1] and not claim.theta[:-1].all():
         yield Slip("penalty", "l1", "for the penalty ‖w‖₁", problem.replace(penalty=l1()))
 
 
-def _weight(problem: Problem, role: str, multiplier: Fraction, norm: Norm) -> Slip:
+def _weight(problem: Problem, role: str, multiplier: Fraction, norm: Any) -> Slip:
     """Free the weight of one norm in the risk or the penalty. That weight includes λ."""
     pull, scaled = Term.of(norm), role == "penalty"
     rest = {"risk": problem.statement.risks[0], "penalty": problem.statement.penalty}
@@ -146,9 +161,8 @@ def _weight(problem: Problem, role: str, multiplier: Fraction, norm: Norm) -> Sl
     stated = float(multiplier) * (problem.lam if scaled else 1)
     named = named_weights(stated, problem)
     dial = Dial(f"the weight of {norm!r}", stated, named, rest["risk"], rest["penalty"], pull, turn)
-    return Slip(
-        f"l{norm.q:g}_weight" if norm.q in (1, 2) else "lq_weight", None, "", problem, dial=dial
-    )
+    kind = "group" if isinstance(norm, GroupNorm) else f"l{norm.q:g}" if norm.q in (1, 2) else "lq"
+    return Slip(f"{kind}_weight", None, "", problem, dial=dial)
 
 
 def _signs(problem: Problem, claim: Claim) -> Iterator[Slip]:

@@ -54,7 +54,7 @@ def _excess_if_held(inquiry: Inquiry, held: list[int]) -> float | None:
 def _has_slopes(problem: Problem) -> bool:
     """Whether the gradient alone tells which coefficients are optimal."""
     statement = problem.statement
-    return not statement.multiplied and all(a.loss.shape.width for a in statement.atoms(MeanLoss))
+    return not statement.multiplied and not any(a.loss.has_kinks for a in statement.atoms(MeanLoss))
 
 
 def stuck(inquiry: Inquiry) -> tuple[Diagnosis, ...]:
@@ -82,6 +82,9 @@ def stuck(inquiry: Inquiry) -> tuple[Diagnosis, ...]:
 def _describe(inquiry: Inquiry, held: list[int], excess: float) -> Diagnosis:
     names, claim = inquiry.problem.feature_names, inquiry.claim
     labels = [repr(names[j]) if names else str(j) for j in held]
+    if layout := inquiry.typed.layout:
+        count, d = layout.shape
+        labels = [f"[{j // d}, {j % d}]" if j < count * d else f"b[{j - count * d}]" for j in held]
     listed = [
         f"{label} (at {claim.theta[j]:.5g}, not {claim.stated[j]:.5g})"
         for label, j in zip(labels, held[:_NAMED], strict=False)

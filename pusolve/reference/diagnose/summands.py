@@ -49,7 +49,8 @@ def summands(problem: Problem, thetas: Array, rtol: float, loss: Loss | None) ->
     """Return the terms at each row of ``thetas``, with ``loss`` in place of the problem's own."""
 
     def at(name: str, term: Term, expected: float = 1.0) -> Summand:
-        return Summand(name, *expansions(term, thetas, rtol), expected)
+        flat = problem.layout.flat_term(term) if problem.layout else term
+        return Summand(name, *expansions(flat, thetas, rtol), expected)
 
     def each(term: Term, lead: str) -> Iterator[tuple[str, Term]]:
         notation = Notation(name=lambda rows: next(k for k, v in samples if rows.matches(v)))

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pusolve.losses import Argument, Array, Loss, PerRow, Shape
-from pusolve.problems import MeanLoss, Norm, Term
+from pusolve.losses import Array, PerRow, Shape
+from pusolve.penalties import Groups
+from pusolve.problems import GroupNorm, MeanLoss, Norm, Term
 from pusolve.reference.diagnose.tables import weights_of
 from pusolve.rows import Block
 
@@ -20,20 +21,18 @@ class _Pointwise(NamedTuple):
     concave_part: Shape | None = None
 
 
-def _loss_slope(loss: Loss, f: Array, y: PerRow) -> Array:
-    assert loss.shape is not None
-    if loss.argument is Argument.MARGIN:
-        return -y * (loss.shape.slope(-y * f) + loss.tilt)
-    if loss.argument is Argument.LOG_RATE:
-        return loss.shape.slope(f) - y
-    return loss.shape.slope(f - y)
-
-
-def _pointwise(atom: Any) -> _Pointwise:
+def _pointwise(atom: Any, d: int) -> _Pointwise:
     if isinstance(atom, MeanLoss):
-        assert atom.loss.shape is not None
-        slope = partial(_loss_slope, atom.loss)
-        return _Pointwise(atom.loss.at, slope, atom.loss.shape.concave_part)
+        if (shape := atom.loss.shape) and shape.is_blockwise:
+            return _Pointwise(lambda f, y: shape.value(f), lambda f, y: shape.slope(f))
+        return _Pointwise(atom.loss.at, atom.loss.slope_at, shape and shape.concave_part)
+    if isinstance(atom, GroupNorm):
+        m = d if atom.matrix is None else atom.matrix.shape[0]
+        groups = Groups.of(np.arange(m) if atom.labels is None else atom.labels)
+        return _Pointwise(
+            lambda f, y: (groups.norms(f.reshape(-1, m)) / groups.counts).ravel(),
+            lambda f, y: groups.directions(f),
+        )
     if isinstance(atom, Norm):
         q = atom.q
         return _Pointwise(lambda f, y: abs(f) ** q / q, lambda f, y: np.sign(f) * abs(f) ** (q - 1))
@@ -45,13 +44,13 @@ def _summed(term: Term, d: int, visit: Callable[[_Pointwise, Block], Array], zer
     """Add up ``visit`` over the rows of every atom. A norm's rows are those of its matrix."""
     total = zero
     for multiplier, atom in term.multiples:
-        each = partial(visit, _pointwise(atom))
-        if not isinstance(atom, Norm):
+        each, offset = partial(visit, _pointwise(atom, d)), -getattr(atom, "center", 0.0)
+        if not isinstance(atom, Norm | GroupNorm):
             found = atom.rows.reduce(each) / atom.rows.summary().total_weight
         elif atom.matrix is None:
-            found = each(Block.identity(np.arange(d), d, atom.weights, 0.0))
+            found = each(Block.identity(np.arange(d), d, atom.weights, offset))
         else:
-            found = each(Block(atom.matrix, atom.weights, -1.0, one=0.0))
+            found = each(Block(atom.matrix, atom.weights, -1.0, offset=offset, one=0.0))
         total = total + float(multiplier) * found
     return total
 

@@ -16,9 +16,9 @@ class Diagnosis(Stored):
     Attributes
     ----------
     kind : str
-        "lam", "prior", "l1_weight", "l2_weight", "lq_weight", "penalty", "constraints",
-        "intercept_penalized", "no_intercept", "intercept_fitted", "loss", "risk", "sign",
-        "standardized", "unlabeled_as_negative", "sampling" or "stuck".
+        "lam", "prior", "l1_weight", "l2_weight", "lq_weight", "group_weight", "penalty",
+        "constraints", "intercept_penalized", "no_intercept", "intercept_fitted", "loss", "risk",
+        "sign", "standardized", "unlabeled_as_negative", "sampling" or "stuck".
     value : float, str or None
         The λ, prior, weight, loss, risk or sampling scheme that was used, or the slip's form.
     message : str
@@ -124,7 +124,7 @@ class Verdict(Stored):
     def to_dict(self) -> dict[str, Any]:
         """Return the verdict as strict JSON values; a number that is not finite becomes None."""
         numbers = ("objective", "excess", "allowance", "distance", "disagreement", "violation")
-        ours = ("intercept", "objective", "lower_bound", "status")
+        ours = ("coef", "intercept", "objective", "lower_bound", "status")
         return {
             "ok": self.ok,
             **{name: plain(getattr(self, name)) for name in numbers},
@@ -133,7 +133,6 @@ class Verdict(Stored):
             "skipped": list(self.skipped),
             "notes": list(self.notes),
             "solution": {
-                "coef": [plain(value) for value in self.solution.coef],
                 **{name: plain(getattr(self.solution, name)) for name in ours},
                 "assumptions": list(self.solution.assumptions),
             },

@@ -13,7 +13,9 @@ from pusolve.problems import (
     PUProblem,
     RidgeProblem,
     WeightedPUProblem,
+    ball,
     bounds,
+    group_lasso,
     l1,
     l2,
     lq,
@@ -186,6 +188,21 @@ def _regressions() -> Cases:
     }.items():
         yield f"general/{name}", Problem(risk, lam=0.05)
         yield f"general/{name}_lasso", Problem(risk, lam=0.05, penalty=l1())
+    for name, risk in {
+        "glm/binomial": mean_loss("binomial", X, counts / (counts + 2), sample_weight=counts + 2),
+        "glm/gamma": mean_loss("gamma", X, counts + 0.5),
+        "glm/tweedie": mean_loss(Loss.tweedie(1.5), X, 0.7 * counts, offset=exposure),
+        "outputs/multinomial": mean_loss("multinomial", X, np.minimum(counts, 2)),
+        "outputs/squared": mean_loss("squared", X, np.column_stack([y, counts])),
+    }.items():
+        yield f"{name}/plain", Problem(risk, lam=0.05)
+        yield f"{name}/groups", Problem(risk, lam=0.05, penalty=group_lasso([0, 1, 1, 2]))
+    yield (
+        "groups/ridge/weights",
+        RidgeProblem(X, y, lam=0.2, penalty=group_lasso([0, 1, 1, 0], [1, 4])),
+    )
+    for norm in (1, 2):
+        yield f"ball/ridge/l{norm}", RidgeProblem(X, y, lam=0.01, constraints=[ball(0.8, norm)])
 
 
 def _classifications() -> Cases:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pusolve.losses import Loss, get_loss
+from pusolve.losses import Argument, Loss, get_loss
 from pusolve.problems import MeanLoss, Term
 from pusolve.problems.terms import Notation
 from pusolve.reference.formats.terms import name_of, samples_in
@@ -18,7 +18,7 @@ _RISKS = {
 }
 _ASCII = str.maketrans(
     {"−": "-", "²": "^2", "½": "0.5", "·": "*", "≤": "<=", "≥": ">="}
-    | {"‖": "||", "₁": "_1", "ₖ": "_k", "Σ": "sum"}
+    | {"‖": "||", "₁": "_1", "ₖ": "_k", "Σ": "sum", "₂": "_2"}
 )
 
 
@@ -37,11 +37,16 @@ def formula(kind: str, problem: Any, terms: Mapping[str, Term]) -> str:
         objective += " subject to " + ", ".join(c.formula(notation) for c in problem.constraints)
     losses = [("l", get_loss(problem.loss))] if hasattr(problem, "loss") else []
     losses += [(a.loss.name, a.loss) for term in terms.values() for _, a in term.select(MeanLoss)]
-    model = "f = x*coef" + " + intercept" * problem.fit_intercept + ", w = coef"
+    model = (
+        ("f = coef*x" if problem.layout else "f = x*coef")
+        + " + intercept" * problem.fit_intercept
+        + ", w = coef"
+    )
     definitions = dict.fromkeys(_definition(*each) for each in losses)
     return "; ".join([objective, *definitions, model, "means are weighted"]).translate(_ASCII)
 
 
 def _definition(name: str, loss: Loss) -> str:
-    argument = "m" if loss.is_margin else loss.argument.value
+    argument = "m" if loss.is_margin else "r" if loss.argument is Argument.RESIDUAL else "f"
+    argument += ", y" * (loss.shape is None)
     return f"{name}({argument}) = " + re.sub(r"(\d)m", r"\1*m", loss.formula)

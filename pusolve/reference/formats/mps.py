@@ -28,7 +28,9 @@ def write_mps(problem: Problem, path: Path, comments: list[str]) -> None:
     low, high = np.where(qp.l > -_NO_BOUND, qp.l, -np.inf), np.where(qp.u < _NO_BOUND, qp.u, np.inf)
     qp = replace(qp, l=low, u=high)
     _require_range(problem, qp)
-    names = [f"w{j + 1}" for j in range(problem.n_features)] + ["b"] * problem.fit_intercept
+    outputs = [f"_{k + 1}" for k in range(problem.statement.n_outputs or 0)] or [""]
+    names = [f"w{j + 1}{k}" for k in outputs for j in range(problem.n_features)]
+    names += [f"b{k}" for k in outputs] * problem.fit_intercept
     names += [f"s{i + 1}" for i in range(len(qp.q) - len(names))]
     with path.open("w", encoding="ascii", newline="\n") as stream:
         stream.writelines(f"* {line}\n" for each in comments for line in textwrap.wrap(each, 76))

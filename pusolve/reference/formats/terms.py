@@ -5,7 +5,8 @@ comes before one that may not, so that a file which is cut short is never read a
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from itertools import count
@@ -15,15 +16,31 @@ import numpy as np
 
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import LOSSES, Loss, get_loss
+from pusolve.losses.catalogue import BUILDERS
 from pusolve.options import as_number
-from pusolve.problems import Bounds, MeanLoss, Norm, Term, bounds, lq, mean_loss, mean_score
+from pusolve.problems import (
+    Ball,
+    Bounds,
+    Cones,
+    Constraint,
+    GroupNorm,
+    MeanLoss,
+    MeanScore,
+    Norm,
+    OutputLoss,
+    Term,
+    ball,
+    bounds,
+    group_lasso,
+    lq,
+    mean_loss,
+    mean_score,
+)
+from pusolve.problems.regularisers import per_entry
+from pusolve.problems.several import log_sum_exp
 from pusolve.rows import Rows
 
 Record = dict[str, Any]
-
-_FAMILIES: dict[str, Callable[..., Loss]] = {
-    build.__name__: build for build in (Loss.huber, Loss.quantile, Loss.piecewise_linear)
-}
 
 
 class Fields:
@@ -68,21 +85,21 @@ def write_loss(loss: Loss) -> Record:
     """Return a loss's name, and the arguments of the method that built it."""
     if LOSSES.get(loss.name) == loss:
         return {"loss": loss.name}
-    if loss.name not in _FAMILIES:
+    if loss.name not in BUILDERS:
         raise InputError(
             f"A file holds numbers and no code, so it cannot hold this {loss.name} loss, which is "
             f"{loss.formula}. Use a built-in loss or Loss.piecewise_linear, or pickle the problem."
         )
-    names = inspect.signature(_FAMILIES[loss.name]).parameters
+    names = inspect.signature(BUILDERS[loss.name]).parameters
     return {"loss": loss.name} | _prefixed("loss", dict(zip(names, loss.parameters, strict=True)))
 
 
 def read_loss(fields: Fields) -> str | Loss:
     """Undo ``write_loss``."""
     name = fields["loss"]
-    if not (isinstance(name, str) and name in _FAMILIES):
+    if not (isinstance(name, str) and name in BUILDERS):
         return get_loss(name).name
-    build = _FAMILIES[name]
+    build = BUILDERS[name]
     return build(*(fields[f"loss_{each}"] for each in inspect.signature(build).parameters))
 
 
@@ -91,7 +108,7 @@ def samples_in(terms: Mapping[str, Term]) -> dict[str, Rows]:
     distinct: list[Rows] = []
     for term in terms.values():
         for _, atom in term.multiples:
-            if not isinstance(atom, Norm) and not any(map(atom.rows.matches, distinct)):
+            if isinstance(atom, MeanLoss | MeanScore) and not any(map(atom.rows.matches, distinct)):
                 distinct.append(atom.rows)
     return {f"X{number}": rows for number, rows in enumerate(distinct, 1)}
 
@@ -106,7 +123,7 @@ def write_rows(rows: Rows, matrix: str, weight: str) -> Record:
     return {matrix: rows.X.astype(np.float64, copy=False), weight: weights}
 
 
-def write_terms(terms: Mapping[str, Term], constraints: tuple[Bounds, ...]) -> Record:
+def write_terms(terms: Mapping[str, Term], constraints: tuple[Constraint, ...]) -> Record:
     """Return the terms by their role, "risk" or "penalty", with their rows and the constraints."""
     samples = samples_in(terms)
     record: Record = {"constraint_count": len(constraints)}
@@ -117,10 +134,11 @@ def write_terms(terms: Mapping[str, Term], constraints: tuple[Bounds, ...]) -> R
             fields = _write_atom(atom, samples) | _fraction("multiplier", multiplier)
             record |= _prefixed(f"{role}{number}", fields)
     for number, each in enumerate(constraints, 1):
-        fields = {"matrix": _float64(each.matrix), "lower": each.lower, "upper": each.upper}
-        record |= _prefixed(f"constraint{number}", fields)
+        record |= _prefixed(f"constraint{number}", _write_constraint(each))
+    has_outputs = any(any(term.select(OutputLoss)) for term in terms.values())
     for name, rows in samples.items():
-        record |= write_rows(rows, name, f"{name}_weight") | {f"{name}_offset": rows.offset}
+        offset = 0.0 if has_outputs else rows.offset  # Each term then has its own.
+        record |= write_rows(rows, name, f"{name}_weight") | {f"{name}_offset": offset}
     return record
 
 
@@ -128,14 +146,40 @@ def _float64(matrix: Any) -> Any:
     return None if matrix is None else matrix.astype(np.float64, copy=False)
 
 
+def _write_constraint(each: Constraint) -> Record:
+    if isinstance(each, Bounds):
+        return {"matrix": _float64(each.matrix), "lower": each.lower, "upper": each.upper}
+    if isinstance(each, Ball):
+        return _write_rows_of(each, "ball") | {"norm": each.norm, "radius": each.radius}
+    return _write_rows_of(each, "cones") | {"groups": each.labels.astype(np.float64)}
+
+
+def _write_rows_of(atom: Any, kind: str) -> Record:
+    return {"type": kind, "matrix": _float64(atom.matrix), "center": atom.center}
+
+
 def _write_atom(atom: Any, samples: Mapping[str, Rows]) -> Record:
     if isinstance(atom, Norm):
         optional = {"matrix": _float64(atom.matrix), "assumption": atom.assumption}
         return {"type": "norm", "q": atom.q, "weights": atom.weights} | optional
+    if isinstance(atom, GroupNorm):
+        fields, weights = _write_rows_of(atom, "group_lasso"), atom.weights
+        if atom.labels is not None:
+            _, first, groups = np.unique(atom.labels, return_index=True, return_inverse=True)
+            fields["groups"] = groups.astype(np.float64)
+            weights = np.broadcast_to(weights, len(groups))[first]
+        return fields | {"weights": weights}
     sample = name_of(atom.rows, samples)
     if not isinstance(atom, MeanLoss):
         return {"type": "mean_score", "sample": sample}
     labels = {"y": atom.rows.y, "regression": atom.regression or None}
+    if isinstance(atom, OutputLoss):
+        targets, offsets = atom.tables()
+        labels = {"outputs": atom.outputs.count, "offset": offsets}
+        labels["classes"] = json.dumps(atom.classes, default=str) if atom.classes else None
+        labels["y"] = atom.rows.y if targets is None else targets
+    elif (shape := atom.loss.shape) and shape.is_blockwise:
+        return {"type": "log_sum_exp", "sample": sample, "size": shape.size}  # type: ignore[attr-defined]
     return {"type": "mean_loss", "sample": sample} | labels | write_loss(atom.loss)
 
 
@@ -146,24 +190,62 @@ def read_term(fields: Fields, role: str) -> Term:
 
 
 def _read_atom(fields: Fields) -> Any:
-    kind, kinds = fields["type"], ("mean_loss", "mean_score", "norm")
+    kind, kinds = fields["type"], ("mean_loss", "mean_score", "norm", "group_lasso", "log_sum_exp")
     if kind not in kinds:
         raise unknown_choice("type of term", kind, kinds)
     if kind == "norm":
         ((_, norm),) = lq(fields["q"], fields["weights"], matrix=fields.get("matrix")).multiples
         return replace(norm, assumption=fields.get("assumption"))
+    if kind == "group_lasso":
+        groups = None if fields.get("groups") is None else np.atleast_1d(fields["groups"])
+        ((_, norm),) = group_lasso(groups, fields["weights"], matrix=fields.get("matrix")).multiples
+        return replace(norm, center=per_entry(fields["center"], "center", norm.matrix))
     sample = Fields(fields.record, str(fields["sample"]))
     X, weight = sample[""], np.atleast_1d(sample["_weight"])
     if kind == "mean_score":
         return mean_score(X, sample_weight=weight).multiples[0][1]
+    if kind == "log_sum_exp":
+        return _read_runs(
+            mean_loss("squared", X, 0, sample_weight=weight, offset=sample["_offset"]), fields
+        )
+    if fields.get("outputs") is not None:
+        return _read_outputs(fields, X, weight)
     loss, y, offset = read_loss(fields), fields["y"], sample["_offset"]
     ((_, mean),) = mean_loss(loss, X, y, sample_weight=weight, offset=offset).multiples
     return replace(mean, regression=bool(fields.get("regression")))
 
 
-def read_constraints(fields: Fields) -> list[Bounds]:
+def _read_runs(checked: Term, fields: Fields) -> Any:
+    rows, size = checked.multiples[0][1].rows, int(fields["size"])
+    if np.ptp(np.broadcast_to(rows.weight, rows.n_rows).reshape(-1, size), axis=1).any():
+        raise InputError(f"the rows of {fields['sample']} differ in weight within a run.")
+    return log_sum_exp(rows.X, rows.offset, rows.weight, size).multiples[0][1]
+
+
+def _read_outputs(fields: Fields, X: Any, weight: Any) -> OutputLoss:
+    # MATLAB cannot tell a table of one row from a vector.
+    shape, classes = (len(weight), int(fields["outputs"])), fields.get("classes")
+    y = np.reshape(fields["y"], shape[0] if classes else shape)
+    offset = None if fields.get("offset") is None else np.reshape(fields["offset"], shape)
+    ((_, mean),) = mean_loss(read_loss(fields), X, y, sample_weight=weight, offset=offset).multiples
+    names = tuple(json.loads(classes)) if classes else ()
+    if mean.classes != tuple(range(len(names))) or mean.outputs.count != shape[1]:
+        raise InputError(f"its {fields.prefix}y does not number its {shape[1]} classes from 0.")
+    return replace(mean, classes=names)
+
+
+def _read_constraint(fields: Fields) -> Constraint:
+    kind, matrix = fields.get("type"), fields.get("matrix")
+    if kind is None:
+        return bounds(fields["lower"], fields["upper"], matrix=matrix)
+    if kind == "ball":
+        return ball(fields["radius"], fields["norm"], matrix=matrix, center=fields["center"])
+    if kind != "cones":
+        raise unknown_choice("type of constraint", kind, ("ball", "cones"))
+    ((_, rows),) = group_lasso(np.atleast_1d(fields["groups"]), matrix=fields["matrix"]).multiples
+    return Cones(rows.labels, rows.matrix, per_entry(fields["center"], "center", rows.matrix))
+
+
+def read_constraints(fields: Fields) -> list[Constraint]:
     """Rebuild the constraints."""
-    return [
-        bounds(each["lower"], each["upper"], matrix=each.get("matrix"))
-        for each in fields.numbered("constraint")
-    ]
+    return list(map(_read_constraint, fields.numbered("constraint")))

@@ -18,7 +18,8 @@ from pusolve.problems import MeanLoss, Problem
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.reference.formats.battery import as_named
 from pusolve.reference.formats.record import DAMAGE, check_format, from_record, to_record
-from pusolve.reference.judge import enclosure, is_feasible, theta_of
+from pusolve.reference.judge import enclosure, is_feasible, model_of, theta_of
+from pusolve.reference.layout import plain
 from pusolve.reference.tight import NO_OPTIMUM, solve_tightly
 from pusolve.rows import as_vector
 from pusolve.rows.stored import CSR_PARTS, from_sparse_parts, sparse_parts
@@ -36,8 +37,8 @@ class Vector(Stored):
     ----------
     name : str
     problem : Problem
-    coef : array of shape (n_features,)
-    intercept : float
+    coef : array of shape (n_features,), or (K, n_features) for K outputs
+    intercept : float, or array of shape (K,)
     objective, lower_bound : float
         The optimum lies between the two.
     baseline : float
@@ -58,7 +59,7 @@ class Vector(Stored):
     name: str
     problem: Problem
     coef: Array
-    intercept: float
+    intercept: Any
     objective: float
     lower_bound: float
     baseline: float
@@ -146,9 +147,7 @@ def _plain(value: Any) -> Any:
         return {name: _plain(part) for name, part in parts.items()}
     if isinstance(value, tuple):
         return list(map(_plain, value))
-    if isinstance(value, np.ndarray | float):
-        return np.ma.masked_invalid(value).tolist()
-    return value
+    return plain(value)
 
 
 def _case_text(vector: Vector, record: dict[str, Any]) -> str:
@@ -207,15 +206,16 @@ def _read_case(case: dict[str, Any]) -> Vector:
     problem, baseline = from_record(record), as_number(solution["baseline"], "baseline")
     status = solution["status"] if "constraint_count" in record else "optimal"  # As in version 1.
     if status == "infeasible":
-        nothing = np.full(problem.n_features, math.nan), math.nan, math.inf, math.inf
+        size = (problem.statement.n_outputs or 1) * (problem.n_features + 1)
+        nothing = *model_of(problem, np.full(size, math.nan)), math.inf, math.inf
         return Vector(
             name, problem, *nothing, baseline, None, status, _multipliers(problem, solution)
         )
-    coef, intercept = problem.read_model(solution["coef"], solution["intercept"])
+    coef, intercept = _model(problem, solution["coef"], solution["intercept"])
     if not is_feasible(problem, coef):
         raise InputError(f"its answer breaks a constraint by {problem.violation(coef):g}.")
     if status == "unbounded":
-        ray, bounds = problem.read_model(*solution["ray"]), (-math.inf, -math.inf, baseline)
+        ray, bounds = _model(problem, *solution["ray"]), (-math.inf, -math.inf, baseline)
         return Vector(name, problem, coef, intercept, *bounds, None, status, (), ray)
     if status not in ("optimal", "unattained"):
         raise unknown_choice("status", status, ["optimal", *NO_OPTIMUM])
@@ -227,17 +227,30 @@ def _read_case(case: dict[str, Any]) -> Vector:
         raise InputError(f"its lower_bound {lower_bound!r} is above its objective.")
     answer = coef, intercept, objective, lower_bound, baseline
     if status == "unattained":
-        return Vector(
-            name, problem, *answer, None, status, (), problem.read_model(*solution["ray"])
-        )
+        return Vector(name, problem, *answer, None, status, (), _model(problem, *solution["ray"]))
     n_rows = sum(atom.rows.n_rows for atom in problem.statement.atoms(MeanLoss))
-    dual = as_vector(solution["dual"], "dual", n_rows, "row that the loss is applied to")
+    dual = _table(problem, solution["dual"], "dual", n_rows, "row that the loss is applied to", 0)
     scale = (
         as_positive(solution["scale"], "scale", or_zero=True) if "scale" in solution else math.nan
     )
     return Vector(
         name, problem, *answer, dual, status, _multipliers(problem, solution), scale=scale
     )
+
+
+def _model(problem: Problem, coef: Any, intercept: Any) -> tuple[Array, Any]:
+    """Validate a model. Its intercepts stay as they were written, and are not centred again."""
+    model = problem.read_model(coef, intercept)
+    return (model[0], intercept + 0 * model[1]) if problem.layout else model
+
+
+def _table(problem: Problem, values: Any, name: str, n: int, per: str, axis: int) -> Array:
+    """Validate n values along an axis, and with several outputs one of those along the other."""
+    if not (count := problem.statement.n_outputs):
+        return as_vector(values, name, n, per)
+    if np.shape(values) != (shape := (count, n) if axis else (n, count)):
+        raise InputError(f"its {name} has the shape {np.shape(values)}, but needs {shape}.")
+    return as_vector(np.ravel(values), name, count * n, per).reshape(shape)
 
 
 def _multipliers(problem: Problem, solution: dict[str, Any]) -> tuple[Array, ...]:
@@ -248,5 +261,6 @@ def _multipliers(problem: Problem, solution: dict[str, Any]) -> tuple[Array, ...
         raise InputError(f"it has {len(stored)} lists of multipliers, but needs {len(lengths)}.")
     per = "row of its penalty or constraint"
     return tuple(
-        as_vector(each, "multipliers", n, per) for each, n in zip(stored, lengths, strict=True)
+        _table(problem, each, "multipliers", n, per, 1)
+        for each, n in zip(stored, lengths, strict=True)
     )

@@ -181,7 +181,7 @@ def test_unusable_functions(functions, words):
 
 def test_our_solver_conforms():
     report = conformance(solve, tol=1e-8)
-    assert report.ok and str(report).startswith("94 passed"), report
+    assert report.ok and str(report).startswith("107 passed"), report
 
 
 def scikit_learn(problem, n=None):

@@ -290,7 +290,8 @@ def assert_same(again, problem):
         assert [(m, getattr(atom, "assumption", None)) for m, atom in ours.multiples] == [
             (m, getattr(atom, "assumption", None)) for m, atom in theirs.multiples
         ]
-    for coef in np.random.default_rng(0).normal(size=(2, problem.n_features)):
+    shape = problem.layout.shape if problem.layout else (problem.n_features,)
+    for coef in np.random.default_rng(0).normal(size=(2, *shape)):
         assert again.objective(coef) == pytest.approx(problem.objective(coef), rel=1e-13)
         assert again.violation(coef) == pytest.approx(problem.violation(coef), rel=1e-13)
 
