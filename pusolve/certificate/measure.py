@@ -22,6 +22,7 @@ from pusolve.linalg.doubled import Pair, error_of_sum, sum_pairs
 from pusolve.linalg.rounding import UNDERFLOW, UNIT, gamma
 from pusolve.losses import Argument, Array, Dual, PerRow, Shape
 from pusolve.rows import Block, Indices
+from pusolve.rows.outputs import OutputRows
 from pusolve.rows.precise import precise_combination
 
 FEASIBILITY = 1e-9  # A bound on Mw must hold to this share of the row's size.
@@ -183,6 +184,9 @@ def _sizes(form: Form, theta: Array) -> Array:
     One that is zero still has the rounding error of the others, whichever units those are in.
     """
     w, spread = np.abs(theta[:-1]), form.spread[:-1]
+    for rows in (part.source.given for part in form.data):
+        if isinstance(rows, OutputRows) and rows.n_features == len(w):
+            w[rows.intercepts] = 0  # They lie among the coefficients, and may be far larger.
     return np.append(np.minimum(w.max(), (w * spread).max() / spread), 0.0)
 
 

@@ -162,6 +162,11 @@ class Cone(Blockwise):
         v = np.where(self.groups.leads, -radius, v)
         return Dual(v, self._slack(0 * z, z, v, room), room)
 
+    def absorbed(self, z: Array, v: Array, blur: Array) -> Array:
+        (head, tail), (slip, sway) = self._split(v), self._split(blur)
+        inside = (self._length(tail) + self._length(sway) + slip) * (1 + gamma(4)) <= -head
+        return np.where(inside, self._slack(0 * z, z, v, 0.0, blur), np.inf)
+
     def inward(self, z: Array, v: Array, share: float, unit: float) -> Dual:
         return self.dual(z, v - self.groups.leads * share * np.maximum(np.abs(v), unit))
 

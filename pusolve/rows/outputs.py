@@ -195,6 +195,11 @@ class OutputRows(Rows):
     def n_entries(self) -> int:
         return self.inner.n_entries * self.outputs.count
 
+    @property
+    def intercepts(self) -> Indices:
+        """The columns that are some output's intercept."""
+        return np.flatnonzero((self.kept + 1) % (self.inner.n_features + 1) == 0)
+
     def validate(self, meter: Meter) -> None:
         self.inner.validate(meter)
 

@@ -12,6 +12,7 @@ from pusolve.losses import Array
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
 from pusolve.problems.several import OutputLoss
+from pusolve.rows import OutOfTimeError
 from pusolve.solvers.driver import Driver
 from pusolve.solvers.path import Path
 from pusolve.solvers.solution import Solution
@@ -73,15 +74,21 @@ class OutputsDriver(Driver):
         ends = np.array(self._each(None, lambda driver, _: driver.default_lams()))
         return ends[ends[:, 0].argmax()]
 
+    def _at_once(self, lams: Array) -> Path | None:
+        try:
+            return solve_targets(self, lams) if self.solver is None else None
+        except OutOfTimeError:
+            return None
+
     def answer(self, start: Any, *, strict: bool) -> Solution:
-        if self.solver is None and (path := solve_targets(self, np.array([self.problem.lam]))):
+        if path := self._at_once(np.array([self.problem.lam])):
             return path[0]
         return self._joined(
             self._each(start, lambda driver, own: driver.answer(own, strict=strict))
         )
 
     def path(self, lams: Array, start: Any, *, strict: bool) -> Path:
-        if self.solver is None and (path := solve_targets(self, lams)):
+        if path := self._at_once(lams):
             return path
         paths = self._each(start, lambda driver, own: driver.path(lams, own, strict=strict))
         columns = {name: np.array([getattr(path, name) for path in paths]) for name in Path.COLUMNS}

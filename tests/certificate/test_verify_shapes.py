@@ -11,7 +11,8 @@ from pusolve.certificate import exact_duals, exact_groups
 from pusolve.certificate.exact_terms import rationals
 from pusolve.problems import Cones
 from pusolve.problems.several import log_sum_exp
-from tests.shapes import CODES, SOME, X, Y, optimum, posed
+from pusolve.reference.tight import Candidate
+from tests.shapes import CODES, SOME, D, X, Y, optimum, posed
 
 
 @pytest.mark.parametrize("case", SOME, ids="-".join)
@@ -38,6 +39,24 @@ def test_an_answer_outside_its_ball_is_refuted():
     best = ps.solve(problem)
     coef = np.where(best.coef > 0, 1.001, 1) * best.coef
     assert "breaks a constraint" in ps.verify(problem, replace(best, coef=coef)).reason
+
+
+def test_large_intercepts_do_not_excuse_a_broken_constraint():
+    free = ps.Problem(ps.mean_loss("squared", X, Y + 1e9), lam=0.05, penalty=ps.group_lasso())
+    best, held = ps.solve(free, strict=False), free.replace(constraints=[ps.bounds(0, matrix=D)])
+    outside = Candidate("", ps.Answer(best.coef, best.intercept))
+    assert ps.solve(held, outside, tol=1e-6, strict=False).status == "inaccurate"
+
+
+def test_a_cone_on_the_coefficients_takes_up_only_the_slopes_that_it_holds():
+    problem = ps.Problem(SQUARES, lam=0, constraints=[Cones(np.zeros(5, int), None)])
+    outside = Candidate("", ps.Answer(np.zeros(5), Y[:, 0].mean()))
+    assert ps.solve(problem, outside, strict=False).status == "inaccurate"
+
+
+def test_several_targets_out_of_time_have_an_honest_answer():
+    problem = posed("targets", "l2")
+    assert ps.verify(problem, ps.solve(problem, time_limit=1e-9, strict=False)).ok
 
 
 def test_groups_at_zero_need_no_dense_system(monkeypatch):
