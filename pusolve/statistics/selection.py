@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pusolve.errors import NotConvergedError
-from pusolve.losses import Array
+from pusolve.losses import Argument, Array
 from pusolve.problems import Bounds, MeanLoss, Problem
 from pusolve.solvers import Path, Solution, solve
 from pusolve.solvers.driver import working
@@ -20,7 +20,10 @@ _CHEAP_ORDER = 600
 _FEW_ENTRIES = 100_000  # On less data, stopping early would save nothing worth having.
 _STRIDE = 6  # Where each λ costs a solve, one of so many is tried.
 _DECADES_BEYOND = 5  # How far the grid may grow past either end.
-_FLAT = 1e-6  # A change in the loss below this share of its size tells nothing.
+_FLAT = 1e-5  # A change in the loss below this share of its size tells nothing.
+_IDLE = 1e-3  # A loss that varies by less than this share has not begun to move.
+# Where classes are separable the loss falls for ever, and a smaller gain is of no use.
+_LEAST_GAIN, _ON_CLASSES = 1e-4, (Argument.MARGIN, Argument.CLASS)
 _COSTLY_TOL = 1e-5  # Held-out losses have settled by this tolerance.
 
 
@@ -74,20 +77,57 @@ def _joined(upper: CrossValidation, lower: CrossValidation) -> CrossValidation:
     return CrossValidation(path.lams, np.hstack([upper.losses, lower.losses]), path)
 
 
+class _Plan(NamedTuple):
+    """A ladder of λ, and places on it, in decades below ``top``.
+
+    The search starts from ``first`` to ``last``, and grows by ``run``. Down to ``usual``, a loss
+    that has not begun to move is no reason to stop.
+    """
+
+    top: float
+    step: float
+    highest: float
+    first: float
+    last: float
+    usual: float
+    run: float
+
+
+def _plan(problem: Problem, cheap: bool, standardised: bool) -> _Plan:
+    lams, squares = _default_lams(problem), problem.statement.samples[0].summary().squares
+    span, sizes = np.log10(lams[0] / lams[-1]), np.log10(squares[squares > 0]) / 2
+    # The loss can rise while large columns overfit, and fall again as small ones join in.
+    units = 0 if standardised or not len(sizes) else min(np.ptp(sizes) // 1, _DECADES_BEYOND)
+    if span > 4:  # There is no lam_max. With round values, the choice does not move with every row.
+        top = 10 ** np.round(np.log10(lams[0]))
+        step, last = (1 / 3, 5) if cheap else (1 / 2, 3)
+        return _Plan(top, step, -_DECADES_BEYOND, 2, last + 2 * units, span, 1)
+    step = span / (len(lams) - 1)
+    if not cheap:
+        return _Plan(lams[0], _STRIDE * step, 0, 0, 1 + units, span, 0.5)
+    small = sum(rows.n_entries for rows in problem.statement.samples) < _FEW_ENTRIES
+    return _Plan(lams[0], step, 0, 0, (span if small else 2) + units, span, 1)
+
+
 def _grown(
-    validate: Callable[[Array], CrossValidation], ladder: Array, first: int, last: int, run: int
+    validate: Callable[[Array], CrossValidation], plan: _Plan, gain: float
 ) -> CrossValidation:
-    """Try ``ladder[first:last]``, and more of it while either rule's choice is near an end."""
-    found, near = validate(ladder[first:last]), max(run // 3, 1)
+    """Try more of the ladder while a rule's choice is near an end, and ``gain`` is to be had."""
+    highest, first, last, usual, run = (round(decades / plan.step) for decades in plan[2:])
+
+    def rungs(first: int, last: int) -> CrossValidation:
+        return validate(plan.top * 10 ** (-plan.step * np.arange(first, last + 1)))
+
+    found, near = rungs(first, last), max(run // 3, 1)
     while True:
-        mean = found.mean
-        flat = _FLAT * abs(mean.min())
+        mean, flat = found.mean, max(_FLAT * abs(found.mean.min()), gain)
+        falls = mean[-near:].min() < mean[:-near].min() - flat
+        idle = last < usual and mean.max() <= mean.min() + _IDLE * abs(mean.min())
         try:
-            if last < len(ladder) and mean[-near:].min() < mean[:-near].min() - flat:
-                found, last = _joined(found, validate(ladder[last : last + run])), last + run
-            elif first and found.lam_1se == found.lams[0] and abs(mean[1] - mean[0]) > flat:
-                first, end = max(first - run, 0), first
-                found = _joined(validate(ladder[first:end]), found)
+            if idle or (falls and last < usual + _DECADES_BEYOND / plan.step):
+                found, last = _joined(found, rungs(last + 1, last + run)), last + run
+            elif first > highest and found.lam_1se == found.lams[0] and np.ptp(mean[:2]) > flat:
+                found, first = _joined(rungs(first - run, first - 1), found), first - run
             else:
                 return found
         except NotConvergedError:
@@ -102,25 +142,8 @@ def search_lams(
     Where each λ costs a solve of its own, the grid is coarser, and starts from a few values.
     The ``options`` of ``cross_validate`` must give the same folds every time.
     """
-    lams, squares = _default_lams(problem), problem.statement.samples[0].summary().squares
-    cheap, span = _is_cheap(problem), np.log10(lams[0] / lams[-1])
-    # All in decades. The loss can rise while large columns overfit, and fall as small ones join in.
-    sizes = np.log10(squares[squares > 0]) / 2
-    units = 0 if standardised or not len(sizes) else min(np.ptp(sizes) // 1, _DECADES_BEYOND)
-    if span < 4:  # It starts at lam_max, above which nothing changes.
-        top, step, above = lams[0], span / (len(lams) - 1) * (1 if cheap else _STRIDE), 0.0
-        small = sum(rows.n_entries for rows in problem.statement.samples) < _FEW_ENTRIES
-        start, end, run = (0, (span if small else 2) + units, 1) if cheap else (0, 1 + units, 0.5)
-    else:  # Round values, so that the choice does not move with every row.
-        top, step, above = (
-            10 ** np.round(np.log10(lams[0])),
-            0.25 if cheap else 0.5,
-            _DECADES_BEYOND,
-        )
-        start, end, run = (1, 5.5 + 2 * units, 1.5) if cheap else (2, 3 + 2 * units, 1)
-    ends = np.rint(np.array([above, span + _DECADES_BEYOND, start, end, run]) / step).astype(int)
-    higher, lower, first, last, more = ends.tolist()
-    ladder = top * 10 ** (-step * np.arange(-higher, lower))
+    cheap = _is_cheap(problem)
     tol = tol if cheap else max(tol, _COSTLY_TOL)
     validate = partial(cross_validate, problem, tol=tol, **options)
-    return _grown(validate, ladder, higher + first, higher + last + 1, more)
+    has_classes = any(x.loss.argument in _ON_CLASSES for x in problem.statement.atoms(MeanLoss))
+    return _grown(validate, _plan(problem, cheap, standardised), _LEAST_GAIN * has_classes)

@@ -165,6 +165,11 @@ def test_the_grid_grows_while_the_best_value_is_at_its_end(penalty):
     assert precise.cv_.path[-1].objective == precise.cv_.path.objectives[-1]
 
 
+def test_the_search_goes_on_where_the_model_is_constant_at_first():
+    model = LinearClassifier("sigmoid", cv=2).fit(X, F > 0.5)
+    assert model.score(X, F > 0.5) > 0.9
+
+
 def test_costly_fits_get_a_short_grid_that_brackets_the_best():
     rng = np.random.default_rng(0)
     wide = sparse.random_array((1500, 700), density=0.01, rng=rng, format="csr")
