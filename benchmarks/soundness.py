@@ -24,7 +24,7 @@ from benchmarks.soundness_cases import Draw
 from pusolve.solvers.native.plan import NATIVE
 from pusolve.solvers.table import reason_to_decline
 
-CERTIFIED = ("optimal", "unbounded", "infeasible")
+CERTIFIED = ("optimal", "unbounded", "unattained", "infeasible")
 TIME_LIMIT = 10  # Seconds. Nearly every solve needs under a hundredth of this.
 
 
@@ -32,7 +32,7 @@ TIME_LIMIT = 10  # Seconds. Nearly every solve needs under a hundredth of this.
 class Claim:
     """One statement of pusolve's, and what ``verify`` made of it.
 
-    ``source`` is "auto", "named" for a native solver chosen by name, "outside" or "check".
+    ``source`` is "auto", "named" for a native solver chosen by name, "path", "outside" or "check".
     """
 
     seed: int
@@ -41,6 +41,7 @@ class Claim:
     status: str
     ordinary: bool = False
     plain: bool = False
+    joint: bool = False
     assumptions: tuple = ()
     ok: bool | None = None
     reason: str = ""
@@ -76,7 +77,7 @@ def outside_answer(draw, best):
     if kind == "near":
         coef = shaken(coef, draw.magnitude(-15, -3))
     elif kind == "bad":
-        coef = coef + draw.magnitude(-2, 1) * rng.normal(size=draw.d) / draw.units
+        coef = coef + draw.magnitude(-2, 1) * rng.normal(size=coef.shape) / draw.units
     elif kind == "wasteful":  # Along the direction that changes the scores least.
         flattest = np.linalg.svd(draw.X / draw.units)[2][-1] / draw.units
         coef = coef + draw.magnitude(-3, 12) * flattest
@@ -110,6 +111,9 @@ def statements(draw):
     solver = next(able, "auto")
     best = ps.solve(problem, solver, **options)
     yield "auto" if solver == "auto" else "named", best.solver, best
+    if draw.on_a_path and problem.lam:  # A batch has a proof of its own.
+        lams = problem.lam * np.array([4, 2, 1])
+        yield "path", "", ps.solve_path(problem, lams, **options)[2]
     if best.status not in ("optimal", "inaccurate") or not draw.chance(1 / 3):
         return
     kind, answer = outside_answer(draw, best)
@@ -135,7 +139,13 @@ def run_case(seed):
             for source, word, solution in statements(draw):
                 proof = ps.verify(draw.problem, solution)
                 plain = draw.problem.penalty is None and not draw.problem.constraints
-                stated = solution.status, draw.ordinary, plain, tuple(solution.assumptions)
+                stated = (
+                    solution.status,
+                    draw.ordinary,
+                    plain,
+                    draw.joint,
+                    tuple(solution.assumptions),
+                )
                 claims.append(
                     Claim(seed, source, f"{word}; {about}", *stated, proof.ok, proof.reason)
                 )
@@ -153,7 +163,9 @@ def report(claims):
         "auto": [c for c in claims if c.source == "auto"],
         "auto, ordinary data": [c for c in claims if c.source == "auto" and c.ordinary],
         "auto, ℓ₂ and no constraints": [c for c in claims if c.source == "auto" and c.plain],
+        "auto, joint cases": [c for c in claims if c.source == "auto" and c.joint],
         "named native solver": [c for c in claims if c.source == "named"],
+        "last of a path": [c for c in claims if c.source == "path"],
         "outside answer": [c for c in claims if c.source == "outside"],
         "check's excess": [c for c in claims if c.source == "check"],
         "all": claims,

@@ -20,12 +20,15 @@ FAMILIES = (
     "pnu",
     "lines",
 )
+# Only the cases that are ``joint`` have these, or groups and balls.
+JOINT_FAMILIES = ("binomial", "amounts", "outputs", "classes", "classes")
 
 
 class Draw:
     """One problem, and ``traits``, the words that say what is hard about it.
 
     An ``ordinary`` one has columns of a usual size, and none that depend on others up to rounding.
+    A ``joint`` one may have terms that take several numbers together.
     """
 
     def __init__(self, seed):
@@ -34,7 +37,8 @@ class Draw:
         self.traits = ["ordinary"] * self.ordinary
         self.d = int(rng.integers(1, 6))
         self.n = int(rng.integers(3, 6) if self.chance(0.1) else rng.integers(8, 20))
-        self.family = self.pick(FAMILIES)
+        self.joint, self.on_a_path = seed % 8 < 4, seed % 5 == 4
+        self.family = self.pick(FAMILIES + 2 * JOINT_FAMILIES * self.joint)
         self.units = self._units()
         self.X, self.signal = self._table()
         self.is_sparse = self.maybe(0.25, "sparse")
@@ -103,10 +107,10 @@ class Draw:
         weights[1:] *= self.rng.random(n - 1) > 0.1
         return weights
 
-    def offset(self, size=1.0):
+    def offset(self, size=1.0, shape=None):
         if not self.maybe(0.3, "offset"):
             return None
-        return size * self.rng.normal(size=self.pick((None, self.n)))
+        return size * self.rng.normal(size=self.pick((None, shape or self.n)))
 
     def matrix(self):
         d = self.d
@@ -114,7 +118,27 @@ class Draw:
         M = M * (self.units if self.chance(0.7) else 1.0)
         return sparse.csr_array(M) if self.chance(0.3) else M
 
+    def _groups(self):
+        self.traits.append("groups")
+        matrix = self.matrix() if self.maybe(0.3, "matrix") else None
+        k = self.d if matrix is None else matrix.shape[0]
+        labels = self.pick((None, np.zeros(k), *self.rng.integers(2, size=(2, k))))
+        count = k if labels is None else len(set(labels))
+        weights = self.rng.choice([0, 0.3, 1, 2.5], count) if self.chance(0.3) else None
+        return ps.group_lasso(labels, weights, matrix=matrix)
+
+    def _ball(self):
+        norm = self.pick((1, 2, 2))
+        self.traits.append(f"ball {norm}")
+        matrix = self.matrix() if self.maybe(0.4, "matrix ball") else None
+        k, unit = (self.d, self.units[0]) if matrix is None else (matrix.shape[0], 1.0)
+        size = (self.magnitude(-9, 9) if self.extreme(0.15, "any radius") else 1.0) / unit
+        center = self.rng.normal(size=k) / unit if self.maybe(0.4, "center") else 0
+        return ps.ball(size * self.magnitude(-2, 0.5), norm, matrix=matrix, center=center)
+
     def _norm(self):
+        if self.joint and self.chance(0.6):
+            return self._groups()
         name = self.pick(("l1", "l1", "l2", "lq", "quadratic"))
         self.traits.append(name)
         if name == "quadratic":
@@ -128,6 +152,8 @@ class Draw:
         return getattr(ps, name)(weights, matrix=matrix)
 
     def _bounds(self):
+        if self.joint and self.chance(0.6):
+            return self._ball()
         matrix = self.matrix() if self.maybe(0.5, "matrix bounds") else None
         size = self.magnitude(-2, 0) / (self.units if matrix is None else 1.0)
         ends = ((0, None), (None, size), (-size, size), (size, None), (size, size), (None, -size))
@@ -142,10 +168,10 @@ class Draw:
         if may_be_zero and self.maybe(0.15, "lam=0"):
             lam = 0.0
         options = {"lam": lam, "fit_intercept": not self.maybe(0.25, "no intercept")}
-        if self.chance(0.5):
+        if self.chance(0.7 if self.joint else 0.5):
             second = self.pick((None, None, ps.l2, self._norm))
             options["penalty"] = self._norm() + (0.3 * second() if second else 0)
-        if self.maybe(0.25, "bounds"):
+        if self.maybe(0.4 if self.joint else 0.25, "bounds"):
             options["constraints"] = [self._bounds() for _ in range(self.pick((1, 1, 2)))]
         return options
 
@@ -210,11 +236,13 @@ class Draw:
         return ps.Problem(risk, **self.options(may_be_zero=True))
 
     def _mean(self, loss, y, size=1.0):
-        weights, offset = self.weights(self.n), self.offset(size)
+        weights, offset = self.weights(self.n), self.offset(size, np.shape(y))
         return ps.mean_loss(loss, self.rows(), y, sample_weight=weights, offset=offset)
 
-    def _regression(self):
+    def _regression(self, count=1):
         y, size = self._targets()
+        if count > 1:
+            y = np.column_stack([y, *(size * self.rng.normal(size=(count - 1, self.n)))])
         huber = ps.Loss.huber(size * self.magnitude(-2, 1))
         quantile = ps.Loss.quantile(self.rng.uniform(0.05, 0.95))
         return self._posed(self._mean(self.loss(("squared", "absolute", huber, quantile)), y, size))
@@ -223,6 +251,35 @@ class Draw:
         size = self.magnitude(0, 6) if self.extreme(0.3, "large counts") else 1.0
         counts = self.rng.poisson(size * np.exp(np.clip(self.signal, -3, 2)))
         return self._posed(self._mean("poisson", counts))
+
+    def _outputs(self):
+        return self._regression(self.pick((2, 3)))
+
+    def _binomial(self):
+        trials = self.pick((1, 3, 10**6))
+        chances = 1 / (1 + np.exp(-self.pick((1, 10)) * self.signal))
+        shares = self.rng.binomial(trials, chances, (self.pick((1, 1, 2)), self.n)) / trials
+        return self._posed(self._mean("binomial", shares.T.squeeze()))
+
+    def _amounts(self):
+        size = self.magnitude(-9, 9) if self.extreme(0.3, "scaled y") else 1.0
+        y = size * self.rng.gamma(self.pick((0.2, 2)), np.exp(np.clip(self.signal, -3, 3)))
+        power = (
+            self.pick((1 + 1e-6, 2 - 1e-6))
+            if self.extreme(0.1, "edge")
+            else self.rng.uniform(1.05, 1.95)
+        )
+        loss = self.loss(("gamma", ps.Loss.tweedie(power)))
+        return self._posed(self._mean(loss, y * (loss == "gamma" or self.rng.random(self.n) < 0.7)))
+
+    def _classes(self):
+        count = min(self.pick((2, 3, 4)), self.n)
+        labels = self.signal.argsort().argsort() * count // self.n
+        weights, offset = self.weights(self.n), self.offset(self.pick((1, 1, 30)), (self.n, count))
+        mean = ps.mean_loss(
+            "multinomial", self.rows(), labels, sample_weight=weights, offset=offset
+        )
+        return self._posed(mean)
 
     def _maxent(self):
         return self._posed(self._mean("poisson", 0) - ps.mean_score(self._positives()))

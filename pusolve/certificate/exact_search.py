@@ -15,7 +15,7 @@ from pusolve.certificate import exact_duals
 from pusolve.certificate.exact_cones import lift
 from pusolve.certificate.exact_duals import Duals, exact_matrix, leading, to_rationals
 from pusolve.certificate.exact_groups import length
-from pusolve.certificate.exact_losses import ONE, ZERO, exact
+from pusolve.certificate.exact_losses import EXACTLY_ZERO, ONE, ZERO, exact
 from pusolve.certificate.exact_terms import ExactProblem, Sum, Vector, rationals
 from pusolve.problems import GroupNorm, MeanLoss, Norm, OutputLoss, Problem
 
@@ -25,6 +25,7 @@ _ERRORS = (1e-16, 1e-24, 1e-36, 1e-50)  # Beside the objective: when a fresh sol
 _PATIENCE = 30  # It is tried after this many steps too, since it may be on its way to infinity.
 _MIXTURES = 24  # Each is a fresh solve. A secant that has not converged by then will not.
 _DIVERGED = 1e6  # Slopes this far apart, beside the risk, come from a mixture without a minimum.
+_STILL = 1e-9  # A ray that moves a row by this share of its terms is meant to leave it alone.
 _MOVES = 30  # Each holds at least one more row on its wall, and usually all that need it.
 
 
@@ -84,7 +85,7 @@ class Search:
         self._terms, self._solution, self._say = terms, solution, say
         self._statement, self.end = problem.statement, "Solving it afresh did not settle it."
         self._floats = self._vector((solution.coef, solution.intercept))
-        self._theta = rationals(self._floats, terms.width)
+        self._theta, self._units = rationals(self._floats, terms.width), np.ones(terms.width)
 
     def _vector(self, model: Any) -> np.ndarray:
         return _finite(self._terms.vector(*model)[: self._terms.width], self._terms.width)
@@ -248,6 +249,19 @@ class Search:
         penalty = len(self._statement.risks)
         counted = [each for each in self._terms.sums if self._terms.lam or each.owner != penalty]
         return self._within(ray, counted, ZERO)
+
+    def fading_rays(self) -> Iterator[Vector]:
+        """Yield the stated ray, and one near it that holds still the rows which hardly move."""
+        floats = self._vector(self._solution.ray or (0.0, 0.0))
+        yield (ray := rationals(floats, len(floats)))
+        still = []
+        for each in self._terms.sums:
+            A = each.floats
+            rows = np.abs(A @ floats) <= _STILL * (abs(A) @ np.abs(floats))
+            if self._terms.lam or each.owner != len(self._statement.risks):
+                still.append(Sum(A[rows], each.shift[rows], each.weight[rows], EXACTLY_ZERO, 0))
+        if (moved := self._within(ray, still, ZERO)) is not None:
+            yield moved
 
     def _within(self, start: Vector, sums: list[Sum], shifted: fmpq) -> Vector | None:
         """Move a vector least, so that no row's argument has a sign where its dual has no end."""

@@ -101,11 +101,13 @@ def verify(
             return Proof(-math.inf, math.inf, False, "The answer is not a model of this problem.")
         answer = rationals(model[: terms.width], terms.width)
         proof = _interval(terms, search, solution, answer)
-        if proof.ok and solution.status == "unattained":
-            ray = terms.vector(*solution.ray or (0 * solution.coef, 0.0))[: terms.width]
-            if not (np.isfinite(ray).all() and terms.fades_along(rationals(ray, terms.width))):
-                reason = "The interval holds, but in exact arithmetic the ray proves nothing."
-                return replace(proof, ok=None, reason=reason)
+        if (
+            proof.ok
+            and solution.status == "unattained"
+            and not any(map(terms.fades_along, search.fading_rays()))
+        ):
+            reason = "The interval holds, but in exact arithmetic the ray proves nothing."
+            return replace(proof, ok=None, reason=reason)
         return proof
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError
-from pusolve.losses import LOSSES, Argument, Loss, get_loss
+from pusolve.losses import LOSSES, Loss, get_loss
 from pusolve.plots.canvas import (
     BLUE,
     COLOURS,
@@ -161,9 +161,9 @@ def plot_losses(
     chosen = list(map(get_loss, [losses] if isinstance(losses, str | Loss) else losses))
     if not chosen:
         raise InputError("losses is empty; name at least one of pusolve.LOSSES.")
-    for loss in (each for each in chosen if each.argument is Argument.LOG_RATE):
+    for loss in (each for each in chosen if each.likelihood):
         raise InputError(
-            f"The {loss.name} loss depends on the count y too, so it is not one curve."
+            f"The {loss.name} loss depends on the label y too, so it is not one curve."
         )
     arguments = dict.fromkeys("margin m" if each.is_margin else "residual r" for each in chosen)
     ax = styled_axes(ax, xlabel=", or ".join(arguments), ylabel="loss")

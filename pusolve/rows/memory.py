@@ -163,7 +163,7 @@ class MemoryRows(Rows):
             offset = offset + (
                 reading.y_centre - (np.clip(y, *reading.y_range) if reading.y_range else y)
             )
-        if reading.argument in (Argument.RESIDUAL, Argument.LOG_RATE):
+        if reading.argument not in (None, Argument.MARGIN):
             y = -1.0
         weight, offset = self.weight * reading.factor, 0.0 if reading.homogeneous else offset
         if summand := reading.summand:

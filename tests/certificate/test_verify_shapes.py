@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pusolve as ps
+from benchmarks.soundness_cases import Draw
 from pusolve.certificate import exact_duals, exact_groups
 from pusolve.certificate.exact_terms import rationals
 from pusolve.problems import Cones
@@ -81,6 +82,8 @@ OUTCOMES = [
     ("unbounded", ps.Problem(PULL, lam=0.01, penalty=ps.group_lasso([0, 0, 1, 1, 1]))),
     ("unbounded", ps.Problem(PULL, lam=0, constraints=[ps.ball(1, matrix=X[:2], center=3)])),
     ("unattained", ps.Problem(SEPARATED, lam=0)),
+    ("unattained", Draw(401).problem),  # Their rays are only near exact ones.
+    ("unattained", Draw(450).problem),
     ("unattained", ps.Problem(ps.mean_loss("binomial", X, 1.0 * (X[:, :2] > 0)), lam=0)),
     ("unattained", ps.Problem(ps.mean_loss(ps.Loss.tweedie(1.5), X > 1, X[:, 0] < 1), lam=0)),
 ]

@@ -242,7 +242,7 @@ def _read_constraint(fields: Fields) -> Constraint:
         return ball(fields["radius"], fields["norm"], matrix=matrix, center=fields["center"])
     if kind != "cones":
         raise unknown_choice("type of constraint", kind, ("ball", "cones"))
-    ((_, rows),) = group_lasso(np.atleast_1d(fields["groups"]), matrix=fields["matrix"]).multiples
+    ((_, rows),) = group_lasso(np.atleast_1d(fields["groups"]), matrix=matrix).multiples
     return Cones(rows.labels, rows.matrix, per_entry(fields["center"], "center", rows.matrix))
 
 
