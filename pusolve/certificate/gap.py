@@ -10,7 +10,7 @@ holds for any u, so a mistake in the search for one can only make it weaker.
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from pusolve.certificate.measure import (
     measure,
     measure_precisely,
 )
-from pusolve.certificate.whitening import Whitening
+from pusolve.certificate.whitening import SparseWhitening, Whitening
 from pusolve.certificate.yardstick import Yardstick
 from pusolve.form import Form, Label
 from pusolve.linalg.rounding import above, below, gamma
@@ -33,6 +33,7 @@ from pusolve.losses import Array, clamp
 from pusolve.rows import Block, Indices
 
 LARGEST_ORDER = 5000  # The most coordinates whose Gram matrix a proof factors.
+_DENSE_ORDER = 200
 _OVERFLOWED = 1e290
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -99,9 +100,27 @@ class Trial:
         self.split: Dependence | None = None
         columns = np.flatnonzero(self.equal | wanted)
         # With more columns than rows G is singular, so the dependent ones go first.
-        fits = len(columns) <= min(LARGEST_ORDER, sum(p.rows.n_rows for p in self.form.parts) + 1)
+        fits = len(columns) <= min(self.most, sum(p.rows.n_rows for p in self.form.parts) + 1)
         needed = columns.size and columns[0] < self.form.n_features and not self.quick
-        self.frame = Frame(columns) if needed and fits else None
+        self.frame = self.framed(columns) if needed and fits else None
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether G is cheap as a sparse matrix. One full row would fill it."""
+        if not self.form.is_structured:
+            return False
+        lengths = (np.diff(part.rows.whole().sparse().indptr) for part in self.form.parts)
+        return sum(np.sum(each**2.0) for each in lengths) < self.form.n_features**2 / 8
+
+    @property
+    def most(self) -> float:
+        """The most coordinates whose G may be factored."""
+        return (
+            math.inf if self.form.n_features > LARGEST_ORDER and self.is_sparse else LARGEST_ORDER
+        )
+
+    def framed(self, columns: Indices) -> Frame:
+        return Frame(columns, is_sparse=len(columns) > _DENSE_ORDER and self.is_sparse)
 
     @property
     def kept(self) -> Indices:
@@ -131,13 +150,19 @@ class Trial:
         if found is None or frame is None or frame.basis is not None:
             return None
         places = frame.columns.searchsorted(columns)
-        return found.matrix[np.ix_(places, places)], found.extent.value[places]
+        matrix = (
+            found.matrix if len(places) == len(frame.columns) else found.matrix[places][:, places]
+        )
+        return matrix, found.extent.value[places]
 
-    def _whitening(self) -> Whitening | None:
+    def _whitening(self) -> Whitening | SparseWhitening | None:
         error = max((part.source.sum_error for part in self.form.parts), default=0.0)
         if self.frame and self.frame.basis is not None and self.found.gram:
             return Whitening.of_basis(self.frame.basis, self.found.gram, error)
         gram = self.gram(self.kept) if self.frame else None
+        if gram and not isinstance(gram[0], np.ndarray):
+            longest = max(part.source.given.summary().longest_row for part in self.form.parts)
+            return SparseWhitening.of(*gram, error, longest + 1)
         return Whitening.of_gram(*gram, error) if gram else None
 
     def aims(self, r: Array) -> Array:

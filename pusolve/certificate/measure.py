@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from pusolve.certificate.duals import Recipe
 from pusolve.certificate.yardstick import part_size, rest_size
@@ -35,6 +36,7 @@ class Frame:
 
     columns: Indices
     basis: Array | None = None
+    is_sparse: bool = False
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,10 @@ def _room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGra
     weight, limited = weight[rows], part.shape.reach < math.inf and len(rows)
     if frame.basis is None:
         extent = block.extent()[:m] if limited else np.zeros(m)
+        if frame.is_sparse:
+            A = sparse.hstack([block.sparse(), np.reshape(block.one + 0 * weight, (-1, 1))], "csr")
+            A = A[:, :m]
+            return RoomGram(A.T @ sparse.diags_array(weight) @ A, Largest(extent), 0.0)
         return RoomGram(block.gram(weight)[:m, :m], Largest(extent), 0.0)
     order = frame.basis.shape[1]
     matrix, longest, blur = np.zeros((order, order)), 0.0, 0.0

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import diags_array
 
 from pusolve.certificate.claim import Certificate
 from pusolve.certificate.dependence import dependence, triangle
@@ -24,6 +25,7 @@ from pusolve.form import Form, Label
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.orthogonal import Pivoted
 from pusolve.linalg.rounding import gamma
+from pusolve.linalg.sparse import factor as sparse_factor
 from pusolve.losses import Array, clamp
 from pusolve.rows import Block, Indices, OutOfTimeError, add_all
 
@@ -132,7 +134,7 @@ class _Search(Trial):
         aims = self.inside(self.aims(found.r), margin + gamma(64) * penalty.lasso)
         low, high = penalty.subgradients(theta)
         wanted = self.equal | (low == high) | (aims != found.r)
-        if np.count_nonzero(wanted) > (_LARGEST_REPAIR if penalty.is_strong else LARGEST_ORDER):
+        if np.count_nonzero(wanted) > (_LARGEST_REPAIR if penalty.is_strong else self.most):
             if not penalty.is_strong and np.count_nonzero(self.equal) <= LARGEST_ORDER:
                 self.trouble = (
                     f"{np.count_nonzero(wanted):,} coefficients without an ℓ₂ penalty are neither "
@@ -145,14 +147,14 @@ class _Search(Trial):
         if self.move and np.array_equal(wanted, self.equal):
             t = self.move.t
         elif known and (gram := self.gram(columns)):
-            factor = Cholesky(gram[0], penalty.ridge[columns])
+            factor = _factored(gram[0], penalty.ridge[columns])
             t[columns] = factor.solve((aims - found.r)[columns])
         elif self.frame and self.frame.basis is not None:
             return False
         else:
             if self.frame:
                 columns = np.union1d(columns, self.frame.columns)
-            self.frame = Frame(columns)
+            self.frame = self.framed(columns)
             return True
         self.repairs += 1
         self.recipe = self.recipe.then(Step(t))
@@ -175,7 +177,7 @@ class _Search(Trial):
         return self._equate(costly | ((low == high) & (self.found.diagonal > 0)))
 
     def _equate(self, chosen: Any) -> bool:
-        if not (chosen & ~self.equal).any() or np.sum(chosen | self.equal) > LARGEST_ORDER:
+        if not (chosen & ~self.equal).any() or np.sum(chosen | self.equal) > self.most:
             return False
         self.equal, self.repairs = self.equal | chosen, 0
         self.reframe()
@@ -300,6 +302,13 @@ class _Search(Trial):
             return False
         self.frame = Frame(kept, pivots.inverse)
         return True
+
+
+def _factored(gram: Any, ridge: Array) -> Any:
+    if isinstance(gram, np.ndarray):
+        return Cholesky(gram, ridge)
+    diagonal = gram.diagonal() + ridge
+    return sparse_factor(gram + diags_array(ridge + np.where(diagonal > 0, 1e-14 * diagonal, 1.0)))
 
 
 def _room_triangle(

@@ -7,12 +7,15 @@ here trusts a factorisation: any W will do, once WᵀGW is shown to be near the 
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from pusolve.certificate.measure import RoomGram
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
+from pusolve.linalg.sparse import factor, least_eigenvalue
 from pusolve.losses import Array
 
 _LEAST_FLOOR = 0.25  # Below this, a better W is worth its cost.
@@ -62,6 +65,43 @@ class Whitening:
     def solve(self, residual: Array) -> Array:
         """Return about G⁻¹·residual."""
         return self.basis @ (residual @ self.basis)
+
+
+@dataclass(frozen=True)
+class SparseWhitening:
+    """The same bounds from the least eigenvalue of a sparse G, scaled to a unit diagonal.
+
+    They are looser, but need no inverse. ``length`` is the most entries in a row.
+    """
+
+    factors: Any
+    scale: Array
+    floor: float
+    leverage: float
+
+    @classmethod
+    def of(cls, gram: Any, extent: Array, error: float, length: int) -> "SparseWhitening | None":
+        if not gram.diagonal().min() > _UNDERFLOWED or not np.isfinite(gram.data).all():
+            return None
+        scale = gram.diagonal() ** -0.5
+        scaled = sparse.diags_array(scale) @ gram @ sparse.diags_array(scale)
+        try:
+            factors = factor(scaled)
+            floor = least_eigenvalue(scaled, factors) - 1.01 * (error + gamma(4)) * length
+        except np.linalg.LinAlgError:
+            return None
+        leverage = 1.01 * math.sqrt(length) * float((extent * scale).max())
+        return cls(factors, scale, floor, leverage) if floor > 0 else None
+
+    def energy(self, residual: Array, radius: Array) -> float:
+        length = np.hypot.reduce((np.abs(residual) + radius) * self.scale)
+        return float(length) * (1 + gamma(4 * len(residual) + 8)) / math.sqrt(self.floor)
+
+    def reach(self, energy: float) -> float:
+        return self.leverage * energy / math.sqrt(self.floor)
+
+    def solve(self, residual: Array) -> Array:
+        return self.scale * self.factors.solve(self.scale * residual)
 
 
 def _least_eigenvalue(near_identity: Array) -> float:

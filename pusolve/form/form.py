@@ -14,6 +14,7 @@ from pusolve.losses import Argument, Array
 from pusolve.penalties import Penalty
 from pusolve.rows import Block, Indices, Meter
 
+_LEAST_STRUCTURED = 250
 _GOOD_FIT = 1e-6  # An objective below this share of J₀ may be on its way to zero.
 
 
@@ -104,6 +105,19 @@ class Form:
     def factoring_cost(self) -> float:
         """Estimate what forming and factoring a Newton matrix costs, in passes over the rows."""
         return max((part.rows.factoring_cost for part in self.data), default=0.0)
+
+    @cached_property
+    def is_structured(self) -> bool:
+        """Whether a sparse factorisation is far cheaper than a dense one, as for a band."""
+        n, d = sum(part.rows.n_rows for part in self.parts), self.n_features
+        if not self.in_memory or min(n, d) < _LEAST_STRUCTURED or 8 * self.n_entries > n * d:
+            return False
+        blocks = [part.rows.whole() for part in self.parts]
+        if any(hasattr(type(block.X), "sandwich") for block in blocks) or self.n_entries > 30 * (
+            n + d
+        ):
+            return False
+        return 3 * Block.stack(blocks).sparse_flops < min(n, d) ** 3
 
     @property
     def in_memory(self) -> bool:

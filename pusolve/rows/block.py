@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pusolve.linalg import threads
+from pusolve.linalg.sparse import factoring_flops
 from pusolve.losses import Array, Bend, PerRow
 
 Indices = NDArray[np.intp]
@@ -99,6 +100,12 @@ class Block:
     def rows_worth_a_gram(self) -> float:
         """The fewest rows whose Gram matrix is formed at full speed, without waiting for more."""
         return np.inf if self.is_sparse else min(4 * self.n_features, 2048)
+
+    @cached_property
+    def sparse_flops(self) -> float:
+        """Estimate the work of a sparse factorisation of these rows' Newton system."""
+        few = sparse.issparse(self.X) and 8 * self.X.nnz <= len(self) * self.n_features
+        return factoring_flops(self.X) if few and self.X.nnz else np.inf
 
     @cached_property
     def _transposed(self) -> Any:

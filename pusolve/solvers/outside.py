@@ -18,11 +18,11 @@ from pusolve.solvers.external import Answer, Solver
 from pusolve.solvers.largest import evaluate, largest, solve_largest
 from pusolve.solvers.layout import read_iterate
 from pusolve.solvers.local import majorant
-from pusolve.solvers.native.plan import choose
+from pusolve.solvers.native.plan import BACKEND, choose
 from pusolve.solvers.natively import solve_convex
 from pusolve.solvers.no_solution import inquest, require_consistent_bounds
-from pusolve.solvers.protocol import Run
-from pusolve.solvers.table import convex_form, solver_name
+from pusolve.solvers.protocol import Method, Run
+from pusolve.solvers.table import convex_form, look_up, reason_to_decline, solver_name
 
 _BORROWED = 100  # A bound for an outside answer is this many times tighter than the tolerance,
 _TIGHTEST = 1e-13  # down to this.
@@ -107,3 +107,16 @@ class Outside:
         if self.bound is None or self.bound[0] is not problem:
             self.bound = problem, solve_largest(forms, None, run, solve_convex)
         return self.bound[1]
+
+
+def ask_backend(lowering: Lowering, problem: Problem, run: Run) -> Iterate | None:
+    """Return the answer of the backend that ``auto`` may use, if it has one."""
+    solver, left = look_up(BACKEND.name), run.meter.deadline - time.perf_counter()
+    if isinstance(solver, Method) or reason_to_decline(solver, problem):
+        return None
+    limit = max(left, _LEAST_SECONDS) if left < math.inf else None
+    answer = solver.solve(problem, tol=run.tol, time_limit=limit, start=None)
+    run.record.iterations = answer.iterations
+    if answer.coef is None or not np.isfinite(np.append(answer.coef, answer.intercept)).all():
+        return None
+    return read_iterate(lowering, problem, answer.coef, answer.intercept, answer)

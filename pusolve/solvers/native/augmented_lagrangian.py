@@ -47,7 +47,7 @@ def is_one_kinked_loss(form: Form) -> bool:
 
 
 def declines(form: Form) -> str | None:
-    if form.is_quadratic:
+    if form.is_quadratic and not form.is_structured:
         return "a squared loss with an ℓ₂ penalty needs no multipliers"
     return None if form.in_memory else NEEDS_MEMORY
 

@@ -12,7 +12,7 @@ from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form, Part
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, Piecewise, clamp
-from pusolve.solvers.native.saddle import SaddleSystem, saddle_flops
+from pusolve.solvers.native.saddle import SaddleSystem, cheapest
 from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import Run
 
@@ -105,8 +105,7 @@ class _Face:
         self.used = block if len(self.rows) == len(block) else block.take(self.rows)
 
     def flops(self) -> float:
-        held, bare = np.isinf(self.D), self.form.penalty.ridge[self.columns] == 0
-        return saddle_flops(*self.used.X.shape, self.used.n_entries, held.sum(), bare.sum())
+        return cheapest(self.used, self.D[self.rows], self.form.penalty.ridge[self.columns])[1]
 
     def factor(self, damping: float) -> None:
         given = (

@@ -1,5 +1,8 @@
 """The table of native methods, and the automatic choice among them."""
 
+from collections.abc import Iterator
+
+from pusolve.certificate import Iterate
 from pusolve.form import Form
 from pusolve.solvers.batch import PATH_NEWTON
 from pusolve.solvers.native import compiled
@@ -17,14 +20,23 @@ from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
 from pusolve.solvers.native.screening import SCREENING
 from pusolve.solvers.native.working_set import working_set
-from pusolve.solvers.protocol import Method
+from pusolve.solvers.protocol import Method, Run
 
 _FACTORABLE = 6000  # Past this order a factorisation is too slow to serve even as a fallback.
+_BACKEND_WORK = 1e8  # Up to this many entries times the order, a backend is the last resort.
 _SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than iterating.
 _TALL = 8  # Rows per column, from which sampling or screening the rows pays.
 _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
+
+
+def _ask(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+    if run.backend and (found := run.backend()):
+        yield found
+
+
+BACKEND = Method("cvxpy:clarabel", _ask, lambda form: None)
 
 
 def _order(form: Form) -> int:
@@ -140,7 +152,11 @@ def _may_have_few_columns(form: Form) -> bool:
 def choose(form: Form) -> tuple[list[Method], str]:
     """Return the methods to try, the fastest first and then ever safer ones, and the reason."""
     plan, why = _for_all_columns(form)
-    if form.n_features > 2 * _SMALL_ORDER and _may_have_few_columns(form):
+    if form.is_structured and plan:
+        rest = [each for each in (INTERIOR_POINT, AUGMENTED_LAGRANGIAN) if not each.declines(form)]
+        if rest and not (form.penalty.is_strong and form.has_smooth_penalties):
+            plan, why = [BACKEND, *rest], "its systems stay sparse when they are factored"
+    elif form.n_features > 2 * _SMALL_ORDER and _may_have_few_columns(form):
         plan, why = [WORKING_SET, *plan], "most coefficients may be zero"
         if compiled.repays(form) and not COORDINATE_DESCENT.declines(form):
             plan = [COORDINATE_DESCENT, *plan]
@@ -148,5 +164,8 @@ def choose(form: Form) -> tuple[list[Method], str]:
         sparse = all(part.rows.is_mostly_zero for part in form.parts)
         if sparse and not DUAL_COORDINATE_DESCENT.declines(form):
             plan, why = [DUAL_COORDINATE_DESCENT, *plan], "a step on one row reads few entries"
+    small = form.in_memory and form.n_entries * _order(form) <= _BACKEND_WORK
+    if plan and small and BACKEND not in plan and not form.is_quadratic:
+        plan = [*plan, BACKEND]
     storage = " and ".join(dict.fromkeys(part.rows.storage for part in form.data)) or "empty"
     return plan, f"the data is {storage}, {form.n_rows:,} × {form.n_features:,}, and {why}"

@@ -7,45 +7,45 @@ A row that is held has D = ∞. Normal equations would square its condition, so 
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, qr
-from scipy.sparse.linalg import splu
 
+from pusolve.linalg.sparse import factor
 from pusolve.losses import Array
 from pusolve.rows import Block
 
-_FILL = 3e3  # About the operations that a sparse factorisation spends on each stored entry.
+_SURELY_DENSE = 2e7  # Below so many operations, no sparse factorisation is worth estimating.
 
 
-def _flops(n: float, d: float, entries: int, n_held: int, n_bare: int) -> dict[str, float]:
-    """Estimate the work of each way, given the rows held and the columns without a ridge."""
+def dense_flops(n: float, d: float, entries: int, n_held: int, n_bare: int) -> dict[str, float]:
+    """Estimate the work of each dense way, given the rows held and the columns without a ridge."""
     n, d = float(n), float(d + 1)
     density = min(100 * (entries / max(n * d, 1)) ** 2, 1.0)
-    ways = {
+    return {
         "columns": density * n * d * d + 4 * n_held * d * d + (d + min(n_held, d)) ** 3,
         "rows": density * n * n * d + (n + n_bare) ** 3,
     }
-    if entries <= min(6 * max(n, d), n * d / 8):  # Wider rows fill in.
-        ways["sparse"] = _FILL * (entries + n + d)
-    return ways
 
 
-def saddle_flops(n: int, d: int, entries: int, n_held: int, n_bare: int) -> float:
-    """Estimate the work of factoring n rows on d columns."""
-    return min(_flops(n, d, entries, n_held, n_bare).values())
+def cheapest(block: Block, D: Array, ridge: Array) -> tuple[str, float]:
+    """Return the cheapest way to factor, and its operations."""
+    counts = int(np.isinf(D).sum()), int((ridge == 0).sum())
+    ways = dense_flops(*block.X.shape, block.n_entries, *counts)
+    if min(ways.values()) > _SURELY_DENSE:
+        ways["sparse"] = block.sparse_flops
+    return min(ways.items(), key=lambda way: way[1])
 
 
 def _dense_solver(corner: Array, rows: Array, softness: Array) -> Callable[[Array], Array]:
     matrix = np.block([[corner, rows.T], [rows, -softness]])
     if not len(matrix):
         return lambda rhs: rhs
-    factor, pivots, failed = lapack.dgetrf(matrix.T, overwrite_a=1)
+    lu, pivots, failed = lapack.dgetrf(matrix.T, overwrite_a=1)
     if failed:
         raise np.linalg.LinAlgError("the Newton matrix is singular")
-    return lambda rhs: lapack.dgetrs(factor, pivots, rhs)[0]
+    return lambda rhs: lapack.dgetrs(lu, pivots, rhs)[0]
 
 
 class SaddleSystem:
@@ -58,7 +58,7 @@ class SaddleSystem:
     """
 
     def __init__(self, block: Block, D: Array, ridge: Array, unit: Array, damping: float) -> None:
-        held = np.isinf(D)
+        held, way = np.isinf(D), getattr(self, f"_by_{cheapest(block, D, ridge)[0]}")
         soft, self._sign = np.where(held, 0.0, np.abs(D)), np.where(D < 0, -1.0, 1.0)
         diagonal = ridge + np.append(block.column_squares(soft), (soft * block.one**2).sum())
         # A coordinate without curvature is measured as the most curved one is.
@@ -72,8 +72,6 @@ class SaddleSystem:
         self._root = np.where(held, 1 / np.where(lengths > 0, lengths, 1.0), np.sqrt(soft))
         self._block, self._held, self._damping = block, held, damping
         ridge = ridge * scale**2
-        ways = _flops(*block.X.shape, block.n_entries, int(held.sum()), int((ridge == 0).sum()))
-        way = getattr(self, f"_by_{min(ways, key=ways.__getitem__)}")
         self._solve = way(np.where(ridge > 0, ridge, damping * (diagonal == 0)), ridge == 0)
 
     def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
@@ -122,14 +120,13 @@ class SaddleSystem:
 
     def _by_sparse(self, ridge: Array, _: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
         """Eliminate in whatever order keeps the factors sparse."""
-        block, diagonal = self._block, partial(sparse.diags_array, format="csr")
-        rows = diagonal(self._root) @ sparse.hstack(
-            [block.sparse(), sparse.csr_array(block.one[:, None])]
+        block, d, n = self._block, len(ridge), len(self._block)
+        entries, ones = block.sparse().tocoo(), np.flatnonzero(block.one)
+        i, j = np.append(entries.row, ones), np.append(entries.col, np.full(len(ones), d - 1))
+        values, own = np.append(entries.data, block.one[ones]) * self._root[i], np.arange(d + n)
+        diagonal = ridge + self._damping, np.where(self._held, -self._damping, -self._sign)
+        places = np.concatenate([i + d, j, own]), np.concatenate([j, i + d, own])
+        factors = factor(
+            sparse.coo_array((np.concatenate([values, values, *diagonal]), places)), 0.01
         )
-        softness = diagonal(np.where(self._held, -self._damping, -self._sign))
-        matrix = sparse.block_array([[diagonal(ridge + self._damping), rows.T], [rows, softness]])
-        try:
-            factor = splu(matrix.tocsc(), diag_pivot_thresh=0.01)
-        except RuntimeError as error:
-            raise np.linalg.LinAlgError("the Newton matrix is singular") from error
-        return lambda c, t: tuple(np.split(factor.solve(np.append(c, t)), [len(c)]))
+        return lambda c, t: tuple(np.split(factors.solve(np.append(c, t)), [len(c)]))

@@ -14,11 +14,12 @@ from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array
 from pusolve.rows import Block
 from pusolve.solvers.native.iterative import Curved, IterativeSystem
-from pusolve.solvers.native.saddle import SaddleSystem, saddle_flops
+from pusolve.solvers.native.saddle import SaddleSystem, dense_flops
 from pusolve.solvers.protocol import Run
 
 _DIRECT_ORDER = 400  # Up to this many columns, factoring beats conjugate gradients under a ridge.
 _FORCING = 0.1  # The share of the gradient that a step may leave.
+_LEAST_DAMPING = 1e-24
 _ALWAYS_DIRECT = 3e8  # Operations that a factorisation may always take,
 _DIRECT_PASSES = 4000  # and for each entry, what conjugate gradients would take under sharp terms.
 
@@ -101,6 +102,19 @@ class KernelSystem:
         return np.append(-(self._block.pull(root * a) + c[:-1]) / ridge[:-1], b), a / root
 
 
+class SparseSystem:
+    """Factor the rows and the columns together, which keeps them sparse and squares nothing."""
+
+    def __init__(self, block: Block, D: Array, ridge: Array, usual: Array) -> None:
+        self._D = np.maximum(D, 1e-290)
+        self._saddle = SaddleSystem(block, self._D, ridge, usual, _LEAST_DAMPING)
+
+    def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
+        """Return θ and f − t."""
+        theta, multipliers = self._saddle.solve(t, c)
+        return theta, multipliers / self._D
+
+
 def newton_step(
     form: Form,
     rows: Curved,
@@ -125,7 +139,8 @@ def newton_step(
         return -IterativeSystem(form, rows, ridge, run, 0.0, 200).step(gradient, goal)
     entries = sum(block.n_entries for block, _ in rows)
     budget = max(_ALWAYS_DIRECT, _DIRECT_PASSES * entries)
-    if rows and not iterative and saddle_flops(n, d, entries, 0, int(np.sum(ridge == 0))) <= budget:
+    flops = min(dense_flops(n, d, entries, 0, int(np.sum(ridge == 0))).values())
+    if rows and not iterative and (flops <= budget or form.is_structured):
         block, D = Block.stack([each[0] for each in rows]), np.concatenate([D for _, D in rows])
         share = max(1e3 * damping**2, 1e-13)
         system = SaddleSystem(block, D, ridge * (1 + damping), usual, share)

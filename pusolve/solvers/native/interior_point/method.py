@@ -38,7 +38,8 @@ def _unsuited(form: Form) -> str | None:
 
 def declines(form: Form) -> str | None:
     n, d = sum(part.rows.n_rows for part in stored(form).parts), form.n_features
-    return _unsuited(form) or too_large(8 * (5 * min(n, d) ** 2 + 50 * (n + d) + form.n_entries))
+    dense = 0 if form.is_structured else 5 * min(n, d) ** 2
+    return _unsuited(form) or too_large(8 * (dense + 50 * (n + d) + form.n_entries))
 
 
 def follow_path(

@@ -14,7 +14,7 @@ from pusolve.solvers.native.design import Design, residual_cost
 from pusolve.solvers.native.interior_point.barrier import Group
 from pusolve.solvers.native.interior_point.start import cold_start
 from pusolve.solvers.native.iterative import IterativeSystem
-from pusolve.solvers.native.systems import FeatureSystem, KernelSystem
+from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, SparseSystem
 from pusolve.solvers.protocol import Run
 
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
@@ -131,11 +131,14 @@ class Path:
         self.curvature = form.penalty.ridge + held
         ridge = self.curvature + design.gathered(self.D)
         plain = form.penalty.is_strong and not len(design.index)
-        self.system: FeatureSystem | KernelSystem | IterativeSystem
+        self.system: FeatureSystem | KernelSystem | IterativeSystem | SparseSystem
         if self._iterative:
             self.system = IterativeSystem(
                 form, [(block, self.D[:n])], ridge, self._iterative, _FORCING
             )
+            return
+        if form.is_structured:
+            self.system = SparseSystem(block, self.D[:n], ridge, form.usual_curvature)
             return
         if not 0 < n < form.n_features or (not plain and form.n_features <= _SMALL_ORDER):
             self.system = FeatureSystem(block, self.D[:n], ridge)

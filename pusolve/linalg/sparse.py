@@ -1,0 +1,62 @@
+"""Sparse factorisations, by SuperLU, and an estimate of what one would cost."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
+
+from pusolve.linalg.rounding import gamma
+
+_SLOWNESS = 12  # A sparse operation takes as long as this many in a dense product,
+_OVERHEAD = 4000  # and so does each row and column.
+
+
+def factor(matrix: Any, pivoting: float = 0.0) -> Any:
+    """Factor a matrix with a symmetric pattern. Without ``pivoting``, the factors are LDLᵀ."""
+    options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": not pivoting}}
+    try:
+        return splu(sparse.csc_array(matrix), "COLAMD" if pivoting else "MMD_AT_PLUS_A", **options)
+    except RuntimeError as error:
+        raise np.linalg.LinAlgError("the Newton matrix is singular") from error
+
+
+def factoring_flops(X: Any) -> float:
+    """Estimate the work of eliminating the rows and the columns of a sparse X.
+
+    It is that of a band, after the few rows and columns that are nearly full are set aside.
+    """
+    graph = sparse.block_array([[None, X], [X.T, None]], format="csr")
+    thin = np.diff(graph.indptr) <= 30 + 4 * np.sqrt(graph.shape[0])
+    graph = graph if thin.all() else graph[thin][:, thin]
+    if not graph.nnz:
+        return _SLOWNESS * len(thin) * float(np.count_nonzero(~thin)) ** 2 + _OVERHEAD * len(thin)
+    places = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
+    linked = np.diff(graph.indptr) > 0
+    first = np.minimum.reduceat(places[graph.indices], graph.indptr[:-1][linked])
+    widths = np.zeros(len(thin))
+    widths[: len(first)] = np.maximum(places[linked] - first, 0) / 2  # Minimum degree does better.
+    return _SLOWNESS * float(np.sum((widths + np.sum(~thin)) ** 2)) + _OVERHEAD * len(thin)
+
+
+def least_eigenvalue(matrix: Any, factors: Any) -> float:
+    """Prove a lower bound on the eigenvalues of a symmetric matrix, given its ``factors``.
+
+    Inverse iteration guesses a shift. What is left of the matrix is then shown to be LDLᵀ with a
+    positive D, but for a remainder that is measured.
+    """
+    order = matrix.shape[0]
+    vector = 1 + np.cos(np.arange(order) ** 2.0) / 2
+    for _ in range(6):
+        vector = factors.solve(vector / np.linalg.norm(vector))
+    shift = 0.25 / float(np.linalg.norm(vector))
+    shifted = sparse.csr_array(matrix - shift * sparse.eye_array(order))
+    found = factor(shifted)
+    L, D, places = found.L, found.U.diagonal(), np.argsort(found.perm_c)
+    if not D.min() > 0:
+        return 0.0
+    left = abs(shifted[places][:, places] - (L @ sparse.diags_array(D)) @ L.T)
+    sizes = abs(L) @ (D * abs(L).sum(axis=0)) + abs(shifted).sum(axis=1).max()
+    error = max(left.sum(axis=0).max(), left.sum(axis=1).max()) + gamma(order + 8) * sizes.max()
+    return shift - 1.01 * float(error)
