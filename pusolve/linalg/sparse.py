@@ -9,6 +9,7 @@ from scipy.sparse.linalg import splu
 
 from pusolve.linalg.rounding import gamma
 
+_LONGEST = 14  # Rows with more entries than this, on average, fill the factors in.
 _SLOWNESS = 12  # A sparse operation takes as long as this many in a dense product,
 _OVERHEAD = 4000  # and so does each row and column.
 
@@ -27,8 +28,11 @@ def factoring_flops(X: Any) -> float:
 
     It is that of a band, after the few rows and columns that are nearly full are set aside.
     """
+    most, counts = 30 + 4 * np.sqrt(sum(X.shape)), np.bincount(X.indices)
+    if counts[counts <= most].sum() > _LONGEST * X.shape[0] and np.diff(X.indptr).max() <= most:
+        return np.inf
     graph = sparse.block_array([[None, X], [X.T, None]], format="csr")
-    thin = np.diff(graph.indptr) <= 30 + 4 * np.sqrt(graph.shape[0])
+    thin = np.diff(graph.indptr) <= most
     graph = graph if thin.all() else graph[thin][:, thin]
     if not graph.nnz:
         return _SLOWNESS * len(thin) * float(np.count_nonzero(~thin)) ** 2 + _OVERHEAD * len(thin)

@@ -13,6 +13,9 @@ from pusolve.process import awaited_by_fork
 
 _KERNELS = "pusolve.solvers.native.kernels"
 _LEAST_ENTRIES = 200_000  # NumPy solves a smaller problem long before Numba has been imported.
+_LARGE = 2e7
+_LOADING = 1.5  # Seconds.
+_first: list[tuple[Any, float]] = []  # The first call that could have used them, and its time.
 _COMPILING = 10.0  # Seconds, on a slow machine. The time limit cannot interrupt a compilation.
 _importing = awaited_by_fork(threading.RLock())  # A child would wait for half an import for ever.
 
@@ -43,6 +46,14 @@ def missing() -> str | None:
 
 
 def repays(form: Form) -> bool:
-    """Return whether the automatic choice should pay for importing Numba, and maybe compiling."""
-    has_time = _KERNELS in sys.modules or form.meter.deadline - time.perf_counter() > _COMPILING
-    return form.n_entries >= _LEAST_ENTRIES and has_time
+    """Whether compiled loops would save more time than they may take to load.
+
+    They do for a very large problem, in a call that has run for a while, and from the second call.
+    """
+    if form.n_entries < _LEAST_ENTRIES or _KERNELS in sys.modules:
+        return form.n_entries >= _LEAST_ENTRIES
+    now = time.perf_counter()
+    if not _first:
+        _first.append((form.meter, now))
+    is_busy = form.meter is not _first[0][0] or now - _first[0][1] > _LOADING
+    return (is_busy or form.n_entries >= _LARGE) and form.meter.deadline - now > _COMPILING

@@ -13,15 +13,17 @@ from pusolve.solvers.native import compiled
 from pusolve.solvers.native.descent import ProximalDescent
 from pusolve.solvers.native.model import model_diagonal, step_on_face
 from pusolve.solvers.native.systems import Stack
-from pusolve.solvers.protocol import Run
+from pusolve.solvers.native.working_set import CACHED
+from pusolve.solvers.protocol import Run, TooSlowError
 
 _SWEEPS = 40  # So many sweeps of a Gram matrix cost about as much as factoring it.
 _STRETCH = 1.3  # Over-relaxation, which saves sweeps on correlated columns.
 _SHORT = 0.3  # After a step that is cut to this share, the model is damped,
 _LEAST_DAMPING, _RELEASE = 1e-4, 0.3  # by at least so much, and by less after each longer step.
 _FACTORISATIONS = 50
+_SLOWNESS = 2  # An entry of a sweep costs so many of a pass.
 _SMALL_GRAM = 1000  # Sparse columns are swept as they are, once there are more than this.
-CACHED = 2**21  # So are dense ones, while they have no more entries than this.
+# So are dense ones, while they are few enough to be cached.
 _COLUMN_SWEEPS = 100  # If so many sweeps do not do, a Gram matrix is formed after all,
 _LARGEST_GRAM = 4000  # up to this order.
 # The share of the largest slope that a step may leave: on a set that will change, and on one that
@@ -110,6 +112,12 @@ class CoordinateDescent(ProximalDescent):
         step = x - at.theta
         return Iterate(x), float(step @ gram @ step)
 
+    def _spend(self, entries: int) -> None:
+        """Give up once sweeps have cost what the next method will, as on columns nearly alike."""
+        self.run.spend(_SLOWNESS * entries / self.run.entries)
+        if self.run.patience < 0:
+            raise TooSlowError
+
     def _sweep_gram(self, form: Form, hessian: Array, x: Array, terms: Array) -> Array:
         at, tolerance = self.at, self._tolerance(form, hessian.diagonal())
         for _ in range(_FACTORISATIONS):
@@ -118,7 +126,7 @@ class CoordinateDescent(ProximalDescent):
                 hessian, slope, x, terms, tolerance, _SWEEPS, _STRETCH
             ):
                 break
-            self.run.meter.check()
+            self._spend(2 * _SWEEPS * len(x) ** 2)
             x = step_on_face(hessian, slope, x, form.penalty)
         return x
 
@@ -134,7 +142,7 @@ class CoordinateDescent(ProximalDescent):
         x[-1] -= at.gradient[-1] / diagonal[-1]
         change, tolerance = np.zeros(len(D)), self._tolerance(form, diagonal)
         for _ in range(_COLUMN_SWEEPS):
-            self.run.meter.check()
+            self._spend(block.n_entries)
             if done := compiled.kernels().sweep_columns(
                 *block.compressed_columns, D, change, model, x, terms, tolerance, _STRETCH
             ):

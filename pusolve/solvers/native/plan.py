@@ -142,7 +142,8 @@ _IN_FRONT = (WORKING_SET, COORDINATE_DESCENT, DUAL_COORDINATE_DESCENT)  # Only `
 
 def _may_have_few_columns(form: Form) -> bool:
     """Whether a working set is likely to be the quickest way."""
-    if WORKING_SET.declines(form):
+    is_tied = any(part.source.columns is None for part in form.parts[len(form.data) :])
+    if WORKING_SET.declines(form) or (is_tied and form.n_features < 2 * form.n_rows):
         return False
     # Bounds alone leave about half of the columns, and a matrix admits them a few at a time.
     lasso = bool(form.penalty.lasso.any()) and len(form.parts) == len(form.data)
@@ -152,14 +153,17 @@ def _may_have_few_columns(form: Form) -> bool:
 def choose(form: Form) -> tuple[list[Method], str]:
     """Return the methods to try, the fastest first and then ever safer ones, and the reason."""
     plan, why = _for_all_columns(form)
-    if form.is_structured and plan:
+    is_easy = form.penalty.is_strong and form.has_smooth_penalties
+    if plan and not is_easy and form.is_structured:
         rest = [each for each in (INTERIOR_POINT, AUGMENTED_LAGRANGIAN) if not each.declines(form)]
-        if rest and not (form.penalty.is_strong and form.has_smooth_penalties):
-            plan, why = [BACKEND, *rest], "its systems stay sparse when they are factored"
+        plan, why = [BACKEND, *rest], "its systems stay sparse when they are factored"
     elif form.n_features > 2 * _SMALL_ORDER and _may_have_few_columns(form):
-        plan, why = [WORKING_SET, *plan], "most coefficients may be zero"
+        first, why = [WORKING_SET], "most coefficients may be zero"
         if compiled.repays(form) and not COORDINATE_DESCENT.declines(form):
-            plan = [COORDINATE_DESCENT, *plan]
+            first = [COORDINATE_DESCENT, *first * (_order(form) > _LARGE_ORDER)]
+        elif plan[:1] == [INTERIOR_POINT] and form.n_entries * _order(form) <= _BACKEND_WORK / 2:
+            first, why = [], "its Newton systems are small"
+        plan = [*first, *plan]
     elif plan[:1] == [AUGMENTED_LAGRANGIAN] and compiled.repays(form):
         sparse = all(part.rows.is_mostly_zero for part in form.parts)
         if sparse and not DUAL_COORDINATE_DESCENT.declines(form):

@@ -1,27 +1,52 @@
-"""Solve on few columns, for a penalty or bounds that leave most coefficients at zero.
+"""Solve on the columns that matter, and add those whose optimality conditions are broken.
 
-The set holds the coefficients that are not zero, and as many again of those whose optimality
-condition is broken most. Whichever method suits the smaller problem solves it.
+This is the one reducer of columns. What solves the smaller problem is given to it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from pusolve.certificate import Iterate
-from pusolve.form import Form, Label
-from pusolve.losses import Array, Wall, clamp
-from pusolve.rows import Block
+from pusolve.form import Form, Label, Part, expand
+from pusolve.losses import Array
+from pusolve.rows import Block, Indices
 from pusolve.solvers.protocol import NEEDS_MEMORY, DivergenceError, Method, Run
 
-Plan = Callable[[Form], Sequence[Method]]
-
-LEAST_COLUMNS = 100  # A smaller set would save less than another round costs.
-_ROUNDS = 100
+CACHED = 2**21  # The most entries of dense columns that are kept from one round to the next.
+_LEAST_COLUMNS = 100  # A smaller set would save less than another round costs.
 _ROUGH = 1e-4  # The tolerance while the set is still growing.
+_ROUNDS = 60
+_WIDE_INTAKE = 300  # Where a pass is dear beside a sweep, up to so many columns join in a round.
+_SPARE = 20  # Columns that join the set although they are only close to breaking their condition.
+_SETTLED = 0.1  # With fewer columns to add than this share of the set, it is solved exactly.
+_COPIED = 0.3  # The largest share of a tall matrix that is copied. Past it, all columns are used.
+_TALL = 8  # Rows per column.
+
+
+@dataclass(frozen=True)
+class Round:
+    """What a round leaves to the next, or to the next λ.
+
+    ``slopes`` is the gradient of all but the plain penalty. ``blocks`` are the rows on the
+    ``columns`` of the set, and ``gram`` is their Hessian if that is a constant.
+    """
+
+    data: tuple[Part, ...]
+    slopes: Array
+    columns: Indices
+    gram: Array | None = None
+    blocks: tuple[Block, ...] = ()
+
+
+# Given the smaller form, its start, its columns, the last round, and whether to solve it exactly.
+# The answer's state is the Gram matrix to keep.
+Inner = Callable[[Form, Iterate, Run, Indices, Round, bool], Iterate | None]
 
 
 def optional_columns(form: Form) -> Any:
@@ -40,67 +65,127 @@ def declines(form: Form) -> str | None:
         return "it is for an ℓ₁ penalty or a bound at zero on most coefficients"
     for part in form.parts[len(form.data) :]:
         block = part.rows.whole()
-        if isinstance(part.shape, Wall) and part.shape.violation(block.z(0 * form.spread)).any():
+        if part.shape.is_constraint and part.shape.violation(block.z(0 * form.spread)).any():
             return "it starts from zero, which the constraints exclude"
     return None if form.in_memory else NEEDS_MEMORY
+
+
+def _choose(form: Form, theta: Array, state: Round, *, keep: bool) -> tuple[Indices, bool]:
+    """Return the next set, and whether it has nearly settled."""
+    low, high = form.penalty.subgradients(np.zeros(len(theta)))
+    excess = (np.maximum(-state.slopes - high, state.slopes + low) / form.spread)[:-1]
+    chosen = ~optional_columns(form) | (theta[:-1] != 0)
+    chosen[state.columns] |= keep
+    excess[chosen] = -np.inf
+    size, broken = int(np.count_nonzero(chosen)), int(np.count_nonzero(excess > 0))
+    intake = max(
+        _LEAST_COLUMNS, size // (2 if form.width else 1), min(len(excess) // 40, _WIDE_INTAKE)
+    )
+    count = min(2 * broken + max(_SPARE, size // 20), intake, len(excess))
+    chosen[np.argpartition(-excess, count - 1)[:count]] = True
+    is_tall = form.n_entries >= _TALL * form.n_features**2
+    if is_tall and np.count_nonzero(chosen) > _COPIED * form.n_features:
+        return np.arange(form.n_features), True
+    return chosen.nonzero()[0], broken <= max(_SETTLED * size, _SPARE / 2)
+
+
+def _restricted(form: Form, columns: Indices, state: Round) -> Form:
+    """Return the form on these columns, reading only those that the last round did not have."""
+    if not state.blocks or len(columns) == form.n_features or form.parts != form.data:
+        return form.restricted(columns)
+    pairs = zip(form.parts, state.blocks, strict=True)
+    parts = (part.on(part.rows.columns(columns, (state.columns, block))) for part, block in pairs)
+    return form.having(()).restricted(columns).having(parts)
 
 
 def _moment(found: Iterate, part: Label, block: Block) -> Array:
     return block.moment(block.signed(found.slopes(part, block)))
 
 
-def _solve(plan: Plan, form: Form, start: Iterate | None, run: Run) -> Iterate | None:
-    for method in plan(form):
-        try:
-            if found := next(method.iterates(form, start, run), None):
-                return found
-        except np.linalg.LinAlgError:
-            continue
-    return None
+def _sloped(form: Form, found: Iterate, small: Form, kept: Indices, proof: bool) -> Iterate:
+    """Return the iterate with the slopes as its state. The smaller form gives its scores."""
+    if form.parts != form.data or not form.width:
+        return replace(found, state=sum(form.each(partial(_moment, found)), form.linear))
+    scores = methodcaller("z", found.theta[kept])
+    arguments = {part.slot: part.rows.per_row(scores) for part in small.parts}
+    at = expand(form, found.theta, proof=proof, arguments=arguments)
+    slopes = at.balanced_gradient() - form.penalty.ridge * at.theta
+    return Iterate(at.theta, expansion=at, state=slopes)
 
 
-def _iterates(plan: Plan, form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    penalty, d = form.penalty, form.n_features
-    found = Iterate(
-        penalty.project(start.theta if start else np.zeros(d + 1)), start.hints if start else {}
-    )
-    optional, chosen, exact = optional_columns(form), np.zeros(d, bool), False
-    for count in range(_ROUNDS):
-        r = sum(form.each(partial(_moment, found)), form.linear)
-        excess = np.abs(r + clamp(-r, *penalty.subgradients(0 * r)))[:-1] / form.spread[:-1]
-        excess[chosen] = 0
-        if exact and not excess.any():
-            yield found
-            run = replace(run, tol=run.tol / 100)
-        exact = exact or (count > 0 and np.count_nonzero(excess) <= chosen.sum() / 10)
-        needed = ~optional | (found.theta[:-1] != 0)
-        # Columns stay once the set has nearly settled, so that it cannot cycle.
-        chosen = needed | (chosen & (exact or not form.width or count > _ROUNDS / 10))
-        excess[chosen] = 0
-        worst = np.argsort(-excess)[: max(LEAST_COLUMNS, int(needed.sum()))]
-        chosen[worst[excess[worst] > 0]] = True
-        chosen[0] |= not chosen.any()
-        kept, theta = np.append(chosen, True), np.zeros(d + 1)
-        inner = replace(
-            run.inner(form), floor=run.floor, tol=run.tol if exact else max(run.tol, _ROUGH)
+def reduced(inner: Inner, form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+    d, state = form.n_features, start and start.state
+    theta = form.penalty.project(start.theta if start else np.zeros(d + 1))
+    found = Iterate(theta, start.hints if start else {})
+    warm = isinstance(state, Round) and state.data == form.data
+    if not isinstance(state, Round) or not warm:
+        used = (
+            np.flatnonzero(theta[:-1]) if form.parts == form.data and form.width else np.arange(d)
         )
-        warm = Iterate(found.theta[kept], found.hints) if count or start else None
+        slopes = _sloped(form, found, form.restricted(used), np.append(used, d), True).state
+        state = Round(form.data, slopes, used[:0])
+    exact, tol = False, run.tol
+    for count in range(_ROUNDS):
+        # Columns stay once the set has settled, so that it cannot cycle.
+        keep = exact or count > _ROUNDS / 3 or (count > 0 and not form.width)
+        columns, settled = _choose(form, found.theta, state, keep=keep)
+        exact, kept = (
+            exact or warm or (settled and bool(count or form.width)),
+            np.append(columns, d),
+        )
+        small, own = _restricted(form, columns, state), run.inner(form)
+        own = replace(own, floor=run.floor, tol=tol, patience=run.patience)
         try:
-            small = _solve(plan, form.restricted(chosen.nonzero()[0]), warm, inner)
+            answer = inner(
+                small, replace(found, theta=found.theta[kept]), own, columns, state, exact
+            )
         except DivergenceError:
-            assert inner.latest is not None
-            theta[kept] = inner.latest.theta
-            run.latest = Iterate(theta)
+            assert own.latest is not None
+            run.latest = Iterate(_widened(own.latest.theta, kept))
             raise
-        if small is None:
+        if answer is None:
             return
-        theta[kept] = small.theta
         # The rows of an lq penalty go with the columns, and their slopes need no hint.
         moving = {part.slot for part in form.parts if part.source.columns is not None}
-        found = Iterate(theta, {k: hint for k, hint in small.hints.items() if k not in moving})
-        run.offer(found, "working set: columns", chosen.sum())
+        hints = {slot: hint for slot, hint in answer.hints.items() if slot not in moving}
+        found = _sloped(form, Iterate(_widened(answer.theta, kept), hints), small, kept, exact)
+        blocks = tuple(part.rows.whole() for part in small.parts if small.n_entries <= CACHED)
+        del small  # So that two large copies of columns are never held at once.
+        state, run.patience = (
+            Round(form.data, found.state, columns, answer.state, blocks),
+            own.patience,
+        )
+        iterate, found = replace(found, state=state), Iterate(found.theta, hints)
+        value = iterate.expansion.value if iterate.expansion else 0.0
+        run.offer(iterate, "working set: columns", len(columns), value)
+        low, high = form.penalty.subgradients(found.theta)
+        broken = (-state.slopes < low) | (-state.slopes > high)
+        broken[kept] = False
+        if exact and not broken.any():
+            yield iterate
+            if tol < run.tol:
+                return
+            tol /= 1000
 
 
-def working_set(plan: Plan) -> Method:
-    """Return the method, given what chooses the methods for the smaller problems."""
-    return Method("working_set", partial(_iterates, plan), declines)
+def _widened(values: Array, kept: Indices) -> Array:
+    theta = np.zeros(kept[-1] + 1)
+    theta[kept] = values
+    return theta
+
+
+def working_set(plan: Callable[[Form], Sequence[Method]]) -> Method:
+    """Return the method that solves each smaller form by the first of a plan that can."""
+
+    def inner(
+        small: Form, start: Iterate, run: Run, columns: Indices, last: Round, exact: bool
+    ) -> Iterate | None:
+        run.tol, run.patience = run.tol if exact else max(run.tol, _ROUGH), np.inf
+        for method in plan(small):
+            with suppress(np.linalg.LinAlgError):
+                warm = start if start.hints or start.theta.any() else None
+                if found := next(method.iterates(small, warm, run), None):
+                    return replace(found, state=None)
+        return None
+
+    return Method("working_set", partial(reduced, inner), declines)
