@@ -150,7 +150,9 @@ class Form:
     @property
     def may_be_unbounded(self) -> bool:
         """Whether the terms allow it. Only a linear term or a user's loss can fall without end."""
-        return bool(self.linear.any()) or any(part.shape.floor < 0 for part in self.parts)
+        low, high = self.penalty.slopes_at_infinity()
+        falls = (-self.linear < low) | (-self.linear > high)
+        return bool(falls.any()) or any(part.shape.floor < 0 for part in self.parts)
 
     def intercept_slopes(self) -> tuple[float, float]:
         """Return the objective's slope in b as b goes to −∞ and to +∞."""

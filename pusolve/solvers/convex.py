@@ -132,7 +132,8 @@ def solve_form(
     """Return the first answer that is proved optimal, or else the best that any method found."""
     attempts, claimed, waiting, run.size = _Attempts(form, run), "stalled", list(methods), None
     doubtful = inquest and form.may_be_unbounded and not form.penalty.is_strong
-    run.floor = form.constant - _SUSPICIOUS * form.baseline if doubtful else -math.inf
+    usual = form.baseline or float(np.abs(form.linear) @ (form.scale / form.spread))
+    run.floor = form.constant - _SUSPICIOUS * usual if doubtful else -math.inf
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
@@ -169,7 +170,8 @@ def solve_form(
             break
         if waiting and waiting[0] is not method:
             run.record.notes.append(f"{method.name} {trouble}, so auto moved to {waiting[0].name}.")
-            start = None
+            # A backend's answer is close, and the multipliers can go on from it.
+            start = run.latest if method.name.startswith("cvxpy:") else None
     attempts.fall_back(start)
     best, troubles = best_of(attempts.seen), (e.trouble for e in attempts.seen if not e.breaches)
     trouble = best.trouble or next(filter(None, troubles), "")

@@ -14,7 +14,7 @@ import numpy as np
 from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form
 from pusolve.losses import Array, Shape
-from pusolve.penalties import Length
+from pusolve.penalties import Cone, Length
 from pusolve.rows import Block, Indices
 from pusolve.solvers.native.design import penalty_rows, residual_cost
 from pusolve.solvers.native.envelopes import Envelope
@@ -27,6 +27,7 @@ _MOST_IDLE = 10  # The same, once the gap is within the tolerance.
 _PROMISING = 1e-11  # A gap of this share of J₀ may be all that float64 can show.
 _LAST_RESORT = 1e-7  # With this share left when progress ends, a proof may still mend the dual.
 _WARM, _STIFFEST = 8.0, 1e8
+_POLISHING = 30  # Stiffer yet from an answer that comes with its multipliers.
 _BAND = 4.0  # The first band of a loss, in usual scores.
 _SOLVED = 0.1  # A subproblem's squared gradient may be this share of the multipliers' move.
 _DAMPING = 1e-3  # Over the stiffness, the share of a usual curvature that every coordinate gets.
@@ -177,11 +178,11 @@ class _Subproblem:
 
     def aim_inside(self, allowed: float) -> None:
         """Weaken each sharp penalty by a sliver, so that no rounding makes its dual infeasible."""
-        side = self.terms[len(self.form.data) :]
-        sharp = [term for term in side if term.is_sharp and not term.shape.is_constraint]
-        value = sum(term.measure()[0] for term in sharp)
+        sharp = [term for term in self.terms[len(self.form.data) :] if term.edge is not None]
+        value = sum(term.block.total(np.abs(term.v * term.z) * term.edge) for term in sharp)
+        sliver = min(0.2 * allowed / (value or 1e-300), self.run.tol**0.5 / 100)
         for term in sharp:
-            term.share = 1 - min(0.2 * allowed / (value or 1e-300), self.run.tol**0.5 / 100)
+            term.share = 1 - sliver * term.edge
 
     def iterate(self, *, exact: bool = False) -> Iterate:
         """Return θ and the multipliers. With ``exact``, θ has exact zeros and bounds."""
@@ -207,9 +208,10 @@ def iterates(
 ) -> Iterator[Iterate]:
     """Take up to ``limit`` steps from a start whose scores are off by about ``error``."""
     stiffness = _BAND * form.scale / error if error else _WARM if start else 1.0
+    stiffness *= _POLISHING if hasattr(start and start.state, "multipliers") else 1.0
     state, steps, rounds, offered = _Subproblem(form, start, run, stiffness), 0, 0, np.inf
     first, stalled, mark, moved, margin, reviewed = state.terms[0], 0, np.inf, np.inf, np.inf, False
-    on_edge, answer = any(isinstance(part.shape, Length) for part in form.parts), None
+    on_edge, answer = any(isinstance(part.shape, Length | Cone) for part in form.parts), None
     for _ in range(limit):
         objective, slack, residual = state.measure()
         gap, allowed = slack + residual, run.allowance(form, objective)

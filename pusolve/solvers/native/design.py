@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate, groupby
 
 import numpy as np
@@ -86,6 +87,22 @@ class Design:
         """Return the argument of each row's shape."""
         z = self.block.z(theta)
         return np.append(z, theta[self.index] - self.kinks) if len(self.index) else z
+
+    @cached_property
+    def _squares(self) -> tuple[Array | float, Indices | slice, Block]:
+        """The Hessian of the rows under a square, which is constant, and the other rows."""
+        D = np.zeros(len(self.weight))
+        for shape, _, span in self.runs:
+            D[span] = self.weight[span] * (shape.curvature or 0.0)
+        D, block = D[: len(self.block)], self.block
+        if 4 * np.count_nonzero(D) < len(D):
+            return 0.0, slice(None), block
+        return block.gram(D), (others := np.flatnonzero(D == 0)), block.take(others)
+
+    def gram(self, D: Array) -> Array:
+        """Return the Hessian of the stored rows, given their curvatures."""
+        constant, others, block = self._squares
+        return constant + block.gram(D[others])
 
     def gathered(self, values: Array) -> Array | float:
         """Sum by coordinate those of all rows' values that belong to the identity."""

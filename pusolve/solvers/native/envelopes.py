@@ -7,7 +7,7 @@ import numpy as np
 
 from pusolve.losses import Array, Bend, Shape, clamp
 from pusolve.losses.piecewise import PieceTable, add_rows, add_where
-from pusolve.penalties import Ball, Blockwise, Length
+from pusolve.penalties import Ball, Blockwise, Cone, Length
 from pusolve.rows import Block, Indices
 
 
@@ -23,15 +23,19 @@ class Envelope:
     block, ids
         The rows in play, and their places among all. The others keep their multipliers, and are
         the linear function ``tilt``·θ + ``lift``.
-    share : float
-        What the slopes are multiplied by, to aim a penalty's dual inside its domain.
+    edge, share
+        Which slopes can lie on the edge of their domain, and what they are multiplied by to aim
+        inside it. Either may be None.
     """
 
     def __init__(self, shape: Shape, block: Block, rate: Any, index: Indices | None) -> None:
         self.shape, self.whole, self.block, self.rate, self.index = shape, block, block, rate, index
-        self.is_sharp, self.share, self.ids = not shape.width, 1.0, np.arange(len(block))
+        self.is_sharp, self.ids = not shape.width, np.arange(len(block))
         self.table = PieceTable.of(shape.pieces) if self.is_sharp and shape.pieces else None
         self.centre = self._all = np.zeros((len(shape.pieces) or 1, len(block)))
+        self.edge: Any = 1.0 if self.is_sharp and not shape.is_constraint else None
+        self.edge = 1.0 * ~shape.groups.leads if isinstance(shape, Cone) else self.edge
+        self.share: Any = None
         self.tilt: Array | float = 0.0
         self.lift = 0.0
 
@@ -67,7 +71,7 @@ class Envelope:
         else:
             v, curvature = self.shape.derivatives(z)
             shares, bend = self.centre, self.shape.hessian(v, curvature)
-        return shares, v if self.share == 1 else self.share * v, bend
+        return shares, v if self.share is None else self.share * v, bend
 
     def differentiate(self, stiffness: float, size: int) -> Array:
         """Return the gradient in θ, and keep the rest."""
@@ -125,7 +129,7 @@ class Envelope:
     def curved(self) -> list[tuple[Block, Array]]:
         """Return rows and weights that make up the Hessian, but for the identity's diagonal."""
         block, found = self.block, []
-        bend = self.bend.times(block.weight * self.share)
+        bend = self.bend.times(block.weight)
         if self.index is None:
             D = bend.diagonal + np.zeros(len(block))
             active = D.nonzero()[0]

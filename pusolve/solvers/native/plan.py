@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from pusolve.certificate import Iterate
 from pusolve.form import Form
 from pusolve.solvers.batch import PATH_NEWTON
@@ -27,12 +29,14 @@ _BACKEND_WORK = 1e8  # Up to this many entries times the order, a backend is the
 _SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than iterating.
 _TALL = 8  # Rows per column, from which sampling or screening the rows pays.
 _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
+_KINKED = 6  # With kinks there are so many times the steps.
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
 
 
 def _ask(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     if run.backend and (found := run.backend()):
+        run.latest = found
         yield found
 
 
@@ -48,7 +52,11 @@ def _order(form: Form) -> int:
 def _without_factors(form: Form) -> list[Method]:
     """Return the methods for sharp penalties and constraints, if factorisations are too costly."""
     order = _order(form)
-    costly = order > _LARGE_ORDER and order**3 > _CUBE_PER_ENTRY * form.n_entries
+    costly = (
+        order > _LARGE_ORDER
+        and 4 * form.n_entries < order * form.n_features
+        and order**3 > _CUBE_PER_ENTRY * form.n_entries
+    )
     if form.has_smooth_penalties or not form.in_memory or form.is_blockwise:
         return []
     if not (costly or order > _FACTORABLE):
@@ -75,7 +83,7 @@ def _preference(form: Form) -> tuple[list[Method], str]:
         ], "a term couples rows"
     if (
         not all(part.is_smooth for part in form.parts)
-        and (n < _FEW_ROWS or not tall)
+        and (n < _FEW_ROWS * (1 if form.width else _KINKED) or not tall)
         and form.in_memory
     ):
         return [INTERIOR_POINT, *by_rows], "it takes every term at once"
@@ -157,6 +165,8 @@ def choose(form: Form) -> tuple[list[Method], str]:
     if plan and not is_easy and form.is_structured:
         rest = [each for each in (INTERIOR_POINT, AUGMENTED_LAGRANGIAN) if not each.declines(form)]
         plan, why = [BACKEND, *rest], "its systems stay sparse when they are factored"
+        if form.meter.deadline < np.inf:  # Only a process of its own could stop a backend in time.
+            plan = [*rest, BACKEND]
     elif form.n_features > 2 * _SMALL_ORDER and _may_have_few_columns(form):
         first, why = [WORKING_SET], "most coefficients may be zero"
         if compiled.repays(form) and not COORDINATE_DESCENT.declines(form):

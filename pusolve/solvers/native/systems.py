@@ -68,9 +68,8 @@ class Stack:
 class FeatureSystem:
     """Factor the (d + 1)² Hessian."""
 
-    def __init__(self, block: Block, D: Array, ridge: Array) -> None:
-        self._block, self._D = block, D
-        self.factor = Cholesky(block.gram(D), ridge)
+    def __init__(self, block: Block, D: Array, ridge: Array, gram: Array) -> None:
+        self._block, self._D, self.factor = block, D, Cholesky(gram, ridge)
 
     def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
         """Return θ and f − t."""

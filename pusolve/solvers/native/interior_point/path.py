@@ -141,7 +141,7 @@ class Path:
             self.system = SparseSystem(block, self.D[:n], ridge, form.usual_curvature)
             return
         if not 0 < n < form.n_features or (not plain and form.n_features <= _SMALL_ORDER):
-            self.system = FeatureSystem(block, self.D[:n], ridge)
+            self.system = FeatureSystem(block, self.D[:n], ridge, design.gram(self.D[:n]))
             return
         if not plain:
             ridge[:-1] = np.where(ridge > 0, ridge, _PROXIMAL * self.form.usual_curvature)[:-1]
