@@ -19,10 +19,13 @@ from pusolve.linalg.orthogonal import Pivoted, Triangle, rank_noise, simplest
 from pusolve.linalg.rounding import UNIT, gamma
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, add_all
-from pusolve.rows.precise import scores_vanish
+from pusolve.rows.precise import precise_scores, scores_vanish
 
 # Rounding each entry once or twice leaves a dependence off by this share of its terms' sizes.
 _ROUNDING = 3 * UNIT
+_CHANCE = 20  # The square of a z-score that noise passes once in 100,000 times.
+_SLIGHT = 0.05  # Rounding errors repeat with a column's values, and so may explain this share.
+_MOST_TESTED = 30
 _EXACT_ENTRIES = 50  # The exact test may read this many times the entries of the columns.
 
 
@@ -81,6 +84,47 @@ def _may_have_dual(theta: Array, recipe: Recipe, part: Label, block: Block) -> A
     return found
 
 
+def _precise_pull(direction: Array, block: Block) -> Array:
+    return block.moment(precise_scores(block, direction).rounded())
+
+
+def _agreement(slopes: Callable[[Block], Any], direction: Array, rest: Array, block: Block) -> Any:
+    noise, u = precise_scores(block, direction).rounded() - block.scores(rest), slopes(block)
+    sums = (
+        block.total(u * noise),
+        block.squares(u * noise),
+        block.total(noise**2),
+        block.total(u * u),
+    )
+    return np.array(sums)
+
+
+def _slopes(theta: Array, recipe: Recipe, part: Label, block: Block) -> Array:
+    return block.signed(recipe.at(theta, part, block).v)
+
+
+def _mean_slopes(side: int, labelled: bool, block: Block) -> Any:
+    return side * (block.y if labelled else 1.0)
+
+
+def _explains(form: Form, theta: Array, recipe: Recipe, direction: Array, rest: Array) -> bool:
+    """Whether the scores of a direction, less those of ``rest``, follow the dual beyond chance.
+
+    Then they are no rounding noise, however small, and large coefficients would fit them.
+    """
+    terms = [(part.rows, partial(_slopes, theta, recipe, part.label)) for part in form.parts]
+    for factor, mean in form.means:
+        slopes = partial(_mean_slopes, 1 if factor > 0 else -1, mean.labelled)
+        terms.append((mean.source.view(abs(factor)), slopes))
+    sums = (rows.reduce(partial(_agreement, slopes, direction, rest)) for rows, slopes in terms)
+    along, spread, noise, size = add_all(sums)
+    by_chance = along**2 <= _CHANCE * spread and (
+        along**2 < 0.99 * noise * size or form.n_rows < 10
+    )
+    is_fitted = size <= (_ROUNDING * form.usual_slope) ** 2 * 1e8 * form.mass
+    return not (by_chance or is_fitted or along**2 <= _SLIGHT * noise * size)
+
+
 def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> Dependence:
     """Decide which of these coordinates need a proof."""
     # Each term has the same weight here, so that a small λ does not hide a penalty's rows.
@@ -119,4 +163,11 @@ def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> De
     # Where a penalty covers a direction, the penalty must bound it.
     covered = (form.penalty.ridge + form.penalty.lasso)[columns].any()
     flat = (residuals <= _ROUNDING**2 * sizes) & ~covered
+    for k in np.flatnonzero(flat)[:_MOST_TESTED]:
+        direction = np.zeros(len(theta))
+        direction[columns] = null[:, k]
+        pull = over_rows(partial(_precise_pull, direction))[columns[pivots.kept]]
+        rest = np.zeros(len(theta))
+        rest[columns[pivots.kept]] = pivots.inverse @ (pivots.inverse.T @ pull)
+        flat[k] = not _explains(form, theta, Recipe(recipe.hints), direction, rest)
     return Dependence(np.setdiff1d(columns, columns[pivots.dropped[flat]]), bool(flat.any()))

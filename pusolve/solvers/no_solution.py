@@ -175,12 +175,11 @@ def inquest(form: Form, last: Iterate | None, run: Run) -> None:
         raise NoMinimumError("unbounded", form, point.theta, ray.theta, assumptions=trusted)
 
 
-def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, Array]:
+def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, Array, Array]:
     """Count the rows whose slope has all but vanished, and sum them."""
-    if not fades(part.shape):
-        return 0, 0 * theta
-    faded = (part.shape.slope(block.z(theta)) < least) & (block.weight > 0)
-    return int(np.count_nonzero(faded)), block.moment(block.signed(faded.astype(np.float64)))
+    faded = (part.shape.slope(block.z(theta)) < least) & (block.weight > 0) & fades(part.shape)
+    push = block.moment(block.signed(1.0 * faded))
+    return int(np.count_nonzero(faded)), push, block.magnitudes().moment(1.0 * ~faded)
 
 
 def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:
@@ -197,10 +196,11 @@ def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:
     labels = {end for each in summaries for end in (each.y_low, each.y_high)}
     if not open_ended and (len(labels) > 1 or form.linear[-1] or form.penalty.ridge[-1]):
         return None
-    count, push = add_all(form.each(partial(_faded, theta, _FADED * form.usual_slope)))
+    count, push, others = add_all(form.each(partial(_faded, theta, _FADED * form.usual_slope)))
     if not count:
         return None
-    if ray := prove_escape(form, theta):
+    # Columns that only those rows have, such as rare levels, give the plainest ray.
+    if ray := prove_escape(form, -np.sign(push) * (others == 0)) or prove_escape(form, theta):
         return ray
     # The shortest ray that raises no slope, and pushes those rows further out.
     push = push / (float(np.linalg.norm(push / form.spread)) or 1.0)

@@ -130,3 +130,22 @@ def test_an_intercept_that_repeats_a_long_signals_level():
     problem = ps.Problem(risk, lam=1e-3, penalty=ps.l1(matrix=steps))
     without = ps.solve(problem.replace(fit_intercept=False))
     assert ps.solve(problem).objective == pytest.approx(without.objective, abs=2e-8)
+
+
+@pytest.mark.parametrize(("n", "noise"), [(12, 0), (40, 0), (2000, 1)])
+def test_a_direction_that_explains_the_targets_is_not_taken_for_rounding(n, noise):
+    rng = np.random.default_rng(n)
+    start, step = rng.integers(-(2**52), 2**52, n).astype(float), np.arange(n) % 2
+    problem = ps.RidgeProblem(np.c_[start, start + step], step + noise * rng.normal(size=n), lam=0)
+    found = ps.solve(problem, strict=False)
+    assert found.lower_bound <= problem.objective([-1, 1])
+
+
+@pytest.mark.parametrize("n", [6, 40, 5000])
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_columns_that_agree_but_for_rounding_still_solve(n, loss):
+    rng = np.random.default_rng(n)
+    a, b = rng.normal(size=(2, n))
+    X, y = np.c_[a, b, a + b, 1.8 * a + 32], a**2 + rng.normal(size=n)
+    found, plain = (ps.solve(ps.Problem(ps.mean_loss(loss, A, y), lam=0)) for A in (X, X[:, :2]))
+    assert found.objective == pytest.approx(plain.objective, rel=1e-9)

@@ -32,7 +32,7 @@ _BAND = 4.0  # The first band of a loss, in usual scores.
 _SOLVED = 0.1  # A subproblem's squared gradient may be this share of the multipliers' move.
 _DAMPING = 1e-3  # Over the stiffness, the share of a usual curvature that every coordinate gets.
 _SET_ASIDE_FROM = 500  # With fewer rows, setting some aside costs more than it saves.
-_DUST = 1e-13  # A coefficient with this share of the usual scores is taken for zero.
+_DUST = 1e-11  # A coefficient with this share of the usual scores is taken for zero.
 _AMPLE = 1e-5  # With a slack this far below the gradient's part of the gap, kinks are too stiff.
 # Stiffer kinks speed up the dual and slow down Newton's method. By the steps that the last
 # subproblem took, the factor by which the next is stiffer.

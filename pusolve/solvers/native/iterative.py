@@ -1,6 +1,7 @@
 """A Newton system that is too large to factor: conjugate gradients."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -29,13 +30,13 @@ def _preconditioner(
         # Only columns that dwarf λ are rescaled: the rest share one eigenvalue, which CG exploits.
         squares = sum(block.column_squares(D) for block, D in rows)
         diagonal = ridge + 0.01 * np.maximum(squares - lean, 0)
-        return (1 / np.where(diagonal > 0, diagonal, np.inf)).__mul__
+        return partial(np.multiply, 1 / np.where(diagonal > 0, diagonal, np.inf))
     # Under sharp terms the diagonal may span any range, and differences tie neighbours together.
     each = [[ridge], *(block.bands(np.maximum(D, 0), _BANDS) for block, D in rows)]
     bands = np.array([sum(same) for same in zip_longest(*each, fillvalue=0)])
     bands[0] = np.where(bands[0] > 0, bands[0] * (1 + _SAFETY), 1.0)
     if len(bands) == 1:
-        return (1 / np.maximum(bands[0] - lean, _SAFETY * bands[0])).__mul__
+        return partial(np.multiply, 1 / np.maximum(bands[0] - lean, _SAFETY * bands[0]))
     factor = cholesky_banded(bands, True, True, False), True
     return lambda residual: cho_solve_banded(factor, residual, check_finite=False)
 

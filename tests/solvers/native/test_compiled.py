@@ -138,6 +138,8 @@ from benchmarks.datasets import sparse_model
 from pusolve import Problem, l1, mean_loss, solve
 X, y, _ = sparse_model({rows}, 1000)
 problem = Problem(mean_loss("squared", X, y), lam=1.0, penalty=l1())
+solve(problem)
+assert sys.modules.get("numba") is None, "A first call of this size must not wait for it."
 print(solve(problem).solver, sys.modules.get("numba") is not None)
 """
 
@@ -148,7 +150,7 @@ def run(rows, before="", **settings):
 
 
 def test_auto_does_not_import_numba_for_a_small_problem():
-    assert run(50) == ["working_set", "False"]
+    assert run(50) == ["interior_point", "False"]
 
 
 def test_auto_certifies_without_numba():
@@ -157,7 +159,7 @@ def test_auto_certifies_without_numba():
 
 def test_auto_certifies_with_a_numba_that_fails_to_import(tmp_path):
     (tmp_path / "numba.py").write_text("raise ImportError('Numba needs an older NumPy')")
-    assert run(300, f"sys.path.insert(0, {str(tmp_path)!r})") == ["working_set", "False"]
+    assert run(300, f"sys.path.insert(0, {str(tmp_path)!r})") == ["interior_point", "False"]
 
 
 def test_auto_compiles_where_no_cache_can_be_written(tmp_path):
