@@ -31,6 +31,9 @@ def write_formula(
         constraints = (each.formula(notation) for each in statement.constraints)
         lines.append(("subject to", pick(", ", r",\ ").join(constraints)))
     facts = [pick("f = w·x", r"f = w \cdot x") + " + b" * fit_intercept, f"{symbol} = {lam:g}"]
+    if count := statement.n_outputs:
+        facts[0] = pick("fₖ = wₖ·x", r"f_k = w_k \cdot x") + pick(" + bₖ", " + b_k") * fit_intercept
+        facts[0] += pick(f" for k = 1…{count}", rf"\text{{ for }} k = 1, \dots, {count}")
     for key, rows in samples.items():
         size = f"{rows.n_rows:,}" if rows.in_memory else "n"
         times = pick("×", r"\times")

@@ -222,13 +222,17 @@ class Problem(Stored):
 
     def flat(self) -> "Problem":
         """Return the problem in one vector of coefficients, which is itself for one output."""
-        return _Stated.of(self, self.layout.flat(), fit_intercept=False) if self.layout else self
+        if not self.layout:
+            return self
+        return _Stated.of(self, self.layout.flat(), fit_intercept=False, made=(Problem.flat, self))
 
     def single(self, k: int) -> "Problem":
         """Return the problem of one output, where nothing ties it to the others."""
         assert self.layout
         share = self.baseline and self.baseline / self.layout.shape[0]
-        return _Stated.of(self, self.layout.single(k), baseline=share)
+        return _Stated.of(
+            self, self.layout.single(k), baseline=share, made=(Problem.single, self, k)
+        )
 
     def lowered(self, meter: Meter | None = None, *, compact: bool = False) -> Lowering:
         """Return what builds this problem's forms. Nothing in it outlives a solve."""
@@ -393,6 +397,15 @@ class Problem(Stored):
 
 class _Stated(Problem):
     """A problem with the options of another, and a statement of its own."""
+
+    made: tuple[Any, ...]  # The call that gave it. A backend's own process makes it again.
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.made[0], self.made[1:], {"lam": self.lam, "constraints": self.constraints}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state)
+        self._restate()
 
     @classmethod
     def of(cls, problem: Problem, statement: Statement, **changes: Any) -> "_Stated":

@@ -115,7 +115,7 @@ class MeanLoss(Stored):
         elif self.loss.name == "poisson":
             body = f"[exp {f} {minus} {label} {f}]"
         elif self.loss.likelihood:
-            body = f"{name}({f}, {label})"
+            body = f"{name}({f.strip('()')}, {label})"
         elif self.loss.is_margin:
             body = f"({label} {minus} {f}){notation.pick('²', '^2')}"
         else:

@@ -135,7 +135,9 @@ class OutputLoss(MeanLoss):
         f = "f" if self.outputs.offsets is None else "(f + o)"
         if not self.classes:
             one = MeanLoss(self.loss, self.rows, regression=not self.single(0).is_margin)
-            body = one.formula(notation).replace("(f + o)", f)
+            body = (
+                one.formula(notation).replace("(f + o)", f).replace("f + o,", f.strip("()") + ",")
+            )
             return notation.pick("Σₖ ", r"\sum_k ") + body
         body = notation.pick(f"log Σₖ exp {f}ₖ − {f}_y", rf"\log \sum_k \exp {f}_k - {f}_y")
         return f"{show_mean(self.rows, notation)} [{body}]"

@@ -1,5 +1,7 @@
 """Programs and backends for groups, balls, several outputs and the GLM families."""
 
+import pickle
+
 import numpy as np
 import osqp
 import pytest
@@ -82,6 +84,24 @@ def test_what_is_no_quadratic_program_is_refused(case, reason):
     with pytest.raises(InputError, match=reason):
         posed(*case).to_qp()
     assert not {"osqp", "cvxpy:osqp"} & set(solvers_for(posed(*case)))
+
+
+@pytest.mark.parametrize("case", [("classes", "ball"), ("targets", "diamond")])
+def test_what_a_backend_is_given_can_go_to_its_own_process(case):
+    for problem in posed(*case).flat(), *([posed(*case).single(1)] if "targets" in case else []):
+        problem = problem.replace(lam=0.3)
+        again, coef = pickle.loads(pickle.dumps(problem)), np.cos(np.arange(problem.n_features))
+        assert again.objective(coef) == problem.objective(coef)
+        assert again.violation(coef) == problem.violation(coef)
+
+
+def test_the_formula_counts_the_outputs():
+    assert str(posed("shares", "diamond")).splitlines() == [
+        "minimise    Σₖ mean_X binomial(f + o, y) + λ·‖w‖₁",
+        "subject to  ‖Mw − c‖₁ ≤ 0.3",
+        "where       fₖ = wₖ·x + bₖ for k = 1…3, λ = 0.05, X is 40 × 5",
+    ]
+    assert "binomial(f, y)" in str(Problem(mean_loss("binomial", X, Y > 0), lam=1))
 
 
 class Own:

@@ -199,7 +199,9 @@ def _read_atom(fields: Fields) -> Any:
     if kind == "group_lasso":
         groups = None if fields.get("groups") is None else np.atleast_1d(fields["groups"])
         ((_, norm),) = group_lasso(groups, fields["weights"], matrix=fields.get("matrix")).multiples
-        return replace(norm, center=per_entry(fields["center"], "center", norm.matrix))
+        center = per_entry(fields["center"], "center", norm.matrix)
+        np.broadcast_shapes(np.shape(center), np.shape(groups), np.shape(norm.weights))
+        return replace(norm, center=center)
     sample = Fields(fields.record, str(fields["sample"]))
     X, weight = sample[""], np.atleast_1d(sample["_weight"])
     if kind == "mean_score":
