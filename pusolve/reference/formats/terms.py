@@ -197,7 +197,7 @@ def _read_atom(fields: Fields) -> Any:
         ((_, norm),) = lq(fields["q"], fields["weights"], matrix=fields.get("matrix")).multiples
         return replace(norm, assumption=fields.get("assumption"))
     if kind == "group_lasso":
-        groups = None if fields.get("groups") is None else np.atleast_1d(fields["groups"])
+        groups: Any = None if fields.get("groups") is None else np.atleast_1d(fields["groups"])
         ((_, norm),) = group_lasso(groups, fields["weights"], matrix=fields.get("matrix")).multiples
         center = per_entry(fields["center"], "center", norm.matrix)
         np.broadcast_shapes(np.shape(center), np.shape(groups), np.shape(norm.weights))

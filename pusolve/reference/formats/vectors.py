@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -205,37 +206,34 @@ def _read_case(case: dict[str, Any]) -> Vector:
             record[field] = from_sparse_parts(value)
     problem, baseline = from_record(record), as_number(solution["baseline"], "baseline")
     status = solution["status"] if "constraint_count" in record else "optimal"  # As in version 1.
+    if status not in ("optimal", *NO_OPTIMUM):
+        raise unknown_choice("status", status, ["optimal", *NO_OPTIMUM])
+    case_of = partial(Vector, name, problem, baseline=baseline, dual=None, status=status)
     if status == "infeasible":
         size = (problem.statement.n_outputs or 1) * (problem.n_features + 1)
         nothing = *model_of(problem, np.full(size, math.nan)), math.inf, math.inf
-        return Vector(
-            name, problem, *nothing, baseline, None, status, _multipliers(problem, solution)
-        )
+        return case_of(*nothing, multipliers=_multipliers(problem, solution))
     coef, intercept = _model(problem, solution["coef"], solution["intercept"])
     if not is_feasible(problem, coef):
         raise InputError(f"its answer breaks a constraint by {problem.violation(coef):g}.")
+    ray = None if status == "optimal" else _model(problem, *solution["ray"])
     if status == "unbounded":
-        ray, bounds = _model(problem, *solution["ray"]), (-math.inf, -math.inf, baseline)
-        return Vector(name, problem, coef, intercept, *bounds, None, status, (), ray)
-    if status not in ("optimal", "unattained"):
-        raise unknown_choice("status", status, ["optimal", *NO_OPTIMUM])
+        return case_of(coef, intercept, -math.inf, -math.inf, ray=ray)
     objective, lower_bound = (as_number(solution[key], key) for key in ("objective", "lower_bound"))
     actual = problem.objective(coef, intercept)
     if not abs(actual - objective) <= _REQUIRED * max(abs(actual), baseline):
         raise InputError(f"its objective is {objective!r}, but its answer has {actual!r}.")
     if not lower_bound <= objective:
         raise InputError(f"its lower_bound {lower_bound!r} is above its objective.")
-    answer = coef, intercept, objective, lower_bound, baseline
+    answer = coef, intercept, objective, lower_bound
     if status == "unattained":
-        return Vector(name, problem, *answer, None, status, (), _model(problem, *solution["ray"]))
+        return case_of(*answer, ray=ray)
     n_rows = sum(atom.rows.n_rows for atom in problem.statement.atoms(MeanLoss))
     dual = _table(problem, solution["dual"], "dual", n_rows, "row that the loss is applied to", 0)
-    scale = (
-        as_positive(solution["scale"], "scale", or_zero=True) if "scale" in solution else math.nan
-    )
-    return Vector(
-        name, problem, *answer, dual, status, _multipliers(problem, solution), scale=scale
-    )
+    scale = math.nan
+    if "scale" in solution:
+        scale = as_positive(solution["scale"], "scale", or_zero=True)
+    return case_of(*answer, dual=dual, multipliers=_multipliers(problem, solution), scale=scale)
 
 
 def _model(problem: Problem, coef: Any, intercept: Any) -> tuple[Array, Any]:
