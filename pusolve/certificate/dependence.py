@@ -35,6 +35,11 @@ class Dependence:
 
     kept: Indices
     assumed: bool = False
+    trusted: tuple[tuple[Array, Array], ...] = ()  # Such directions, and what the kept fit of them.
+
+    def is_refuted(self, form: Form, theta: Array, recipe: Recipe) -> bool:
+        """Whether a feasible dual shows that a direction taken for noise explains something."""
+        return any(_explains(form, theta, recipe, *each) for each in self.trusted)
 
 
 def _dense(columns: Indices, block: Block) -> Iterator[Array]:
@@ -118,9 +123,7 @@ def _explains(form: Form, theta: Array, recipe: Recipe, direction: Array, rest: 
         terms.append((mean.source.view(abs(factor)), slopes))
     sums = (rows.reduce(partial(_agreement, slopes, direction, rest)) for rows, slopes in terms)
     along, spread, noise, size = add_all(sums)
-    by_chance = along**2 <= _CHANCE * spread and (
-        along**2 < 0.99 * noise * size or form.n_rows < 10
-    )
+    by_chance = along**2 <= _CHANCE * spread and (along**2 < 0.9 * noise * size or form.n_rows < 10)
     is_fitted = size <= (_ROUNDING * form.usual_slope) ** 2 * 1e8 * form.mass
     return not (by_chance or is_fitted or along**2 <= _SLIGHT * noise * size)
 
@@ -163,11 +166,14 @@ def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> De
     # Where a penalty covers a direction, the penalty must bound it.
     covered = (form.penalty.ridge + form.penalty.lasso)[columns].any()
     flat = (residuals <= _ROUNDING**2 * sizes) & ~covered
+    trusted = []
     for k in np.flatnonzero(flat)[:_MOST_TESTED]:
         direction = np.zeros(len(theta))
         direction[columns] = null[:, k]
         pull = over_rows(partial(_precise_pull, direction))[columns[pivots.kept]]
         rest = np.zeros(len(theta))
         rest[columns[pivots.kept]] = pivots.inverse @ (pivots.inverse.T @ pull)
-        flat[k] = not _explains(form, theta, Recipe(recipe.hints), direction, rest)
-    return Dependence(np.setdiff1d(columns, columns[pivots.dropped[flat]]), bool(flat.any()))
+        trusted.append((direction, rest))
+    return Dependence(
+        np.setdiff1d(columns, columns[pivots.dropped[flat]]), bool(flat.any()), tuple(trusted)
+    )

@@ -17,7 +17,7 @@ import numpy as np
 
 from pusolve.certificate.claim import Certificate, Duals, floor
 from pusolve.certificate.dependence import Dependence
-from pusolve.certificate.duals import Iterate, Recipe
+from pusolve.certificate.duals import Iterate, Recipe, Step
 from pusolve.certificate.measure import (
     Frame,
     Measurement,
@@ -239,7 +239,13 @@ class Trial:
             total = (np.sqrt(rows) + math.sqrt(bend) * move.energy) ** 2 + self.charges.sum()
             slack, excess = (total * (1 + gamma(len(theta) + 16))).tolist()
             fall = found.fall + rounding + 1.01 * move.energy * math.sqrt(found.blur)
-            if (lower := below(found.objective - above(slack + fall))) > -math.inf:
+            lower = below(found.objective - above(slack + fall))
+            if self.split and self.split.is_refuted(form, theta, self.recipe.then(Step(move.t))):
+                self.trouble = (
+                    "Some columns differ only in their last digits, and yet that difference fits "
+                    "the labels. Replace one of them by the difference, or drop it."
+                )
+            elif lower > -math.inf:
                 trusted = {part.shape.assumption for part in form.parts}
                 trusted.add("rank" if self.split and self.split.assumed else None)
                 duals = partial(_duals, form, theta, self.recipe, move.t, found.duals, self.shifts)

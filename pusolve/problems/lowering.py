@@ -8,6 +8,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.form import Coordinates, Family, Form, Mean, Part, Source
@@ -17,6 +18,7 @@ from pusolve.problems.baseline import usual_loss
 from pusolve.problems.norms import GroupNorm
 from pusolve.problems.regularisers import Bounds, Norm
 from pusolve.problems.risks import MeanLoss, MeanScore
+from pusolve.problems.squeezed import squeezed
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
 from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows, is_far
@@ -78,6 +80,7 @@ class Lowering:
         self._means = [list(self._linear_terms(term)) for term in self._terms]
         self._leasts = [self._least_value(term) for term in self._terms]
         self._measure(baseline)
+        self._squeeze()
         self.slots += [*self._norm_slots(), *self._constraint_slots(), *self._block_slots()]
         self._lower, self._upper = self._plain_bounds()
         self._parts: dict[int, Part] = {}
@@ -178,6 +181,19 @@ class Lowering:
         d = self.statement.n_features if self._columns is None else len(self._columns)
         squares = sum((s.norms**2 / s.given.n_rows for s in sources), np.zeros(d + 1))
         self.spread = np.where(squares > 1e-290, np.sqrt(squares / (len(sources) or 1)), 1.0)
+
+    def _squeeze(self) -> None:
+        """Raise the spread of the columns whose coefficients the bounds on a matrix keep small."""
+        rows, limits = [], []
+        for each in self.statement.bounds:
+            for side, end in ((1, each.upper), (-1, each.lower)) if each.matrix is not None else ():
+                matrix = self._narrowed(MemoryRows(each.matrix)).whole()
+                if len(ids := np.flatnonzero(np.isfinite(end + np.zeros(len(matrix))))):
+                    rows.append(side * matrix.take(ids).sparse())
+                    limits.append(np.broadcast_to(end, len(matrix))[ids])
+        if rows and np.ptp(self.spread[:-1]):
+            given = sparse.vstack(rows, "csr"), np.concatenate(limits)
+            self.spread[:-1] = self.scale / squeezed(self.scale / self.spread[:-1], *given)
 
     def _norm_slots(self) -> Iterator[Slot]:
         d = len(self.spread) - 1

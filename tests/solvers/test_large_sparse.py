@@ -4,11 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse
 from sklearn.isotonic import isotonic_regression
 
 import pusolve as ps
 from pusolve import Problem, bounds, l1, l2, mean_loss
+from pusolve.linalg.sparse import factor, least_eigenvalue
 from tests.problems.grid import OWN
 
 N, D = 7000, 8000
@@ -45,3 +46,35 @@ def test_a_monotone_sequence_is_scikit_learns():
     monotone = {"constraints": [bounds(0, matrix=STEPS)], "fit_intercept": False}
     solution = ps.solve(Problem(risk, lam=2 / D, **monotone), tol=1e-10)
     np.testing.assert_allclose(solution.coef, isotonic_regression(y / 2), atol=1e-4)
+
+
+@pytest.mark.parametrize("solver", ["auto", "interior_point"])
+def test_a_long_isotonic_fit_is_proven_by_sparse_factors(solver):
+    n = 6000  # More free coefficients than a dense proof takes.
+    series = np.linspace(0, 1, n) + 0.3 * np.random.default_rng(0).normal(size=n)
+    rising = ps.bounds(lower=0, matrix=sparse.eye_array(n - 1, n, k=1) - sparse.eye_array(n - 1, n))
+    risk = ps.mean_loss("squared", sparse.eye_array(n), series)
+    found = ps.solve(ps.Problem(risk, lam=0, constraints=[rising], fit_intercept=False), solver)
+    exact = optimize.isotonic_regression(series).x
+    assert found.lower_bound <= np.mean((exact - series) ** 2) <= found.objective + found.gap
+    assert found.coef == pytest.approx(exact, abs=1e-5)
+
+
+@pytest.mark.parametrize("order", [5, 300, 3000])
+def test_the_least_eigenvalue_of_a_band_is_bounded_from_below(order):
+    matrix = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(order, order))
+    exact = 4 * np.sin(np.pi / (2 * order + 2)) ** 2
+    assert exact / 5 < least_eigenvalue(matrix, factor(matrix)) < exact
+    # Factors of another matrix suggest too large a shift, and then nothing is claimed.
+    assert least_eigenvalue(matrix, factor(10 * matrix)) <= 0
+
+
+def test_monotone_bounds_hold_across_columns_in_any_units():
+    rng = np.random.default_rng(0)
+    X, units = rng.normal(size=(200, 5)), np.array([1e-6, 1e8, 1e-5, 1e8, 1e-3])
+    y = X @ [-1, 2, 3, 1, 1] + rng.normal(size=200)
+    rising = ps.bounds(lower=0, matrix=np.diff(np.eye(5), axis=0))
+    found = ps.solve(ps.Problem(ps.mean_loss("squared", X * units, y), lam=0, constraints=[rising]))
+    # The three in the middle are tied, and the second of them adds nothing that floats can hold.
+    pooled = np.column_stack([X[:, 0], X[:, 1] + X[:, 3], X[:, 4], np.ones(200)])
+    assert found.objective == pytest.approx(np.linalg.lstsq(pooled, y)[1][0] / 200, rel=1e-9)

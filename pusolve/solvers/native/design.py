@@ -54,13 +54,16 @@ class Design:
         The stored rows, and their places in the stack.
     index, kinks
         For each row of the identity, its coordinate and the value at which its z is zero.
+    is_careful : bool
+        Whether no system may be reduced to normal equations, which square its condition.
     weight : array
         Of all rows.
     runs : list
         For consecutive rows of one shape: the shape, whether they are observations, and their span.
     """
 
-    def __init__(self, form: Form, stack: Stack) -> None:
+    def __init__(self, form: Form, stack: Stack, is_careful: bool = False) -> None:
+        self.is_careful = is_careful
         self.form, self.stack, none = form, stack, np.zeros(0, np.intp)
         whole = stack.block if stack.parts else Block.identity(none, form.n_features, 1.0, 0.0)
         weight = np.broadcast_to(whole.weight, len(whole))

@@ -57,8 +57,10 @@ class SaddleSystem:
     answer or its multipliers are not unique, and repeated solves still converge.
     """
 
-    def __init__(self, block: Block, D: Array, ridge: Array, unit: Array, damping: float) -> None:
-        held, way = np.isinf(D), getattr(self, f"_by_{cheapest(block, D, ridge)[0]}")
+    def __init__(
+        self, block: Block, D: Array, ridge: Array, unit: Array, damping: float, by: str = ""
+    ) -> None:
+        held, way = np.isinf(D), getattr(self, f"_by_{by or cheapest(block, D, ridge)[0]}")
         soft, self._sign = np.where(held, 0.0, np.abs(D)), np.where(D < 0, -1.0, 1.0)
         diagonal = ridge + np.append(block.column_squares(soft), (soft * block.one**2).sum())
         # A coordinate without curvature is measured as the most curved one is.

@@ -106,7 +106,7 @@ class SparseSystem:
 
     def __init__(self, block: Block, D: Array, ridge: Array, usual: Array) -> None:
         self._D = np.maximum(D, 1e-290)
-        self._saddle = SaddleSystem(block, self._D, ridge, usual, _LEAST_DAMPING)
+        self._saddle = SaddleSystem(block, self._D, ridge, usual, _LEAST_DAMPING, "sparse")
 
     def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
         """Return θ and f − t."""

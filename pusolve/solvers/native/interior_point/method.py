@@ -21,6 +21,7 @@ _MOST_STALLED = 40  # Iterations that do not halve the gap. Without a solution, 
 _SHORT, _JAMMED = 0.3, 7  # After so many steps in a row that are this short, a path starts again,
 _BOOST, _RESTARTS = 1e3, 4  # this many times further out, up to this often.
 _MOST_IDLE = 5  # The same, once only rounding error is left to remove.
+_CAREFUL = 1e7  # Up to so many operations a step, a failed path is followed again with more care.
 _WARM_TRIAL = 10  # By this iteration a warm start has cut μ a hundredfold, or was too far off.
 _PROMISING = 1e4  # The certificate may yet mend an estimated gap of this many times the allowed.
 _INTERIOR = 0.05  # A dual with this share of the allowed gap is still well inside its bounds.
@@ -50,13 +51,14 @@ def follow_path(
     stack: Stack | None = None,
     *,
     iterative: bool = False,
+    careful: bool = False,
 ) -> Iterator[Iterate]:
     """Iterate from θ, whose scores are off by about ``error``, or from a cold start."""
     if form.is_blockwise:  # The multipliers stand in, for the methods that need an inner one.
         start = None if theta is None else Iterate(theta)
         yield from augmented_lagrangian.iterates(form, start, run)
         return
-    design = Design(form, stack or Stack.of(stored(form)))
+    design = Design(form, stack or Stack.of(stored(form)), careful)
     mu = error and error * form.usual_slope
     path = Path(design, theta, mu, 1.0, run if iterative else None)
     best, interior, boost, crawled = None, None, 1.0, 0
@@ -110,6 +112,9 @@ def iterates(
     if start and form.penalty.is_quadratic:
         yield start
     yield from follow_path(form, run, stack=Stack.of(stored(form), start), iterative=iterative)
+    n = sum(part.rows.n_rows for part in form.parts)
+    if not iterative and n * form.n_features * min(n, form.n_features) <= _CAREFUL:
+        yield from follow_path(form, run, careful=True)
 
 
 INTERIOR_POINT = Method("interior_point", iterates, declines)

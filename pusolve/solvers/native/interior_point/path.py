@@ -137,7 +137,7 @@ class Path:
                 form, [(block, self.D[:n])], ridge, self._iterative, _FORCING
             )
             return
-        if form.is_structured:
+        if design.is_careful or form.is_structured:
             self.system = SparseSystem(block, self.D[:n], ridge, form.usual_curvature)
             return
         if not 0 < n < form.n_features or (not plain and form.n_features <= _SMALL_ORDER):
