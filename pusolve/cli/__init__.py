@@ -1,5 +1,7 @@
 """The ``pusolve`` command."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 
 from pusolve.cli.codes import INTERRUPTED
@@ -7,6 +9,10 @@ from pusolve.cli.codes import INTERRUPTED
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code."""
+    if argv is None:
+        # The libraries' objects live to the end. Searching them for cycles took a tenth of a run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         from pusolve.cli.run import run
 

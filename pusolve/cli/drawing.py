@@ -58,7 +58,7 @@ def fit_panels(args: Namespace, data: Dataset, searched: bool) -> list[str]:
         if args.panels is not None:
             raise InputError("--panels says what --plot shows. Give --plot FILE too.")
         return []
-    pu = data.task == "pu"
+    pu = data.is_pu
     needs = {
         "scores": None if pu else "a PU model",
         "boundary": None if pu and data.encoder.width == 2 else "a PU model of two features",

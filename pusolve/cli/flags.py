@@ -1,6 +1,7 @@
 """The flags that several commands share, and the checks of their values."""
 
 import math
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from typing import Any
@@ -61,8 +62,9 @@ def _bounds(text: str) -> list[tuple[str, float]]:
 
 
 def _name(text: str) -> str:
-    """Accept double-hinge for double_hinge."""
-    return text.strip().lower().replace("-", "_")
+    """Accept double-hinge for double_hinge, and huber=2 or huber(2) for huber:2."""
+    name, *number = re.split("[:=(]", text.strip().lower().removesuffix(")"), maxsplit=1)
+    return ":".join([name.replace("-", "_"), *number])
 
 
 def adder(group: Any) -> Callable[..., None]:
@@ -118,9 +120,10 @@ def add_data(parser: ArgumentParser, *, folders: bool, ridge: bool) -> None:
     add("--positive VALUE", "the label of the positives, if not 1, yes or TRUE")
     add("--positives FILE", "PU learning from two files: the known positives", path)
     add("--unlabeled --unlabelled FILE", "and the unlabeled rows", path)
-    parser.set_defaults(target=None)
+    parser.set_defaults(target=None, offset=None, loss=None)
     if ridge:
-        add("--target COL", "ridge regression: the column to predict")
+        add("--target COL", "regression or classification: the column to predict")
+        add("--offset COL", "and a column to add to the score, such as the log of an exposure")
     add("--weight COL", "a column of row weights")
     add = adder(parser.add_argument_group("columns (names separated by commas)"))
     add("--features COLS", "use these alone, in this order; also free text and dates", default=[])
@@ -138,7 +141,13 @@ def add_problem(parser: ArgumentParser, *, chooses: bool = False) -> None:
     add("--prior P", f"the share of positives among the unlabeled rows{estimated}", share)
     either("--lam --lambda L", f"the penalty, as lam in Python{tuned}", from_zero)
     either("--alpha A", "ridge: scikit-learn's alpha, 2 n lam", from_zero)
-    add("--loss NAME", "double_hinge (default), logistic, squared or modified_huber", _name)
+    add(
+        "--loss NAME",
+        "PU: double_hinge (default), logistic, squared or modified_huber. A target of numbers: "
+        "squared (default), absolute, huber:D, quantile:T, poisson, gamma, tweedie:P or binomial. "
+        "Of classes: logistic (default), hinge and others",
+        _name,
+    )
     add("--loss-scale S", "multiplies the loss (default: 1)", above_zero)
     risks = ["unbiased", "nonnegative", "weighted"]
     add("--risk", "default: unbiased. weighted also takes the hinge and ramp losses", risks)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from pusolve.cli.console import Console
+from pusolve.cli.targets import flagged_loss, takes_classes
 from pusolve.errors import InputError
 from pusolve.tables.cluster import Workers
 from pusolve.tables.columns import Column, Date, Number
@@ -32,7 +33,10 @@ def request(args: Namespace) -> Request:
     lists = {x: tuple(getattr(args, x)) for x in ("features", "ignore", "categorical", "numeric")}
     roles = Roles(**lists, day_first=args.date_order)
     outcome = args.label, args.positive, args.target, args.weight
-    return Request(*outcome, roles, args.missing or "error")
+    classes = (
+        None if args.loss is None or not args.target else takes_classes(flagged_loss(args.loss))
+    )
+    return Request(*outcome, roles, args.missing or "error", offset=args.offset, classes=classes)
 
 
 def flagged_encoder(args: Namespace, encoder: Encoder) -> Encoder:
@@ -51,7 +55,7 @@ def input_paths(args: Namespace) -> list[str]:
     """The one table, or the positives and then the unlabeled rows."""
     pair = [args.positives, args.unlabeled]
     if args.label is not None and args.target is not None:
-        raise InputError("Give --label for PU learning or --target for ridge, not both.")
+        raise InputError("Give --label for PU learning or --target to predict a column, not both.")
     if pair == [None, None]:
         if args.data is None:
             raise InputError("Give a DATA file, or --positives FILE and --unlabeled FILE.")

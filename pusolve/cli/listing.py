@@ -45,16 +45,20 @@ class Scorer:
         """Score a piece, given with the number of the rows before it."""
         model, (piece, before) = self.model, item
         whole = piece.read()
-        unknown = self.outcome.read(whole)[2]
+        unknown = self.outcome.read(whole)[3]
         table, X = model.encoder.encode(whole, self.missing, note, unknown=unknown)
-        answers = self._answers(model.encoded_scores(X, note))
+        scores = model.encoded_scores(X, note)
+        if self.outcome.offset:
+            scores = (scores.T + self.outcome.read(table)[2]).T
+        answers = self._answers(scores)
         counts = Counter(read=len(whole if whole.lines is None else whole.lines), scored=len(table))
-        counts.update(predicted_positive=int(np.sum(answers.get("prediction", 0))))
+        if model.task == "pu":
+            counts.update(predicted_positive=int(np.sum(answers.get("prediction", 0))))
 
         features = {table.find(column.name) for column in model.encoder.columns_for(table)}
         features -= set(table.named(self.keep, "--keep"))
         frame = table.frame[[name for name in table.names if name not in features]]
-        taken = {"rank", "row", "score", "prediction", *answers}
+        taken = {"rank", "row", "score", "prediction", *map(str.lower, answers)}
         frame = frame.rename(columns=partial(_free_name, taken, table))
         # Messages count rows within a file, and the output through the whole folder.
         frame.insert(0, "row", table.frame.index - whole.start + before + 1)
@@ -69,14 +73,22 @@ class Scorer:
         return frame, counts
 
     def _answers(self, scores: np.ndarray) -> dict[str, np.ndarray]:
-        if self.model.task == "ridge":
-            several = {f"prediction_{k}": x for k, x in enumerate(np.atleast_2d(scores.T), 1)}
-            return several if scores.ndim > 1 else {"prediction": scores}
+        model = self.model
+        if not model.has_classes:
+            fitted = model.predictions(scores)
+            several = {f"prediction_{k}": x for k, x in enumerate(np.atleast_2d(fitted.T), 1)}
+            return several if fitted.ndim > 1 else {"prediction": fitted}
         found = {"score": scores}
         if "probability" in self.answers:
-            found["probability"] = self.model.chances(scores)[:, 1]
+            found["probability"] = model.chances(scores)[:, slice(None) if scores.ndim > 1 else 1]
+        if scores.ndim > 1:
+            names = model.classes_.tolist()
+            each = {
+                f"{kind}_{y}": x[:, k] for kind, x in found.items() for k, y in enumerate(names)
+            }
+            return each | {"prediction": model.predictions(scores)}
         above = scores > 0 if self.threshold is None else [*found.values()][-1] > self.threshold
-        found["prediction"] = above.astype(np.int64)
+        found["prediction"] = 1 * above if model.task == "pu" else model.predictions(1.0 * above)
         return {name: found[name] for name in self.answers}
 
     def label_in(self, table: Table) -> str | None:
@@ -177,6 +189,11 @@ def write_scores(
     with console.working(f"scoring {sources[-1].name}"):
         pieces: Sequence[Any] = sources[-1].pieces(options)
         first = glimpse(pieces, sources[-1].name)
+        if scorer.outcome.offset and first.find(scorer.outcome.offset) is None:
+            raise InputError(
+                f"{sources[-1].name} lacks {quote(scorer.outcome.offset)}, the model's offset. Add "
+                "it, with 0 for none, or name another column with --offset."
+            )
         if args.label is not None:
             first.require(args.label, "--label")
         if args.positive and (label := scorer.label_in(first)):

@@ -80,10 +80,11 @@ def _add_learning(commands: Any) -> None:
         commands,
         "fit",
         "DATA (--label COL | --target COL) [options]\n--positives FILE --unlabeled FILE [options]",
-        "fit a PU classifier or a ridge regression, and save it",
+        "fit a PU classifier, a regression or a classifier, and save it",
         "sites.csv --label presence --categorical region -o model.json",
         "--positives buyers.xlsx --unlabeled all.csv --prior 0.2 --lam 0.01 -o model.json",
         "houses.csv --target price --standardize -o model.json --plot fit.png",
+        "policies.csv --target claims --loss poisson --offset log_years --l1 1 --rule 1se",
     )
     add("-o --output MODEL", "the JSON file to save the model in")
     add("--plot FILE", "draw the fit, as .png, .svg or .pdf")
@@ -93,6 +94,12 @@ def _add_learning(commands: Any) -> None:
         "PU: gaussian and auto standardise and cross-validate "
         "(default: linear with --lam or --standardize, else auto)",
         ["linear", "gaussian", "auto"],
+    )
+    add(
+        "--rule",
+        "with --target, take the lam of least held-out loss (default), or the largest within one "
+        "standard error of it",
+        ["min", "1se"],
     )
     add("--solver NAME", "default: auto; compare lists them", default="auto")
     add("--tol T", _TOL, flags.share, 1e-8)
@@ -115,7 +122,8 @@ def _add_learning(commands: Any) -> None:
     add("--positives FILE", "known positives, to leave out of the ranking", flags.path)
     add("--label COL", "or the column that marks them (default: the model's)")
     add("--positive VALUE", "and their label there (default: the model's, or 1)")
-    add("--probability --proba", "add the chance of a positive")
+    add("--offset COL", "the column to add to the score (default: the model's)")
+    add("--probability --proba", "add the chance of a positive, or of each class")
     add("--threshold T", "predict 1 above this score, or with --probability chance", flags.finite)
     add("--numeric COLS", "features in which a code such as -9999 is a number", default=[])
     flags.add_reading(parser, folders=True)

@@ -1,7 +1,7 @@
 """From the problem flags and a data set to one of the library's problems."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pusolve.cli.console import Console
 from pusolve.cli.flags import add_problem
 from pusolve.cli.inputs import flagged_encoder, input_paths, opened, read_options, request
 from pusolve.cli.penalty import penalty_options, penalty_settings
+from pusolve.cli.targets import flagged_loss, loss_flag, target_problem, target_settings, task_of
 from pusolve.errors import InputError, unknown_choice
 from pusolve.learn.features import standard_scaling
 from pusolve.learn.saved.model import Model
@@ -20,10 +21,11 @@ from pusolve.learn.saved.schema import parse_model
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import LOSSES
 from pusolve.rows.matrices import is_filled_in
+from pusolve.tables import cells
 from pusolve.tables.dataset import Dataset, load_dataset
 from pusolve.tables.files.read import open_file
 
-_PU_FLAGS = ("prior", "positive", "loss", "loss_scale", "risk", "sampling")
+_PU_FLAGS = ("prior", "positive", "loss_scale", "risk", "sampling")
 
 
 def check_flags(args: Namespace, *, chooses: bool = False) -> None:
@@ -35,10 +37,17 @@ def check_flags(args: Namespace, *, chooses: bool = False) -> None:
         for name in (*_PU_FLAGS, "basis"):
             if getattr(args, name, None) not in (None, "linear"):
                 flag = "--" + name.replace("_", "-")
-                raise InputError(f"{flag} is for PU learning (--label), but --target means ridge.")
+                raise InputError(f"{flag} is for PU learning (--label), and not for --target.")
+        if flagged_loss(args.loss or "squared").name != "squared" and args.alpha is not None:
+            raise InputError(f"--alpha is for least squares. With --loss {args.loss}, give --lam.")
+        if getattr(args, "rule", None) and (args.lam is not None or args.alpha is not None):
+            raise InputError("--rule says how to choose lam. Leave it out, or leave lam open.")
         if not chooses and args.lam is None and args.alpha is None:
             raise InputError("Give --lam or --alpha: it is part of the problem. fit can choose it.")
         return
+    for name in ("offset", "rule"):
+        if getattr(args, name, None) is not None:
+            raise InputError(f"--{name} goes with --target, and not with PU learning.")
     if args.alpha is not None:
         raise InputError("--alpha is for ridge regression (--target). Give --lam.")
     if args.lam == 0:
@@ -55,7 +64,7 @@ def check_flags(args: Namespace, *, chooses: bool = False) -> None:
         )
     absent = [f"--{name}" for name in ("prior", "lam") if getattr(args, name) is None]
     if absent and not chooses:
-        ridge = "" if args.label or args.positives else " For ridge, give --target COL."
+        ridge = "" if args.label or args.positives else " To predict a column, give --target COL."
         raise InputError(
             f"Give {' and '.join(absent)}: a PU problem is defined by its prior and its lam. fit "
             f"can choose them.{ridge}"
@@ -80,11 +89,13 @@ def settings_of(args: Namespace, data: Dataset) -> dict[str, Any]:
         "weight": data.outcome.weight,
     }
     settings |= penalty_settings(args)
-    if data.task == "ridge":
+    if not data.is_pu:
         if args.alpha is not None:
+            if data.outcome.classes:
+                raise InputError("--alpha is for least squares. For classes, give --lam.")
             total = data.n_rows if data.weight is None else data.weight.sum()
             settings["lam"] = args.alpha / (2 * float(total))
-        return {"target": data.outcome.target, **settings}
+        return target_settings(data, args.loss) | settings
     return {
         **label_settings(args, data),
         "prior": args.prior,
@@ -115,9 +126,11 @@ def pose(data: Dataset, settings: dict[str, Any], transform: Transform) -> Any:
     X = named(X, data) if transform.linear else X
     options = {name: settings[name] for name in ("lam", "fit_intercept")}
     options["sample_weight"] = data.weight
-    options |= penalty_options(settings, data.encoder, transform, ridge=data.task == "ridge")
-    if data.task == "ridge":
-        return pusolve.RidgeProblem(X, data.y, **options)
+    options |= penalty_options(
+        settings, data.encoder, transform, ridge=task_of(settings) == "ridge"
+    )
+    if not data.is_pu:
+        return target_problem(X, data, settings, **options)
     options |= {name: settings[name] for name in ("prior", "loss", "loss_scale", "sampling")}
     if settings["risk"] == "weighted":
         return pusolve.WeightedPUProblem.from_labels(X, data.y, **options)
@@ -188,7 +201,7 @@ def _fill_from_model(args: Namespace, model: Model) -> None:
                 f"A saved model brings its own columns and scaling. Leave --{flag} out."
             )
     stated = [model.settings[x] for x in ("penalty", "constraints") if x in model.settings]
-    if model.settings.get("loss") not in (None, *LOSSES):
+    if model.settings.get("loss") in ("piecewise_linear", "smooth"):
         stated.append("a loss of its own")
     if stated:
         raise InputError(
@@ -200,11 +213,18 @@ def _fill_from_model(args: Namespace, model: Model) -> None:
     saved = {**model.settings, "missing": model.missing}
     if args.label or args.target or args.positives:
         saved |= {"label": None, "target": None}
+    if model.task in ("regression", "classification"):
+        saved["loss"] = loss_flag(saved)
+    if model.task == "regression" and saved["loss"] == "squared":
+        saved["lam"] /= 4  # Ridge has half that risk, and twice that penalty.
+    if saved.get("offset") is True and args.offset is None:
+        raise InputError("The model was fitted with an offset. Name its column with --offset.")
+    saved["offset"] = saved.get("offset") or None
     if args.alpha is not None:
         saved["lam"] = None
     by_flag = saved.get("label") and saved.get("positive_given")
     saved["positive"] = saved["positive"][0] if by_flag else None
-    for name in ("label", "target", "weight", "lam", "l1", "missing", *_PU_FLAGS):
+    for name in ("label", "target", "weight", "offset", "loss", "lam", "l1", "missing", *_PU_FLAGS):
         if getattr(args, name) is None:
             setattr(args, name, saved.get(name))
     args.no_intercept |= not saved.get("fit_intercept", True)
@@ -221,9 +241,10 @@ def pose_flags(args: Namespace, console: Console, model: Model | None = None) ->
     check_flags(args)
     with opened(args, console, input_paths(args)) as (sources, workers), console.working("reading"):
         encoder = flagged_encoder(args, model.encoder) if model else None
-        data, _ = load_dataset(
-            sources, request(args), read_options(args, console), workers, encoder
-        )
+        wanted = request(args)
+        if model and model.task == "classification":
+            wanted = replace(wanted, classes=tuple(map(cells.text, model.classes_.tolist())))
+        data, _ = load_dataset(sources, wanted, read_options(args, console), workers, encoder)
     transform = model.transformation if model else flagged_transform(args, data)
     if penalty_settings(args) and not transform.linear:
         raise InputError("--l1, --lower and --upper are for a linear model, not a Gaussian one.")

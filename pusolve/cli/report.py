@@ -6,6 +6,8 @@ import numpy as np
 
 import pusolve
 from pusolve.cli.console import aligned
+from pusolve.cli.posing import pose
+from pusolve.cli.targets import described, flagged_loss, loss_flag
 from pusolve.learn.saved.model import Model
 from pusolve.tables.columns import Category
 from pusolve.tables.dataset import Dataset
@@ -18,9 +20,9 @@ _WEAK_AUC = 0.55
 _MEASURABLE = 10  # The known positives that a perfect list must hold for its recall to be told.
 
 
-def _data_report(data: Dataset, sample: Dataset) -> dict[str, Any]:
-    report: dict[str, Any] = {"task": data.task, "n_rows": data.n_rows}
-    if data.task == "pu":
+def _data_report(data: Dataset, sample: Dataset, task: str = "pu") -> dict[str, Any]:
+    report: dict[str, Any] = {"task": task, "n_rows": data.n_rows}
+    if data.is_pu:
         report |= {"n_positive": data.n_positive, "n_unlabeled": data.n_rows - data.n_positive}
     return report | {
         "n_dropped": data.n_dropped,
@@ -43,36 +45,47 @@ def _data_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _error(sample: Dataset, model: Model, estimator: Any) -> dict[str, Any]:
-    """The error rate, or for ridge the root mean squared error, and how it was found."""
-    ridge = model.task == "ridge"
+def _mean_loss(sample: Dataset, model: Model, solution: Any, search: Any) -> tuple[float, str]:
+    """The risk, on held-out rows if there was a search, and what to call it."""
+    if search is not None:
+        value = search.cv_.mean[search.cv_.lams == search.lam_][0]
+    else:
+        risk = pose(sample, {**model.settings, "lam": 0.0}, model.transformation)
+        value = risk.objective(solution.coef, solution.intercept)
+    if model.task == "ridge":
+        return np.sqrt(2 * max(value, 0)), "root mean squared error"
+    loss = flagged_loss(loss_flag(model.settings))
+    if loss.likelihood:
+        least = np.average(loss.likelihood.least(sample.y), weights=sample.weight)
+        return 2 * (value - least), "mean deviance"
+    return value, f"mean {loss.name.replace('_', ' ')} loss"
+
+
+def _error(sample: Dataset, model: Model, solution: Any, estimator: Any) -> dict[str, Any]:
+    """How well the model predicts, by which measure, and how that was found."""
+    method, measure = "cross-validation", "error rate"
     if hasattr(estimator, "cv_risk_"):
         value = estimator.cv_risk_
-        one_out = ridge and np.isfinite(estimator.cv_results_["loo"]).any()
-        method = "leave-one-out" if one_out else "cross-validation"
-    else:
+        if not sample.is_pu:
+            value, measure = np.sqrt(value), "root mean squared error"
+            method = "leave-one-out" if np.isfinite(estimator.cv_results_["loo"]).any() else method
+    elif sample.is_pu:
         scores, method = model.encoded_scores(sample.X), "training"
-        if ridge:
-            value = np.average((scores - sample.y) ** 2, weights=sample.weight)
-        else:
-            pos, unl = sample.pu_rows(model.settings["sampling"])
-            weight = np.ones(len(scores)) if sample.weight is None else sample.weight
-            weights = {"pos_weight": weight[pos], "unl_weight": weight[unl]}
-            value = pusolve.pu_risk(
-                scores[pos], scores[unl], prior=model.settings["prior"], **weights
-            )
-    return {
-        "estimated_error": float(np.sqrt(value) if ridge else value),
-        "error_measure": "root mean squared error" if ridge else "error rate",
-        "error_method": method,
-    }
+        pos, unl = sample.pu_rows(model.settings["sampling"])
+        weight = np.ones(len(scores)) if sample.weight is None else sample.weight
+        weights = {"pos_weight": weight[pos], "unl_weight": weight[unl]}
+        value = pusolve.pu_risk(scores[pos], scores[unl], prior=model.settings["prior"], **weights)
+    else:
+        value, measure = _mean_loss(sample, model, solution, estimator)
+        method = method if estimator else "training"
+    return {"estimated_error": float(value), "error_measure": measure, "error_method": method}
 
 
 def fit_report(
     data: Dataset, sample: Dataset, model: Model, solution: Any, estimator: Any
 ) -> dict[str, Any]:
-    transform, report = model.transformation, _data_report(data, sample)
-    if data.task == "pu":
+    transform, report = model.transformation, _data_report(data, sample, model.task)
+    if data.is_pu:
         found = getattr(estimator, "prior_estimate_", None)
         report["prior_interval"] = found and (found.low, found.high)
     return {
@@ -85,7 +98,7 @@ def fit_report(
         "seconds": solution.seconds,
         "passes": solution.passes,
         "solver_notes": solution.notes,
-        **_error(sample, model, estimator),
+        **_error(sample, model, solution, estimator),
         "intercept": model.intercept,
     }
 
@@ -93,8 +106,8 @@ def fit_report(
 def _error_text(report: dict[str, Any]) -> str:
     value, method = report["estimated_error"], report["error_method"]
     how = "on the training rows, so optimistic" if method == "training" else f"by {method}"
-    if report["task"] == "ridge":
-        return f"{value:.4g} root mean squared, {how}"
+    if report["task"] != "pu":
+        return f"{value:.4g} {report['error_measure'].removesuffix(' error')}, {how}"
     if value < 0:
         return f"{value:.1%} {how}; below 0 means few errors, overfitting or too high a prior"
     constant = min(report["prior"], 1 - report["prior"])
@@ -113,10 +126,9 @@ def _rows(report: dict[str, Any]) -> list[tuple[str, str]]:
             prior = f"{report['prior']:.3g} (estimated; 95% interval {low:.2g} to {high:.2g})"
         rows.append(("prior", prior))
     else:
-        share = report.get("l1", 0)
-        kind = "lasso" if share == 1 else "elastic-net" if share else "ridge"
-        rows.append(("problem", f"{kind} regression of {report['target']}"))
+        rows.append(("problem", described(report)))
     how = "cross-validated" if "lam" in chosen else "given"
+    how += ", by the one-standard-error rule" * (report.get("rule") == "1se")
     rows.append(("lambda", f"{report['lam']:.6g} ({how})"))
     if "l1" in report:
         zeros = int(np.sum(np.equal(report["coef"], 0)))
@@ -140,12 +152,27 @@ def _rows(report: dict[str, Any]) -> list[tuple[str, str]]:
     return rows + [("plot", report["plot"])] * bool(report["plot"])
 
 
+def _coefficients_text(report: dict[str, Any]) -> str:
+    """A line for each feature, and a column for each of several classes. Of many, the non-zero."""
+    coef, names = np.atleast_2d(report["coef"]), report["feature_names"]
+    kept = np.arange(coef.shape[1])
+    if len(kept) > _SHOWN_COEFFICIENTS:
+        kept = np.flatnonzero(coef.any(axis=0))
+    shown = kept[:_SHOWN_COEFFICIENTS]
+    labels = ["(intercept)", *(names[j] if names else f"column {j + 1}" for j in shown)]
+    cells = [[f"{x: .6g}" for x in row] for row in (np.ravel(report["intercept"]), *coef.T[shown])]
+    if len(coef) > 1:
+        labels, cells = ["", *labels], [[f" {x}" for x in report["classes"]], *cells]
+    width = max(len(cell) for row in cells for cell in row)
+    lines = ["  ".join(cell.ljust(width) for cell in row).rstrip() for row in cells]
+    more = f"\n{len(kept) - len(shown):,} more are not 0; --json lists them all."
+    return aligned(list(zip(labels, lines, strict=True))) + more * (len(kept) > len(shown))
+
+
 def fit_text(report: dict[str, Any]) -> str:
-    text = aligned(_rows(report))
-    if report["basis"] == "linear" and report["n_features"] <= _SHOWN_COEFFICIENTS:
-        names = report["feature_names"] or [f"column {j + 1}" for j in range(report["n_features"])]
-        pairs = [("(intercept)", report["intercept"]), *zip(names, report["coef"], strict=True)]
-        text += "\n\n" + aligned([(name, f"{value: .6g}") for name, value in pairs])
+    text, few = aligned(_rows(report)), report["n_features"] <= _SHOWN_COEFFICIENTS
+    if report["basis"] == "linear" and (few or report["task"] != "pu"):
+        text += "\n\n" + _coefficients_text(report)
     return text
 
 

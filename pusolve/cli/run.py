@@ -89,6 +89,8 @@ def _failure(error: BaseException) -> tuple[str, int]:
             "penalty alone is too weak at this lam. Raise --lam, give --l1 below 1, such as 0.95, "
             "or bound the coefficients with --lower and --upper."
         ), BAD_INPUT
+    if isinstance(error, NoSolutionError) and error.solution.status == "unattained":
+        return f"{error} On the command line, give --lam above 0.", BAD_INPUT
     if isinstance(error, PusolveError | OSError):
         return str(error), FAILED if isinstance(error, NotConvergedError) else BAD_INPUT
     traceback.print_exception(error)

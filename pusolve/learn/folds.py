@@ -11,15 +11,9 @@ from numpy.typing import NDArray
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn.inputs import given_splits
 from pusolve.rows import Indices
-from pusolve.statistics.copies import Copies
+from pusolve.statistics.copies import Copies, dealt
 
 Mask = NDArray[np.bool_]
-
-
-def dealt(strata: Any, n_folds: int, seed: int) -> Indices:
-    """Return each row's fold. The rows of each stratum are shuffled, and dealt out in turn."""
-    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
-    return np.argsort(order) % n_folds
 
 
 def fold_numbers(n_folds: int, copies: Copies, seed: int, *, aloud: bool = True) -> Indices:

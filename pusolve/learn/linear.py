@@ -131,7 +131,7 @@ class LinearClassifier(ClassifierMixin, BaseLinear):
     ) -> None:
         self._take(locals())
 
-    def _targets(self, y: Any, weight: Array | None) -> tuple[str | Loss, Any, Any]:
+    def _targets(self, y: Any, weight: Array | None) -> tuple[Loss, Any, Any]:
         loss = get_loss(self.loss)
         if not loss.is_margin and loss.argument is not Argument.CLASS:
             raise InputError(f"The {loss.name} loss is for numbers. Use LinearRegressor.")
@@ -141,12 +141,7 @@ class LinearClassifier(ClassifierMixin, BaseLinear):
                 f"The class {self.classes_.tolist()[counts.argmin()]!r} has only 1 sample, so a "
                 "fold would have none to train on. Give lam, or drop or merge that class."
             )
-        multinomial = loss.name in ("logistic", "multinomial")
-        if len(counts) == 2:
-            return "logistic" if multinomial else loss, 2.0 * codes - 1, codes
-        if multinomial:
-            return "multinomial", codes, codes
-        return loss, np.where(codes[:, None] == np.arange(len(counts)), 1.0, -1.0), codes
+        return *responses.class_targets(loss, codes, len(counts)), codes
 
     def decision_function(self, X: Any, offset: Any = None) -> Any:
         """Return each class's score; with two classes, one that is above 0 for ``classes_[1]``."""

@@ -13,7 +13,6 @@ from pusolve.learn import restating
 from pusolve.learn.columns import Ranges
 from pusolve.learn.estimator import Estimator
 from pusolve.learn.features import column_scale, pooled_moments
-from pusolve.learn.folds import dealt
 from pusolve.learn.inputs import as_count, descending_lams, given_splits, make_rng, weights_or_ones
 from pusolve.learn.responses import with_offset
 from pusolve.losses import Array, Loss
@@ -24,6 +23,7 @@ from pusolve.rows.columns import scaled
 from pusolve.solvers import solve
 from pusolve.solvers.progress import Progress
 from pusolve.statistics import CrossValidation, cross_validate
+from pusolve.statistics.copies import dealt
 from pusolve.statistics.inference import KINDS, coefficient_names, error_table, standard_errors
 from pusolve.statistics.selection import RULES, search_lams
 
@@ -53,7 +53,7 @@ class BaseLinear(Estimator):
     ) -> None:
         self._take(locals())
 
-    def _targets(self, y: Any, weight: Array | None) -> tuple[str | Loss, Any, Any]:
+    def _targets(self, y: Any, weight: Array | None) -> tuple[Loss, Any, Any]:
         """Return the loss and the labels for ``mean_loss``, and what a splitter is to see."""
         raise NotImplementedError
 
@@ -78,7 +78,7 @@ class BaseLinear(Estimator):
         loss, y, strata = self._targets(y, weight)
         Z = self._standardised(X, sample_weight)
         ((_, atom),) = mean_loss(loss, Z, y, sample_weight=sample_weight, offset=offset).multiples
-        labels = {"classes": tuple(self.classes_.tolist())} if loss == "multinomial" else {}
+        labels = {"classes": tuple(self.classes_.tolist())} if loss.name == "multinomial" else {}
         risk, terms = Term.of(replace(atom, names=self._names, **labels)), self._feature_terms
         problem = Problem(risk, lam=lam, fit_intercept=self.fit_intercept, **terms)
         own = problem.constraints

@@ -105,3 +105,14 @@ def score(y: Any, predicted: Any, weight: Any, *, has_classes: bool) -> float:
     from sklearn.metrics import accuracy_score, r2_score  # Slow to load, and seldom needed.
 
     return float((accuracy_score if has_classes else r2_score)(y, predicted, sample_weight=weight))
+
+
+def class_targets(loss: Loss, codes: Any, count: int) -> tuple[Loss, Any]:
+    """Return the loss and the labels for ``mean_loss``, given each row's class by its number."""
+    if loss.name in ("logistic", "multinomial"):
+        loss = LOSSES["logistic" if count == 2 else "multinomial"]
+    if count == 2:
+        return loss, 2.0 * codes - 1
+    if loss.name == "multinomial":
+        return loss, codes
+    return loss, np.where(codes[:, None] == np.arange(count), 1.0, -1.0)

@@ -60,6 +60,12 @@ def find_copies(X: Any, labelled: NDArray[np.bool_], weight: Array) -> Copies:
     return Copies(used[first], kind[first], totals, unit[first], position)
 
 
+def dealt(strata: Any, n_folds: int, seed: int) -> Indices:
+    """Return each row's fold. The rows of each stratum are shuffled, and dealt out in turn."""
+    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
+    return np.argsort(order) % n_folds
+
+
 def _numbered(keys: NDArray[Any]) -> tuple[Indices, Indices]:
     """Number the keys as they first appear. Return those places, and the number of each key."""
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)

@@ -91,6 +91,7 @@ class _Plan(NamedTuple):
     last: float
     usual: float
     run: float
+    beyond: float = _DECADES_BEYOND
 
 
 def _plan(problem: Problem, cheap: bool, standardised: bool) -> _Plan:
@@ -113,7 +114,7 @@ def _grown(
     validate: Callable[[Array], CrossValidation], plan: _Plan, gain: float
 ) -> CrossValidation:
     """Try more of the ladder while a rule's choice is near an end, and ``gain`` is to be had."""
-    highest, first, last, usual, run = (round(decades / plan.step) for decades in plan[2:])
+    highest, first, last, usual, run, beyond = (round(decades / plan.step) for decades in plan[2:])
 
     def rungs(first: int, last: int) -> CrossValidation:
         return validate(plan.top * 10 ** (-plan.step * np.arange(first, last + 1)))
@@ -124,7 +125,7 @@ def _grown(
         falls = mean[-near:].min() < mean[:-near].min() - flat
         idle = last < usual and mean.max() <= mean.min() + _IDLE * abs(mean.min())
         try:
-            if idle or (falls and last < usual + _DECADES_BEYOND / plan.step):
+            if idle or (falls and last < usual + beyond):
                 found, last = _joined(found, rungs(last + 1, last + run)), last + run
             elif first > highest and found.lam_1se == found.lams[0] and np.ptp(mean[:2]) > flat:
                 found, first = _joined(rungs(first - run, first - 1), found), first - run
@@ -146,4 +147,7 @@ def search_lams(
     tol = tol if cheap else max(tol, _COSTLY_TOL)
     validate = partial(cross_validate, problem, tol=tol, **options)
     has_classes = any(x.loss.argument in _ON_CLASSES for x in problem.statement.atoms(MeanLoss))
-    return _grown(validate, _plan(problem, cheap, standardised), _LEAST_GAIN * has_classes)
+    plan = _plan(problem, cheap, standardised)
+    if not problem.statement.is_convex:  # Its local optima cannot be proven at a tiny λ.
+        plan = plan._replace(beyond=0)
+    return _grown(validate, plan, _LEAST_GAIN * has_classes)

@@ -150,6 +150,10 @@ class Category(Struct, frozen=True, tag="category", omit_defaults=True):
 
         return list(map(position, texts))
 
+    def codes(self, values: pd.Categorical, decimal: str) -> np.ndarray:
+        """Each cell's place among the levels, or −1."""
+        return np.array([*self._positions(values.categories, decimal), -1])[values.codes]
+
     def encode(self, values: pd.Categorical, table: Table, note: Note) -> Any:
         found = self._positions(values.categories, table.decimal)
         for text, j in zip(values.categories, found, strict=True):

@@ -17,9 +17,9 @@ from pusolve.errors import InputError
 from pusolve.rows.columns import dense
 from pusolve.rows.matrices import stack_rows
 from pusolve.tables import labels, sampling
-from pusolve.tables.cells import is_numeric_dtype
+from pusolve.tables.cells import is_missing, is_numeric_dtype, looks_numeric
 from pusolve.tables.cluster import Workers, task
-from pusolve.tables.columns import Column, Number, Text
+from pusolve.tables.columns import Category, Column, Number, Text
 from pusolve.tables.encoding import Encoder, first_index_unknown
 from pusolve.tables.files.read import Source
 from pusolve.tables.known import listed_rows
@@ -35,10 +35,12 @@ from pusolve.tables.table import (
     quote,
     silent,
 )
+from pusolve.tables.values import read_values
 
 # What each column of a folder is for is told from this many rows.
 _FIRST_ROWS = 5000
 _WIDE = 100_000
+_MOST_CLASSES = 200
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ class Request:
     narrow: bool = False
     # Further lists of columns, by flag. A misspelt one is better found before the fit than after.
     others: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    offset: str | None = None
+    # Whether the target holds classes, or which ones. None leaves it to the cells.
+    classes: bool | tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -70,14 +75,15 @@ class Dataset:
     outcome: Outcome
     n_dropped: int
     n_positive: int
+    offset: Any = None
 
     @property
     def n_rows(self) -> int:
         return self.X.shape[0]
 
     @property
-    def task(self) -> str:
-        return "pu" if self.outcome.target is None else "ridge"
+    def is_pu(self) -> bool:
+        return self.outcome.target is None
 
     def pu_rows(self, sampling: str) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the rows in P and in U."""
@@ -107,18 +113,48 @@ def _outcome(request: Request, table: Table, *, paired: bool) -> Outcome:
         if table.sparse is None or table.lines is None or not table.names:
             raise InputError(
                 "Say what to learn: --label COL for the column that marks the known positives, or "
-                f"for ridge, fit's --target COL. {table.source} has: {listing(table.names, 30)}."
+                f"fit's --target COL to predict one. {table.source} has: {listing(table.names, 30)}."
             )
         (label,) = table.names
     given = {"--label": label, "--target": request.target, "--weight": request.weight}
-    label, target, weight = (
-        x if x is None else table.require(x, flag) for flag, x in given.items()
-    )
-    if weight is not None and weight in (label, target):
-        raise InputError(f"{quote(weight)} cannot be the weight as well as the label or target.")
+    given["--offset"] = request.offset
+    names = [x if x is None else table.require(x, flag) for flag, x in given.items()]
+    label, target, weight, offset = names
+    for role, name in ("weight", weight), ("offset", offset):
+        if name is not None and names.count(name) > 1:
+            raise InputError(f"{quote(name)} cannot be the {role} as well as the label or target.")
+    has_classes = request.classes
+    if target and has_classes is None:
+        seen = [cell for cell in table.frame[target].iloc[:_FIRST_ROWS] if not is_missing(cell)]
+        has_classes = not is_numeric_dtype(table.frame[target]) and 2 * sum(
+            map(looks_numeric, seen)
+        ) < len(seen)
     plain = table.named(request.roles.numeric, "--numeric") if table.sparse is None else ()
-    numbers = tuple(number_column(table, x, x in plain) for x in (target, weight) if x)
-    return Outcome(label, target, weight, numbers=numbers)
+    measured = filter(None, (None if has_classes else target, weight, offset))
+    numbers = tuple(number_column(table, x, x in plain) for x in measured)
+    classes = Category(target, (), "") if target and has_classes else None
+    if classes and isinstance(has_classes, tuple):
+        classes = Category(classes.name, has_classes, has_classes[0])
+    return Outcome(label, target, weight, numbers=numbers, offset=offset, classes=classes)
+
+
+def _count_classes(column: Category, piece: Any, note: Note) -> Counter:
+    return column.tally(read_values(piece.read([column.name]), [column])[0][column.name])
+
+
+def _learn_classes(
+    column: Category, pieces: Sequence[Any], workers: Workers, note: Note
+) -> Category:
+    counts = sum(workers.map(partial(_count_classes, column), pieces), Counter[str]())
+    most = min(max(counts.total() // 2, 20), _MOST_CLASSES)
+    found = column.learned([counts], note)[0] if len(counts) <= 2 * most else None
+    if found is None or not 2 <= len(found.levels) <= most:
+        raise InputError(
+            f"The target {quote(column.name)} has {len(counts):,} distinct value(s), such as "
+            f"{listing(counts, 3)}, but as classes it needs 2 to {most}. A regression needs plain "
+            "numbers there, and a --loss such as squared, or binomial for shares."
+        )
+    return found
 
 
 def _sparse_encoder(tables: Sequence[Table], roles: Roles) -> Encoder:
@@ -144,7 +180,7 @@ def _pieces(
 ) -> tuple[Sequence[Any], Table]:
     """The pieces of a source, and a glimpse of them. The columns ``texts`` keep their spelling."""
     keys = name_keys([*request.roles.categorical, *texts])
-    expected = tuple(filter(None, (request.label, request.target, request.weight)))
+    expected = tuple(filter(None, (request.label, request.target, request.weight, request.offset)))
     options = replace(options, expected=expected, as_text=lambda x: name_key(x) in keys)
     pieces = source.pieces(options)
     return pieces, glimpse(pieces, source.name)
@@ -179,9 +215,9 @@ def _survey(
     return tallies, parts, sizes, n_positive
 
 
-def _encode(encoder: Encoder, job: Job) -> tuple[Any, Any, Any]:
+def _encode(encoder: Encoder, job: Job) -> tuple[Any, ...]:
     part = job.parse(silent)
-    return dense(encoder.matrix(part.table, part.values, silent)), part.y, part.weight
+    return dense(encoder.matrix(part.table, part.values, silent)), part.y, part.weight, part.offset
 
 
 def _lazy(sample: Dataset, jobs: Sequence[Job], sizes: Sequence[int]) -> dict[str, Any]:
@@ -196,8 +232,8 @@ def _lazy(sample: Dataset, jobs: Sequence[Job], sizes: Sequence[int]) -> dict[st
             [da.from_delayed(x, (n, *like.shape[1:]), like.dtype) for x, n in pieces]
         )
 
-    weight = None if sample.weight is None else joined(2, sample.weight)
-    return {"X": joined(0, sample.X), "y": joined(1, sample.y), "weight": weight}
+    likes = {name: getattr(sample, name) for name in ("X", "y", "weight", "offset")}
+    return {name: x if x is None else joined(k, x) for k, (name, x) in enumerate(likes.items())}
 
 
 def load_dataset(
@@ -237,6 +273,10 @@ def load_dataset(
         counted = workers.map(partial(labels.count_labels, outcome.label), pieces[0])
         fields, n_positive = labels.positives(outcome.label, counted, request.positive, note)
         outcome = replace(outcome, **fields)
+    elif outcome.classes and not outcome.classes.levels:
+        outcome = replace(
+            outcome, classes=_learn_classes(outcome.classes, pieces[0], workers, note)
+        )
     if encoder is None and any(table.sparse is not None for table in tables):
         encoder = _sparse_encoder(tables, roles)
     columns: Sequence[Column]
@@ -262,15 +302,16 @@ def load_dataset(
         X = encoder.narrowed(X)
     y = np.concatenate([part.y for part in parts])
     weight = np.concatenate([x.weight for x in parts]) if outcome.weight else None
-    data = sample = Dataset(X, y, weight, encoder, outcome, n_read - n_rows, n_positive)
+    offset = np.concatenate([x.offset for x in parts]) if outcome.offset else None
+    data = sample = Dataset(X, y, weight, encoder, outcome, n_read - n_rows, n_positive, offset)
     if streamed:
         worded = any(isinstance(column, Text) for column in encoder.columns)
         sample = data if worded else replace(data, X=dense(X))
         data = replace(data, **_lazy(data, jobs, sizes))
     elif n_rows > 2 * sampling.ROWS:
         rows = np.flatnonzero(sampler.draw(y))
-        weight = None if weight is None else weight[rows]
-        sample = replace(data, X=X[rows], y=y[rows], weight=weight)
+        weight, offset = (None if x is None else x[rows] for x in (weight, offset))
+        sample = replace(data, X=X[rows], y=y[rows], weight=weight, offset=offset)
     else:
         return data, data
     weight = sampler.weights(sample.y, sample.weight)

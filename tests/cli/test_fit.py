@@ -156,7 +156,7 @@ def test_every_pu_panel_is_drawn_and_names_stay_text(cli, customers):
         ("fit d.csv --lable label", "Did you mean --label?"),
         ("fit d.csv --label label --target age", "not both"),
         ("fit d.csv --label age", "give fit --target"),
-        ("fit d.csv --target region", "'Süd' is not a number"),
+        ("fit d.csv --target region --loss squared", "'Süd' is not a number"),
         ("fit --positives d.csv", "go together"),
         ("fit d.csv --target age --prior 0.2", "--prior is for PU learning"),
         ("fit d.csv --label label --prior 30", "strictly between 0 and 1"),

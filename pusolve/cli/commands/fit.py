@@ -3,7 +3,10 @@
 import warnings
 from argparse import Namespace
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 import pusolve
 from pusolve.cli import drawing
@@ -13,6 +16,7 @@ from pusolve.cli.inputs import input_paths, opened, read_options, request
 from pusolve.cli.penalty import ends, penalty_options, penalty_settings
 from pusolve.cli.posing import check_flags, flagged_transform, pose, settings_of
 from pusolve.cli.report import fit_report, fit_text
+from pusolve.cli.targets import require_classes, residual_target, task_of
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
 from pusolve.learn.columns import Ranges
 from pusolve.learn.saved.model import Model, certificate_of, widened
@@ -20,10 +24,12 @@ from pusolve.learn.saved.schema import write_model
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
 from pusolve.solvers.table import look_up
+from pusolve.statistics.copies import dealt
+from pusolve.statistics.selection import search_lams
 from pusolve.tables.columns import Text
 from pusolve.tables.dataset import Dataset, load_dataset
 
-FOLDS = 5
+FOLDS, TARGET_FOLDS = 5, 10
 
 
 def _biased(args: Namespace) -> bool:
@@ -50,10 +56,8 @@ def _estimator(
 ) -> Any:
     """The library's estimator that chooses what is open."""
     options = {"fit_intercept": settings["fit_intercept"], "tol": args.tol}
-    options |= penalty_options(settings, sample.encoder, transform, ridge=sample.task == "ridge")
-    if sample.task == "ridge":
-        if sample.n_rows < 3:
-            raise InputError("Cross-validation takes at least 3 rows. Give --lam.")
+    options |= penalty_options(settings, sample.encoder, transform, ridge=not sample.is_pu)
+    if not sample.is_pu:
         return pusolve.RidgeRegressorCV(**options)
     fewest = min(sample.n_positive, sample.n_rows - sample.n_positive)
     if fewest < 2:
@@ -67,6 +71,31 @@ def _estimator(
         return pusolve.PUClassifier(lam=lam, **options)
     options |= {"basis": args.basis, "cv": min(FOLDS, fewest), "progress": console.detail}
     return pusolve.PUClassifierCV(lams=lam and [lam], **options)
+
+
+def _search(
+    args: Namespace,
+    console: Console,
+    sample: Dataset,
+    settings: dict[str, Any],
+    transform: Transform,
+) -> Any:
+    """Cross-validate as the linear estimators do, and return their ``cv_`` and ``lam_``."""
+    require_classes(sample, 2, "Give --lam, or drop or merge that class")
+    counted = sample.n_rows if sample.weight is None else np.count_nonzero(sample.weight)
+    folds: Any = min(TARGET_FOLDS, int(counted))
+    if sample.outcome.classes:
+        weight = 1 if sample.weight is None else sample.weight
+        folds = dealt(np.where(weight > 0, sample.y, -1), folds, args.seed)
+    found = search_lams(
+        pose(sample, settings | {"lam": 1.0}, transform),
+        standardised=args.standardize,
+        tol=args.tol,
+        folds=folds,
+        random_state=args.seed,
+        progress=console.detail,
+    )
+    return SimpleNamespace(cv_=found, lam_=found.lam_1se if args.rule == "1se" else found.lam_min)
 
 
 def _uncertified(args: Namespace, solution: Any) -> NotConvergedError:
@@ -93,14 +122,22 @@ def _fit(
     # An estimator ends by fitting all its rows, which is the answer unless the flags ask for more.
     plain = args.solver == "auto" and args.time_limit is None and args.loss_scale in (None, 1)
     final = chosen and sample is data and plain and not _biased(args)
-    if chosen:
+    if chosen and not data.is_pu and sample.n_rows < 3:
+        raise InputError("Cross-validation takes at least 3 rows. Give --lam.")
+    if chosen and not data.is_pu and ("loss" in settings or args.rule == "1se"):
+        with console.working("choosing lam"):
+            estimator, final = _search(args, console, sample, settings, transform), False
+        settings |= {"lam": estimator.lam_, "rule": args.rule or "min"}
+    elif chosen:
         from pusolve.learn.saved.estimators import transform_of
 
         estimator = _estimator(args, console, sample, settings, transform)
         with console.working(f"choosing {', '.join(chosen)}"), warnings.catch_warnings():
             if not final:
                 warnings.simplefilter("ignore", NegativeRiskWarning)
-            estimator.fit(transform.apply(sample.X), sample.y, sample_weight=sample.weight)
+            estimator.fit(
+                transform.apply(sample.X), residual_target(sample), sample_weight=sample.weight
+            )
         transform = transform_of(estimator, transform)
         if "prior" in chosen:
             settings["prior"] = float(estimator.prior_)
@@ -121,7 +158,8 @@ def _fit(
         coef = coef.clip(*ends(settings, data.encoder))
     parts = certificate_of([solution]), data.encoder, transform, args.missing or "error"
     ranges = Ranges.of(sample.X, sample.weight)
-    return Model(data.task, coef, intercept, settings, *parts, ranges=ranges), solution, estimator
+    model = Model(task_of(settings), coef, intercept, settings, *parts, ranges=ranges)
+    return model, solution, estimator
 
 
 def run(args: Namespace, console: Console) -> bool:

@@ -10,23 +10,38 @@ from pusolve.cli.listing import Scorer, check_listing, write_scores
 from pusolve.errors import InputError
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.schema import load_model
+from pusolve.tables.columns import Number
 from pusolve.tables.labels import label_text
+from pusolve.tables.parts import Outcome
 from pusolve.tables.values import FILLING
+
+_OF_CLASSES = ("probability", "threshold")
 
 
 def _check_flags(args: Namespace, model: Model) -> None:
     for flag in ("probability", "threshold", "positives", "label", "positive"):
         given = getattr(args, flag) is not None and getattr(args, flag) is not False
-        if given and model.task == "ridge":
-            raise InputError(f"--{flag} is for a PU model, and {args.model} is a ridge regression.")
+        if given and model.task != "pu" and not (model.has_classes and flag in _OF_CLASSES):
+            kind = "ridge regression" if model.task == "ridge" else model.task
+            takers = "a classifier" if flag in _OF_CLASSES else "a PU model"
+            raise InputError(f"--{flag} is for {takers}, and {args.model} is a {kind}.")
+    if args.threshold is not None and model.coef.ndim > 1:
+        raise InputError(f"--threshold is for two classes, and {args.model} has more.")
+    if model.settings.get("offset") is True and args.offset is None:
+        raise InputError(f"{args.model} was fitted with an offset. Name its column with --offset.")
     if args.rank and model.coef.ndim > 1:
-        raise InputError(f"{args.model} has several targets, so its rows have no one order.")
+        raise InputError(
+            f"{args.model} has several targets or classes, so its rows have no one order."
+        )
     if (args.positives or args.label or args.positive) and not args.rank:
         raise InputError("Known positives are left out of a ranking only. Give --rank or --top.")
     if args.probability and model.chances is None:
         raise InputError(
-            f"{args.model} has no probabilities, with its {model.settings.get('loss')} loss and "
-            f"{model.settings.get('risk')} risk. Fit with --loss logistic, or use rank --save."
+            f"{args.model} has no probabilities, with its {model.settings.get('loss')} loss"
+            + f" and {model.settings.get('risk')} risk" * (model.task == "pu")
+            + ". Fit with --loss logistic"
+            + ", or use rank --save" * (model.task == "pu")
+            + "."
         )
     if args.probability and args.threshold is not None and not 0 <= args.threshold <= 1:
         raise InputError(
@@ -46,11 +61,13 @@ def run(args: Namespace, console: Console) -> bool:
         marks["cased"] = False
     encoder = flagged_encoder(args, model.encoder)
     model = replace(model, encoder=encoder, settings={**model.settings, **marks})
-    answers = ["score", *["probability"] * args.probability] if model.task == "pu" else []
+    answers = ["score", *["probability"] * args.probability] if model.has_classes else []
     # Imputing is part of a model. Dropping rows is asked for each time.
     missing = args.missing or (model.missing if model.missing in FILLING else "error")
     options = missing, args.keep, args.rank, args.top, args.threshold
     scorer = Scorer(model, [*answers, "prediction"], *options)
+    if offset := args.offset or model.settings.get("offset"):
+        scorer = replace(scorer, outcome=Outcome(offset=offset, numbers=(Number(offset, 0.0),)))
     with opened(args, console, paths) as (sources, workers):
         summary = write_scores(args, console, scorer, sources, workers)
     if model.doubt:

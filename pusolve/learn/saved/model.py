@@ -253,8 +253,8 @@ def widened(model: Model) -> Model:
         return model
 
     def spread(values: np.ndarray, elsewhere: float) -> np.ndarray:
-        full = np.full(width, elsewhere)
-        full[used] = values
+        full = np.full((*values.shape[:-1], width), elsewhere)
+        full[..., used] = values
         return full
 
     if transform.scale is not None:

@@ -63,13 +63,13 @@ class Transform:
         mean, scale = self.mean[ranges.positions], self.scale[ranges.positions]
         return replace(ranges, low=mean + scale * ranges.low, high=mean + scale * ranges.high)
 
-    def solved(self, coef: np.ndarray, intercept: float) -> tuple[np.ndarray, float]:
+    def solved(self, coef: np.ndarray, intercept: Any) -> tuple[np.ndarray, Any]:
         """Undo ``saved``."""
         if self.whitening is not None:
             return np.linalg.lstsq(self.whitening, coef)[0], intercept
         if self.scale is None:
             return coef, intercept
-        return coef * self.scale, float(intercept + coef @ self.mean)
+        return coef * self.scale, intercept + coef @ self.mean
 
     def scores(self, X: Any, coef: np.ndarray) -> np.ndarray:
         """Apply saved coefficients: a vector, or a row for each of several targets."""
