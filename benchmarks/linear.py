@@ -3,7 +3,10 @@
 Everyone gets one thread and the same five folds. glum is skipped where it is not installed.
 """
 
+import os
+import subprocess
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -11,6 +14,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LassoCV, LogisticRegressionCV
@@ -99,9 +103,41 @@ def accuracy(targets: Targets) -> None:
     print_table(["Table", "pusolve", "Peer", "Its loss"], rows)
 
 
+def command(*words: str) -> tuple[float, float]:
+    """Return the processor time and the peak megabytes of a command."""
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    line = [sys.executable, "-m", "pusolve", *words]
+    with subprocess.Popen(line, stdout=subprocess.DEVNULL, env=one_thread) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"{' '.join(line)} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def many_levels(targets: Targets) -> None:
+    """Choose λ on 20,000 rows with ten columns of 900 levels."""
+    rng, rows = np.random.default_rng(0), []
+    codes = rng.integers(900, size=(20_000, 10))
+    y = rng.normal(0, 0.4, (10, 900))[np.arange(10), codes].sum(axis=1) + rng.normal(size=20_000)
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/levels.csv"
+        ("v" + pd.DataFrame(codes).astype(str)).add_prefix("c").assign(y=y).to_csv(
+            path, index=False
+        )
+        for flags, lam in (([], "1e-4"), (["--l1", "1"], "1e-4")):
+            one, _ = command("fit", path, "--target", "y", *flags, "--lam", lam)
+            seconds, peak = command("fit", path, "--target", "y", *flags)
+            name = "lasso" if flags else "ridge"
+            rows.append([name, duration(one), duration(seconds), f"{peak:.0f}"])
+            targets.at_most(f"choosing λ for {name}, in fits", seconds / one, 20)
+            targets.at_most(f"its megabytes for {name}", peak, 500)
+    print_table(["`fit --target`, 20,000 × 9,000", "Given λ", "Chosen λ", "MB"], rows)
+
+
 def main() -> int:
     targets = Targets()
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        many_levels(targets)  # First, since a child counts the memory that it was forked with.
         speed(targets)
         accuracy(targets)
     print(*targets.missed, sep="\n")

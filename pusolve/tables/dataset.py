@@ -112,8 +112,8 @@ def _outcome(request: Request, table: Table, *, paired: bool) -> Outcome:
     if not paired and label is None and request.target is None:
         if table.sparse is None or table.lines is None or not table.names:
             raise InputError(
-                "Say what to learn: --label COL for the column that marks the known positives, or "
-                f"fit's --target COL to predict one. {table.source} has: {listing(table.names, 30)}."
+                "Say what to learn: --label COL for the column that marks the known positives, "
+                f"or fit's --target COL. {table.source} has: {listing(table.names, 30)}."
             )
         (label,) = table.names
     given = {"--label": label, "--target": request.target, "--weight": request.weight}
