@@ -45,6 +45,7 @@ class Follower:
         self.moments = moments or (Moments.of(form) if family.is_square and tall else None)
         self._model = GramModel(family, self.moments) if self.moments else RowModel(family)
         self._blur, self._kept = linear_blur(form), (None, np.zeros(0, np.intp))
+        self.latest: Array | None = None  # The last member that was solved.
         self._doubt = 0.0  # What a proof cannot tell of the slopes at the origin.
         self._optional = (family.pattern.lasso > 0) & (form.penalty.project(0 * form.spread) == 0)
 
@@ -217,7 +218,7 @@ class Follower:
                 size = max(len(near) // 4, 1)
                 continue
             (stretch, r), thetas[first : first + len(near)] = found, guess
-            first += len(near)
+            first, self.latest = first + len(near), guess[-1]
             exchanges = np.count_nonzero((guess[0] == 0) != (guess[-1] == 0)) * (not family.groups)
             room = (_EXCHANGES + np.count_nonzero(guess[-1]) / 12) / max(exchanges, 1)
             room = _GROUPED / len(near) if family.groups and changes else room

@@ -31,7 +31,9 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     assert family
     share = run.aim(form, form.baseline) / run.allowance(form, form.baseline)
     for tol in (run.tol * max(share, 1e-4), run.tol * 1e-5):
-        (theta,) = Follower(family, tol, run.report).path(np.ones(1), start and start.theta)
+        follower = Follower(family, tol, run.report)
+        (theta,) = follower.path(np.ones(1), start and start.theta)
+        run.latest = run.latest if follower.latest is None else Iterate(follower.latest)
         run.meter.check()
         if not np.isfinite(theta).all():
             return

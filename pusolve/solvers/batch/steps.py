@@ -12,14 +12,9 @@ from scipy.linalg import eigh
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array, clamp
 from pusolve.penalties import Groups
-from pusolve.solvers.batch.models import Wide
 
 _MOST_EXCHANGES = 300
 _BOLD = 7  # After so many exchanges a step ends at the first kink that it meets, and cannot cycle.
-_MOST_ITERATIONS = 100
-_METRICS = 0.1, 1.0  # The range of a splitting's metric, as shares of the Hessian's diagonal.
-_RELAXED = 1.6
-_FORCING = 0.02  # The share of its first step at which a splitting stops.
 
 
 @dataclass
@@ -183,37 +178,3 @@ class Tableau:
                 end = np.where(leaving | (first == 1), end, x + first * (reached - x))
             x, (low, high) = end, sharp.slopes(end)
         return found, solved
-
-
-class Splitting:
-    """Douglas-Rachford steps for penalties on groups, between their prox and one inverse.
-
-    The steps converge fastest where each group's metric is the ``curvature`` of its own length.
-    """
-
-    def __init__(
-        self, hessian: Any, ridge: Array, curvature: Array, smooth: Any, groups: Groups
-    ) -> None:
-        diagonal = groups.sums(hessian.diagonal() + ridge) / groups.counts
-        metric = diagonal * clamp(curvature / diagonal, *_METRICS)
-        self._metric, self._smooth = np.where(smooth, 1e-2 * diagonal, metric), smooth
-        if isinstance(hessian, Wide):
-            self._solve = hessian.solver(ridge + self._metric)
-        else:
-            self._solve = Cholesky(hessian, ridge + self._metric).inverse().__rmatmul__
-
-    def step(self, sharp: Sharp, ridge: Array, theta: Array, gradient: Array) -> tuple[Array, Any]:
-        metric, length, goal = self._metric, 1 / self._metric, None
-        relaxed, state = (
-            np.where(self._smooth, 1.0, _RELAXED),
-            theta - gradient * length * ~self._smooth,
-        )
-        for _ in range(_MOST_ITERATIONS):
-            x = sharp.prox(state, length)
-            moved = x - theta
-            miss = self._solve(metric * (x - state + moved) - gradient) - moved
-            state, sizes = state + relaxed * miss, (miss * miss) @ metric
-            goal = _FORCING**2 * sizes if goal is None else goal
-            if (sizes <= goal).all():
-                break
-        return sharp.prox(state, length), True

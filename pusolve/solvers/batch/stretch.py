@@ -6,8 +6,9 @@ import numpy as np
 
 from pusolve.form import Family
 from pusolve.losses import Array, clamp
+from pusolve.solvers.batch.group_steps import Splitting
 from pusolve.solvers.batch.models import Local
-from pusolve.solvers.batch.steps import Sharp, Spectral, Splitting, Stepper, Tableau
+from pusolve.solvers.batch.steps import Sharp, Spectral, Stepper, Tableau
 
 _MOST_ROUNDS = 40
 _DAMPING = 1e-10  # Of the Hessian's diagonal. It keeps a model bounded where columns depend.
