@@ -90,7 +90,7 @@ def _by_rows(form: Form, part: Part, thetas: Array, shifts: Array, found: Any) -
     error = rounding + weights * shape.steepest(duals / weights, moved) * moved
     slack = slack * (1 + 2 * source.sum_error)
     slack += peak * moved**2 if shape.curvature else error + duals * moved
-    radius = (source.sum_error + gamma(shape.roundings - 16)) * duals
+    radius = (source.moment_error + gamma(shape.roundings - 16)) * duals
     radius += min(shape.error, 1e-70) * weights + UNDERFLOW
     size = np.abs(risk - part.mass * shape.floor if math.isfinite(shape.floor) else risk)
     for k, each in enumerate(zip(*glimpses, strict=True)):

@@ -69,6 +69,12 @@ class Source:
         return gamma(2 * self.given.summary().longest_sum + 32)
 
     @cached_property
+    def moment_error(self) -> float:
+        """The same for Σ ω·u·a alone."""
+        summary = self.given.summary()
+        return gamma(2 * (summary.longest_product or summary.longest_sum) + 32)
+
+    @cached_property
     def score_error(self) -> float:
         """Bound the error of z as a share of Σ|aⱼ·θⱼ| + |offset|."""
         return gamma(self.given.summary().longest_row + 4)

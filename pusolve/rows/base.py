@@ -87,6 +87,7 @@ class Summary:
     squares: Array
     longest_row: int
     longest_sum: int
+    longest_product: int = 0  # The same for Xᵀv alone, where that is shorter.
 
 
 @dataclass(frozen=True)

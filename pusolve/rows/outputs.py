@@ -20,6 +20,14 @@ from pusolve.rows.memory import MemoryRows
 T = TypeVar("T")
 
 
+def _combined(pulls: Array, block: Block) -> Array:
+    return block.combine(pulls[:, block.start : block.start + len(block)])
+
+
+def _squares(block: Block) -> Array:
+    return block.column_squares(np.ones(len(block)))
+
+
 @dataclass(frozen=True, eq=False)
 class Mixtures:
     """The matrix S·(I ⊗ A) on some ``columns``, where A is the rows of ``inner`` with their ones.
@@ -54,13 +62,22 @@ class Mixtures:
         many, (K, width) = values if values.ndim == 2 else values[:, None], self._grid
         if self.transposed:
             pulls = np.ascontiguousarray((self.mixture.T @ many).T).reshape(-1, len(self.inner))
-            found = self.inner.combine(pulls).reshape(-1, K * width)[:, self.columns].T
+            found = (
+                self._pieces.reduce(partial(_combined, pulls), parallel=False)
+                .reshape(-1, K * width)[:, self.columns]
+                .T
+            )
         else:
             thetas = np.zeros((many.shape[1], K * width))
             thetas[:, self.columns] = many.T
             scores = self.inner.scores(thetas.reshape(-1, width))
             found = self.mixture @ scores.reshape(len(thetas), -1).T
         return found if values.ndim == 2 else found[:, 0]
+
+    @cached_property
+    def _pieces(self) -> MemoryRows:
+        """The observations in blocks, which keep each chain of additions short."""
+        return MemoryRows.of(self.inner)
 
     def __rmatmul__(self, mixture: Any) -> "Mixtures":
         return replace(self, mixture=sparse.csr_array(mixture @ self.mixture))
@@ -207,19 +224,25 @@ class OutputRows(Rows):
         return self._describe()
 
     def _describe(self) -> Summary:
+        return self._summary
+
+    @cached_property
+    def _summary(self) -> Summary:
         found, size, targets = (
             self.inner.summary(),
             self.outputs.per_observation,
             self.outputs.targets,
         )
         y = np.array([-1.0]) if targets is None else targets
-        repeats = size if targets is None else 1  # The true class is in each of its rows.
-        squares = np.tile(np.append(found.squares, found.n_rows), self.outputs.count)[self.kept]
+        if targets is None:
+            squares = replace(self, reading=None, meter=Meter()).reduce(_squares)
+        else:
+            squares = np.tile(np.append(found.squares, found.n_rows), size)[self.kept]
         chain = found.n_rows if self.in_memory else found.longest_sum
         labels = float(y.mean()), float(y.var()), float(y.min()), float(y.max()), False
         sizes = found.n_rows * size, found.total_weight * size, found.largest_weight
-        longest = 2 * found.longest_row + 2, (chain + 1) * size
-        return Summary(*sizes, *labels, 0 * squares, 0 * squares, repeats * squares, *longest)
+        longest = 2 * found.longest_row + 2, (chain + 1) * size, found.longest_sum + size + 64
+        return Summary(*sizes, *labels, 0 * squares, 0 * squares, squares, *longest)
 
     def reduce(self, function: Callable[[Block], T], *, gram: bool = False) -> T:
         if not self.in_memory:

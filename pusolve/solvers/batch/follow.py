@@ -99,7 +99,7 @@ class Follower:
                 fixed = family.fixed._replace(lasso=np.where(held, 1e100, family.fixed.lasso))
                 model, kept = RowModel(Family(family.form, fixed, unit)), np.arange(len(held))
             stretch = self._stretch(model, np.zeros(1), theta[:, kept])
-            stretch.tol, self._doubt = 0.0, 4 * (stretch.at.blur + self._blur)
+            stretch.tol, self._doubt = 0.0, 16 * (stretch.at.blur + self._blur)
             converge([stretch], model.slopes)
             theta[:, kept] = np.nan if stretch.failed.any() else stretch.thetas
         return theta[0], self._model.slopes(theta)[0]

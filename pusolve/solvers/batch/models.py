@@ -59,7 +59,7 @@ class Local(NamedTuple):
 
 
 def _blur(source: Source, length: float) -> float:
-    return source.sum_error * length * source.given.n_rows**0.5
+    return source.moment_error * length * source.given.n_rows**0.5
 
 
 def linear_blur(form: Form) -> float:

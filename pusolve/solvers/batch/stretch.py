@@ -11,7 +11,8 @@ from pusolve.solvers.batch.models import Local
 from pusolve.solvers.batch.steps import Sharp, Spectral, Stepper, Tableau
 
 _MOST_ROUNDS = 40
-_DAMPING = 1e-10  # Of the Hessian's diagonal. It keeps a model bounded where columns depend.
+# Of the Hessian's diagonal. It keeps a model bounded where columns depend, as classes always do.
+_DAMPINGS = 1e-10, 1e-5
 _FLATTEST = 1e-12  # The least curvature of a coordinate, as a share of a usual one.
 _SHARE = 0.3  # Of the allowed excess, what aiming inside the dual's domain may cost.
 _FLOOR = 4.0  # The least margin inside it, in a proof's bounds on the rounding.
@@ -59,7 +60,7 @@ class Stretch:
         if pattern.is_quadratic and family.is_square and np.ptp(self.weights.ridge, axis=0).any():
             self.stepper = Spectral(at.hessian, ridge, family.unit.ridge)
             return
-        ridge = ridge + _DAMPING * diagonal * (not pattern.is_strong)
+        ridge = ridge + _DAMPINGS[self._is_coupled] * diagonal * (not pattern.is_strong)
         if family.groups:
             lengths = family.groups.norms(self.thetas[self.pending]).mean(axis=0)
             curvature = (self.weights.group + self.weights.lasso)[middle] / (lengths + 1e-300)
