@@ -1,6 +1,5 @@
 """Ridge regression as scikit-learn estimators."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,21 +13,12 @@ from pusolve.learn.estimator import Estimator
 from pusolve.learn.inputs import decline_dask, descending_lams, registered, target_columns
 from pusolve.problems import Problem, RidgeProblem, mean_loss
 from pusolve.rows import is_dask
-from pusolve.solvers import Answer, solve
+from pusolve.solvers import solve
+from pusolve.solvers.driver import Driver, working
+from pusolve.solvers.targets import solve_targets
 from pusolve.statistics.leave_one_out import ridge_errors
 
 _CRITERIA = ("loo", "gcv")
-
-
-@dataclass(frozen=True)
-class _Known:
-    """A solver that hands in one target's part of a joint answer, for its own certificate."""
-
-    answer: Answer
-    name: str
-
-    def solve(self, problem: Any, **options: Any) -> Answer:
-        return self.answer
 
 
 class _Ridge(RegressorMixin, Estimator):
@@ -39,29 +29,35 @@ class _Ridge(RegressorMixin, Estimator):
     tol: float
     solution_: Any
 
-    def _problems(self, X: Any, y: Any, sample_weight: Any, lam: float) -> list[RidgeProblem]:
-        """Return one problem for each target."""
+    def _pose(self, X: Any, y: Any, sample_weight: Any, lam: float) -> tuple[RidgeProblem, Any]:
+        """Return the problem of the first target, and the other targets."""
         X = registered(self, X, reset=True)
         first, *others = target_columns(self, y)
         options = {"fit_intercept": self.fit_intercept, "sample_weight": sample_weight}
         problem = RidgeProblem(X, first, lam=lam, **options, **self._terms)
         self._ranges = None if is_dask(X) else Ranges.of(problem.X, problem.sample_weight)
-        return [problem, *(problem.replace(y=target) for target in others)]
+        return problem, others
 
-    def _solve(self, problems: list[RidgeProblem]) -> Self:
+    def _solve(self, first: RidgeProblem, others: list[Any]) -> Self:
         """Solve for each target; for several, from one factorisation where that serves."""
-        first, solvers = problems[0], [self.solver] * len(problems)
-        plain = self.solver == "auto" and first.lam and not (self._terms or is_dask(first.X))
-        if len(problems) > 1 and plain and first.n_features <= 2 * len(first.y):
-            Y = np.array([problem.y for problem in problems]).T
-            risk = mean_loss("squared", first.X, Y, sample_weight=first.sample_weight)
-            joint = solve(Problem(risk, lam=4 * first.lam, fit_intercept=first.fit_intercept))
-            answers = zip(joint.coef, joint.intercept, strict=True)
-            solvers = [_Known(Answer(*x), joint.solver) for x in answers]
-        solutions = []
-        for problem, solver in zip(problems, solvers, strict=True):
-            found = solve(problem, solver, tol=self.tol, strict=solver is self.solver)
-            solutions.append(found if found.status == "optimal" else solve(problem, tol=self.tol))
+        solutions: Any = None
+        if others and self.solver == "auto" and not (self._terms or is_dask(first.X)):
+            Y = np.array([first.y, *others]).T
+            risk = mean_loss("squared", first.X, Y, sample_weight=first.sample_weight) / 2
+            joint = Problem(
+                risk,
+                lam=first.lam,
+                penalty=first.statement.penalty,
+                fit_intercept=first.fit_intercept,
+            )
+            joint = joint.named(first.feature_names)
+            with working():
+                driver = Driver(joint, "auto", self.tol, None, None)
+                solutions = solve_targets(
+                    driver, np.array([first.lam]), apart=first.statement.dual_scale
+                )
+        problems = (first.replace(y=y) if k else first for k, y in enumerate([None, *others]))
+        solutions = solutions or [solve(each, self.solver, tol=self.tol) for each in problems]
         if len(solutions) == 1:
             self.solution_ = solutions[0]
             self.coef_, self.intercept_ = self.solution_.coef, self.solution_.intercept
@@ -122,7 +118,7 @@ class RidgeRegressor(_Ridge):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the ridge problem on ``X`` and ``y``."""
-        return self._solve(self._problems(X, y, sample_weight, self.lam))
+        return self._solve(*self._pose(X, y, sample_weight, self.lam))
 
 
 class RidgeRegressorCV(_Ridge):
@@ -184,9 +180,10 @@ class RidgeRegressorCV(_Ridge):
                 'criterion="gcv" holds only for the plain penalty without constraints. Use "loo".'
             )
         lams = None if self.lams is None else descending_lams(self.lams, allow_zero=True)
-        problems = self._problems(X, y, sample_weight, 1.0)
+        first, others = self._pose(X, y, sample_weight, 1.0)
+        problems = [first, *(first.replace(y=target) for target in others)]
         self.cv_results_ = ridge_errors(problems, lams, self.criterion, self.tol)
         self.lams_, risks = self.cv_results_["lam"], self.cv_results_["mean_risk"]
         self.best_index_ = int(np.argmin(risks))
         self.lam_, self.cv_risk_ = float(self.lams_[self.best_index_]), float(risks.min())
-        return self._solve([problem.replace(lam=self.lam_) for problem in problems])
+        return self._solve(first.replace(lam=self.lam_), others)

@@ -150,7 +150,8 @@ class OutputLoss(MeanLoss):
 
 def _table(values: Any, name: str) -> Array:
     found = np.array(as_numbers(np.asarray(values), name), np.float64)
-    for row, *_ in np.argwhere(~(np.abs(np.atleast_1d(found)) <= LARGEST))[:1]:
+    if found.size and not -LARGEST <= found.min() <= found.max() <= LARGEST:
+        row = np.argwhere(~(np.abs(np.atleast_1d(found)) <= LARGEST))[0, 0]
         raise InputError(f"{name} holds a value in row {row} that is missing, or too large.")
     found.flags.writeable = False
     return found

@@ -23,9 +23,9 @@ _LARGEST_ORDER = 4000
 
 
 def _cross(offsets: Array, block: Block) -> tuple[Array, Array, Array]:
-    own = offsets[block.start : block.start + len(block)].T
-    weighted = own * block.weight
-    return block.combine(weighted), np.einsum("ij,ij->i", weighted, own), weighted.sum(axis=1)
+    own = offsets[block.start : block.start + len(block)]
+    weighted = own * np.reshape(block.weight, (-1, 1))
+    return block.combine(weighted.T), np.einsum("ij,ij->j", weighted, own), weighted.sum(axis=0)
 
 
 def _minimisers(family: Family, moments: Moments, lams: Array, driver: Driver) -> Array:
@@ -46,8 +46,12 @@ def _minimisers(family: Family, moments: Moments, lams: Array, driver: Driver) -
     return np.stack(paths, axis=1)[np.argsort(order)]
 
 
-def solve_targets(driver: Driver, lams: Array) -> Path | None:
-    """Return the path, or None if the problem is of another kind or some answer is not proven."""
+def solve_targets(driver: Driver, lams: Array, *, apart: float = 0.0) -> Path | None:
+    """Return the path, or None if the problem is of another kind or some answer is not proven.
+
+    With ``apart``, there is one λ, and the result has a member for each target, whose dual
+    is that multiple of its slopes.
+    """
     problem, began = driver.problem, time.perf_counter()
     atom, *others = problem.statement.atoms(OutputLoss)
     is_square = atom.loss.shape and atom.loss.shape.curvature and isinstance(atom.rows, MemoryRows)
@@ -91,15 +95,22 @@ def solve_targets(driver: Driver, lams: Array) -> Path | None:
     blur, seconds = gamma(len(baselines)) * totals["objective"], time.perf_counter() - began
     totals["lower_bound"], totals["gap"] = totals.pop("lower") - blur, totals["gap"] + 2 * blur
 
-    def dual(index: int) -> Array:
-        scores = atom.rows.whole().scores(np.column_stack([coefs[index], intercepts[index]]))
-        return 2 * (scores.T + (0.0 if offsets is None else offsets) - targets)
+    def dual(index: int, k: Any) -> Array:
+        thetas = np.column_stack([coefs[index], intercepts[index]])[k]
+        scores = atom.rows.whole().scores(thetas).T + (0.0 if offsets is None else offsets[:, k])
+        return 2 * (apart or 1.0) * (scores - targets[:, k])
 
-    def member(index: int) -> Solution:
+    def member(index: int, k: Any = slice(None)) -> Solution:
+        """Return the answer for all targets, or for the k-th."""
+        own, whole = proofs[index], isinstance(k, slice)
+        figures = {
+            name: totals[name][index] if whole else getattr(own, name.removesuffix("_bound"))[k]
+            for name in totals
+        }
         return Solution(
-            coef=coefs[index],
-            intercept=intercepts[index],
-            **{name: float(values[index]) for name, values in totals.items()},  # type: ignore[arg-type]
+            coef=coefs[index, k],
+            intercept=intercepts[index, k] if whole else float(intercepts[index, k]),
+            **{name: float(value) for name, value in figures.items()},  # type: ignore[arg-type]
             dual=None,
             status="optimal",
             claimed="optimal",
@@ -109,8 +120,10 @@ def solve_targets(driver: Driver, lams: Array) -> Path | None:
             seconds=seconds / len(lams),
             passes=2 * (not index),
             feature_names=problem.feature_names,
-        ).with_dual(partial(dual, index))
+        ).with_dual(partial(dual, index, k))
 
+    if apart:
+        return Path.of(lams.repeat(len(baselines)), [member(0, k) for k in range(len(baselines))])
     columns = {"objectives": totals["objective"], "gaps": totals["gap"]}
     statuses = np.full(len(lams), "optimal", "U10")
     return Path(lams, member, coefs=coefs, intercepts=intercepts, statuses=statuses, **columns)
