@@ -11,11 +11,8 @@ from pusolve.errors import InputError
 from pusolve.learn.columns import Ranges
 from pusolve.learn.estimator import Estimator
 from pusolve.learn.inputs import make_rng, validated
-from pusolve.learn.ranking.members import gaussian
+from pusolve.learn.ranking.members import MEDIAN_ROWS, gaussian, median_distance
 from pusolve.losses import Array
-from pusolve.rows.columns import squared_distances
-
-_MEDIAN_ROWS = 300
 
 
 class GaussianBasis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -58,7 +55,7 @@ class GaussianBasis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         self._ranges = Ranges.of(X)
         order = make_rng(self.random_state).permutation(X.shape[0])
         self.centers_ = X[np.sort(order[: self.n_centers])].astype(np.float64)
-        self.sigma_ = median_distance(X[order[:_MEDIAN_ROWS]]) if sigma is None else float(sigma)
+        self.sigma_ = median_distance(X[order[:MEDIAN_ROWS]]) if sigma is None else float(sigma)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -77,12 +74,3 @@ def check_n_centers(n_centers: Any) -> None:
         raise InputError(
             f"n_centers must be a positive whole number, or None for every row, got {n_centers!r}."
         )
-
-
-def median_distance(X: Any) -> float:
-    """Return the median distance between different rows among the first few hundred."""
-    X = X[:_MEDIAN_ROWS]
-    distances = squared_distances(X, X)
-    apart = distances[distances > 0]
-    # Where all rows are the same, any width serves.
-    return float(np.sqrt(np.median(apart))) if apart.size else 1.0

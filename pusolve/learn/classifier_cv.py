@@ -9,19 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pusolve.errors import NegativeRiskWarning, NoSolutionError, PusolveWarning, unknown_choice
-from pusolve.learn.basis import GaussianBasis, check_n_centers, median_distance
+from pusolve.learn.basis import GaussianBasis, check_n_centers
 from pusolve.learn.centres import POOL, mean_centres
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.columns import Ranges
 from pusolve.learn.features import standard_scaling
 from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, validated
-from pusolve.learn.ranking.members import Basis
+from pusolve.learn.ranking.members import Basis, median_distance
 from pusolve.learn.risk import auc_of_table, risk_of_table
-from pusolve.learn.search import MAX_TRAINING_ROWS, Table, default_lams, make_folds
+from pusolve.learn.search import MAX_TRAINING_ROWS, Table, default_lams
 from pusolve.losses import Array, Loss, get_loss
 from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve, solve_path
 from pusolve.solvers.progress import Progress, reporter
+from pusolve.statistics.pu_folds import fold_rows
 from pusolve.statistics.sampling import priorities
 from pusolve.statistics.selection import coarse_lams, descend, has_model
 
@@ -143,7 +144,7 @@ class PUClassifierCV(BasePUClassifier):
         table = Table(X, labelled, self._read_weights(sample_weight, labelled))
         self._ranges = Ranges.of(X, table.weight)
         seed = int(make_rng(self.random_state).integers(2**31))
-        folds = make_folds(self.cv, table, groups, seed)
+        folds = fold_rows(self.cv, X, labelled, table.weight, groups, seed)
 
         with reporter(self.progress) as report, warnings.catch_warnings():
             if lams is None or len(lams) > 1:

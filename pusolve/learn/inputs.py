@@ -135,17 +135,6 @@ def read_classes(estimator: Any, y: Any, weight: Array | None) -> tuple[Any, Ind
     return classes, codes, counts
 
 
-def given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
-    """Return the splits of a user's splitter, or of a list."""
-    from sklearn.model_selection import check_cv  # Slow to load, and seldom needed.
-
-    with as_input_error():
-        splits = list(check_cv(cv).split(X, y, groups))
-    if not splits:
-        raise InputError("cv gave no splits. A generator serves only once: pass a list.")
-    return splits
-
-
 def weights_or_ones(weight: Any, name: str, length: int, of: str) -> Array:
     """Return validated weights for the rows of the matrix called ``of``."""
     return np.ones(length) if weight is None else as_weights(weight, name, length, of)

@@ -13,7 +13,7 @@ from pusolve.learn import restating
 from pusolve.learn.columns import Ranges
 from pusolve.learn.estimator import Estimator
 from pusolve.learn.features import column_scale, pooled_moments
-from pusolve.learn.inputs import as_count, descending_lams, given_splits, make_rng, weights_or_ones
+from pusolve.learn.inputs import as_count, descending_lams, make_rng, weights_or_ones
 from pusolve.learn.responses import with_offset
 from pusolve.losses import Array, Loss
 from pusolve.options import as_flag, as_positive
@@ -25,6 +25,7 @@ from pusolve.solvers.progress import Progress
 from pusolve.statistics import CrossValidation, cross_validate
 from pusolve.statistics.copies import dealt
 from pusolve.statistics.inference import KINDS, coefficient_names, error_table, standard_errors
+from pusolve.statistics.pu_folds import given_splits
 from pusolve.statistics.selection import RULES, search_lams
 
 

@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 from pusolve.errors import InputError, PusolveWarning, unknown_choice
 from pusolve.learn.classifier_base import BasePUEstimator
 from pusolve.learn.columns import Ranges, take_columns
-from pusolve.learn.folds import fold_masks
 from pusolve.learn.inputs import as_count, decline_dask, make_rng
 from pusolve.learn.prior import PriorEstimate
 from pusolve.learn.ranking.bases import KINDS, check_sizes, choose_bases, occupied_columns
@@ -28,6 +27,7 @@ from pusolve.losses import Array
 from pusolve.solvers.progress import Progress, reporter
 from pusolve.statistics.copies import Copies, find_copies
 from pusolve.statistics.mixture import share_of_positives
+from pusolve.statistics.pu_folds import fold_masks
 from pusolve.statistics.sampling import draw_each_kind
 
 _DEFAULT_FOLDS = 5

@@ -1,18 +1,14 @@
-"""The folds and the grid of λ on which ``PUClassifierCV`` chooses."""
+"""The rows and the grid of λ on which ``PUClassifierCV`` chooses."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pusolve.errors import InputError
-from pusolve.learn.folds import fold_numbers, given_splits
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_moments
-from pusolve.statistics.copies import find_copies
 from pusolve.statistics.sampling import draw_each_kind
 
 # More rows would slow the search and hardly change its outcome. The final fit uses them all.
@@ -45,29 +41,6 @@ class Table:
         most = MAX_TRAINING_ROWS, n_unlabeled
         rows, weight = draw_each_kind(self.labelled, self.weight, *most, rng)
         return Table(self.X[rows], self.labelled[rows], weight)
-
-
-def make_folds(cv: Any, table: Table, groups: Any, seed: int) -> list[tuple[Indices, Indices]]:
-    """Return training and held-out rows. Each part has positives and unlabeled rows."""
-    labelled = table.labelled
-    if isinstance(cv, Integral):
-        if groups is not None:
-            raise InputError("groups needs a cv that uses them, such as StratifiedGroupKFold(5).")
-        copies = find_copies(table.X, labelled, table.weight)
-        fold = fold_numbers(int(cv), copies, seed)[copies.position]
-        splits = [(fold != number, fold == number) for number in range(fold.max() + 1)]
-    else:
-        splits = given_splits(cv, table.X, labelled, groups)
-    rows, folds = np.arange(len(labelled)), []
-    for number, split in enumerate(splits):
-        train, held_out = (rows[part][table.weight[part] > 0] for part in split)
-        if any(labelled[part].all() or not labelled[part].any() for part in (train, held_out)):
-            raise InputError(
-                f"Split {number} of cv has only one class in its training or held-out rows. Use "
-                "a number of folds, or a stratified splitter."
-            )
-        folds.append((np.sort(train), held_out))
-    return folds
 
 
 def default_lams(table: Table, pull: float, *, own_units: bool) -> Array:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import pusolve
 from pusolve.cli import drawing
@@ -19,7 +20,7 @@ from pusolve.cli.report import fit_report, fit_text
 from pusolve.cli.targets import require_classes, residual_target, task_of
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
 from pusolve.learn.columns import Ranges
-from pusolve.learn.saved.model import Model, certificate_of, widened
+from pusolve.learn.saved.model import Model, certificate_of
 from pusolve.learn.saved.schema import write_model
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
@@ -162,6 +163,31 @@ def _fit(
     return model, solution, estimator
 
 
+def _widened(model: Model) -> Model:
+    """The same linear or Gaussian model on every column of its sparse matrix, empty ones too."""
+    used, width = model.encoder.occupied, model.encoder.sparse_width
+    transform = model.transformation
+    if used is None or width is None:
+        return model
+
+    def spread(values: np.ndarray, elsewhere: float) -> np.ndarray:
+        full = np.full((*values.shape[:-1], width), elsewhere)
+        full[..., used] = values
+        return full
+
+    if transform.scale is not None:
+        transform = replace(
+            transform, mean=spread(transform.mean, 0.0), scale=spread(transform.scale, 1.0)
+        )
+    if (old := transform.centers) is not None:
+        centers = sparse.csr_array((old.data, used[old.indices], old.indptr), (old.shape[0], width))
+        transform = replace(transform, centers=centers)
+    coef = spread(model.coef, 0.0) if transform.linear else model.coef
+    encoder = replace(model.encoder, occupied=None)
+    ranges = model.ranges and replace(model.ranges, positions=used[model.ranges.positions])
+    return replace(model, coef=coef, encoder=encoder, transformation=transform, ranges=ranges)
+
+
 def run(args: Namespace, console: Console) -> bool:
     check_flags(args, chooses=True)
     # A given λ means what it does in Python, on the columns as they are.
@@ -198,7 +224,7 @@ def run(args: Namespace, console: Console) -> bool:
             model, solution, estimator = _fit(args, console, data, sample)
         except NotConvergedError as error:
             raise _uncertified(args, error.solution) from None
-    saved = widened(model)
+    saved = _widened(model)
     if args.output is not None:
         write_model(saved, args.output)
     if panels:

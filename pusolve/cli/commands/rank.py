@@ -10,12 +10,12 @@ import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
 from pusolve.cli.destination import check_output
+from pusolve.cli.importances import importances
 from pusolve.cli.inputs import input_paths, opened, read_options, request
 from pusolve.cli.listing import Scorer, check_listing, write_scores
 from pusolve.cli.posing import label_settings
 from pusolve.cli.report import rank_report, rank_text
 from pusolve.errors import InputError, PusolveWarning
-from pusolve.learn.ranking.importances import importances
 from pusolve.learn.saved.estimators import model_of
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.transform import Transform

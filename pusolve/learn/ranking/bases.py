@@ -4,14 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import pdist
 from scipy.special import chdtri
 
 from pusolve.errors import InputError
 from pusolve.learn.centres import GROUP, POOL, mean_centres
 from pusolve.learn.columns import extremes
 from pusolve.learn.features import column_scale
-from pusolve.learn.ranking.members import Basis, Kind
+from pusolve.learn.ranking.members import Basis, Kind, median_distance
 from pusolve.learn.ranking.sample import Sample
 from pusolve.losses import Array
 from pusolve.rows import Indices
@@ -94,7 +93,9 @@ def choose_bases(
         Z = warp.standardised(pool)
         centers = mean_centres(Z, n_centers, rng)
         return [
-            replace(warp, kind=kind, centers=centers, width=width * _median(kind, Z[:n_centers]))
+            replace(
+                warp, kind=kind, centers=centers, width=width * median_distance(Z[:n_centers], kind)
+            )
             for kind, width in shapes
         ]
 
@@ -177,12 +178,6 @@ def _additive(warp: Basis, X: Array, knots: Array) -> Basis:
     return replace(
         warp, kind="additive", mean=low, scale=scale, centers=centers.astype(float), columns=columns
     )
-
-
-def _median(kind: Kind, Z: Array) -> float:
-    """Return the median distance between different rows, as the kind of kernel measures it."""
-    distances = pdist(Z, "cityblock" if kind == "laplace" else "euclidean")
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
 def _relevance(X: Array, sample: Sample, knots: Array) -> Array:

@@ -13,6 +13,7 @@ from pusolve.rows import Indices
 from pusolve.rows.columns import dense, row_blocks, scaled, scaled_product, squared_distances
 
 Kind = Literal["linear", "additive", "gaussian", "laplace"]
+MEDIAN_ROWS = 300
 _JITTER = 1e-5  # Added to the kernel's diagonal of ones, since centres can all but coincide.
 
 
@@ -117,6 +118,14 @@ class Basis:
             else:
                 result[rows] = self.at(self.standardised(X[rows])) @ coef
         return result
+
+
+def median_distance(X: Any, kind: Kind = "gaussian") -> float:
+    """Return the median distance between different rows among the first, as a kernel sees it."""
+    X = X[:MEDIAN_ROWS]
+    distances = cdist(X, X, "cityblock") if kind == "laplace" else np.sqrt(squared_distances(X, X))
+    # Where all rows are the same, any width serves.
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
 def gaussian(Z: Any, centers: Any, width: float) -> Array:

@@ -3,13 +3,12 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from types import MappingProxyType
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn import responses
@@ -243,31 +242,6 @@ class Model:
         from pusolve.learn.regressor import RidgeRegressor
 
         return get_tags(PUClassifier() if self.has_classes else RidgeRegressor())
-
-
-def widened(model: Model) -> Model:
-    """The same linear or Gaussian model on every column of its sparse matrix, empty ones too."""
-    used, width = model.encoder.occupied, model.encoder.sparse_width
-    transform = model.transformation
-    if used is None or width is None:
-        return model
-
-    def spread(values: np.ndarray, elsewhere: float) -> np.ndarray:
-        full = np.full((*values.shape[:-1], width), elsewhere)
-        full[..., used] = values
-        return full
-
-    if transform.scale is not None:
-        transform = replace(
-            transform, mean=spread(transform.mean, 0.0), scale=spread(transform.scale, 1.0)
-        )
-    if (old := transform.centers) is not None:
-        centers = sparse.csr_array((old.data, used[old.indices], old.indptr), (old.shape[0], width))
-        transform = replace(transform, centers=centers)
-    coef = spread(model.coef, 0.0) if transform.linear else model.coef
-    encoder = replace(model.encoder, occupied=None)
-    ranges = model.ranges and replace(model.ranges, positions=used[model.ranges.positions])
-    return replace(model, coef=coef, encoder=encoder, transformation=transform, ranges=ranges)
 
 
 def certificate_of(solutions: Sequence[Any]) -> dict[str, Any]:

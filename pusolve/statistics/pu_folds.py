@@ -1,4 +1,4 @@
-"""Split rows into folds, with the copies of a row in one of them."""
+"""Split a table of positives and unlabeled rows into folds, with the copies of a row in one of them."""
 
 import warnings
 from numbers import Integral
@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pusolve.errors import InputError, PusolveWarning
-from pusolve.learn.inputs import given_splits
+from pusolve.losses import Array
 from pusolve.rows import Indices
-from pusolve.statistics.copies import Copies, dealt
+from pusolve.statistics.copies import Copies, dealt, find_copies
 
 Mask = NDArray[np.bool_]
 
@@ -46,6 +46,43 @@ def _fold_count(wanted: int, copies: Copies, aloud: bool) -> int:
 def _require_two_folds(wanted: int) -> None:
     if wanted < 2:
         raise InputError(f"cv must be at least 2 folds, or a splitter, got {wanted}.")
+
+
+def given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
+    """Return the splits of a user's splitter, or of a list."""
+    from sklearn.model_selection import check_cv  # Slow to load, and seldom needed.
+
+    try:
+        splits = list(check_cv(cv).split(X, y, groups))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if not splits:
+        raise InputError("cv gave no splits. A generator serves only once: pass a list.")
+    return splits
+
+
+def fold_rows(
+    cv: Any, X: Any, labelled: Mask, weight: Array, groups: Any, seed: int
+) -> list[tuple[Indices, Indices]]:
+    """Return training and held-out rows. Each part has positives and unlabeled rows."""
+    if isinstance(cv, Integral):
+        if groups is not None:
+            raise InputError("groups needs a cv that uses them, such as StratifiedGroupKFold(5).")
+        copies = find_copies(X, labelled, weight)
+        fold = fold_numbers(int(cv), copies, seed)[copies.position]
+        splits = [(fold != number, fold == number) for number in range(fold.max() + 1)]
+    else:
+        splits = given_splits(cv, X, labelled, groups)
+    rows, folds = np.arange(len(labelled)), []
+    for number, split in enumerate(splits):
+        train, held_out = (rows[part][weight[part] > 0] for part in split)
+        if any(labelled[part].all() or not labelled[part].any() for part in (train, held_out)):
+            raise InputError(
+                f"Split {number} of cv has only one class in its training or held-out rows. Use "
+                "a number of folds, or a stratified splitter."
+            )
+        folds.append((np.sort(train), held_out))
+    return folds
 
 
 def fold_masks(
