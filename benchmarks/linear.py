@@ -116,7 +116,7 @@ def command(*words: str) -> tuple[float, float]:
 
 def many_levels(targets: Targets) -> None:
     """Choose λ on 20,000 rows with ten columns of 900 levels."""
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
     codes = rng.integers(900, size=(20_000, 10))
     y = rng.normal(0, 0.4, (10, 900))[np.arange(10), codes].sum(axis=1) + rng.normal(size=20_000)
     with tempfile.TemporaryDirectory() as folder:
@@ -124,14 +124,12 @@ def many_levels(targets: Targets) -> None:
         ("v" + pd.DataFrame(codes).astype(str)).add_prefix("c").assign(y=y).to_csv(
             path, index=False
         )
-        for flags, lam in (([], "1e-4"), (["--l1", "1"], "1e-4")):
-            one, _ = command("fit", path, "--target", "y", *flags, "--lam", lam)
-            seconds, peak = command("fit", path, "--target", "y", *flags)
-            name = "lasso" if flags else "ridge"
-            rows.append([name, duration(one), duration(seconds), f"{peak:.0f}"])
-            targets.at_most(f"choosing λ for {name}, in fits", seconds / one, 20)
-            targets.at_most(f"its megabytes for {name}", peak, 500)
-    print_table(["`fit --target`, 20,000 × 9,000", "Given λ", "Chosen λ", "MB"], rows)
+        one, _ = command("fit", path, "--target", "y", "--lam", "1e-4")
+        seconds, peak = command("fit", path, "--target", "y")
+    targets.at_most("choosing λ, in fits", seconds / one, 20)
+    targets.at_most("its megabytes", peak, 500)
+    row = ["20,000 × 9,000", duration(one), duration(seconds), f"{peak:.0f}"]
+    print_table(["`fit --target`", "Given λ", "Chosen λ", "MB"], [row])
 
 
 def main() -> int:

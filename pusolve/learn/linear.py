@@ -151,7 +151,7 @@ class LinearClassifier(ClassifierMixin, BaseLinear):
         """Return each row's likeliest class."""
         return responses.labels(self._scores(X, offset), self.classes_)
 
-    @available_if(has_probabilities)
+    @available_if(lambda self: self.loss == "multinomial" or has_probabilities(self))
     def predict_proba(self, X: Any, offset: Any = None) -> Any:
         """Return the chance of each of ``classes_``, under a loss that gives one."""
         return responses.chances(self._scores(X, offset), get_loss(self.loss))

@@ -54,8 +54,7 @@ def labels(scores: Any, classes: NDArray[Any]) -> Any:
 
 def has_chances(loss: Loss) -> bool:
     """Whether the best score under the loss tells the chance of a positive. A kink hides it."""
-    smooth = loss.linear_composite and loss.shape is not None and loss.shape.width > 0
-    return smooth or loss.name == "multinomial"
+    return loss.linear_composite and loss.shape is not None and loss.shape.width > 0
 
 
 def chance(scores: Array, loss: Loss) -> Array:

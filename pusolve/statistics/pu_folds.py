@@ -1,4 +1,4 @@
-"""Split a table of positives and unlabeled rows into folds, with the copies of a row in one of them."""
+"""Split positives and unlabeled rows into folds, with the copies of a row in one of them."""
 
 import warnings
 from numbers import Integral

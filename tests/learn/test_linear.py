@@ -240,7 +240,7 @@ def test_terms_may_go_by_a_raw_frames_columns():
         (LinearRegressor(Loss.quantile(0.3), lam=0.1), Y),
         (LinearClassifier(lam=[1, 0.01], penalty=l1(), cv=3), ANSWERS),
         (LinearClassifier("hinge", lam=0.1), Y > 0),
-        (LinearClassifier(lam=0.1), KINDS),
+        (LinearClassifier("multinomial", lam=0.1), KINDS),
         (LinearClassifier("squared", lam=0.1), KINDS),
         (LinearRegressor("gamma", lam=0.1), np.exp(np.c_[Y, F])),
     ],

@@ -62,9 +62,10 @@ def test_an_estimator_stored_without_the_arguments_has_their_defaults(kind):
 @pytest.mark.parametrize("kind", [PUClassifierCV, PURanker])
 def test_the_default_grid_of_an_l1_penalty_finds_a_sparse_model(draw, kind):
     data = draw(d=20)
-    fitted = kind(0.4, penalty=l1()).fit(data.X, data.s)
-    assert coefficients(fitted)[0] > 0 and np.sum(coefficients(fitted) == 0) >= 5
-    assert fitted.score(data.X, data.truth) > 0.92
+    # How many zeros one draw of the folds leaves varies from 3 to 18.
+    fits = [kind(0.4, penalty=l1(), random_state=seed).fit(data.X, data.s) for seed in range(3)]
+    assert np.median([np.sum(coefficients(each) == 0) for each in fits]) >= 5
+    assert all(coefficients(x)[0] > 0 and x.score(data.X, data.truth) > 0.92 for x in fits)
 
 
 def test_cross_validation_passes_over_an_unbounded_lam(draw):

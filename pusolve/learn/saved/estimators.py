@@ -58,7 +58,7 @@ def _settings(estimator: Any) -> dict[str, Any]:
         if (stated := getattr(estimator, name)) not in (None, (), []):
             settings[name] = repr(stated)
     if isinstance(estimator, BaseLinear):
-        loss = get_loss(estimator.loss)
+        loss = get_loss("logistic" if estimator.loss == "multinomial" else estimator.loss)
         numbers = [x for x in loss.parameters if isinstance(x, float)]
         settings |= {"loss": loss.name, "loss_parameters": numbers, "offset": estimator._has_offset}
     if _task(estimator) != "pu":
