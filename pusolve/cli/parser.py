@@ -206,8 +206,8 @@ def _add_reference(commands: Any) -> None:
 def build_parser() -> ArgumentParser:
     parser = _Parser(
         prog="pusolve",
-        description="Ridge regression and positive-unlabeled (PU) learning, with a certificate\n"
-        "on every answer. `pusolve COMMAND --help` lists a command's flags.",
+        description="Regression, classification and positive-unlabeled (PU) learning, with a\n"
+        "proof for every answer. `pusolve COMMAND --help` lists a command's flags.",
         epilog=_OVERVIEW,
     )
     parser.add_argument("--version", action="version", version=f"pusolve {__version__}")
@@ -216,5 +216,5 @@ def build_parser() -> ArgumentParser:
     )
     _add_learning(commands)
     _add_reference(commands)
-    _command(commands, "demo", "", "solve ridge and PU problems beside every backend", "")
+    _command(commands, "demo", "", "show a cross-validated path, the backends and a caught bug", "")
     return parser

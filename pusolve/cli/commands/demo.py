@@ -1,4 +1,7 @@
-"""``pusolve demo``: ridge and the three convex PU problems on real data, by every solver."""
+"""``pusolve demo``: a cross-validated path, a comparison of solvers and a caught bug.
+
+The output is ASCII, and fits a terminal of 80 by 24.
+"""
 
 import textwrap
 from argparse import Namespace
@@ -6,79 +9,75 @@ from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_breast_cancer, load_diabetes
+from sklearn.linear_model import Lasso
 from sklearn.preprocessing import scale
 
-from pusolve import PUProblem, RidgeProblem, compare
+from pusolve import Problem, PUProblem, check, compare, cross_validate, l1, mean_loss
 from pusolve.cli.console import Console
+from pusolve.solvers.table import external_names
 
-_LABELLED = 100
-_LAM = 0.1
-
-# Plain ASCII throughout, so that it prints on any terminal.
-_INTRODUCTION = """\
-pusolve solves each problem below with its own solvers, and then with each installed backend (osqp
-and cvxpy:*). It takes no solver's word: every answer is checked against the data.
-
-  claimed     what the solver says
-  status      what the check proves
-  excess      how far, at most, the objective lies above the true minimum
-  coef_error  the relative distance from the best coefficients"""
-
-_NEXT = """\
-To try your own data: `pusolve rank --help`, or in Python
-
-  problem = pusolve.PUProblem(X_pos, X_unl, prior=0.3, lam=0.01)
-  solution = pusolve.solve(problem)
-  print(pusolve.compare(problem))"""
+_WIDTH = 79
+_KNOWN = 100  # Of the 212 malignant tumours.
 
 
 def run(args: Namespace, console: Console) -> bool:
-    """Print the demo. Return whether the automatic choice is proved optimal on every problem."""
-    print(_INTRODUCTION)
-    X, y = load_diabetes(return_X_y=True, scaled=False)
-    _paragraph(f"Regression: the progress of diabetes in {len(y)} patients, from 10 measurements.")
-    chosen = [_show("Ridge regression", RidgeProblem(scale(X), y, lam=_LAM))]
+    """Print the demo. Return whether pusolve's answers are proven and the bug is caught."""
+    X, y = load_diabetes(return_X_y=True)
+    X = scale(X)
+    lasso = _choose_lam(Problem(mean_loss("squared", X, y), lam=1, penalty=l1()))
+    proven, caught = _compare_solvers(), _catch_bug(lasso, X, y)
+    print("For your own data, see `pusolve fit --help` and `pusolve rank --help`.")
+    return proven and caught
 
+
+def _choose_lam(lasso: Problem) -> Problem:
+    found = cross_validate(lasso)
+    n_folds, n_lams = found.losses.shape
+    print("1. A cross-validated lasso path for the progress of diabetes in 442 patients")
+    print(f"{'lam':>8}  features  held-out error")
+    marks = dict.fromkeys(found.lams[[0, -1]], "")
+    marks |= {found.lam_1se: "within one standard error of the best", found.lam_min: "the best"}
+    for lam, coef, error in zip(found.lams, found.path.coefs, found.mean, strict=True):
+        if lam in marks:
+            print(f"{lam:8.3g}{np.count_nonzero(coef):10}{error:16.0f}  {marks[lam]}".rstrip())
+    print(f"   All {(n_folds + 1) * n_lams:,} fits are proven optimal.\n", flush=True)
+    return lasso.replace(lam=found.lam_min)
+
+
+def _compare_solvers() -> bool:
     X, benign = load_breast_cancer(return_X_y=True)
     X, malignant = scale(X[:, :10]), benign == 0  # The means of the ten measurements.
-    labelled = np.random.default_rng(0).choice(np.flatnonzero(malignant), _LABELLED, replace=False)
-    X_unl, hidden = np.delete(X, labelled, axis=0), np.delete(malignant, labelled)
-    prior = float(hidden.mean())
-    _paragraph(
-        f"Positive-unlabeled (PU) learning: of {len(X)} breast tumours, {_LABELLED} are known to "
-        f"be malignant. The labels of the other {len(X_unl)} are hidden; the model is told only "
-        f"that {prior:.0%} of them are malignant (the prior). It never sees a tumour marked benign."
+    known = np.random.default_rng(0).choice(np.flatnonzero(malignant), _KNOWN, replace=False)
+    U, prior = np.delete(X, known, axis=0), float(np.delete(malignant, known).mean())
+    # "osqp" and "cvxpy:osqp" are one solver, and get one column.
+    backends = {name.removeprefix("cvxpy:"): name for name in external_names()}
+    solvers = {"pusolve": "auto"} | backends
+    print(
+        f"2. Learning from {_KNOWN} malignant tumours and {len(U)} unlabeled ones, by each solver"
     )
-    for loss in ("squared", "logistic", "double_hinge"):
-        problem = PUProblem(X[labelled], X_unl, prior=prior, lam=_LAM, loss=loss)
-        chosen.append(_show(f"PU learning, {loss.replace('_', ' ')} loss", problem))
-        if solution := chosen[-1].solution:
-            right = np.mean((solution.decision_function(X_unl) > 0) == hidden)
-            print(f"The model gets {right:.1%} of the hidden labels right.")
-    print(f"\n{_NEXT}")
-    return all(row.status == "optimal" for row in chosen)
+    print(f"   {'loss':12}" + "".join(f" {name:>8}" for name in solvers))
+    proven = True
+    for loss in "squared", "logistic", "double_hinge":
+        problem = PUProblem(X[known], U, prior=prior, lam=0.1, loss=loss)
+        rows = compare(problem, solvers, time_limit=5).rows
+        print(f"   {loss:12}" + "".join(f" {_cell(row):>8}" for row in rows), flush=True)
+        proven &= rows[0].status == "optimal"
+    print("   Milliseconds for an answer that is then proven optimal. A dash: declined.\n")
+    return proven
 
 
-def _paragraph(text: str) -> None:
-    print(f"\n{textwrap.fill(text, 100)}")
+def _cell(row: Any) -> str:
+    if row.status == "optimal":
+        return f"{1000 * row.solver_seconds:.1f}"
+    return "-" if row.status == "declined" else "unproven"
 
 
-def _show(title: str, problem: Any) -> Any:
-    """Print a comparison, and return the row of the automatic choice, which comes first."""
-    print(f"\n== {title} (lam = {problem.lam:g}) ==", flush=True)
-    comparison = compare(problem, time_limit=5)
-    print(comparison)
-    first = comparison.rows[0]
-    backends = [
-        row
-        for row in comparison.rows
-        if row.solver.startswith(("osqp", "cvxpy:")) and row.status == "optimal"
-    ]
-    sentence = f"solve() picks {first.solver}, which took {1000 * first.solver_seconds:.1f} ms"
-    if backends:
-        rival = min(backends, key=lambda row: row.solver_seconds)
-        sentence += (
-            f"; the fastest backend, {rival.solver}, took {1000 * rival.solver_seconds:.1f} ms"
-        )
-    print(f"{sentence}.")
-    return first
+def _catch_bug(lasso: Problem, X: Any, y: Any) -> bool:
+    print("3. A caught bug: the best lam above is passed to scikit-learn's Lasso as alpha")
+    verdict = check(lasso, Lasso(alpha=lasso.lam, tol=1e-10, max_iter=100_000).fit(X, y))
+    found = [f"check() finds its objective {verdict.excess:.3g} above the optimum."]
+    # After its colon, a message lists the conventions that could cause the slip.
+    found += [each.message.partition(":")[0].rstrip(".") + "." for each in verdict.diagnoses[:1]]
+    text = textwrap.fill(" ".join(found).replace("·", "*"), _WIDTH - 3)
+    print(textwrap.indent(text, "   "), end="\n\n")
+    return not verdict.ok and bool(verdict.diagnoses)
