@@ -1,4 +1,4 @@
-"""Ridge regression and positive-unlabeled learning as convex programs, with certified answers."""
+"""Convex learning problems, solved fast and with a proof for every answer."""
 
 import sys
 
@@ -6,7 +6,7 @@ import lazy_loader
 
 from pusolve import moved
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The public names are listed in __init__.pyi. Each is loaded on first use, so that importing
 # pusolve is quick, and loads neither cvxpy nor scikit-learn.
