@@ -4,7 +4,7 @@ exclude_docs: |
   /*.py
   __pycache__/
 extra_css: [style.css]
-watch: [README.md, examples, pusolve]
+watch: [README.md, CHANGELOG.md, examples, pusolve]
 
 theme:
   name: material
@@ -17,6 +17,7 @@ nav:
       - Find hidden positives: tutorials/hidden-positives.md
       - Build your own problem: tutorials/own-problem.md
       - Check your own solver: tutorials/own-solver.md
+      - From glmnet or statsmodels: migrating.md
       - Examples: examples/README.md
       - Glossary: glossary.md
   - Solving:
@@ -45,6 +46,7 @@ nav:
       - accuracy.md
   - api.md
   - contributing.md
+  - CHANGELOG.md
 
 validation:
   omitted_files: warn

@@ -1,6 +1,6 @@
 """What the site needs beyond the Markdown that a git host shows.
 
-The README and the examples become pages, links follow them there, and formulas become MathML.
+Files outside docs/ become pages, links follow them there, and formulas become MathML.
 """
 
 import html
@@ -24,7 +24,7 @@ RESPELLED = {
     r"\rVert": r"\right\|",
 }
 RESPELLED |= {r"\log": r"\operatorname{log}"}
-OUTSIDE = [ROOT / "README.md", ROOT / "examples" / "README.md", ROOT / "LICENSE"]
+OUTSIDE = [ROOT / name for name in ("README.md", "CHANGELOG.md", "examples/README.md", "LICENSE")]
 OUTSIDE += sorted((ROOT / "examples").rglob("*.py"))
 
 
