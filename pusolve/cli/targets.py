@@ -6,7 +6,7 @@ import numpy as np
 
 import pusolve
 from pusolve.errors import InputError, unknown_choice
-from pusolve.learn.responses import class_targets
+from pusolve.learn.responses import class_targets, require_a_mean
 from pusolve.losses import LOSSES, Argument, Loss
 from pusolve.tables.dataset import Dataset
 from pusolve.tables.table import quote
@@ -104,6 +104,8 @@ def target_problem(X: Any, data: Dataset, settings: dict[str, Any], **options: A
             complaint = complaint.removeprefix("y").replace("Loss.tweedie(p)", "--loss tweedie")
             complaint = complaint.replace("sample_weight", "--weight")
             raise InputError(f"With --loss {loss.name}, {quote(settings['target'])}{complaint}")
+        if options["fit_intercept"]:
+            require_a_mean(loss, np.array([low, high]), quote(settings["target"]))
     risk = pusolve.mean_loss(
         loss, X, y, sample_weight=options.pop("sample_weight"), offset=data.offset
     )

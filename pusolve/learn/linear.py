@@ -72,6 +72,8 @@ class LinearRegressor(RegressorMixin, BaseLinear):
             y = target_column(self, y)
         if isinstance(y, np.ndarray) and any(isinstance(each, str) for each in y.flat[:100]):
             raise InputError("y holds text, but a regression needs numbers. Use LinearClassifier.")
+        if loss.likelihood and self.fit_intercept and isinstance(y, np.ndarray):
+            responses.require_a_mean(loss, y, "y")
         return loss, y, None
 
     def predict(self, X: Any, offset: Any = None) -> Any:

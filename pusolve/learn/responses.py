@@ -37,14 +37,11 @@ def with_offset(scores: Any, offset: Any, expected: bool) -> Any:
     if is_dask(offset):
         offset = offset if hasattr(offset, "chunks") else offset.to_dask_array(lengths=True)
     else:
-        offset = np.column_stack(
-            [as_vector(x, "offset", len(scores), "row") for x in _each(offset)]
-        )
+        each = np.transpose(offset) if np.ndim(offset) == scores.ndim == 2 else [offset]
+        if len(each) not in (1, scores.shape[-1]):
+            raise InputError(f"offset has {len(each)} columns, for {scores.shape[-1]} outputs.")
+        offset = np.column_stack([as_vector(x, "offset", len(scores), "row") for x in each])
     return (scores.T + offset.T).T.reshape(scores.shape)
-
-
-def _each(values: Any) -> Any:
-    return np.transpose(values) if np.ndim(values) > 1 else [values]
 
 
 def labels(scores: Any, classes: NDArray[Any]) -> Any:
@@ -81,6 +78,13 @@ def chances(scores: Any, loss: Loss) -> Any:
         return each / each.sum(axis=1, keepdims=True)
 
     return _by_row(of, scores)
+
+
+def require_a_mean(loss: Loss, y: Any, name: str) -> None:
+    """Refuse a target that no finite intercept fits."""
+    for end in (0, 1) if loss.name == "binomial" else (0,):
+        if (y == end).all(axis=0).any():
+            raise InputError(f"{name} is {end} throughout, which no {loss.name} model predicts.")
 
 
 def means(scores: Any, loss: str) -> Any:

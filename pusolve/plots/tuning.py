@@ -59,6 +59,7 @@ def plot_path(
     ax : matplotlib Axes, optional
     """
     chosen_lam = _choice(solutions) if chosen_lam is None else chosen_lam
+    classes = getattr(solutions, "classes_", None)
     solutions = getattr(_validation(solutions), "path", solutions)
     if not hasattr(solutions, "__iter__") or not all(hasattr(one, "coef") for one in solutions):
         raise InputError(
@@ -79,7 +80,8 @@ def plot_path(
     own_names = getattr(solutions[0], "feature_names", None)
     names = display_names(own_names if feature_names is None else feature_names, coefs.shape[-1])
     if coefs.ndim > 2:
-        names = [f"{name} [{k}]" for k in range(coefs.shape[1]) for name in names]
+        outputs = range(coefs.shape[1]) if classes is None else classes
+        names = [f"{name} [{output}]" for output in outputs for name in names]
         coefs = coefs.reshape(len(grid), -1)
     sizes = np.nan_to_num(np.abs(coefs)).max(axis=0)
     count = min(len(COLOURS), int(np.count_nonzero(sizes)))

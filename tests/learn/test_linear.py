@@ -272,6 +272,7 @@ def test_a_search_over_a_pipeline_is_saved(tmp_path):
     ("model", "y", "message"),
     [
         (LinearRegressor("poisson"), Y, "counts must be zero or more"),
+        (LinearRegressor("poisson"), 0 * COUNTS, "0 throughout"),
         (LinearRegressor("logistic"), Y, "LinearClassifier"),
         (LinearRegressor(), ANSWERS, "LinearClassifier"),
         (LinearRegressor(), pd.Series(ANSWERS), "LinearClassifier"),
@@ -290,6 +291,15 @@ def test_a_search_over_a_pipeline_is_saved(tmp_path):
 def test_bad_input_says_what_to_change(model, y, message):
     with pytest.raises(InputError, match=message):
         model.fit(X, y)
+
+
+def test_an_offset_has_a_value_for_each_row_or_each_score():
+    model = LinearClassifier(lam=1).fit(X, KINDS)
+    moved = model.decision_function(X, Z[:, :3]) - model.decision_function(X, Z[:, 0])
+    np.testing.assert_allclose(moved, Z[:, :3] - Z[:, :1], atol=1e-12)
+    for y in (KINDS, ANSWERS):
+        with pytest.raises(InputError, match="offset has"):
+            model.fit(X, y).predict(X, Z)
 
 
 def test_separable_classes_need_a_penalty():

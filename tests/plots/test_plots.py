@@ -118,6 +118,11 @@ def test_a_linear_estimator_brings_its_path_and_its_choice():
         assert curve.get_ydata().tolist() == found.mean[::-1].tolist() and ring.get_xdata() == lam
 
 
+def test_a_path_of_several_classes_has_a_line_for_each():
+    model = pusolve.LinearClassifier(lam=[1, 0.1], cv=2).fit(X[:, :1], [*"abc"] * 86 + [*"ab"])
+    assert sorted(legend(plots.plot_path(model)))[:3] == ["x0 [a]", "x0 [b]", "x0 [c]"]
+
+
 def test_a_wide_path_says_what_it_leaves_out():
     path = [SimpleNamespace(coef=np.arange(5000.0) / lam) for lam in (1, 2)]
     labels = legend(plots.plot_path(path, [1, 2]))
