@@ -140,7 +140,8 @@ def _loaded_model(task: str, coef: Any, intercept: float, *rest: Any) -> Any:
         )
         columns.append({"name": column.name, "fill": column.fill} | kind)
         names += [f"{column.name}={level}" for level in column.levels or ()] or [column.name]
-    basis, centers = {"type": "linear"}, transform.centers
+    basis: dict[str, Any] = {"type": "linear"}
+    centers = transform.centers
     if transform.sigma is not None:
         if hasattr(centers, "indptr"):
             centers = {part: getattr(centers, part) for part in ("data", "indices", "indptr")}

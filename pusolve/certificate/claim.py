@@ -80,8 +80,8 @@ class Certificate:
             return found
         if self.slack < self.upper - lower:  # The dual that it has is what proves the most.
             return replace(found, lower=lower, assumptions=self.assumptions | other.assumptions)
-        fields = {"duals": other.duals, "r": other.r, "assumptions": other.assumptions}
-        return replace(found, lower=lower, slack=math.inf, **fields)
+        found = replace(found, duals=other.duals, r=other.r, assumptions=other.assumptions)
+        return replace(found, lower=lower, slack=math.inf)
 
 
 def floor(form: Form, proof: Certificate) -> Certificate:

@@ -101,9 +101,9 @@ def settle(form: Form, walls: Walls, theta: Array, movable: Any) -> Settled | No
             return None
         for _ in range(2):
             theta[movable] -= whitening.solve(kept.scores(theta) + kept.offset) @ A / spread
-        size = kept.magnitudes().scores(np.abs(theta)) + np.abs(kept.offset)
+        reach = kept.magnitudes().scores(np.abs(theta)) + np.abs(kept.offset)
         miss = kept.scores(theta) + kept.offset
-        radius[movable] = whitening.energy(miss, gamma(len(theta) + 4) * size) / spread
+        radius[movable] = whitening.energy(miss, gamma(len(theta) + 4) * reach) / spread
     in_doubt, _, broken = _counts(walls, theta, radius)
     if broken:
         return None

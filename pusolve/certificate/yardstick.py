@@ -79,7 +79,8 @@ def part_size(form: Form, part: Part, risk: float, glimpse: list[Array], theta: 
     # A model can pass through as many rows as it has coefficients. Those say nothing of the rest.
     fitted = np.count_nonzero(theta) / part.rows.n_rows
     most = form.baseline / part.mass or math.inf
-    typical = part.mass * typical_mean(*np.hstack(glimpse), min((1 + fitted) / 2, 0.9), most)
+    values, weights = np.hstack(glimpse)
+    typical = part.mass * typical_mean(values, weights, min((1 + fitted) / 2, 0.9), most)
     return typical if 0 < typical < size / 2 else size
 
 

@@ -78,7 +78,8 @@ class Coordinates:
 
     def origin(self, theta: Array) -> float:
         """Return about how far the user's intercept is from θ's."""
-        return abs(self.y_centre - (0.0 if self.centre is None else self.centre @ theta[:-1]))
+        shift = 0.0 if self.centre is None else float(self.centre @ theta[:-1])
+        return abs(self.y_centre - shift)
 
     def slopes(self, gradient: Array) -> tuple[Array, float]:
         """Turn a gradient in θ into one in the user's model."""

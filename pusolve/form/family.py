@@ -11,7 +11,7 @@ from pusolve.form.form import Form
 from pusolve.form.parts import Part
 from pusolve.losses import Array
 from pusolve.penalties import Groups, Length, Penalty
-from pusolve.rows import Indices
+from pusolve.rows import Flags, Indices
 
 
 class Weights(NamedTuple):
@@ -21,8 +21,8 @@ class Weights(NamedTuple):
     lasso: Array
     group: Array
 
-    def take(self, index: object) -> "Weights":
-        return Weights(*(each[index] for each in self))  # type: ignore[index]
+    def take(self, index: int | slice | Indices | Flags) -> "Weights":
+        return Weights(*(each[index] for each in self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +113,8 @@ class Moments:
 
     @classmethod
     def of(cls, form: Form) -> "Moments":
-        passes, total = form.meter.passes, 0.0
+        passes = form.meter.passes
+        total: Array | float = 0.0
         for part in form.parts:
             source = part.source
             factor = (part.shape.curvature or 0.0) * source.factor(part.multiplier)

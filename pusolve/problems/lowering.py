@@ -239,7 +239,9 @@ class Lowering:
         ]
         limits = (each for each in self.statement.constraints if not isinstance(each, Bounds))
         d = len(self.spread) - 1
-        for owner, multiplier, atom in (*atoms, *((_CONSTRAINTS, 1, each) for each in limits)):
+        owned: list[tuple[int, Fraction, Any]] = [*atoms]
+        owned += [(_CONSTRAINTS, Fraction(1), each) for each in limits]
+        for owner, multiplier, atom in owned:
             pick = self.per_column if atom.matrix is None else lambda values: values
             if atom.matrix is None:
                 block = Block.identity(np.arange(d), d, 1.0, 0.0)
@@ -258,7 +260,7 @@ class Lowering:
                 )
                 source = replace(source, columns=ids if atom.matrix is None else None)
                 shape = atom.shape(Groups.of(labels[ids]))
-                yield Slot(atom, owner, Fraction(multiplier), source, shape, ids)
+                yield Slot(atom, owner, multiplier, source, shape, ids)
 
     def _plain_bounds(self) -> tuple[Array, Array]:
         plain = [each for each in self.statement.bounds if each.matrix is None]
@@ -306,7 +308,7 @@ class Lowering:
             0.0,
             float(lift),
             self._least_size,
-            float(np.dot(factors, self._leasts)),
+            float(np.dot(np.array(factors), self._leasts)),
         )
         return Form(tuple(parts), self._penalty(factors), *sizes, *rest)
 

@@ -19,14 +19,15 @@ from pusolve.problems.risks import (
     show_sample,
 )
 from pusolve.problems.terms import Notation, Term
-from pusolve.rows import Block, Indices, MemoryRows, is_dask
+from pusolve.rows import Block, Indices, MemoryRows, Rows, is_dask
 from pusolve.rows.inputs import LARGEST, as_numbers
 from pusolve.rows.outputs import OutputRows, Outputs
 
 
 def _class_weights(count: int, block: Block) -> Array:
     weight = block.weight + np.zeros(len(block))
-    return np.bincount(np.broadcast_to(block.y, len(block)).astype(np.intp), weight, count)
+    labels = np.broadcast_to(block.y, len(block)).astype(np.intp)
+    return np.asarray(np.bincount(labels, weight, count))
 
 
 def _totals(loss: Loss, outputs: Outputs, thetas: Array, block: Block) -> tuple[Array, float]:
@@ -120,7 +121,7 @@ class OutputLoss(MeanLoss):
         assert targets is not None
         own = {"y": targets[ids, k].copy(), "offset": 0.0 if offsets is None else offsets[ids, k]}
         if isinstance(self.rows, MemoryRows):
-            rows = replace(self.rows, **own)
+            rows: Rows = replace(self.rows, **own)
         else:
             rows = reloaded(sample_state(self.rows) | own)
         return MeanLoss(self.loss, rows, self.names, self.regression)
@@ -180,7 +181,7 @@ def _classes(y: Any) -> tuple[tuple[Any, ...], Array]:
 def _output_loss(loss: Loss, X: Any, y: Any, sample_weight: Any, offset: Any) -> OutputLoss:
     classes, targets = (), None
     if loss.argument is Argument.CLASS:
-        classes, codes = _classes(y)  # type: ignore[assignment]
+        classes, codes = _classes(y)
     else:
         targets = _table(y, "y")
         codes = np.zeros(len(targets))
@@ -255,7 +256,7 @@ def mean_loss(
         if y is None:
             raise InputError("y is None. Give one label for all rows, or one per row.")
         nested = isinstance(y, list) and y and isinstance(y[0], list)
-        shape = (len(y), len(y[0])) if nested else getattr(y, "shape", ())
+        shape: tuple[int, ...] = (len(y), len(y[0])) if nested else getattr(y, "shape", ())
         if found.argument is Argument.CLASS or (len(shape) == 2 and shape[1] > 1):
             return Term.of(_output_loss(found, X, y, sample_weight, offset))
         rows, names = load_labelled(X, y, sample_weight, offset)

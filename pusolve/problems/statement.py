@@ -65,8 +65,8 @@ class Statement:
         margins = [(m, atom.loss) for m, atom in risks[-1].select(MeanLoss) if atom.is_margin]
         at_zero = sum(abs(float(m) * float(loss(np.zeros(1))[0])) for m, loss in margins)
         risks = tuple(merged(risk, "risk") for risk in risks)
-        for multiplier, norm in (each for risk in risks for each in risk.select(Norm | GroupNorm)):
-            if _room(multiplier, norm) < 1:
+        for multiplier, norm in (each for risk in risks for each in risk.multiples):
+            if isinstance(norm, Norm | GroupNorm) and _room(multiplier, norm) < 1:
                 raise InputError(f"The weights of {norm!r} in the risk overflow. {HOLD_AT_ZERO}")
         statement = cls(risks, merged(penalty, "penalty"), constraints, *columns, at_zero, **rest)
         averaged = [atom.rows for atom in statement.atoms(MeanScore)]

@@ -17,6 +17,7 @@ from pusolve.linalg.sparse import factoring_flops
 from pusolve.losses import Array, Bend, PerRow
 
 Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 
 _CACHE_ENTRIES = 2**18  # 2 MB: a second product over the same rows finds them in cache.
 _WIDE = 1000  # With more columns, it pays to look for those that no model uses.

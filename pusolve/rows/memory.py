@@ -169,7 +169,7 @@ class MemoryRows(Rows):
         if summand := reading.summand:
             weight, y = weight * summand.weight(self.y), -float(summand.side)
         if reading.by_label:
-            weight, y = weight * abs(y), -1.0
+            weight, y = weight * np.abs(y), -1.0
         rows = replace(self, weight=weight, y=y, offset=offset, one=reading.one, meter=meter)
         if centre is None:
             return rows
@@ -200,7 +200,8 @@ class MemoryRows(Rows):
 
     def subset(self, mask: Any) -> "MemoryRows":
         index = np.flatnonzero(mask)
-        return MemoryRows(self.X[index], *(pick(each, index) for each in self._vectors))
+        weight, y, offset, one = (pick(each, index) for each in self._vectors)
+        return MemoryRows(self.X[index], weight, y, offset, one)
 
     def take(self, ids: Indices) -> Block:
         return self._read(ids, -self.start)

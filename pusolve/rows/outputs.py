@@ -102,7 +102,7 @@ class Mixtures:
             entries, weights = joint[k * n : (k + 1) * n].tocoo(), np.zeros((n, K))
             weights[entries.row, entries.col // n] = entries.data
             mine = np.flatnonzero(outputs == k)
-            others = np.flatnonzero((outputs >= k) & weights.any(axis=0)[outputs])
+            others = np.flatnonzero((outputs >= k) & np.take(weights.any(axis=0), outputs))
             part = np.zeros((len(mine), len(others)))
             for rows, piece in self.inner.pieces():
                 A = piece.design()
@@ -239,10 +239,10 @@ class OutputRows(Rows):
         else:
             squares = np.tile(np.append(found.squares, found.n_rows), size)[self.kept]
         chain = found.n_rows if self.in_memory else found.longest_sum
-        labels = float(y.mean()), float(y.var()), float(y.min()), float(y.max()), False
+        labels = float(y.mean()), float(y.var()), float(y.min()), float(y.max())
         sizes = found.n_rows * size, found.total_weight * size, found.largest_weight
         longest = 2 * found.longest_row + 2, (chain + 1) * size, found.longest_sum + size + 64
-        return Summary(*sizes, *labels, 0 * squares, 0 * squares, squares, *longest)
+        return Summary(*sizes, *labels, False, 0 * squares, 0 * squares, squares, *longest)
 
     def reduce(self, function: Callable[[Block], T], *, gram: bool = False) -> T:
         if not self.in_memory:

@@ -129,8 +129,12 @@ def _check(problem: Problem, lowering: Lowering) -> Array:
     statement, form = problem.statement, lowering.form(1.0)
     if not statement.is_convex:
         raise InputError("lam_max needs a convex loss. Take it from the double hinge's problem.")
-    for _, norm in statement.penalty.select(Norm | GroupNorm):
-        if getattr(norm, "q", 1) == 1 and norm.matrix is not None:
+    for _, norm in statement.penalty.multiples:
+        if (
+            isinstance(norm, Norm | GroupNorm)
+            and getattr(norm, "q", 1) == 1
+            and norm.matrix is not None
+        ):
             raise InputError(
                 f"lam_max does not take {norm!r}: a large lam makes Mw zero there, and not the "
                 "coefficients. Use solve_path on a wide range of lam."

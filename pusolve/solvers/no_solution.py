@@ -178,8 +178,8 @@ def inquest(form: Form, last: Iterate | None, run: Run) -> None:
 def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, Array, Array]:
     """Count the rows whose slope has all but vanished, and sum them."""
     faded = (part.shape.slope(block.z(theta)) < least) & (block.weight > 0) & fades(part.shape)
-    push = block.moment(block.signed(1.0 * faded))
-    return int(np.count_nonzero(faded)), push, block.magnitudes().moment(1.0 * ~faded)
+    push = block.moment(block.signed(faded.astype(float)))
+    return int(np.count_nonzero(faded)), push, block.magnitudes().moment((~faded).astype(float))
 
 
 def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:

@@ -145,7 +145,7 @@ class OutputsDriver(Driver):
             return tuple(map(np.array, zip(*(each.multipliers for each in found), strict=False)))
         joined = []
         for atom in self.problem.statement.multiplied:
-            flat = sum(own.pop(0) for _ in range(K if hasattr(atom, "radius") else 1))
+            flat = np.asarray(sum(own.pop(0) for _ in range(K if hasattr(atom, "radius") else 1)))
             joined.append((flat[: K * d] if atom.matrix is None else flat).reshape(K, -1))
         return tuple(joined)
 

@@ -67,8 +67,9 @@ def answer_fields(
 def batch_columns(lowering: Lowering, lams: Array, proofs: Proofs) -> dict[str, Array]:
     """Describe the members of a batch, in the user's terms. Their λ come first in ``lams``."""
     statement, coordinates = lowering.statement, lowering.coordinates
-    constants = float(statement.added), lams[: len(proofs.gap)] * float(statement.penalty.constant)
-    added, blur = sum(constants), gamma(8) * sum(map(np.abs, constants))
+    fixed = float(statement.added)
+    scaled = lams[: len(proofs.gap)] * float(statement.penalty.constant)
+    added, blur = fixed + scaled, gamma(8) * (abs(fixed) + np.abs(scaled))
     blur = blur + gamma(4) * (np.abs(proofs.objective) + proofs.gap)
     coefs, intercepts = coordinates.unpack_all(proofs.theta)
     return {

@@ -73,7 +73,9 @@ def solve_targets(driver: Driver, lams: Array, *, apart: float = 0.0) -> Path | 
     moments = replace(gram, cross=2 * sums[0], squares=2 * sums[1], error=source.sum_error + 1e-14)
     baselines = np.maximum(sums[1] - problem.fit_intercept * sums[2] ** 2 / mass, 0.0)
     coordinates = replace(lowering.coordinates, y_centre=0.0)
-    family = replace(family, form=replace(family.form, baseline=baselines, coordinates=coordinates))
+    # Only the batched proof reads this form, and it takes a baseline for each member.
+    form = replace(family.form, baseline=baselines, coordinates=coordinates)  # type: ignore[arg-type]
+    family = replace(family, form=form)
     if not lams.all():  # Then λ = 0 leaves coordinates free, which the proof must know.
         if lams.any():
             return None

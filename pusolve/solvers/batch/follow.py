@@ -10,7 +10,7 @@ import numpy as np
 from pusolve.certificate.batch import Proofs, prove
 from pusolve.form import Family, Moments, Weights
 from pusolve.losses import Array, clamp
-from pusolve.rows import Indices, OutOfTimeError
+from pusolve.rows import Flags, Indices, OutOfTimeError
 from pusolve.solvers.batch.models import GramModel, RowModel, linear_blur
 from pusolve.solvers.batch.steps import Stepper
 from pusolve.solvers.batch.stretch import Stretch, converge
@@ -44,7 +44,8 @@ class Follower:
         tall = form.n_features <= min(max(2 * form.n_rows, _ALL_COLUMNS), _LARGEST_ORDER)
         self.moments = moments or (Moments.of(form) if family.is_square and tall else None)
         self._model = GramModel(family, self.moments) if self.moments else RowModel(family)
-        self._blur, self._kept = linear_blur(form), (None, np.zeros(0, np.intp))
+        self._blur = linear_blur(form)
+        self._kept: tuple[Stepper | None, Indices] = None, np.zeros(0, np.intp)
         self.latest: Array | None = None  # The last member that was solved.
         self._doubt = 0.0  # What a proof cannot tell of the slopes at the origin.
         self._optional = (family.pattern.lasso > 0) & (form.penalty.project(0 * form.spread) == 0)
@@ -135,15 +136,15 @@ class Follower:
             low, high = (middle, high) if moves else (low, middle)
         return high * (1 + _MARGIN)
 
-    def _working_set(self, r: Array, weights: Weights, needed: Array) -> Indices:
+    def _working_set(self, r: Array, weights: Weights, needed: Flags) -> Indices:
         """Return the needed coordinates, and those that are the nearest to leaving zero."""
         spread, groups = self.family.form.spread, self.family.groups
         if len(spread) <= _ALL_COLUMNS or not self.family.form.in_memory:
             return np.arange(len(spread))
-        needed = groups.sums(1.0 * needed) > 0 if groups else needed
+        needed = groups.sums(needed.astype(float)) > 0 if groups else needed
         excess = self._excess(r, weights) / (groups.norms(spread) if groups else spread)
         excess = np.where(needed, -np.inf, excess.max(axis=0))
-        broken, size = np.count_nonzero(excess > 0), np.count_nonzero(needed)
+        broken, size = int(np.count_nonzero(excess > 0)), int(np.count_nonzero(needed))
         count = min(max(min(broken, size // 2 + _SPARE), _SPARE), len(excess))
         return np.flatnonzero(needed | (excess >= np.partition(excess, -count)[-count]))
 
@@ -220,7 +221,7 @@ class Follower:
             (stretch, r), thetas[first : first + len(near)] = found, guess
             first, self.latest = first + len(near), guess[-1]
             exchanges = np.count_nonzero((guess[0] == 0) != (guess[-1] == 0)) * (not family.groups)
-            room = (_EXCHANGES + np.count_nonzero(guess[-1]) / 12) / max(exchanges, 1)
+            room = (_EXCHANGES + int(np.count_nonzero(guess[-1])) / 12) / max(int(exchanges), 1)
             room = _GROUPED / len(near) if family.groups and changes else room
             if changes and not family.groups:
                 room = min(room, _ROUNDS / stretch.rounds if len(near) > _FIRST_STRETCH else 2)
@@ -242,7 +243,7 @@ class Follower:
             ends = np.append(top if top > lams[0] else lams[0], lams)
             counts = np.log(ends[1:] / ends[:-1]) // np.log(_WIDEST_GAP)
             between = (
-                np.geomspace(*ends[k : k + 2], int(counts[k]) + 2)[1:-1]
+                np.geomspace(ends[k], ends[k + 1], int(counts[k]) + 2)[1:-1]
                 for k in counts.nonzero()[0]
             )
             steps = np.sort(np.concatenate([lams, *between]))[::-1]

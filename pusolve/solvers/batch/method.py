@@ -32,12 +32,12 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     share = run.aim(form, form.baseline) / run.allowance(form, form.baseline)
     for tol in (run.tol * max(share, 1e-4), run.tol * 1e-5):
         follower = Follower(family, tol, run.report)
-        (theta,) = follower.path(np.ones(1), start and start.theta)
+        (theta,) = follower.path(np.ones(1), start.theta if start else None)
         run.latest = run.latest if follower.latest is None else Iterate(follower.latest)
         run.meter.check()
         if not np.isfinite(theta).all():
             return
-        run.offer(start := Iterate(theta), "path: coefficients", np.count_nonzero(theta))
+        run.offer(start := Iterate(theta), "path: coefficients", int(np.count_nonzero(theta)))
         yield start
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from pusolve.form import Family
 from pusolve.losses import Array, clamp
+from pusolve.rows import Flags
 from pusolve.solvers.batch.group_steps import Splitting
 from pusolve.solvers.batch.models import Local
 from pusolve.solvers.batch.steps import Sharp, Spectral, Stepper, Tableau
@@ -107,7 +108,7 @@ class Stretch:
             rising, falling = clamp(rising, low, high), clamp(falling, low, high)
         return Sharp(rising, falling, group, pattern.lower, pattern.upper, groups), tolerance
 
-    def _keep(self, kept: Array) -> None:
+    def _keep(self, kept: Flags) -> None:
         self.pending = self.pending[kept]
         self._last = self._last and tuple(each[kept] for each in self._last)  # type: ignore[assignment]
 

@@ -65,7 +65,8 @@ class _Subproblem:
         self.mean[-1], self.error, self.residual = 0.0, np.inf, np.inf
         varying = np.maximum(1 - (self.mean / form.spread) ** 2, 1e-4)
         self.usual = varying * form.usual_curvature + form.penalty.ridge
-        self.stack, self.terms, parts = Stack.of(form, start), [], form.parts
+        self.stack, parts = Stack.of(form, start), form.parts
+        self.terms: list[Envelope] = []
         if is_one_kinked_loss(form):  # Several samples are then quicker as one.
             self.is_plain, parts = True, parts[:1]
         for part in parts:
@@ -124,7 +125,7 @@ class _Subproblem:
         """Take a Newton step, and return how far the first term's rows moved."""
         form, terms, size = self.form, self.terms, len(self.theta)
         rows = [each for term in terms for each in term.curved()]
-        ridge = sum((term.diagonal(size) for term in terms), form.penalty.ridge)
+        ridge = np.asarray(sum((term.diagonal(size) for term in terms), form.penalty.ridge))
         self.n_active = sum(len(D) for _, D in rows)
         left = min(10 * (self.residual / (form.baseline or 1.0)) ** 0.5, 1.0)
         damping = 0.0 if self.is_plain else _DAMPING / self.stiffness * max(left, 1e-4)
@@ -255,7 +256,8 @@ def iterates(
             state.differentiate()
         moved, steps, reviewed = state.step(iterative), steps + 1, False
     if not state.is_plain and gap < _LAST_RESORT * (form.baseline or 1.0):
-        yield replace(state.iterate(exact=True), **({"theta": answer.theta} if answer else {}))
+        final = state.iterate(exact=True)
+        yield replace(final, theta=answer.theta) if answer else final
 
 
 AUGMENTED_LAGRANGIAN = Method("augmented_lagrangian", iterates, declines)

@@ -79,7 +79,7 @@ class Envelope:
         self.shares, self.v, self.bend = self.expand(self.z, stiffness)
         if self.index is None:
             return block.moment(block.signed(self.v)) + self.tilt
-        return np.bincount(self.index, block.weight * self.v, size)
+        return np.asarray(np.bincount(self.index, block.weight * self.v, size))
 
     def measure(self) -> tuple[float, float]:
         """Return the value of the rows in play, and their slack."""
@@ -145,7 +145,8 @@ class Envelope:
         """Return the part of the Hessian that ``curved`` leaves out."""
         if self.index is None:
             return 0.0
-        return np.bincount(self.index, self.block.weight * self.bend.diagonal + 0 * self.z, size)
+        curvature = self.block.weight * self.bend.diagonal + 0 * self.z
+        return np.asarray(np.bincount(self.index, curvature, size))
 
     def settle(self, theta: Array, dust: Array) -> None:
         """Move the coordinates exactly onto the kinks and the walls that hold them."""
@@ -159,7 +160,7 @@ class Envelope:
         if index is not None:
             offset = block.offset + 0 * self.z
             if self.is_sharp:  # Where the dual lies on its edge as well, only rounding is left.
-                held = held | (shape.together(1.0 * (np.abs(self.z) > dust[index])) == 0)
+                held = held | (shape.together((np.abs(self.z) > dust[index]).astype(float)) == 0)
             theta[index] = np.where(held, 0 - offset, theta[index])
             if isinstance(shape, Ball) and shape.violation(z := theta[index] + offset).any():
                 theta[index] = z * (shape.radius / shape.size(z) * (1 - 2.0**-51)) - offset

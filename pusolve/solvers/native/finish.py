@@ -108,10 +108,10 @@ class _Face:
         return cheapest(self.used, self.D[self.rows], self.form.penalty.ridge[self.columns])[1]
 
     def factor(self, damping: float) -> None:
-        given = (
+        ridge, unit = (
             each[self.columns] for each in (self.form.penalty.ridge, self.form.usual_curvature)
         )
-        self.system = SaddleSystem(self.used, self.D[self.rows], *given, damping)
+        self.system = SaddleSystem(self.used, self.D[self.rows], ridge, unit, damping)
 
     def _solve(self, t: Array, c: Array) -> tuple[Array, Array]:
         """Return the changes in the free coordinates, and in the slopes of the rows in use."""
@@ -140,7 +140,7 @@ class _Face:
         pulls = self.weight * self.v
         sizes = [(p.source, float(np.linalg.norm(pulls[span]))) for p, span in self.parts]
         sizes += [(mean.source, abs(float(m)) * mean.size) for m, mean in self.form.means]
-        return sum(source.sum_error * size * source.norms for source, size in sizes)
+        return np.asarray(sum(source.sum_error * size * source.norms for source, size in sizes))
 
     def mend(self) -> bool:
         """Change the face where θ or v has left it. Return whether there was any such place."""
@@ -204,8 +204,8 @@ def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
             if face.mend():
                 continue
             if converged or len(dampings) == 1:
-                found = {"theta": face.theta, "hints": face.hints(), "is_exact": True}
-                return replace(iterate, next_theta=None, expansion=None, **found)
+                found = replace(iterate, theta=face.theta, hints=face.hints(), is_exact=True)
+                return replace(found, next_theta=None, expansion=None)
             dampings.pop(0)
     except np.linalg.LinAlgError:
         pass

@@ -32,7 +32,7 @@ def _preconditioner(
         diagonal = ridge + 0.01 * np.maximum(squares - lean, 0)
         return partial(np.multiply, 1 / np.where(diagonal > 0, diagonal, np.inf))
     # Under sharp terms the diagonal may span any range, and differences tie neighbours together.
-    each = [[ridge], *(block.bands(np.maximum(D, 0), _BANDS) for block, D in rows)]
+    each = [ridge[None], *(block.bands(np.maximum(D, 0), _BANDS) for block, D in rows)]
     bands = np.array([sum(same) for same in zip_longest(*each, fillvalue=0)])
     bands[0] = np.where(bands[0] > 0, bands[0] * (1 + _SAFETY), 1.0)
     if len(bands) == 1:

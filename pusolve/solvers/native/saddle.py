@@ -14,7 +14,7 @@ from scipy.linalg import lapack, qr
 
 from pusolve.linalg.sparse import factor
 from pusolve.losses import Array
-from pusolve.rows import Block
+from pusolve.rows import Block, Flags
 
 _SURELY_DENSE = 2e7  # Below so many operations, no sparse factorisation is worth estimating.
 
@@ -31,8 +31,8 @@ def dense_flops(n: float, d: float, entries: int, n_held: int, n_bare: int) -> d
 
 def cheapest(block: Block, D: Array, ridge: Array) -> tuple[str, float]:
     """Return the cheapest way to factor, and its operations."""
-    counts = int(np.isinf(D).sum()), int((ridge == 0).sum())
-    ways = dense_flops(*block.X.shape, block.n_entries, *counts)
+    (n, d), counts = block.X.shape, (int(np.isinf(D).sum()), int((ridge == 0).sum()))
+    ways = dense_flops(n, d, block.n_entries, *counts)
     if min(ways.values()) > _SURELY_DENSE:
         ways["sparse"] = block.sparse_flops
     return min(ways.items(), key=lambda way: way[1])
@@ -81,7 +81,7 @@ class SaddleSystem:
         theta, multipliers = self._solve(-c * self._scale, t * self._root)
         return theta * self._scale, multipliers * self._root
 
-    def _by_columns(self, ridge: Array, _: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+    def _by_columns(self, ridge: Array, _: Flags) -> Callable[[Array, Array], tuple[Array, Array]]:
         """Eliminate the soft rows."""
         block, held, d = self._block, self._held, len(ridge)
         root = np.where(held, 0.0, self._root)
@@ -102,7 +102,7 @@ class SaddleSystem:
 
         return both
 
-    def _by_rows(self, ridge: Array, bare: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+    def _by_rows(self, ridge: Array, bare: Flags) -> Callable[[Array, Array], tuple[Array, Array]]:
         """Eliminate the coordinates that have a ridge."""
         block, root, k = self._block, self._root, int(bare.sum())
         inverse = np.where(bare, 0.0, 1 / ridge)
@@ -120,15 +120,21 @@ class SaddleSystem:
 
         return both
 
-    def _by_sparse(self, ridge: Array, _: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+    def _by_sparse(self, ridge: Array, _: Flags) -> Callable[[Array, Array], tuple[Array, Array]]:
         """Eliminate in whatever order keeps the factors sparse."""
         block, d, n = self._block, len(ridge), len(self._block)
-        entries, ones = block.sparse().tocoo(), np.flatnonzero(block.one)
+        one = np.asarray(block.one)
+        entries, ones = block.sparse().tocoo(), np.flatnonzero(one)
         i, j = np.append(entries.row, ones), np.append(entries.col, np.full(len(ones), d - 1))
-        values, own = np.append(entries.data, block.one[ones]) * self._root[i], np.arange(d + n)
+        values, own = np.append(entries.data, one[ones]) * self._root[i], np.arange(d + n)
         diagonal = ridge + self._damping, np.where(self._held, -self._damping, -self._sign)
         places = np.concatenate([i + d, j, own]), np.concatenate([j, i + d, own])
         factors = factor(
             sparse.coo_array((np.concatenate([values, values, *diagonal]), places)), 0.01
         )
-        return lambda c, t: tuple(np.split(factors.solve(np.append(c, t)), [len(c)]))
+
+        def both(c: Array, t: Array) -> tuple[Array, Array]:
+            found = factors.solve(np.append(c, t))
+            return found[: len(c)], found[len(c) :]
+
+        return both
