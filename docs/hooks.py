@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import entries
 from latex2mathml.converter import convert
 from mkdocs.structure.files import File, InclusionLevel
 
@@ -46,6 +47,8 @@ def on_files(files, config):
 
 def on_page_markdown(markdown, page, **_):
     uri = page.file.src_uri
+    if uri == "api.md":
+        markdown = entries.expanded(markdown)
     source = {place(path): path for path in OUTSIDE}.get(uri, ROOT / "docs" / uri)
 
     def moved(link):
@@ -63,7 +66,7 @@ def on_page_content(content, page, **_):
         return convert(html.unescape(tex), display="block" if formula[1] == "div" else "inline")
 
     # Whatever the API page shows is a promise, so it must show only the members that it names.
-    named = re.findall(r"\w+", " ".join(re.findall(r"members: \[(.*)\]", page.markdown)))
+    named = re.findall(r"\w+", " ".join(re.findall(r'"members": \[(.*)\]', page.markdown)))
     shown = re.findall(r'<h4 id="pusolve\.[\w.]+\.(\w+)"', content)
     for name in (Counter(shown) - Counter(named)) + (Counter(named) - Counter(shown)):
         logging.getLogger("mkdocs.hooks").warning(f"{name} is shown or named, but not both.")

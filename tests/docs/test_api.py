@@ -1,13 +1,14 @@
 """The API reference lists exactly the public names, and only members that exist."""
 
-import re
+import runpy
 from pathlib import Path
 from pkgutil import resolve_name
 
 import pusolve
 
-PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
-ENTRIES = re.findall(r"^::: (\S+)\n(?: +options:\n +members: \[(.*)\])?", PAGE, re.MULTILINE)
+DOCS = Path(__file__).parents[2] / "docs"
+LINES = runpy.run_path(str(DOCS / "entries.py"))["read"]((DOCS / "api.md").read_text("utf-8"))
+ENTRIES = [(each.path, each.members) for each in LINES if not isinstance(each, str)]
 
 
 def test_every_public_name_appears_once():
@@ -19,6 +20,6 @@ def test_every_public_name_appears_once():
 
 def test_every_listed_member_exists_and_is_described():
     # The site would leave out any other in silence.
-    members = [f"{name}.{each}" for name, names in ENTRIES for each in re.findall(r"\w+", names)]
+    members = [f"{name}.{each}" for name, names in ENTRIES for each in names]
     assert "pusolve.Problem.objective" in members
     assert [name for name in members if not resolve_name(name).__doc__] == []
