@@ -26,6 +26,8 @@ _HOMES = {
     "testing": "CaseResult ConformanceReport FunctionResult ObjectiveReport",
     "learn.ranking.members": "Basis Member",
     "learn.columns": "Ranges",
+    "theory": "BiasVariance Curve Estimate ExcessRiskSplit GaussianClasses LinearGaussian "
+    "NoisyFunction PlugInExcess PUConvergence PURisks RidgeSpectrum",
 }
 
 # Each module that an earlier release's pickles name, with what they take from it. A name with a
@@ -85,6 +87,13 @@ _NAMED = {
     "solvers.external": "Answer",
     "solvers.osqp_direct": "OSQPSolver",
     "solvers.solution": "Solution",
+    "theory.decomposition": "BiasVariance",
+    "theory.distributions": "GaussianClasses LinearGaussian NoisyFunction",
+    "theory.estimates": "Curve Estimate",
+    "theory.plug_in": "PlugInExcess",
+    "theory.pu": "PUConvergence PURisks",
+    "theory.ridge": "RidgeSpectrum",
+    "theory.risk": "ExcessRiskSplit",
 }
 
 

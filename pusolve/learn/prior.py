@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from pusolve.errors import InputError
 from pusolve.learn.inputs import in_memory, make_rng, weights_or_ones
 from pusolve.losses import Array
+from pusolve.moved import Stored
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_ranks, dense_if_small, for_trees, scaled, stack
 from pusolve.rows.inputs import column_names
@@ -25,7 +26,7 @@ _DENSE_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
-class PriorEstimate:
+class PriorEstimate(Stored):
     """An estimate of the share of positives among the unlabeled rows.
 
     Attributes

@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.moved import Stored
 from pusolve.theory.arguments import Seed, count, generator
 from pusolve.theory.distributions import Regression, evaluate, regression
 from pusolve.theory.risk import fit_clone
 
 
 @dataclass(frozen=True)
-class BiasVariance:
+class BiasVariance(Stored):
     """The parts of an expected squared risk.
 
     Attributes

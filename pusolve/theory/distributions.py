@@ -12,12 +12,13 @@ from scipy.special import ndtr, ndtri, softmax
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.moved import Stored
 from pusolve.theory.arguments import Seed, count, finite_array, generator, nonnegative
 
 _SOBOL_BITS = 16
 
 
-class Distribution(ABC):
+class Distribution(Stored, ABC):
     """A joint law of (X, Y), with the loss that it is scored by."""
 
     loss: ClassVar[str]

@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.moved import Stored
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Stored):
     """A simulated value.
 
     Attributes
@@ -32,7 +33,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class Curve(Stored):
     """A simulated error at several sample sizes, each from draws of its own.
 
     Attributes

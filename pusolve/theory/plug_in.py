@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pusolve.moved import Stored
 from pusolve.theory.arguments import Seed, count, finite_array, nonnegative
 from pusolve.theory.distributions import GaussianClasses, evaluate, two_classes
 from pusolve.theory.estimates import Estimate, mean_of
 
 
 @dataclass(frozen=True)
-class PlugInExcess:
+class PlugInExcess(Stored):
     """The two excess risks of a regression η on 0/1 labels.
 
     Attributes

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from pusolve.errors import InputError, NegativeRiskWarning
 from pusolve.losses import Array, Loss, get_loss
+from pusolve.moved import Stored
 from pusolve.problems import PUProblem
 from pusolve.solvers import solve
 from pusolve.theory.arguments import Seed, count, counts, finite_array, generator
@@ -23,7 +24,7 @@ _DRAWS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
-class PURisks:
+class PURisks(Stored):
     """The true risk of one linear model, beside the means of its two PU estimates.
 
     Attributes
@@ -45,7 +46,7 @@ class PURisks:
 
 
 @dataclass(frozen=True, eq=False)
-class PUConvergence:
+class PUConvergence(Stored):
     """How the PU solution θ̂ = (ŵ, b̂) approaches the minimiser θ* of the true objective J.
 
     The ``sizes`` of each curve are (n_P^(−1/2) + n_U^(−1/2))^(−2), so a slope of −0.5 means that

@@ -8,12 +8,13 @@ from scipy.special import expit
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.moved import Stored
 from pusolve.theory.arguments import count, finite_array, nonnegative
 from pusolve.theory.decomposition import BiasVariance
 
 
 @dataclass(frozen=True, eq=False)
-class RidgeSpectrum:
+class RidgeSpectrum(Stored):
     """What ridge does to each singular direction of a design.
 
     Attributes

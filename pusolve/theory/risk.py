@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pusolve.errors import InputError
 from pusolve.losses import Argument, Array, Loss, get_loss
+from pusolve.moved import Stored
 from pusolve.rows.inputs import as_array
 from pusolve.theory.arguments import Seed, count, counts, finite_array, generator
 from pusolve.theory.distributions import Distribution, any_distribution, evaluate
@@ -16,7 +17,7 @@ from pusolve.theory.estimates import Curve, Estimate, curve_of, mean_of
 
 
 @dataclass(frozen=True)
-class ExcessRiskSplit:
+class ExcessRiskSplit(Stored):
     """The expected risk of a learner: bayes_risk + approximation + estimation.
 
     Attributes

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_svmlight_file
 
 import pusolve
+from pusolve import moved
 from tests.child import run_child
 from tests.released.stored import EXPECTED, FILES, each, unpickled
 
@@ -189,6 +190,21 @@ def test_every_report_of_the_second_release(second):
     )
     for report in second["reports"]:
         assert "object at" not in repr(report)
+
+
+def test_every_public_class_is_pickled_by_its_name_alone():
+    for module in pusolve, pusolve.testing, pusolve.theory:
+        for kind in (getattr(module, name) for name in module.__all__):
+            if isinstance(kind, type) and not issubclass(kind, Exception):
+                assert issubclass(kind, moved.Stored)
+                assert type(moved.blank(kind.__name__, moved.FORMAT_VERSION)) is kind
+
+
+def test_a_law_and_an_estimate_keep_their_fields():
+    law, prior = pusolve.theory.LinearGaussian([1, -2], sigma2=3), pusolve.PriorEstimate(0.3, 0, 1)
+    new_law, new_prior = pickle.loads(pickle.dumps((law, prior)))
+    assert new_prior == prior
+    np.testing.assert_equal(new_law.sample(4), law.sample(4))
 
 
 class Mine(pusolve.RidgeProblem):
