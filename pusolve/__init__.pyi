@@ -29,11 +29,6 @@ from .learn.saved.schema import load_model as load_model
 from .learn.scoring import pu_scorer as pu_scorer
 from .losses import LOSSES as LOSSES
 from .losses import Loss as Loss
-from .problems import ClassificationProblem as ClassificationProblem
-from .problems import Problem as Problem
-from .problems import PUProblem as PUProblem
-from .problems import RidgeProblem as RidgeProblem
-from .problems import WeightedPUProblem as WeightedPUProblem
 from .problems import ball as ball
 from .problems import bounds as bounds
 from .problems import group_lasso as group_lasso
@@ -43,7 +38,12 @@ from .problems import lq as lq
 from .problems import mean_loss as mean_loss
 from .problems import mean_score as mean_score
 from .problems import quadratic as quadratic
-from .programs.reading import from_cvxpy as from_cvxpy
+from .public import ClassificationProblem as ClassificationProblem
+from .public import Problem as Problem
+from .public import PUProblem as PUProblem
+from .public import RidgeProblem as RidgeProblem
+from .public import WeightedPUProblem as WeightedPUProblem
+from .reading import from_cvxpy as from_cvxpy
 from .reference.compare import Benchmark as Benchmark
 from .reference.compare import Comparison as Comparison
 from .reference.compare import benchmark as benchmark

@@ -20,9 +20,9 @@ from pusolve.errors import (
 )
 from pusolve.linalg.rounding import EPS
 from pusolve.options import as_flag
-from pusolve.programs.reading import Translation
-from pusolve.programs.reading.affine import Values
-from pusolve.programs.reading.refusal import advice, show
+from pusolve.reading import Translation
+from pusolve.reading.affine import Values
+from pusolve.reading.refusal import advice, show
 from pusolve.solvers import Solution, solve
 
 NAME = "pusolve"

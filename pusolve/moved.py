@@ -19,8 +19,9 @@ FORMAT_VERSION = 3
 # Where to find the stored classes that are not in the package's own namespace.
 _HOMES = {
     "problems": "Term MeanLoss MeanScore Norm Bounds OutputLoss GroupNorm Ball Cones",
+    "problems.several": "FlatLoss",
     "programs": "QP",
-    "programs.reading.assemble": "ReadProblem",
+    "reading.assemble": "ReadProblem",
     "reference.compare.comparison": "Row",
     "reference.formats.vectors": "Vector",
     "testing": "CaseResult ConformanceReport FunctionResult ObjectiveReport",

@@ -19,8 +19,8 @@ from pusolve.learn.prior import PriorEstimate, estimate_prior
 from pusolve.learn.risk import accuracy_of_table, check_sampling
 from pusolve.losses import LOSSES, Array, Loss, get_loss
 from pusolve.options import as_flag, as_positive, as_prior
-from pusolve.problems import PUProblem, WeightedPUProblem
 from pusolve.problems.labels import positive_mask
+from pusolve.public import PUProblem, WeightedPUProblem
 from pusolve.rows.load import beside_memory
 from pusolve.solvers import Solution
 from pusolve.statistics.mixture import vague_prior

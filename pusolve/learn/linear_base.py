@@ -17,7 +17,8 @@ from pusolve.learn.inputs import as_count, descending_lams, make_rng, weights_or
 from pusolve.learn.responses import with_offset
 from pusolve.losses import Array, Loss
 from pusolve.options import as_flag, as_positive
-from pusolve.problems import Problem, Term, mean_loss
+from pusolve.problems import Term, mean_loss
+from pusolve.public import Problem
 from pusolve.rows import is_dask, load_rows
 from pusolve.rows.columns import scaled
 from pusolve.solvers import solve

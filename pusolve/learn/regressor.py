@@ -11,7 +11,8 @@ from pusolve.errors import InputError, unknown_choice
 from pusolve.learn.columns import Ranges
 from pusolve.learn.estimator import Estimator
 from pusolve.learn.inputs import decline_dask, descending_lams, registered, target_columns
-from pusolve.problems import Problem, RidgeProblem, mean_loss
+from pusolve.problems import mean_loss
+from pusolve.public import Problem, RidgeProblem
 from pusolve.rows import is_dask
 from pusolve.solvers import solve
 from pusolve.solvers.driver import Driver, working

@@ -14,7 +14,7 @@ from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import LOSSES, Array, Loss, get_loss
 from pusolve.options import as_flag, as_number, as_prior
 from pusolve.problems.labels import positive_mask
-from pusolve.problems.samples import SAMPLINGS
+from pusolve.public.samples import SAMPLINGS
 from pusolve.rows import as_vector
 from pusolve.rows.load import as_weights
 

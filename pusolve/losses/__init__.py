@@ -1,9 +1,9 @@
 """The losses: pointwise mathematics. Nothing here sees the data."""
 
-from pusolve.losses.catalogue import LOSSES, get_loss
+from pusolve.losses.catalogue import LOSSES
 from pusolve.losses.classes import LogSumExp
 from pusolve.losses.families import Summand
-from pusolve.losses.loss import Argument, Loss
+from pusolve.losses.loss import Argument, Loss, get_loss
 from pusolve.losses.piecewise import Piece, Piecewise, Square, Wall
 from pusolve.losses.shape import Array, Bend, Dual, PerRow, Shape, clamp
 

@@ -6,9 +6,8 @@ from types import MappingProxyType
 
 import numpy as np
 
-from pusolve.errors import unknown_choice
 from pusolve.losses.families import Likelihood
-from pusolve.losses.loss import Argument, Loss
+from pusolve.losses.loss import BY_NAME, Argument, Loss
 from pusolve.losses.piecewise import Piecewise, Square
 from pusolve.losses.shape import Array, Piece
 from pusolve.losses.smooth import Custom, Difference, Exponential, Softplus
@@ -141,7 +140,9 @@ _CATALOGUE = (
     Loss.of_scores("multinomial", "log Σₖ exp(fₖ) − f_y", None),
 )
 
-LOSSES: Mapping[str, Loss] = MappingProxyType({loss.name: loss for loss in _CATALOGUE})
+BY_NAME.update({loss.name: loss for loss in _CATALOGUE})
+
+LOSSES: Mapping[str, Loss] = MappingProxyType(BY_NAME)
 """A read-only mapping from each loss's name to its ``Loss``."""
 
 # The losses that take numbers, by name.
@@ -149,13 +150,3 @@ BUILDERS: Mapping[str, Callable[..., Loss]] = {
     build.__name__: build
     for build in (Loss.huber, Loss.quantile, Loss.tweedie, Loss.piecewise_linear)
 }
-
-
-def get_loss(loss: str | Loss) -> Loss:
-    """Return a loss that is given by name or as itself, or raise an error with the choices."""
-    if isinstance(loss, Loss):
-        return loss
-    if not isinstance(loss, str) or loss not in LOSSES:
-        families = ("Loss.huber(delta)", "Loss.quantile(tau)", "Loss.tweedie(p)")
-        raise unknown_choice("loss", loss, [*LOSSES, *families])
-    return LOSSES[loss]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pusolve.errors import InputError
+from pusolve.errors import InputError, unknown_choice
 from pusolve.losses.families import Likelihood, Summand
 from pusolve.losses.lines import Envelope
 from pusolve.losses.piecewise import Piecewise
@@ -77,8 +77,6 @@ class Loss(Stored):
         return {name: getattr(self, name) for name in names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from pusolve.losses.catalogue import get_loss
-
         name, parameters = state["name"], state.get("parameters")
         if name == "smooth":
             options = {"composite_slope": state["composite_slope"], "cvxpy": state["atom"]}
@@ -251,6 +249,19 @@ class Loss(Stored):
             shape=shape,
             atom=cvxpy,
         )
+
+
+BY_NAME: dict[str, Loss] = {}  # The built-in losses, which the catalogue enters.
+
+
+def get_loss(loss: str | Loss) -> Loss:
+    """Return a loss that is given by name or as itself, or raise an error with the choices."""
+    if isinstance(loss, Loss):
+        return loss
+    if not isinstance(loss, str) or loss not in BY_NAME:
+        families = ("Loss.huber(delta)", "Loss.quantile(tau)", "Loss.tweedie(p)")
+        raise unknown_choice("loss", loss, [*BY_NAME, *families])
+    return BY_NAME[loss]
 
 
 def _needs_label(name: str, scores: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import logsumexp
@@ -48,6 +48,22 @@ class FlatLoss(MeanLoss):
     """An ``OutputLoss`` on the rows of the long vector. ``usual`` is its mean before any fit."""
 
     usual: float = 0.0
+
+    @classmethod
+    def of_runs(cls, X: Any, offset: Any, weight: Any, size: int) -> Self:
+        """See ``log_sum_exp``."""
+        loss = replace(get_loss("multinomial"), shape=LogSumExp(size))
+        rows = MemoryRows(X, weight, -1.0, offset, undivided=True)
+        return cls(loss, rows, usual=np.log(size + 1) / size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        rows, shape = self.rows, self.loss.shape
+        if not (isinstance(rows, MemoryRows) and isinstance(shape, LogSumExp)):
+            raise TypeError("This term is derived from several outputs. Pickle their problem.")
+        return {"X": rows.X, "offset": rows.offset, "weight": rows.weight, "size": shape.size}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(self.of_runs(**state)))
 
     @property
     def is_margin(self) -> bool:
@@ -207,9 +223,7 @@ def log_sum_exp(rows: Any, offset: Any, weight: Any, size: int) -> Term:
     ``weight`` has an entry for each row, the same throughout a run. Programs that are read from
     cvxpy have this in place of classes, and no intercept.
     """
-    loss = replace(get_loss("multinomial"), shape=LogSumExp(size))
-    found = MemoryRows(rows, weight, -1.0, offset, undivided=True)
-    return size * Term.of(FlatLoss(loss, found, usual=np.log(size + 1) / size))
+    return size * Term.of(FlatLoss.of_runs(rows, offset, weight, size))
 
 
 def count_outputs(atoms: list[Any]) -> int | None:

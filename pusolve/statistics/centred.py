@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.problems import RidgeProblem
+from pusolve.public import RidgeProblem
 from pusolve.rows.columns import centring_fills, column_means, dense, inner_products
 
 _BLOCK_CELLS = 50_000

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pusolve import public
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.problems import MeanLoss, MeanScore, Problem, Term
@@ -217,7 +218,7 @@ class Folds:
         return np.max(risks, axis=0)
 
 
-class _OnRows(Problem):
+class _OnRows(public.Problem):
     """A problem whose means are taken over other rows."""
 
     _parent: Problem

@@ -12,7 +12,7 @@ import scipy.linalg
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.problems import RidgeProblem
+from pusolve.public import RidgeProblem
 from pusolve.rows.columns import centring_fills
 from pusolve.statistics.centred import CentredData
 from pusolve.statistics.cross_validation import cross_validate

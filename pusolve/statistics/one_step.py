@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
-from pusolve.problems import ClassificationProblem
+from pusolve.public import ClassificationProblem
 from pusolve.rows import Indices
 from pusolve.rows.columns import dense
 from pusolve.solvers import Solution

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pusolve.errors import InputError, NegativeRiskWarning
 from pusolve.losses import Array, Loss, get_loss
 from pusolve.moved import Stored
-from pusolve.problems import PUProblem
+from pusolve.public import PUProblem
 from pusolve.solvers import solve
 from pusolve.theory.arguments import Seed, count, counts, finite_array, generator
 from pusolve.theory.distributions import GaussianClasses, two_classes

@@ -215,3 +215,28 @@ def test_a_subclass_stays_itself_and_a_later_format_is_refused():
     assert type(copy.deepcopy(Mine([[1]], [1], lam=1))) is Mine
     with pytest.raises(pusolve.InputError, match="Upgrade"):
         pickle.loads(b"cpusolve.moved\nblank\n(VTerm\nI4\ntR.")
+
+
+def test_a_soft_maximum_that_was_read_from_cvxpy_is_pickled():
+    import cvxpy as cp
+
+    W = cp.Variable((3, 3))
+    fit = cp.sum(cp.log_sum_exp(X @ W + np.arange(3.0), axis=1)) - cp.sum(X[:7] @ W[:, 0])
+    problem = pusolve.from_cvxpy(cp.Problem(cp.Minimize(fit + cp.sum_squares(W))))
+    again, coef = pickle.loads(pickle.dumps(problem)), np.linspace(-1, 1, problem.n_features)
+    assert isinstance(again, pusolve.Problem)
+    assert again.objective(coef) == problem.objective(coef)
+    assert np.array_equal(pusolve.solve(again).coef, pusolve.solve(problem).coef)
+
+
+@pytest.mark.parametrize("name", ["problem.Problem", "pu.PUProblem", "ridge.RidgeProblem"])
+def test_the_old_address_of_a_problem_gives_the_public_class(name):
+    module, kind = name.split(".")
+    assert pickle.loads(f"cpusolve.problems.{module}\n{kind}\n.".encode()) is getattr(pusolve, kind)
+
+
+def test_problems_made_of_several_outputs_keep_the_public_methods():
+    problem = pusolve.Problem(pusolve.mean_loss("squared", X, X[::-1]), lam=1, penalty=pusolve.l1())
+    for made in problem.flat(), pickle.loads(pickle.dumps(problem.flat())):
+        assert made.lam_max() == pytest.approx(problem.lam_max())
+    assert isinstance(problem.single(0), pusolve.Problem)

@@ -12,7 +12,7 @@ import numpy as np
 from pusolve.learn.ranking.members import Basis
 from pusolve.learn.ranking.sample import Mask, Sample, balanced
 from pusolve.losses import Array
-from pusolve.problems import ClassificationProblem
+from pusolve.public import ClassificationProblem
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_moments
 from pusolve.rows.inputs import Names

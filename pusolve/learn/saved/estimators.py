@@ -15,7 +15,7 @@ from pusolve.learn.regressor import RidgeRegressor, RidgeRegressorCV
 from pusolve.learn.saved.model import Model, certificate_of
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
-from pusolve.problems import PUProblem
+from pusolve.public import PUProblem
 from pusolve.tables.encoding import Encoder
 
 TASKS: dict[Any, str] = {

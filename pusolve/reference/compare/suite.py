@@ -7,17 +7,8 @@ from sklearn import datasets
 from sklearn.preprocessing import scale
 
 from pusolve.losses import Array, Loss
-from pusolve.problems import (
-    ClassificationProblem,
-    Problem,
-    PUProblem,
-    RidgeProblem,
-    bounds,
-    l1,
-    l2,
-    mean_loss,
-    mean_score,
-)
+from pusolve.problems import bounds, l1, l2, mean_loss, mean_score
+from pusolve.public import ClassificationProblem, Problem, PUProblem, RidgeProblem
 from pusolve.reference.formats.battery import Cases
 
 _LABELLED, _MOST_UNLABELED = 40, 400  # Small, so that the slowest backend usually finishes.

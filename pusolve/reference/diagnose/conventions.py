@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from math import sqrt
 
-from pusolve.problems import Problem, RidgeProblem
-from pusolve.problems.margins import MarginProblem
-from pusolve.problems.samples import TwoSampleProblem
+from pusolve.problems import Problem
+from pusolve.public import RidgeProblem
+from pusolve.public.margins import MarginProblem
+from pusolve.public.samples import TwoSampleProblem
 
 Named = dict[float, str]
 # A value, its formula and its cause. In the last two, "lam" stands for the weight's own name.

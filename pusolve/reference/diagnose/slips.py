@@ -13,18 +13,9 @@ from scipy.optimize import minimize_scalar
 
 from pusolve.errors import InputError
 from pusolve.losses import LOSSES, Array, Loss
-from pusolve.problems import (
-    ClassificationProblem,
-    GroupNorm,
-    Norm,
-    Problem,
-    PUProblem,
-    Term,
-    WeightedPUProblem,
-    l1,
-    l2,
-)
-from pusolve.problems.samples import TwoSampleProblem
+from pusolve.problems import GroupNorm, Norm, Problem, Term, l1, l2
+from pusolve.public import ClassificationProblem, PUProblem, WeightedPUProblem
+from pusolve.public.samples import TwoSampleProblem
 from pusolve.reference.diagnose import changes, tables
 from pusolve.reference.diagnose.claim import Claim, Units
 from pusolve.reference.diagnose.conventions import Named, named_priors, named_weights

@@ -7,18 +7,11 @@ from fractions import Fraction
 import numpy as np
 
 from pusolve.losses import Array, Loss
-from pusolve.problems import (
-    ClassificationProblem,
-    Norm,
-    Problem,
-    PUProblem,
-    RidgeProblem,
-    Term,
-    WeightedPUProblem,
-)
-from pusolve.problems.margins import MarginProblem
+from pusolve.problems import Norm, Problem, Term
 from pusolve.problems.risks import relabelled
 from pusolve.problems.terms import Notation
+from pusolve.public import ClassificationProblem, PUProblem, RidgeProblem, WeightedPUProblem
+from pusolve.public.margins import MarginProblem
 from pusolve.reference.diagnose.changes import swapped_loss
 from pusolve.reference.diagnose.terms import expansions
 

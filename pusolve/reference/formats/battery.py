@@ -7,21 +7,13 @@ import numpy as np
 
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import LOSSES, Array, Loss
-from pusolve.problems import (
+from pusolve.problems import ball, bounds, group_lasso, l1, l2, lq, mean_loss, mean_score, quadratic
+from pusolve.public import (
     ClassificationProblem,
     Problem,
     PUProblem,
     RidgeProblem,
     WeightedPUProblem,
-    ball,
-    bounds,
-    group_lasso,
-    l1,
-    l2,
-    lq,
-    mean_loss,
-    mean_score,
-    quadratic,
 )
 
 Cases = Iterator[tuple[str, Problem]]

@@ -10,8 +10,8 @@ from scipy import io
 
 from pusolve.errors import InputError
 from pusolve.moved import FORMAT_VERSION
-from pusolve.problems import Problem
 from pusolve.programs import why_no_program, why_no_qp
+from pusolve.public import Problem
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.reference.formats.mps import write_mps
 from pusolve.reference.formats.record import DAMAGE, check_format, from_record, to_record

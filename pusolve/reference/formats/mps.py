@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from pusolve.errors import InputError
-from pusolve.problems import Problem
 from pusolve.programs import QP
+from pusolve.public import Problem
 
 # At its defaults, HiGHS drops entries up to the first, and refuses those from the last.
 _SMALLEST, _LARGEST = 1e-9, 1e15

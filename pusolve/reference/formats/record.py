@@ -10,15 +10,13 @@ import numpy as np
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import get_loss
 from pusolve.moved import FORMAT_VERSION
-from pusolve.problems import (
+from pusolve.problems import Norm, Term, require_problem
+from pusolve.public import (
     ClassificationProblem,
-    Norm,
     Problem,
     PUProblem,
     RidgeProblem,
-    Term,
     WeightedPUProblem,
-    require_problem,
 )
 from pusolve.reference.formats.formula import formula
 from pusolve.reference.formats.terms import (

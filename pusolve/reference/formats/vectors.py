@@ -15,7 +15,8 @@ from pusolve.errors import InputError, NotConvergedError, unknown_choice
 from pusolve.losses import Array
 from pusolve.moved import FORMAT_VERSION, Stored
 from pusolve.options import as_number, as_positive
-from pusolve.problems import MeanLoss, Problem
+from pusolve.problems import MeanLoss
+from pusolve.public import Problem
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.reference.formats.battery import as_named
 from pusolve.reference.formats.record import DAMAGE, check_format, from_record, to_record

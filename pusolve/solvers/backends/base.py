@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.problems import Norm, Problem, RidgeProblem
+from pusolve.problems import Norm, Problem, mean_loss
 from pusolve.programs import why_no_program
 from pusolve.programs.units import Units
 from pusolve.programs.writer import Writer
@@ -170,7 +170,7 @@ class BackendSolver(ABC):
             return
         trial = copy.copy(self)
         trial._options = {**self._options, "verbose": False}
-        toy = RidgeProblem([[0.0], [1.0]], [0.0, 1.0], lam=1.0)
+        toy = Problem(mean_loss("squared", [[0.0], [1.0]], [0.0, 1.0]) / 2, lam=2.0)
         try:
             with np.errstate(all="ignore"), quiet():
                 trial._run(Request(toy, choose_units(toy, None), 1e-4), {})

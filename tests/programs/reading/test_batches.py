@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from pusolve.programs.reading.tree import read_model
+from pusolve.reading.tree import read_model
 
 # Each maps a matrix to a matrix. A loop's members differ in the numbers that ``rng`` draws.
 STEPS = [

@@ -8,7 +8,7 @@ import pytest
 
 import pusolve
 from pusolve import InputError, NotConvergedError, PusolveError, cvxpy_method, from_cvxpy
-from pusolve.programs.reading import translation
+from pusolve.reading import translation
 from tests.programs.reading.spellings import SPELLINGS, X, program_of, signs
 
 pusolve.register_cvxpy()

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from pusolve.losses import Array
-from pusolve.programs.reading.affine import Affine, Values, ratio, shared
-from pusolve.programs.reading.curves import Curve
-from pusolve.programs.reading.functions import Power
-from pusolve.programs.reading.model import Model
+from pusolve.reading.affine import Affine, Values, ratio, shared
+from pusolve.reading.curves import Curve
+from pusolve.reading.functions import Power
+from pusolve.reading.model import Model
 from pusolve.rows.columns import dense
 from pusolve.rows.matrices import column_of, join_columns, scale_rows
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.programs.reading.affine import Affine, Values, close
-from pusolve.programs.reading.functions import Function, Lines
-from pusolve.programs.reading.model import Model, Summand, UnreadableError
+from pusolve.reading.affine import Affine, Values, close
+from pusolve.reading.functions import Function, Lines
+from pusolve.reading.model import Model, Summand, UnreadableError
 
 
 @dataclass(eq=False)

@@ -7,8 +7,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from pusolve.losses import Loss, get_loss
-from pusolve.problems.samples import TwoSampleProblem
 from pusolve.problems.terms import Term
+from pusolve.public.samples import TwoSampleProblem
 from pusolve.rows import Block
 
 

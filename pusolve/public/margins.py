@@ -5,10 +5,10 @@ from typing import Any
 from pusolve.errors import InputError
 from pusolve.losses import LOSSES, Loss, get_loss
 from pusolve.options import as_positive
-from pusolve.problems.problem import Problem
 from pusolve.problems.risks import MeanLoss
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
+from pusolve.public.problem import Problem
 from pusolve.rows import Rows
 
 

@@ -5,6 +5,6 @@ stand for a function of the others. ``curves`` makes each function one of a sing
 ``layout`` picks the intercept, and ``terms`` and ``constraints`` build the problem's parts.
 """
 
-from pusolve.programs.reading.translation import Translation, from_cvxpy
+from pusolve.reading.translation import Translation, from_cvxpy
 
 __all__ = ["Translation", "from_cvxpy"]

@@ -21,8 +21,8 @@ from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.programs.reading.affine import Affine
-from pusolve.programs.reading.batches import (
+from pusolve.reading.affine import Affine
+from pusolve.reading.batches import (
     CONSTANT,
     CURVED,
     Batch,
@@ -32,7 +32,7 @@ from pusolve.programs.reading.batches import (
     pool,
     value_of,
 )
-from pusolve.programs.reading.functions import (
+from pusolve.reading.functions import (
     Exp,
     Function,
     Huber,
@@ -41,10 +41,10 @@ from pusolve.programs.reading.functions import (
     Power,
     Softplus,
 )
-from pusolve.programs.reading.model import Condition, Model, Summand, UnreadableError, Use
-from pusolve.programs.reading.quadratic import squares_of
-from pusolve.programs.reading.refusal import show
-from pusolve.programs.reading.shifts import pin_shifts
+from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
+from pusolve.reading.quadratic import squares_of
+from pusolve.reading.refusal import show
+from pusolve.reading.shifts import pin_shifts
 from pusolve.rows import Indices
 from pusolve.rows.matrices import as_operand, lone_entries, row_counts, stored_values
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.problems import Constraint, MeanLoss, MeanScore, Problem, PUProblem, Term
+from pusolve.problems import Constraint, MeanLoss, MeanScore, Term
 from pusolve.problems.convexity import merged
-from pusolve.programs.reading.affine import ROUNDING, close
-from pusolve.programs.reading.curves import Curve
-from pusolve.programs.reading.layout import Layout
-from pusolve.programs.reading.terms import Slopes, Terms
 from pusolve.programs.units import shares
+from pusolve.public import Problem, PUProblem
+from pusolve.reading.affine import ROUNDING, close
+from pusolve.reading.curves import Curve
+from pusolve.reading.layout import Layout
+from pusolve.reading.terms import Slopes, Terms
 
 
 class ReadProblem(Problem):

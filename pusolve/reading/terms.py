@@ -24,11 +24,11 @@ from pusolve.problems import (
 from pusolve.problems.baseline import usual_loss
 from pusolve.problems.regularisers import load_matrix
 from pusolve.problems.several import log_sum_exp
-from pusolve.programs.reading.affine import ROUNDING, Affine, close, ratio, shared
-from pusolve.programs.reading.curves import Curve
-from pusolve.programs.reading.functions import Fit, Length, Lines, LogSumExp, Sample, fit_kink
-from pusolve.programs.reading.layout import Layout
 from pusolve.programs.units import shares
+from pusolve.reading.affine import ROUNDING, Affine, close, ratio, shared
+from pusolve.reading.curves import Curve
+from pusolve.reading.functions import Fit, Length, Lines, LogSumExp, Sample, fit_kink
+from pusolve.reading.layout import Layout
 from pusolve.rows import Indices
 from pusolve.rows.matrices import are_equal, lone_entries
 

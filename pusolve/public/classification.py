@@ -8,8 +8,8 @@ import numpy as np
 from pusolve.errors import InputError
 from pusolve.losses import Loss
 from pusolve.problems.labels import positive_mask
-from pusolve.problems.margins import MarginProblem
 from pusolve.problems.terms import Term
+from pusolve.public.margins import MarginProblem
 from pusolve.rows import Rows, is_dask, load_sample
 
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 from pusolve.errors import InputError
 from pusolve.losses import LOSSES
 from pusolve.options import as_positive
-from pusolve.problems.problem import Problem
 from pusolve.problems.regularisers import l2
 from pusolve.problems.risks import MeanLoss
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
+from pusolve.public.problem import Problem
 from pusolve.rows import Rows, load_sample
 
 _SQUARED_NORM = 2 * l2()

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from pusolve.losses import LOSSES, Array, Loss, PerRow
-from pusolve.programs.reading.affine import close, ratio, shared
 from pusolve.programs.writer import lines_of
+from pusolve.reading.affine import close, ratio, shared
 
 
 class Sample(NamedTuple):

@@ -9,20 +9,20 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.problems import Problem
-from pusolve.programs.reading.affine import Affine, Values
-from pusolve.programs.reading.assemble import non_negative_risk, one_risk
-from pusolve.programs.reading.cones import straighten
-from pusolve.programs.reading.constraints import Constraints
-from pusolve.programs.reading.curves import Curves
-from pusolve.programs.reading.functions import Length, Power
-from pusolve.programs.reading.layout import Layout
-from pusolve.programs.reading.model import Condition, Model, UnreadableError
-from pusolve.programs.reading.refusal import refusal, show
-from pusolve.programs.reading.slacks import remove_slacks
-from pusolve.programs.reading.slopes import SolvedSlopes
-from pusolve.programs.reading.terms import Terms
-from pusolve.programs.reading.tree import read_model
+from pusolve.public import Problem
+from pusolve.reading.affine import Affine, Values
+from pusolve.reading.assemble import non_negative_risk, one_risk
+from pusolve.reading.cones import straighten
+from pusolve.reading.constraints import Constraints
+from pusolve.reading.curves import Curves
+from pusolve.reading.functions import Length, Power
+from pusolve.reading.layout import Layout
+from pusolve.reading.model import Condition, Model, UnreadableError
+from pusolve.reading.refusal import refusal, show
+from pusolve.reading.slacks import remove_slacks
+from pusolve.reading.slopes import SolvedSlopes
+from pusolve.reading.terms import Terms
+from pusolve.reading.tree import read_model
 from pusolve.rows.inputs import LARGEST
 from pusolve.rows.matrices import stored_values
 

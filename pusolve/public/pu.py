@@ -8,8 +8,8 @@ from pusolve.losses import Loss, get_loss
 from pusolve.options import as_flag
 from pusolve.problems.norms import GroupNorm
 from pusolve.problems.regularisers import Norm
-from pusolve.problems.samples import TwoSampleProblem
 from pusolve.problems.terms import Term
+from pusolve.public.samples import TwoSampleProblem
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,9 +5,9 @@ from typing import Any, Self
 from pusolve.errors import InputError, unknown_choice
 from pusolve.options import as_prior
 from pusolve.problems.labels import ChunkedLabels, positive_mask
-from pusolve.problems.margins import MarginProblem
 from pusolve.problems.risks import relabelled
 from pusolve.problems.terms import Term
+from pusolve.public.margins import MarginProblem
 from pusolve.rows import Rows, is_dask, load_rows, load_sample
 from pusolve.rows.inputs import column_names
 from pusolve.rows.load import beside_memory, check_columns

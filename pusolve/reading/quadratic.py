@@ -7,7 +7,7 @@ from scipy import sparse
 
 from pusolve.losses import Array
 from pusolve.problems import quadratic
-from pusolve.programs.reading.affine import close
+from pusolve.reading.affine import close
 from pusolve.rows.matrices import row_counts
 
 Squares = tuple[Any, Array, str | None]

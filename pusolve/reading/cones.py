@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pusolve.programs.reading.affine import Affine, Values, ratio
-from pusolve.programs.reading.functions import Length, Power
-from pusolve.programs.reading.model import Condition, Model, Summand, UnreadableError, Use
+from pusolve.reading.affine import Affine, Values, ratio
+from pusolve.reading.functions import Length, Power
+from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 
 
 @dataclass(eq=False)

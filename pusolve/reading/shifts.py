@@ -7,8 +7,8 @@ terms cancel along that direction only up to the rounding of 1/n, so no bound co
 import numpy as np
 from scipy import sparse
 
-from pusolve.programs.reading.affine import ROUNDING, Affine
-from pusolve.programs.reading.model import Condition, Model
+from pusolve.reading.affine import ROUNDING, Affine
+from pusolve.reading.model import Condition, Model
 
 
 def pin_shifts(model: Model, scores: Affine, width: int) -> None:

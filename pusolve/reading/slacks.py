@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.programs.reading.affine import Affine, Values
-from pusolve.programs.reading.model import Model, Summand, Use
+from pusolve.reading.affine import Affine, Values
+from pusolve.reading.model import Model, Summand, Use
 from pusolve.rows import Indices
 
 _MOST_LINES = 16  # A variable above more lines than this, as in a minimax fit, stays a variable.

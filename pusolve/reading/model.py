@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.programs.reading.affine import Affine, Values, ratio
-from pusolve.programs.reading.functions import Function
+from pusolve.reading.affine import Affine, Values, ratio
+from pusolve.reading.functions import Function
 from pusolve.rows import Indices
 
 Places = dict[int, tuple[int, Indices]]

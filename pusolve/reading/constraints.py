@@ -8,10 +8,10 @@ import numpy as np
 from pusolve.losses import Array
 from pusolve.problems import Cones, Constraint, ball, bounds
 from pusolve.problems.regularisers import load_matrix
-from pusolve.programs.reading.affine import is_identity
-from pusolve.programs.reading.cones import Cone
-from pusolve.programs.reading.layout import Layout, compacted
-from pusolve.programs.reading.model import Condition
+from pusolve.reading.affine import is_identity
+from pusolve.reading.cones import Cone
+from pusolve.reading.layout import Layout, compacted
+from pusolve.reading.model import Condition
 from pusolve.rows.matrices import lone_entries, row_counts, stack_rows
 
 

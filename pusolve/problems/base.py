@@ -1,11 +1,11 @@
-"""``Problem``: a risk, a penalty and constraints."""
+"""A risk, a penalty and constraints, without the methods that need a solver or a program."""
 
 import dataclasses
 import inspect
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,43 +29,13 @@ from pusolve.rows import Meter, Rows
 from pusolve.rows.inputs import Names, entry_names
 from pusolve.rows.load import check_entries
 
-if TYPE_CHECKING:
-    from pusolve.programs import QP, Program
-
 _L2 = l2()
 
 
 class Problem(Stored):
-    """Minimise risk + lam·penalty subject to constraints, over the model f(x) = w·x + b.
+    """What the programs, the certificate and the solvers take.
 
-    A problem is immutable. ``print`` gives its formula.
-
-    Parameters
-    ----------
-    risk : Term
-        Multiples of ``mean_loss`` and ``mean_score``, and any penalty that ``lam`` should not
-        scale. A loss may be subtracted as it is in the PU risk.
-    lam : float
-        λ ≥ 0.
-    penalty : Term, optional
-        Multiples of ``l1``, ``l2``, ``lq`` and ``quadratic``. None means ``l2()``.
-    constraints : sequence
-        Constraints made by ``bounds``.
-    fit_intercept : bool
-        False fixes b = 0. The intercept is never penalised.
-    baseline : float, optional
-        A floor under the ``scale`` of a solution: an excess of tol·baseline is always optimal.
-
-    Attributes
-    ----------
-    n_features : int
-    feature_names : tuple of str, or None
-        The column names, where the data came as a frame.
-
-    Raises
-    ------
-    InputError
-        If the risk is not convex, or the terms disagree in their columns.
+    Users get its subclass ``pusolve.Problem``, which documents the arguments.
     """
 
     risk: Term
@@ -224,15 +194,16 @@ class Problem(Stored):
         """Return the problem in one vector of coefficients, which is itself for one output."""
         if not self.layout:
             return self
-        return _Stated.of(self, self.layout.flat(), fit_intercept=False, made=(Problem.flat, self))
+        return self._stated(self.layout.flat(), fit_intercept=False, made=(Problem.flat, self))
 
     def single(self, k: int) -> "Problem":
         """Return the problem of one output, where nothing ties it to the others."""
         assert self.layout
         share = self.baseline and self.baseline / self.layout.shape[0]
-        return _Stated.of(
-            self, self.layout.single(k), baseline=share, made=(Problem.single, self, k)
-        )
+        return self._stated(self.layout.single(k), baseline=share, made=(Problem.single, self, k))
+
+    def _stated(self, statement: Statement, **changes: Any) -> "Problem":
+        return Stated.of(self, statement, **changes)
 
     def lowered(self, meter: Meter | None = None, *, compact: bool = False) -> Lowering:
         """Return what builds this problem's forms. Nothing in it outlives a solve."""
@@ -292,59 +263,6 @@ class Problem(Stored):
             worst = max(worst, each.violation(w))
         return float(worst)
 
-    def lam_max(self) -> float:
-        """Return the least ``lam`` at which every coefficient with an ℓ₁ penalty is zero.
-
-        Raises
-        ------
-        InputError
-            If the penalty has no ℓ₁ term or one with a matrix, or a constraint excludes zero.
-        """
-        from pusolve.solvers.lam_max import lam_max
-
-        self.statement.check_seals()
-        if (layout := self.layout) and layout.is_separable:
-            return max(lam_max(self.single(k)) for k in range(layout.shape[0]))
-        return lam_max(self.flat())
-
-    def to_cvxpy(self) -> "Program":
-        """Write the problem as a cvxpy program, whose optimal value is that of ``objective``.
-
-        Returns
-        -------
-        Program
-            ``problem`` is DCP, and DPP in the parameters ``lam`` and ``prior``. ``coef`` and
-            ``intercept`` are its variables, to read or to add constraints on.
-
-        Raises
-        ------
-        InputError
-            For a loss that is not convex, and for Dask data.
-        """
-        from pusolve.programs import to_cvxpy  # Importing cvxpy takes about a second.
-
-        self.statement.check_seals()
-        return to_cvxpy(self)
-
-    def to_qp(self) -> "QP":
-        """Write the problem as: minimise ½·xᵀPx + qᵀx + offset subject to l ≤ Ax ≤ u.
-
-        Returns
-        -------
-        QP
-            ``P``, ``q``, ``A``, ``l`` and ``u`` as OSQP takes them, ``offset``, and ``unpack(x)``,
-            which returns (coef, intercept).
-
-        Raises
-        ------
-        InputError
-            If a term is not piecewise linear-quadratic, and for Dask data.
-        """
-        from pusolve.programs import to_qp
-
-        self.statement.check_seals()
-        return to_qp(self)
-
     def convex_starts(self) -> list["Problem"]:
         """Return convex problems whose answers are good starts, if this one is not convex."""
         # At the first scale the double hinge has the ramp's slope, and its value at zero.
@@ -395,7 +313,7 @@ class Problem(Stored):
         return f"{type(self).__name__}({', '.join(parts)})"
 
 
-class _Stated(Problem):
+class Stated(Problem):
     """A problem with the options of another, and a statement of its own."""
 
     made: tuple[Any, ...]  # The call that gave it. A backend's own process makes it again.
@@ -408,7 +326,7 @@ class _Stated(Problem):
         self._restate()
 
     @classmethod
-    def of(cls, problem: Problem, statement: Statement, **changes: Any) -> "_Stated":
+    def of(cls, problem: Problem, statement: Statement, **changes: Any) -> Self:
         found = object.__new__(cls)
         options = {name: getattr(problem, name) for name in (*Problem.arguments(), "HAS_FLOOR")}
         terms = {"risk": statement.risks[-1], "penalty": statement.penalty, "statement": statement}

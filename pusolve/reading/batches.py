@@ -25,8 +25,8 @@ from cvxpy.atoms.affine.wraps import Wrap
 from scipy import sparse
 
 from pusolve.losses import Array, PerRow
-from pusolve.programs.reading.affine import Affine, selection
-from pusolve.programs.reading.model import Places, UnreadableError
+from pusolve.reading.affine import Affine, selection
+from pusolve.reading.model import Places, UnreadableError
 from pusolve.rows import Indices
 from pusolve.rows.columns import dense
 from pusolve.rows.matrices import as_operand, stack_rows
