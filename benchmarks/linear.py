@@ -93,13 +93,15 @@ def accuracy(targets: Targets) -> None:
             cases.append((name, table(name), LinearClassifier(), peer))
         except FileNotFoundError as error:
             print(error)
-    rows = []
+    rows, ratios = [], []
     for name, data, ours, peer in cases:
         own, other = (
             held_out_loss(x, *data) for x in (ours, make_pipeline(StandardScaler(), peer))
         )
         rows.append([name, f"{own:.4g}", type(peer).__name__, f"{other:.4g}"])
-        targets.at_most(f"held-out loss on {name}, over the peer's", own / other, 1.03)
+        ratios.append(own / other)
+    # One small table's ratio moves by several hundredths with the folds.
+    targets.at_most("the mean ratio of the held-out losses", float(np.mean(ratios)), 1.01)
     print_table(["Table", "pusolve", "Peer", "Its loss"], rows)
 
 

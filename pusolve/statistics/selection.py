@@ -24,7 +24,8 @@ _FLAT = 1e-5  # A change in the loss below this share of its size tells nothing.
 _IDLE = 1e-3  # A loss that varies by less than this share has not begun to move.
 # Where classes are separable the loss falls for ever, and a smaller gain is of no use.
 _LEAST_GAIN, _ON_CLASSES = 1e-4, (Argument.MARGIN, Argument.CLASS)
-_COSTLY_TOL = 1e-5  # Held-out losses have settled by this tolerance.
+# Held-out losses have settled to about six digits by the first tolerance, and five by the second.
+_CHEAP_TOL, _COSTLY_TOL = 1e-6, 1e-5
 
 
 def has_model(solution: Solution) -> bool:
@@ -144,7 +145,7 @@ def search_lams(
     The ``options`` of ``cross_validate`` must give the same folds every time.
     """
     cheap = _is_cheap(problem)
-    tol = tol if cheap else max(tol, _COSTLY_TOL)
+    tol = max(tol, _CHEAP_TOL if cheap else _COSTLY_TOL)
     validate = partial(cross_validate, problem, tol=tol, **options)
     has_classes = any(x.loss.argument in _ON_CLASSES for x in problem.statement.atoms(MeanLoss))
     plan = _plan(problem, cheap, standardised)

@@ -154,6 +154,8 @@ def _learn_classes(
             f"{listing(counts, 3)}, but as classes it needs 2 to {most}. A regression needs plain "
             "numbers there, and a --loss such as squared, or binomial for shares."
         )
+    if lone := [level for level in found.levels if counts[level] == 1]:
+        note(f"In {quote(column.name)}, a class has one row, as a slip would: {listing(lone)}.")
     return found
 
 

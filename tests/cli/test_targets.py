@@ -110,6 +110,11 @@ def test_a_folder_gives_the_model_that_its_file_does(cli, table, flags):
     )
 
 
+def test_a_class_of_one_row_is_noted(cli, table):
+    table.assign(kind=["top.", *table.kind[1:]]).to_csv("d.csv", index=False)
+    assert "slip would: 'top.'" in fit(cli, "kind --lam 1").err
+
+
 def test_of_many_coefficients_those_that_are_not_zero_are_printed(cli):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 30))).add_prefix("c")
     X.assign(y=5 * X.c29).to_csv("d.csv", index=False)
