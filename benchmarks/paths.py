@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from scipy.signal import lfilter
 from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import Targets, best_times, describe_machine, second_core
+from benchmarks.timing import Targets, best_times, duration, second_core
 from pusolve import Problem, cross_validate, group_lasso, l1, mean_loss, solve, solve_path
 
 FAMILIES = {"squared": "gaussian", "logistic": "binomial"}
@@ -135,33 +135,35 @@ def measure(case: Case) -> tuple[float, dict[str, float]]:
     return best_times(lambda: run(build(), lams))[0], theirs
 
 
-def main(word: str = "") -> int:
-    targets = Targets()
-    print("| Work | pusolve | glmnet | adelie | Speed-up |\n|---|--:|--:|--:|--:|")
-    with threadpool_limits(1):
-        for case in (case for case in CASES if word in str(case)):
-            ours, theirs = measure(case)
-            times = (theirs.get(name, np.inf) for name in ("glmnet", "adelie"))
-            cells = [f"{1e3 * each:,.1f}" if each < np.inf else "" for each in (ours, *times)]
-            if (ratio := min(theirs.values(), default=np.inf) / ours) < np.inf:
-                targets.at_least(str(case), ratio, case.target)
-            print(f"| {case} | {' | '.join(cells)} | {ratio:.2g} |", flush=True)
-        if word in "ridge with 100 targets":
-            X, Y = draw("squared", 5000, 200, 100)
-            ours, peer = best_times(
-                lambda: solve(Problem(mean_loss("squared", X, Y), lam=0.01)),
-                lambda: Ridge(25).fit(X, Y),
-            )
-            targets.at_least("ridge with 100 targets", peer / ours, 1)
-            print(
-                f"\nRidge with 100 targets: {1e3 * ours:.1f} ms, scikit-learn {1e3 * peer:.1f} ms."
-            )
-    if word in "two cores":
-        build, lams, _ = pose(CASES[-1])
-        print("Ten folds on two cores:", second_core(lambda: cross_validate(build(), lams), 5))
-    print(describe_machine(["numpy", "scipy"]), *targets.missed, sep="\n")
-    return bool(targets.missed)
+def families(targets: Targets, word: str = "") -> Iterator[list[str]]:
+    yield ["Work", "Time", "glmnet", "adelie", "Speed-up over the faster"]
+    for case in (case for case in CASES if word in str(case)):
+        ours, theirs = measure(case)
+        times = ours, *(theirs.get(name, np.inf) for name in ("glmnet", "adelie"))
+        if (ratio := min(times[1:]) / ours) < np.inf:
+            targets.at_least(str(case), ratio, case.target)
+        cells = (duration(each) if each < np.inf else "" for each in times)
+        yield [str(case), *cells, f"**{ratio:.2g}×**" * (ratio < np.inf)]
+
+
+def shared_work(targets: Targets) -> Iterator[list[str]]:
+    X, Y = draw("squared", 5000, 200, 100)
+    ours, peer = best_times(
+        lambda: solve(Problem(mean_loss("squared", X, Y), lam=0.01)), lambda: Ridge(25).fit(X, Y)
+    )
+    targets.at_least("ridge with 100 targets", peer / ours, 1)
+    build, lams, _ = pose(CASES[-1])
+    cores = second_core(lambda: cross_validate(build(), lams), 5)
+    targets.at_least("ten folds on two cores", float(cores[:-1]), 1.6)
+    yield ["Work", "Against", "Speed-up"]
+    yield ["ridge with 100 targets, 5,000 × 200", "scikit-learn", f"{peer / ours:.1f}×"]
+    yield [f"{CASES[-1]}, on two cores", "one core", cores]
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    misses = Targets()
+    with threadpool_limits(1):
+        for row in families(misses, *sys.argv[1:]):
+            print(*row, sep=" | ", flush=True)
+    print(*misses.missed, sep="\n")
+    sys.exit(bool(misses.missed))

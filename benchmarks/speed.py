@@ -17,6 +17,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import cases, resources
+from benchmarks.grid import grid
+from benchmarks.paths import families, shared_work
 from benchmarks.peers import Peer, Task
 from benchmarks.timing import Targets, best_times, describe_machine, duration, second_core
 from pusolve import Solution
@@ -137,7 +139,8 @@ def plot() -> None:
 
 
 def main() -> int:
-    names = [*cases.SECTIONS, *resources.TABLES]
+    others = {"families": families, "shared_work": shared_work, "grid": grid} | resources.TABLES
+    names = [*cases.SECTIONS, *others]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sections", nargs="+", choices=names, default=names)
     parser.add_argument(
@@ -146,7 +149,7 @@ def main() -> int:
     args, targets = parser.parse_args(), Targets()
     tables: dict[str, Callable[[Targets], Rows]] = {
         name: partial(comparisons, name, args.only) for name in cases.SECTIONS
-    } | ({} if args.only else resources.TABLES)
+    } | ({} if args.only else others)
     for section in filter(tables.__contains__, args.sections):
         try:
             with threadpool_limits(1), warnings.catch_warnings(action="ignore"):

@@ -137,7 +137,9 @@ def solve_form(
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
-        cost = form.factoring_cost * (1 if form.is_quadratic else _FACTORISATIONS)
+        tied = sum(p.rows.n_rows for p in form.parts if not p.is_data and p.source.columns is None)
+        cost = form.factoring_cost + min(tied, form.n_features) ** 3 / 36 / max(form.n_entries, 1)
+        cost *= 1 if form.is_quadratic else _FACTORISATIONS
         run.patience = max(cost, _LEAST_PATIENCE) if waiting else math.inf
         try:
             try:

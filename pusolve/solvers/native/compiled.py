@@ -51,7 +51,7 @@ def repays(form: Form) -> bool:
     They do for a very large problem, in a call that has run for a while, and from the second call.
     """
     if form.n_entries < _LEAST_ENTRIES or _KERNELS in sys.modules:
-        return form.n_entries >= _LEAST_ENTRIES
+        return _KERNELS in sys.modules and form.n_entries >= _LEAST_ENTRIES / 4
     now = time.perf_counter()
     if not _first:
         _first.append((form.meter, now))

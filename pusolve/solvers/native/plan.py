@@ -74,6 +74,13 @@ def _preference(form: Form) -> tuple[list[Method], str]:
         if not form.in_memory or cost < 300 or order <= 200:
             return [CLOSED_FORM, QR], "one factorisation solves it"
         return [NEWTON_CG, CLOSED_FORM, QR], "a factorisation would cost more"
+    if (
+        form.in_memory
+        and n
+        and _order(form) > max(_LARGE_ORDER, 4 * n)
+        and not form.has_smooth_penalties
+    ):
+        return [AUGMENTED_LAGRANGIAN, INTERIOR_POINT], "most of its rows are a matrix term's"
     by_rows = [SCREENING, NEWTON, ACTIVE_SET]  # At most one of these takes a given loss.
     if form.is_blockwise:
         plan = [AUGMENTED_LAGRANGIAN, *by_rows]

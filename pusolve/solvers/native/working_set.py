@@ -20,6 +20,7 @@ from pusolve.solvers.protocol import NEEDS_MEMORY, DivergenceError, Method, Run
 
 CACHED = 2**21  # The most entries of dense columns that are kept from one round to the next.
 _LEAST_COLUMNS = 100  # A smaller set would save less than another round costs.
+_FACTORISATIONS = 60  # What a round is charged, against the cost of solving on all columns.
 _ROUGH = 1e-4  # The tolerance while the set is still growing.
 _ROUNDS = 60
 _WIDE_INTAKE = 300  # Where a pass is dear beside a sweep, up to so many columns join in a round.
@@ -180,12 +181,13 @@ def working_set(plan: Callable[[Form], Sequence[Method]]) -> Method:
     def inner(
         small: Form, start: Iterate, run: Run, columns: Indices, last: Round, exact: bool
     ) -> Iterate | None:
-        run.tol, run.patience = run.tol if exact else max(run.tol, _ROUGH), np.inf
+        run.patience -= _FACTORISATIONS * small.factoring_cost * small.n_entries / run.entries
+        left, run.patience, found = run.patience, np.inf, None
+        run.tol, warm = run.tol if exact else max(run.tol, _ROUGH), start.hints or start.theta.any()
         for method in plan(small):
             with suppress(np.linalg.LinAlgError):
-                warm = start if start.hints or start.theta.any() else None
-                if found := next(method.iterates(small, warm, run), None):
-                    return replace(found, state=None)
-        return None
+                found = found or next(method.iterates(small, start if warm else None, run), None)
+        run.patience = left
+        return found and replace(found, state=None)
 
     return Method("working_set", partial(reduced, inner), declines)
