@@ -61,6 +61,8 @@ def _without_factors(form: Form) -> list[Method]:
         return []
     if not (costly or order > _FACTORABLE):
         return []
+    if not all(part.rows.is_mostly_zero for part in form.data):
+        return [AUGMENTED_LAGRANGIAN, INTERIOR_POINT_CG]
     if all(part.is_smooth or part.source.columns is not None for part in form.parts):
         return [MULTIPLIERS, INTERIOR_POINT_CG]
     return [INTERIOR_POINT_CG, MULTIPLIERS]  # Chained constraints slow the multipliers down.
