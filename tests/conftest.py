@@ -1,11 +1,31 @@
+import gc
+from collections import defaultdict
+
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import data_folder
+from tests.thinning import spare
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# The collector would otherwise walk every loaded library again and again.
+gc.set_threshold(50_000, 20, 20)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Leave the spare cases of each ``thinned`` grid to the slow run."""
+    grids = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("thinned") and not item.get_closest_marker("slow"):
+            grids[item.path, item.originalname].append(item)
+    for grid in grids.values():
+        for item in spare(grid, *grid[0].get_closest_marker("thinned").args):
+            item.add_marker(pytest.mark.slow)
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

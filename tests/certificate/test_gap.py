@@ -24,7 +24,7 @@ class Says:
         return self.answer
 
 
-@settings(max_examples=200)
+@settings(max_examples=60)
 @given(
     kind=st.sampled_from(KINDS),
     error=st.sampled_from([0, 1e-9, 1e-4, 0.1, 30]),

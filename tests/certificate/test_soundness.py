@@ -10,8 +10,9 @@ from benchmarks.soundness_cases import FAMILIES, JOINT_FAMILIES, Draw
 from pusolve.certificate import gap
 
 # Few cases show a missing rounding term, and which ones depends on the BLAS kernel. The last four
-# show it under OpenBLAS's Sandybridge, Haswell and SkylakeX alike. Case 16 is slow.
-SEEDS = (*range(16), *range(17, 64), 165, 239, 300, 364)
+# show it under OpenBLAS's Sandybridge, Haswell and SkylakeX alike.
+COSTLY = (4, 13, 16, 41, 42, 45, 51, 61)
+SEEDS = (*(seed for seed in range(64) if seed not in COSTLY), 165, 239, 300, 364)
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +22,17 @@ def claims():
 
 def test_no_bound_is_false(claims):
     assert [str(claim) for claim in claims if claim.is_false or claim.status == "crashed"] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", COSTLY)
+def test_no_bound_is_false_in_the_costly_cases(seed):
+    claims = soundness.run_case(seed)
+    test_no_bound_is_false(claims)
+    certified = [c for c in claims if c.status in soundness.CERTIFIED and not c.assumptions]
+    assert [str(claim) for claim in certified if not claim.ok] == []
+    ordinary = [claim for claim in claims if claim.ordinary and claim.source == "auto"]
+    assert [str(claim) for claim in ordinary if claim.status not in soundness.CERTIFIED] == []
 
 
 def test_what_is_certified_without_assumptions_is_confirmed(claims):

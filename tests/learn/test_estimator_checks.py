@@ -40,18 +40,30 @@ def expected_failures(estimator):
 @parametrize_with_checks(
     [
         GaussianBasis(),
-        LinearRegressor(cv=2),
+        LinearRegressor(lam=0.01),
         LinearClassifier(lam=0.01),
-        LinearClassifier(lam=[1, 0.01], cv=2),
         RidgeRegressor(),
         RidgeRegressorCV(),
-        PURanker(0.3),
-        PUClassifier(),
         PUClassifier(0.3, loss="logistic"),
         PUClassifierCV(0.3, loss="squared", basis="linear", cv=2),
-        PUClassifierCV(0.3, loss="squared", basis="gaussian", cv=2),
     ],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.thinned
+@pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")
+@parametrize_with_checks(
+    [
+        LinearRegressor(cv=2),
+        LinearClassifier(lam=[1, 0.01], cv=2),
+        PURanker(0.3),
+        PUClassifier(),
+        PUClassifierCV(0.3, loss="squared", basis="gaussian", cv=2),
+    ],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learn_checks_of_costly_fits(estimator, check):
     check(estimator)

@@ -47,8 +47,10 @@ def test_constraints_reach_the_fit_and_survive_cloning(draw, kind):
     fitted = pickle.loads(pickle.dumps(clone(model))).fit(data.X, data.s)
     assert coefficients(fitted)[0] == 0.05 and np.all(coefficients(fitted)[1:] <= 0)
     impossible = [bounds(upper=0), bounds(lower=1, matrix=[[1, 1, 1]])]
+    brief = {"lams": [0.1], "cv": 2, "prior": 0.4}
+    brief = {name: brief[name] for name in brief.keys() & model.get_params().keys()}
     with pytest.raises(NoSolutionError):
-        kind(constraints=impossible).fit(data.X, data.s)
+        kind(constraints=impossible, **brief).fit(data.X, data.s)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

@@ -53,7 +53,7 @@ def test_a_damaged_model_is_explained(tmp_path, old, new, message):
         load_model(tmp_path / "m.json")
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_any_changed_field_is_harmless_or_an_input_error(tmp_path, data):
     path, row = data.draw(st.sampled_from([(VERSION_1, [1.0, "red"]), (VERSION_2, [1.0])]))

@@ -1,0 +1,35 @@
+"""Choose a part of a test's grid of parameters that still has every kind of case."""
+
+from collections import Counter
+from functools import partial
+from itertools import combinations
+
+
+def _kinds(items, together):
+    """Return for each case the set of its values, or of its pairs of values."""
+    numbers = {}
+
+    def key(value):  # Equal values may be one object or several, as the interpreter pleases.
+        if isinstance(value, str | int | float):
+            return value
+        if isinstance(value, partial):  # scikit-learn binds each check to an estimator's name.
+            return value.func.__name__, repr(value.keywords)
+        return numbers.setdefault(id(value), len(numbers)), None
+
+    cases = ([(name, key(value)) for name, value in item.callspec.params.items()] for item in items)
+    return [set(combinations(case, min(together, len(case)))) for case in cases]
+
+
+def spare(items, together=1):
+    """Return the cases that are not needed for every ``together`` values to meet at least once."""
+    left, used = dict(zip(items, _kinds(items, together), strict=True)), Counter()
+    while left:
+        # The most new kinds first, and among equals the least used values.
+        best = min(
+            left,
+            key=lambda item: (sum(k in used for k in left[item]), sum(used[k] for k in left[item])),
+        )
+        if all(kind in used for kind in left[best]):
+            break
+        used.update(left.pop(best))
+    return list(left)
