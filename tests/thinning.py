@@ -4,6 +4,14 @@ from collections import Counter
 from functools import partial
 from itertools import combinations
 
+import pytest
+
+
+def only(values, *usual):
+    """Return parameters of which the usual run takes these, and the slow run all."""
+    assert set(usual) <= set(values)
+    return [x if x in usual else pytest.param(x, marks=pytest.mark.slow) for x in values]
+
 
 def _kinds(items, together):
     """Return for each case the set of its values, or of its pairs of values."""
@@ -16,7 +24,13 @@ def _kinds(items, together):
             return value.func.__name__, repr(value.keywords)
         return numbers.setdefault(id(value), len(numbers)), None
 
-    cases = ([(name, key(value)) for name, value in item.callspec.params.items()] for item in items)
+    def values(item):
+        for name, value in item.callspec.params.items():
+            named = isinstance(value, tuple) and all(isinstance(each, str) for each in value)
+            for place, each in enumerate(value if named and value else [value]):
+                yield name, place, key(each)
+
+    cases = (list(values(item)) for item in items)
     return [set(combinations(case, min(together, len(case)))) for case in cases]
 
 

@@ -30,6 +30,7 @@ def exact_ridge_optimum(X, y, lam, fit_intercept):
     return (y @ y - (X.T @ y) @ system[:, -1]) / (2 * n)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("solver", ["auto", "qr", "newton_cg"])
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from pusolve.reference.tight import Candidate
 from tests.shapes import CODES, SOME, D, X, Y, optimum, posed
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("case", SOME, ids="-".join)
 def test_a_solution_is_confirmed_by_its_own_dual(case):
     problem, said = posed(*case), []

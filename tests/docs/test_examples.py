@@ -6,7 +6,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCRIPTS = sorted(path.relative_to(EXAMPLES).as_posix() for path in EXAMPLES.rglob("*.py"))
-SIMULATIONS = ("theory/pu.py", "theory/ridge.py", "theory/risk.py")
+SIMULATIONS = [s for s in SCRIPTS if s.startswith("theory/") and s != "theory/plug_in.py"]
 
 
 @pytest.mark.filterwarnings("ignore:.* values of lam have no solution")

@@ -66,6 +66,7 @@ def test_it_warns_when_no_positives_seem_hidden(draw):
         PUClassifier().fit(data.X, data.s)
 
 
+@pytest.mark.thinned
 @both
 @pytest.mark.parametrize(
     ("labels", "pos_label"),
@@ -139,6 +140,7 @@ def test_logistic_probabilities_are_the_true_posterior(draw):
     assert np.abs(fitted.predict_proba(data.X)[:, 1] - posterior).mean() < 0.02
 
 
+@pytest.mark.thinned
 @both
 @pytest.mark.parametrize(
     "storage",

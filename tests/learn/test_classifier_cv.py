@@ -44,6 +44,7 @@ def test_the_fitted_attributes_are_the_whole_model(rings):
     assert max(fitted.cv_results_["mean_risk"].min(), 0) == pytest.approx(fitted.cv_risk_)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("sampling", ["two-sample", "one-sample"])
 @pytest.mark.parametrize("basis", ["linear", "auto"])
 def test_risks_match_scikit_learns_cross_validation(draw, sampling, basis):

@@ -38,6 +38,7 @@ def with_labels_in_memory(X, y):
 layouts = pytest.mark.parametrize("layout", [as_arrays, as_frames, with_labels_in_memory])
 
 
+@pytest.mark.thinned
 @layouts
 @pytest.mark.parametrize("labels", [np.array([-1, 1]), np.array(["unlabeled", "positive"])])
 def test_classifier_fits_and_predicts_without_collecting(draw, uncollectable, layout, labels):

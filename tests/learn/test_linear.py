@@ -232,6 +232,7 @@ def test_terms_may_go_by_a_raw_frames_columns():
         LinearRegressor(lam=1, penalty=l1(free[::-1])).fit(FRAME, Y)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("rows", [X, FRAME, sparse.csr_array(X)])
 @pytest.mark.parametrize(
     ("model", "y"),

@@ -150,6 +150,7 @@ def test_the_sigmoid_is_fitted_and_scored(draw, nonnegative):
         pu_risk(pos, unl, prior=0.4, loss=Loss.huber(1))
 
 
+@pytest.mark.thinned
 @pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")
 @pytest.mark.parametrize("names", [["a", "b", "c"], [7, 8, 9]])
 @pytest.mark.parametrize("term", ["penalty", "constraints"])

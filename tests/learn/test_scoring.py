@@ -81,6 +81,7 @@ def test_auc_is_against_the_unlabeled_rows_or_with_a_prior_the_negatives(draw, m
     assert corrected(model, X, y) == pytest.approx(roc_auc_score(data.truth, chance[120:]))
 
 
+@pytest.mark.thinned
 @pytest.mark.filterwarnings("ignore::pusolve.PusolveWarning")
 @pytest.mark.parametrize(
     "estimator",

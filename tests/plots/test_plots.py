@@ -180,6 +180,7 @@ def test_the_boundary_is_where_the_score_is_zero(problem, container):
     assert region.contains_points([[2, 2], [-2, -2]]).tolist() == [True, False]
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("kind", ["solution", "estimator"])
 def test_the_boundary_of_a_model_fitted_on_a_frame(kind, frame):

@@ -41,6 +41,7 @@ def test_a_number_that_overflows_is_refused(build):
         build()
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("solver", ["auto", "cvxpy:clarabel", "osqp"])
 @pytest.mark.parametrize("far", [1e14, 1e20, np.finfo(float).max])
 @pytest.mark.parametrize("matrix", [None, STEPS], ids=["plain", "matrix"])

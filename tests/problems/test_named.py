@@ -87,6 +87,7 @@ def test_classification_and_the_weighted_risk_match_scikit_learn(loss, peer):
         np.testing.assert_allclose(solve(problem).coef, peer.coef_.ravel(), atol=1e-5)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", PU_LOSSES)
 @pytest.mark.parametrize(("prior", "floor_is_active"), [(0.2, False), (0.8, True)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -100,7 +101,7 @@ def test_the_nonnegative_risk_matches_cvxpy(loss, prior, floor_is_active, fit_in
 
 
 @pytest.mark.parametrize("loss", PU_LOSSES)
-@pytest.mark.parametrize("name", ["wine", "breast_cancer"])
+@pytest.mark.parametrize("name", ["wine", pytest.param("breast_cancer", marks=pytest.mark.slow)])
 def test_the_nonnegative_risk_is_certified_on_unscaled_tables(loss, name):
     positives, unlabeled, prior = split_pu(*table(name), 5, 150)
     problem = PUProblem(positives, unlabeled, prior=prior, lam=1, loss=loss, nonnegative=True)

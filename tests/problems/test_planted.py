@@ -120,6 +120,7 @@ def assert_brackets(solution, optimum):
     assert optimum - rounding <= solution.lower_bound + solution.gap
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: getattr(loss, "name", loss))
 def test_auto_finds_the_planted_optimum(loss, penalty):

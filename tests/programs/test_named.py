@@ -26,6 +26,7 @@ VARIANTS = {
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize(("kind", "loss"), KINDS)
 def test_cvxpy_program_has_the_native_optimum(kind, loss, variant):
@@ -39,6 +40,7 @@ def test_cvxpy_program_has_the_native_optimum(kind, loss, variant):
     assert value == pytest.approx(problem.objective(*model), abs=1e-6)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize(("kind", "loss"), QPS)
 def test_qp_has_the_native_optimum(kind, loss, variant):

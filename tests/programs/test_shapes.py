@@ -20,6 +20,7 @@ from pusolve.problems import Cones
 from tests.shapes import ALL, SOME, X, Y, optimum, posed
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize(("risk", "terms"), ALL)
 def test_the_program_has_the_optimum_of_one_written_by_hand(risk, terms):
     problem = posed(risk, terms)
@@ -30,6 +31,7 @@ def test_the_program_has_the_optimum_of_one_written_by_hand(risk, terms):
     assert at_answer == pytest.approx(optimum(risk, terms), rel=1e-6)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize(("risk", "terms"), ALL)
 def test_a_backend_is_certified_and_gives_the_native_duals(risk, terms):
     problem = posed(risk, terms)

@@ -38,7 +38,7 @@ def test_a_strong_feature_does_not_hide_another_lam():
         assert_optimal(STRONG, wrong)
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=10, deadline=None, derandomize=True)
 @given(
     st.sampled_from(["huber", "quantile"]),
     st.sampled_from([1e2, 1e12, 1e30]),

@@ -18,6 +18,7 @@ GROUPS = [0, 0, 1, 1, 1]
 SQUARES = ps.mean_loss("squared", X, Y[:, 0])
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("case", SOME, ids="-".join)
 def test_check_passes_the_optimum_and_names_another_lam(case):
     problem = posed(*case)
@@ -119,6 +120,7 @@ STORED = {"-".join(case): posed(*case) for case in SOME} | {
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("suffix", ["npz", "mat"])
 @pytest.mark.parametrize("name", STORED)
 def test_an_export_is_the_same_problem(name, suffix, tmp_path):

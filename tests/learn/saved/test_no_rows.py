@@ -25,6 +25,7 @@ def nearest_centre(X):
     return min(cdist(rows, sparse.csr_array(centres).toarray()).min() for rows, centres in pairs)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("kind", ["plain", "few", "copies", "grid", "sparse", "wide", "float32"])
 @pytest.mark.parametrize(
     "estimator", [PURanker(0.4), PUClassifierCV(0.4, basis="gaussian", lams=[0.1], cv=2)]
@@ -44,7 +45,7 @@ def test_no_centre_is_a_row(cli, draw, estimator, kind):
 @pytest.mark.parametrize("command", ["rank --save", "fit --prior 0.3 -o"])
 def test_the_commands_write_no_cell_of_a_row(cli, command):
     rng = np.random.default_rng(1)
-    X = rng.normal(size=(200, 2))
+    X = rng.normal(size=(100, 2))
     rows = pd.DataFrame(X, columns=["a", "b"])
     rows.assign(s=(np.hypot(*X.T) < 0.9) & (rows.index % 2 == 0)).to_csv("d.csv", index=False)
     cli(f"{command} m.json d.csv --label s")

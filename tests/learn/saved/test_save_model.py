@@ -79,6 +79,7 @@ def assert_same(estimator, X):
     return model
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("storage", ["frame", "sparse"])
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator(cli, customers, name, storage):
@@ -96,6 +97,7 @@ def test_every_estimator(cli, customers, name, storage):
         assert_allclose([row[key] for row in rows], model.decision_function(X))
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("fill_levels", [False, True])
 @pytest.mark.parametrize("last", [PUClassifier(0.3, loss="logistic"), PURanker(0.3, n_centers=20)])
 def test_a_pipeline_from_raw_columns(customers, last, fill_levels):

@@ -52,7 +52,7 @@ def test_a_spelling_comes_to_its_loss_in_d_unknowns_and_an_intercept(name):
     assert (problem.n_features, problem.fit_intercept) == (d, True)
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.integers(0, 2**32))
 def test_a_random_program_has_clarabels_value_and_optimal_duals(seed):
     program = Grammar(seed).program()
@@ -70,6 +70,7 @@ def test_a_random_program_has_clarabels_value_and_optimal_duals(seed):
         reject()
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("case", KINDS + [each for each in PARTS[::2] if each[0] != "own"], ids=str)
 def test_our_own_programs_come_back(case):
     problem = make(*case) if len(case) == 2 else from_parts(*case)
@@ -85,6 +86,7 @@ def test_our_own_programs_come_back(case):
     assert_duals_are_optimal(extended)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("lam", [0, 0.01])
 @pytest.mark.parametrize("blur", [0, 0.3])

@@ -126,6 +126,7 @@ def test_our_own_ramp_solution_passes():
     assert check(problem, solution.coef, solution.intercept).ok
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("size", [1e-300, 1e-30, 1e30, 1e149])
 @pytest.mark.parametrize("loss", ["double_hinge", "logistic", "squared", "ramp"])
 def test_a_wild_answer_is_just_wrong(loss, size):

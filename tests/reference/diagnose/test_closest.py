@@ -47,6 +47,7 @@ def test_noise_on_a_right_answer_is_near_and_noise_alone_is_not():
     assert verdict.closest is None and "Run it longer" not in str(verdict)
 
 
+@pytest.mark.slow
 def test_the_rates_with_two_percent_noise():
     slipped = [run_case(seed, True) for seed in range(12)]
     hits = [kind == named for kind, named, moved in slipped if moved > 0.1]

@@ -26,6 +26,7 @@ from tests.reference.slips import (
     solve_pu,
     solve_supervised,
 )
+from tests.thinning import only
 
 LOSSES = ["double_hinge", "logistic", "squared"]
 SLIPS = [
@@ -77,6 +78,7 @@ def assert_named(verdict, kind, value, lam=None):
         assert verdict.diagnoses[1].together_with == kind
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("factor", [1, pytest.param(2, marks=pytest.mark.slow), 3.7])
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("kind", SLIPS)
@@ -87,6 +89,7 @@ def test_a_slip_is_named_alone_and_with_another_lam(kind, loss, factor):
     assert_named(verdict, kind, value, lam=0.1 * factor if factor != 1 else None)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("rounding", [lambda *answer: answer, six_digits, six_decimals])
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(("seed", "factor"), [(0, 0.5), (1, 4), (2, 0.31), (3, 7.3)])
@@ -118,7 +121,7 @@ def assert_named_on_a_table(name, loss):
         assert_named(check(problem, *six_digits(*answer)), kind, value, lam=0.25)
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", only(LOSSES, "double_hinge"))
 @pytest.mark.parametrize("name", [pytest.param("wine", marks=pytest.mark.slow), "breast_cancer"])
 def test_unscaled_shipped_tables(name, loss):
     assert_named_on_a_table(name, loss)
@@ -130,6 +133,7 @@ def test_unscaled_public_tables(data_dir, name, loss):
     assert_named_on_a_table(name, loss)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("kind", ["prior", "standardized", "sampling"])
@@ -169,6 +173,7 @@ def test_two_sample_answer_to_a_one_sample_problem(store):
     assert_named(check(problem, *answer), "sampling", "two-sample")
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize(
     ("loss", "lam"),  # The risk is on its floor at the smaller lam, and above it at the larger.
     [

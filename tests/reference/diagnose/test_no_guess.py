@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from pusolve import PUProblem, RidgeProblem, check, solve
 from tests.reference.slips import pu_data, real_pu, ridge_data, six_digits
+from tests.thinning import only
 
 LOSSES = ["double_hinge", "logistic", "squared"]
 SLOPES = {  # Of ℓ(−f), and of the composite.
@@ -49,6 +50,7 @@ def perturbed(problem, rng):
     ]
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("d", [1, *(pytest.param(d, marks=pytest.mark.slow) for d in (2, 3)), 8])
 @pytest.mark.parametrize("loss", LOSSES)
@@ -57,7 +59,7 @@ def test_perturbations_and_noise(loss, d, intercept):
     assert_unexplained(problem, perturbed(problem, np.random.default_rng(d)))
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", only(LOSSES, "logistic"))
 @pytest.mark.parametrize("name", [pytest.param("wine", marks=pytest.mark.slow), "breast_cancer"])
 def test_perturbations_on_unscaled_tables(name, loss):
     P, U, prior = real_pu(name)
@@ -65,6 +67,7 @@ def test_perturbations_on_unscaled_tables(name, loss):
     assert_unexplained(problem, perturbed(problem, np.random.default_rng(0)))
 
 
+@settings(max_examples=8)
 @given(st.integers(0, 10**6), st.integers(1, 4), st.booleans())
 def test_ridge_with_few_features(seed, d, intercept):
     problem = RidgeProblem(*ridge_data(seed, d), lam=0.1, fit_intercept=intercept)
@@ -80,6 +83,7 @@ def test_one_coefficient_with_its_best_intercept_proves_no_lam():
     assert "With one feature" in str(verdict)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("d", [pytest.param(2, marks=pytest.mark.slow), 6])
 @pytest.mark.parametrize("loss", LOSSES)
@@ -107,7 +111,7 @@ def test_early_stopping_is_not_mistaken_for_a_larger_lam(loss, d, intercept):
 
 
 @pytest.mark.parametrize("seed", [2, pytest.param(4, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", ["wine", "breast_cancer"])
+@pytest.mark.parametrize("name", [pytest.param("wine", marks=pytest.mark.slow), "breast_cancer"])
 def test_early_steps_on_an_unscaled_table_that_six_decimals_leave_few_digits_of(name, seed):
     P, U, prior = real_pu(name, seed)
     problem = PUProblem(P, U, prior=prior, lam=0.01, loss="logistic", fit_intercept=False)

@@ -63,6 +63,7 @@ def test_assert_optimal_fails_with_the_diagnosis():
         assert_optimal(RidgeProblem(X, y, lam=0.3), model.coef_, model.intercept_)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("nonnegative", [False, True])
 @pytest.mark.parametrize("loss", ["logistic", "squared", "double_hinge"])
@@ -74,6 +75,7 @@ def test_right_code_passes_in_either_precision(table, loss, nonnegative, dtype):
     assert_objective(problem, *users_code(problem, dtype=dtype), **rtol)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("loss", ["logistic", "squared", "double_hinge"])
 @pytest.mark.parametrize(

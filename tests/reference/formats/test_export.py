@@ -148,16 +148,21 @@ ALL_QPS["ridge, zero column"] = RidgeProblem(X * [1, 0, 1], y, lam=0.1)
 def test_highs_solves_the_mps_file(tmp_path, name):
     problem, d = ALL_QPS[name], ALL_QPS[name].n_features
     highs, solution = in_highs(problem, tmp_path / "p.mps"), solve(problem, strict=False)
-    names = [f"w{j + 1}" for j in range(d)] + ["b"] * problem.fit_intercept
+    count = problem.statement.n_outputs
+    outputs = [f"_{k + 1}" for k in range(count)] if count else [""]
+    names = [f"w{j + 1}{k}" for k in outputs for j in range(d)]
+    names += [f"b{k}" for k in outputs] * problem.fit_intercept
     assert highs.getLp().col_names_[: len(names)] == names
     assert highs.modelStatusToString(highs.getModelStatus()).lower() == solution.status
     if solution.status == "optimal":
-        x = highs.getSolution().col_value
-        objective = problem.objective(x[:d], x[d] if problem.fit_intercept else 0)
+        x = np.array(highs.getSolution().col_value)
+        coef = x[: solution.coef.size].reshape(solution.coef.shape)
+        intercept = x[coef.size : len(names)] if problem.fit_intercept else np.zeros(len(outputs))
+        objective = problem.objective(coef, intercept if count else intercept[0])
         assert [objective, highs.getObjectiveValue()] == pytest.approx(
             [solution.objective] * 2, abs=1e-6
         )
-        assert problem.violation(x[:d]) < 1e-7
+        assert problem.violation(coef) < 1e-7
 
 
 def test_a_bound_that_stands_for_none_is_written_as_none(tmp_path):
@@ -200,6 +205,7 @@ def test_the_data_and_settings_suffice(tmp_path, suffix):
     assert "l(m) = log(1 + exp(-m))" in file["formula"].item()
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("suffix", ["npz", "mat", "NPZ"])
 @pytest.mark.parametrize("name", QPS | OTHERS)
 def test_round_trip(tmp_path, name, suffix):
@@ -296,6 +302,7 @@ def assert_same(again, problem):
         assert again.violation(coef) == pytest.approx(problem.violation(coef), rel=1e-13)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("suffix", ["npz", "mat"])
 @pytest.mark.parametrize("name", TERMS)
 def test_terms_round_trip(tmp_path, name, suffix):
