@@ -46,7 +46,7 @@ def ten_targets(n: int, d: int) -> list[list[str]]:
 
 
 def main() -> None:
-    rows = [*ten_targets(20_000, 100), *ten_targets(20_000, 500)]
+    rows = ten_targets(20_000, 100)
     rows += [one_call(PUClassifierCV, 5000, 3), one_call(PURanker, 5000, 3)]
     rows += [one_call(PURanker, 1_000_000, 1)]
     print_table(["Fit", "Seconds", "scikit-learn"], rows)
