@@ -25,6 +25,10 @@ def _kinds(items, together):
         return numbers.setdefault(id(value), len(numbers)), None
 
     def values(item):
+        axes = [mark.args[0] for mark in item.iter_markers("parametrize")]
+        for names in axes if len(axes) > 1 else ():
+            if isinstance(names, tuple):  # Each row of such an axis is a kind of its own.
+                yield names, tuple(key(item.callspec.params[name]) for name in names)
         for name, value in item.callspec.params.items():
             named = isinstance(value, tuple) and all(isinstance(each, str) for each in value)
             for place, each in enumerate(value if named and value else [value]):

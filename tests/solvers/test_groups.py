@@ -63,6 +63,7 @@ def agrees(found, value):
     assert found.objective == pytest.approx(value, rel=2e-6, abs=1e-8)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("shape", [(80, 12), (30, 60)])
 @pytest.mark.parametrize("mix", [(0, 0), (0.5, 0), (0.3, 0.7)])
@@ -94,6 +95,7 @@ def test_a_planted_group_optimum_is_found(solver):
     assert not found.coef[3:6].any()
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", ["squared", "hinge", "poisson"])
 @pytest.mark.parametrize("shape", [(80, 12), (20, 30)])
 def test_groups_overlap_through_a_matrix(loss, shape):
@@ -107,6 +109,7 @@ def test_groups_overlap_through_a_matrix(loss, shape):
     assert not found.coef[np.abs(w) < 1e-9].any()
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("norm", [1, 2, np.inf])
 @pytest.mark.parametrize("kind", ["plain", "wide", "matrix"])
@@ -138,6 +141,7 @@ def test_a_cone_agrees_with_cvxpy():
     agrees(found, by_hand("logistic", X, y, lambda w: 0, cones)[0])
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", ["squared", "logistic", "hinge", Loss.quantile(0.3)])
 @pytest.mark.parametrize("lasso", [0, 0.5])
 def test_lam_max_is_where_the_last_group_leaves(loss, lasso):
@@ -149,6 +153,7 @@ def test_lam_max_is_where_the_last_group_leaves(loss, lasso):
     assert solve(problem.replace(lam=top * 0.99)).coef.any()
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", ["logistic", "hinge", "poisson"])
 @pytest.mark.parametrize("store", [sparse.csr_array, lambda X: da.from_array(X, (150, -1))])
 def test_storage_weights_and_offsets_do_not_matter(loss, store):

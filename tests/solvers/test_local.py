@@ -48,6 +48,7 @@ def test_the_sigmoid_risk_settles_on_its_floor_in_few_steps(parts, penalty, lowe
     assert found.objective == pytest.approx(polished.fun, abs=1e-8)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("nonnegative", [False, True])
 @pytest.mark.parametrize(("prior", "tol"), [(0.05, 1e-8), (0.05, 1e-10), (0.95, 1e-8)])
 def test_a_constant_model_whose_intercept_runs_off_is_local(prior, tol, nonnegative):

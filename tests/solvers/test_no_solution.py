@@ -16,6 +16,7 @@ def pu(lam, loss="double_hinge", store=np.asarray, **options):
     return ps.PUProblem(store(P), store(U), prior=0.5, lam=lam, loss=loss, penalty=l1(), **options)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("loss", ["double_hinge", "logistic", "modified_huber"])
 @pytest.mark.parametrize("constraints", [[], [bounds(0)], [bounds(1, 1, matrix=[[0, 1, 1, 0]])]])

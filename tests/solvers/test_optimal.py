@@ -142,6 +142,7 @@ SLOPES = {  # The least and the largest slope in f, with rounding's room round e
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("centre", [0, 30])
 @pytest.mark.parametrize("kind", ["l2", "l1", "bounds", "fused"])
 @pytest.mark.parametrize("loss", SLOPES)

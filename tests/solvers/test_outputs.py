@@ -84,6 +84,7 @@ def check(risk, terms, expected):
     return found
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("store", STORES)
 @pytest.mark.parametrize("terms", TERMS)
 def test_classes_agree_with_cvxpy(terms, store):
@@ -95,6 +96,7 @@ def test_classes_agree_with_cvxpy(terms, store):
     assert found.intercept.sum() == pytest.approx(0, abs=1e-14)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize(
     ("loss", "store"), [*zip(["squared"] * 3, STORES, strict=True), ("absolute", np.asarray)]
 )
@@ -105,6 +107,7 @@ def test_targets_agree_with_cvxpy(terms, loss, store):
     check(mean_loss(loss, store(X), Y, sample_weight=WEIGHTS, offset=Y[:, 0] / 5), terms, expected)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("store", STORES)
 @pytest.mark.parametrize("terms", ["l2", "l1", "groups"])
 @pytest.mark.parametrize("loss", FAMILIES, ids=["binomial", "gamma", "tweedie"])
@@ -129,6 +132,7 @@ def test_peers_find_the_same_models():
         )
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("penalty", [l1(), l2(), group_lasso()], ids=str)
 @pytest.mark.parametrize(
     ("loss", "y"), [("multinomial", NAMES), ("squared", Y), ("binomial", special.expit(Y))]

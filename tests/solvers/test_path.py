@@ -39,6 +39,7 @@ PENALTIES = {
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("kind", PENALTIES)
 @pytest.mark.parametrize("loss", ["squared", "logistic", "poisson", "squared_hinge", Loss.huber(1)])
 def test_a_batch_agrees_with_single_solves(loss, kind):
@@ -65,6 +66,7 @@ def test_a_batch_agrees_with_single_solves(loss, kind):
         assert (path.objectives[k], path.gaps[k]) == (member.objective, member.gap)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("n", "d"), [(200, 30), (40, 600)])
 def test_a_lasso_path_is_scikit_learns(n, d, store):

@@ -38,6 +38,7 @@ VECTORS = {
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("storage", STORAGES)
 def test_pu_matches_memory(storage, loss):
@@ -47,6 +48,7 @@ def test_pu_matches_memory(storage, loss):
     assert_same_optimum(found, expected)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("lazy", ["X_pos", "X_unl"])
 def test_one_sample_in_memory_and_weights_far_from_zero(lazy, loss):
@@ -59,6 +61,7 @@ def test_one_sample_in_memory_and_weights_far_from_zero(lazy, loss):
     assert_same_optimum(solve(problem.replace(**{lazy: stored})), solve(problem))
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("vector", VECTORS)
 @pytest.mark.parametrize("storage", ["uneven and empty", "unknown lengths", "frame"])
 def test_ridge_matches_scikit_learn(storage, vector):
@@ -105,6 +108,7 @@ def test_dependent_columns_give_the_shortest_answer():
     np.testing.assert_allclose(solve(RidgeProblem(X, 2 * x + 1, lam=0)).coef, [0.4, 0.8])
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("vector", VECTORS)
 @pytest.mark.parametrize("sampling", ["two-sample", "one-sample"])
 def test_from_labels_matches_memory(sampling, vector):
@@ -224,6 +228,7 @@ def test_path_and_objective(loss):
     assert lazy.objective(np.ones(4), 2) == pytest.approx(problem.objective(np.ones(4), 2))
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("case", ["unscaled", "every row on a kink"])
 def test_hard_inputs_are_certified_without_the_interior_point(case, loss):

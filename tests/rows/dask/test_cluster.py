@@ -37,6 +37,7 @@ def tasks_run(dask_worker):
     return dask_worker.state.executed_count
 
 
+@pytest.mark.slow
 def test_a_cluster_certifies_and_survives_the_loss_of_a_worker(client, tmp_path):
     """One test, because starting the workers takes longer than all that they then do."""
     X, s = labelled_table(30_000)

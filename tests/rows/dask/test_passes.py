@@ -47,6 +47,7 @@ def split_by_the_user(X, s, **options):
     return source, PUProblem(P, U, **options)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(
     "build",

@@ -96,6 +96,7 @@ FORMULAS = {  # ℓ(−f), the slope a of the composite, and ℓ(0).
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", FORMULAS)
 @pytest.mark.parametrize(
     "table",
@@ -133,6 +134,7 @@ def test_hard_grid(table, loss, request):
                 assert objective <= optimum + (TOL + ROUNDING) * size, (name, lam)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("kind", "loss"), KINDS)
 def test_every_backend_solves_every_kind_in_silence(kind, loss, store, capfd):

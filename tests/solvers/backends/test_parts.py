@@ -30,6 +30,7 @@ OPTIONAL = {
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("case", PARTS[::2], ids=str)
 def test_every_backend_finds_the_optimum(case):
     problem = from_parts(*case)
@@ -42,6 +43,7 @@ def test_every_backend_finds_the_optimum(case):
         assert problem.violation(answer.coef) < 1e-7, name
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("name", ["osqp", "cvxpy:clarabel"])
 @pytest.mark.parametrize(
     "case",
@@ -56,6 +58,7 @@ def test_the_hints_are_the_native_duals_and_multipliers(case, name):
         assert found == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", ["logistic", "double_hinge"])
 @pytest.mark.parametrize("penalty", [l1(), l1(matrix=np.diff(np.eye(13), axis=0)) + l2()], ids=repr)
 def test_unscaled_data_with_constraints_is_certified(loss, penalty):

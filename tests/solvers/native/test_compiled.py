@@ -35,6 +35,7 @@ def assert_agree(problem, solver, other):
     return ours
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("loss", ["hinge", "double_hinge", "absolute", Loss.quantile(0.2)], ids=str)
 def test_sweeps_alone_solve_sparse_rows(loss, fit_intercept):
@@ -78,6 +79,7 @@ def test_a_model_with_more_columns_than_curved_rows_is_held_back():
     assert assert_agree(problem, "coordinate_descent", "interior_point").iterations < 40
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("small_gram", [0, 1000])
 @pytest.mark.parametrize("loss", ["logistic", "squared_hinge", "squared"])
 def test_sparse_columns_are_solved_with_and_without_a_gram_matrix(loss, small_gram, monkeypatch):

@@ -35,11 +35,13 @@ def assert_certified(P, U, prior, loss, lams):
         assert abs(gap) <= 1e-8 * max(abs(objective), np.log(2) if loss == "logistic" else 1)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", PU_LOSSES)
 def test_unscaled_tables(labelled, loss):
     assert_certified(*split_pu(*labelled, 20), loss, LAMS)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
 @pytest.mark.parametrize("loss", PU_LOSSES)
 def test_degenerate_tables(labelled, loss, variant):
@@ -47,6 +49,7 @@ def test_degenerate_tables(labelled, loss, variant):
     assert_certified(*variant(P, U), prior, loss, LAMS[::3])
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("size", [1e6, 1e9, 1e12])
 @pytest.mark.parametrize("seed", [1, 3, 5, 7])
 def test_a_repeated_column_under_a_negligible_ridge(seed, size):

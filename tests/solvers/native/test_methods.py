@@ -28,6 +28,7 @@ if not compiled.missing():
 PAIRS = [(kind, solver) for kind, solvers in NATIVES.items() for solver in solvers]
 
 
+@pytest.mark.thinned(2)
 @pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"weighted": True}], ids=str)
 @pytest.mark.parametrize("shape", [(40, 3), (6000, 8), (25, 70)], ids=str)
 @pytest.mark.parametrize(("kind", "solver"), PAIRS)
@@ -55,6 +56,7 @@ def test_auto_finds_any_planted_optimum(kind, n, d, power, weighted, seed):
     assert solution.lower_bound - ROUNDING <= planted.optimum <= solution.objective + ROUNDING
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("loss", PU_LOSSES)
 @pytest.mark.parametrize(("n", "d"), [(300, 5), (30_000, 20), (60, 200), (900, 250)])
 def test_a_tolerance_of_1e_12_is_reached(loss, n, d):
@@ -91,6 +93,7 @@ STORAGES = {
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("store", STORAGES.values(), ids=STORAGES)
 @pytest.mark.parametrize("loss", PU_LOSSES)
 def test_no_storage_changes_the_answer(loss, store):
