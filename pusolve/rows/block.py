@@ -255,6 +255,13 @@ class Block:
     def gram_rows(self, diagonal: PerRow, index: Indices) -> Array:
         """Return the rows of ``gram`` that belong to these sorted columns."""
         out = np.zeros((len(index), self.n_features + 1))
+        if self.is_sparse:
+            scaled = self.X[:, index].T @ sparse.diags_array(diagonal + np.zeros(len(self)))
+            out[:, :-1], out[:, -1] = (
+                (scaled @ self.X).toarray(),
+                scaled @ (self.one + np.zeros(len(self))),
+            )
+            return out
         for rows, X in self.dense_pieces():
             scaled = X[:, index].T * pick(diagonal, rows)
             out[:, :-1] += scaled @ X

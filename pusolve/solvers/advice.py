@@ -19,7 +19,7 @@ def _leading(problem: Problem, values: np.ndarray) -> str:
     values = np.abs(np.atleast_2d(values)).max(axis=0)
     order = [j for j in np.argsort(-np.abs(values))[:_SHOWN] if values[j]]
     names = problem.feature_names
-    shown = ", ".join(repr(names[j]) if names else str(j) for j in order)
+    shown = ", ".join(repr(names[j]) if names else f"w[{j}]" for j in order)
     return shown + (", ..." if np.count_nonzero(values) > _SHOWN else "")
 
 

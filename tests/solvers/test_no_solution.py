@@ -90,7 +90,7 @@ def test_the_multipliers_show_a_contradiction(constraints):
 @pytest.mark.parametrize("solver", ["auto", "cvxpy:clarabel"])
 def test_separable_rows_without_a_penalty_have_no_minimiser(loss, solver):
     y = np.sign(U[:, 0] + 0.3)
-    with pytest.raises(ps.NoSolutionError, match=r"coefficients 0.*separate.*l2") as caught:
+    with pytest.raises(ps.NoSolutionError, match=r"coefficients w\[0\].*separate.*l2") as caught:
         ps.solve(Problem(mean_loss(loss, U, y), lam=0), solver, tol=1e-6)
     proof = caught.value.solution
     assert (proof.status, proof.assumptions) == ("unattained", ())

@@ -157,7 +157,10 @@ class Follower:
             np.arange(len(lams)),
         )
         by_rows = family.groups and family.is_wide and family.form.n_rows <= _LARGEST_ORDER
-        while len(kept) <= _LARGEST_ORDER * (5 if by_rows else 1):
+        # Sweeps read only the entries of sparse columns, and so take over sooner.
+        is_sparse = all(part.rows.is_mostly_zero for part in family.form.parts)
+        is_swept = is_sparse and not (family.groups or family.form.is_blockwise or self.moments)
+        while len(kept) <= _LARGEST_ORDER * (5 if by_rows else 0.3 if is_swept else 1):
             whole = len(kept) == len(needed)
             model = self._model if whole else self._model.restricted(kept)
             # Under a constant Hessian the table of the last stretch still serves.
@@ -207,10 +210,11 @@ class Follower:
         changes = not family.is_square or (
             family.unit.ridge.any() and not family.pattern.is_quadratic
         )
+        widest = _WIDEST_STRETCH ** (3 if family.pattern.is_quadratic else 1)
         while first < len(lams) and np.isfinite(r).all():
             family.form.meter.check()
             near = lams[first : first + size]
-            near = near[near >= near[0] * _WIDEST_STRETCH * changes]
+            near = near[near >= near[0] * widest * changes]
             guess = self._predict(lams, thetas, first, len(near))
             found = self._solve_stretch(near, guess, r)
             if found is None and len(near) == 1:
@@ -239,7 +243,7 @@ class Follower:
         if pilot := self._pilot:
             return self._refined(self._model, lams, pilot.path(lams))
         top, steps = self.lam_max(), lams
-        if not (self.family.is_square and self.family.pattern.is_quadratic):
+        if not self.family.pattern.is_quadratic:
             ends = np.append(top if top > lams[0] else lams[0], lams)
             counts = np.log(ends[1:] / ends[:-1]) // np.log(_WIDEST_GAP)
             between = (

@@ -58,7 +58,7 @@ class Stretch:
             return
         diagonal = at.hessian.diagonal()
         ridge = ridge + np.where(diagonal + ridge > 0, 0.0, _FLATTEST * form.usual_curvature)
-        if pattern.is_quadratic and family.is_square and np.ptp(self.weights.ridge, axis=0).any():
+        if pattern.is_quadratic and np.ptp(self.weights.ridge, axis=0).any():
             self.stepper = Spectral(at.hessian, ridge, family.unit.ridge)
             return
         ridge = ridge + _DAMPINGS[self._is_coupled] * diagonal * (not pattern.is_strong)

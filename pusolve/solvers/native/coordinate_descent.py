@@ -15,7 +15,7 @@ from pusolve.rows import Indices
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.continuation import Continuation, natural_width
-from pusolve.solvers.native.coordinate_steps import CoordinateDescent
+from pusolve.solvers.native.coordinate_steps import CoordinateDescent, is_swept_by_entries
 from pusolve.solvers.native.working_set import Round, reduced
 from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
@@ -36,7 +36,7 @@ def declines(form: Form) -> str | None:
 
 def _constant_gram(small: Form, columns: Indices, state: Round) -> Array | None:
     """Return the Hessian of a squared loss on these columns, if most of it is known already."""
-    if state.gram is None:
+    if state.gram is None or is_swept_by_entries(small):
         return None
     known = np.append(np.isin(columns, state.columns, kind="table"), True)
     if 2 * np.count_nonzero(known) < len(known):

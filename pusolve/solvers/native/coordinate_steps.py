@@ -31,6 +31,11 @@ _LARGEST_GRAM = 4000  # up to this order.
 _ROUGH, _FINE = 0.03, 0.01
 
 
+def is_swept_by_entries(form: Form) -> bool:
+    """Whether the columns are too many, and too sparse, for a Gram matrix to be worth keeping."""
+    return form.n_features > _SMALL_GRAM and all(part.rows.is_mostly_zero for part in form.parts)
+
+
 class CoordinateDescent(ProximalDescent):
     """Sweeps a Gram matrix, or the columns as they are for as long as that converges quickly."""
 
