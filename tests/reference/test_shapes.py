@@ -101,6 +101,7 @@ def test_a_multinomial_objective_is_compared_term_by_term():
     assert factors == {"the penalty λ·Σ c_g·‖w_g‖₂": pytest.approx(2)}
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("case", SOME, ids="-".join)
 def test_the_engines_objective_and_gradient_agree_with_the_terms(case):
     problem = posed(*case)

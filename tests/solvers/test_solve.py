@@ -59,6 +59,7 @@ def test_auto_moves_to_a_safer_method_on_record(monkeypatch):
     assert "screening could not be certified, so auto moved to interior_point." in solution.notes
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("checks", [0, 3, 9])
 @pytest.mark.parametrize(("kind", "solver"), PAIRS)
 def test_a_solve_that_is_cut_short_has_its_true_gap(kind, solver, checks, monkeypatch):
@@ -98,6 +99,7 @@ def test_a_warm_start_saves_passes(kind, solver):
     assert solve(problem, solver, start=cold).passes < cold.passes
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize(("kind", "solver"), PAIRS)
 @pytest.mark.parametrize("size", [0, 1, 1e6])
 def test_a_bad_start_does_no_harm(kind, solver, size):
@@ -106,6 +108,7 @@ def test_a_bad_start_does_no_harm(kind, solver, size):
     assert solution.lower_bound <= planted.optimum + 1e-13
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("shape", [(4000, 6), (40, 300), (400, 300)], ids=str)
 @pytest.mark.parametrize("kind", NATIVES)
 def test_a_path_matches_cold_solves_in_the_order_given(kind, shape):
@@ -167,6 +170,7 @@ def test_unsorted_sparse_input_is_left_as_it_was():
     np.testing.assert_allclose(found.coef, solve(RidgeProblem(X.toarray(), [1, 2], lam=0.1)).coef)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("storage", ["float64", "float32 map"])
 @pytest.mark.parametrize("loss", PU_LOSSES)
 def test_tall_data_is_never_copied(loss, storage, tmp_path):

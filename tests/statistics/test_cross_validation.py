@@ -29,6 +29,7 @@ def test_the_lasso_is_scikit_learns(store):
     assert found.path.coefs[found.lams == found.lam_min][0] == pytest.approx(theirs.coef_, abs=1e-7)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("folds", [LABELS, TimeSeriesSplit(3)], ids=["labels", "splitter"])
 @pytest.mark.parametrize("loss", ["squared", "logistic", "hinge"])
 def test_weights_and_offsets_go_with_their_rows(loss, folds):

@@ -66,6 +66,7 @@ def squares(X=X, y=Y, **options):
     return Problem(mean_loss("squared", X, y), **{"lam": 0} | options)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("name", PUBLISHED)
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array, lambda X: da.from_array(X, 15)])
 def test_the_errors_are_those_of_statsmodels(name, storage):
@@ -132,6 +133,7 @@ def test_rows_of_weight_zero_do_not_count():
         np.testing.assert_allclose(errors(weighted, kind=kind).covariance, expected, rtol=1e-7)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("sampling", ["two-sample", "one-sample"])
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
 def test_the_variance_is_the_sum_of_each_rows_squared_influence(sampling, loss):

@@ -21,6 +21,7 @@ def hat_matrix(X, lam, fit_intercept):
     return ridge.fit(X, np.eye(len(X))).predict(X)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("fit_intercept", [False, True])
 @pytest.mark.parametrize(("n", "p"), [(10, 1), (15, 4), (40, 8)])
 def test_least_squares_excess_against_simulation(n, p, fit_intercept):

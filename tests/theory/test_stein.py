@@ -62,6 +62,7 @@ def test_risk_matches_the_hypergeometric_closed_form(p, signal):
     assert james_stein_risk(mu, sigma2=3) == pytest.approx(exact, rel=0, abs=3 * p * 1e-14)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("positive_part", [False, True])
 @pytest.mark.parametrize(("p", "level"), [(5, 0.0), (6, 0.7), (10, 1.0), (10, 4.0), (30, 0.3)])
 def test_risk_matches_simulation(p, level, positive_part):
