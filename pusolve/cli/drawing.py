@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 import pusolve
+from pusolve.cli.dataset import Dataset
 from pusolve.cli.destination import check_output
 from pusolve.cli.parser import PANELS
 from pusolve.cli.posing import pose
 from pusolve.errors import InputError, PusolveWarning, unknown_choice
 from pusolve.learn.saved.model import Model
 from pusolve.reference.formats.atomic import replacing
-from pusolve.tables.dataset import Dataset
 from pusolve.tables.files.contents import require_extra
 from pusolve.tables.table import Note
 

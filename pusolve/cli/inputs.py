@@ -9,11 +9,11 @@ from dataclasses import replace
 from msgspec import structs
 
 from pusolve.cli.console import Console
+from pusolve.cli.dataset import Request
 from pusolve.cli.targets import flagged_loss, takes_classes
 from pusolve.errors import InputError
 from pusolve.tables.cluster import Workers
 from pusolve.tables.columns import Column, Date, Number
-from pusolve.tables.dataset import Request
 from pusolve.tables.encoding import Encoder
 from pusolve.tables.files.contents import require_extra
 from pusolve.tables.files.parquet import Folder

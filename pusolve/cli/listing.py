@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 
 from pusolve.cli.console import Console
+from pusolve.cli.dataset import glimpse
 from pusolve.cli.destination import check_output
 from pusolve.cli.inputs import read_options
 from pusolve.cli.known import KnownRows
+from pusolve.cli.parts import Outcome
 from pusolve.cli.write import check_table_name, write_table
 from pusolve.errors import InputError
 from pusolve.learn.saved.model import Model
 from pusolve.tables import labels
 from pusolve.tables.cluster import Workers
 from pusolve.tables.columns import Number
-from pusolve.tables.dataset import glimpse
 from pusolve.tables.files.read import Source
-from pusolve.tables.parts import Outcome
 from pusolve.tables.table import Note, Table, listing, name_key, name_keys, quote, silent
 
 

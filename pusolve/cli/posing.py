@@ -10,6 +10,7 @@ import pandas as pd
 import pusolve
 from pusolve.cli.coefficients import Coefficients, in_order, read_coefficients
 from pusolve.cli.console import Console
+from pusolve.cli.dataset import Dataset, load_dataset
 from pusolve.cli.flags import add_problem
 from pusolve.cli.inputs import flagged_encoder, input_paths, opened, read_options, request
 from pusolve.cli.penalty import penalty_options, penalty_settings
@@ -22,7 +23,6 @@ from pusolve.learn.saved.transform import Transform
 from pusolve.losses import LOSSES
 from pusolve.rows.matrices import is_filled_in
 from pusolve.tables import cells
-from pusolve.tables.dataset import Dataset, load_dataset
 from pusolve.tables.files.read import open_file
 
 _PU_FLAGS = ("prior", "positive", "loss_scale", "risk", "sampling")

@@ -6,11 +6,11 @@ import numpy as np
 
 import pusolve
 from pusolve.cli.console import aligned
+from pusolve.cli.dataset import Dataset
 from pusolve.cli.posing import pose
 from pusolve.cli.targets import described, flagged_loss, loss_flag
 from pusolve.learn.saved.model import Model
 from pusolve.tables.columns import Category
-from pusolve.tables.dataset import Dataset
 
 _SHOWN_COEFFICIENTS = 25
 _SHOWN_COLUMNS = 6

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 import pusolve
+from pusolve.cli.dataset import Dataset
 from pusolve.errors import InputError, unknown_choice
 from pusolve.learn.responses import class_targets, require_a_mean
 from pusolve.losses import LOSSES, Argument, Loss
-from pusolve.tables.dataset import Dataset
 from pusolve.tables.table import quote
 
 # The losses that take a number, as in quantile:0.9, and its default.

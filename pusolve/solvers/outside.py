@@ -13,15 +13,16 @@ from pusolve.form import Form
 from pusolve.linalg import threads
 from pusolve.problems import Problem
 from pusolve.problems.lowering import Lowering
+from pusolve.solvers.backends.base import BackendSolver
 from pusolve.solvers.convex import judge
 from pusolve.solvers.external import Answer, Solver
 from pusolve.solvers.largest import evaluate, largest, solve_largest
 from pusolve.solvers.layout import read_iterate
 from pusolve.solvers.local import majorant
-from pusolve.solvers.native.plan import BACKEND, choose
+from pusolve.solvers.native.plan import BACKEND, choose, is_brief
 from pusolve.solvers.natively import solve_convex
 from pusolve.solvers.no_solution import inquest, require_consistent_bounds
-from pusolve.solvers.protocol import Method, Run
+from pusolve.solvers.protocol import Run
 from pusolve.solvers.table import convex_form, look_up, reason_to_decline, solver_name
 
 _BORROWED = 100  # A bound for an outside answer is this many times tighter than the tolerance,
@@ -112,10 +113,13 @@ class Outside:
 def ask_backend(lowering: Lowering, problem: Problem, run: Run) -> Iterate | None:
     """Return the answer of the backend that ``auto`` may use, if it has one."""
     solver, left = look_up(BACKEND.name), run.meter.deadline - time.perf_counter()
-    if isinstance(solver, Method) or reason_to_decline(solver, problem):
+    if not isinstance(solver, BackendSolver) or reason_to_decline(solver, problem):
         return None
     limit = max(left, _LEAST_SECONDS) if left < math.inf else None
-    answer = solver.solve(problem, tol=run.tol, time_limit=limit, start=None)
+    if is_brief(lowering.form(problem.lam)):
+        answer = solver.solve_here(problem, run.tol, limit, None)
+    else:
+        answer = solver.solve(problem, tol=run.tol, time_limit=limit, start=None)
     run.record.iterations = answer.iterations
     if answer.coef is None or not np.isfinite(np.append(answer.coef, answer.intercept)).all():
         return None

@@ -1,9 +1,9 @@
 import pytest
 
 from pusolve.cli.console import Console
+from pusolve.cli.dataset import load_dataset
 from pusolve.cli.inputs import opened, read_options, request
 from pusolve.cli.parser import build_parser
-from pusolve.tables.dataset import load_dataset
 from tests.cli.conftest import cli, customers, encoded  # noqa: F401
 
 

@@ -12,6 +12,7 @@ from scipy import sparse
 import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
+from pusolve.cli.dataset import Dataset, load_dataset
 from pusolve.cli.destination import check_output
 from pusolve.cli.inputs import input_paths, opened, read_options, request
 from pusolve.cli.penalty import ends, penalty_options, penalty_settings
@@ -28,7 +29,6 @@ from pusolve.solvers.table import look_up
 from pusolve.statistics.copies import dealt
 from pusolve.statistics.selection import search_lams
 from pusolve.tables.columns import Text
-from pusolve.tables.dataset import Dataset, load_dataset
 
 FOLDS, TARGET_FOLDS = 5, 10
 

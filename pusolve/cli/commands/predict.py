@@ -7,12 +7,12 @@ from typing import Any
 from pusolve.cli.console import Console
 from pusolve.cli.inputs import flagged_encoder, opened
 from pusolve.cli.listing import Scorer, check_listing, write_scores
+from pusolve.cli.parts import Outcome
 from pusolve.errors import InputError
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.schema import load_model
 from pusolve.tables.columns import Number
 from pusolve.tables.labels import label_text
-from pusolve.tables.parts import Outcome
 from pusolve.tables.values import FILLING
 
 _OF_CLASSES = ("probability", "threshold")

@@ -9,6 +9,7 @@ from typing import Any
 import pusolve
 from pusolve.cli import drawing
 from pusolve.cli.console import Console
+from pusolve.cli.dataset import Dataset, load_dataset
 from pusolve.cli.destination import check_output
 from pusolve.cli.importances import importances
 from pusolve.cli.inputs import input_paths, opened, read_options, request
@@ -20,7 +21,6 @@ from pusolve.learn.saved.estimators import model_of
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.transform import Transform
 from pusolve.tables.columns import Date, Number, Text
-from pusolve.tables.dataset import Dataset, load_dataset
 from pusolve.tables.encoding import Encoder
 
 _CURVES = 6

@@ -89,11 +89,11 @@ class BackendSolver(ABC):
         if time_limit is not None and self._cost(problem).blind_seconds > max(2, time_limit / 4):
             alone = copy.copy(self)
             alone._path = None
-            work = partial(alone._solve_here, problem, tol, time_limit, start)
+            work = partial(alone.solve_here, problem, tol, time_limit, start)
             return solve_in_child(work, time_limit, self._verbose)
-        return self._solve_here(problem, tol, time_limit, start)
+        return self.solve_here(problem, tol, time_limit, start)
 
-    def _solve_here(
+    def solve_here(
         self, problem: Problem, tol: float, time_limit: float | None, start: Answer | None
     ) -> Answer:
         allowed = math.inf if time_limit is None else time_limit

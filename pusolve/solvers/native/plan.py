@@ -26,6 +26,7 @@ from pusolve.solvers.protocol import Method, Run
 
 _FACTORABLE = 6000  # Past this order a factorisation is too slow to serve even as a fallback.
 _BACKEND_WORK = 1e8  # Up to this many entries times the order, a backend is the last resort.
+_BRIEF = 200_000
 _SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than iterating.
 _TALL = 8  # Rows per column, from which sampling or screening the rows pays.
 _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
@@ -41,6 +42,11 @@ def _ask(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
 
 
 BACKEND = Method("cvxpy:clarabel", _ask, lambda form: None)
+
+
+def is_brief(form: Form) -> bool:
+    """Whether a backend's steps are short. Else only a process of its own can stop it in time."""
+    return form.n_entries <= _BRIEF and form.is_structured
 
 
 def _order(form: Form) -> int:
@@ -174,7 +180,7 @@ def choose(form: Form) -> tuple[list[Method], str]:
     if plan and not is_easy and form.is_structured:
         rest = [each for each in (INTERIOR_POINT, AUGMENTED_LAGRANGIAN) if not each.declines(form)]
         plan, why = [BACKEND, *rest], "its systems stay sparse when they are factored"
-        if form.meter.deadline < np.inf:  # Only a process of its own could stop a backend in time.
+        if form.meter.deadline < np.inf and not is_brief(form):
             plan = [*rest, BACKEND]
     elif form.n_features > 2 * _SMALL_ORDER and _may_have_few_columns(form):
         first, why = [WORKING_SET], "most coefficients may be zero"

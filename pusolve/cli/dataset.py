@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pusolve.cli.parts import Job, Outcome, Part
 from pusolve.errors import InputError
 from pusolve.rows.columns import dense
 from pusolve.rows.matrices import stack_rows
@@ -23,7 +24,6 @@ from pusolve.tables.columns import Category, Column, Number, Text
 from pusolve.tables.encoding import Encoder, first_index_unknown
 from pusolve.tables.files.read import Source
 from pusolve.tables.known import listed_rows
-from pusolve.tables.parts import Job, Outcome, Part
 from pusolve.tables.roles import Roles, choose_columns, number_column, shared_columns
 from pusolve.tables.table import (
     Note,
