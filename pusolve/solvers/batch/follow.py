@@ -14,6 +14,7 @@ from pusolve.rows import Flags, Indices, OutOfTimeError
 from pusolve.solvers.batch.models import GramModel, RowModel, linear_blur
 from pusolve.solvers.batch.steps import Stepper
 from pusolve.solvers.batch.stretch import Stretch, converge
+from pusolve.solvers.native import compiled
 
 _LARGEST_ORDER = 1500  # With more coordinates in play, methods that factor nothing are quicker.
 _ALL_COLUMNS = 250  # Up to so many, choosing among them saves less than it costs.
@@ -148,6 +149,19 @@ class Follower:
         count = min(max(min(broken, size // 2 + _SPARE), _SPARE), len(excess))
         return np.flatnonzero(needed | (excess >= np.partition(excess, -count)[-count]))
 
+    @cached_property
+    def _most(self) -> float:
+        """The most coordinates in play. Past that, another method is the quicker."""
+        family, form = self.family, self.family.form
+        if family.groups and family.is_wide and form.n_rows <= _LARGEST_ORDER:
+            return 5 * _LARGEST_ORDER
+        if family.groups or form.is_blockwise or self.moments or not form.in_memory:
+            return _LARGEST_ORDER
+        if all(part.rows.is_mostly_zero for part in form.parts):
+            return 0.3 * _LARGEST_ORDER  # Sweeps read only the entries of sparse columns.
+        is_swept = family.is_wide and not compiled.missing() and compiled.repays(form)
+        return _LARGEST_ORDER / (2 if is_swept else 1)
+
     def _solve_stretch(self, lams: Array, thetas: Array, r: Array) -> tuple[Stretch, Array] | None:
         """Solve some members in place, given the r of one before them. Also return the last's."""
         family, weights = self.family, self.family.weights(lams)
@@ -156,11 +170,7 @@ class Follower:
             self._working_set(r, weights.take(slice(-1, None)), needed),
             np.arange(len(lams)),
         )
-        by_rows = family.groups and family.is_wide and family.form.n_rows <= _LARGEST_ORDER
-        # Sweeps read only the entries of sparse columns, and so take over sooner.
-        is_sparse = all(part.rows.is_mostly_zero for part in family.form.parts)
-        is_swept = is_sparse and not (family.groups or family.form.is_blockwise or self.moments)
-        while len(kept) <= _LARGEST_ORDER * (5 if by_rows else 0.3 if is_swept else 1):
+        while len(kept) <= self._most:
             whole = len(kept) == len(needed)
             model = self._model if whole else self._model.restricted(kept)
             # Under a constant Hessian the table of the last stretch still serves.

@@ -153,4 +153,4 @@ def test_wide_sparse_data_is_solved_without_a_factorisation(kind):
         problem = RidgeProblem(X, rng.normal(size=n), lam=1e-4)
     else:
         problem = PUProblem(X[:900], X, prior=0.3, lam=1e-4, loss=kind)
-    assert solve(problem).solver in ("newton_cg", "augmented_lagrangian")
+    assert solve(problem).solver in ("newton_cg", "augmented_lagrangian", "dual_coordinate_descent")
