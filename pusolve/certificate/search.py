@@ -177,7 +177,10 @@ class _Search(Trial):
         return self._equate(costly | ((low == high) & (self.found.diagonal > 0)))
 
     def _equate(self, chosen: Any) -> bool:
-        if not (chosen & ~self.equal).any() or np.sum(chosen | self.equal) > self.most:
+        # Under a ridge on many columns, another step of the method is far cheaper than this.
+        is_dear = self.form.penalty.is_strong and self.form.n_features > _LARGEST_REPAIR
+        most = _LARGEST_REPAIR / 4 if is_dear else self.most
+        if not (chosen & ~self.equal).any() or np.sum(chosen | self.equal) > most:
             return False
         self.equal, self.repairs = self.equal | chosen, 0
         self.reframe()

@@ -13,7 +13,7 @@ from pusolve.process import awaited_by_fork
 
 _KERNELS = "pusolve.solvers.native.kernels"
 _LEAST_ENTRIES = 200_000  # NumPy solves a smaller problem long before Numba has been imported.
-_LARGE = 2e7
+_LARGE = 2e7  # Dense entries. A sparse one counts for ten.
 _LOADING = 1.5  # Seconds.
 _first: list[tuple[Any, float]] = []  # The first call that could have used them, and its time.
 _COMPILING = 10.0  # Seconds, on a slow machine. The time limit cannot interrupt a compilation.
@@ -56,4 +56,5 @@ def repays(form: Form) -> bool:
     if not _first:
         _first.append((form.meter, now))
     is_busy = form.meter is not _first[0][0] or now - _first[0][1] > _LOADING
-    return (is_busy or form.n_entries >= _LARGE) and form.meter.deadline - now > _COMPILING
+    large = _LARGE / (10 if all(part.rows.is_mostly_zero for part in form.parts) else 1)
+    return (is_busy or form.n_entries >= large) and form.meter.deadline - now > _COMPILING
