@@ -1,6 +1,5 @@
 """The multinomial loss, as a function of each other class's score less the true class's."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -84,6 +83,3 @@ class LogSumExp(Shape):
 
     def write(self, writer: ConeWriter, z: Any) -> Any:
         return writer.log_sum_exp(z, self.size)
-
-    def length(self, value: float) -> float:
-        return math.log(self.size + 1)
