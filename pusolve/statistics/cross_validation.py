@@ -2,11 +2,13 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,15 +16,18 @@ from pusolve.errors import NoSolutionError, NotConvergedError
 from pusolve.linalg import threads
 from pusolve.losses import Array
 from pusolve.moved import Stored
+from pusolve.options import as_time_limit
 from pusolve.problems import Problem, require_problem
 from pusolve.solvers import Path
 from pusolve.solvers.advice import explain, warn_of_overfitting
-from pusolve.solvers.driver import working
+from pusolve.solvers.driver import Driver, working
 from pusolve.solvers.grid import read_lams
 from pusolve.solvers.outputs import open_driver
 from pusolve.solvers.progress import Progress, reporter
 from pusolve.solvers.solution import NO_SOLUTION
 from pusolve.statistics.folds import Folds
+
+T = TypeVar("T")
 
 _THREADED_ENTRIES = 100_000  # On less data, the folds would only wait for each other's turn.
 
@@ -77,14 +82,115 @@ class _StoppedError(Exception):
     """Another fold has failed, or the user has interrupted."""
 
 
-def _relay(
-    name: str, report: Callable[[str], None] | None, stop: threading.Event, line: str
-) -> None:
-    """Pass on a line of progress. It is also where a fold in another thread learns to stop."""
-    if stop.is_set():
-        raise _StoppedError
-    if report:
-        report(f"{name}, {line}")
+@dataclass
+class FoldLoop:
+    """The one loop over folds. ``pose`` takes a fold's place in ``names``, and gives its problem.
+
+    A fold resumes from its last answer, so a grid may be tried a few values at a time.
+    """
+
+    pose: Callable[[int], Problem]
+    names: Sequence[str]
+    tol: float
+    report: Callable[[str], None] | None = None
+    solver: Any = "auto"
+    strict: bool = True
+    workers: int = 1
+    deadline: float = math.inf
+
+    def __post_init__(self) -> None:
+        self._stop, self._last = threading.Event(), dict[int, tuple[float, Any]]()
+
+    def _relay(self, fold: int, line: str) -> None:
+        """Pass on a line of progress. It is also where a fold in another thread learns to stop."""
+        if self._stop.is_set():
+            raise _StoppedError
+        if self.report:
+            self.report(f"{self.names[fold]}, {line}")
+
+    def driver(self, fold: int) -> Driver:
+        driver = open_driver(
+            self.pose(fold), self.solver, self.tol, None, partial(self._relay, fold)
+        )
+        driver.deadline = self.deadline
+        if hasattr(driver.solver, "for_path"):
+            driver.solver = driver.solver.for_path()
+        return driver
+
+    def _path(self, fold: int, driver: Driver, lams: Array) -> Path:
+        above, start = self._last.get(fold, (0.0, None))
+        try:
+            with driver.working():
+                path = driver.path(lams, start if above >= lams.max() else None, strict=self.strict)
+        except NotConvergedError as error:
+            raise NotConvergedError(f"On {self.names[fold]}: {error}", error.solution) from None
+        if path.statuses[k := int(lams.argmin())] == "infeasible":  # It is so in every fold.
+            raise NoSolutionError(explain(driver.problem, path[k]), path[k])
+        if has_model(path)[k]:
+            self._last[fold] = lams[k], (path.coefs[k].copy(), path.intercepts[k])
+        return path
+
+    def run(self, lams: Array, judge: Callable[[int, Path], T], first: Any = None) -> list[T]:
+        """Return what ``judge`` makes of each fold's path. ``first`` is fold 0's open driver."""
+
+        def fit(fold: int) -> T:
+            driver = first if first and not fold else self.driver(fold)
+            return judge(fold, self._path(fold, driver, lams))
+
+        if self.workers == 1:
+            return list(map(fit, range(len(self.names))))
+        with ThreadPoolExecutor(self.workers, initializer=threads.limit_worker) as pool:
+            try:
+                return list(pool.map(fit, range(len(self.names))))
+            except BaseException:
+                self._stop.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+
+
+def has_model(path: Path) -> Any:
+    """Return which solves gave coefficients to judge, and not a failure or a proof of none."""
+    return ~np.isin(path.statuses, (*NO_SOLUTION, "failed"))
+
+
+@contextmanager
+def validator(
+    problem: Problem,
+    folds: Any,
+    random_state: Any,
+    tol: float,
+    time_limit: float | None = None,
+    progress: Progress = False,
+) -> Iterator[Callable[[Array | None], CrossValidation]]:
+    """Split the rows once, and yield the function that cross-validates some values of λ."""
+    with reporter(progress) as report, working(), threads.claimed() as workers:
+        split, statement = Folds(problem, folds, random_state), problem.statement
+        names = ["all rows", *(f"fold {name!r}" for name in split.names)]
+        loop = FoldLoop(lambda place: split.training(place - 1), names, tol, report)
+        loop.deadline = time.perf_counter() + (as_time_limit(time_limit) or math.inf)
+        large = sum(rows.n_entries for rows in statement.samples) >= _THREADED_ENTRIES
+        loop.workers = workers if large and statement.in_memory else 1
+
+        def judge(place: int, path: Path) -> Any:
+            """Return the path on all rows, or a fold's losses."""
+            if not place:
+                return path
+            solved, losses = has_model(path), np.full(len(path), np.inf)
+            if not solved.any():
+                top = path[int(path.lams.argmax())]
+                reason = explain(problem.replace(lam=path.lams.max()), top)
+                raise NoSolutionError(f"No lam has a solution on {names[place]}. {reason}", top)
+            with working():
+                models = path.coefs[solved], path.intercepts[solved]
+                losses[solved] = split.held_out(place - 1, *models)
+            return np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
+
+        def validate(lams: Array | None) -> CrossValidation:
+            whole = loop.driver(0)
+            path, *losses = loop.run(whole.default_lams() if lams is None else lams, judge, whole)
+            return CrossValidation(path.lams, np.array(losses), path)
+
+        yield validate
 
 
 def cross_validate(
@@ -125,60 +231,10 @@ def cross_validate(
         If no λ has a minimiser in every fold.
     """
     require_problem(problem)
-    given, stop = None if lams is None else read_lams(problem, lams), threading.Event()
+    given = None if lams is None else read_lams(problem, lams)
     problem = problem.replace(lam=problem.lam or 1.0 if given is None else given.min())
-    with reporter(progress) as report, working(), threads.claimed() as workers:
-        split = Folds(problem, folds, random_state)
-        names = [*(f"fold {name!r}" for name in split.names), "all rows"]
-
-        def named(fold: int) -> Callable[[str], None]:
-            return partial(_relay, names[fold], report, stop)
-
-        whole = open_driver(split.training(-1), "auto", tol, time_limit, named(-1))
-        grid = whole.default_lams() if given is None else given
-
-        def fit(fold: int) -> Any:
-            """Return the path on all rows, or a fold's losses."""
-            name, driver = names[fold], whole
-            if fold >= 0:
-                driver = open_driver(split.training(fold), "auto", tol, None, named(fold))
-                driver.deadline = whole.deadline
-            with working():
-                try:
-                    path = driver.path(grid, None, strict=True)
-                except NotConvergedError as error:
-                    raise NotConvergedError(f"On {name}: {error}", error.solution) from None
-                if fold < 0:
-                    return path
-                solved, losses = ~np.isin(path.statuses, NO_SOLUTION), np.full(len(grid), np.inf)
-                if solved.any():
-                    losses[solved] = split.held_out(
-                        fold, path.coefs[solved], path.intercepts[solved]
-                    )
-                else:
-                    first = int(grid.argmax())
-                    reason = explain(problem.replace(lam=grid[first]), path[first])
-                    raise NoSolutionError(f"No lam has a solution on {name}. {reason}", path[first])
-            return np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
-
-        samples = problem.statement.samples
-        large = sum(rows.n_entries for rows in samples) >= _THREADED_ENTRIES
-        workers = workers if large and problem.statement.in_memory else 1
-        path, *losses = _each(fit, range(-1, len(split.names)), workers, stop)
-    found = CrossValidation(path.lams, np.array(losses), path)
-    best = int(np.flatnonzero(path.lams == found.lam_min)[0])
-    warn_of_overfitting(problem, path.lams[best : best + 1], path[best : best + 1])
+    with validator(problem, folds, random_state, tol, time_limit, progress) as validate:
+        found = validate(given)
+    best = int(np.flatnonzero(found.lams == found.lam_min)[0])
+    warn_of_overfitting(problem, found.lams[best : best + 1], found.path[best : best + 1])
     return found
-
-
-def _each(
-    fit: Callable[[int], Any], folds: range, workers: int, stop: threading.Event
-) -> list[Any]:
-    if workers == 1:
-        return list(map(fit, folds))
-    with ThreadPoolExecutor(workers, initializer=threads.limit_worker) as pool:
-        try:
-            return list(pool.map(fit, folds))
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)

@@ -1,7 +1,6 @@
 """Try as much of a grid as it takes to find the best λ."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,8 @@ from pusolve.problems import Bounds, MeanLoss, Problem
 from pusolve.solvers import Path, Solution, solve
 from pusolve.solvers.driver import working
 from pusolve.solvers.outputs import open_driver
-from pusolve.statistics.cross_validation import CrossValidation, cross_validate
+from pusolve.solvers.progress import Progress
+from pusolve.statistics.cross_validation import CrossValidation, validator
 
 RULES = ("min", "1se")
 # With so few rows or columns, a smooth problem's whole path costs about as much as a few fits.
@@ -137,18 +137,23 @@ def _grown(
 
 
 def search_lams(
-    problem: Problem, *, standardised: bool = False, tol: float, **options: Any
+    problem: Problem,
+    *,
+    folds: Any,
+    tol: float,
+    standardised: bool = False,
+    random_state: Any = 0,
+    progress: Progress = False,
 ) -> CrossValidation:
     """Return ``cross_validate`` on a falling grid that grows while the best value is at its end.
 
     Where each λ costs a solve of its own, the grid is coarser, and starts from a few values.
-    The ``options`` of ``cross_validate`` must give the same folds every time.
     """
     cheap = _is_cheap(problem)
     tol = max(tol, _CHEAP_TOL if cheap else _COSTLY_TOL)
-    validate = partial(cross_validate, problem, tol=tol, **options)
     has_classes = any(x.loss.argument in _ON_CLASSES for x in problem.statement.atoms(MeanLoss))
     plan = _plan(problem, cheap, standardised)
     if not problem.statement.is_convex:  # Its local optima cannot be proven at a tiny λ.
         plan = plan._replace(beyond=0)
-    return _grown(validate, plan, _LEAST_GAIN * has_classes)
+    with validator(problem, folds, random_state, tol, progress=progress) as validate:
+        return _grown(validate, plan, _LEAST_GAIN * has_classes)
