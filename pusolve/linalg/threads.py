@@ -32,6 +32,8 @@ class _Claim(threading.local):
 
 
 _claim = _Claim()
+_open: set[int] = set()  # The threads that hold a claim.
+calls = 0  # How often work has begun while there was none.
 
 
 @cache
@@ -51,11 +53,15 @@ def claimed() -> Iterator[int]:
 
     A pool of more than one such thread must start each with ``limit_worker``.
     """
+    global calls
     if _claim.allowances is not None:
         yield _claim.workers
         return
     with ExitStack() as undo:
         with _lock:
+            calls += not _open
+            _open.add(threading.get_ident())
+            undo.callback(_open.discard, threading.get_ident())
             allowances, workers = _threaded(), 1
             if allowances:
                 paths = [library.filepath for library in allowances]

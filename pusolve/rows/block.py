@@ -21,6 +21,7 @@ Flags = NDArray[np.bool_]
 
 _CACHE_ENTRIES = 2**18  # 2 MB: a second product over the same rows finds them in cache.
 _WIDE = 1000  # With more columns, it pays to look for those that no model uses.
+_LONG_ROW = 48  # From this length on, a call for each row costs less than waiting for memory.
 _DENSE_IS_FASTER = 0.04  # Above this density BLAS beats a sparse matrix product.
 
 
@@ -131,8 +132,13 @@ class Block:
             )
             many += theta[:, -1:] * self.one
             return many
-        plain = not self.is_sparse and self.X.flags.forc
-        scores = np.dot(self.X, theta[:-1]) if plain else self.X @ theta[:-1]
+        X, w = self.X, theta[:-1]
+        if self.is_sparse or not X.flags.forc:
+            scores = X @ w
+        elif X.flags.c_contiguous and len(w) >= _LONG_ROW and 2 * X.size >= _CACHE_ENTRIES:
+            scores = np.vecdot(X, w)  # Unlike BLAS it reads in order, which memory serves best.
+        else:
+            scores = np.dot(X, w)
         scores += theta[-1] * self.one
         return scores
 

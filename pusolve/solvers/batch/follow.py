@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +61,13 @@ class Follower:
         return bool(needed <= min(max(form.n_rows, _ALL_COLUMNS), _LARGEST_ORDER))
 
     @cached_property
+    def _loops(self) -> Any:
+        """The compiled loops, if the steps are exchanges and those repay them."""
+        family = self.family
+        is_exchanged = not (family.groups or family.pattern.is_quadratic)
+        return is_exchanged and compiled.repays(family.form, at_once=False) and compiled.kernels()
+
+    @cached_property
     def _pilot(self) -> "Follower | None":
         """This family on a sample in memory, if every gradient costs a pass over Dask data."""
         form = self.family.form
@@ -84,6 +92,7 @@ class Follower:
             local,
             self._blur,
             self.family.form.n_rows,
+            lams.any() and self._loops,
             stepper,
         )
 
@@ -213,7 +222,8 @@ class Follower:
     def _fill(self, lams: Array, thetas: Array) -> None:
         """Solve falling values of λ in place, until one cannot be solved."""
         family, first, size, r = self.family, 0, _FIRST_STRETCH, self._origin[1]
-        if family.is_square and (family.pattern.is_quadratic or len(r) <= _EXCHANGES):
+        few = min(_ALL_COLUMNS, family.form.n_rows) if self._loops else _EXCHANGES
+        if family.is_square and (family.pattern.is_quadratic or len(r) <= few):
             size = _LONGEST_STRETCH
         elif not family.pattern.lasso.any():
             size = 1

@@ -116,7 +116,7 @@ class GramModel:
 
     def local(self, theta: Array) -> Local:
         moments = self.moments
-        share = moments.error + moments.bias / 4 + gamma(2 * len(self.family.form.spread) + 8)
+        share = moments.error + 1.2 * moments.bias + gamma(2 * len(self.family.form.spread) + 8)
         steepest = float(np.max(moments.roots / self.family.form.spread))
         share *= steepest
         return Local(moments.gram, 0.0, share * moments.squares.max() ** 0.5, share * moments.roots)

@@ -13,6 +13,7 @@ from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array, clamp
 from pusolve.penalties import Groups
 
+CACHED_ORDER = 350  # Up to this order a table stays in cache, and single exchanges are quick.
 _MOST_EXCHANGES = 300
 _BOLD = 7  # After so many exchanges a step ends at the first kink that it meets, and cannot cycle.
 
@@ -88,9 +89,10 @@ class Tableau:
     On a face, a free coordinate's change of slope is known, and a fixed one's step. The table maps
     what is known to what is not, for one face. A member on another face near it needs only a
     small solve more. Unlike coordinate descent, this does not slow down on correlated columns.
+    ``loops`` are the compiled ones, if they are worth having.
     """
 
-    def __init__(self, hessian: Array, free: Any, rank: int) -> None:
+    def __init__(self, hessian: Array, free: Any, rank: int, loops: Any) -> None:
         inner, outer = np.flatnonzero(free), np.flatnonzero(~free)
         rows = hessian.take(inner, axis=0)
         root = Cholesky(rows.take(inner, axis=1), 0.0).inverse_root() if len(inner) else rows[:, :0]
@@ -100,6 +102,7 @@ class Tableau:
         table = np.block([[root @ root.T, side], [-side.T, corner]])
         self._table, self._free = table.take(back, axis=0).take(back, axis=1), free.copy()
         self._roots, self._rank = np.sqrt(hessian.diagonal()), rank
+        self._loops = loops if len(free) <= min(rank, CACHED_ORDER) else None
 
     def _move_to(self, free: Any) -> None:
         table, index = self._table, np.flatnonzero(free != self._free)
@@ -141,7 +144,20 @@ class Tableau:
         least = np.sort(sizes, axis=1)[np.arange(len(push)), -np.minimum(room, push.shape[1])]
         return push * (sizes >= least[:, None])
 
+    def _one_by_one(self, sharp: Sharp, theta: Array, gradient: Array) -> tuple[Array, Any]:
+        """Walk through the members from the end that is nearer the table's face."""
+        misses = np.count_nonzero((theta[[0, -1]] != 0) != self._free, axis=1)
+        order = slice(None, None, 1 if misses[0] <= misses[1] else -1)
+        members = np.stack([theta, gradient, sharp.rising, sharp.falling], axis=1)[order].copy()
+        terms, found = np.array([sharp.lower, sharp.upper, self._roots]), theta[order].copy()
+        count = self._loops.exchange(
+            self._table, self._free, found[0].copy(), members, terms, found
+        )
+        return found[order], np.arange(len(theta))[order] < count
+
     def step(self, sharp: Sharp, ridge: Array, theta: Array, gradient: Array) -> tuple[Array, Any]:
+        if self._loops:
+            return self._one_by_one(sharp, theta, gradient)
         found, solved, members = theta.copy(), np.zeros(len(theta), bool), np.arange(len(theta))
         low, high = sharp.slopes(theta)
         x, free, rises, slope = theta, low == high, theta > 0, gradient

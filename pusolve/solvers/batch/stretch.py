@@ -1,6 +1,7 @@
 """Neighbouring members of a family, which take Newton steps together under one Hessian."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -38,12 +39,13 @@ class Stretch:
         local: Callable[[Array], Local],
         blur: float,
         rank: int,
+        loops: Any,
         stepper: Stepper | None = None,
     ) -> None:
         self.family, self.thetas, self.weights = family, thetas, family.weights(lams)
         self.tol, self._local, self._blur, self.stepper = tol, local, blur, stepper
         self.pending, self.failed = np.arange(len(lams)), np.zeros(len(lams), bool)
-        self.rounds, self.hessians, self._rank = 0, 0, rank
+        self.rounds, self.hessians, self._rank, self._loops = 0, 0, rank, loops
         self._width = min(family.form.width, 4.0 * family.form.scale)
         self._is_coupled = family.form.is_blockwise  # Then a proof's move reaches further.
         self._refresh()
@@ -70,9 +72,8 @@ class Stretch:
             )
         else:
             rank = len(theta) if pattern.is_strong else self._rank
-            self.stepper = Tableau(
-                at.hessian + np.diag(ridge), np.equal(*pattern.subgradients(theta)), rank
-            )
+            free = np.equal(*pattern.subgradients(theta))
+            self.stepper = Tableau(at.hessian + np.diag(ridge), free, rank, self._loops)
 
     def _aimed(self, thetas: Array) -> tuple[Sharp, Array]:
         """Return the penalty with its slopes a margin inside the dual's domain, and a tolerance."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from pusolve.certificate import Iterate
 from pusolve.form import Form, expand
+from pusolve.losses import Array
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native.factors import Reductions
 from pusolve.solvers.native.model import minimise_model, with_sliver
@@ -26,22 +27,23 @@ def declines(form: Form) -> str | None:
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     reductions, penalty = Reductions.of(form, start), form.penalty
-    gram, gradient = reductions.normal_equations(form)
+    gram, origin, squares = reductions.normal_equations(form)
     theta = start.theta if start else np.zeros(len(gram))
-    gradient, value = gradient + gram @ theta + penalty.ridge * theta, 0.0
+    gradient = origin + gram @ theta + penalty.ridge * theta
+
+    def objective(theta: Array) -> float:
+        return form.total(squares + float((origin - form.linear + gram @ theta / 2) @ theta), theta)
+
     # It is the certificate's G only if no other rows have room.
     known = gram if all(part.shape.curvature for part in form.parts) else None
-    crosses = None if known is None else reductions.crosses()
+    crosses, value = None if known is None else reductions.crosses(), 0.0
     for _ in range(_REFINEMENTS):
-        aimed = with_sliver(form, theta, run.aim(form, value) * _INSIDE)
-        found = minimise_model(aimed, theta, gradient, gram, value, run)
-        if aimed is form:  # How thick a sliver may be is known only near the answer.
-            aimed = with_sliver(form, found.theta, run.aim(form, value) * _INSIDE)
-            if aimed is not form:
-                slope = (
-                    gradient + gram @ (found.theta - theta) + penalty.ridge * (found.theta - theta)
-                )
-                found = minimise_model(aimed, found.theta, slope, gram, value, run)
+        found = minimise_model(form, theta, gradient, gram, value, run)
+        # How thick a sliver may be is known only near the answer.
+        value, step = objective(found.theta), found.theta - theta
+        if (aimed := with_sliver(form, found.theta, run.aim(form, value) * _INSIDE)) is not form:
+            slope = gradient + gram @ step + penalty.ridge * step
+            found = minimise_model(aimed, found.theta, slope, gram, value, run)
         at = expand(form, found.theta, proof=run.certifies, crosses=crosses)
         found = replace(found, expansion=at, gram=known, state=reductions)
         run.offer(found, "active set: objective", at.value, at.value)

@@ -69,7 +69,7 @@ def _by_factor(
     if _is_wide(form):
         gram, gradient = None, expand(form, 0 * ridge).gradient
     else:
-        gram, gradient = reductions.normal_equations(form)
+        gram, gradient, _ = reductions.normal_equations(form)
         factor = None if orthogonal else GramFactor(gram, ridge)
     if factor is None or not factor.amplification <= _GRAM_CONDITION:
         if not orthogonal:

@@ -9,13 +9,14 @@ from importlib.util import find_spec
 from typing import Any
 
 from pusolve.form import Form
+from pusolve.linalg import threads
 from pusolve.process import awaited_by_fork
 
 _KERNELS = "pusolve.solvers.native.kernels"
 _LEAST_ENTRIES = 200_000  # NumPy solves a smaller problem long before Numba has been imported.
 _LARGE = 2e7  # Dense entries. A sparse one counts for ten.
 _LOADING = 1.5  # Seconds.
-_first: list[tuple[Any, float]] = []  # The first call that could have used them, and its time.
+_first: list[tuple[int, float]] = []  # The first call that could have used them, and its time.
 _COMPILING = 10.0  # Seconds, on a slow machine. The time limit cannot interrupt a compilation.
 _importing = awaited_by_fork(threading.RLock())  # A child would wait for half an import for ever.
 
@@ -45,16 +46,18 @@ def missing() -> str | None:
     return None if found else "it needs Numba, which is not installed (pip install numba)"
 
 
-def repays(form: Form) -> bool:
+def repays(form: Form, *, at_once: bool = True) -> bool:
     """Whether compiled loops would save more time than they may take to load.
 
-    They do for a very large problem, in a call that has run for a while, and from the second call.
+    They do in a call that has run for a while, and from the second call on. If they are to replace
+    passes over the data, they do so ``at_once`` for a very large problem.
     """
     if form.n_entries < _LEAST_ENTRIES or _KERNELS in sys.modules:
         return _KERNELS in sys.modules and form.n_entries >= _LEAST_ENTRIES / 4
     now = time.perf_counter()
     if not _first:
-        _first.append((form.meter, now))
-    is_busy = form.meter is not _first[0][0] or now - _first[0][1] > _LOADING
+        _first.append((threads.calls, now))
+    is_busy = threads.calls != _first[0][0] or now - _first[0][1] > _LOADING
     large = _LARGE / (10 if all(part.rows.is_mostly_zero for part in form.parts) else 1)
-    return (is_busy or form.n_entries >= large) and form.meter.deadline - now > _COMPILING
+    is_large = at_once and form.n_entries >= large
+    return (is_busy or is_large) and form.meter.deadline - now > _COMPILING

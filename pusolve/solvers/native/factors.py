@@ -23,7 +23,7 @@ _NEGLIGIBLE_RIDGE = 1e-13  # Beside the data's norm, a √λ below this is lost 
 class Reductions:
     """The state of the direct solvers: what each squared part reduces to, whatever λ is."""
 
-    grams: dict[Part, tuple[Array, Array]] = field(default_factory=dict)
+    grams: dict[Part, tuple[Array, Array, float]] = field(default_factory=dict)
     triangles: dict[Part, Array] = field(default_factory=dict)
 
     @classmethod
@@ -35,9 +35,9 @@ class Reductions:
         )
         return cls(*kept)  # type: ignore[arg-type]
 
-    def normal_equations(self, form: Form) -> tuple[Array, Array]:
-        """Return the squared parts' Hessian, and their gradient at θ = 0 with the linear term."""
-        total = np.zeros((form.n_features + 1,) * 2), form.linear
+    def normal_equations(self, form: Form) -> tuple[Array, Array, float]:
+        """Return the squares' Hessian, their gradient at θ = 0 with the linear term, and value."""
+        total = np.zeros((form.n_features + 1,) * 2), form.linear, 0.0
         squared = [part for part in form.parts if part.shape.curvature]
         for part in squared:
             if part not in self.grams:
@@ -47,7 +47,7 @@ class Reductions:
 
     def crosses(self) -> dict[int, Array]:
         """Return the last column of each part's Hessian, by slot."""
-        return {part.slot: gram[-1] for part, (gram, _) in self.grams.items()}
+        return {part.slot: gram[-1] for part, (gram, *_) in self.grams.items()}
 
     def triangle(self, form: Form) -> Array:
         """Return the R of the weighted rows. The intercept's column comes first."""
@@ -59,11 +59,11 @@ class Reductions:
         return found[0] if len(found) == 1 else Triangle(np.vstack(found)).R
 
 
-def _gram_block(curvature: float, block: Block) -> tuple[Array, Array]:
-    gram = block.gram(curvature * block.weight)
+def _gram_block(curvature: float, block: Block) -> tuple[Array, Array, float]:
+    gram, value = block.gram(curvature * block.weight), curvature * block.total(block.offset**2) / 2
     if isinstance(block.offset, np.ndarray) or not block.one:
-        return gram, block.moment(curvature * block.offset)
-    return gram, block.offset * gram[-1]
+        return gram, block.moment(curvature * block.offset), value
+    return gram, block.offset * gram[-1], value
 
 
 def _weighted(curvature: float, block: Block) -> Array:

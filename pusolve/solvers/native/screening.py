@@ -179,7 +179,8 @@ def _from_start(form: Form, start: Iterate, state: _State, run: Run) -> Iterator
             stride = np.inf if state.theta is None else _apart(ruler, theta, state.theta)
             roomy = min(margin + 6 * stride, margin_for(worth_gathering(form)))
             near = NearRows.gather(form, theta, roomy if roomy > margin + stride else margin)
-        for found in _screen(form, near, start, margin, run, 0.0):
+        objective = form.having([*ruler.data, *form.parts[len(form.data) :]]).objective(theta)
+        for found in _screen(form, near, start, margin, run, objective):
             yield remembered(found, near)
     path = Continuation(form, run)
     least = margin_for(3 * np.sqrt(n * d)), 5e-4 * form.scale
