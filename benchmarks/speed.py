@@ -77,7 +77,7 @@ def _compare(case: cases.Case, targets: Targets) -> tuple[float, list[str]]:
     targets.at_least(f"{case.name}, against {name}", ratio, case.target)
     return ratio, [
         case.name,
-        f"`{ours[-1].solver}`",
+        f"`{run()[-1].solver}`",
         duration(seconds),
         name,
         duration(times[name]) + ("" if name in repeated else " (one run)"),

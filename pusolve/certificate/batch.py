@@ -5,7 +5,7 @@ is no penalty. Nothing is repaired: a member that fails goes to the search for a
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -54,7 +54,11 @@ class _Sums(NamedTuple):
     gram: Array  # On the coordinates without a penalty.
 
 
-def _visit(thetas: Array, free: Indices, part: Label, block: Block) -> tuple[Any, ...]:
+def _visit(
+    thetas: Array, free: Indices, offsets: Array | None, part: Label, block: Block
+) -> tuple[Any, ...]:
+    if offsets is not None:
+        block = replace(block, offset=offsets[:, block.start : block.start + len(block)])
     z, shape = block.z(thetas), part.shape
     weight = np.broadcast_to(block.weight, len(block))
     values, v, room = shape.expand(z.ravel())
@@ -84,7 +88,7 @@ def _by_rows(form: Form, part: Part, thetas: Array, shifts: Array, found: Any) -
     heaviest = source.heaviest(part.multiplier)
     duals = 1.01 * np.sqrt(squares) + TINY_NORM
     weights = 1.01 * math.sqrt(part.mass * heaviest) + TINY_NORM
-    moved = source.score_error * (np.abs(thetas) @ source.norms + 1.01 * math.sqrt(offsets))
+    moved = source.score_error * (np.abs(thetas) @ source.norms + 1.01 * np.sqrt(offsets))
     moved += shifts * source.norms[-1] + TINY_NORM
     rounding = evaluation_error(part, risk, source.sum_error)
     error = rounding + weights * shape.steepest(duals / weights, moved) * moved
@@ -135,6 +139,9 @@ def _move(form: Form, sums: _Sums, free: Indices) -> tuple[Array, Array]:
 def _charges(family: Family, weights: Weights, thetas: Array, r: Array, radius: Array) -> Array:
     """Bound each member's slack in the penalty, which is none where it has no term."""
     bounds, total = family.form.penalty, np.zeros(len(thetas))
+    if family.pattern.is_quadratic:
+        slacks = replace(family.pattern, ridge=weights.ridge).slack(thetas, r, radius)
+        return slacks.sum(axis=1, where=~family.pattern.free)
     # Most often a coefficient is zero, and its slope is plainly too small to move it.
     counted = (thetas != 0) | ~(np.abs(r) + radius <= weights.lasso * (1 - gamma(32)))
     counted[:, family.pattern.free] = False
@@ -188,15 +195,23 @@ def _conclude(
 
 
 def prove(
-    family: Family, lams: Array, thetas: Array, tol: float, moments: Moments | None = None
+    family: Family,
+    lams: Array,
+    thetas: Array,
+    tol: float,
+    moments: Moments | None = None,
+    offsets: Array | None = None,
 ) -> Proofs:
-    """Prove each row of θ at its λ: by one pass, or by none if the ``moments`` are given."""
+    """Prove each row of θ at its λ: by one pass, or by none if the ``moments`` are given.
+
+    ``offsets`` has a row for each member, which takes the place of the one part's own.
+    """
     form, free, count = family.form, np.flatnonzero(family.pattern.free), len(lams)
     thetas, shifts = form.penalty.project(thetas), np.zeros(count)
     if form.coordinates.centre is not None or form.coordinates.y_centre:
         thetas, shifts = map(np.array, zip(*map(form.coordinates.rounded, thetas), strict=True))
     step, wide = count, form.n_features > form.n_rows  # Wide rows are quicker in large blocks.
-    if form.in_memory and not (moments and len(moments.squares) > 1):
+    if form.in_memory and offsets is None:
         longest = max(part.rows.n_rows * (part.rows.storage == "sparse") for part in form.parts)
         step = max(min(_CACHED // thetas.shape[1], _HELD // max(longest, 1)), 16)
     found, passes = [], form.meter.passes
@@ -209,9 +224,8 @@ def prove(
         if moments:
             sums = _by_moments(moments, *some[1:], free)
         else:
-            visits = zip(
-                form.parts, form.each(partial(_visit, some[1], free), gram=wide), strict=True
-            )
+            passed = form.each(partial(_visit, some[1], free, offsets), gram=wide)
+            visits = zip(form.parts, passed, strict=True)
             sums = add_all(_by_rows(form, part, *some[1:], each) for part, each in visits)
         found.append(_conclude(family, *some, sums, tol))
     form.meter.passes = min(form.meter.passes, passes + 1)

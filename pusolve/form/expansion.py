@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -127,6 +127,6 @@ def _visit(
     )
 
 
-def offset_squares(block: Block) -> float:
+def offset_squares(block: Block) -> Any:
     offset = block.offset
-    return float(offset @ offset if isinstance(offset, np.ndarray) else offset**2 * len(block))
+    return np.vecdot(offset, offset) if isinstance(offset, np.ndarray) else offset**2 * len(block)

@@ -13,6 +13,7 @@ from pusolve.certificate.rays import feasible_point
 from pusolve.form import Form
 from pusolve.rows import OutOfTimeError
 from pusolve.solvers.native.finish import finish
+from pusolve.solvers.native.plan import patience
 from pusolve.solvers.protocol import DivergenceError, Method, Run, TooSlowError
 
 Convex = Callable[[Form, Iterate | None, Run], Certificate]
@@ -20,8 +21,6 @@ Convex = Callable[[Form, Iterate | None, Run], Certificate]
 Inquest = Callable[[Form, Iterate | None, Run], None]
 
 _MOST_FAILURES = 15  # Candidates of one method that the certificate may turn down.
-_FACTORISATIONS = 20  # What an interior point takes.
-_LEAST_PATIENCE = 100
 _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling without end.
 _WILD = 1e4  # Methods see no target further out than this many usual scores, unless that shows.
 _CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
@@ -137,10 +136,7 @@ def solve_form(
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
-        tied = sum(p.rows.n_rows for p in form.parts if not p.is_data and p.source.columns is None)
-        cost = form.factoring_cost + min(tied, form.n_features) ** 3 / 36 / max(form.n_entries, 1)
-        cost *= 1 if form.is_quadratic else _FACTORISATIONS
-        run.patience = max(cost, _LEAST_PATIENCE) if waiting else math.inf
+        run.patience = patience(form) if waiting else math.inf
         try:
             try:
                 for iterate in islice(
@@ -172,8 +168,7 @@ def solve_form(
             break
         if waiting and waiting[0] is not method:
             run.record.notes.append(f"{method.name} {trouble}, so auto moved to {waiting[0].name}.")
-            # A backend's answer is close, and the multipliers can go on from it.
-            start = run.latest if method.name.startswith("cvxpy:") else None
+            start = run.latest if method.is_close else None
     attempts.fall_back(start)
     best, troubles = best_of(attempts.seen), (e.trouble for e in attempts.seen if not e.breaches)
     trouble = best.trouble or next(filter(None, troubles), "")

@@ -76,7 +76,7 @@ class Run:
 
     def spend(self, passes: float) -> None:
         """Account for an iteration of conjugate gradients, and check the clock."""
-        self.meter.passes += passes >= 1 and self.certifies  # A subproblem has its own rows.
+        self.meter.passes += passes > 0.9 and self.certifies  # A subproblem has its own rows.
         self.patience -= passes
         self.meter.check()
 
@@ -124,9 +124,11 @@ class Method:
 
     ``iterates(form, start, run)`` yields a candidate whenever it believes that it is done, and is
     resumed only if the certificate fails. What it can reuse goes in the candidate's ``state``, and
-    comes back in the next start's. ``declines(form)`` returns None or the reason.
+    comes back in the next start's. ``declines(form)`` returns None or the reason. ``is_close`` says
+    that even an answer which fails is a good start for the next method.
     """
 
     name: str
     iterates: Callable[[Form, Iterate | None, Run], Iterator[Iterate]]
     declines: Callable[[Form], str | None]
+    is_close: bool = False

@@ -1,4 +1,4 @@
-"""Least squares for many targets, all from one Gram matrix, and proven as one batch."""
+"""Least squares for many targets, all from one Gram or kernel matrix, and proven as one batch."""
 
 import math
 import time
@@ -17,16 +17,29 @@ from pusolve.problems.several import OutputLoss
 from pusolve.rows import Block, MemoryRows
 from pusolve.solvers.batch import Follower
 from pusolve.solvers.driver import Driver
+from pusolve.solvers.native.systems import KernelSystem, Stack
 from pusolve.solvers.path import Path
 from pusolve.solvers.solution import Solution
 
 _LARGEST_ORDER = 4000
+_NEEDS_REFINING = 1e3
 
 
-def _cross(offsets: Array, block: Block) -> tuple[Array, Array, Array]:
-    own = offsets[block.start : block.start + len(block)]
-    weighted = own * np.reshape(block.weight, (-1, 1))
-    return block.combine(weighted.T), np.einsum("ij,ij->j", weighted, own), weighted.sum(axis=0)
+def _sums(offsets: Array, is_tall: bool, block: Block) -> tuple[Any, ...]:
+    """Return each target's weighted sum of squares and sum, and on tall rows what else it needs."""
+    own, weight = offsets[:, block.start : block.start + len(block)], block.weight
+    weighted, factor = (own * weight, 1.0) if np.ndim(weight) else (own, weight)
+    sums = factor * np.einsum("ij,ij->i", weighted, own), factor * weighted.sum(axis=1)
+    return (*sums, block.gram(weight), factor * block.combine(weighted)) if is_tall else sums
+
+
+def _by_kernel(family: Family, lams: Array, offsets: Array) -> Array:
+    """Return θ for each λ and each target, under a ridge on more columns than rows."""
+    stack = Stack.of(family.form)
+    D, zero = 2 * stack.block.weight + np.zeros(len(stack.block)), 0 * family.form.spread
+    ridges, D = family.weights(lams).ridge, np.maximum(D, 1e-40 * D.max())
+    systems = (KernelSystem(stack.block, D, ridge, stack.kernel(ridge)) for ridge in ridges)
+    return np.array([system.solve(-offsets, zero)[0] for system in systems])
 
 
 def _minimisers(family: Family, moments: Moments, lams: Array, driver: Driver) -> Array:
@@ -36,8 +49,9 @@ def _minimisers(family: Family, moments: Moments, lams: Array, driver: Driver) -
         for ridge in family.weights(lams).ridge:
             factor = Cholesky(moments.gram, ridge)
             thetas = -factor.solve(moments.cross.T).T
-            miss = thetas @ moments.gram + thetas * ridge + moments.cross
-            found.append(thetas - factor.solve(miss.T).T)
+            if factor.condition() > _NEEDS_REFINING:
+                thetas -= factor.solve((thetas @ moments.gram + thetas * ridge + moments.cross).T).T
+            found.append(thetas)
         return np.array(found)
     paths, order = [], np.argsort(-lams, kind="stable")
     for k, baseline in enumerate(np.atleast_1d(family.form.baseline)):
@@ -60,34 +74,49 @@ def solve_targets(driver: Driver, lams: Array, *, apart: float = 0.0) -> Path | 
         return None
     if problem.constraints or problem.added or problem.baseline:
         return None
-    if problem.n_features > min(2 * atom.rows.n_rows, _LARGEST_ORDER):
+    if min(problem.n_features, atom.rows.n_rows) > _LARGEST_ORDER:
         return None
     lowering = problem.single(0).lowered()
     family, lowering.meter.deadline = lowering.family(), driver.deadline
     if not family or family.groups or not (lams.all() or family.pattern.is_quadratic):
         return None
-    (part,), (targets, offsets) = family.form.parts, atom.tables()
-    source, mass = part.source, part.mass
-    sums = part.rows.reduce(partial(_cross, (0.0 if offsets is None else offsets) - targets))
-    gram = Moments.of(family.form)
-    moments = replace(gram, cross=2 * sums[0], squares=2 * sums[1], error=source.sum_error + 1e-14)
-    baselines = np.maximum(sums[1] - problem.fit_intercept * sums[2] ** 2 / mass, 0.0)
+    (part,), (targets, given) = family.form.parts, atom.tables()
+    pattern, n, d = family.pattern, part.rows.n_rows, problem.n_features
+    is_wide = d > n and lams.all() and pattern.is_quadratic and pattern.is_strong
+    if not is_wide and d > min(2 * n, _LARGEST_ORDER):
+        return None
+    offsets, moments = (-targets if given is None else given - targets).T, None
+    squares, sums, *tall = part.rows.reduce(partial(_sums, offsets, not is_wide), gram=True)
+    baselines = np.maximum(squares - problem.fit_intercept * sums**2 / part.mass, 0.0)
+    if tall:
+        error = part.source.sum_error
+        moments = Moments(2 * tall[0], 2 * tall[1], 2 * squares, error + 1e-14, error)
     coordinates = replace(lowering.coordinates, y_centre=0.0)
     # Only the batched proof reads this form, and it takes a baseline for each member.
-    form = replace(family.form, baseline=baselines, coordinates=coordinates)  # type: ignore[arg-type]
+    form = replace(family.form, baseline=baselines, coordinates=coordinates)
     family = replace(family, form=form)
     if not lams.all():  # Then λ = 0 leaves coordinates free, which the proof must know.
         if lams.any():
             return None
         family = replace(family, unit=family.unit._replace(ridge=0 * family.unit.ridge))
     try:
-        thetas = _minimisers(family, moments, lams, driver)
+        thetas = (
+            _minimisers(family, moments, lams, driver)
+            if moments
+            else _by_kernel(family, lams, offsets)
+        )
     except np.linalg.LinAlgError:
         return None
-    pairs = zip(lams, thetas, strict=True)
-    proofs = [prove(family, np.full(len(own), lam), own, driver.tol, moments) for lam, own in pairs]
-    if not all(each.optimal.all() for each in proofs):
-        return None
+    proofs = []
+    for lam, own in zip(lams, thetas, strict=True):
+        # Where a fit nearly cancels, the rows themselves tell more than their Gram matrix.
+        for known in [moments, None] if moments else [None]:
+            found = prove(family, np.full(len(own), lam), own, driver.tol, known, offsets)
+            if found.optimal.all():
+                proofs.append(found)
+                break
+        else:
+            return None
     coefs, intercepts = map(
         np.array, zip(*(coordinates.unpack_all(p.theta) for p in proofs), strict=True)
     )
@@ -100,7 +129,7 @@ def solve_targets(driver: Driver, lams: Array, *, apart: float = 0.0) -> Path | 
 
     def dual(index: int, k: Any) -> Array:
         thetas = np.column_stack([coefs[index], intercepts[index]])[k]
-        scores = atom.rows.whole().scores(thetas).T + (0.0 if offsets is None else offsets[:, k])
+        scores = atom.rows.whole().scores(thetas).T + (0.0 if given is None else given[:, k])
         return 2 * (apart or 1.0) * (scores - targets[:, k])
 
     def member(index: int, k: Any = slice(None)) -> Solution:
@@ -118,7 +147,7 @@ def solve_targets(driver: Driver, lams: Array, *, apart: float = 0.0) -> Path | 
             status="optimal",
             claimed="optimal",
             solver="closed_form" if family.pattern.is_quadratic else "path_newton",
-            notes=("auto solved and proved all targets from one Gram matrix.",),
+            notes=("auto solved and proved all targets as one batch.",),
             tol=driver.tol,
             seconds=seconds / len(lams),
             passes=2 * (not index),

@@ -117,6 +117,23 @@ def test_a_family_agrees_with_cvxpy(loss, terms, store):
     check(risk, terms, by_hand(lambda f: rows(f[:, 0], y), terms, 1, F[:, 1:2]))
 
 
+@pytest.mark.parametrize("store", STORES[:2])
+@pytest.mark.parametrize(("n", "noise"), [(20, 1.0), (200, 1e-4)])
+def test_wide_and_nearly_exact_targets_are_proven_together_from_the_rows(n, noise, store):
+    rng, lam = np.random.default_rng(1), 0.1 * noise**2
+    X, weights = rng.standard_normal((n, 50)), rng.integers(0, 3, n).astype(float)
+    offsets = rng.standard_normal((n, 3))
+    Y = X @ rng.standard_normal((50, 3)) + noise * rng.standard_normal((n, 3)) + 5
+    risk = mean_loss("squared", store(X), Y + offsets, sample_weight=weights, offset=offsets)
+    found = solve(Problem(risk, lam=lam))
+    peer = Ridge(lam * weights.sum() / 2).fit(X, Y, sample_weight=weights)
+    assert "one batch" in found.notes[0]
+    np.testing.assert_allclose(found.coef, peer.coef_, atol=1e-10)
+    value = np.average((peer.predict(X) - Y) ** 2, axis=0, weights=weights).sum()
+    value += lam * np.sum(peer.coef_**2) / 2
+    assert found.lower_bound <= value <= found.objective * (1 + 1e-9)
+
+
 def test_peers_find_the_same_models():
     tight, (_, gamma, tweedie) = {"tol": 1e-12, "max_iter": 1000}, FAMILIES
     for loss, y, lam, peer in (

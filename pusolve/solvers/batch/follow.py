@@ -16,10 +16,11 @@ from pusolve.solvers.batch.models import GramModel, RowModel, linear_blur
 from pusolve.solvers.batch.steps import Stepper
 from pusolve.solvers.batch.stretch import Stretch, converge
 from pusolve.solvers.native import compiled
+from pusolve.solvers.native.working_set import enlarged
 
 _LARGEST_ORDER = 1500  # With more coordinates in play, methods that factor nothing are quicker.
 _ALL_COLUMNS = 250  # Up to so many, choosing among them saves less than it costs.
-_SPARE = 60  # The fewest coordinates at zero that a working set takes in.
+_INTAKE = 60  # So many coordinates may always join a working set.
 _WIDEST_GAP = 0.6  # Between values of λ that are further apart, others are solved on the way.
 _WIDEST_STRETCH = 0.35  # The least ratio of λ within a stretch, if the Hessian changes.
 _FIRST_STRETCH, _LONGEST_STRETCH = 8, 128
@@ -151,12 +152,9 @@ class Follower:
         spread, groups = self.family.form.spread, self.family.groups
         if len(spread) <= _ALL_COLUMNS or not self.family.form.in_memory:
             return np.arange(len(spread))
-        needed = groups.sums(needed.astype(float)) > 0 if groups else needed
         excess = self._excess(r, weights) / (groups.norms(spread) if groups else spread)
-        excess = np.where(needed, -np.inf, excess.max(axis=0))
-        broken, size = int(np.count_nonzero(excess > 0)), int(np.count_nonzero(needed))
-        count = min(max(min(broken, size // 2 + _SPARE), _SPARE), len(excess))
-        return np.flatnonzero(needed | (excess >= np.partition(excess, -count)[-count]))
+        chosen = enlarged(needed, excess.max(axis=0), int(needed.sum()) // 2 + _INTAKE)[0]
+        return np.flatnonzero(groups.sums(chosen.astype(float)) if groups else chosen)
 
     @cached_property
     def _most(self) -> float:

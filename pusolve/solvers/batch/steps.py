@@ -102,7 +102,7 @@ class Tableau:
         table = np.block([[root @ root.T, side], [-side.T, corner]])
         self._table, self._free = table.take(back, axis=0).take(back, axis=1), free.copy()
         self._roots, self._rank = np.sqrt(hessian.diagonal()), rank
-        self._loops = loops if len(free) <= min(rank, CACHED_ORDER) else None
+        self._loops: Any = loops if len(free) <= min(rank, CACHED_ORDER) else None
 
     def _move_to(self, free: Any) -> None:
         table, index = self._table, np.flatnonzero(free != self._free)

@@ -55,10 +55,11 @@ class Stretch:
         theta, pattern, ridge = self.thetas[middle], family.pattern, self.weights.ridge[middle]
         self.at = at = self._local(theta)
         self.hessians += 1
-        self._last: tuple[Array, Array, Array, Array] | None = None
+        self._last: tuple[Array, ...] | None = None
         if self.stepper and self.hessians == 1:
             return
         diagonal = at.hessian.diagonal()
+        self._longest = _LONGEST * self._width * np.sqrt(np.mean(diagonal / form.spread**2))
         ridge = ridge + np.where(diagonal + ridge > 0, 0.0, _FLATTEST * form.usual_curvature)
         if pattern.is_quadratic and np.ptp(self.weights.ridge, axis=0).any():
             self.stepper = Spectral(at.hessian, ridge, family.unit.ridge)
@@ -111,7 +112,7 @@ class Stretch:
 
     def _keep(self, kept: Flags) -> None:
         self.pending = self.pending[kept]
-        self._last = self._last and tuple(each[kept] for each in self._last)  # type: ignore[assignment]
+        self._last = self._last and tuple(each[kept] for each in self._last)
 
     def step(self, slopes: Array) -> None:
         """Take a step, given the r of the pending members."""
@@ -138,25 +139,24 @@ class Stretch:
     def _advance(self, thetas: Array, targets: Array, misses: Array) -> tuple[Array, bool]:
         """Move to the targets, or past them. Return who has arrived, and whether H is stale."""
         form, hessian, steps = self.family.form, self.at.hessian, targets - thetas
-        images = steps @ hessian + steps * self.weights.ridge[self.pending]
-        lengths = np.sqrt(np.abs(np.einsum("ij,ij->i", steps, images)))
-        last, self._last = self._last, (targets, steps, lengths, misses)
+        curved = steps @ hessian
+        images = curved + steps * self.weights.ridge[self.pending]
+        lengths = np.sqrt(np.abs(np.vecdot(steps, images)))
+        last, self._last = self._last, (targets, steps, lengths, misses, images)
         done, is_stale = np.zeros(len(steps), bool), False
         if not self.family.is_square:
-            bent = np.sqrt(np.abs(np.einsum("ij,ij->i", steps, steps @ hessian)))
-            most = _LONGEST * self._width * np.sqrt(np.mean(hessian.diagonal() / form.spread**2))
-            if is_stale := bool((bent > most).any()):
-                targets = thetas + steps * np.minimum(most / bent, 1)[:, None]
+            bent = np.sqrt(np.abs(np.vecdot(steps, curved)))
+            if is_stale := bool((bent > self._longest).any()):
+                targets = thetas + steps * np.minimum(self._longest / bent, 1)[:, None]
                 last = self._last = None
         if last:
             rates = np.maximum(lengths / last[2], misses / last[3])
             done = 2 * rates * misses < 1
             is_stale = bool((lengths > _SLOW * last[2])[~done].any()) and not self.family.is_square
             # A secant step along the last two corrects the shared Hessian where it is most wrong.
-            change = steps - last[1]
-            curved = change @ hessian + change * self.weights.ridge[self.pending]
-            share = np.einsum("ij,ij->i", curved, steps) / np.einsum("ij,ij->i", curved, change)
-            further = targets - clamp(np.nan_to_num(share), -1, 0.5)[:, None] * (targets - last[0])
+            change = images - last[4]
+            share = np.vecdot(change, steps) / (np.vecdot(change, steps - last[1]) + 1e-300)
+            further = targets - clamp(share, -1, 0.5)[:, None] * (targets - last[0])
             same = (np.sign(further) == np.sign(targets)) | (self.family.pattern.lasso == 0)
             same &= form.penalty.project(further) == further
             targets = np.where(same.all(axis=1, keepdims=True), further, targets)

@@ -189,8 +189,7 @@ def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
     """Return the optimum on the iterate's face, or None if that is dear or cannot be found."""
     rows = [part.rows for part in form.data]
     entries = form.n_entries + sum(_SPARSE * r.n_entries for r in rows if r.storage == "sparse")
-    cheap = run.finishes and run.tol <= _LOOSE and form.in_memory and form.parts
-    cheap = cheap and entries <= _MOST_ENTRIES
+    cheap = run.finishes and run.tol <= _LOOSE and form.in_memory and 0 < entries <= _MOST_ENTRIES
     if iterate.is_exact or not cheap or form.is_blockwise or _is_stationary(form, iterate):
         return None
     budget = max(_ALWAYS_CHEAP, _PASS * form.n_entries * run.meter.passes / 2)

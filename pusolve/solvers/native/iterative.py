@@ -63,7 +63,9 @@ class IterativeSystem:
         self._precondition = _preconditioner(form, rows, self._lam, self._mass * self._mean**2)
 
     def _image(self, direction: Array) -> Array:
-        self._run.spend(sum(len(block) for block, *_ in self._rows) / max(self._form.n_rows, 1))
+        self._run.spend(
+            sum(block.n_entries for block, *_ in self._rows) / (self._form.n_entries or 1)
+        )
         image, shift = self._lam * direction, float(self._mean @ direction)
         for block, D, ones in self._rows:
             image += block.pull(D * (block.X @ direction) - shift * ones)

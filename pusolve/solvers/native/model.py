@@ -47,11 +47,12 @@ def with_sliver(form: Form, theta: Array, aim: float) -> Form:
     # At the λ where the first coefficient is about to leave zero, it must stay there.
     if not np.any((penalty.lasso > 0) & (size * form.spread > _NEGLIGIBLE * form.scale)):
         return form
-    usual = min(float(np.max(penalty.lasso / form.spread)) * form.scale, form.baseline / 10)
-    share = aim / 2 / max(float(penalty.lasso @ size), usual)
-    if not share > _THINNEST:
+    # A slope's error, and its rounding, are in proportion to its column's spread.
+    scores = float((size * form.spread) @ (penalty.lasso > 0))
+    slivers = aim / 2 / max(scores, form.scale / 10) * form.spread
+    if not np.any((slivers > _THINNEST * penalty.lasso) & (penalty.lasso > 0)):
         return form
-    lasso = penalty.lasso * (1 - min(share, _THICKEST))
+    lasso = penalty.lasso - np.minimum(slivers, _THICKEST * penalty.lasso)
     return replace(form, penalty=replace(penalty, lasso=lasso))
 
 

@@ -33,6 +33,12 @@ _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each 
 _KINKED = 6  # With kinks there are so many times the steps.
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
+_FACTORISATIONS = 20  # What an interior point takes.
+_LEAST_PATIENCE = 100
+_AT_ONCE = "it takes every term at once"
+_FEW = "most coefficients may be zero"
+_DEAR = "a factorisation would cost more"
+_COUPLED = "a term couples rows"
 
 
 def _ask(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
@@ -41,7 +47,7 @@ def _ask(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
         yield found
 
 
-BACKEND = Method("cvxpy:clarabel", _ask, lambda form: None)
+BACKEND = Method("cvxpy:clarabel", _ask, lambda form: None, is_close=True)
 
 
 def is_brief(form: Form) -> bool:
@@ -55,90 +61,95 @@ def _order(form: Form) -> int:
     return min(sum(part.rows.n_rows for part in stored), form.n_features)
 
 
-def _without_factors(form: Form) -> list[Method]:
-    """Return the methods for sharp penalties and constraints, if factorisations are too costly."""
-    order = _order(form)
-    costly = (
-        order > _LARGE_ORDER
-        and 4 * form.n_entries < order * form.n_features
-        and order**3 > _CUBE_PER_ENTRY * form.n_entries
-    )
-    if form.has_smooth_penalties or not form.in_memory or form.is_blockwise:
-        return []
-    if not (costly or order > _FACTORABLE):
-        return []
-    if not all(part.rows.is_mostly_zero for part in form.data):
-        return [AUGMENTED_LAGRANGIAN, INTERIOR_POINT_CG]
-    if all(part.is_smooth or part.source.columns is not None for part in form.parts):
-        return [MULTIPLIERS, INTERIOR_POINT_CG]
-    return [INTERIOR_POINT_CG, MULTIPLIERS]  # Chained constraints slow the multipliers down.
+def patience(form: Form) -> float:
+    """Return the passes that an iterative method may make before factoring would have been done."""
+    tied = sum(p.rows.n_rows for p in form.parts if not p.is_data and p.source.columns is None)
+    cost = form.factoring_cost + min(tied, form.n_features) ** 3 / 36 / max(form.n_entries, 1)
+    return max(cost * (1 if form.is_quadratic else _FACTORISATIONS), _LEAST_PATIENCE)
 
 
-def _preference(form: Form) -> tuple[list[Method], str]:
-    n, d, cost = form.n_rows, form.n_features, form.factoring_cost
-    order, tall = min(n, d), not form.in_memory or (n >= _TALL * d and cost < _SMALL_ORDER)
-    small = order <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
-    if form.is_quadratic:
-        if not form.in_memory or cost < 300 or order <= 200:
-            return [CLOSED_FORM, QR], "one factorisation solves it"
-        return [NEWTON_CG, CLOSED_FORM, QR], "a factorisation would cost more"
-    if (
-        form.in_memory
-        and n
-        and _order(form) > max(_LARGE_ORDER, 4 * n)
-        and not form.has_smooth_penalties
-    ):
-        return [AUGMENTED_LAGRANGIAN, INTERIOR_POINT], "most of its rows are a matrix term's"
-    by_rows = [SCREENING, NEWTON, ACTIVE_SET]  # At most one of these takes a given loss.
-    if form.is_blockwise:
-        plan = [AUGMENTED_LAGRANGIAN, *by_rows]
+def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str]]:
+    """Return the rungs from the top: whether each suits the form, its methods, and why.
+
+    A working set's own problems are not ``is_whole``, and get no reducer and no backend.
+    """
+    n, d, order, cost = form.n_rows, form.n_features, _order(form), form.factoring_cost
+    held, side = form.in_memory, form.parts[len(form.data) :]
+    # The terms.
+    sharp, coupled, kinked = not form.has_smooth_penalties, form.is_blockwise, not form.width
+    squares = all(part.shape.curvature for part in form.data)
+    lines, plain = all(part.shape.is_polyhedral for part in form.data), is_one_kinked_loss(form)
+    walled = not all(part.is_smooth for part in side)
+    chained = any(not part.is_smooth and part.source.columns is None for part in side)
+    # The rows.
+    sparse = all(part.rows.is_mostly_zero for part in form.data)
+    tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
+    many = tall and n >= _FEW_ROWS * (_KINKED if kinked and not coupled else 1)
+    small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
+    narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
+    # The factorisations.
+    if is_whole and (sharp or not form.penalty.is_strong) and form.is_structured:
+        stops, why = form.meter.deadline == np.inf or is_brief(form), "its factors stay sparse"
         return [
-            PATH_NEWTON,
-            *(plan[::-1] if tall and n > _FEW_ROWS else plan),
-        ], "a term couples rows"
-    if (
-        not all(part.is_smooth for part in form.parts)
-        and (n < _FEW_ROWS * (1 if form.width else _KINKED) or not tall)
-        and form.in_memory
-    ):
-        return [INTERIOR_POINT, *by_rows], "it takes every term at once"
-    if all(part.shape.curvature for part in form.data) and (tall or d <= n):
-        return [ACTIVE_SET, INTERIOR_POINT], "its Gram matrix is small"
-    if all(part.shape.is_polyhedral for part in form.data):
-        if tall:
-            return [SCREENING, INTERIOR_POINT], "few of its many rows can lie on a kink"
-        if small or not is_one_kinked_loss(form):
-            return [INTERIOR_POINT, AUGMENTED_LAGRANGIAN], "its Newton systems are small"
-        why = "only the rows on a kink need enter a Newton system"
-        return [AUGMENTED_LAGRANGIAN, INTERIOR_POINT], why
-    if not form.width and form.in_memory:
-        return [INTERIOR_POINT, NEWTON], "it takes every term at once"
-    if not form.in_memory or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall))):
-        return [NEWTON, INTERIOR_POINT], "the loss is smooth and its Hessian is small"
-    if not form.has_smooth_penalties:
-        plan = by_rows if d <= 2 * n else [INTERIOR_POINT, *by_rows]
-        return [*plan, INTERIOR_POINT], "the loss is smooth and the penalty is not"
-    if small:
-        return [INTERIOR_POINT, NEWTON_CG], "its Newton systems are small"
-    return [NEWTON_CG, INTERIOR_POINT, NEWTON], "the loss is smooth and its Hessian is large"
+            (stops, [BACKEND], why),
+            (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, BACKEND], why),
+        ]
+    thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
+    dear = held and sharp and not coupled and order > (_LARGE_ORDER if thin else _FACTORABLE)
+    tied = held and sharp and 0 < 4 * n < order > _LARGE_ORDER
+    flat = cost >= 300 and min(n, d) > 200 if form.is_quadratic else not (small or narrow)
+    at_once = tied or (walled and not many) or (kinked and not (tall and lines))
+    at_once = at_once or not (kinked or narrow or (sharp and d <= 2 * n))
+    # The columns. Bounds alone leave about half, and a matrix admits them a few at a time.
+    lasso = bool(form.penalty.lasso.any()) and not side and not (kinked and form.penalty.is_strong)
+    few = is_whole and d > 2 * _SMALL_ORDER and (lasso or not dear) and not (chained and d < 2 * n)
+    few = few and not WORKING_SET.declines(form)
+    swept = few and compiled.repays(form) and not COORDINATE_DESCENT.declines(form)
+    work = form.n_entries * order
+    brief = at_once and not (dear or tied) and work <= _BACKEND_WORK / 2
+    by_rows = is_whole and plain and sparse and not (tall or small) and compiled.repays(form)
+    free = [  # These factor nothing of the whole problem's order.
+        (swept, [COORDINATE_DESCENT], _FEW),
+        (order > _LARGE_ORDER if swept else few and not brief, [WORKING_SET], _FEW),
+        (by_rows, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
+        (plain and not (tall or small), [AUGMENTED_LAGRANGIAN], "few rows lie on a kink"),
+        (dear and not sparse, [AUGMENTED_LAGRANGIAN, INTERIOR_POINT_CG], _DEAR),
+        (dear and sparse and not chained, [MULTIPLIERS], _DEAR),  # Chains slow multipliers down.
+        (dear and sparse, [INTERIOR_POINT_CG, MULTIPLIERS], _DEAR),
+        (flat and not (sharp or kinked), [NEWTON_CG], _DEAR),
+    ]
+    if order > _FACTORABLE and not coupled and any(suits for suits, *_ in free):
+        return free
+    return [
+        *free,
+        (form.is_quadratic, [CLOSED_FORM, QR], "one factorisation solves it"),
+        (tied, [AUGMENTED_LAGRANGIAN], "most of its rows are a matrix term's"),
+        (coupled and (tall or not squares), [PATH_NEWTON], _COUPLED),
+        (coupled and not many, [AUGMENTED_LAGRANGIAN, PATH_NEWTON], _COUPLED),
+        (at_once, [INTERIOR_POINT], _AT_ONCE),
+        (not (form.is_quadratic or narrow), [NEWTON_CG], _DEAR),
+        (tall or d <= 2 * n or sharp, [ACTIVE_SET, NEWTON], "its Hessian is small"),
+        (tall or walled, [SCREENING], "few of its many rows can lie on a kink"),
+        (True, [INTERIOR_POINT, NEWTON], _AT_ONCE),
+        # It needs no guess of the answer's size, as a barrier does.
+        (sharp or lines, [AUGMENTED_LAGRANGIAN], _AT_ONCE),
+        (is_whole and held and work <= _BACKEND_WORK and not form.is_quadratic, [BACKEND], ""),
+    ]
 
 
-def _for_all_columns(form: Form) -> tuple[list[Method], str]:
-    preferred, why = _preference(form)
-    plan = [method for method in dict.fromkeys(preferred) if not method.declines(form)]
-    others = (method for method in NATIVE.values() if method not in _IN_FRONT)
-    plan = plan or [method for method in others if not method.declines(form)]
-    if iterative := [method for method in _without_factors(form) if not method.declines(form)]:
-        direct = [method for method in plan if method not in iterative]
-        return iterative + direct * (_order(form) <= _FACTORABLE), "a factorisation would cost more"
-    last = AUGMENTED_LAGRANGIAN  # It needs no guess of the answer's size, as a barrier does.
-    if not (form.has_smooth_penalties or last in plan or last.declines(form)):
-        plan.append(last)
-    factorable = min(form.n_rows, form.n_features) <= _FACTORABLE or form.is_blockwise
-    return plan if factorable else plan[:1], why
+def _plan(form: Form, *, is_whole: bool = False) -> dict[Method, str]:
+    """Return the methods of the rungs that suit a form and take it, or else all that take it."""
+    suited: dict[Method, str] = {}
+    for suits, methods, why in _ladder(form, is_whole=is_whole):
+        suited |= {each: why for each in methods if suits and each not in suited}
+    plan = {method: why for method, why in suited.items() if not method.declines(form)}
+    if any(method is not BACKEND for method in plan):
+        return plan
+    others = (each for each in NATIVE.values() if each is not WORKING_SET)
+    return {each: "few others take it" for each in others if not each.declines(form)}
 
 
-WORKING_SET = working_set(lambda form: _for_all_columns(form)[0])
+WORKING_SET = working_set(lambda form: list(_plan(form)))
 
 NATIVE = {
     method.name: method
@@ -160,41 +171,10 @@ NATIVE = {
     )
 }
 
-_IN_FRONT = (WORKING_SET, COORDINATE_DESCENT, DUAL_COORDINATE_DESCENT)  # Only ``choose`` adds them.
-
-
-def _may_have_few_columns(form: Form) -> bool:
-    """Whether a working set is likely to be the quickest way."""
-    is_tied = any(part.source.columns is None for part in form.parts[len(form.data) :])
-    if WORKING_SET.declines(form) or (is_tied and form.n_features < 2 * form.n_rows):
-        return False
-    # Bounds alone leave about half of the columns, and a matrix admits them a few at a time.
-    lasso = bool(form.penalty.lasso.any()) and len(form.parts) == len(form.data)
-    return not _without_factors(form) or (lasso and (form.width > 0 or not form.penalty.is_strong))
-
 
 def choose(form: Form) -> tuple[list[Method], str]:
     """Return the methods to try, the fastest first and then ever safer ones, and the reason."""
-    plan, why = _for_all_columns(form)
-    is_easy = form.penalty.is_strong and form.has_smooth_penalties
-    if plan and not is_easy and form.is_structured:
-        rest = [each for each in (INTERIOR_POINT, AUGMENTED_LAGRANGIAN) if not each.declines(form)]
-        plan, why = [BACKEND, *rest], "its systems stay sparse when they are factored"
-        if form.meter.deadline < np.inf and not is_brief(form):
-            plan = [*rest, BACKEND]
-    elif form.n_features > 2 * _SMALL_ORDER and _may_have_few_columns(form):
-        first, why = [WORKING_SET], "most coefficients may be zero"
-        if compiled.repays(form) and not COORDINATE_DESCENT.declines(form):
-            first = [COORDINATE_DESCENT, *first * (_order(form) > _LARGE_ORDER)]
-        elif plan[:1] == [INTERIOR_POINT] and form.n_entries * _order(form) <= _BACKEND_WORK / 2:
-            first, why = [], "its Newton systems are small"
-        plan = [*first, *plan]
-    elif plan[:1] == [AUGMENTED_LAGRANGIAN] and compiled.repays(form):
-        sparse = all(part.rows.is_mostly_zero for part in form.parts)
-        if sparse and not DUAL_COORDINATE_DESCENT.declines(form):
-            plan, why = [DUAL_COORDINATE_DESCENT, *plan], "a step on one row reads few entries"
-    small = form.in_memory and form.n_entries * _order(form) <= _BACKEND_WORK
-    if plan and small and BACKEND not in plan and not form.is_quadratic:
-        plan = [*plan, BACKEND]
+    plan = _plan(form, is_whole=True)
     storage = " and ".join(dict.fromkeys(part.rows.storage for part in form.data)) or "empty"
-    return plan, f"the data is {storage}, {form.n_rows:,} × {form.n_features:,}, and {why}"
+    why = next(iter(plan.values()), "")
+    return list(plan), f"the data is {storage}, {form.n_rows:,} × {form.n_features:,}, and {why}"

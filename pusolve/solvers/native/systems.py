@@ -92,13 +92,15 @@ class KernelSystem:
         self._lean = self.factor.solve(self._ones)
 
     def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
-        """Return θ and f − t."""
-        ridge, root = self._ridge, self._root
+        """Return θ and f − t. Given a row of t for each of many, return a row of each."""
+        ridge, root = self._ridge[:-1], self._root
         # The unknown is a = √D·(f − t), for which w = −(Xᵀ√D·a + c)/ridge.
-        a = self.factor.solve(-root * (t + self._block.X @ (c[:-1] / ridge[:-1])))
-        b = -(c[-1] + self._ones @ a) / (self._ones @ self._lean + ridge[-1])
-        a += b * self._lean
-        return np.append(-(self._block.pull(root * a) + c[:-1]) / ridge[:-1], b), a / root
+        a = self.factor.solve((-root * (t + self._block.X @ (c[:-1] / ridge))).T).T
+        b = -(c[-1] + a @ self._ones) / (self._ones @ self._lean + self._ridge[-1])
+        a += np.multiply.outer(b, self._lean)
+        theta = -(self._block.combine(root * a) + c) / np.append(ridge, 1.0)
+        theta[..., -1] = b
+        return theta, a / root
 
 
 class SparseSystem:

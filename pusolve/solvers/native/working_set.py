@@ -15,7 +15,7 @@ import numpy as np
 from pusolve.certificate import Iterate
 from pusolve.form import Form, Label, Part, expand
 from pusolve.losses import Array
-from pusolve.rows import Block, Indices
+from pusolve.rows import Block, Flags, Indices
 from pusolve.solvers.protocol import NEEDS_MEMORY, DivergenceError, Method, Run
 
 CACHED = 2**21  # The most entries of dense columns that are kept from one round to the next.
@@ -71,23 +71,32 @@ def declines(form: Form) -> str | None:
     return None if form.in_memory else NEEDS_MEMORY
 
 
+def enlarged(needed: Flags, excess: Array, most: int) -> tuple[Flags, bool]:
+    """Add up to ``most`` coordinates to a set, by how far each slope is past holding it at zero.
+
+    Also return whether the set has nearly settled.
+    """
+    excess = np.where(needed, -np.inf, excess)
+    size, broken = int(np.count_nonzero(needed)), int(np.count_nonzero(excess > 0))
+    count = min(2 * broken + max(_SPARE, size // 20), most, len(excess))
+    chosen = needed.copy()
+    chosen[np.argpartition(-excess, count - 1)[:count]] = True
+    return chosen, broken <= max(_SETTLED * size, _SPARE / 2)
+
+
 def _choose(form: Form, theta: Array, state: Round, *, keep: bool) -> tuple[Indices, bool]:
     """Return the next set, and whether it has nearly settled."""
     low, high = form.penalty.subgradients(np.zeros(len(theta)))
     excess = (np.maximum(-state.slopes - high, state.slopes + low) / form.spread)[:-1]
-    chosen = ~optional_columns(form) | (theta[:-1] != 0)
-    chosen[state.columns] |= keep
-    excess[chosen] = -np.inf
-    size, broken = int(np.count_nonzero(chosen)), int(np.count_nonzero(excess > 0))
-    intake = max(
-        _LEAST_COLUMNS, size // (2 if form.width else 1), min(len(excess) // 40, _WIDE_INTAKE)
+    needed, d = ~optional_columns(form) | (theta[:-1] != 0), form.n_features
+    needed[state.columns] |= keep
+    size = int(np.count_nonzero(needed)) // (2 if form.width else 1)
+    chosen, settled = enlarged(
+        needed, excess, max(_LEAST_COLUMNS, size, min(d // 40, _WIDE_INTAKE))
     )
-    count = min(2 * broken + max(_SPARE, size // 20), intake, len(excess))
-    chosen[np.argpartition(-excess, count - 1)[:count]] = True
-    is_tall = form.n_entries >= _TALL * form.n_features**2
-    if is_tall and np.count_nonzero(chosen) > _COPIED * form.n_features:
-        return np.arange(form.n_features), True
-    return chosen.nonzero()[0], broken <= max(_SETTLED * size, _SPARE / 2)
+    if form.n_entries >= _TALL * d**2 and np.count_nonzero(chosen) > _COPIED * d:
+        return np.arange(d), True
+    return chosen.nonzero()[0], settled
 
 
 def _restricted(form: Form, columns: Indices, state: Round) -> Form:

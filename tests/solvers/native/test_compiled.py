@@ -1,4 +1,4 @@
-"""The two solvers that need Numba, and what happens without it."""
+"""The compiled loops, and what happens without Numba."""
 
 import _thread
 import os
@@ -10,12 +10,15 @@ import time
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.linear_model import Lasso
 
 from benchmarks.datasets import correlated_pu, sparse_model
 from pusolve import Loss, Problem, PUProblem, bounds, l1, l2, mean_loss, solve, solve_path
-from pusolve.solvers.native import coordinate_steps
+from pusolve.solvers.batch.steps import Sharp, Tableau
+from pusolve.solvers.native import compiled, coordinate_steps
 from tests.child import run_child
 
 pytest.importorskip("numba")
@@ -33,6 +36,38 @@ def assert_agree(problem, solver, other):
     assert ours.lower_bound <= theirs.objective + 1e-13
     assert theirs.lower_bound <= ours.objective + 1e-13
     return ours
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**32 - 1), st.booleans())
+def test_exchanges_find_planted_minimisers(seed, is_compiled):
+    rng, (count, p) = np.random.default_rng(seed), (5, 12)
+    A = rng.standard_normal((30, p)) + 2 * rng.standard_normal((30, 1))
+    lower, upper = rng.choice([-np.inf, -0.5, 0.0], p), rng.choice([np.inf, 0.5], p)
+    lasso = np.outer(rng.random(count), rng.random(p) < 0.7)
+    best = np.clip(rng.standard_normal((count, p)) * (rng.random((count, p)) < 0.6), lower, upper)
+    pull = lasso * np.where(best == 0, rng.uniform(-0.9, 0.9, best.shape), np.sign(best))
+    pull += 2.0 * (best == upper) - 2.0 * (best == lower)
+    start = np.clip(rng.standard_normal((count, p)), lower, upper)
+    table = Tableau(A.T @ A, rng.random(p) < 0.5, p, is_compiled and compiled.kernels())
+    sharp = Sharp(lasso, -lasso, 0 * lasso, lower, upper, None)
+    found, solved = table.step(sharp, 0 * lasso, start, (start - best) @ A.T @ A - pull)
+    assert solved.all()
+    np.testing.assert_allclose(found, best, atol=1e-9)
+    assert not found[(best == 0) & (lasso > 0)].any()
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_compiled_exchanges_follow_a_path_of_dependent_columns(loss, monkeypatch):
+    X, _, labels = sparse_model(300, 30)
+    X, y = np.hstack([X, X[:, :3], X[:, 3:4] - X[:, 4:5]]), 2.0 * labels - 1
+    problem = Problem(mean_loss(loss, X, y), lam=1, penalty=l1(), constraints=[bounds(-0.2, 1)])
+    lams = np.geomspace(1, 1e-4, 30)
+    monkeypatch.setattr(compiled, "repays", lambda *_, **__: True)
+    path = solve_path(problem, lams)
+    assert {each.solver for each in path} == {"path_newton"}
+    others = solve_path(problem, lams[::7], "cvxpy:clarabel", tol=1e-7)
+    np.testing.assert_allclose(path.objectives[::7], others.objectives, rtol=1e-7)
 
 
 @pytest.mark.thinned
@@ -153,6 +188,14 @@ def run(rows, before="", **settings):
 
 def test_auto_does_not_import_numba_for_a_small_problem():
     assert run(50) == ["interior_point", "False"]
+
+
+def test_the_folds_of_a_first_call_do_not_count_as_later_calls():
+    script = SCRIPT.replace("\nsolve(problem)", "\ncross_validate(problem, [3, 2, 1], folds=3)")
+    script = script.replace("import Problem", "import cross_validate, Problem")
+    before = "from pusolve.solvers.native import compiled; compiled._LOADING = 1e9"
+    command = [sys.executable, "-c", script.format(rows=400, before=before)]
+    assert subprocess.check_output(command, text=True).split()[-1] == "True"
 
 
 def test_auto_certifies_without_numba():
