@@ -206,6 +206,12 @@ class Block:
         if not self.is_sparse and isinstance(diagonal, np.ndarray) and n * d <= _CACHE_ENTRIES:
             root = np.sqrt(diagonal)
             return _gram(self.X * root[:, None], root * self.one)
+        if self.is_sparse and n * d > _CACHE_ENTRIES:
+            # Dense data stacked on differences is best as two products, one of each kind.
+            full = np.diff(self.X.indptr) > d / 2
+            if 0 < np.count_nonzero(full) < n / 2:
+                kinds = full.nonzero()[0], (~full).nonzero()[0]
+                return sum(self.take(rows).gram(pick(diagonal, rows)) for rows in kinds)  # type: ignore[return-value]
         out = np.zeros((d + 1, d + 1))
         if self.is_sparse and self.X.nnz < _DENSE_IS_FASTER * n * d:
             scaled = sparse.diags_array(np.broadcast_to(diagonal, n)) @ self.X

@@ -133,10 +133,11 @@ def solve_form(
     doubtful = inquest and form.may_be_unbounded and not form.penalty.is_strong
     usual = form.baseline or float(np.abs(form.linear) @ (form.scale / form.spread))
     run.floor = form.constant - _SUSPICIOUS * usual if doubtful else -math.inf
+    budget = patience(form)
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
-        run.patience = patience(form) if waiting else math.inf
+        run.patience = budget if waiting else math.inf
         try:
             try:
                 for iterate in islice(
@@ -151,7 +152,8 @@ def solve_form(
             except np.linalg.LinAlgError as error:
                 trouble = f"broke down ({error})"
             except TooSlowError:
-                trouble = "was converging slowly"
+                # So that all who give up cost about as much as the factorisations that follow.
+                trouble, budget = "was converging slowly", budget / 4
             except DivergenceError:
                 waiting.insert(0, method)  # If there is no ray, it is let go on.
             if run.latest and attempts.polished(run.latest):

@@ -157,6 +157,7 @@ class Driver:
 
     def _dual(self, lam: float, coef: Array, intercept: float) -> Any:
         """Return the dual of an answer that has been proven before."""
+        self.problem.statement.check_seals()
         with working():
             again = Driver(self.problem.replace(lam=lam), "auto", self.tol, None, None)
             lowering = again.session.lowering

@@ -128,6 +128,7 @@ def solve_targets(driver: Driver, lams: Array, *, apart: float = 0.0) -> Path | 
     totals["lower_bound"], totals["gap"] = totals.pop("lower") - blur, totals["gap"] + 2 * blur
 
     def dual(index: int, k: Any) -> Array:
+        problem.statement.check_seals()
         thetas = np.column_stack([coefs[index], intercepts[index]])[k]
         scores = atom.rows.whole().scores(thetas).T + (0.0 if given is None else given[:, k])
         return 2 * (apart or 1.0) * (scores - targets[:, k])

@@ -137,12 +137,14 @@ def test_an_edit_of_large_data_is_noticed(storage, tmp_path):
     A = sparse.csr_array(raw) if storage == "sparse" else makers.get(storage, lambda: raw)()
     problem = RidgeProblem(A, raw[:, 1], lam=0.1)
     general, fit = Problem(mean_loss("squared", A, 1), lam=1), solve(problem)
+    path = ps.solve_path(problem, [1, 2, 3])
     entries = A.data if storage == "sparse" else raw[:, 2]
     entries[-1] *= -1
     for use in (
         lambda: solve(problem),
         lambda: solve(general),
         lambda: ps.solve_path(problem, [1, 2]),
+        lambda: path[1].dual,
         lambda: problem.objective(fit.coef),
         lambda: problem.replace(y=raw[:, 0]),
         lambda: pickle.dumps(problem),

@@ -17,6 +17,7 @@ from pusolve.solvers.protocol import Run
 Curved = Sequence[tuple[Block, Array]]
 
 _BANDS = 4  # Enough for differences of the fourth order.
+_OVERHEAD = 10  # For each coordinate, what a step costs beside its products, in entries.
 _SAFETY = 1e-13  # The share that is added to a diagonal, so that rounding leaves it definite.
 
 
@@ -57,15 +58,16 @@ class IterativeSystem:
         if len(rows) == 1 and ridge[:-1].all() and (compact := rows[0][0].compact):
             self._columns, rows = compact[0], [(compact[1], rows[0][1])]  # type: ignore[assignment]
         self._rows = [(block, D, D * block.one) for block, D in rows]
+        overhead = _OVERHEAD * (form.n_features + 3000)
+        entries = sum(block.n_entries for block, _ in rows)
+        self._cost = (entries + overhead) / (form.n_entries + overhead)  # Of a step, in passes.
         cross = sum((b.combine(ones) for b, _, ones in self._rows), np.zeros(1))
         self._mass, self._lam = cross[-1] + ridge[-1], ridge[self._columns]
         self._mean = cross[:-1] / self._mass if self._mass > 0 and rows else 0 * self._lam
         self._precondition = _preconditioner(form, rows, self._lam, self._mass * self._mean**2)
 
     def _image(self, direction: Array) -> Array:
-        self._run.spend(
-            sum(block.n_entries for block, *_ in self._rows) / (self._form.n_entries or 1)
-        )
+        self._run.spend(self._cost)
         image, shift = self._lam * direction, float(self._mean @ direction)
         for block, D, ones in self._rows:
             image += block.pull(D * (block.X @ direction) - shift * ones)

@@ -95,14 +95,17 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str
             (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, BACKEND], why),
         ]
     thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
-    dear = held and sharp and not coupled and order > (_LARGE_ORDER if thin else _FACTORABLE)
+    linear = lines and not form.penalty.is_strong  # Conjugate gradients are slow on such programs.
+    most = _FACTORABLE if not thin else _FACTORABLE / 2 if linear else _LARGE_ORDER
+    dear = held and sharp and not coupled and order > most
     tied = held and sharp and 0 < 4 * n < order > _LARGE_ORDER
     flat = cost >= 300 and min(n, d) > 200 if form.is_quadratic else not (small or narrow)
     at_once = tied or (walled and not many) or (kinked and not (tall and lines))
     at_once = at_once or not (kinked or narrow or (sharp and d <= 2 * n))
     # The columns. Bounds alone leave about half, and a matrix admits them a few at a time.
     lasso = bool(form.penalty.lasso.any()) and not side and not (kinked and form.penalty.is_strong)
-    few = is_whole and d > 2 * _SMALL_ORDER and (lasso or not dear) and not (chained and d < 2 * n)
+    few = is_whole and d > 2 * _SMALL_ORDER and (lasso or not dear)
+    few = few and not (chained and (d < 2 * n or order > _LARGE_ORDER))
     few = few and not WORKING_SET.declines(form)
     swept = few and compiled.repays(form) and not COORDINATE_DESCENT.declines(form)
     work = form.n_entries * order
@@ -113,7 +116,11 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str
         (order > _LARGE_ORDER if swept else few and not brief, [WORKING_SET], _FEW),
         (by_rows, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
         (plain and not (tall or small), [AUGMENTED_LAGRANGIAN], "few rows lie on a kink"),
-        (dear and not sparse, [AUGMENTED_LAGRANGIAN, INTERIOR_POINT_CG], _DEAR),
+        (
+            dear and (not sparse or (linear and chained)),
+            [AUGMENTED_LAGRANGIAN, INTERIOR_POINT_CG],
+            _DEAR,
+        ),
         (dear and sparse and not chained, [MULTIPLIERS], _DEAR),  # Chains slow multipliers down.
         (dear and sparse, [INTERIOR_POINT_CG, MULTIPLIERS], _DEAR),
         (flat and not (sharp or kinked), [NEWTON_CG], _DEAR),
@@ -123,7 +130,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str
     return [
         *free,
         (form.is_quadratic, [CLOSED_FORM, QR], "one factorisation solves it"),
-        (tied, [AUGMENTED_LAGRANGIAN], "most of its rows are a matrix term's"),
+        (tied and not linear, [AUGMENTED_LAGRANGIAN], "most of its rows are a matrix term's"),
         (coupled and (tall or not squares), [PATH_NEWTON], _COUPLED),
         (coupled and not many, [AUGMENTED_LAGRANGIAN, PATH_NEWTON], _COUPLED),
         (at_once, [INTERIOR_POINT], _AT_ONCE),
