@@ -1,14 +1,21 @@
 """A PU classifier that chooses its penalty and its basis by cross-validation."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pusolve.errors import NegativeRiskWarning, NoSolutionError, PusolveWarning, unknown_choice
+from pusolve.errors import (
+    InputError,
+    NegativeRiskWarning,
+    NoSolutionError,
+    PusolveWarning,
+    unknown_choice,
+)
 from pusolve.learn.basis import GaussianBasis, check_n_centers
 from pusolve.learn.centres import POOL, mean_centres
 from pusolve.learn.classifier_base import BasePUClassifier
@@ -17,14 +24,16 @@ from pusolve.learn.features import standard_scaling
 from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, validated
 from pusolve.learn.ranking.members import Basis, median_distance
 from pusolve.learn.risk import auc_of_table, risk_of_table
-from pusolve.learn.search import MAX_TRAINING_ROWS, Table, default_lams
+from pusolve.learn.sample import Sample
 from pusolve.losses import Array, Loss, get_loss
-from pusolve.rows import Indices
-from pusolve.solvers import Solution, solve, solve_path
+from pusolve.rows.columns import column_moments
+from pusolve.solvers import Path, solve
 from pusolve.solvers.progress import Progress, reporter
-from pusolve.statistics.pu_folds import fold_rows
-from pusolve.statistics.sampling import priorities
-from pusolve.statistics.selection import coarse_lams, descend, has_model
+from pusolve.statistics.copies import find_copies
+from pusolve.statistics.cross_validation import FoldLoop, has_model
+from pusolve.statistics.pu_folds import pu_folds
+from pusolve.statistics.sampling import draw_each_kind, priorities
+from pusolve.statistics.selection import coarse_lams
 
 # Multiples of the median distance between rows, smoothest first. None is the linear model.
 _WIDTHS: dict[str, list[float | None]] = {
@@ -39,6 +48,12 @@ _SEARCH_TOL = 1e-2
 # The default search trains on at least this many unlabeled rows, and on enough of them to hide as
 # many positives as are labelled. Past that, the labelled ones are the main source of noise.
 _SEARCH_ROWS = 1000
+# More rows would slow the search and hardly change its outcome. The final fit uses them all.
+_MOST_ROWS = 20_000
+# The grid starts where the scores would spread by this much. A margin is 1, so with less the
+# model still answers one class.
+_FIRST_SPREAD = 0.5
+_MAX_LAMS = 16
 _OVERFITTED = 0.01  # A rise of the held-out loss by this share of its value ends the grid.
 _FAINT = 0.01  # Scores that differ by less, of a margin of 1, may do so by the solver's slack.
 
@@ -131,7 +146,7 @@ class PUClassifierCV(BasePUClassifier):
     ) -> Self:
         """Fit to the rows ``X``, whose labelled positives are marked in ``y``.
 
-        ``groups`` is passed to a ``cv`` splitter that needs it.
+        Rows with the same value in ``groups`` are held out together.
         """
         decline_dask(self, "PUClassifier", X, y, sample_weight)
         self._check_options()
@@ -141,10 +156,18 @@ class PUClassifierCV(BasePUClassifier):
         lams = None if self.lams is None else descending_lams(self.lams, allow_zero=False)
         X = validated(self, X, reset=True)
         labelled = self._read_labels(y, X.shape[0])
-        table = Table(X, labelled, self._read_weights(sample_weight, labelled))
-        self._ranges = Ranges.of(X, table.weight)
+        weight = self._read_weights(sample_weight, labelled)
+        self._ranges, copies = Ranges.of(X, weight), find_copies(X, labelled, weight)
         seed = int(make_rng(self.random_state).integers(2**31))
-        folds = fold_rows(self.cv, X, labelled, table.weight, groups, seed)
+        train, test = pu_folds(self.cv, X, labelled, copies, groups, seed)
+        sample = Sample(X, labelled, weight, train, test, copies.unit[copies.position])
+        sample = sample.take(np.flatnonzero(weight))
+        tested = sample.test[sample.labelled].any(0) & sample.test[~sample.labelled].any(0)
+        for number in np.flatnonzero(~(sample.usable_folds & tested)):
+            raise InputError(
+                f"Split {number} of cv has only one class in its training or held-out rows. Use "
+                "smaller groups, a number of folds, or a stratified splitter."
+            )
 
         with reporter(self.progress) as report, warnings.catch_warnings():
             if lams is None or len(lams) > 1:
@@ -153,9 +176,9 @@ class PUClassifierCV(BasePUClassifier):
             say = report or (lambda line: None)
             if self.prior == "auto":
                 say("estimating the prior")
-            self._set_prior(X, labelled, table.weight)
-            grids, results = self._cross_validate(table, folds, lams, seed, say)
-            self._refit_best(table, grids, self._record(grids, results), seed, say)
+            self._set_prior(X, labelled, weight)
+            self._cross_validate(sample, lams, seed, say)
+            self._refit_best(sample, seed, say)
         self._warn_of_one_class(X)
         return self
 
@@ -168,12 +191,7 @@ class PUClassifierCV(BasePUClassifier):
             basis = replace(basis, kind="gaussian", centers=kept.centers_, width=kept.sigma_)
         return basis.combine(X, self.coef_) + self.intercept_
 
-    @property
-    def _widths(self) -> list[float | None]:
-        """A penalty or a constraint is written for one set of features, which rules out others."""
-        return _WIDTHS["linear" if self._terms and self.basis == "auto" else self.basis]
-
-    def _bases(self, table: Table, widths: list[float | None], seed: int) -> list[Basis]:
+    def _bases(self, table: Sample, widths: list[float | None], seed: int) -> list[Basis]:
         """Return a basis for each width, a multiple of the median distance; None means linear."""
         n, d = table.X.shape
         linear = Basis("linear", np.zeros(d), np.ones(d))
@@ -194,141 +212,136 @@ class PUClassifierCV(BasePUClassifier):
             return np.eye(basis.centers.shape[0])
         return basis.whitening()
 
-    def _problem_on(self, basis: Basis, posed: Table, lam: float) -> Any:
+    def _problem_on(self, basis: Basis, posed: Sample, lam: float) -> Any:
         """Pose the problem with the features' names, since the user's terms may go by them."""
         names = self._names
         if basis.centers is not None:
             names = tuple(f"centre {k}" for k in range(posed.X.shape[1])) if self._terms else None
-        data = posed.X, posed.labelled, posed.problem_weight
-        return self._problem(*data, lam, prior=self.prior_).named(names)
+        weight = posed.weight if np.ptp(posed.weight) else None  # Without any, it solves faster.
+        return self._problem(posed.X, posed.labelled, weight, lam, prior=self.prior_).named(names)
 
-    def _cross_validate(
-        self,
-        table: Table,
-        folds: list[tuple[Indices, Indices]],
-        lams: Array | None,
-        seed: int,
-        say: Any,
-    ) -> tuple[list[Array], list[Array]]:
-        """Return, for each basis, its grid, and the risk and AUC of each fold and λ."""
-        widths = self._widths
-        grids = [] if lams is None else [lams] * len(widths)
-        results: list[list[list[tuple[float, float]]]] = [[] for _ in widths]
-        tol = _SEARCH_TOL * min(self.prior_, 1 - self.prior_) if lams is None else _FOLD_TOL
-        options = {"solver": self.solver, "tol": max(self.tol, tol), "strict": False}
-        uncertified, rng = 0, np.random.default_rng(seed)
-        for number, rows in enumerate(folds, start=1):
-            train, held_out = map(table.take, rows)
-            enough = max(_SEARCH_ROWS, train.labelled.sum() / self.prior_)
-            n_unlabeled = min(enough, MAX_TRAINING_ROWS) if lams is None else MAX_TRAINING_ROWS
-            train = train.thinned(int(n_unlabeled), rng)
-            for index, basis in enumerate(self._bases(train, widths, seed)):
-                name = "linear" if widths[index] is None else f"Gaussian, width {widths[index]:g}"
-                say(f"fold {number} of {len(folds)}: {name}")
-                whitening = self._whitening(basis)
-                posed = replace(train, X=basis.features(train.X, whitening))
-                problem = self._problem_on(basis, posed, 1.0)
-                judged = replace(held_out, X=basis.features(held_out.X, whitening))
-                with warnings.catch_warnings():
-                    # A λ that overfits or is unbounded is simply not chosen.
-                    warnings.simplefilter("ignore", PusolveWarning)
-                    if index == len(grids):
-                        grid, path = self._explore(problem, posed, judged, options)
-                        grids.append(grid)
-                    else:
-                        path = solve_path(problem, grids[index], **options)
-                results[index].append([self._judge(judged, solution) for solution in path])
-                uncertified += sum(each.status in ("inaccurate", "failed") for each in path)
-        if uncertified:
+    def _cross_validate(self, sample: Sample, lams: Array | None, seed: int, say: Any) -> None:
+        """Set ``cv_results_``."""
+        # A penalty or a constraint is written for one set of features, which rules out others.
+        widths = _WIDTHS["linear" if self._terms and self.basis == "auto" else self.basis]
+        folds, rng, found = [], np.random.default_rng(seed), []
+        for train, test in zip(sample.train.T, sample.test.T, strict=True):
+            enough = max(_SEARCH_ROWS, int(np.sum(train & sample.labelled) / self.prior_))
+            most = _MOST_ROWS, min(enough, _MOST_ROWS) if lams is None else _MOST_ROWS
+            drawn = sample.take(*draw_each_kind(sample.labelled, sample.weight * train, *most, rng))
+            folds.append((drawn, sample.take(np.flatnonzero(test))))
+        bases = zip(*(self._bases(train, widths, seed) for train, _ in folds), strict=True)
+        for width, own in zip(widths, bases, strict=True):
+            name = "linear" if width is None else f"Gaussian, width {width:g}"
+            found.append(self._path(own, folds, lams, name, say))
+        risks, aucs, _, uncertified = np.concatenate([results for _, results in found], axis=2)
+        if uncertified.any():
             warnings.warn(
-                f"{uncertified} of the fits in cross-validation were not certified, so their "
-                "risks may be off. Raise the smallest lam, or standardise the features.",
+                f"{uncertified.sum():.0f} of the fits in cross-validation were not certified, so "
+                "their risks may be off. Raise the smallest lam, or standardise the features.",
                 PusolveWarning,
                 stacklevel=3,
             )
-        return grids, [np.array(each) for each in results]
-
-    def _explore(
-        self, problem: Any, train: Table, held_out: Table, options: dict[str, Any]
-    ) -> tuple[Array, Sequence[Solution]]:
-        """Return the default grid as far as it is of use, with its solutions."""
-        own_units = self.basis == "linear"
-        pull = self.prior_ * abs(float(get_loss(self.loss).composite(1.0)))
-        plain = problem.penalty is None
-        grid = default_lams(train, pull, own_units=own_units) if plain else coarse_lams(problem)
-        if own_units:
-            # The loss can rise while large columns overfit, and fall again when small ones join in.
-            return grid, solve_path(problem, grid, **options)
-        path, least = [], np.inf
-        for _, [fit] in descend([problem], grid, options["solver"], options["tol"]):
-            path.append(fit)
-            # The loss shows the turn more clearly than the error rate does.
-            loss = np.inf
-            if has_model(fit):
-                loss = self._risk(held_out, fit.decision_function(held_out.X), loss=self.loss)
-            if loss > least + _OVERFITTED * abs(least):
-                break
-            least = min(least, loss)
-        return grid[: len(path)], path
-
-    def _risk(self, table: Table, scores: Array, **options: Any) -> float:
-        return risk_of_table(
-            scores, table.labelled, table.weight, self.sampling, prior=self.prior_, **options
-        )
-
-    def _judge(self, held_out: Table, solution: Solution) -> tuple[float, float]:
-        """Return the zero-one risk and the AUC."""
-        if not has_model(solution):
-            return np.inf, 0.5
-        scores = held_out.X @ solution.coef + solution.intercept
-        ranking = scores if np.ptp(scores) > _FAINT else np.zeros_like(scores)
-        auc = auc_of_table(ranking, held_out.labelled, held_out.weight, self.sampling)
-        return self._risk(held_out, np.where(scores > 0, 1.0, -1.0)), auc
-
-    def _record(self, grids: list[Array], results: list[Array]) -> Indices:
-        """Set ``cv_results_``, and return the number of each candidate's basis."""
-        widths = self._widths
-        owner = np.repeat(np.arange(len(widths)), [len(grid) for grid in grids])
-        by_fold, aucs = np.moveaxis(np.hstack(results), 2, 0)
-        finite = np.isfinite(by_fold).all(axis=0)
+        each = np.array(widths, np.float64).repeat([len(grid) for grid, _ in found])
+        finite = np.isfinite(risks).all(axis=0)
         self.cv_results_ = {
-            "basis": np.array(["linear" if w is None else "gaussian" for w in widths])[owner],
-            "width": np.array(widths, dtype=np.float64)[owner],
-            "lam": np.concatenate(grids),
-            "mean_risk": by_fold.mean(axis=0),
-            "std_risk": np.where(finite, np.where(finite, by_fold, 0).std(axis=0), np.nan),
+            "basis": np.where(np.isnan(each), "linear", "gaussian"),
+            "width": each,
+            "lam": np.concatenate([grid for grid, _ in found]),
+            "mean_risk": risks.mean(axis=0),
+            "std_risk": np.where(finite, np.where(finite, risks, 0).std(axis=0), np.nan),
             "mean_auc": aucs.mean(axis=0),
         }
-        return owner
 
-    def _refit_best(
-        self, table: Table, grids: list[Array], owner: Indices, seed: int, say: Any
-    ) -> None:
+    def _path(
+        self,
+        bases: tuple[Basis, ...],
+        folds: list[tuple[Sample, Sample]],
+        lams: Array | None,
+        name: str,
+        say: Callable[[str], None],
+    ) -> tuple[Array, Array]:
+        """Return the grid of one kind of basis, and ``_judge``'s figures by fold and λ."""
+        # The loss can rise while large columns overfit, and fall again when small ones join in.
+        stops_early = lams is None and self.basis != "linear"
+
+        @lru_cache(None if stops_early else 1)
+        def posed(fold: int) -> tuple[Any, Sample, Sample]:
+            features = partial(bases[fold].features, whitening=self._whitening(bases[fold]))
+            train, test = (each.on(features(each.X)) for each in folds[fold])
+            return self._problem_on(bases[fold], train, 1.0), train, test
+
+        tol = _SEARCH_TOL * min(self.prior_, 1 - self.prior_) if lams is None else _FOLD_TOL
+        names = [f"{name}, fold {k + 1} of {len(folds)}" for k in range(len(folds))]
+        loop = FoldLoop(lambda k: posed(k)[0], names, max(self.tol, tol), say, self.solver, False)
+        if lams is None:
+            problem, train, _ = posed(0)
+            lams = self._default_lams(train) if problem.penalty is None else coarse_lams(problem)
+        results, least = [], np.full(2, np.inf)
+        for run in lams[:, None] if stops_early else [lams]:
+            results.append(np.stack(loop.run(run, lambda k, x: self._judge(posed(k)[2], x)), 1))
+            # The loss shows the turn more clearly than the error rate does, but may do so sooner.
+            risk, _, loss, _ = results[-1].mean(axis=(1, 2))
+            if risk > least[0] and loss > least[1] + _OVERFITTED * abs(least[1]):
+                break
+            least = np.minimum(least, [risk, loss])
+        found = np.concatenate(results, axis=2)
+        return lams[: found.shape[2]], found
+
+    def _default_lams(self, train: Sample) -> Array:
+        """Return a descending grid, from a nearly constant model to a nearly unpenalised one."""
+        variances = column_moments(train.X, train.weight)[1]
+        total = variances.sum() or 1.0
+        # At a large λ, w is pull/λ times the difference between the means of P and U.
+        pull = self.prior_ * abs(float(get_loss(self.loss).composite(1.0)))
+        direction = np.where(train.labelled, 2, -2) * train.share @ train.X
+        spread = np.sqrt(column_moments((train.X @ direction)[:, None], train.weight)[1][0])
+        largest = min(total, pull * spread / _FIRST_SPREAD) or total
+        smallest = min(total / (10 * max(len(train.weight), 1000)), largest / 100)
+        if self.basis == "linear":
+            # A column in small units takes part only once λ is below its variance.
+            faintest = variances.min(initial=total, where=variances > 1e-20 * total)
+            smallest = min(smallest, 1e-2 * faintest)
+        top, bottom = round(2 * np.log10(largest)), round(2 * np.log10(smallest))
+        step = -(-(top - bottom + 1) // _MAX_LAMS)  # Half decades, unless the range is very wide.
+        return 10.0 ** (np.arange(top, bottom - step, -step) / 2)
+
+    def _judge(self, held_out: Sample, path: Path) -> Array:
+        """Return for each λ the zero-one risk, the AUC, the loss, and whether it is uncertified."""
+        table = held_out.labelled, held_out.weight, self.sampling
+        found = np.repeat([[np.inf], [0.5], [np.inf]], len(path), axis=1)
+        for k in np.flatnonzero(has_model(path)):
+            scores = held_out.X @ path.coefs[k] + path.intercepts[k]
+            found[:, k] = (
+                risk_of_table(np.where(scores > 0, 1.0, -1.0), *table, prior=self.prior_),
+                auc_of_table(scores * (np.ptp(scores) > _FAINT), *table),
+                risk_of_table(scores, *table, prior=self.prior_, loss=self.loss),
+            )
+        return np.vstack([found, np.isin(path.statuses, ("inaccurate", "failed"))])
+
+    def _refit_best(self, sample: Sample, seed: int, say: Callable[[str], None]) -> None:
         """Fit the best candidate that has a solution on all the rows."""
+        lams, widths = self.cv_results_["lam"], np.nan_to_num(self.cv_results_["width"])
         # Rounded, so that the order of a sum does not break ties.
         risk, auc = (self.cv_results_[name].round(12) for name in ("mean_risk", "mean_auc"))
         order = np.lexsort((-auc, risk))[: max(np.isfinite(risk).sum(), 1)].tolist()
         for best in order:
-            self.best_index_, self.lams_ = best, grids[owner[best]]
-            self.lam_ = float(self.cv_results_["lam"][best])
+            self.best_index_, self.lams_ = best, lams[widths == widths[best]]
+            self.lam_ = float(lams[best])
             self.cv_risk_ = float(np.clip(self.cv_results_["mean_risk"][best], 0, 1))
             say(f"fitting all rows at λ = {self.lam_:g}")
             try:
-                return self._refit(table, self._widths[owner[best]], seed)
+                return self._refit(sample, float(widths[best]), seed)
             except NoSolutionError:
                 if best == order[-1]:
                     raise
 
-    def _refit(self, table: Table, width: float | None, seed: int) -> None:
-        if not table.weight.all():
-            table = table.take(np.flatnonzero(table.weight))
-        [basis] = self._bases(table, [width], seed)
+    def _refit(self, sample: Sample, width: float, seed: int) -> None:
+        [basis] = self._bases(sample, [width], seed)
         self.whitening_ = self._whitening(basis)
-        posed = replace(table, X=basis.features(table.X, self.whitening_))
-        problem = self._problem_on(basis, posed, self.lam_)
-        self._keep(solve(problem, self.solver, tol=self.tol))
-        self.mean_, self.scale_ = basis.mean, basis.scale
-        self.basis_ = None
+        posed = sample.on(basis.features(sample.X, self.whitening_))
+        self._keep(solve(self._problem_on(basis, posed, self.lam_), self.solver, tol=self.tol))
+        self.mean_, self.scale_, self.basis_ = basis.mean, basis.scale, None
         if self.whitening_ is not None:
             self.basis_ = GaussianBasis(basis.width, n_centers=self.n_centers, random_state=seed)
             self.basis_.centers_, self.basis_.sigma_ = basis.centers, basis.width

@@ -46,7 +46,8 @@ class Estimator(Stored, BaseEstimator):
     _ranges: Ranges | None = None
     _names: Names = None  # The columns' names, by which a penalty or a constraint may be written.
     _encoder: FrameEncoder | None = None  # Set where the estimator was fitted to a raw frame.
-    _missing = "error"  # What becomes of a raw frame's missing cells.
+    # What becomes of a raw frame's missing cells. With None, a frame must be a matrix of numbers.
+    _missing: str | None = None
 
     def _take(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, as scikit-learn asks: unchanged, by their names."""
@@ -74,7 +75,7 @@ class Estimator(Stored, BaseEstimator):
         self._encoder = None
         if lazy and is_dask(X):
             return registered(self, X, reset=True)
-        if not is_raw(X):
+        if self._missing is None or not is_raw(X):
             return validated(self, X, reset=True)
         self._encoder = FrameEncoder(self._missing).fit(registered(self, X, reset=True))
         self._names = tuple(self._encoder.get_feature_names_out())

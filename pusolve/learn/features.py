@@ -6,7 +6,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.rows import Block, Rows, is_dask, load_rows
+from pusolve.rows import Block, is_dask, load_rows
 from pusolve.rows.columns import centring_fills, column_moments
 
 # A column that is non-zero in fewer rows than this is scaled as if it were so in this many.
@@ -37,19 +37,19 @@ def _block_moments(block: Block) -> list[tuple[Any, ...]]:
     return [(weight.sum(), *column_moments(block.X, weight))] if weight.any() else []
 
 
-def pooled_moments(rows: Rows) -> tuple[Array, Array, Array]:
+@np.errstate(over="ignore", invalid="ignore")
+def moments(X: Any, weight: Any) -> tuple[Array, Array, Array]:
     """Return ``column_moments`` of rows in any storage."""
-    totals, means, variances, filled = map(np.array, zip(*rows.reduce(_block_moments), strict=True))
+    if not is_dask(X):
+        return column_moments(X, weight)
+    blocks = load_rows(X, "X", weight=weight)[0].reduce(_block_moments)
+    totals, means, variances, filled = map(np.array, zip(*blocks, strict=True))
     mean, between, _ = column_moments(means, totals)
     return mean, between + totals @ variances / totals.sum(), totals @ filled / totals.sum()
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def standard_scaling(X: Any, weight: Any = None, *, centre: bool = True) -> tuple[Array, Array]:
     """Return the mean to subtract and the scale to divide by. Sparse rows are not centred."""
-    if is_dask(X):
-        mean, variance, filled = pooled_moments(load_rows(X, "X", weight=weight)[0])
-    else:
-        mean, variance, filled = column_moments(X, weight)
+    mean, variance, filled = moments(X, weight)
     scale = column_scale(mean, variance, filled)
     return mean if centre and not centring_fills(X) else np.zeros_like(mean), scale

@@ -12,8 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.rows import Indices, is_dask, load_rows
-from pusolve.rows.columns import dense
-from pusolve.rows.inputs import as_matrix, as_numbers, column_names
+from pusolve.rows.inputs import column_names
 from pusolve.rows.load import as_weights
 from pusolve.solvers.memory_limit import too_large
 
@@ -101,17 +100,6 @@ def target_column(estimator: Any, y: Any) -> Any:
     with as_input_error():
         # Strings and booleans keep their type, so that predictions can be given in it.
         return column_or_1d(np.asarray(y), warn=True)
-
-
-def target_columns(estimator: Any, y: Any) -> list[Any]:
-    """Return each column of ``y``, which may be a vector, a matrix or a frame."""
-    if y is not None and not hasattr(y, "shape"):
-        y = as_numbers(y, "y")
-    if y is None or len(y.shape) != 2 or y.shape[1] < 2:
-        return [target_column(estimator, y)]
-    if is_dask(y) and hasattr(y, "columns"):
-        return [y[name] for name in y.columns]
-    return list((y if is_dask(y) else dense(as_matrix(y, "y"))).T)
 
 
 def read_classes(estimator: Any, y: Any, weight: Array | None) -> tuple[Any, Indices, Indices]:

@@ -13,6 +13,7 @@ from pusolve.learn.inputs import read_classes, target_column
 from pusolve.learn.linear_base import BaseLinear
 from pusolve.losses import Argument, Array, Loss, get_loss
 from pusolve.rows import is_dask
+from pusolve.rows.columns import centring_fills, dense
 from pusolve.solvers.progress import Progress
 
 
@@ -67,8 +68,9 @@ class LinearRegressor(RegressorMixin, BaseLinear):
                 f'The {loss.name} loss is for classes. Use LinearClassifier, or loss="binomial" '
                 "for shares."
             )
-        y = y if y is None or is_dask(y) or np.ma.is_masked(y) else np.asarray(y)
-        if getattr(y, "shape", ())[1:] in ((), (1,)):
+        if not (y is None or is_dask(y) or np.ma.is_masked(y)):
+            y = dense(y) if centring_fills(y) else np.asarray(y)
+        if np.ma.is_masked(y) or getattr(y, "shape", ())[1:] in ((), (1,)):
             y = target_column(self, y)
         if isinstance(y, np.ndarray) and any(isinstance(each, str) for each in y.flat[:100]):
             raise InputError("y holds text, but a regression needs numbers. Use LinearClassifier.")

@@ -12,21 +12,20 @@ from pusolve.errors import InputError, unknown_choice
 from pusolve.learn import restating
 from pusolve.learn.columns import Ranges
 from pusolve.learn.estimator import Estimator
-from pusolve.learn.features import column_scale, pooled_moments
+from pusolve.learn.features import column_scale, moments
 from pusolve.learn.inputs import as_count, descending_lams, make_rng, weights_or_ones
 from pusolve.learn.responses import with_offset
 from pusolve.losses import Array, Loss
 from pusolve.options import as_flag, as_positive
 from pusolve.problems import Term, mean_loss
 from pusolve.public import Problem
-from pusolve.rows import is_dask, load_rows
+from pusolve.rows import is_dask
 from pusolve.rows.columns import scaled
-from pusolve.solvers import solve
+from pusolve.solvers import Solution, solve
 from pusolve.solvers.progress import Progress
 from pusolve.statistics import CrossValidation, cross_validate
-from pusolve.statistics.copies import dealt
+from pusolve.statistics.folds import folds_for, split_masks
 from pusolve.statistics.inference import KINDS, coefficient_names, error_table, standard_errors
-from pusolve.statistics.pu_folds import given_splits
 from pusolve.statistics.selection import RULES, search_lams
 
 
@@ -34,7 +33,9 @@ class BaseLinear(Estimator):
     """Minimises mean_loss(loss, X, y) + lam·penalty. ``LinearRegressor`` has the parameters."""
 
     classes_: Any
-    _missing = "indicate"
+    cv_: CrossValidation | None
+    n_features_in_: int
+    _missing: str | None = "indicate"
     _has_offset = False
 
     def __init__(
@@ -67,79 +68,80 @@ class BaseLinear(Estimator):
         ``offset`` is added to each row's score, as the logarithm of an exposure is for counts.
         ``groups`` is passed to a ``cv`` splitter that needs it.
         """
-        if self.rule not in RULES:
-            raise unknown_choice("rule", self.rule, RULES)
-        if isinstance(self.lam, str) and self.lam != "cv":
-            raise InputError(f'lam must be a number, a list of them or "cv", got {self.lam!r}.')
-        chooses = np.iterable(self.lam)
-        lam = 1.0 if chooses else as_positive(self.lam, "lam", or_zero=True)
+        lam = self._given_lam()
         X, weight = self._encoded(X, lazy=True), None
         if not is_dask(X):
             weight = weights_or_ones(sample_weight, "sample_weight", X.shape[0], "X")
         self._ranges = None if is_dask(X) else Ranges.of(X, weight)
         loss, y, strata = self._targets(y, weight)
-        Z = self._standardised(X, sample_weight)
-        ((_, atom),) = mean_loss(loss, Z, y, sample_weight=sample_weight, offset=offset).multiples
-        labels = {"classes": tuple(self.classes_.tolist())} if loss.name == "multinomial" else {}
-        risk, terms = Term.of(replace(atom, names=self._names, **labels)), self._feature_terms
-        problem = Problem(risk, lam=lam, fit_intercept=self.fit_intercept, **terms)
+        Z = self._standardised(X, sample_weight if weight is None else weight)
+        problem = self._problem(loss, Z, y, sample_weight=sample_weight, offset=offset)
         own = problem.constraints
-        if not lam and not own:
+        if lam == 0 and not own:
             own = tuple(restating.reference_levels(self._encoder, self.fit_intercept))
         if own:
             moved = [restating.in_scaled_units(each, self.scale_) for each in own]
             problem = problem.replace(constraints=moved)
-
-        self.lam_, self.cv_, start = lam, None, None
-        if chooses:
-            found = self._cross_validate(problem, strata, weight, groups)
-            self.lam_ = found.lam_min if self.rule == "min" else found.lam_1se
-            start = found.path[found.lams.tolist().index(self.lam_)]
-            self.cv_ = replace(
-                found, path=restating.path_in_own_units(found.path, self.scale_, own)
-            )
-        problem = problem.replace(lam=self.lam_)
-        solution = solve(problem, self.solver, tol=self.tol, start=start, progress=self.progress)
-        if labels and not (self.lam_ or self._terms):  # Only the classes' differences count.
-            solution = replace(solution, coef=solution.coef - solution.coef.mean(axis=0))
-        self._errors, self._has_offset = standard_errors(problem, solution), offset is not None
-        self.solution_ = restating.in_own_units(solution, self.scale_, own)
-        self.coef_, self.intercept_ = self.solution_.coef, self.solution_.intercept
+        self.cv_, self._has_offset, start = None, offset is not None, None
+        if lam is None:
+            lam, start = self._choose(problem, own, strata, weight, groups)
+        self.lam_ = lam
+        self._solve(problem.replace(lam=lam), own, start)
         return self
+
+    def _given_lam(self) -> float | None:
+        """Check the options, and return λ unless it is to be chosen."""
+        if self.rule not in RULES:
+            raise unknown_choice("rule", self.rule, RULES)
+        if isinstance(self.lam, str) and self.lam != "cv":
+            raise InputError(f'lam must be a number, a list of them or "cv", got {self.lam!r}.')
+        return None if np.iterable(self.lam) else as_positive(self.lam, "lam", or_zero=True)
 
     def _standardised(self, X: Any, weight: Any) -> Any:
         """Set ``scale_``, and divide by it. The intercept does all that centring would."""
-        rows = load_rows(X, "X", weight=weight)[0]
-        self.scale_ = np.ones(rows.n_features)
+        self.scale_ = np.ones(self.n_features_in_ if is_dask(X) else X.shape[1])
         if not as_flag(self.standardize, "standardize"):
             return X
-        self.scale_ = column_scale(*pooled_moments(rows)[:2])
+        self.scale_ = column_scale(*moments(X, weight)[:2])
         return X / self.scale_ if is_dask(X) else scaled(X, 0 * self.scale_, self.scale_)
 
-    def _cross_validate(
-        self, problem: Problem, y: Any, weight: Array | None, groups: Any
-    ) -> CrossValidation:
+    def _problem(self, loss: Loss, X: Any, y: Any, **per_row: Any) -> Problem:
+        ((_, atom),) = mean_loss(loss, X, y, **per_row).multiples
+        labels = {"classes": tuple(self.classes_.tolist())} if loss.name == "multinomial" else {}
+        risk = Term.of(replace(atom, names=self._names, **labels))
+        return Problem(risk, lam=1.0, fit_intercept=self.fit_intercept, **self._feature_terms)
+
+    def _choose(
+        self, problem: Problem, own: tuple[Any, ...], y: Any, weight: Array | None, groups: Any
+    ) -> tuple[float, Solution | None]:
+        """Return the chosen λ, and a start for it. ``own`` are the constraints in own units."""
         folds, seed = self.cv, int(make_rng(self.random_state).integers(2**31))
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else seed
         if hasattr(folds, "split") and not isinstance(folds, str):
-            folds = given_splits(folds, np.zeros((problem.samples["X"].n_rows, 1)), y, groups)
+            folds = split_masks(folds, np.zeros((problem.samples["X"].n_rows, 1)), y, groups, "cv")
         elif groups is not None:
             raise InputError("groups needs a cv that uses them, such as GroupKFold(10).")
         elif isinstance(folds, Integral):
-            n_rows = as_count(folds, "cv", 2) if weight is None else np.count_nonzero(weight)
-            if n_rows < 2:
-                raise InputError("Choosing lam takes 2 rows, and there is 1 sample. Give lam.")
-            folds = min(as_count(folds, "cv", 2), n_rows)
-            if y is not None and not any(atom.has_classes for _, atom in problem.risk.multiples):
-                folds = dealt(
-                    y if weight is None else np.where(weight > 0, y, -1), int(folds), seed
-                )
-        elif np.iterable(folds) and not isinstance(folds, str) and not hasattr(folds, "shape"):
-            folds = list(folds)  # A generator serves only once.
+            folds = folds_for(as_count(folds, "cv", 2), weight, y, seed)
+        lams = None if isinstance(self.lam, str) else descending_lams(self.lam, allow_zero=True)
         options = {"folds": folds, "random_state": seed, "tol": self.tol, "progress": self.progress}
-        if isinstance(self.lam, str):
-            return search_lams(problem, standardised=self.standardize, **options)
-        return cross_validate(problem, descending_lams(self.lam, allow_zero=True), **options)
+        if lams is None:
+            found = search_lams(problem, standardised=self.standardize, **options)
+        else:
+            found = cross_validate(problem, lams, **options)
+        self.cv_ = replace(found, path=restating.path_in_own_units(found.path, self.scale_, own))
+        lam = found.lam_min if self.rule == "min" else found.lam_1se
+        return lam, found.path[found.lams.tolist().index(lam)]
+
+    def _solve(self, problem: Problem, own: tuple[Any, ...], start: Solution | None) -> None:
+        """Set the solution and the coefficients."""
+        solution = solve(problem, self.solver, tol=self.tol, start=start, progress=self.progress)
+        if problem.layout and not (problem.layout.is_separable or self.lam_ or self._terms):
+            # Only the differences between the classes count.
+            solution = replace(solution, coef=solution.coef - solution.coef.mean(axis=0))
+        self._errors = standard_errors(problem, solution)
+        self.solution_: Any = restating.in_own_units(solution, self.scale_, own)
+        self.coef_, self.intercept_ = self.solution_.coef, self.solution_.intercept
 
     def _scores(self, X: Any, offset: Any) -> Any:
         check_is_fitted(self, "solution_")
@@ -155,7 +157,9 @@ class BaseLinear(Estimator):
         if kind not in KINDS:
             raise unknown_choice("kind", kind, KINDS)
         outputs = getattr(self, "classes_", range(len(self.coef_))) if self.coef_.ndim > 1 else ()
-        names = coefficient_names(self._names, len(self.scale_), self.fit_intercept, list(outputs))
+        names = coefficient_names(
+            self._names, self.coef_.shape[-1], self.fit_intercept, list(outputs)
+        )
         coef = np.append(self.coef_, self.intercept_)[: len(names)]
         if isinstance(found := self._errors[kind], str):
             table = pd.DataFrame({"coef": coef}, index=pd.Index(names))

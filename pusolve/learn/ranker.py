@@ -20,14 +20,14 @@ from pusolve.learn.ranking.bases import KINDS, check_sizes, choose_bases, occupi
 from pusolve.learn.ranking.calibration import calibrate
 from pusolve.learn.ranking.fit import Fitter, log_loss
 from pusolve.learn.ranking.members import Member, log_ratio
-from pusolve.learn.ranking.sample import Mask, Sample, balanced
 from pusolve.learn.ranking.weights import member_weights
 from pusolve.learn.risk import places_among_unlabeled
+from pusolve.learn.sample import Mask, Sample, balanced
 from pusolve.losses import Array
 from pusolve.solvers.progress import Progress, reporter
 from pusolve.statistics.copies import Copies, find_copies
 from pusolve.statistics.mixture import share_of_positives
-from pusolve.statistics.pu_folds import fold_masks
+from pusolve.statistics.pu_folds import pu_folds
 from pusolve.statistics.sampling import draw_each_kind
 
 _DEFAULT_FOLDS = 5
@@ -104,6 +104,7 @@ class PURanker(BasePUEstimator):
     """
 
     members_: tuple[Member, ...]
+    _missing = "error"
 
     def __init__(
         self,
@@ -154,13 +155,15 @@ class PURanker(BasePUEstimator):
         copies = find_copies(X, labelled, weight)
         sample = self._draw(X, labelled, copies, groups, rng)
         check_sizes(sample.X)
+        # Where rows depend on each other, leaving out one at a time would flatter.
+        by_folds = self.cv is not None or groups is not None
 
         with reporter(self.progress) as report:
             say = report or (lambda line: None)
             # A row that was not drawn shares the score of a copy that was. Weight zero is unit −1.
             unit = np.append(copies.unit, -1)[copies.position]
             by_unit = np.full(unit.max() + 2, np.nan)
-            by_unit[sample.unit] = self._fit_members(sample, rng, say)
+            by_unit[sample.unit] = self._fit_members(sample, by_folds, rng, say)
             scores, unseen = by_unit[unit], ~np.isin(unit, sample.unit)
             if unseen.any():
                 say(f"scoring the other {unseen.sum():,} rows")
@@ -169,7 +172,7 @@ class PURanker(BasePUEstimator):
             replace(member, basis=replace(member.basis, inputs=inputs)) for member in self.members_
         )
         # A row that was not drawn is no fair test where others of its group were.
-        fair = ~np.isnan(scores) & ~(unseen & sample.needs_folds)
+        fair = ~np.isnan(scores) & ~(unseen & by_folds)
         self._judge(scores, copies, fair[copies.rows])
         self._set_threshold(scores[copies.rows], copies, fair[copies.rows])
         self._n_unlabeled = np.count_nonzero(weight[~labelled])
@@ -228,23 +231,23 @@ class PURanker(BasePUEstimator):
         """Return the rows to fit, with their folds."""
         given = self.cv is not None
         cv, seed = self.cv if given else _DEFAULT_FOLDS, int(rng.integers(2**31))
-        train, test = fold_masks(cv, X, labelled, copies, groups, seed, aloud=given)
+        folds = pu_folds(cv, X, labelled, copies, groups, seed, aloud=given)
         most_unl = max(_UNLABELED_PER_POSITIVE * int(copies.labelled.sum()), _UNLABELED_AT_LEAST)
         most = self.max_rows, min(most_unl, self.max_rows)
         drawn, weight = draw_each_kind(copies.labelled, copies.weight, *most, rng)
-        kind, unit = copies.labelled[drawn], copies.unit[drawn]
-        needs_folds = given or groups is not None
-        rows = X[copies.rows[drawn]]
-        sample = Sample(rows, kind, weight, unit, train[drawn], test[drawn], needs_folds)
+        # Where a splitter would part the copies of a row, they follow the first of them.
+        train, test = (each[copies.leaders[drawn]] for each in folds)
+        rows = copies.rows[drawn]
+        sample = Sample(X[rows], labelled[rows], weight, train, test, copies.unit[drawn])
         if not sample.can_hold_out:
             raise InputError(
-                f"Among the {len(drawn):,} rows drawn for the fit, the folds hold out only one "
-                "class. Raise max_rows, or use larger test parts."
+                "The folds leave only one class, to train on or to hold out. Use smaller groups, "
+                "a stratified splitter, or a larger max_rows."
             )
         return sample
 
     def _fit_members(
-        self, sample: Sample, rng: np.random.Generator, say: Callable[[str], None]
+        self, sample: Sample, by_folds: bool, rng: np.random.Generator, say: Callable[[str], None]
     ) -> Array:
         """Set the members, and return the sample's held-out scores."""
         bases = choose_bases(sample, "linear" if self._terms else self.basis, self.n_centers, rng)
@@ -253,7 +256,7 @@ class PURanker(BasePUEstimator):
         # How λ should shrink with more rows is known only for the plain penalty.
         thin = len(part[0]) <= _WORTH_THINNING * len(sample.labelled) and not self._terms
         searched = part if thin else None
-        fits, fitter = [], Fitter(self._feature_terms, self._names, self.solver, self.tol)
+        fits, fitter = [], Fitter(self._feature_terms, self._names, self.solver, self.tol, by_folds)
         for number, basis in enumerate(bases, start=1):
             say(f"basis {number} of {len(bases)}: {basis.kind}")
             fits.append(fitter.fit(basis, sample, searched))

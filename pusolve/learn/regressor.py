@@ -1,85 +1,30 @@
-"""Ridge regression as scikit-learn estimators."""
+"""Ridge regression: ``LinearRegressor`` on the columns as given, with λ on ridge's own scale."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError, unknown_choice
-from pusolve.learn.columns import Ranges
-from pusolve.learn.estimator import Estimator
-from pusolve.learn.inputs import decline_dask, descending_lams, registered, target_columns
-from pusolve.problems import mean_loss
+from pusolve.learn.inputs import decline_dask, descending_lams
+from pusolve.learn.linear import LinearRegressor
+from pusolve.losses import Loss, get_loss
+from pusolve.options import as_positive
+from pusolve.problems import l2
 from pusolve.public import Problem, RidgeProblem
 from pusolve.rows import is_dask
-from pusolve.solvers import solve
+from pusolve.solvers import Solution, solve
 from pusolve.solvers.driver import Driver, working
 from pusolve.solvers.targets import solve_targets
-from pusolve.statistics.leave_one_out import ridge_errors
+from pusolve.statistics.inference import KINDS
+from pusolve.statistics.leave_one_out import ridge_data, ridge_errors
 
 _CRITERIA = ("loo", "gcv")
 
 
-class _Ridge(RegressorMixin, Estimator):
-    """What the two regressors share."""
-
-    fit_intercept: bool
-    solver: Any
-    tol: float
-    solution_: Any
-
-    def _pose(self, X: Any, y: Any, sample_weight: Any, lam: float) -> tuple[RidgeProblem, Any]:
-        """Return the problem of the first target, and the other targets."""
-        X = registered(self, X, reset=True)
-        first, *others = target_columns(self, y)
-        options = {"fit_intercept": self.fit_intercept, "sample_weight": sample_weight}
-        problem = RidgeProblem(X, first, lam=lam, **options, **self._terms)
-        self._ranges = None if is_dask(X) else Ranges.of(problem.X, problem.sample_weight)
-        return problem, others
-
-    def _solve(self, first: RidgeProblem, others: list[Any]) -> Self:
-        """Solve for each target; for several, from one factorisation where that serves."""
-        solutions: Any = None
-        if others and self.solver == "auto" and not (self._terms or is_dask(first.X)):
-            Y = np.array([first.y, *others]).T
-            risk = mean_loss("squared", first.X, Y, sample_weight=first.sample_weight) / 2
-            joint = Problem(
-                risk,
-                lam=first.lam,
-                penalty=first.statement.penalty,
-                fit_intercept=first.fit_intercept,
-            )
-            joint = joint.named(first.feature_names)
-            with working():
-                driver = Driver(joint, "auto", self.tol, None, None)
-                solutions = solve_targets(
-                    driver, np.array([first.lam]), apart=first.statement.dual_scale
-                )
-        problems = (first.replace(y=y) if k else first for k, y in enumerate([None, *others]))
-        solutions = solutions or [solve(each, self.solver, tol=self.tol) for each in problems]
-        if len(solutions) == 1:
-            self.solution_ = solutions[0]
-            self.coef_, self.intercept_ = self.solution_.coef, self.solution_.intercept
-        else:
-            self.solution_ = tuple(solutions)
-            self.coef_ = np.array([solution.coef for solution in solutions])
-            self.intercept_ = np.array([solution.intercept for solution in solutions])
-        return self
-
-    def predict(self, X: Any) -> Any:
-        """Return ``X @ coef_.T + intercept_``, lazily where ``X`` is a Dask collection."""
-        check_is_fitted(self, "solution_")
-        return self._linear_scores(X)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
-
-class RidgeRegressor(_Ridge):
+class RidgeRegressor(LinearRegressor):
     """Ridge regression: minimise (1/2n)‖y − Xw − b‖² + λ‖w‖², with a certificate.
 
     ``y`` may have several columns, which are fitted with one factorisation. ``X`` and ``y`` may be
@@ -105,6 +50,10 @@ class RidgeRegressor(_Ridge):
         The certified solution; with several targets, one for each.
     """
 
+    loss, standardize, _missing = "squared", False, None
+    # Standard errors would take longer than the fit.
+    _errors = dict.fromkeys(KINDS, "For standard errors, use LinearRegressor.")
+
     def __init__(
         self,
         lam: float = 1e-3,
@@ -117,12 +66,49 @@ class RidgeRegressor(_Ridge):
     ) -> None:
         self._take(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:  # type: ignore[override]
         """Solve the ridge problem on ``X`` and ``y``."""
-        return self._solve(*self._pose(X, y, sample_weight, self.lam))
+        fit = partial(super().fit, X, sample_weight=sample_weight)
+        if not (is_dask(y) and y.ndim == 2 and y.shape[1] > 1):
+            return fit(y)
+        # One problem for all the targets would collect them.
+        targets = [y[name] for name in y.columns] if hasattr(y, "columns") else y.T
+        self._keep([fit(target).solution_ for target in targets])
+        return self
+
+    def _given_lam(self) -> float | None:
+        return as_positive(self.lam, "lam", or_zero=True)
+
+    def _problem(self, loss: Loss | str, X: Any, y: Any, **per_row: Any) -> Problem:
+        if len(y.shape) == 1:
+            options = {"fit_intercept": self.fit_intercept, **self._terms}
+            found = RidgeProblem(X, y, lam=1.0, sample_weight=per_row["sample_weight"], **options)
+            return found.named(self._names)
+        joint = super()._problem(get_loss(loss), X, y, **per_row)
+        return joint.replace(risk=joint.risk / 2, penalty=joint.penalty or 2 * l2())
+
+    def _solve(self, problem: Problem, *_: Any) -> None:
+        """Give each target the solution of its ``RidgeProblem``, from one Gram matrix if it can."""
+        problems: Iterable[Problem] = [problem]
+        if problem.layout:
+            driver, lams = Driver(problem, self.solver, self.tol, None, None), np.array([self.lam_])
+            with working():  # The dual of a ridge problem is half the slope of the square.
+                if found := not driver.solver and solve_targets(driver, lams, apart=0.5):
+                    return self._keep(list(found))
+            X, Y, weight = ridge_data(problem)
+            problems = (self._problem(self.loss, X, y, sample_weight=weight) for y in Y.T)
+        self._keep([solve(x.replace(lam=self.lam_), self.solver, tol=self.tol) for x in problems])
+
+    def _keep(self, solutions: list[Solution]) -> None:
+        if len(solutions) == 1:
+            [self.solution_] = solutions
+            self.coef_, self.intercept_ = self.solution_.coef, self.solution_.intercept
+        else:
+            self.solution_, self.coef_ = tuple(solutions), np.array([x.coef for x in solutions])
+            self.intercept_ = np.array([x.intercept for x in solutions])
 
 
-class RidgeRegressorCV(_Ridge):
+class RidgeRegressorCV(RidgeRegressor):
     """Ridge regression that chooses λ by exact leave-one-out or generalised cross-validation.
 
     A row is left out whole, whatever its weight, and the other rows keep the penalty 2nλ‖w‖² on
@@ -158,6 +144,9 @@ class RidgeRegressorCV(_Ridge):
         As in ``RidgeRegressor``, at ``lam_``.
     """
 
+    lams: ArrayLike | None
+    criterion: str
+
     def __init__(
         self,
         lams: ArrayLike | None = None,
@@ -171,20 +160,22 @@ class RidgeRegressorCV(_Ridge):
     ) -> None:
         self._take(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:  # type: ignore[override]
         """Choose λ, then solve the ridge problem on all rows."""
         decline_dask(self, "RidgeRegressor", X, y, sample_weight)
+        return super().fit(X, y, sample_weight)
+
+    def _given_lam(self) -> None:
         if self.criterion not in _CRITERIA:
             raise unknown_choice("criterion", self.criterion, _CRITERIA)
         if self._terms and self.criterion == "gcv":
             raise InputError(
                 'criterion="gcv" holds only for the plain penalty without constraints. Use "loo".'
             )
+
+    def _choose(self, problem: Problem, *_: Any) -> tuple[float, None]:
         lams = None if self.lams is None else descending_lams(self.lams, allow_zero=True)
-        first, others = self._pose(X, y, sample_weight, 1.0)
-        problems = [first, *(first.replace(y=target) for target in others)]
-        self.cv_results_ = ridge_errors(problems, lams, self.criterion, self.tol)
+        self.cv_results_ = ridge_errors(problem, lams, self.criterion, self.tol, not self._terms)
         self.lams_, risks = self.cv_results_["lam"], self.cv_results_["mean_risk"]
-        self.best_index_ = int(np.argmin(risks))
-        self.lam_, self.cv_risk_ = float(self.lams_[self.best_index_]), float(risks.min())
-        return self._solve(first.replace(lam=self.lam_), others)
+        self.best_index_, self.cv_risk_ = int(np.argmin(risks)), float(risks.min())
+        return float(self.lams_[self.best_index_]), None

@@ -62,6 +62,8 @@ def reference_levels(encoder: FrameEncoder | None, has_intercept: bool) -> list[
 
 def in_scaled_units(constraint: Any, scale: Array) -> Any:
     """Return the same constraint, on the coefficients of the columns over ``scale``."""
+    if np.all(scale == 1):
+        return constraint
     if constraint.matrix is not None:
         return replace(constraint, matrix=scaled(constraint.matrix, 0 * scale, scale))
     if isinstance(constraint, Bounds):

@@ -45,6 +45,11 @@ class Copies:
     unit: Indices
     position: Indices
 
+    @property
+    def leaders(self) -> Indices:
+        """For each merged row, the first row of the table in its unit."""
+        return self.rows[np.unique(self.unit, return_index=True)[1]][self.unit]
+
 
 def find_copies(X: Any, labelled: NDArray[np.bool_], weight: Array) -> Copies:
     """Merge the copies among rows of positive weight, keeping the order of the table."""
@@ -58,12 +63,6 @@ def find_copies(X: Any, labelled: NDArray[np.bool_], weight: Array) -> Copies:
     position[used] = merged
     totals = np.bincount(merged, weight[used]).astype(np.float64)
     return Copies(used[first], kind[first], totals, unit[first], position)
-
-
-def dealt(strata: Any, n_folds: int, seed: int) -> Indices:
-    """Return each row's fold. The rows of each stratum are shuffled, and dealt out in turn."""
-    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
-    return np.argsort(order) % n_folds
 
 
 def _numbered(keys: NDArray[Any]) -> tuple[Indices, Indices]:

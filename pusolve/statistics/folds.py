@@ -14,10 +14,47 @@ from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.problems import MeanLoss, MeanScore, Problem, Term
 from pusolve.problems.statement import Statement
-from pusolve.rows import Block, MemoryRows, Rows, is_dask
+from pusolve.rows import Block, Indices, MemoryRows, Rows, is_dask
 from pusolve.rows.partition import Partition
 
 Mask = Any  # One truth value per row.
+
+
+def dealt(strata: Any, count: int, seed: Any) -> Indices:
+    """Return each row's fold. The rows of each stratum are shuffled, and dealt out in turn."""
+    order = np.random.default_rng(seed).permutation(len(strata))
+    folds = np.empty_like(order)
+    folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(order)) % count
+    return folds
+
+
+def folds_for(count: int, weight: Array | None, classes: Any, seed: int) -> Any:
+    """Return ``folds`` for at most so many, stratified by any ``classes`` whatever the loss is."""
+    if weight is not None and (count := min(count, int(np.count_nonzero(weight)))) < 2:
+        raise InputError("Choosing lam takes 2 rows, and there is 1 sample. Give lam.")
+    if classes is None:
+        return count
+    return dealt(classes if weight is None else np.where(weight > 0, classes, np.inf), count, seed)
+
+
+def split_masks(cv: Any, X: Any, y: Any, groups: Any, name: str) -> list[tuple[Mask, Mask]]:
+    """Return the training and held-out rows of a user's splitter, or of a list of such pairs."""
+
+    def mask(index: Any) -> Mask:
+        found = np.zeros(X.shape[0], bool)
+        found[np.asarray(index) if len(index) else []] = True
+        return found
+
+    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise InputError(f"{name} must be a whole number of folds or a splitter, got {cv!r:.60}.")
+    try:
+        pairs = cv.split(X, y, groups) if hasattr(cv, "split") else cv
+        splits = [(mask(train), mask(test)) for train, test in pairs]
+    except (ValueError, IndexError, TypeError) as error:
+        raise InputError(f"{name} cannot split {X.shape[0]} rows: {error}") from error
+    if not splits:
+        raise InputError(f"{name} gave no splits. A generator serves only once: pass a list.")
+    return splits
 
 
 def _vectors(block: Block) -> list[Array]:
@@ -58,28 +95,16 @@ class Sample:
                 f"folds={count} is more than the {available} rows of {self.name}, so fold "
                 f"{available} would hold out none of them. Use at most {available} folds."
             )
-        order = rng.permutation(self.n_rows)
-        if has_classes or not counts.all():
-            order = order[np.lexsort((y[order] * has_classes, ~counts[order]))]
-        labels = np.empty(self.n_rows, np.intp)
-        labels[order] = np.arange(self.n_rows) % count
+        labels = dealt(np.where(counts, y * has_classes, np.inf), count, rng)
         self.splits = [(labels != fold, labels == fold) for fold in range(count)]
 
     def split_by(self, splitter: Any) -> None:
-        y, places = self._labels[0], np.zeros((self.n_rows, 1))
         try:
-            pairs = list(splitter.split(places, y)) if hasattr(splitter, "split") else splitter
-            self.splits = [(self._mask(train), self._mask(test)) for train, test in pairs]
-        except (ValueError, IndexError) as error:
-            raise InputError(
-                f"folds cannot split the {self.n_rows} rows of {self.name}: {error} To keep groups "
-                "of rows together, pass one fold label per row."
-            ) from error
-
-    def _mask(self, index: Any) -> Mask:
-        mask = np.zeros(self.n_rows, bool)
-        mask[np.asarray(index) if len(index) else []] = True
-        return mask
+            places = np.zeros((self.n_rows, 1))
+            self.splits = split_masks(splitter, places, self._labels[0], None, "folds")
+        except InputError as error:
+            remedy = "To keep groups of rows together, pass one fold label per row."
+            raise InputError(f"In {self.name}, {error} {remedy}") from None
 
     def check(self, names: list[Any]) -> None:
         """Require each fold to have something to learn from, and something to be judged on."""

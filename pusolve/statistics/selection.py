@@ -1,6 +1,6 @@
 """Try as much of a grid as it takes to find the best λ."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from pusolve.errors import NotConvergedError
 from pusolve.losses import Argument, Array
 from pusolve.problems import Bounds, MeanLoss, Problem
-from pusolve.solvers import Path, Solution, solve
+from pusolve.solvers import Path
 from pusolve.solvers.driver import working
 from pusolve.solvers.outputs import open_driver
 from pusolve.solvers.progress import Progress
@@ -28,11 +28,6 @@ _LEAST_GAIN, _ON_CLASSES = 1e-4, (Argument.MARGIN, Argument.CLASS)
 _CHEAP_TOL, _COSTLY_TOL = 1e-6, 1e-5
 
 
-def has_model(solution: Solution) -> bool:
-    """Whether the solve gave coefficients to judge, and not a failure or a proof of no solution."""
-    return solution.status in ("optimal", "local", "inaccurate")
-
-
 def _default_lams(problem: Problem) -> Array:
     with working():
         return open_driver(problem, "auto", _COSTLY_TOL, None, None).default_lams()
@@ -41,20 +36,6 @@ def _default_lams(problem: Problem) -> Array:
 def coarse_lams(problem: Problem) -> Array:
     """Return every few values of the default grid."""
     return _default_lams(problem)[::_STRIDE]
-
-
-def descend(
-    problems: Sequence[Problem], lams: Array, solver: Any, tol: float
-) -> Iterator[tuple[float, list[Solution]]]:
-    """Solve some problems side by side at each λ, for as long as the caller asks for more."""
-    starts: list[Solution | None] = [None] * len(problems)
-    for lam in lams.tolist():
-        fits = [
-            solve(problem.replace(lam=lam), solver, tol=tol, start=start, strict=False)
-            for problem, start in zip(problems, starts, strict=True)
-        ]
-        starts = [fit if has_model(fit) else None for fit in fits]
-        yield lam, fits
 
 
 def _is_cheap(problem: Problem) -> bool:

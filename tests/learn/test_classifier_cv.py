@@ -6,7 +6,16 @@ from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pusolve import InputError, PUClassifier, PUClassifierCV, PUProblem, PusolveWarning, pu_scorer
+from pusolve import (
+    InputError,
+    NoSolutionError,
+    PUClassifier,
+    PUClassifierCV,
+    PUProblem,
+    PusolveWarning,
+    bounds,
+    pu_scorer,
+)
 
 
 @pytest.fixture(scope="module")
@@ -96,15 +105,27 @@ def test_few_positives_get_fewer_folds_aloud(draw):
     data, lines = draw(3, 40), []
     with pytest.warns(PusolveWarning, match="3 folds, not 5"):
         PUClassifierCV(0.4, basis="linear", progress=lines.append).fit(data.X, data.s)
-    assert "fold 3 of 3: linear" in lines
+    assert any(line.startswith("linear, fold 3 of 3") for line in lines)
 
 
-def test_groups_reach_the_splitter(draw):
+def test_groups_are_held_out_whole(draw):
     data = draw()
     model = PUClassifierCV(0.4, loss="squared", basis="linear", cv=StratifiedGroupKFold(2))
     assert model.fit(data.X, data.s, groups=np.arange(500) % 7).cv_risk_ < 0.15
-    with pytest.raises(InputError, match="groups"):
-        model.set_params(cv=5).fit(data.X, data.s, groups=np.arange(500) % 7)
+    groups = np.arange(500) % 2
+    by_splitter = model.fit(data.X, data.s, groups=groups).cv_results_["mean_risk"]
+    by_number = model.set_params(cv=2, lams=model.lams_).fit(data.X, data.s, groups=groups)
+    np.testing.assert_allclose(by_number.cv_results_["mean_risk"], by_splitter, atol=0.01)
+    with pytest.raises(InputError, match="smaller groups"):
+        model.fit(data.X, data.s, groups=data.s)
+
+
+def test_contradictory_constraints_are_refused_at_the_first_fit(draw):
+    data, lines = draw(), []
+    impossible = [bounds(upper=0), bounds(lower=1, matrix=[[1, 1, 1]])]
+    with pytest.raises(NoSolutionError, match="infeasible"):
+        PUClassifierCV(0.4, constraints=impossible, progress=lines.append).fit(data.X, data.s)
+    assert sum("infeasible" in line for line in lines) == 1
 
 
 @pytest.mark.parametrize(

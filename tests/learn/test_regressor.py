@@ -7,7 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge, RidgeCV
 
-from pusolve import InputError, RidgeRegressor, RidgeRegressorCV
+from pusolve import (
+    InputError,
+    LinearRegressor,
+    RidgeProblem,
+    RidgeRegressor,
+    RidgeRegressorCV,
+    l1,
+    verify,
+)
 
 
 def regression(n, d, seed=0):
@@ -169,3 +177,28 @@ def test_several_targets_on_dependent_columns_get_the_answer_of_least_norm():
     X, Y = np.column_stack([X, X @ [0.1, 0.2, 0.7]]), np.column_stack([y, y**2])
     expected = np.linalg.pinv(X - X.mean(axis=0), rcond=1e-10) @ Y
     np.testing.assert_allclose(RidgeRegressor(0).fit(X, Y).coef_, expected.T, atol=1e-7)
+
+
+@pytest.mark.parametrize(("penalty", "factor"), [(None, 4), (l1(), 2)])
+@pytest.mark.parametrize("solver", ["auto", "interior_point"])
+def test_ridge_is_a_linear_regressor_whose_solutions_are_of_ridge_problems(penalty, factor, solver):
+    X, y, weight = regression(30, 3)
+    Y, solver = np.column_stack([y, y**2]), solver if penalty or solver == "auto" else "qr"
+    ridge = RidgeRegressor(0.1, penalty=penalty, solver=solver).fit(X, Y, weight)
+    linear = LinearRegressor(lam=0.1 * factor, penalty=penalty, standardize=False).fit(X, Y, weight)
+    np.testing.assert_allclose(ridge.summary().coef, linear.summary().coef, atol=1e-6)
+    for target, solution in zip(Y.T, ridge.solution_, strict=True):
+        problem = RidgeProblem(X, target, lam=0.1, penalty=penalty, sample_weight=weight)
+        np.testing.assert_allclose(solution.dual, solution.decision_function(X) - target, atol=1e-5)
+        assert verify(problem, solution).ok
+
+
+def test_targets_may_be_sparse_but_not_masked_and_frames_are_not_encoded():
+    X, y, _ = regression(20, 2)
+    Y = np.column_stack([y, -y])
+    expected = RidgeRegressor().fit(X, Y).coef_
+    np.testing.assert_allclose(RidgeRegressor().fit(X, sp.csr_array(Y)).coef_, expected)
+    with pytest.raises(InputError, match="masked"):
+        RidgeRegressor().fit(X, np.ma.masked_greater(Y, 0))
+    with pytest.raises(InputError, match="NaN"):
+        RidgeRegressor().fit(pd.DataFrame(X, columns=["a", "b"]).where(X > 0), y)

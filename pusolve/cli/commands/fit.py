@@ -26,7 +26,7 @@ from pusolve.learn.saved.schema import write_model
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
 from pusolve.solvers.table import look_up
-from pusolve.statistics.copies import dealt
+from pusolve.statistics.folds import folds_for
 from pusolve.statistics.selection import search_lams
 from pusolve.tables.columns import Text
 
@@ -83,16 +83,13 @@ def _search(
 ) -> Any:
     """Cross-validate as the linear estimators do, and return their ``cv_`` and ``lam_``."""
     require_classes(sample, 2, "Give --lam, or drop or merge that class")
-    counted = sample.n_rows if sample.weight is None else np.count_nonzero(sample.weight)
-    folds: Any = min(TARGET_FOLDS, int(counted))
-    if sample.outcome.classes:
-        weight = 1 if sample.weight is None else sample.weight
-        folds = dealt(np.where(weight > 0, sample.y, -1), folds, args.seed)
+    weight = np.ones(sample.n_rows) if sample.weight is None else sample.weight
+    classes = sample.y if sample.outcome.classes else None
     found = search_lams(
         pose(sample, settings | {"lam": 1.0}, transform),
         standardised=args.standardize,
         tol=args.tol,
-        folds=folds,
+        folds=folds_for(TARGET_FOLDS, weight, classes, args.seed),
         random_state=args.seed,
         progress=console.detail,
     )

@@ -11,7 +11,7 @@ from pusolve.learn.centres import GROUP, POOL, mean_centres
 from pusolve.learn.columns import extremes
 from pusolve.learn.features import column_scale
 from pusolve.learn.ranking.members import Basis, Kind, median_distance
-from pusolve.learn.ranking.sample import Sample
+from pusolve.learn.sample import Sample
 from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.columns import centring_fills, column_moments, dense

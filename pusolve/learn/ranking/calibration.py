@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit, log_expit, logit
 
-from pusolve.learn.ranking.sample import Mask, balanced
+from pusolve.learn.sample import Mask, balanced
 from pusolve.losses import Array
 
 # The scores are log ratios already, so the slope is 1 where positives are rare, and steeper where

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from pusolve.learn.ranking.members import Basis
-from pusolve.learn.ranking.sample import Mask, Sample, balanced
+from pusolve.learn.sample import Mask, Sample, balanced
 from pusolve.losses import Array
 from pusolve.public import ClassificationProblem
 from pusolve.rows import Indices
 from pusolve.rows.columns import column_moments
 from pusolve.rows.inputs import Names
-from pusolve.solvers import Solution, solve
+from pusolve.solvers import Path, Solution, solve
+from pusolve.statistics.cross_validation import FoldLoop, has_model
 from pusolve.statistics.one_step import one_out_scores
-from pusolve.statistics.selection import coarse_lams, descend, has_model
+from pusolve.statistics.selection import coarse_lams
 
 # Multiples of the total variance. The held-out loss is flat enough for steps this long.
 _LAMS = 4.0 ** -np.arange(1, 15)
@@ -63,6 +64,7 @@ class Fitter:
     names: Names
     solver: Any
     tol: float
+    by_folds: bool
     place: int = 2
 
     def fit(self, basis: Basis, sample: Sample, searched: tuple[Indices, Array] | None) -> Fit:
@@ -72,7 +74,7 @@ class Fitter:
         if searched is not None and sample.take(*searched).can_hold_out:
             part = whole.take(*searched)
         lams = (float(column_moments(part.X, part.share)[1].sum()) or 1.0) * _LAMS
-        by_folds = sample.needs_folds or self.terms or whole.X.shape[1] > _MAX_FACTORED
+        by_folds = self.by_folds or self.terms or whole.X.shape[1] > _MAX_FACTORED
         if self.terms.get("penalty") is not None:
             lams = coarse_lams(self._problem(part))
         lam, start, held_out = (self._by_folds if by_folds else self._one_out)(part, lams)
@@ -114,18 +116,24 @@ class Fitter:
             self.place = int(known[self._turn(losses[known].tolist())])
         return float(lams[self.place]), solution, None
 
-    def _by_folds(self, sample: Sample, lams: Array) -> tuple[float, Solution | None, Any]:
+    def _by_folds(self, sample: Sample, lams: Array) -> tuple[float, Any, Any]:
         """Lower λ until the loss stops falling. A row that no fold holds out scores NaN."""
-        usable = sample.usable_folds
-        problems = [self._problem(sample, train) for train in sample.train.T[usable]]
-        test, tried, losses = sample.test.T[usable], [], []
-        for lam, fits in descend(problems, lams, self.solver, _SEARCH_TOL):
-            for problem, fit in zip(problems, fits, strict=True):
-                if not has_model(fit):  # This raises, with the reason.
-                    solve(problem.replace(lam=lam), self.solver, tol=_SEARCH_TOL)
-            scores = np.array([sample.X @ fit.coef + fit.intercept for fit in fits])
+        train, test = (each.T[sample.usable_folds] for each in (sample.train, sample.test))
+        problems = [self._problem(sample, rows) for rows in train]
+        names = [f"fold {k}" for k in range(len(train))]
+        loop = FoldLoop(problems.__getitem__, names, _SEARCH_TOL, solver=self.solver, strict=False)
+
+        def model(fold: int, path: Path) -> tuple[Array, float]:
+            if not has_model(path)[0]:  # This raises, with the reason.
+                solve(problems[fold].replace(lam=path.lams[0]), self.solver, tol=_SEARCH_TOL)
+            return path.coefs[0], path.intercepts[0]
+
+        tried, losses = [], []
+        for lam in lams.tolist():
+            models = loop.run(np.array([lam]), model)
+            scores = np.array([sample.X @ coef + intercept for coef, intercept in models])
             held_out = (scores * test).sum(axis=0) / np.where(test.any(0), test.sum(0), np.nan)
-            tried.append((lam, fits[0], held_out))
+            tried.append((lam, models[0], held_out))
             losses.append(log_loss(held_out, sample.labelled, sample.weight))
             if self._turn([*losses, -np.inf]) < len(losses):
                 break

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pusolve.learn.ranking.fit import log_loss
-from pusolve.learn.ranking.sample import Sample, balanced
+from pusolve.learn.sample import Sample, balanced
 from pusolve.losses import Array
 
 # A member's say falls by e where it explains this share less than the best one does. Choosing more

@@ -11,7 +11,7 @@ from pusolve.learn.classifier_cv import PUClassifierCV
 from pusolve.learn.linear import LinearClassifier, LinearRegressor
 from pusolve.learn.linear_base import BaseLinear
 from pusolve.learn.ranker import PURanker
-from pusolve.learn.regressor import RidgeRegressor, RidgeRegressorCV
+from pusolve.learn.regressor import RidgeRegressor
 from pusolve.learn.saved.model import Model, certificate_of
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
@@ -20,7 +20,7 @@ from pusolve.tables.encoding import Encoder
 
 TASKS: dict[Any, str] = {
     (PURanker, PUClassifier, PUClassifierCV): "pu",
-    (RidgeRegressor, RidgeRegressorCV): "ridge",
+    RidgeRegressor: "ridge",
     LinearRegressor: "regression",
     LinearClassifier: "classification",
 }
@@ -57,7 +57,7 @@ def _settings(estimator: Any) -> dict[str, Any]:
     for name in ("penalty", "constraints"):  # Scoring needs neither, so they are only described.
         if (stated := getattr(estimator, name)) not in (None, (), []):
             settings[name] = repr(stated)
-    if isinstance(estimator, BaseLinear):
+    if _task(estimator) in ("regression", "classification"):
         loss = get_loss("logistic" if estimator.loss == "multinomial" else estimator.loss)
         numbers = [x for x in loss.parameters if isinstance(x, float)]
         settings |= {"loss": loss.name, "loss_parameters": numbers, "offset": estimator._has_offset}
@@ -86,7 +86,8 @@ def model_of(estimator: Any, encoder: Encoder, before: Transform, missing: str) 
         coef, intercept = estimator.coef_, estimator.intercept_
     if transform.linear:
         coef, intercept = transform.saved(coef, intercept)
-        if isinstance(estimator, BaseLinear):  # The certificate is for the scaled columns.
+        if isinstance(estimator, BaseLinear) and estimator.standardize:
+            # The certificate is for the scaled columns.
             mean, scale = np.zeros(coef.shape[-1]), 1.0
             mean, scale = (mean, scale) if before.scale is None else (before.mean, before.scale)
             transform = Transform(mean, scale * estimator.scale_)

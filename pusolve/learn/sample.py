@@ -1,6 +1,6 @@
-"""The rows that a ranker is fitted to, and which of them are held out together."""
+"""The rows that a PU estimator is fitted to, and which of them are held out together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,26 +15,23 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Sample:
-    """Distinct rows of positive weight.
+    """Rows of positive weight.
 
     Attributes
     ----------
     X, labelled, weight
-    unit : array of int
-        Rows with the same number are equal, and are held out together.
     train, test : boolean arrays of shape (n_rows, n_folds)
         The rows that each fold is fitted to, and those that it scores.
-    needs_folds : bool
-        Whether rows depend on each other, so that leaving out one at a time would flatter.
+    unit : array of int
+        Rows with the same number are equal, and are left out together.
     """
 
     X: Any
     labelled: Mask
     weight: Array
-    unit: Indices
     train: Mask
     test: Mask
-    needs_folds: bool
+    unit: Indices
 
     @cached_property
     def share(self) -> Array:
@@ -61,10 +58,12 @@ class Sample:
         """Return the same rows, with other columns."""
         return replace(self, X=features)
 
-    def take(self, rows: Indices, weight: Array) -> "Sample":
-        """Return the given rows, with new weights."""
-        per_row = ("X", "labelled", "unit", "train", "test")
-        return replace(self, weight=weight, **{name: getattr(self, name)[rows] for name in per_row})
+    def take(self, rows: Indices, weight: Array | None = None) -> "Sample":
+        """Return the given rows, perhaps with new weights."""
+        if len(rows) == len(self.weight) and weight is None:
+            return self
+        taken = {each.name: getattr(self, each.name)[rows] for each in fields(self)}
+        return Sample(**taken if weight is None else taken | {"weight": weight})
 
 
 def balanced(labelled: Mask, weight: Array) -> Array:
