@@ -19,9 +19,13 @@ from pusolve.errors import (
     unknown_choice,
 )
 from pusolve.linalg.rounding import EPS
-from pusolve.options import as_flag
-from pusolve.reading import Translation
+from pusolve.losses import Array
+from pusolve.options import as_flag, as_positive, as_time_limit
+from pusolve.public import Problem
 from pusolve.reading.affine import Values
+from pusolve.reading.limits import Limits
+from pusolve.reading.model import Model
+from pusolve.reading.program import read
 from pusolve.reading.refusal import advice, show
 from pusolve.solvers import Solution, solve
 
@@ -61,22 +65,9 @@ def _solve_program(
     **options: Any,
 ) -> float:
     options = _read_options(solver, verbose, options)
-    strict, setup = as_flag(options.pop("strict", True), "strict"), 0.0
-    given = options.pop("start", None)
-    for may_square in (True, False):
-        began = time.perf_counter()
-        translation = Translation(program, may_square)
-        starts = [translation.start()] if warm_start and _was_solved_here(program) else []
-        setup += time.perf_counter() - began
-        for start in [*starts, None] if given is None else [given]:
-            solution = solve(translation.problem, start=start, strict=False, **options)
-            if solution.status not in _UNPROVEN or solution.claimed in _OUT_OF_TIME:
-                break
-            if options.get("time_limit"):
-                options["time_limit"] = max(options["time_limit"] - solution.seconds, EPS)
-        typed, factor = _as_typed(solution, translation.root)
-        if typed.status == solution.status:
-            break
+    strict, attempts = as_flag(options.pop("strict", True), "strict"), _Attempts(options)
+    with np.errstate(all="ignore"):
+        model, typed, values = _answer(program, attempts, warm_start and _was_solved_here(program))
     if strict and typed.status in _UNPROVEN:
         raise _not_proven(program, typed)
     if typed.status == "unattained":
@@ -88,7 +79,7 @@ def _solve_program(
             stacklevel=3,
         )
     statistics = {
-        settings.SETUP_TIME: setup,
+        settings.SETUP_TIME: time.perf_counter() - attempts.began - attempts.seconds,
         settings.SOLVE_TIME: typed.seconds,
         settings.NUM_ITERS: typed.iterations,
         settings.EXTRA_STATS: typed,
@@ -97,14 +88,16 @@ def _solve_program(
     status = _STATUSES.get(typed.status, settings.SOLVER_ERROR)
     outcome = Outcome(status, sign * typed.objective, {}, {}, statistics)
     with np.errstate(all="ignore"):
-        if status in settings.SOLUTION_PRESENT:
-            values = translation.values(solution)
-            outcome.primal_vars = translation.primal(values)
-            _require_agreement(program, translation, typed, values, sign)
-            duals = translation.duals(solution, values, factor)
+        if values:
+            outcome.primal_vars = _primal(program, model, values)
+            _require_agreement(program, model, typed, values, attempts.problem)
+            duals = model.by_constraint(lambda condition, rows: condition.dual)
             for each in program.constraints:
                 dual = duals[each.id] if each.id in duals else np.zeros(each.size)
-                outcome.dual_vars[each.id] = dual.reshape(each.shape, order="F")[()]
+                is_flat = isinstance(each, cp.SOC)
+                outcome.dual_vars[each.id] = (
+                    dual if is_flat else dual.reshape(each.shape, order="F")[()]
+                )
         is_ours = not typed.solver.startswith(("cvxpy:", "osqp"))
         program.unpack_results(
             outcome, _Chain(NAME if is_ours else f"{NAME} ({typed.solver})"), None
@@ -112,6 +105,64 @@ def _solve_program(
     if np.isnan(program.value):  # An atom with the multiplier zero is infinite at the answer.
         program._value = outcome.opt_val
     return program.value
+
+
+class _Attempts:
+    """Calls ``solve`` with the user's options, and with one time limit for all the calls."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.began, self.seconds, self._options = time.perf_counter(), 0.0, options
+        self._tol = as_positive(options.pop("tol", 1e-8), "tol", "The default is 1e-8.")
+        self._start, self._limit = options.pop("start", None), options.pop("time_limit", None)
+
+    def solve(self, problem: Problem, start: Any, share: float = 1.0) -> Solution:
+        """Solve to a share of the tolerance. If a start leads to no proof, try without it."""
+        limit = as_time_limit(self._limit) and max(self._limit - self.seconds, EPS)
+        begin, tol = start if self._start is None else self._start, share * self._tol
+        found = solve(
+            problem, tol=tol, time_limit=limit, start=begin, strict=False, **self._options
+        )
+        self.seconds, self.problem = self.seconds + found.seconds, problem
+        is_final = found.status not in _UNPROVEN or found.claimed in _OUT_OF_TIME
+        if is_final or start is None or self._start is not None:
+            return replace(found, seconds=self.seconds)
+        return self.solve(problem, None, share)
+
+
+def _answer(
+    program: cp.Problem, attempts: _Attempts, is_warm: bool
+) -> tuple[Model, Solution, Values | None]:
+    """Return the model with its duals set, the proof for the program as typed, and the values."""
+    for may_square in (True, False):
+        if isinstance(reading := read(program, may_square), Limits):
+            return reading.model, *reading.minimise(attempts.solve)
+        found, model = reading, reading.model
+        start = found.layout.pack(_current(program, model)) if is_warm else None
+        solution = attempts.solve(found.problem, start)
+        typed, factor = _as_typed(solution, model.root)
+        if typed.status == solution.status:
+            break
+    if _STATUSES.get(typed.status) not in settings.SOLUTION_PRESENT:
+        return model, typed, None
+    values = found.values(solution)
+    if program.constraints:
+        found.set_duals(solution, values, factor)
+    return model, typed, values
+
+
+def _current(program: cp.Problem, model: Model) -> Values:
+    """Return the entries of the model's variables that the program's hold now."""
+    values = {key: np.zeros(size) for key, size in model.sizes.items()}
+    for each in program.variables():
+        key, ids = model.places[each.id]
+        if key in values and each.value is not None:
+            values[key][ids] = np.ravel(each.value, order="F")
+    return values
+
+
+def _primal(program: cp.Problem, model: Model, values: Values) -> dict[int, Array]:
+    places = ((each, *model.places[each.id]) for each in program.variables())
+    return {v.id: values[k][i].reshape(v.shape, order="F") for v, k, i in places}
 
 
 def _read_options(solver: Any, verbose: bool, given: dict) -> dict[str, Any]:
@@ -168,11 +219,11 @@ def _was_solved_here(program: cp.Problem) -> bool:
 
 
 def _require_agreement(
-    program: cp.Problem, translation: Translation, solution: Solution, values: Values, sign: int
+    program: cp.Problem, model: Model, solution: Solution, values: Values, problem: Problem
 ) -> None:
     """Evaluate the user's own objective and constraints at the answer."""
-    before, primal = [each.value for each in program.variables()], translation.primal(values)
-    constraints = program.constraints
+    before, primal = [each.value for each in program.variables()], _primal(program, model, values)
+    constraints, sign = program.constraints, -1 if isinstance(program.objective, cp.Maximize) else 1
     try:
         for variable in program.variables():
             variable.save_value(primal[variable.id])
@@ -182,15 +233,19 @@ def _require_agreement(
         for variable, value in zip(program.variables(), before, strict=True):
             variable.save_value(value)
     miss = abs(theirs - solution.objective)
-    size = max(abs(theirs), abs(float(translation.problem.added)), solution.scale)
-    if miss > _AGREEMENT * size and miss > _AGREEMENT * translation.problem.lowered().baseline:
+    size = max(abs(theirs), abs(float(problem.added)), solution.scale)
+    # An unproven answer may leave an added unknown below the atom that it stands for.
+    is_close = miss <= _AGREEMENT * size or (solution.status in _UNPROVEN and solution.violation)
+    if not is_close and miss > _AGREEMENT * problem.lowered().baseline:
         raise _disagreement(
             f"its objective is {sign * theirs!r}, not {sign * solution.objective!r}"
         )
     # A variable that was removed carries the rounding of those that it is computed from.
     largest = max(np.abs(each).max(initial=0) for each in values.values())
     unreported = np.array(residuals) - solution.violation - _ROUNDINGS * EPS * largest
-    reaches = translation.reaches(values) if np.any(unreported > 0) else {}
+    reaches = (
+        model.by_constraint(lambda _, rows: rows.reach(values)) if np.any(unreported > 0) else {}
+    )
     for k in np.flatnonzero(unreported > 0):
         constraint = constraints[k]
         if unreported[k] > _AGREEMENT * np.max(reaches.get(constraint.id, 0.0)):

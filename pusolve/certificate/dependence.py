@@ -90,10 +90,14 @@ def _may_have_dual(theta: Array, recipe: Recipe, part: Label, block: Block) -> A
 
 
 def _precise_pull(direction: Array, block: Block) -> Array:
+    if not len(block):
+        return 0 * direction
     return block.moment(precise_scores(block, direction).rounded())
 
 
 def _agreement(slopes: Callable[[Block], Any], direction: Array, rest: Array, block: Block) -> Any:
+    if not len(block):
+        return np.zeros(4)
     noise, u = precise_scores(block, direction).rounded() - block.scores(rest), slopes(block)
     sums = (
         block.total(u * noise),

@@ -16,7 +16,7 @@ from pusolve.certificate.whitening import Whitening
 from pusolve.form import Form, Part
 from pusolve.linalg.orthogonal import Pivoted, rank_noise, simplest
 from pusolve.linalg.rounding import gamma
-from pusolve.losses import Array, Shape, Wall, clamp
+from pusolve.losses import Array, LogSumExp, Shape, Wall, clamp
 from pusolve.penalties import Cone, Length
 from pusolve.rows import Block, Rows, add_all
 from pusolve.rows.precise import scores_vanish
@@ -153,6 +153,8 @@ def _growth(shape: Shape, ray: Settled, error: float, block: Block) -> float:
     growth = np.maximum(ends[0] * z, ends[-1] * z)
     if isinstance(shape, Length):
         growth = shape.value(z) * (1 + gamma(shape.roundings)) + shape.error
+    if isinstance(shape, LogSumExp):  # Only the largest of a run counts.
+        growth = growth.reshape(-1, shape.size).max(axis=1).repeat(shape.size) / shape.size
     growth = growth + max(map(abs, ends)) * blur
     return block.total(growth) + error * block.total(np.abs(growth))
 
@@ -198,9 +200,15 @@ def _settled_ray(form: Form, walls: Walls, direction: Array) -> Settled | None:
 def prove_ray(form: Form, direction: Array) -> Settled | None:
     """Return a ray near this direction along which the objective falls without end, if any."""
     parts = [homogeneous(part) for part in form.parts]
-    walls = [(part.rows, wall) for part in parts if (wall := wall_at_infinity(part.shape))]
-    ray = _settled_ray(form, walls, clamp(direction, *ray_limits(form)))
-    return ray if ray and _falls(form, parts, ray) else None
+    cones = [part for part in parts if isinstance(part.shape, Cone)]
+    # A ray may stay at the tips of the cones, or run strictly inside them.
+    for inside in ([], cones) if cones else ([],):
+        walled = (part for part in parts if part not in inside)
+        walls = [(part.rows, wall) for part in walled if (wall := wall_at_infinity(part.shape))]
+        ray = _settled_ray(form, walls, clamp(direction, *ray_limits(form)))
+        if ray and all(_holds(part, ray) for part in inside) and _falls(form, parts, ray):
+            return ray
+    return None
 
 
 def fades(shape: Shape) -> bool:

@@ -206,6 +206,11 @@ class Affine:
         sums = selection(np.arange(len(self)).reshape(size, -1), len(self))
         return self if sums is None else self.mapped(sums)
 
+    def heading(self, others: "Affine") -> "Affine":
+        """Return each of these rows, followed by its equal share of the others."""
+        n, ids = len(self), np.arange(len(self) + len(others))
+        return Affine.stack([self, others]).take(np.c_[ids[:n], ids[n:].reshape(n, -1)].ravel())
+
     def multiple_of(self, other: "Affine") -> float | None:
         """Return the number that makes this of another function, but for the offsets."""
         if not self.blocks or self.blocks is other.blocks:

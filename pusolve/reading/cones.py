@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pusolve.reading.affine import Affine, Values, ratio
-from pusolve.reading.functions import Length, Power
-from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
+from pusolve.reading.functions import Length
+from pusolve.reading.model import Condition, Model, Summand, Use
 
 
 @dataclass(eq=False)
@@ -31,24 +31,14 @@ def straighten(model: Model) -> None:
         model.conditions.remove(condition)
         summand = condition.summand
         assert summand is not None
-        if summand.function is None:
-            _add_largest(model, condition, summand)
-        elif isinstance(summand.function, Length | Power) and summand.function.degree in (None, 2):
-            _add_norms(model, condition, summand)
-        else:
-            why = "that is read in the objective, but not in a constraint or inside another atom"
-            raise UnreadableError(summand.source, why)
+        (_add_norms if summand.function else _add_largest)(model, condition, summand)
 
 
-def _cone(model: Model, top: Affine, *parts: Affine, norm: int = 2) -> Cone:
-    """Require each row of ``top`` to be at least the norm of its share of the parts' rows."""
-    ends = np.cumsum([len(each) for each in (top, *parts)])
-    order = np.hstack(
-        [ids.reshape(len(top), -1) for ids in np.split(np.arange(ends[-1]), ends[:-1])]
-    )
+def _cone(model: Model, top: Affine, rows: Affine, norm: int = 2) -> Cone:
+    """Require each row of ``top`` to be at least the norm of its share of the rows."""
     radius = float(top.offset[0]) if _is_radius(top) else None
-    rows = Affine.stack([top, *parts]).take(order.ravel())
-    model.conditions.append(cone := Cone(rows, width=order.shape[1], norm=norm, radius=radius))
+    cone = Cone(top.heading(rows), width=len(rows) // len(top) + 1, norm=norm, radius=radius)
+    model.conditions.append(cone)
     return cone
 
 
@@ -75,31 +65,20 @@ def _add_largest(model: Model, condition: Condition, summand: Summand) -> None:
 
 
 def _add_norms(model: Model, condition: Condition, summand: Summand) -> None:
-    """Add cones for 2-norms, or for sums of squares."""
+    """Add cones for 2-norms, or for sums of squares below constants."""
     line: Use = model.above(summand.lines) if summand.lines[1:] else summand.lines[0]
     top, n = -condition.rows.pruned(), len(condition.rows)
     if not top.blocks and top.offset.min() < 0:  # No norm is negative, which a line says too.
         model.conditions.append(Condition(-top))
         return
-    if isinstance(summand.function, Length):
-        factor, slopes = np.ones(len(line.rows)), np.ones((n, 1))
-        cone = _cone(model, top, line.rows)
-    elif not top.blocks:
-        factor, root = np.sqrt(summand.weight), np.sqrt(top.offset)
-        cone, slopes = (
-            _cone(model, Affine.constant(root), line.rows.times(factor)),
-            ratio(np.full(n, 0.5), root)[:, None],
-        )
-    else:
-        # ‖z‖² ≤ t is ‖(t/s − s, 2z)‖ ≤ t/s + s for any s, and is best scaled where s² is near t.
-        factor, usual = 2 * np.sqrt(summand.weight), summand.weight * line.rows.offset**2
-        s = np.sqrt(usual.reshape(n, -1).sum(axis=1))
-        s[s == 0] = 1.0
-        sides = (top.times(1 / s) + Affine.constant(side * s) for side in (1, -1))
-        cone, slopes = _cone(model, *sides, line.rows.times(factor)), np.c_[1 / s, 1 / s]
+    factor, slope = np.ones(len(line.rows)), np.ones(n)
+    if not isinstance(summand.function, Length):
+        factor, top = np.sqrt(summand.weight), Affine.constant(np.sqrt(top.offset))
+        slope = ratio(slope / 2, top.offset)
+    cone = _cone(model, top, line.rows.times(factor))
 
     def undo(values: Values) -> None:
-        of_top, of_line = np.hsplit(cone.dual.reshape(n, -1), [slopes.shape[1]])
-        condition.dual, line.dual = -np.sum(slopes * of_top, axis=1), factor * of_line.ravel()
+        duals = cone.dual.reshape(n, -1)
+        condition.dual, line.dual = -slope * duals[:, 0], factor * duals[:, 1:].ravel()
 
     model.undo_duals.append(undo)

@@ -72,8 +72,9 @@ class Layout:
         return {key: entries[i : i + self._sizes[key]] for key, i in self._starts.items()}
 
     def pack(self, values: Values) -> tuple[Array, float]:
-        """Return the model with these entries."""
-        entries = np.concatenate([*(values[key] for key in self._sizes), [1.0]])
+        """Return the model with these entries, and zeros for the variables that have none."""
+        parts = (values.get(key, np.zeros(size)) for key, size in self._sizes.items())
+        entries = np.concatenate([*parts, [1.0]])
         return entries[self._order], float(entries[self._at].sum())
 
 

@@ -1,14 +1,14 @@
 """A program as sums over affine rows, between cvxpy's expressions and a ``Problem``."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.reading.affine import Affine, Values, ratio
-from pusolve.reading.functions import Function
+from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
+from pusolve.reading.functions import Function, Length, Power
 from pusolve.rows import Indices
 
 Places = dict[int, tuple[int, Indices]]
@@ -57,6 +57,13 @@ class Summand:
         largest = np.max([line.rows.at(values) for line in self.lines], axis=0)
         return self.weight * (self.function.value(largest) if self.function else largest)
 
+    def noise(self, values: Values) -> Array:
+        """Return about what each term changes by when the sums in its rows are rounded."""
+        largest = np.max([line.rows.at(values) for line in self.lines], axis=0)
+        blur = ROUNDING * np.max([line.rows.reach(values) for line in self.lines], axis=0)
+        value = self.function.value if self.function else np.positive
+        return np.abs(self.weight * (value(largest + np.copysign(blur, largest)) - value(largest)))
+
 
 @dataclass(eq=False)
 class Condition(Use):
@@ -67,6 +74,14 @@ class Condition(Use):
 
     is_equality: bool = False
     summand: Summand | None = None
+
+    @property
+    def is_limit(self) -> bool:
+        """Whether it is curved, and no cone: a smooth function other than the squares of a ball."""
+        function = self.summand and self.summand.function
+        if isinstance(function, Power) and function.degree == 2:
+            return bool(self.rows.pruned().blocks)
+        return function is not None and not isinstance(function, Length)
 
 
 @dataclass
@@ -83,6 +98,10 @@ class Model:
     origins : list
         For each condition of the user's: their constraints, which of the entries of these the rows
         are, the condition, and the rows as they were read.
+    scores : list
+        The argument of each log_sum_exp, and its number of classes.
+    root : (float, float) or None
+        If the objective's norm was squared, the a and b for which it was a·√(this one) + b.
     fork : cvxpy expression or None
         The larger of two sums, if the objective holds one.
     undo_values, undo_duals : list
@@ -93,7 +112,9 @@ class Model:
     sizes: dict[int, int]
     summands: list[Summand] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
-    origins: list[tuple[Sequence[Any], Indices, Condition, Affine]] = field(default_factory=list)
+    origins: list[tuple[Sequence[Any], Indices, Use, Affine]] = field(default_factory=list)
+    scores: list[tuple[Affine, int]] = field(default_factory=list)
+    root: tuple[float, float] | None = None
     fork: Any = None
     undo_values: list[Callable[[dict[int, Array]], None]] = field(default_factory=list)
     undo_duals: list[Callable[[Values], None]] = field(default_factory=list)
@@ -103,6 +124,41 @@ class Model:
     def costs(self) -> list[Summand]:
         """The summands of the objective, and those of the curved conditions."""
         return self.summands + [each.summand for each in self.conditions if each.summand]
+
+    def without_limits(self) -> "Model":
+        """Return a copy to rewrite, without the smooth limits. It hands its duals back to this."""
+        twins: list[tuple[Use, Use]] = []
+
+        def twin(use: Any, **changes: Any) -> Any:
+            twins.append((use, replace(use, **changes)))
+            return twins[-1][1]
+
+        def fresh(summand: Summand) -> Summand:
+            return replace(summand, lines=[*map(twin, summand.lines)])
+
+        def undo(values: Values) -> None:
+            for own, other in twins:
+                own.dual = other.dual
+
+        kept = (each for each in self.conditions if not each.is_limit)
+        return replace(
+            self,
+            sizes=dict(self.sizes),
+            summands=[*map(fresh, self.summands)],
+            conditions=[twin(c, summand=c.summand and fresh(c.summand)) for c in kept],
+            undo_values=[*self.undo_values],
+            undo_duals=[*self.undo_duals, undo],
+        )
+
+    def by_constraint(self, read: Callable[[Use, Affine], Array]) -> dict[int, Array]:
+        """Return something of each entry of the user's constraints, by their ids."""
+        found: dict[int, Array] = {}
+        for constraints, ids, condition, rows in self.origins:
+            entries = np.zeros((len(constraints), constraints[0].size))
+            entries.flat[ids] = read(condition, rows)
+            for each, own in zip(constraints, entries, strict=True):
+                found[each.id] = found.get(each.id, 0.0) + own
+        return found
 
     def variable(self, size: int) -> Affine:
         """Return a new unknown. Its key is negative, as cvxpy's own ids are not."""

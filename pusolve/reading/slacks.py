@@ -18,6 +18,11 @@ _MOST_LINES = 16  # A variable above more lines than this, as in a minimax fit, 
 
 def remove_slacks(model: Model) -> None:
     """Remove from a model what variables it can do without."""
+    # An unknown above a smooth limit cannot be pressed, but the largest of lines that hold it can.
+    tops = {k for c in model.conditions if c.is_limit and len(c.rows) > 1 for k in c.rows.blocks}
+    for each in model.summands:
+        if each.lines[1:] and any(k < 0 and k in tops for x in each.lines for k in x.rows.blocks):
+            each.lines = [model.above(each.lines)]
     before = 0
     while before != (before := len(model.sizes)):
         for remove in (_substitute, _press):

@@ -21,7 +21,7 @@ from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.reading.affine import Affine
+from pusolve.reading.affine import Affine, Values
 from pusolve.reading.batches import (
     CONSTANT,
     CURVED,
@@ -76,15 +76,13 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
     sign = -1.0 if isinstance(program.objective, cp.Maximize) else 1.0
     model.summands += reader.summands(Batch([program.objective.expr], forms), np.array([sign]))
     reader.require([*{each.id: each for each in program.constraints}.values()])
-    for scores, width in reader.scores:
-        pin_shifts(model, scores, width)
+    pin_shifts(model)
     return model
 
 
 class _Reader:
     def __init__(self, model: Model, forms: Forms, prefers_fork: bool) -> None:
         self.model, self._forms, self._may_fork = model, forms, prefers_fork
-        self.scores: list[tuple[Affine, int]] = []  # The argument and width of each log_sum_exp.
         self._affine: dict[tuple[int, ...], Affine] = {}
         self._tops: dict[tuple[float, ...], Affine] = {}
 
@@ -111,8 +109,16 @@ class _Reader:
     def require(self, constraints: Sequence[Any]) -> None:
         for kind in dict.fromkeys(map(type, constraints)):
             alike: list[Any] = [each for each in constraints if type(each) is kind]
+            if kind is cp.SOC:
+                forms: dict[tuple[int, ...], list[Any]] = {}
+                for each in alike:
+                    form = each.axis, *(self._forms.of(arg)[0] for arg in each.args)
+                    forms.setdefault(form, []).append(each)
+                for cones in forms.values():
+                    self._hold_cones(cones)
+                continue
             if kind not in _RELATIONS:
-                raise UnreadableError(alike[0], "it is neither an equality nor an inequality")
+                raise UnreadableError(alike[0], "it is no equality, inequality or SOC")
             sign, is_equality = _RELATIONS[kind]
             for ids in self._forms.classes(each.expr for each in alike):
                 batch = Batch([alike[i].expr for i in ids], self._forms)
@@ -130,6 +136,24 @@ class _Reader:
             self.model.conditions.append(condition := Condition(rows.take(ids), is_equality))
             if origin:
                 self.model.origins.append((origin, ids, condition, condition.rows))
+
+    def _hold_cones(self, cones: list[Any]) -> None:
+        """Read SOC(t, X) as ‖X‖ ≤ t. Its dual has an entry for each row of both."""
+        heads, tails = (Batch([each.args[k] for each in cones], self._forms) for k in (0, 1))
+        if CURVED in (heads.kind, tails.kind):
+            raise UnreadableError(cones[0], "its arguments must be affine")
+        order = np.arange(tails.first.size).reshape(tails.first.shape, order="F")
+        order = tails.tiled(order.T if cones[0].axis else order, order.size)
+        top, rows, n = self.affine(heads), self.affine(tails).take(order), heads.size
+        norms = _summand(np.ones(n), [rows], Length(tails.size // n), cones[0], None)
+        self.model.conditions.append(condition := Condition(-top, summand=norms))
+        both = Use(top.heading(rows))
+        self.model.origins.append((cones, np.arange(len(both.rows)), both, both.rows))
+
+        def undo(values: Values) -> None:
+            both.dual = np.c_[condition.dual, -norms.lines[0].dual.reshape(n, -1)].ravel()
+
+        self.model.undo_duals.append(undo)
 
     def _keep_domain(self, expr: Any) -> None:
         """An atom that counts for nothing still confines its argument."""
@@ -351,7 +375,7 @@ class _Reader:
             # It is one score, plus log(1 + Σ exp) of how far the others lie above that one.
             (rows,), width = grouped(batch, [self.top(arg, 1.0)])[1], arg.size // batch.size
             ids = np.arange(arg.size).reshape(-1, width)
-            self.scores.append((rows, width))
+            self.model.scores.append((rows, width))
             k = -1 if rows.take(ids[:, 0]).pruned().blocks else 0  # A constant one, if any.
             base, others = rows.take(ids[:, k]).pruned(), rows.take(np.delete(ids, k, 1).ravel())
             above = others + -base.take(np.repeat(np.arange(batch.size), width - 1))

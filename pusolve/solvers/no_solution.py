@@ -22,8 +22,9 @@ from pusolve.certificate.rays import (
 )
 from pusolve.form import Form, Label, Part
 from pusolve.losses import Array, Piece, Piecewise, Shape, Wall
-from pusolve.penalties import Ball, Length, Penalty, norm_shape
-from pusolve.rows import Block, add_all
+from pusolve.penalties import Ball, Cone, Length, Penalty, norm_shape
+from pusolve.rows import Block, MemoryRows, add_all
+from pusolve.rows.matrices import scale_rows
 from pusolve.solvers.convex import solve_form
 from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
 from pusolve.solvers.native.plan import INTERIOR_POINT, choose
@@ -35,6 +36,8 @@ _STEEP = (1e3, 1e7)
 _TOL = 1e-11
 _FADED = 1e-6  # A slope this small beside a usual one may belong to a row that is being separated.
 _SHORTEST = 1e-7  # A ray that moves the scores by less is rounding error.
+_MOST_HELD = 2000  # The most columns whose Gram matrix is formed to rule a ray out.
+_THINNER = 1e-5
 _REWARD = 1e-3  # What separating rows earns, beside the slopes that it must not raise.
 
 
@@ -64,6 +67,19 @@ def _solve(form: Form, run: Run, methods: Any = None) -> Certificate:
 def _kink(shape: Shape, steep: float) -> Piecewise:
     """Return a shape's slopes at infinity, those that are infinite being ``steep``."""
     return Piecewise((Piece(0.0, max(shape.low, -steep), min(shape.high, steep)),))
+
+
+def _narrowed(part: Part, margin: float = 0.0) -> Part:
+    """Return a part whose cones are thinner and moved in, so that an answer is strictly inside."""
+    if not isinstance(part.shape, Cone):
+        return part
+    block, leads = part.rows.whole(), part.shape.groups.leads
+    factor = 1 - _THINNER * leads
+    offset = factor * block.offset - margin * leads
+    rows = MemoryRows.of(
+        replace(block, X=scale_rows(block.X, factor), offset=offset), undivided=True
+    )
+    return Part.of(part.slot, replace(part.source, given=rows), part.shape, part.multiplier)
 
 
 def require_consistent_bounds(form: Form) -> None:
@@ -110,7 +126,10 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
 
 
 def _within_balls(form: Form, limits: list[Part], run: Run) -> Settled | None:
-    """Add each ball in turn. Its least norm under the others is held against its radius."""
+    """Add each ball in turn. Its least norm under the others is held against its radius.
+
+    Cones come last, and are only searched for a point.
+    """
     point = None
     for part in limits:
         if isinstance(ball := part.shape, Ball):
@@ -123,12 +142,17 @@ def _within_balls(form: Form, limits: list[Part], run: Run) -> Settled | None:
                     "infeasible", least, farkas=found, assumptions=found.assumptions
                 )
             form, point = form.having([*form.parts, part]), found.theta
+    if cones := [part for part in limits if isinstance(part.shape, Cone)]:
+        inside = (_narrowed(p, _THINNER * form.scale * p.reach(form.spread)) for p in cones)
+        ridge = replace(form.penalty, ridge=form.usual_curvature)
+        nearest = replace(form.having([*form.parts, *inside]), penalty=ridge)
+        point = _solve(nearest, run, [AUGMENTED_LAGRANGIAN]).theta
     return None if point is None else feasible_point(form.having(limits), point)
 
 
 def _recession(form: Form, steep: float) -> Form:
     """Return the slope at infinity as a function of the ray, plus a square that bounds it."""
-    parts = [homogeneous(part) for part in form.parts]
+    parts = [_narrowed(homogeneous(part)) for part in form.parts]
     for k, part in enumerate(parts):
         if isinstance(part.shape, Ball):
             parts[k] = replace(part, shape=Wall(-math.inf, math.inf))
@@ -182,6 +206,22 @@ def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, 
     return int(np.count_nonzero(faded)), push, block.magnitudes().moment((~faded).astype(float))
 
 
+def _unfaded_gram(theta: Array, least: float, part: Label, block: Block) -> Array:
+    shape = part.shape
+    held = (np.abs(shape.slope(block.z(theta))) >= least) | (shape.low < 0 < shape.high)
+    return block.gram(np.where(held, block.weight, 0.0))
+
+
+def _is_held(form: Form, theta: Array, least: float) -> bool:
+    """Whether the rows that have not faded, which no such ray moves, leave no direction open."""
+    if form.n_features > _MOST_HELD:
+        return False
+    gram = add_all(form.each(partial(_unfaded_gram, theta, least), gram=True))
+    gram = gram + np.diag(form.penalty.ridge)
+    roots = np.sqrt(gram.diagonal())
+    return bool(roots.all() and np.linalg.eigvalsh(gram / np.outer(roots, roots))[0] > _SHORTEST)
+
+
 def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:
     """Return a ray along which the objective falls for ever and ever more slowly, if there is one.
 
@@ -197,7 +237,7 @@ def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:
     if not open_ended and (len(labels) > 1 or form.linear[-1] or form.penalty.ridge[-1]):
         return None
     count, push, others = add_all(form.each(partial(_faded, theta, _FADED * form.usual_slope)))
-    if not count:
+    if not count or _is_held(form, theta, _FADED * form.usual_slope):
         return None
     # Columns that only those rows have, such as rare levels, give the plainest ray.
     if ray := prove_escape(form, -np.sign(push) * (others == 0)) or prove_escape(form, theta):

@@ -101,6 +101,17 @@ class Grammar:
             self.slack,
         )(z)
 
+    def smooth(self, z):
+        return self.pick(
+            cp.logistic,
+            cp.square,
+            lambda z: cp.exp(z / 3) - 1,
+            lambda z: cp.huber(z, 0.5),
+            lambda z: cp.square(cp.pos(z)),
+            lambda z: cp.power(cp.abs(z), 3) / 4,
+            lambda z: cp.log_sum_exp(cp.vstack([z, -z[::-1], 0 * z]), axis=0) - 1,
+        )(z)
+
     def size(self, z):
         return self.pick(
             cp.norm1,
@@ -117,6 +128,9 @@ class Grammar:
             lambda z: cp.maximum(cp.norm1(z), 2 * cp.max(z), 0.1),
             lambda z: cp.norm(cp.vstack([z, 1 - z[::-1]]), self.pick(1, "inf")) / 9,
             lambda z: sum(cp.abs(each) for each in z),
+            cp.log_sum_exp,
+            lambda z: cp.mean(self.smooth(z)),
+            lambda z: self.pick(cp.max, lambda g: cp.mean(cp.pos(g - 0.5)))(self.smooth(z)),
         )(z)
 
     def term(self, z):
@@ -142,6 +156,8 @@ class Grammar:
             lambda: cp.sum(z) == 1,
             *[lambda: self.size(z) <= self.number()] * 2,
             lambda: z[0] == 0.25,
+            lambda: cp.SOC(self.b + 1, z),
+            lambda: cp.mean(self.smooth(self.scores())) <= self.number(),
             lambda: self.scores()[:2] <= 0.5,
         )()
 

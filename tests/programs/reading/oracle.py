@@ -35,6 +35,10 @@ def assert_duals_are_optimal(program):
     lagrangian, optimum = sign * program.objective.expr, sign * program.value
     for each in program.constraints:
         dual, turn = each.dual_value, -1 if isinstance(each, NonNeg) else 1
+        if isinstance(each, cp.SOC):
+            assert np.all(np.linalg.norm(dual[1], axis=each.axis) <= dual[0] + 1e-9)
+            lagrangian -= sum(map(cp.vdot, dual, each.args))
+            continue
         assert np.shape(dual) == each.shape
         if not isinstance(each, Equality | Zero):
             assert np.min(dual) >= -1e-12

@@ -106,6 +106,9 @@ def falling(w, b):
     [
         (lambda w, b: (cp.sum_squares(X @ w + b), [cp.norm(w) <= -1]), "infeasible", np.inf),
         (lambda w, b: cp.norm(w) - 2 * w[0], "unbounded", -np.inf),
+        (lambda w, b: (-b, [cp.norm(w - 1) <= b, b <= 2 * w[0] + 9]), "unbounded", -np.inf),
+        (lambda w, b: (b - 2 * w[0], [cp.SOC(b, w), w[1] <= b / 2]), "unbounded", -np.inf),
+        (lambda w, b: cp.log_sum_exp(X @ w) / 99 + w[0], "unbounded", -np.inf),
         (lambda w, b: cp.log_sum_exp(w) - 1.001 * cp.mean(w), "unbounded", -np.inf),
         (lambda w, b: falling(w, b) + cp.norm1(w), "unbounded", -np.inf),
         (lambda w, b: cp.Maximize(-falling(w, b)), "unbounded", np.inf),

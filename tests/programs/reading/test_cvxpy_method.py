@@ -8,7 +8,7 @@ import pytest
 
 import pusolve
 from pusolve import InputError, NotConvergedError, PusolveError, cvxpy_method, from_cvxpy
-from pusolve.reading import translation
+from pusolve.reading import program as reading
 from tests.programs.reading.spellings import SPELLINGS, X, program_of, signs
 
 pusolve.register_cvxpy()
@@ -104,12 +104,12 @@ def test_a_changed_parameter_is_read_again_and_starts_from_the_last_answer(monke
     ],
 )
 def test_a_misreading_is_caught_before_any_value_is_set(lost, rule, message, monkeypatch):
-    def forgetful(*arguments, read=translation.read_model):
+    def forgetful(*arguments, read=reading.read_model):
         model = read(*arguments)
         getattr(model, lost).pop()
         return model
 
-    monkeypatch.setattr(translation, "read_model", forgetful)
+    monkeypatch.setattr(reading, "read_model", forgetful)
     program = program_of(lambda w, b: (SIMPLEX(w, b)[0] + cp.norm1(w), [rule(w)]))
     with pytest.raises(PusolveError, match=message):
         program.solve(method="pusolve")

@@ -139,7 +139,6 @@ def whole_numbers(w, b):
             "CLARABEL",
         ),
         (lambda w, b: cp.quad_over_lin(w - 1, b) + b, r"quad_over_lin\(w - 1.0, b\)", "CLARABEL"),
-        (lambda w, b: (cp.sum(w), [cp.sum(cp.exp(-2 * w)) <= 1]), r"holds exp\(", "CLARABEL"),
         (lambda w, b: (b, [cp.ExpCone(1 - b, 1, b)]), "ExpCone", "CLARABEL"),
         (lambda w, b: cp.trace(cp.Variable((2, 2), name="S", PSD=True)), "S.*'PSD'", "CLARABEL"),
         (whole_numbers, "k.*'integer'", "HIGHS"),

@@ -1,0 +1,193 @@
+"""Solve a model with smooth limits g(x) ≤ t(x), which no ``Problem`` holds, by their tangents ℓ.
+
+A step minimises f + μ·(g − ℓ) subject to ℓ ≤ t, and the multipliers of that are the next μ. This is
+Robinson's linearly constrained Lagrangian, with the line search of Han and Powell.
+
+The proof is the lower bound of f + μ·(g − t) subject to ℓ ≤ t, which holds for any μ ≥ 0 and any
+tangents. It is tight if μ is a little below the true multipliers: the tangents then carry the rest,
+and so μ need not be exact, as it would in a plain Lagrangian.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pusolve.certificate.measure import FEASIBILITY
+from pusolve.linalg.rounding import EPS
+from pusolve.losses import Array
+from pusolve.public import Problem
+from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
+from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
+from pusolve.reading.shifts import pin_shifts
+from pusolve.reading.slacks import remove_slacks
+from pusolve.reading.translation import Translation
+from pusolve.solvers import Solution
+
+# Solves a problem from a start or from none, to a share of the tolerance.
+Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
+
+_PROVEN = "optimal", "unattained"
+_MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
+_CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
+_LEAP = 10.0  # The most by which a multiplier falls in a step. One that rises more is suspect.
+_ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
+_LEAST_SCALE = 1e-4  # An objective below this share of a step's terms may be zero at the optimum.
+
+
+class _Limit:
+    """The rows g − t of a curved condition."""
+
+    def __init__(self, model: Model, condition: Condition) -> None:
+        summand, self.condition = condition.summand, condition
+        assert summand is not None
+        assert summand.function is not None
+        self.line = model.above(summand.lines) if summand.lines[1:] else summand.lines[0]
+        self.summand, self.function = replace(summand, lines=[self.line]), summand.function
+
+    def by_row(self, terms: Array) -> Array:
+        return terms.reshape(len(self.condition.rows), -1).sum(axis=1)
+
+    def excess(self, values: Values) -> Array:
+        """Return g − t."""
+        return self.by_row(self.summand.terms(values)) + self.condition.rows.at(values)
+
+    def holds(self, values: Values) -> bool:
+        """Whether g ≤ t to the share of their terms' sizes that any constraint is held to."""
+        size = self.by_row(self.summand.terms(values)) + self.condition.rows.reach(values)
+        noise = self.by_row(self.summand.noise(values)) + EPS * size.max()
+        return bool(np.all(self.excess(values) <= FEASIBILITY * size + noise))
+
+    def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool) -> None:
+        """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t). Without values, ℓ is at z = 0."""
+        rows, weight, rest = self.line.rows, self.summand.weight, self.condition.rows
+        z = np.zeros(len(rows)) if at is None else rows.at(at)
+        slope = weight.repeat(len(z) // len(weight)) * self.function.slope(z)
+        tangent = rows.with_offset(rows.offset - z).times(slope).summed(len(mu))
+        tangent += Affine.constant(self.by_row(weight * self.function.value(z)) * (1 - ROUNDING))
+        model.conditions.append(cut := Condition(rest + tangent))
+        model.summands += [
+            replace(
+                self.summand, weight=weight * mu.repeat(len(weight) // len(mu)), lines=[Use(rows)]
+            ),
+            Summand(mu, [Use(rest if proves else -tangent)], None, self.summand.source),
+        ]
+
+        def undo(values: Values) -> None:
+            self.condition.dual = cut.dual
+            self.line.dual = slope * cut.dual.repeat(len(z) // len(mu))
+
+        model.undo_duals.append(undo)
+
+
+class Limits:
+    """A model with smooth limits. The multipliers of all their rows are one vector."""
+
+    def __init__(self, model: Model) -> None:
+        if model.fork is not None:
+            raise UnreadableError(model.fork, "the larger of two sums takes no smooth limit")
+        limits = [each for each in model.conditions if each.is_limit]
+        self.model, self._limits = model, [_Limit(model, each) for each in limits]
+        self.source = self._limits[0].summand.source
+        self._ends = np.cumsum([len(each.rows) for each in limits])
+        # At first the limits together weigh as much as the objective's heaviest sum.
+        heaviest = max((np.abs(each.weight).sum() for each in model.summands), default=0) or 1.0
+        weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
+        self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
+        self._lower, self._n_proofs = -math.inf, 0
+        self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
+
+    def _posed(
+        self, mu: Array, at: Values | None, *, proves: bool = False, costs: bool = True
+    ) -> Translation:
+        model = self.model
+        if not costs:
+            pin_shifts(model := replace(model, summands=[], conditions=[*model.conditions]))
+        model = model.without_limits()
+        for limit, own in zip(self._limits, np.split(mu, self._ends), strict=False):
+            limit.add_to(model, own, at, proves)
+        remove_slacks(model)
+        return Translation(model)
+
+    def _excess(self, values: Values) -> Array:
+        return np.concatenate([each.excess(values) for each in self._limits])
+
+    def _terms(self, values: Values) -> Array:
+        return np.concatenate([[], *(each.terms(values) for each in self.model.summands)])
+
+    def _search(self, old: Values, new: Values, prices: Array) -> Values:
+        """Halve a step while that lowers the objective plus a price on the violations."""
+        least = math.inf
+        for _ in range(_HALVINGS):
+            merit = self._terms(new).sum() + prices @ np.maximum(self._excess(new), 0)
+            if merit >= least - FEASIBILITY * abs(least):
+                break
+            least, best = merit if merit < math.inf else math.inf, new
+            new = {key: (old[key] + new[key]) / 2 for key in old}
+        return best
+
+    def _contradiction(self, solve: Solve, mu: Array, at: Values) -> Solution | None:
+        """Return the proof that there is no feasible point, if μ·(g − t) is always positive."""
+        found = solve(self._posed(mu / mu.sum(), at, proves=True, costs=False).problem, None, 1.0)
+        self._n_proofs += found.status in ("inaccurate", "failed")
+        if found.status != "infeasible" and not found.lower_bound > FEASIBILITY * found.scale:
+            return None
+        ends = dict.fromkeys(("objective", "lower_bound", "violation"), math.inf)
+        return replace(found, status="infeasible", coef=np.nan * found.coef, **ends)  # type: ignore[arg-type]
+
+    def _judged(self, step: Solution, values: Values, nu: Array, solve: Solve) -> Solution:
+        """Restate a step's solution for the model, with a proof if the step was short."""
+        terms, broken = self._terms(values), np.maximum(self._excess(values), 0)
+        scale = float(np.clip(np.abs(terms).sum(), _LEAST_SCALE * step.scale, step.scale))
+        objective, noise = math.fsum(terms), sum(s.noise(values).sum() for s in self.model.summands)
+        # What the violations gain counts against the answer, as if it had been paid for.
+        upper, allowed = objective + noise + float(nu @ broken), step.tol * scale + 2 * noise
+        holds = step.status in _PROVEN and all(each.holds(values) for each in self._limits)
+        # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
+        if holds and max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise:
+            carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
+            proof = solve(self._posed(carried, values, proves=True).problem, None, 0.1)
+            self._lower, self._n_proofs = max(self._lower, proof.lower_bound), self._n_proofs + 1
+            if proof.status in _PROVEN:  # Under a tight limit, μ·g and its rounding can dwarf f.
+                allowed += min(proof.gap, _ROUNDED * proof.scale, math.sqrt(step.tol) * scale)
+        gap = float(upper - (lower := min(self._lower, objective)))
+        return replace(
+            step,
+            status=step.status if holds and gap <= allowed else "inaccurate",
+            objective=objective,
+            lower_bound=lower,
+            gap=gap,
+            excess=gap,
+            scale=scale,
+            violation=max(step.violation, float(broken.max())),
+        )
+
+    def minimise(self, solve: Solve) -> tuple[Solution, Values | None]:
+        """Return the answer with its proof, and its values. The model's duals are set."""
+        at: Values | None = None
+        answer, prices, n_rays = None, 0 * self._mu, 0
+        for count in range(_MOST_STEPS):
+            posed = self._posed(self._mu, at) if count else self._first
+            step = solve(posed.problem, posed.layout.pack(at) if at else None, 1.0)
+            if step.status == "infeasible":
+                return step, None
+            if step.status == "unbounded":
+                self._mu, n_rays = self._mu * _LEAP**2, n_rays + 1
+                if n_rays < _MOST_RAYS:
+                    continue
+            if step.status in ("failed", "unbounded"):
+                break
+            posed.set_duals(step, values := posed.values(step))
+            nu = np.concatenate([np.maximum(each.condition.dual, 0) for each in self._limits])
+            answer = self._judged(step, values, nu, solve), values
+            stops = step.claimed == "time_limit" or self._n_proofs >= _MOST_PROOFS
+            if answer[0].status in _PROVEN or stops:
+                break
+            rises = at is not None and nu.sum() > _LEAP * self._mu.sum()
+            if rises and (found := self._contradiction(solve, nu, values)):
+                return found, None
+            prices, self._mu = np.maximum(nu, (prices + nu) / 2), np.maximum(nu, self._mu / _LEAP)
+            own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
+            at = self._search(at, own, prices) if at else own
+        return answer or (replace(step, status="failed"), None)

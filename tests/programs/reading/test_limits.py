@@ -1,0 +1,107 @@
+"""Smooth atoms in constraints and inside other atoms, and second-order cones as typed."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from pusolve import InputError, NotConvergedError, from_cvxpy
+from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value, state
+from tests.programs.reading.spellings import X, n, program_of, signs, y
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+CLASSES = np.eye(3)[np.digitize(y, np.quantile(y, [0.3, 0.7]))]
+
+
+def losses(w, b):
+    return cp.logistic(-cp.multiply(signs, X @ w + b))
+
+
+def softmax_limit(w, b, level=1.0):
+    scores = X @ (W := cp.Variable((4, 3))) + cp.hstack([b, w[0], 0])[None]
+    fit = cp.sum(cp.log_sum_exp(scores, axis=1)) - cp.sum(cp.multiply(CLASSES, scores))
+    return cp.sum_squares(W) + cp.sum_squares(w[1:] - 1), [fit <= level * n]
+
+
+def squares(w, b):
+    return cp.sum_squares(X @ w + b - y)
+
+
+PROGRAMS = {
+    "log_sum_exp": lambda w, b: (squares(w, b), [cp.log_sum_exp(X @ w + b) <= 3]),
+    "log_sum_exp, slack": lambda w, b: (squares(w, b), [cp.log_sum_exp(X @ w + b) <= 99]),
+    "log_sum_exp of two": lambda w, b: (squares(w, b), [cp.log_sum_exp(w[:2]) <= 0]),
+    "log_sum_exp, nested": lambda w, b: squares(w, b) + cp.square(cp.pos(cp.log_sum_exp(w))),
+    "log_sum_exp, linear cost": lambda w, b: (w[0] + b**2, [cp.log_sum_exp(X @ w) <= 9]),
+    "softmax": softmax_limit,
+    "Neyman-Pearson": lambda w, b: (
+        cp.mean(losses(w, b)[signs > 0]) + cp.sum_squares(w) / 99,
+        [cp.mean(losses(w, b)[signs < 0]) <= 0.1],
+    ),
+    "the worst group": lambda w, b: (
+        cp.maximum(cp.mean(losses(w, b)[:9]), cp.mean(losses(w, b)[9:])) + cp.norm1(w) / 50
+    ),
+    "the worst rows": lambda w, b: cp.sum_largest(losses(w, b), 30) + cp.sum_squares(w),
+    "each row": lambda w, b: (squares(w, b), [cp.exp(X @ w + b) <= 1.5, w >= -0.1]),
+    "squares": lambda w, b: (cp.norm1(w) + b, [cp.sum_squares(X @ w - y) <= n * b]),
+    "two atoms": lambda w, b: (
+        squares(w, b),
+        [cp.sum(cp.huber(w, 0.1)) + cp.sum(cp.exp(cp.abs(w))) <= 5],
+    ),
+    "one cone": lambda w, b: (b + cp.norm1(w), [cp.SOC(b, X @ w - y)]),
+    "cones by rows": lambda w, b: (
+        squares(w, b),
+        [cp.SOC(1 + w[:2], cp.vstack([w[1:] + b, 2 * w[1:]]), axis=1)],
+    ),
+    "cones in a loop": lambda w, b: (b, [cp.SOC(b, w - row) for row in X]),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_values_and_duals_are_clarabels(name):
+    program = program_of(PROGRAMS[name])
+    values = assert_same_value(program)[0]
+    for found, expected in zip(state(program)[0], values, strict=True):
+        assert found == pytest.approx(expected, abs=1e-4)
+    assert_duals_are_optimal(program)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])
+def test_the_bounds_bracket_a_planted_optimum(unit):
+    """The cost is minus the limit's gradient at a point on its edge, so the multiplier is known."""
+    w, best = cp.Variable(4), np.array([0.5, -1.0, 0.2, 0.0])
+    cost = -unit * X.T @ expit(X @ best)
+    limit = cp.sum(cp.logistic(X @ w)) <= np.logaddexp(0, X @ best).sum()
+    program = cp.Problem(cp.Minimize(cost @ w), [limit])
+    program.solve(method="pusolve")
+    proof, optimum = program.solver_stats.extra_stats, cost @ best
+    assert proof.lower_bound - 1e-13 * unit <= optimum <= proof.lower_bound + proof.gap
+    assert proof.gap <= 1e-8 * abs(optimum) and limit.violation() < 1e-9 * n
+    assert w.value == pytest.approx(best, abs=1e-6)
+    assert limit.dual_value == pytest.approx(unit, rel=1e-4)
+
+
+@pytest.mark.parametrize(("share", "status"), [(0.999, "infeasible"), (1.001, "optimal")])
+def test_a_limit_is_feasible_only_above_its_least_value(share, status):
+    least = program_of(lambda w, b: cp.sum(cp.huber(X @ w + b - y))).solve(solver="CLARABEL")
+    program = program_of(
+        lambda w, b: (cp.norm1(w), [cp.sum(cp.huber(X @ w + b - y)) <= share * least])
+    )
+    assert_same_value(program)
+    assert program.status == status
+
+
+def test_a_softmax_limit_that_no_model_meets_is_infeasible():
+    program = program_of(lambda w, b: softmax_limit(w, b, 0.05))
+    assert program.solve(method="pusolve") == np.inf and program.status == "infeasible"
+
+
+def test_an_unbounded_program_is_not_called_optimal():
+    program = program_of(lambda w, b: (-b, [cp.sum(cp.exp(w)) <= b, w[0] <= b]))
+    with pytest.raises(NotConvergedError, match="CLARABEL"):
+        program.solve(method="pusolve", time_limit=1)
+
+
+def test_a_program_with_a_limit_is_no_single_problem():
+    with pytest.raises(InputError, match=r"holds log_sum_exp\(.*method='pusolve'"):
+        from_cvxpy(program_of(PROGRAMS["log_sum_exp"]))
