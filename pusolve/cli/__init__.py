@@ -13,6 +13,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The libraries' objects live to the end. Searching them for cycles took a tenth of a run.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        # Once a block this large is freed, glibc reuses smaller ones instead of mapping each anew.
+        bytes(31 << 20)
     try:
         from pusolve.cli.run import run
 

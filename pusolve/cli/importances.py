@@ -78,11 +78,15 @@ def _shuffler(basis: Basis, Z: Any, coef: np.ndarray) -> Callable[[Any, np.ndarr
 
         return summed
     # An exponent is a sum over the columns. Single precision is enough to rank by.
-    Z = dense(Z)
-    whole, weights = basis.exponents(Z).astype(np.float32), coef.astype(np.float32)
+    Z, size = dense(Z), np.abs if basis.kind == "laplace" else np.square
+    parts = basis.exponents(Z), coef, Z.T, np.transpose(basis.centers)  # type: ignore[arg-type]
+    whole, weights, Z, centers = (np.ascontiguousarray(each, np.float32) for each in parts)
 
     def multiplied(columns: Any, order: np.ndarray) -> np.ndarray:
-        part = basis.exponents(Z, columns).astype(np.float32)
+        part = np.zeros_like(whole)
+        for j in columns:
+            part += size(Z[j, :, None] - centers[j])
+        part *= basis.rate
         moved = part[order]
         moved -= part
         moved += whole

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.columns import Ranges
-from pusolve.learn.inputs import in_memory, registered
+from pusolve.learn.inputs import in_memory, pu_weights, registered
 from pusolve.learn.prior import MAX_ROWS
 from pusolve.losses import Loss
 from pusolve.options import as_positive
@@ -96,7 +96,7 @@ class PUClassifier(BasePUClassifier):
         else:
             matrix = in_memory(X, "X")
             labelled = self._read_labels(y, matrix.shape[0])
-            weight = self._read_weights(sample_weight, labelled)
+            weight = pu_weights(sample_weight, labelled)
             self._ranges = Ranges.of(matrix, weight)
             self._set_prior(matrix, labelled, weight)
             problem = self._problem(X, labelled, sample_weight, lam, prior=self.prior_)

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn import responses
 from pusolve.learn.estimator import Estimator, has_probabilities
-from pusolve.learn.inputs import target_column, weights_or_ones
-from pusolve.learn.prior import PriorEstimate, estimate_prior
+from pusolve.learn.inputs import target_column
+from pusolve.learn.prior import PriorEstimate, estimate_prior, for_sampling
 from pusolve.learn.risk import accuracy_of_table, check_sampling
 from pusolve.losses import LOSSES, Array, Loss, get_loss
 from pusolve.options import as_flag, as_positive, as_prior
@@ -36,7 +36,9 @@ def _problem_for(loss: Loss) -> Any:
 class BasePUEstimator(ClassifierMixin, Estimator):
     """A classifier whose ``_positive_scores`` are above 0 for the positive class."""
 
+    _task = "pu"
     prior: Any
+    prior_: float
     sampling: str
     pos_label: Any
     tol: float
@@ -143,23 +145,6 @@ class BasePUEstimator(ClassifierMixin, Estimator):
             )
         return labelled
 
-    def _read_weights(self, sample_weight: Any, labelled: NDArray[np.bool_]) -> Array:
-        weight = weights_or_ones(sample_weight, "sample_weight", len(labelled), "X")
-        for rows, kind in ((labelled, "positive"), (~labelled, "unlabeled")):
-            if not weight[rows].any():
-                raise InputError(
-                    f"sample_weight is zero on every {kind} row, which leaves only one class."
-                )
-        return weight
-
-    def _adopt_prior(self, hidden: PriorEstimate, labelled_share: float) -> None:
-        """Set the prior from the share of positives among the rows without a label."""
-        # With one sample the prior is a share of the whole table, labelled rows included.
-        known = labelled_share if self.sampling == "one-sample" else 0.0
-        shares = (known + (1 - known) * share for share in (hidden.prior, hidden.low, hidden.high))
-        self.prior_estimate_ = PriorEstimate(*shares)
-        self.prior_ = self.prior_estimate_.prior
-
     def _warn_of_a_vague_prior(self, stacklevel: int) -> None:
         found = getattr(self, "prior_estimate_", None)
         if found is not None and (message := vague_prior(found.prior, found.low, found.high)):
@@ -211,7 +196,8 @@ class BasePUClassifier(BasePUEstimator):
         hidden = estimate_prior(
             pos[0], unl[0], pos_weight=pos[1], unl_weight=unl[1], random_state=self.random_state
         )
-        self._adopt_prior(hidden, labelled_share)
+        self.prior_estimate_ = for_sampling(hidden, labelled_share, self.sampling)
+        self.prior_ = self.prior_estimate_.prior
         self._warn_of_a_vague_prior(stacklevel=4)
 
     def _problem(self, X: Any, labels: Any, sample_weight: Any, lam: float, **changes: Any) -> Any:

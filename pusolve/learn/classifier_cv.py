@@ -21,7 +21,7 @@ from pusolve.learn.centres import POOL, mean_centres
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.columns import Ranges
 from pusolve.learn.features import standard_scaling
-from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, validated
+from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, pu_weights, validated
 from pusolve.learn.ranking.members import Basis, median_distance
 from pusolve.learn.risk import auc_of_table, risk_of_table
 from pusolve.learn.sample import Sample
@@ -156,7 +156,7 @@ class PUClassifierCV(BasePUClassifier):
         lams = None if self.lams is None else descending_lams(self.lams, allow_zero=False)
         X = validated(self, X, reset=True)
         labelled = self._read_labels(y, X.shape[0])
-        weight = self._read_weights(sample_weight, labelled)
+        weight = pu_weights(sample_weight, labelled)
         self._ranges, copies = Ranges.of(X, weight), find_copies(X, labelled, weight)
         seed = int(make_rng(self.random_state).integers(2**31))
         train, test = pu_folds(self.cv, X, labelled, copies, groups, seed)

@@ -1,4 +1,7 @@
-"""Input checks that give scikit-learn's behaviour with pusolve's errors."""
+"""Input checks that give scikit-learn's behaviour with pusolve's errors.
+
+scikit-learn is imported where it is used, since it takes half a second and ``rank`` needs none.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from pusolve.errors import InputError
 from pusolve.losses import Array
@@ -30,6 +32,8 @@ def as_input_error() -> Iterator[None]:
 
 def registered(estimator: Any, X: Any, *, reset: bool) -> Any:
     """Record or check the columns of ``X``, leaving its values for the problem to check."""
+    from sklearn.utils.validation import check_array, validate_data
+
     X = np.asarray(X) if isinstance(X, np.matrix) else X
     with as_input_error():
         # pusolve reads these itself: check_array would collect them, or drop names or a mask.
@@ -89,6 +93,8 @@ def as_count(value: Any, name: str, least: int) -> int:
 
 def target_column(estimator: Any, y: Any) -> Any:
     """Return ``y`` as a vector; a Dask collection is left as it is."""
+    from sklearn.utils.validation import column_or_1d
+
     if y is None:
         raise InputError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
@@ -126,6 +132,17 @@ def read_classes(estimator: Any, y: Any, weight: Array | None) -> tuple[Any, Ind
 def weights_or_ones(weight: Any, name: str, length: int, of: str) -> Array:
     """Return validated weights for the rows of the matrix called ``of``."""
     return np.ones(length) if weight is None else as_weights(weight, name, length, of)
+
+
+def pu_weights(sample_weight: Any, labelled: Any) -> Array:
+    """Return validated weights, of which each kind of row has some."""
+    weight = weights_or_ones(sample_weight, "sample_weight", len(labelled), "X")
+    for rows, kind in ((labelled, "positive"), (~labelled, "unlabeled")):
+        if not weight[rows].any():
+            raise InputError(
+                f"sample_weight is zero on every {kind} row, which leaves only one class."
+            )
+    return weight
 
 
 def descending_lams(lams: Any, *, allow_zero: bool) -> Array:

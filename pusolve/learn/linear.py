@@ -61,6 +61,8 @@ class LinearRegressor(RegressorMixin, BaseLinear):
         What each column was divided by.
     """
 
+    _task = "regression"
+
     def _targets(self, y: Any, weight: Array | None) -> tuple[Loss, Any, Any]:
         loss = get_loss(self.loss)
         if loss.argument in (Argument.MARGIN, Argument.CLASS):
@@ -116,6 +118,8 @@ class LinearClassifier(ClassifierMixin, BaseLinear):
     lam_, cv_, solution_, scale_
         As in ``LinearRegressor``.
     """
+
+    _task = "classification"
 
     def __init__(
         self,

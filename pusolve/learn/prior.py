@@ -1,6 +1,6 @@
 """Estimation of the class prior from positives and unlabeled rows."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,12 @@ class PriorEstimate(Stored):
     def vague(self) -> bool:
         """Whether the interval is too wide to set a threshold by."""
         return vague_prior(self.prior, self.low, self.high) is not None
+
+
+def for_sampling(hidden: PriorEstimate, labelled_share: float, sampling: str) -> PriorEstimate:
+    """With one sample, the prior is a share of the whole table, labelled rows included."""
+    known = labelled_share if sampling == "one-sample" else 0.0
+    return PriorEstimate(*(known + (1 - known) * share for share in astuple(hidden)))
 
 
 def estimate_prior(

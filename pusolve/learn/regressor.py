@@ -50,7 +50,7 @@ class RidgeRegressor(LinearRegressor):
         The certified solution; with several targets, one for each.
     """
 
-    loss, standardize, _missing = "squared", False, None
+    loss, standardize, _missing, _task = "squared", False, None, "ridge"
     # Standard errors would take longer than the fit.
     _errors = dict.fromkeys(KINDS, "For standard errors, use LinearRegressor.")
 

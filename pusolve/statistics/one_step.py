@@ -15,6 +15,9 @@ from pusolve.rows import Indices
 from pusolve.rows.columns import dense
 from pusolve.solvers import Solution
 
+_SINGLE = 1e-5  # Above this share of the Hessian's trace, λ is 100 times its rounding.
+_NEGLIGIBLE = 1e-20  # Products of smaller curvatures are subnormal numbers, which are slow.
+
 
 def one_out_scores(
     problem: ClassificationProblem, solution: Solution, lams: Any, unit: Indices
@@ -30,21 +33,25 @@ def one_out_scores(
     chance = expit(scores)
     slope, curvature = share * (chance - positive), share * chance * expit(-scores)
     # Centring by the curvature takes the intercept out of the Hessian.
-    mass, root = max(float(curvature.sum()), EPS), np.sqrt(np.maximum(curvature, 1e-100))
-    rooted = X - curvature @ X / mass
-    rooted *= root[:, None]
-    values, vectors = np.linalg.eigh(rooted.T @ rooted)
-    rotated, inverse = vectors.T @ rooted.T, 1 / (values.clip(0) + lams)
+    mass = max(float(curvature.sum()), EPS)
+    # Single precision halves the time, and serves unless λ is lost beside the Hessian.
+    single = lams.min() > _SINGLE * ((curvature + _NEGLIGIBLE) @ np.vecdot(X, X))
+    centred = np.empty(X.shape, kind := np.float32 if single else np.float64)
+    np.subtract(X, curvature @ X / mass, out=centred)
+    rooted = centred * np.sqrt(curvature * (curvature > _NEGLIGIBLE)).astype(kind)[:, None]
+    values, vectors = np.linalg.eigh((rooted.T @ rooted).astype(np.float64))
+    rotated = np.matmul(centred, vectors.astype(kind), out=rooted).T
+    inverse = (1 / (values.clip(0) + lams)).astype(kind)
 
     def pull(slopes: Array, penalty: Any = 0.0) -> Array:
         """Return how the scores fall in a Newton step on this gradient."""
-        gradient = (slopes / root) @ rotated.T + penalty
-        return (inverse * gradient) @ rotated / root + slopes.sum(axis=-1, keepdims=True) / mass
+        step = inverse * (slopes.astype(kind) @ rotated.T + penalty)
+        return step.astype(kind) @ rotated + slopes.sum(axis=-1, keepdims=True) / mass
 
     moved = -pull(slope, lams * (solution.coef @ vectors))
     slope = slope + curvature * moved
     own_pull = np.where(positive, pull(slope * positive), pull(slope * ~positive))
-    leverage = inverse @ np.square(rotated, out=rotated) / root**2 + 1 / mass
+    leverage = inverse @ np.square(rotated, out=rotated) + 1 / mass
     step = (slope * leverage - 2 * share * own_pull) / np.maximum(1 - 2 * share, EPS)
     unit = np.unique(unit, return_inverse=True)[1]
     step, removed = (

@@ -43,3 +43,14 @@ def test_an_interrupt_that_a_library_turns_into_another_error(cli, monkeypatch):
 
     monkeypatch.setattr(run, "import_module", load)
     assert "Interrupted" in cli("fit", code=130).err
+
+
+def test_rank_loads_neither_scikit_learn_nor_cvxpy(tmp_path):
+    (tmp_path / "t.csv").write_text("x,s\n" + "".join(f"{x},{x % 3 // 2}\n" for x in range(30)))
+    code = f"""
+import sys
+from pusolve.cli import main
+assert main(["rank", {str(tmp_path / "t.csv")!r}, "--label", "s"]) == 0
+assert not {{"sklearn", "cvxpy", "numba"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

@@ -21,6 +21,7 @@ from pusolve.cli.report import fit_report, fit_text
 from pusolve.cli.targets import require_classes, residual_target, task_of
 from pusolve.errors import InputError, NegativeRiskWarning, NotConvergedError
 from pusolve.learn.columns import Ranges
+from pusolve.learn.saved.estimators import transform_of
 from pusolve.learn.saved.model import Model, certificate_of
 from pusolve.learn.saved.schema import write_model
 from pusolve.learn.saved.transform import Transform
@@ -127,8 +128,6 @@ def _fit(
             estimator, final = _search(args, console, sample, settings, transform), False
         settings |= {"lam": estimator.lam_, "rule": args.rule or "min"}
     elif chosen:
-        from pusolve.learn.saved.estimators import transform_of
-
         estimator = _estimator(args, console, sample, settings, transform)
         with console.working(f"choosing {', '.join(chosen)}"), warnings.catch_warnings():
             if not final:

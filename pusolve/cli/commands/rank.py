@@ -17,8 +17,11 @@ from pusolve.cli.listing import Scorer, check_listing, write_scores
 from pusolve.cli.posing import label_settings
 from pusolve.cli.report import rank_report, rank_text
 from pusolve.errors import InputError, PusolveWarning
+from pusolve.learn.inputs import in_memory, pu_weights
+from pusolve.learn.ranking.ensemble import Ensemble
 from pusolve.learn.saved.estimators import model_of
 from pusolve.learn.saved.model import Model
+from pusolve.learn.saved.schema import write_model
 from pusolve.learn.saved.transform import Transform
 from pusolve.tables.columns import Date, Number, Text
 from pusolve.tables.encoding import Encoder
@@ -84,16 +87,15 @@ def run(args: Namespace, console: Console) -> bool:
             raise InputError("Free text has no response curve, so --plot has nothing to draw.")
         if min(sample.n_positive, sample.n_rows - sample.n_positive) < 2:
             raise InputError("Ranking takes at least 2 known positives and 2 other rows.")
-        ranker = pusolve.PURanker(
-            args.prior or "auto", random_state=args.seed, progress=console.detail
-        )
+        ranker = Ensemble(args.prior or "auto", random_state=args.seed, progress=console.detail)
         with console.working("fitting"):
-            ranker.fit(sample.X, sample.y, sample_weight=sample.weight)
+            weight = pu_weights(sample.weight, sample.y)
+            ranker._learn(in_memory(sample.X, "X"), sample.y, weight, None, {}, None)
         model = model_of(ranker, data.encoder, Transform(), wanted.missing)
         own = {**label_settings(args, data), "weight": data.outcome.weight, "seed": args.seed}
         model = replace(model, settings={**model.settings, **own})
         if args.save is not None:
-            pusolve.save_model(model, args.save)
+            write_model(model, args.save)
         with console.working("weighing the columns"):
             columns = _inspect(args, ranker, model, sample)
         scorer = Scorer(model, ["score", "probability"], wanted.missing, args.keep, True, args.top)

@@ -74,21 +74,21 @@ class Basis:
         # Products of smaller values are subnormal numbers, which slow every later step many times.
         return np.exp(np.maximum(exponents, -230, out=exponents), out=exponents)
 
-    def exponents(self, Z: Any, columns: Any = None) -> Array:
-        """Return the functions' logarithms; for a kernel, perhaps only what some columns add."""
-        centers: Any = self.centers
-        if columns is not None:
-            Z, centers = Z[:, columns], centers[:, columns]
+    def exponents(self, Z: Any) -> Array:
+        """Return the functions' logarithms."""
         if self.kind == "additive":
-            found = (dense(Z)[:, self.columns] - centers) ** 2
-        elif self.kind == "laplace" or columns is not None:
-            found = cdist(
-                dense(Z), centers, "cityblock" if self.kind == "laplace" else "sqeuclidean"
-            )
+            found = np.square(dense(Z)[:, self.columns] - np.asarray(self.centers))
+        elif self.kind == "laplace":
+            found = cdist(dense(Z), self.centers, "cityblock")
         else:
-            found = squared_distances(Z, centers)
-        found *= -1 / self.width if self.kind == "laplace" else -0.5 / self.width**2
+            found = squared_distances(Z, self.centers)
+        found *= self.rate
         return found
+
+    @property
+    def rate(self) -> float:
+        """The exponent at a distance of 1."""
+        return -1 / self.width if self.kind == "laplace" else -0.5 / self.width**2
 
     def whitening(self) -> Array | None:
         """Return the matrix that makes a plain penalty the kernel norm (the Nyström method)."""

@@ -6,37 +6,22 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.learn.classifier import PUClassifier
-from pusolve.learn.classifier_cv import PUClassifierCV
-from pusolve.learn.linear import LinearClassifier, LinearRegressor
-from pusolve.learn.linear_base import BaseLinear
-from pusolve.learn.ranker import PURanker
-from pusolve.learn.regressor import RidgeRegressor
+from pusolve.learn.ranking.ensemble import Ensemble
 from pusolve.learn.saved.model import Model, certificate_of
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import get_loss
 from pusolve.public import PUProblem
 from pusolve.tables.encoding import Encoder
 
-TASKS: dict[Any, str] = {
-    (PURanker, PUClassifier, PUClassifierCV): "pu",
-    RidgeRegressor: "ridge",
-    LinearRegressor: "regression",
-    LinearClassifier: "classification",
-}
 _PLAIN = (bool, int, float, str)
-
-
-def _task(estimator: Any) -> str:
-    return next(task for kinds, task in TASKS.items() if isinstance(estimator, kinds))
 
 
 def transform_of(estimator: Any, before: Transform) -> Transform:
     """What ``before`` does to the features, followed by what the estimator does to them."""
     own: dict[str, Any] = {}
-    if isinstance(estimator, PURanker):
+    if isinstance(estimator, Ensemble):
         own = {"members": estimator.members_}
-    elif isinstance(estimator, PUClassifierCV) and estimator.basis != "linear":
+    elif getattr(estimator, "basis", "linear") != "linear":
         mean, scale = (0.0, 1.0) if before.scale is None else (before.mean, before.scale)
         own = {"mean": mean + estimator.mean_ * scale, "scale": scale * estimator.scale_}
         if (basis := estimator.basis_) is not None:
@@ -50,22 +35,22 @@ def transform_of(estimator: Any, before: Transform) -> Transform:
 def _settings(estimator: Any) -> dict[str, Any]:
     chosen = ["prior"] * (getattr(estimator, "prior_estimate_", None) is not None)
     settings: dict[str, Any] = {"weight": None, "chosen": chosen}
-    if not isinstance(estimator, PURanker):
+    if not isinstance(estimator, Ensemble):
         chosen += ["lam"] * np.iterable(given := getattr(estimator, "lam", "cv"))
         settings["lam"] = np.asarray(estimator.lam_ if "lam" in chosen else given).tolist()
         settings["fit_intercept"] = bool(estimator.fit_intercept)
     for name in ("penalty", "constraints"):  # Scoring needs neither, so they are only described.
         if (stated := getattr(estimator, name)) not in (None, (), []):
             settings[name] = repr(stated)
-    if _task(estimator) in ("regression", "classification"):
+    if estimator._task in ("regression", "classification"):
         loss = get_loss("logistic" if estimator.loss == "multinomial" else estimator.loss)
         numbers = [x for x in loss.parameters if isinstance(x, float)]
         settings |= {"loss": loss.name, "loss_parameters": numbers, "offset": estimator._has_offset}
-    if _task(estimator) != "pu":
+    if estimator._task != "pu":
         return {"target": "y", **settings}
     settings |= {"label": None, "positive": [], "positive_given": False}
     settings |= {"prior": estimator.prior_, "sampling": estimator.sampling}
-    if isinstance(estimator, PURanker):
+    if isinstance(estimator, Ensemble):
         if (found := estimator.prior_estimate_) is not None:
             settings["prior_interval"] = [float(found.low), float(found.high)]
         return settings | {"loss": "logistic", "slope": estimator.slope_}
@@ -80,13 +65,13 @@ def model_of(estimator: Any, encoder: Encoder, before: Transform, missing: str) 
     transform = transform_of(estimator, before)
     solutions = getattr(estimator, "solutions_", None) or estimator.solution_
     coef: Any
-    if isinstance(estimator, PURanker):
+    if isinstance(estimator, Ensemble):
         coef, intercept = [member.weight for member in estimator.members_], -estimator.threshold_
     else:
         coef, intercept = estimator.coef_, estimator.intercept_
     if transform.linear:
         coef, intercept = transform.saved(coef, intercept)
-        if isinstance(estimator, BaseLinear) and estimator.standardize:
+        if getattr(estimator, "standardize", False):
             # The certificate is for the scaled columns.
             mean, scale = np.zeros(coef.shape[-1]), 1.0
             mean, scale = (mean, scale) if before.scale is None else (before.mean, before.scale)
@@ -94,7 +79,7 @@ def model_of(estimator: Any, encoder: Encoder, before: Transform, missing: str) 
     proof = certificate_of(solutions if isinstance(solutions, tuple) else [solutions])
     ranges = estimator._ranges if before.linear else None
     parts = _settings(estimator), proof, encoder, transform, missing
-    return Model(_task(estimator), coef, intercept, *parts, ranges=before.unscaled(ranges))
+    return Model(estimator._task, coef, intercept, *parts, ranges=before.unscaled(ranges))
 
 
 def label_settings(estimator: Any) -> dict[str, Any]:
@@ -108,5 +93,5 @@ def label_settings(estimator: Any) -> dict[str, Any]:
             f"A saved model cannot hold the labels {classes}. Use numbers, booleans or strings."
         )
     kind = "str" if labels.dtype.kind == "U" else labels.dtype.name
-    order = {"positive_first": estimator._positive_first} if _task(estimator) == "pu" else {}
+    order = {"positive_first": estimator._positive_first} if estimator._task == "pu" else {}
     return {"classes": classes, "class_type": kind, **order}

@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from pusolve.errors import InputError
 from pusolve.learn.basis import GaussianBasis
+from pusolve.learn.estimator import Estimator
 from pusolve.learn.ranker import PURanker
-from pusolve.learn.saved.estimators import TASKS, label_settings, model_of
+from pusolve.learn.saved.estimators import label_settings, model_of
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.pipelines import Traced, cannot_save, trace
 from pusolve.learn.saved.schema import write_model
@@ -37,7 +38,7 @@ def steps_of(estimator: Any) -> list[Any]:
 
 def _as_model(estimator: Any) -> Model:
     *steps, last = everything = steps_of(estimator) or [estimator]
-    if not any(isinstance(last, kinds) for kinds in TASKS):
+    if not (isinstance(last, Estimator) and hasattr(last, "_task")):
         raise cannot_save(last)
     try:
         check_is_fitted(last)
