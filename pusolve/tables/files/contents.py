@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from typing import IO, Any
@@ -16,7 +17,7 @@ from typing import IO, Any
 import chardet
 
 from pusolve.errors import InputError, PusolveError
-from pusolve.tables.table import MAX_BYTES, MAX_LINE_BYTES, MAX_ROWS, check_limit
+from pusolve.tables.table import MAX_BYTES, MAX_LINE_BYTES, MAX_ROWS, Note, check_limit, silent
 
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 _BINARY = rb"PK|PAR1|\x93NUMPY|MATLAB"
@@ -103,14 +104,10 @@ def read_bytes(path: str) -> bytes:
     return data
 
 
-def encoding_of(data: bytes) -> str:
-    found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)
-    return found["encoding"] or "utf-8"
-
-
-def as_text(source: str, data: bytes, encoding: str | None = None) -> str:
+def as_text(source: str, data: bytes, encoding: str | None = None, note: Note = silent) -> str:
     """Decode a file, and take out what editors and exports add to its text."""
-    used = encoding or encoding_of(data)
+    detect = partial(chardet.detect, max_bytes=len(data), include_encodings=_ENCODINGS)
+    used = encoding or detect(data)["encoding"] or "utf-8"
     try:
         text = data.decode(used)
     except (LookupError, UnicodeError) as error:
@@ -118,6 +115,8 @@ def as_text(source: str, data: bytes, encoding: str | None = None) -> str:
             f"{source} is not {used} text ({error}), nor in a known binary format. "
             "Give its encoding with --encoding."
         ) from None
+    if not encoding and not used.lower().startswith("utf") and not text.isascii():
+        note(f"{source} is not UTF-8, so it was read as {used}; --encoding changes that.")
     if len(re.findall("[\x01-\x08\x0e-\x19]", text[:4096])) > 0.02 * len(text[:4096]):
         raise InputError(f"{source} is not text, and not in a known binary format.")
     # Files that were joined have a byte-order mark each. Fixed-width exports pad with NUL, and

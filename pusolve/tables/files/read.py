@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 from pusolve.errors import InputError
@@ -44,10 +43,6 @@ class File:
     data: bytes = field(repr=False)
     variable: str | None = None  # The matrix that this stands for, in a file with several.
 
-    @cached_property
-    def _encoding(self) -> str:
-        return contents.encoding_of(self.data)  # It reads every byte, and rank reads a file twice.
-
     def variables(self) -> arrays.Variables:
         """The arrays of a NumPy or MATLAB file; any other has none."""
         load = {"NumPy": arrays.load_numpy, "MATLAB": arrays.load_matlab}.get(self.kind)
@@ -60,13 +55,7 @@ class File:
                 flag = "--" + option.replace("_", "-")
                 options.note(f"{flag} has no effect on {self.name}, which is {self.kind}.")
         if self.kind == "text":
-            text = as_text(
-                self.name, self.data, used := options.encoding or self._encoding
-            ).encode()
-            if not (options.encoding or used.lower().startswith("utf") or text.isascii()):
-                options.note(
-                    f"{self.name} is not UTF-8, so it was read as {used}; --encoding changes that."
-                )
+            text = as_text(self.name, self.data, options.encoding, options.note).encode()
             if re.match(rb"(?i)\s*(\{|\[[{\n]|<!doc|<html|<\?xml)", text):
                 raise _foreign(self.name, "JSON, HTML or XML, not a table")
             if options.separator is None and libsvm.is_libsvm(text):
