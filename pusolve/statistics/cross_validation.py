@@ -1,5 +1,6 @@
 """``cross_validate``: a proven path for every fold, and its loss on the rows that were held out."""
 
+import gc
 import math
 import threading
 import time
@@ -134,6 +135,7 @@ class FoldLoop:
         """Return what ``judge`` makes of each fold's path. ``first`` is fold 0's open driver."""
 
         def fit(fold: int) -> T:
+            gc.collect(1)  # A solve leaves cycles, which would keep the last fold's rows alive.
             driver = first if first and not fold else self.driver(fold)
             return judge(fold, self._path(fold, driver, lams))
 
