@@ -1,18 +1,24 @@
-"""How objects are pickled, and how the pickles of earlier releases open.
+"""How objects are pickled, and how the files and pickles of earlier releases open.
 
 A pickle of format 3 names one function, ``blank``, and holds a class's name and its state, which is
 made of public constructor arguments. So it does not care where a class is defined.
 
 Formats 1 and 2 name modules, and hold private objects. ``_NAMED`` lists all that they can ask for.
+Importing pusolve may be such a pickle's first step, so it must install ``OldModules``. That costs
+nothing as long as this module imports only what the interpreter has loaded already.
 """
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Sequence
-from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from types import ModuleType
+    from typing import Any
 
 FORMAT_VERSION = 3
 
@@ -133,10 +139,28 @@ def sample_arguments(state: dict[str, Any]) -> dict[str, Any]:
     return {new: rows[old] for new, old in renamed.items() if rows} | state
 
 
+def estimator_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Return an estimator's state in format 3. Before, a basis could lack its ``whitening_``."""
+    if state.get("basis_") is not None and state.get("whitening_") is None:
+        return state | {"whitening_": import_module("numpy").eye(len(state["coef_"]))}
+    return state
+
+
+def states_terms(record: Mapping[str, Any]) -> bool:
+    """Whether a stored problem does. In version 1 it has its usual penalty, and no constraints."""
+    return any(name.startswith(("penalty", "constraint")) for name in record)
+
+
+def vector_solution(case: dict[str, Any]) -> dict[str, Any]:
+    """Return a test vector's solution in version 3. Version 1 has no status, and 2 no scale."""
+    status = {} if states_terms(case["problem"]) else {"status": "optimal"}
+    return {"scale": None, **case["solution"], **status}
+
+
 class _Private:
     """Stands for any private class or function, and keeps the fields that it is given."""
 
-    def __new__(cls, *_: object) -> "_Private":
+    def __new__(cls, *_: object) -> _Private:
         return object.__new__(cls)
 
 
@@ -199,7 +223,7 @@ class _Loader:
         return None
 
     def exec_module(self, module: Any) -> None:
-        module.__getattr__ = partial(_old_name, module.__name__)
+        module.__getattr__ = lambda name: _old_name(module.__name__, name)
         if self.real is not None:
             module.__loader__ = module.__spec__.loader = self.real
             self.real.exec_module(module)

@@ -196,7 +196,7 @@ def _interval(terms: ExactProblem, search: Search, solution: Any, answer: Vector
         return Proof(lower, upper, False, reason)
     # The optimum must be at least each of these.
     floors = {"lower_bound": exact(floor)} if floor > -math.inf else {}
-    # An excess above tol·scale passed as rounding. A solution of release 0.1 has NaN for both.
+    # An excess above tol·scale passed as rounding. With NaN for both, nothing is claimed.
     claimed = max(solution.tol * solution.scale, solution.excess)
     if solution.status == "optimal" and claimed < math.inf:
         floors["the answer's objective less tol·scale"] = objective - exact(claimed)

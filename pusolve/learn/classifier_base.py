@@ -44,8 +44,7 @@ class BasePUEstimator(ClassifierMixin, Estimator):
     tol: float
     random_state: Any
     prior_estimate_: PriorEstimate | None
-    # Whether ``classes_`` starts with the positive label. A pickle that lacks this has it second.
-    _positive_first = False
+    _positive_first = False  # Whether ``classes_`` starts with the positive label.
 
     def _positive_scores(self, X: Any) -> Any:
         raise NotImplementedError

@@ -14,7 +14,7 @@ from pusolve.learn.inputs import in_memory, registered, validated
 from pusolve.learn.responses import has_chances
 from pusolve.learn.restating import for_features
 from pusolve.losses import Array, get_loss
-from pusolve.moved import Stored
+from pusolve.moved import Stored, estimator_state
 from pusolve.rows import is_dask, predict_scores
 from pusolve.rows.inputs import Names
 from pusolve.tables.frames import FrameEncoder, is_raw
@@ -40,7 +40,6 @@ class Estimator(Stored, BaseEstimator):
 
     coef_: Array
     intercept_: Any
-    # A pickle that lacks these finds them here.
     penalty: Any = None
     constraints: Any = ()
     _ranges: Ranges | None = None
@@ -52,6 +51,9 @@ class Estimator(Stored, BaseEstimator):
     def _take(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, as scikit-learn asks: unchanged, by their names."""
         self.__dict__.update({name: x for name, x in arguments.items() if x is not self})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(estimator_state(state))
 
     @property
     def _terms(self) -> dict[str, Any]:

@@ -148,6 +148,22 @@ def test_a_pickle_can_be_the_first_to_import_pusolve():
     run_child(r"import pickle; assert pickle.loads(b'cpusolve.problems.qp\nQP\n.').unpack")
 
 
+def test_opening_old_pickles_loads_no_module_at_import():
+    run_child(
+        "import sys, lazy_loader, ast, __future__, importlib.machinery; before = set(sys.modules)\n"
+        "import pusolve; assert set(sys.modules) - before == {'pusolve', 'pusolve.moved'}"
+    )
+
+
+def test_a_gaussian_basis_that_was_stored_unwhitened_can_be_saved(tmp_path):
+    options = {"basis": "gaussian", "n_centers": 3, "cv": 2, "constraints": [pusolve.bounds(-9, 9)]}
+    fitted = pusolve.PUClassifierCV(0.5, lams=[0.01], **options).fit(X, X[:, 0] > 0)
+    fitted.whitening_ = None
+    pusolve.save_model(pickle.loads(pickle.dumps(fitted)), tmp_path / "m.json")
+    found = pusolve.load_model(tmp_path / "m.json").decision_function(X)
+    np.testing.assert_allclose(found, fitted.decision_function(X), atol=1e-9)
+
+
 @pytest.fixture(scope="module", params=["as released", "pickled again"])
 def second(request):
     """What commit 0196231 pickled, from synthetic data."""

@@ -27,8 +27,6 @@ def transform_of(estimator: Any, before: Transform) -> Transform:
         if (basis := estimator.basis_) is not None:
             own |= {"centers": basis.centers_, "sigma": float(basis.sigma_)}
             own["whitening"] = estimator.whitening_
-            if estimator.whitening_ is None:  # As in an earlier release's pickle.
-                own["whitening"] = np.eye(len(estimator.coef_))
     return replace(before, **own)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pusolve.errors import InputError, unknown_choice
 from pusolve.losses import get_loss
-from pusolve.moved import FORMAT_VERSION
+from pusolve.moved import FORMAT_VERSION, states_terms
 from pusolve.problems import Norm, Term, require_problem
 from pusolve.public import (
     ClassificationProblem,
@@ -97,8 +97,7 @@ def from_record(record: Mapping[str, Any]) -> Problem:
         arguments["loss"] = read_loss(fields)
     if kind == "general":
         arguments |= {"risk": read_term(fields, "risk"), "baseline": record.get("baseline")}
-    # Version 1 has the kind's usual penalty, and no constraints.
-    if kind == "general" or any(name.startswith(("penalty", "constraint")) for name in record):
+    if kind == "general" or states_terms(record):
         arguments["penalty"] = read_term(fields, "penalty")
         arguments["constraints"] = read_constraints(fields)
     problem = cls(**arguments)

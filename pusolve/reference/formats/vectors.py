@@ -13,7 +13,7 @@ import numpy as np
 
 from pusolve.errors import InputError, NotConvergedError, unknown_choice
 from pusolve.losses import Array
-from pusolve.moved import FORMAT_VERSION, Stored
+from pusolve.moved import FORMAT_VERSION, Stored, vector_solution
 from pusolve.options import as_number, as_positive
 from pusolve.problems import MeanLoss
 from pusolve.public import Problem
@@ -73,7 +73,7 @@ class Vector(Stored):
     scale: float = math.nan
 
     def __post_init__(self) -> None:
-        if self.status == "optimal" and math.isnan(self.scale):  # Format 2 has none.
+        if self.status == "optimal" and math.isnan(self.scale):
             rule = enclosure(self.problem, theta_of(self), _REQUIRED).yardstick
             vars(self).update(scale=float(rule.scale))
 
@@ -199,15 +199,14 @@ def read_vectors(path: str | os.PathLike[str]) -> tuple[Vector, ...]:
 
 
 def _read_case(case: dict[str, Any]) -> Vector:
-    name, record, solution = case["name"], dict(case["problem"]), case["solution"]
+    name, record, solution = case["name"], dict(case["problem"]), vector_solution(case)
     if not isinstance(name, str):
         raise InputError(f"its name is {name!r}, not text.")
     for field, value in record.items():
         if isinstance(value, dict) and value.keys() & CSR_PARTS:
             record[field] = from_sparse_parts(value)
     problem, baseline = from_record(record), as_number(solution["baseline"], "baseline")
-    status = solution["status"] if "constraint_count" in record else "optimal"  # As in version 1.
-    if status not in ("optimal", *NO_OPTIMUM):
+    if (status := solution["status"]) not in ("optimal", *NO_OPTIMUM):
         raise unknown_choice("status", status, ["optimal", *NO_OPTIMUM])
     case_of = partial(Vector, name, problem, baseline=baseline, dual=None, status=status)
     if status == "infeasible":
@@ -232,7 +231,7 @@ def _read_case(case: dict[str, Any]) -> Vector:
     n_rows = sum(atom.rows.n_rows for atom in problem.statement.atoms(MeanLoss))
     dual = _table(problem, solution["dual"], "dual", n_rows, "row that the loss is applied to", 0)
     scale = math.nan
-    if "scale" in solution:
+    if solution["scale"] is not None:
         scale = as_positive(solution["scale"], "scale", or_zero=True)
     return case_of(*answer, dual=dual, multipliers=_multipliers(problem, solution), scale=scale)
 
