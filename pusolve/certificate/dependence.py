@@ -64,7 +64,7 @@ def _residuals(columns: Indices, null: Array, block: Block) -> tuple[Any, Any, A
 
 
 def _misses(thetas: list[Array], block: Block) -> int:
-    return sum(not scores_vanish(block, theta).all() for theta in thetas) if len(block) else 0
+    return int(len(block) and not all(scores_vanish(block, theta).all() for theta in thetas))
 
 
 def _on_support(enters: Callable[[Block], Any], visit: Callable[[Block], Any], block: Block) -> Any:

@@ -69,6 +69,7 @@ class Correction:
     """The move t that makes a dual exactly feasible on some coordinates, and r after it.
 
     ``energy`` bounds √(tᵀGt), and ``reach`` each limited row's |a·t|, which must not pass 1.
+    ``is_blurred`` says that they come from what rounding might hide, and not from what is known.
     """
 
     t: Array
@@ -76,6 +77,7 @@ class Correction:
     reach: float
     r: Array
     radius: Array
+    is_blurred: bool = False
 
 
 class Trial:
@@ -162,7 +164,8 @@ class Trial:
         gram = self.gram(self.kept) if self.frame else None
         if gram and not isinstance(gram[0], np.ndarray):
             longest = max(part.source.given.summary().longest_row for part in self.form.parts)
-            return SparseWhitening.of(*gram, error, longest + 1)
+            terms = sum(_longest_column(part.rows.whole()) for part in self.form.parts)
+            return SparseWhitening.of(*gram, (gamma(terms + 32), error), longest + 1)
         return Whitening.of_gram(*gram, error) if gram else None
 
     def aims(self, r: Array) -> Array:
@@ -174,7 +177,7 @@ class Trial:
         r, radius, t, energy, reach = found.r, found.radius, np.zeros(d + 1), 0.0, 0.0
         # A dependent column's rⱼ follows from the others' only if those are zero.
         dropping = len(kept) < np.count_nonzero(self.equal)
-        penalty, targets = self.form.penalty, np.zeros(d + 1)
+        penalty, targets, is_blurred = self.form.penalty, np.zeros(d + 1), False
         if not dropping and (penalty.ridge[kept].any() or penalty.lasso[kept].any()):
             penalised = (penalty.ridge > 0) | (penalty.lasso > 0)
             targets = self.inside(self.aims(r), gamma(64) * penalty.lasso) * penalised
@@ -196,10 +199,11 @@ class Trial:
                 return None
             residual = (r - targets)[kept]
             energy = whitening.energy(residual, radius[kept])
+            is_blurred = whitening.energy(0 * residual, radius[kept]) > 0.75 * energy
             t[kept], reach = -whitening.solve(residual), whitening.reach(energy)
             radius = radius + energy * np.sqrt(found.diagonal)
         r, radius = np.where(self.equal, targets, r), np.where(self.equal, 0.0, radius)
-        return Correction(t, energy, reach, r, radius)
+        return Correction(t, energy, reach, r, radius, is_blurred)
 
     def _charges(self, move: Correction) -> tuple[Array, Array]:
         """Return each coordinate's share of the gap, and the r that it is for."""
@@ -259,6 +263,13 @@ class Trial:
         low, high = self.form.penalty.slopes_at_infinity()
         margin = np.minimum(margin, (high - low) / 2)
         return -clamp(-r, low + margin, high - margin)
+
+
+def _longest_column(block: Block) -> int:
+    """Return the most entries in a column, which are the most terms in an entry of G."""
+    return (
+        len(block) if np.any(block.one) else int(np.bincount(block.sparse().indices).max(initial=0))
+    )
 
 
 def _duals(

@@ -24,6 +24,7 @@ from pusolve.rows.precise import scores_vanish
 _TIGHT = 1e-6  # A row this close to a wall, beside its own size, is taken to lie on it.
 _NEGLIGIBLE = 1e-7  # An entry of a ray this small beside the largest is taken to be zero.
 _DUST = 1e-11
+_MOST_DENSE = 1e9
 _GATHERED = 4000  # The most rows of one block that enter a correction.
 
 Walls = Sequence[tuple[Rows, Wall]]
@@ -88,6 +89,8 @@ def settle(form: Form, walls: Walls, theta: Array, movable: Any) -> Settled | No
     blocks, count = add_all([rows.reduce(partial(_gather, wall, theta)) for rows, wall in walls])
     near = Block.stack(blocks)
     size = len(near) * len(theta)
+    if form.is_structured and size * min(len(near), len(theta)) > _MOST_DENSE:
+        return None  # It would take far longer than another solve.
     if size > _GATHERED**2 * 4 or not form.meter.affords(6 * size * min(len(near), len(theta))):
         return None
     design, spread = near.design(), form.spread[movable]

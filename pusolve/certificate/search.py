@@ -18,15 +18,14 @@ from pusolve.certificate.claim import Certificate
 from pusolve.certificate.dependence import dependence, triangle
 from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Slide, Step
 from pusolve.certificate.gap import LARGEST_ORDER, Trial
-from pusolve.certificate.measure import (
-    Frame,
-)
+from pusolve.certificate.measure import Frame
 from pusolve.form import Form, Label
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.orthogonal import Pivoted
 from pusolve.linalg.rounding import gamma
 from pusolve.linalg.sparse import factor as sparse_factor
 from pusolve.losses import Array, clamp
+from pusolve.penalties import Cone, Length
 from pusolve.rows import Block, Indices, OutOfTimeError, add_all
 
 _LARGEST_REPAIR = 2000  # The same for a repair that is only hoped to tighten a bound.
@@ -214,10 +213,11 @@ class _Search(Trial):
             return self._balance()
         if self.quick:
             return False
+        if self._once(self._loosen):
+            return True
         if move is None and (self._once(self._split) or self._once(self._orthogonalise)):
             return True
-        # Whether the move is long because of what rounding might hide, and not of what is known.
-        blurred = move is not None and abs(move.t @ found.r) < move.energy**2 / 16
+        blurred = move is not None and move.is_blurred
         if move is not None and not blurred and self.repairs < _REPAIRS + 1:
             self.repairs += 1
             self.recipe = self.recipe.then(Step(move.t))
@@ -256,6 +256,17 @@ class _Search(Trial):
         self.recipe, self.repairs = recipe, 0
         self.reframe()
         self.tried -= {self._split, self._orthogonalise}
+        return True
+
+    def _loosen(self) -> bool:
+        """Pull the duals of 2-norms off their spheres, where no step could move them."""
+        shapes = [part.shape for part in self.form.parts if part.source.columns is None]
+        if self.form.linear.any() or not any(isinstance(each, Length | Cone) for each in shapes):
+            return False
+        share = min(self.tol, 1e-6) / 8
+        self.recipe = self.recipe.then(Shrink(1 - share))
+        if any(isinstance(each, Cone) for each in shapes):  # That leaves a cone's on its side.
+            self.recipe = self.recipe.then(Inward(share / 4, self.unit))
         return True
 
     def _snap(self) -> bool:

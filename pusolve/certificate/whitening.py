@@ -19,6 +19,7 @@ from pusolve.linalg.sparse import factor, least_eigenvalue
 from pusolve.losses import Array
 
 _LEAST_FLOOR = 0.25  # Below this, a better W is worth its cost.
+_UNEVEN = 1e-6  # Below this least eigenvalue, another scaling is tried.
 _UNDERFLOWED = 1e-290  # A sum of squares this small may have lost its digits.
 
 
@@ -69,9 +70,10 @@ class Whitening:
 
 @dataclass(frozen=True)
 class SparseWhitening:
-    """The same bounds from the least eigenvalue of a sparse G, scaled to a unit diagonal.
+    """The same bounds from the least eigenvalue of a sparse G, with its columns scaled.
 
-    They are looser, but need no inverse. ``length`` is the most entries in a row.
+    They are looser, but need no inverse. ``length`` is the most entries in a row. The ``errors``
+    are the relative ones of the sums in G, and of the weights, which only scale its terms.
     """
 
     factors: Any
@@ -80,14 +82,28 @@ class SparseWhitening:
     leverage: float
 
     @classmethod
-    def of(cls, gram: Any, extent: Array, error: float, length: int) -> "SparseWhitening | None":
+    def of(
+        cls, gram: Any, extent: Array, errors: tuple[float, float], length: int
+    ) -> "SparseWhitening | None":
         if not gram.diagonal().min() > _UNDERFLOWED or not np.isfinite(gram.data).all():
             return None
-        scale = gram.diagonal() ** -0.5
+        found = cls._scaled(gram, gram.diagonal() ** -0.5, extent, errors, length)
+        # Where rooms differ widely, a unit diagonal would count their ratio twice.
+        if extent.min() > 0 and not (found and found.floor > _UNEVEN):
+            plain = cls._scaled(gram, 1 / extent, extent, errors, length)
+            both = filter(None, (found, plain))
+            return min(both, key=lambda each: each.leverage**2 / each.floor, default=None)
+        return found
+
+    @classmethod
+    def _scaled(
+        cls, gram: Any, scale: Array, extent: Array, errors: tuple[float, float], length: int
+    ) -> "SparseWhitening | None":
         scaled = sparse.diags_array(scale) @ gram @ sparse.diags_array(scale)
+        blur = 1.01 * (errors[0] + gamma(4)) * length * float(scaled.diagonal().max())
         try:
             factors = factor(scaled)
-            floor = least_eigenvalue(scaled, factors) - 1.01 * (error + gamma(4)) * length
+            floor = (least_eigenvalue(scaled, factors) - blur) * (1 - 2 * errors[1])
         except np.linalg.LinAlgError:
             return None
         leverage = 1.01 * math.sqrt(length) * float((extent * scale).max())

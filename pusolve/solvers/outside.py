@@ -28,6 +28,7 @@ from pusolve.solvers.table import convex_form, look_up, reason_to_decline, solve
 _BORROWED = 100  # A bound for an outside answer is this many times tighter than the tolerance,
 _TIGHTEST = 1e-13  # down to this.
 _LEAST_SECONDS = 1e-3
+_DUST = 1e-10
 
 
 @dataclass
@@ -116,11 +117,21 @@ def ask_backend(lowering: Lowering, problem: Problem, run: Run) -> Iterate | Non
     if not isinstance(solver, BackendSolver) or reason_to_decline(solver, problem):
         return None
     limit = max(left, _LEAST_SECONDS) if left < math.inf else None
+    tol = run.tol / 10  # One more of its steps costs far less than a proof that just fails.
     if is_brief(lowering.form(problem.lam)):
-        answer = solver.solve_here(problem, run.tol, limit, None)
+        answer = solver.solve_here(problem, tol, limit, None)
     else:
-        answer = solver.solve(problem, tol=run.tol, time_limit=limit, start=None)
+        answer = solver.solve(problem, tol=tol, time_limit=limit, start=None)
     run.record.iterations = answer.iterations
     if answer.coef is None or not np.isfinite(np.append(answer.coef, answer.intercept)).all():
         return None
-    return read_iterate(lowering, problem, answer.coef, answer.intercept, answer)
+    found, form = (
+        read_iterate(lowering, problem, answer.coef, answer.intercept, answer),
+        lowering.form(problem.lam),
+    )
+    # An interior point stops just short of the bounds and zeros, which a proof must know of.
+    theta, penalty = found.theta, form.penalty
+    near = _DUST * np.abs(theta * form.spread).max() / form.spread
+    for end in (penalty.lower, penalty.upper, np.where(penalty.lasso > 0, 0.0, np.inf)):
+        theta = np.where(np.abs(theta - end) <= near, end, theta)
+    return replace(found, theta=theta)

@@ -19,7 +19,7 @@ def rough_solve(problem: Problem, seconds: float) -> tuple[Array, float, float] 
     """
     form = problem.lowered().form(problem.lam)
     form.meter.deadline = time.perf_counter() + seconds
-    if not choose(form)[0]:
+    if form.is_structured or not choose(form)[0]:  # There the native steps are the slower ones.
         return None
     try:
         found = solve_convex(form, None, Run(_TOL, form.meter))

@@ -78,3 +78,19 @@ def test_monotone_bounds_hold_across_columns_in_any_units():
     # The three in the middle are tied, and the second of them adds nothing that floats can hold.
     pooled = np.column_stack([X[:, 0], X[:, 1] + X[:, 3], X[:, 4], np.ones(200)])
     assert found.objective == pytest.approx(np.linalg.lstsq(pooled, y)[1][0] / 200, rel=1e-9)
+
+
+@pytest.mark.parametrize("border", [0, 5])
+@pytest.mark.parametrize("pivot", [1.0, 1e-14, 0.0])
+def test_a_shuffled_band_with_a_border_is_solved_to_rounding(border, pivot):
+    """Three unknowns meet only the border, so a small pivot there must wait for it."""
+    rng, n = np.random.default_rng(0), 400
+    matrix = np.diag(rng.normal(size=n)) + np.diag(rng.normal(size=n - 2), 2)
+    matrix[:, :border] = rng.normal(size=(n, border))
+    if border:
+        matrix[-5:, -3:] = 0
+        matrix[-3:, -3:] = pivot * np.eye(3)
+    order = rng.permutation(n)
+    matrix, rhs = (matrix + matrix.T)[order][:, order], rng.normal(size=n)
+    found = factor(sparse.coo_array(matrix), 0.01).solve(rhs)
+    assert np.abs(matrix @ found - rhs).max() <= 1e-10 * np.abs(found).max()

@@ -61,7 +61,9 @@ def choose_units(problem: Problem, objective: float | None, kept: Units | None =
 def _columns(problem: Problem) -> tuple[Array | None, Array, int]:
     """Return a centre for each column, its mean square about that, and the number of rows."""
     statement = problem.statement
-    samples = [atom.rows for atom in statement.atoms(MeanLoss)] or statement.samples
+    samples = [atom.rows for atom in statement.atoms(MeanLoss)]
+    # One row is a vector of costs, which says nothing of the coefficients' sizes.
+    samples = samples or [rows for rows in statement.samples if rows.n_rows > 1]
     if not samples:
         return None, np.zeros(problem.n_features), problem.n_features
     share = np.concatenate([shares(rows) for rows in samples]) / len(samples)
