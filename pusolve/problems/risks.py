@@ -29,7 +29,9 @@ def _first(scores: Array, y: Any) -> Array:
 
 
 def _totals(function: Any, thetas: Array, block: Block) -> tuple[Array, float]:
-    scores, weight = block.scores(thetas) + block.offset, block.weight + np.zeros(len(block))
+    scores, weight = block.scores(thetas), block.weight + np.zeros(len(block))
+    if np.any(block.offset):
+        scores += block.offset
     labels = np.broadcast_to(block.y, scores.shape).ravel() if np.ndim(block.y) else block.y
     values = function(scores.ravel(), labels).reshape(scores.shape)
     return (values if weight.all() else np.where(weight > 0, values, 0.0)) @ weight, weight.sum()

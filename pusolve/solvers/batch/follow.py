@@ -116,6 +116,13 @@ class Follower:
             theta[:, kept] = np.nan if stretch.failed.any() else stretch.thetas
         return theta[0], self._model.slopes(theta)[0]
 
+    @property
+    def _is_direct(self) -> bool:
+        """Whether one exact step finds any member from anywhere, so that none needs a start."""
+        family, order = self.family, len(self._optional)
+        is_whole = order <= min(_ALL_COLUMNS, family.form.n_rows)
+        return bool(self.moments and is_whole and self._loops and not family.unit.ridge.any())
+
     def _excess(self, r: Array, weights: Weights) -> Array:
         """Return how far each slope is past what would hold its coordinate at zero."""
         bounds = self.family.form.penalty
@@ -220,8 +227,9 @@ class Follower:
     def _fill(self, lams: Array, thetas: Array) -> None:
         """Solve falling values of λ in place, until one cannot be solved."""
         family, first, size, r = self.family, 0, _FIRST_STRETCH, self._origin[1]
-        few = min(_ALL_COLUMNS, family.form.n_rows) if self._loops else _EXCHANGES
-        if family.is_square and (family.pattern.is_quadratic or len(r) <= few):
+        if family.is_square and (
+            family.pattern.is_quadratic or len(r) <= _EXCHANGES or self._is_direct
+        ):
             size = _LONGEST_STRETCH
         elif not family.pattern.lasso.any():
             size = 1
@@ -253,6 +261,8 @@ class Follower:
 
     def path(self, lams: Array, start: Array | None = None) -> Array:
         """Return a θ for each of some falling λ > 0. It is NaN where none was found."""
+        if start is None and self._is_direct and len(lams) <= _LONGEST_STRETCH:
+            start = 0 * self.family.form.spread
         if start is not None:
             thetas = np.tile(self.family.form.penalty.project(start), (len(lams), 1))
             with suppress(OutOfTimeError, np.linalg.LinAlgError):
