@@ -1,5 +1,6 @@
 """A linear PU classifier with a given penalty."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -10,7 +11,6 @@ from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.columns import Ranges
 from pusolve.learn.inputs import in_memory, pu_weights, registered
 from pusolve.learn.prior import MAX_ROWS
-from pusolve.losses import Loss
 from pusolve.options import as_positive
 from pusolve.rows import Rows, is_dask
 from pusolve.solvers import solve
@@ -19,6 +19,7 @@ from pusolve.statistics.sampling import draw
 _SAMPLE_CELLS = 5_000_000
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PUClassifier(BasePUClassifier):
     """A linear classifier, fitted to positives and unlabeled rows by minimising the PU risk.
 
@@ -68,23 +69,7 @@ class PUClassifier(BasePUClassifier):
         The certified solution.
     """
 
-    def __init__(
-        self,
-        prior: float | str = "auto",
-        *,
-        loss: str | Loss = "double_hinge",
-        lam: float = 1e-2,
-        sampling: str = "two-sample",
-        pos_label: Any = None,
-        nonnegative: bool = False,
-        fit_intercept: bool = True,
-        penalty: Any = None,
-        constraints: Any = (),
-        solver: Any = "auto",
-        tol: float = 1e-8,
-        random_state: Any = 0,
-    ) -> None:
-        self._take(locals())
+    lam: float = 1e-2
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows ``X``, whose labelled positives are marked in ``y``."""

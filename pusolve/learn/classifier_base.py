@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
@@ -42,7 +43,6 @@ class BasePUEstimator(ClassifierMixin, Estimator):
     sampling: str
     pos_label: Any
     tol: float
-    random_state: Any
     prior_estimate_: PriorEstimate | None
     _positive_first = False  # Whether ``classes_`` starts with the positive label.
 
@@ -150,12 +150,22 @@ class BasePUEstimator(ClassifierMixin, Estimator):
             warnings.warn(message, PusolveWarning, stacklevel=stacklevel + 1)
 
 
+@dataclass(eq=False, repr=False)
 class BasePUClassifier(BasePUEstimator):
     """A classifier that minimises the PU risk of a loss."""
 
-    loss: str | Loss
-    nonnegative: bool
-    fit_intercept: bool
+    prior: float | str = "auto"
+    _: KW_ONLY
+    loss: str | Loss = "double_hinge"
+    sampling: str = "two-sample"
+    pos_label: Any = None
+    nonnegative: bool = False
+    fit_intercept: bool = True
+    penalty: Any = None
+    constraints: Any = ()
+    solver: Any = "auto"
+    tol: float = 1e-8
+    random_state: Any = 0
 
     @available_if(has_probabilities)
     def predict_proba(self, X: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, Self
 
@@ -16,23 +16,23 @@ from pusolve.errors import (
     PusolveWarning,
     unknown_choice,
 )
-from pusolve.learn.basis import GaussianBasis, check_n_centers
+from pusolve.learn.basis import GaussianBasis
 from pusolve.learn.centres import POOL, mean_centres
 from pusolve.learn.classifier_base import BasePUClassifier
 from pusolve.learn.columns import Ranges
 from pusolve.learn.features import standard_scaling
-from pusolve.learn.inputs import decline_dask, descending_lams, make_rng, pu_weights, validated
+from pusolve.learn.inputs import as_count, decline_dask, descending_lams, pu_weights, validated
 from pusolve.learn.ranking.members import Basis, median_distance
 from pusolve.learn.risk import auc_of_table, risk_of_table
 from pusolve.learn.sample import Sample
-from pusolve.losses import Array, Loss, get_loss
+from pusolve.losses import Array, get_loss
 from pusolve.rows.columns import column_moments
 from pusolve.solvers import Path, solve
 from pusolve.solvers.progress import Progress, reporter
 from pusolve.statistics.copies import find_copies
 from pusolve.statistics.cross_validation import FoldLoop, has_model
 from pusolve.statistics.pu_folds import pu_folds
-from pusolve.statistics.sampling import draw_each_kind, priorities
+from pusolve.statistics.sampling import draw_each_kind, make_rng, priorities
 from pusolve.statistics.selection import coarse_lams
 
 # Multiples of the median distance between rows, smoothest first. None is the linear model.
@@ -58,6 +58,7 @@ _OVERFITTED = 0.01  # A rise of the held-out loss by this share of its value end
 _FAINT = 0.01  # Scores that differ by less, of a margin of 1, may do so by the solver's slack.
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PUClassifierCV(BasePUClassifier):
     """A PU classifier that chooses λ and its basis by the cross-validated zero-one PU risk.
 
@@ -119,27 +120,11 @@ class PUClassifierCV(BasePUClassifier):
         As in ``PUClassifier``.
     """
 
-    def __init__(
-        self,
-        prior: float | str = "auto",
-        *,
-        loss: str | Loss = "double_hinge",
-        lams: ArrayLike | None = None,
-        basis: str = "auto",
-        n_centers: int | None = 200,
-        cv: Any = 5,
-        sampling: str = "two-sample",
-        pos_label: Any = None,
-        nonnegative: bool = False,
-        fit_intercept: bool = True,
-        penalty: Any = None,
-        constraints: Any = (),
-        solver: Any = "auto",
-        tol: float = 1e-8,
-        random_state: Any = 0,
-        progress: Progress = False,
-    ) -> None:
-        self._take(locals())
+    lams: ArrayLike | None = None
+    basis: str = "auto"
+    n_centers: int | None = 200
+    cv: Any = 5
+    progress: Progress = False
 
     def fit(
         self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, groups: Any = None
@@ -152,7 +137,8 @@ class PUClassifierCV(BasePUClassifier):
         self._check_options()
         if self.basis not in tuple(_WIDTHS):
             raise unknown_choice("basis", self.basis, _WIDTHS)
-        check_n_centers(self.n_centers)
+        if self.n_centers is not None:
+            as_count(self.n_centers, "n_centers", 1)
         lams = None if self.lams is None else descending_lams(self.lams, allow_zero=False)
         X = validated(self, X, reset=True)
         labelled = self._read_labels(y, X.shape[0])

@@ -48,10 +48,6 @@ class Estimator(Stored, BaseEstimator):
     # What becomes of a raw frame's missing cells. With None, a frame must be a matrix of numbers.
     _missing: str | None = None
 
-    def _take(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments, as scikit-learn asks: unchanged, by their names."""
-        self.__dict__.update({name: x for name, x in arguments.items() if x is not self})
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(estimator_state(state))
 

@@ -159,16 +159,3 @@ def descending_lams(lams: Any, *, allow_zero: bool) -> Array:
             f"data, got {lams!r}."
         )
     return np.unique(values)[::-1].copy()
-
-
-def make_rng(random_state: Any) -> np.random.Generator:
-    """Return a generator for anything that scikit-learn or NumPy takes as a seed."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError):
-        raise InputError(
-            "random_state must be a non-negative whole number, a NumPy Generator or RandomState, "
-            f"or None, got {random_state!r}."
-        ) from None

@@ -1,5 +1,6 @@
 """Linear models under any loss, penalty and constraint, as scikit-learn estimators."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from pusolve.learn.linear_base import BaseLinear
 from pusolve.losses import Argument, Array, Loss, get_loss
 from pusolve.rows import is_dask
 from pusolve.rows.columns import centring_fills, dense
-from pusolve.solvers.progress import Progress
 
 
 class LinearRegressor(RegressorMixin, BaseLinear):
@@ -96,6 +96,7 @@ class LinearRegressor(RegressorMixin, BaseLinear):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class LinearClassifier(ClassifierMixin, BaseLinear):
     """Minimise ``mean_loss(loss, X, y) + lam * penalty``, with λ given or cross-validated.
 
@@ -119,25 +120,9 @@ class LinearClassifier(ClassifierMixin, BaseLinear):
         As in ``LinearRegressor``.
     """
 
-    _task = "classification"
+    loss: str | Loss = "logistic"
 
-    def __init__(
-        self,
-        loss: str | Loss = "logistic",
-        *,
-        lam: Any = "cv",
-        penalty: Any = None,
-        constraints: Any = (),
-        cv: Any = 10,
-        rule: str = "min",
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        solver: Any = "auto",
-        tol: float = 1e-8,
-        random_state: Any = 0,
-        progress: Progress = False,
-    ) -> None:
-        self._take(locals())
+    _task = "classification"
 
     def _targets(self, y: Any, weight: Array | None) -> tuple[Loss, Any, Any]:
         loss = get_loss(self.loss)

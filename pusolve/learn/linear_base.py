@@ -1,6 +1,6 @@
 """What ``LinearRegressor`` and ``LinearClassifier`` share: from a table to a certified fit."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from pusolve.learn import restating
 from pusolve.learn.columns import Ranges
 from pusolve.learn.estimator import Estimator
 from pusolve.learn.features import column_scale, moments
-from pusolve.learn.inputs import as_count, descending_lams, make_rng, weights_or_ones
+from pusolve.learn.inputs import as_count, descending_lams, weights_or_ones
 from pusolve.learn.responses import with_offset
 from pusolve.losses import Array, Loss
 from pusolve.options import as_flag, as_positive
@@ -29,32 +29,25 @@ from pusolve.statistics.inference import KINDS, coefficient_names, error_table, 
 from pusolve.statistics.selection import RULES, search_lams
 
 
+@dataclass(eq=False, repr=False)
 class BaseLinear(Estimator):
     """Minimises mean_loss(loss, X, y) + lam·penalty. ``LinearRegressor`` has the parameters."""
 
-    classes_: Any
-    cv_: CrossValidation | None
-    n_features_in_: int
-    _missing: str | None = "indicate"
-    _has_offset = False
+    loss: str | Loss = "squared"
+    _: KW_ONLY
+    lam: Any = "cv"
+    penalty: Any = None
+    constraints: Any = ()
+    cv: Any = 10
+    rule: str = "min"
+    standardize: bool = True
+    fit_intercept: bool = True
+    solver: Any = "auto"
+    tol: float = 1e-8
+    random_state: Any = 0
+    progress: Progress = False
 
-    def __init__(
-        self,
-        loss: str | Loss = "squared",
-        *,
-        lam: Any = "cv",
-        penalty: Any = None,
-        constraints: Any = (),
-        cv: Any = 10,
-        rule: str = "min",
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        solver: Any = "auto",
-        tol: float = 1e-8,
-        random_state: Any = 0,
-        progress: Progress = False,
-    ) -> None:
-        self._take(locals())
+    _missing, _has_offset = "indicate", False
 
     def _targets(self, y: Any, weight: Array | None) -> tuple[Loss, Any, Any]:
         """Return the loss and the labels for ``mean_loss``, and what a splitter is to see."""
@@ -82,7 +75,8 @@ class BaseLinear(Estimator):
         if own:
             moved = [restating.in_scaled_units(each, self.scale_) for each in own]
             problem = problem.replace(constraints=moved)
-        self.cv_, self._has_offset, start = None, offset is not None, None
+        self.cv_: CrossValidation | None = None
+        self._has_offset, start = offset is not None, None
         if lam is None:
             lam, start = self._choose(problem, own, strata, weight, groups)
         self.lam_ = lam
@@ -115,8 +109,7 @@ class BaseLinear(Estimator):
         self, problem: Problem, own: tuple[Any, ...], y: Any, weight: Array | None, groups: Any
     ) -> tuple[float, Solution | None]:
         """Return the chosen λ, and a start for it. ``own`` are the constraints in own units."""
-        folds, seed = self.cv, int(make_rng(self.random_state).integers(2**31))
-        seed = int(self.random_state) if isinstance(self.random_state, Integral) else seed
+        folds, seed = self.cv, self.random_state
         if hasattr(folds, "split") and not isinstance(folds, str):
             folds = split_masks(folds, np.zeros((problem.samples["X"].n_rows, 1)), y, groups, "cv")
         elif groups is not None:

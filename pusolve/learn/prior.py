@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pusolve.errors import InputError
-from pusolve.learn.inputs import in_memory, make_rng, weights_or_ones
+from pusolve.learn.inputs import in_memory, weights_or_ones
 from pusolve.losses import Array
 from pusolve.moved import Stored
 from pusolve.rows import Indices
@@ -16,7 +16,7 @@ from pusolve.rows.inputs import column_names
 from pusolve.rows.load import check_columns
 from pusolve.statistics.copies import find_copies
 from pusolve.statistics.mixture import share_of_positives, vague_prior
-from pusolve.statistics.sampling import draw
+from pusolve.statistics.sampling import draw, make_rng
 
 _MIN_ROWS = 2
 # Beyond this many rows of a sample the error is mostly bias, which more rows hardly reduce.

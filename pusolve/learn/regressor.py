@@ -50,7 +50,8 @@ class RidgeRegressor(LinearRegressor):
         The certified solution; with several targets, one for each.
     """
 
-    loss, standardize, _missing, _task = "squared", False, None, "ridge"
+    standardize, _task = False, "ridge"
+    _missing: Any = None
     # Standard errors would take longer than the fit.
     _errors = dict.fromkeys(KINDS, "For standard errors, use LinearRegressor.")
 
@@ -64,7 +65,8 @@ class RidgeRegressor(LinearRegressor):
         solver: Any = "auto",
         tol: float = 1e-8,
     ) -> None:
-        self._take(locals())
+        self.lam, self.fit_intercept = lam, fit_intercept
+        self.penalty, self.constraints, self.solver, self.tol = penalty, constraints, solver, tol
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:  # type: ignore[override]
         """Solve the ridge problem on ``X`` and ``y``."""
@@ -144,9 +146,6 @@ class RidgeRegressorCV(RidgeRegressor):
         As in ``RidgeRegressor``, at ``lam_``.
     """
 
-    lams: ArrayLike | None
-    criterion: str
-
     def __init__(
         self,
         lams: ArrayLike | None = None,
@@ -158,7 +157,8 @@ class RidgeRegressorCV(RidgeRegressor):
         solver: Any = "auto",
         tol: float = 1e-8,
     ) -> None:
-        self._take(locals())
+        self.lams, self.criterion, self.fit_intercept = lams, criterion, fit_intercept
+        self.penalty, self.constraints, self.solver, self.tol = penalty, constraints, solver, tol
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:  # type: ignore[override]
         """Choose λ, then solve the ridge problem on all rows."""

@@ -122,12 +122,12 @@ def pu_metrics(
     precision = min(prior * recall / called, 1.0) if called else np.nan
     f1 = 2 * precision * recall / (precision + recall) if called and recall else 0.0
 
-    auc = _auc(pos, unl, pos_share, unl_share, prior)
+    auc = _auc(pos, pos_share, unl, unl_share, prior)
     error = prior * (1 - 2 * recall) + called
     return PUMetrics(*np.clip([error, precision, recall, f1, auc], 0, 1).tolist())
 
 
-def _auc(pos: Array, unl: Array, pos_share: Array, unl_share: Array, prior: float) -> float:
+def _auc(pos: Array, pos_share: Array, unl: Array, unl_share: Array, prior: float) -> float:
     wins = 1 - pos_share @ np.mean(places_among_unlabeled(pos, unl, unl_share), axis=0)
     # Against the positives hidden in U, a positive wins half the time.
     return float((wins - prior / 2) / (1 - prior))
@@ -163,38 +163,42 @@ def check_sampling(sampling: Any) -> None:
         raise unknown_choice("sampling", sampling, SAMPLINGS)
 
 
+def read_table(y: Any, scores: Any, weight: Any, pos_label: Any) -> tuple[Array, Any, Any]:
+    """Return a user's scores, which rows are labelled positives, and the weights or None."""
+    labelled = positive_mask(y, pos_label, name="y")[0]
+    scores = as_vector(scores, "The estimator's output", len(labelled), "label in y")
+    if weight is not None:
+        weight = as_weights(weight, "sample_weight", len(labelled), "X")
+    return scores, labelled, weight
+
+
+def _split(scores: Array, labelled: Any, weight: Array | None, sampling: str) -> list[Any]:
+    """Return the scores of P and of U, and then their weights."""
+    unlabeled = ~labelled if sampling == "two-sample" else slice(None)
+    return [x if x is None else x[rows] for x in (scores, weight) for rows in (labelled, unlabeled)]
+
+
 def risk_of_table(
     scores: Array, labelled: Any, weight: Array | None, sampling: str, **options: Any
 ) -> float:
     """Return ``pu_risk`` for one table, whose labelled positives are marked in ``labelled``."""
-    unlabeled = ~labelled if sampling == "two-sample" else slice(None)
-    if weight is not None:
-        options |= {"pos_weight": weight[labelled], "unl_weight": weight[unlabeled]}
-    return pu_risk(scores[labelled], scores[unlabeled], **options)
+    pos, unl, pos_weight, unl_weight = _split(scores, labelled, weight, sampling)
+    return pu_risk(pos, unl, pos_weight=pos_weight, unl_weight=unl_weight, **options)
 
 
 def accuracy_of_table(
     called: NDArray[np.bool_], y: Any, pos_label: Any, weight: Any, sampling: str, prior: float
 ) -> float:
     """Estimate the true accuracy from PU labels, given which rows are ``called`` positive."""
-    labelled, other, _ = positive_mask(y, pos_label, name="y")
-    if len(labelled) != len(called):
-        raise InputError(f"y has {len(labelled)} labels, but X has {len(called)} rows.")
-    if other is None:
+    table = read_table(y, np.where(called, 1.0, -1.0), weight, pos_label)
+    if table[1].all():
         raise InputError("Every row of y is a labelled positive. The score needs unlabeled rows.")
-    if weight is not None:
-        weight = as_weights(weight, "sample_weight", len(labelled), "X")
-    risk = risk_of_table(np.where(called, 1.0, -1.0), labelled, weight, sampling, prior=prior)
-    return float(np.clip(1 - risk, 0, 1))
+    return float(np.clip(1 - risk_of_table(*table, sampling, prior=prior), 0, 1))
 
 
 def auc_of_table(
     scores: Array, labelled: Any, weight: Array | None, sampling: str, prior: float | None = None
 ) -> float:
     """Return one table's AUC: against its negatives, or without a prior, against U."""
-    samples = [(labelled, "pos"), (~labelled if sampling == "two-sample" else slice(None), "unl")]
-    (pos, pos_share), (unl, unl_share) = (
-        _sample(scores[rows], None if weight is None else weight[rows], which)
-        for rows, which in samples
-    )
-    return _auc(pos, unl, pos_share, unl_share, prior or 0.0)
+    pos, unl, pos_weight, unl_weight = _split(scores, labelled, weight, sampling)
+    return _auc(*_sample(pos, pos_weight, "pos"), *_sample(unl, unl_weight, "unl"), prior or 0.0)

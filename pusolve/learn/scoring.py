@@ -6,12 +6,10 @@ import numpy as np
 from sklearn.metrics import make_scorer
 
 from pusolve.errors import InputError, unknown_choice
-from pusolve.learn.risk import auc_of_table, check_sampling, risk_of_table
+from pusolve.learn.risk import auc_of_table, check_sampling, read_table, risk_of_table
 from pusolve.losses import Loss, get_loss
 from pusolve.options import as_flag, as_prior
 from pusolve.problems.labels import positive_mask
-from pusolve.rows import as_vector
-from pusolve.rows.load import as_weights
 
 _METRICS = ("risk", "auc")
 
@@ -70,17 +68,8 @@ def _sees_signs_only(loss: Loss) -> bool:
     return bool(np.array_equal(loss(margins), loss(np.sign(margins))))
 
 
-def _table(y: Any, output: Any, weight: Any, pos_label: Any) -> tuple[Any, Any, Any]:
-    """Return the checked scores, which rows are labelled, and the weights."""
-    labelled = positive_mask(y, pos_label, name="y")[0]
-    scores = as_vector(output, "The estimator's output", len(labelled), "label in y")
-    if weight is not None:
-        weight = as_weights(weight, "sample_weight", len(labelled), "X")
-    return scores, labelled, weight
-
-
 def _auc(y: Any, scores: Any, *, pos_label: Any, sample_weight: Any = None, **rest: Any) -> float:
-    return auc_of_table(*_table(y, scores, sample_weight, pos_label), **rest)
+    return auc_of_table(*read_table(y, scores, sample_weight, pos_label), **rest)
 
 
 def _risk_of_labels(
@@ -88,7 +77,7 @@ def _risk_of_labels(
 ) -> float:
     positive = positive_mask(y, pos_label, name="y")[2]
     signs = np.where(np.asarray(predicted) == positive, 1.0, -1.0)
-    return risk_of_table(*_table(y, signs, sample_weight, pos_label), **rest)
+    return risk_of_table(*read_table(y, signs, sample_weight, pos_label), **rest)
 
 
 def _risk_of_scores(
@@ -100,4 +89,4 @@ def _risk_of_scores(
             f"The {get_loss(rest['loss']).name} loss needs the scores of a decision_function, but "
             'it was given labels. Use loss="zero_one".'
         )
-    return risk_of_table(*_table(y, scores, sample_weight, pos_label), **rest)
+    return risk_of_table(*read_table(y, scores, sample_weight, pos_label), **rest)

@@ -16,19 +16,20 @@ from pusolve.problems import MeanLoss, MeanScore, Problem, Term
 from pusolve.problems.statement import Statement
 from pusolve.rows import Block, Indices, MemoryRows, Rows, is_dask
 from pusolve.rows.partition import Partition
+from pusolve.statistics.sampling import make_rng
 
 Mask = Any  # One truth value per row.
 
 
 def dealt(strata: Any, count: int, seed: Any) -> Indices:
     """Return each row's fold. The rows of each stratum are shuffled, and dealt out in turn."""
-    order = np.random.default_rng(seed).permutation(len(strata))
+    order = make_rng(seed).permutation(len(strata))
     folds = np.empty_like(order)
     folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(order)) % count
     return folds
 
 
-def folds_for(count: int, weight: Array | None, classes: Any, seed: int) -> Any:
+def folds_for(count: int, weight: Array | None, classes: Any, seed: Any) -> Any:
     """Return ``folds`` for at most so many, stratified by any ``classes`` whatever the loss is."""
     if weight is not None and (count := min(count, int(np.count_nonzero(weight)))) < 2:
         raise InputError("Choosing lam takes 2 rows, and there is 1 sample. Give lam.")
@@ -77,30 +78,26 @@ class Sample:
     classified: MeanLoss | None = None
     splits: list[tuple[Mask, Mask]] = dataclasses.field(default_factory=list)
 
-    @property
-    def n_rows(self) -> int:
-        return self.rows.n_rows
-
     @cached_property
-    def _labels(self) -> tuple[Array, Mask, bool]:
-        """Each row's label, whether it counts, and whether the labels are classes."""
+    def _labels(self) -> tuple[Array, Mask]:
+        """Each row's label, and whether it counts."""
         y, weight = np.hstack((self.classified or self).rows.reduce(_vectors))
-        return y, weight > 0, self.classified is not None
+        return y, weight > 0
 
     def split_randomly(self, count: int, rng: np.random.Generator) -> None:
         """Deal the rows out in turn: class by class, and those of weight zero last."""
-        y, counts, has_classes = self._labels
+        y, counts = self._labels
         if (available := np.count_nonzero(counts)) < count:
             raise InputError(
                 f"folds={count} is more than the {available} rows of {self.name}, so fold "
                 f"{available} would hold out none of them. Use at most {available} folds."
             )
-        labels = dealt(np.where(counts, y * has_classes, np.inf), count, rng)
+        labels = dealt(np.where(counts, y * bool(self.classified), np.inf), count, rng)
         self.splits = [(labels != fold, labels == fold) for fold in range(count)]
 
     def split_by(self, splitter: Any) -> None:
         try:
-            places = np.zeros((self.n_rows, 1))
+            places = np.zeros((self.rows.n_rows, 1))
             self.splits = split_masks(splitter, places, self._labels[0], None, "folds")
         except InputError as error:
             remedy = "To keep groups of rows together, pass one fold label per row."
@@ -108,8 +105,8 @@ class Sample:
 
     def check(self, names: list[Any]) -> None:
         """Require each fold to have something to learn from, and something to be judged on."""
-        y, counts, has_classes = self._labels
-        classes = np.unique(y[counts]) if has_classes else ()
+        y, counts = self._labels
+        classes = np.unique(y[counts]) if self.classified else ()
         for name, (train, test) in zip(names, self.splits, strict=True):
             lack = None
             if not (test & counts).any():
@@ -142,12 +139,12 @@ def _is_pairs(folds: Any) -> bool:
 
 def _read_labels(folds: Any, samples: list[Sample]) -> list[Any]:
     """Split by one label per row, and return the names of the folds."""
-    sizes = [sample.n_rows for sample in samples]
+    sizes = [sample.rows.n_rows for sample in samples]
     if len(samples) > 1 and len(folds) == len(samples) and all(map(np.iterable, folds)):
         folds = np.concatenate([np.asarray(each) for each in folds])
     labels = np.asarray(folds)
     if labels.shape != (sum(sizes),):
-        rows = " and then ".join(f"the {each.n_rows} rows of {each.name}" for each in samples)
+        rows = " and then ".join(f"the {each.rows.n_rows} rows of {each.name}" for each in samples)
         raise InputError(f"folds has the shape {labels.shape}, but needs one label for {rows}.")
     try:
         if (labels != labels).any():
@@ -197,12 +194,7 @@ class Folds:
 
     def _split(self, folds: Any, random_state: Any) -> list[Any]:
         if isinstance(folds, Integral) and not isinstance(folds, bool):
-            try:
-                rng = np.random.default_rng(random_state)
-            except (TypeError, ValueError):
-                raise InputError(
-                    f"random_state must be a seed or None, got {random_state!r}."
-                ) from None
+            rng = make_rng(random_state)
             for sample in self._samples if int(folds) > 1 else ():
                 sample.split_randomly(int(folds), rng)
             return list(range(int(folds)))

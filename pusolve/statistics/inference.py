@@ -96,7 +96,7 @@ def _refusal(cause: str, remedy: str) -> InputError:
 def _require_smooth(terms: Term) -> None:
     for _, atom in terms.multiples:
         if isinstance(atom, MeanLoss):
-            if not all(each.shape.width for each in atom.loss.summands):
+            if atom.loss.has_kinks:
                 raise _refusal(
                     f"the {atom.loss.name} loss has a kink, and so no curvature to go by",
                     "Use a smooth loss, such as Loss.huber or logistic, or bootstrap the fit",

@@ -18,21 +18,11 @@ from pusolve.rows.base import Reading
 from pusolve.rows.columns import row_keys
 
 
-def derivatives(loss: Loss, scores: Array, y: Any) -> tuple[Array, Array]:
-    """Return the first two derivatives of each row's loss in its score."""
-    slope, curvature = np.zeros((2, *scores.shape))
-    if family := loss.likelihood:
-        slope += family.slope - family.tilt * y
-        for each in family.summands:
-            first, second = each.shape.derivatives(each.side * scores)
-            slope += each.weight(y) * each.side * first
-            curvature += each.weight(y) * second
-        return slope, curvature
-    assert loss.shape is not None
-    sign = -y if loss.argument is Argument.MARGIN else 1.0
-    z = sign * scores if loss.argument is Argument.MARGIN else scores - y
-    first, second = loss.shape.derivatives(z)
-    return sign * (first + loss.tilt), curvature + second
+def _curvature(loss: Loss, scores: Array, y: Array) -> Any:
+    """Return the second derivative of each row's loss in its score."""
+    if not loss.likelihood:
+        scores = -y * scores if loss.argument is Argument.MARGIN else scores - y
+    return sum(x.weight(y) * x.shape.derivatives(x.side * scores)[1] for x in loss.summands)
 
 
 class Mean(NamedTuple):
@@ -78,8 +68,8 @@ def _mean(factor: float, atom: MeanLoss | MeanScore, theta: Array) -> Mean:
         slope += curvature - (np.arange(len(theta))[:, None] == y)
         coupling += curvature / np.sqrt(factor)
     else:
-        flat = derivatives(atom.loss, scores.ravel(), np.broadcast_to(y, scores.shape).ravel())
-        found[:2] = np.reshape(flat, found[:2].shape)
+        flat = scores.ravel(), np.broadcast_to(y, scores.shape).ravel()
+        slope.flat, curvature.flat = atom.loss.slope_at(*flat), _curvature(atom.loss, *flat)
     return Mean(weight / weight.sum(), *np.where(weight > 0, factor * found, 0.0))
 
 

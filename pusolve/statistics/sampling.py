@@ -1,10 +1,26 @@
 """Draw a part of weighted rows that stands for all of them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.rows import Indices
+
+
+def make_rng(random_state: Any) -> np.random.Generator:
+    """Return a generator for anything that scikit-learn or NumPy takes as a seed."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(
+            "random_state must be a non-negative whole number, a NumPy Generator or RandomState, "
+            f"or None, got {random_state!r}."
+        ) from None
 
 
 def priorities(weight: Array, rng: np.random.Generator) -> Array:

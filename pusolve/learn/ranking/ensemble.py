@@ -10,7 +10,6 @@ from scipy.special import logit
 
 from pusolve.errors import InputError, PusolveWarning
 from pusolve.learn.columns import Ranges, take_columns
-from pusolve.learn.inputs import make_rng
 from pusolve.learn.prior import PriorEstimate, for_sampling
 from pusolve.learn.ranking.bases import check_sizes, choose_bases, occupied_columns
 from pusolve.learn.ranking.calibration import calibrate
@@ -25,7 +24,7 @@ from pusolve.solvers.progress import Progress, reporter
 from pusolve.statistics.copies import Copies, find_copies
 from pusolve.statistics.mixture import share_of_positives
 from pusolve.statistics.pu_folds import pu_folds
-from pusolve.statistics.sampling import draw_each_kind
+from pusolve.statistics.sampling import draw_each_kind, make_rng
 
 _DEFAULT_FOLDS = 5
 # λ is chosen on this many rows of each kind at most. More would hardly change the choice.

@@ -34,8 +34,8 @@ def _settings(estimator: Any) -> dict[str, Any]:
     chosen = ["prior"] * (getattr(estimator, "prior_estimate_", None) is not None)
     settings: dict[str, Any] = {"weight": None, "chosen": chosen}
     if not isinstance(estimator, Ensemble):
-        chosen += ["lam"] * np.iterable(given := getattr(estimator, "lam", "cv"))
-        settings["lam"] = np.asarray(estimator.lam_ if "lam" in chosen else given).tolist()
+        chosen += ["lam"] * (hasattr(estimator, "lams") or np.iterable(estimator.lam))
+        settings["lam"] = float(estimator.lam_ if "lam" in chosen else estimator.lam)
         settings["fit_intercept"] = bool(estimator.fit_intercept)
     for name in ("penalty", "constraints"):  # Scoring needs neither, so they are only described.
         if (stated := getattr(estimator, name)) not in (None, (), []):
