@@ -1,9 +1,11 @@
 """``program.solve(method="pusolve")``: cvxpy's way in. Importing this imports cvxpy."""
 
-import math
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import cvxpy as cp
@@ -19,7 +21,6 @@ from pusolve.errors import (
     unknown_choice,
 )
 from pusolve.linalg.rounding import EPS
-from pusolve.losses import Array
 from pusolve.options import as_flag, as_positive, as_time_limit
 from pusolve.public import Problem
 from pusolve.reading.affine import Values
@@ -27,6 +28,8 @@ from pusolve.reading.limits import Limits
 from pusolve.reading.model import Model
 from pusolve.reading.program import read
 from pusolve.reading.refusal import advice, show
+from pusolve.reading.root import as_typed
+from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve
 
 NAME = "pusolve"
@@ -87,24 +90,38 @@ def _solve_program(
     sign = -1 if isinstance(program.objective, cp.Maximize) else 1
     status = _STATUSES.get(typed.status, settings.SOLVER_ERROR)
     outcome = Outcome(status, sign * typed.objective, {}, {}, statistics)
-    with np.errstate(all="ignore"):
+    if values:
+        outcome.primal_vars = {
+            v.id: values[k][i].reshape(v.shape, order="F") for v, k, i in _places(program, model)
+        }
+        duals = model.by_constraint(lambda condition, rows: condition.dual)
+        for each in program.constraints:
+            dual = duals[each.id] if each.id in duals else np.zeros(each.size)
+            shape = -1 if isinstance(each, cp.SOC) else each.shape
+            outcome.dual_vars[each.id] = dual.reshape(shape, order="F")[()]
+    name = f"{NAME} ({typed.solver})" if typed.solver.startswith(("cvxpy:", "osqp")) else NAME
+    # This is all that cvxpy asks of its chain of reductions. There is nothing to undo.
+    chain = SimpleNamespace(invert=lambda *_: outcome, solver=SimpleNamespace(name=lambda: name))
+    with np.errstate(all="ignore"), _undone_on_error(program):
+        program.unpack_results(outcome, chain, None)
         if values:
-            outcome.primal_vars = _primal(program, model, values)
             _require_agreement(program, model, typed, values, attempts.problem)
-            duals = model.by_constraint(lambda condition, rows: condition.dual)
-            for each in program.constraints:
-                dual = duals[each.id] if each.id in duals else np.zeros(each.size)
-                is_flat = isinstance(each, cp.SOC)
-                outcome.dual_vars[each.id] = (
-                    dual if is_flat else dual.reshape(each.shape, order="F")[()]
-                )
-        is_ours = not typed.solver.startswith(("cvxpy:", "osqp"))
-        program.unpack_results(
-            outcome, _Chain(NAME if is_ours else f"{NAME} ({typed.solver})"), None
-        )
     if np.isnan(program.value):  # An atom with the multiplier zero is infinite at the answer.
         program._value = outcome.opt_val
     return program.value
+
+
+@contextmanager
+def _undone_on_error(program: cp.Problem) -> Iterator[None]:
+    duals = (dual for each in program.constraints for dual in each.dual_variables)
+    state, leaves = dict(vars(program)), [(v, v.value) for v in (*program.variables(), *duals)]
+    try:
+        yield
+    except PusolveError:
+        vars(program).update(state)
+        for variable, value in leaves:
+            variable.save_value(value)
+        raise
 
 
 class _Attempts:
@@ -139,7 +156,7 @@ def _answer(
         found, model = reading, reading.model
         start = found.layout.pack(_current(program, model)) if is_warm else None
         solution = attempts.solve(found.problem, start)
-        typed, factor = _as_typed(solution, model.root)
+        typed, factor = as_typed(solution, model.root)
         if typed.status == solution.status:
             break
     if _STATUSES.get(typed.status) not in settings.SOLUTION_PRESENT:
@@ -150,19 +167,17 @@ def _answer(
     return model, typed, values
 
 
+def _places(program: cp.Problem, model: Model) -> list[tuple[cp.Variable, int, Indices]]:
+    return [(each, *model.places[each.id]) for each in program.variables()]
+
+
 def _current(program: cp.Problem, model: Model) -> Values:
     """Return the entries of the model's variables that the program's hold now."""
     values = {key: np.zeros(size) for key, size in model.sizes.items()}
-    for each in program.variables():
-        key, ids = model.places[each.id]
+    for each, key, ids in _places(program, model):
         if key in values and each.value is not None:
             values[key][ids] = np.ravel(each.value, order="F")
     return values
-
-
-def _primal(program: cp.Problem, model: Model, values: Values) -> dict[int, Array]:
-    places = ((each, *model.places[each.id]) for each in program.variables())
-    return {v.id: values[k][i].reshape(v.shape, order="F") for v, k, i in places}
 
 
 def _read_options(solver: Any, verbose: bool, given: dict) -> dict[str, Any]:
@@ -177,37 +192,14 @@ def _read_options(solver: Any, verbose: bool, given: dict) -> dict[str, Any]:
     return {"solver": "auto" if solver is None else solver, "progress": bool(verbose)} | options
 
 
-def _as_typed(solution: Solution, root: tuple[float, float] | None) -> tuple[Solution, float]:
-    """Restate a proof about a squared norm for the norm. Return also the slope between the two."""
-    if root is None or not math.isfinite(solution.objective):
-        return solution, 1.0
-    (weight, added), up = root, 1 + 4 * EPS
-    norm, least = (math.sqrt(max(x, 0.0)) for x in (solution.objective, solution.lower_bound))
-    most = math.sqrt(max(solution.lower_bound + solution.gap, 0.0)) * up
-    excess = weight * up * min(most, solution.excess / (norm + least) if norm else math.inf)
-    scale = weight * min(math.sqrt(solution.scale), solution.scale / norm if norm else math.inf)
-    # The root of a tolerance is far wider. Only an excess that passed as rounding passes as it is.
-    is_proven = excess <= solution.tol * scale or solution.excess > solution.tol * solution.scale
-    lower_bound = weight * least / up + added - 2 * EPS * abs(added)
-    typed = replace(
-        solution,
-        objective=weight * norm + added,
-        lower_bound=lower_bound,
-        gap=up * (weight * most + added + 2 * EPS * abs(added) - lower_bound),
-        excess=excess,
-        scale=scale,
-        status=solution.status if is_proven else "inaccurate",
-    )
-    # At a norm of zero, the slope zero is a subgradient.
-    return typed, weight / (2 * norm) if least and weight * norm > solution.tol * scale else 0.0
-
-
 def _not_proven(program: cp.Problem, solution: Solution) -> NotConvergedError:
     what = f"may be {solution.excess:.2e} from the best value, on a scale of {solution.scale:.6g}"
+    if not solution.excess < np.inf:
+        what = "gave no answer" if solution.status == "failed" else "gave an answer with no bound"
     remedy = "Raise time_limit" if solution.claimed in _OUT_OF_TIME else "Loosen tol"
     return NotConvergedError(
         f"The program was read, but not solved to tol={solution.tol:g}: {solution.solver} "
-        f"{'gave no answer' if solution.status == 'failed' else what}. {remedy}, or pass "
+        f"{what}. {remedy}, or pass "
         f"strict=False to take the answer as it is. Without a proof: {advice(program)}.",
         solution,
     )
@@ -221,17 +213,10 @@ def _was_solved_here(program: cp.Problem) -> bool:
 def _require_agreement(
     program: cp.Problem, model: Model, solution: Solution, values: Values, problem: Problem
 ) -> None:
-    """Evaluate the user's own objective and constraints at the answer."""
-    before, primal = [each.value for each in program.variables()], _primal(program, model, values)
+    """Hold the user's own objective and constraints, at the values that are set, to ours."""
     constraints, sign = program.constraints, -1 if isinstance(program.objective, cp.Maximize) else 1
-    try:
-        for variable in program.variables():
-            variable.save_value(primal[variable.id])
-        theirs = sign * float(program.objective.value)
-        residuals = [np.max(np.abs(each.residual), initial=0.0) for each in constraints]
-    finally:
-        for variable, value in zip(program.variables(), before, strict=True):
-            variable.save_value(value)
+    theirs = sign * float(program.value)
+    residuals = [np.max(np.abs(each.residual), initial=0.0) for each in constraints]
     miss = abs(theirs - solution.objective)
     size = max(abs(theirs), abs(float(problem.added)), solution.scale)
     # An unproven answer may leave an added unknown below the atom that it stands for.
@@ -258,20 +243,3 @@ def _disagreement(what: str) -> PusolveError:
         "value was set. Rounding can cause this where large terms cancel; centre and scale the "
         "data, or use program.solve(solver='CLARABEL')."
     )
-
-
-class _Chain:
-    """What ``unpack_results`` asks of cvxpy's chain of reductions. There is nothing to undo."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    @property
-    def solver(self) -> "_Chain":
-        return self
-
-    def name(self) -> str:
-        return self._name
-
-    def invert(self, outcome: Outcome, inverse_data: None) -> Outcome:
-        return outcome

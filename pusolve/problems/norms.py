@@ -136,16 +136,18 @@ Constraint = Bounds | Ball | Cones
 
 def _read_groups(groups: Any, matrix: Any) -> tuple[list[Any], Any]:
     """Return the labels in sorted order, and each row's place among them."""
-    given = np.asarray(groups, dtype=object)
+    is_whole = isinstance(groups, np.ndarray) and groups.dtype.kind in "iu"
+    given = groups if is_whole else np.asarray(groups, dtype=object)
+    doubtful = () if is_whole or given.ndim != 1 else given  # These are looked at one by one.
     each = "column" if matrix is None else f"of the matrix's {matrix.shape[0]:,} rows"
     fits = given.ndim == 1 and len(given) and (matrix is None or len(given) == matrix.shape[0])
-    if not fits or any(np.ndim(label) or isinstance(label, set) for label in given):
+    if not fits or any(np.ndim(label) or isinstance(label, set) for label in doubtful):
         raise InputError(
             f"groups of group_lasso() has shape {given.shape}, but needs one label for each "
             f"{each}, such as [0, 0, 1, 1, 1]. For overlap, give a matrix that repeats columns."
         )
     try:
-        if any(label is None or label != label for label in given):
+        if any(label is None or label != label for label in doubtful):
             raise TypeError
         labels, places = np.unique(given, return_inverse=True)
     except TypeError:

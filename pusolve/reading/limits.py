@@ -142,13 +142,16 @@ class Limits:
         scale = float(np.clip(np.abs(terms).sum(), _LEAST_SCALE * step.scale, step.scale))
         objective, noise = math.fsum(terms), sum(s.noise(values).sum() for s in self.model.summands)
         # What the violations gain counts against the answer, as if it had been paid for.
-        upper, allowed = objective + noise + float(nu @ broken), step.tol * scale + 2 * noise
+        upper = objective + noise + float(nu @ broken)
+        allowed = step.tol * scale + min(2 * noise, math.sqrt(step.tol) * step.scale)
         holds = step.status in _PROVEN and all(each.holds(values) for each in self._limits)
         # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
         if holds and max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise:
             carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
             proof = solve(self._posed(carried, values, proves=True).problem, None, 0.1)
-            self._lower, self._n_proofs = max(self._lower, proof.lower_bound), self._n_proofs + 1
+            self._n_proofs += 1
+            if self._lower < proof.lower_bound < math.inf:
+                self._lower = proof.lower_bound
             if proof.status in _PROVEN:  # Under a tight limit, μ·g and its rounding can dwarf f.
                 allowed += min(proof.gap, _ROUNDED * proof.scale, math.sqrt(step.tol) * scale)
         gap = float(upper - (lower := min(self._lower, objective)))

@@ -1,16 +1,14 @@
 """From a cvxpy program to a ``Problem``, or to the error that says why there is none."""
 
-import math
-
 import cvxpy as cp
 import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.public import Problem
-from pusolve.reading.functions import Length, Power
 from pusolve.reading.limits import Limits
-from pusolve.reading.model import Model, UnreadableError
+from pusolve.reading.model import UnreadableError
 from pusolve.reading.refusal import refusal, show
+from pusolve.reading.root import square
 from pusolve.reading.slacks import remove_slacks
 from pusolve.reading.translation import Translation
 from pusolve.reading.tree import read_model
@@ -65,26 +63,13 @@ def read(program: cp.Problem, may_square: bool = False) -> Translation | Limits:
                 if any(each.is_limit for each in model.conditions):
                     return Limits(model)
                 if may_square:
-                    _square(model)
+                    square(model)
                 return Translation(model)
         except UnreadableError as error:
             part, reason = error.args
         except InputError as error:  # It would speak of the problem's terms.
             raise _bad_data(program) or error from None
     raise refusal(program, f"It holds {show(part)}, and {reason}")
-
-
-def _square(model: Model) -> None:
-    """Square the only summand that varies, if it is a 2-norm. It becomes the branch 0."""
-    fixed = [s for s in model.summands if s.is_linear and not s.lines[0].rows.pruned().blocks]
-    varying = [s for s in model.summands if s not in fixed and s.weight.any()]
-    if len(varying) != 1 or model.fork is not None:
-        return
-    (norm,) = varying
-    if isinstance(norm.function, Length) and len(norm.weight) == 1 and norm.weight[0] > 0:
-        added = math.fsum(s.weight @ s.lines[0].rows.offset for s in fixed)
-        model.root = float(norm.weight[0]), added
-        norm.weight, norm.function, norm.branch = np.ones(norm.function.width), Power(2.0), 0
 
 
 def _bad_data(program: cp.Problem) -> InputError | None:

@@ -11,6 +11,7 @@ from pusolve.certificate import Certificate, Iterate
 from pusolve.errors import InputError
 from pusolve.form import Form
 from pusolve.linalg import threads
+from pusolve.losses import Array
 from pusolve.problems import Problem
 from pusolve.problems.lowering import Lowering
 from pusolve.solvers.backends.base import BackendSolver
@@ -28,7 +29,7 @@ from pusolve.solvers.table import convex_form, look_up, reason_to_decline, solve
 _BORROWED = 100  # A bound for an outside answer is this many times tighter than the tolerance,
 _TIGHTEST = 1e-13  # down to this.
 _LEAST_SECONDS = 1e-3
-_DUST = 1e-10
+_DUST = 1e-10  # Of the largest coefficient, in the units of the scores.
 
 
 @dataclass
@@ -125,13 +126,17 @@ def ask_backend(lowering: Lowering, problem: Problem, run: Run) -> Iterate | Non
     run.record.iterations = answer.iterations
     if answer.coef is None or not np.isfinite(np.append(answer.coef, answer.intercept)).all():
         return None
-    found, form = (
-        read_iterate(lowering, problem, answer.coef, answer.intercept, answer),
-        lowering.form(problem.lam),
-    )
-    # An interior point stops just short of the bounds and zeros, which a proof must know of.
-    theta, penalty = found.theta, form.penalty
-    near = _DUST * np.abs(theta * form.spread).max() / form.spread
-    for end in (penalty.lower, penalty.upper, np.where(penalty.lasso > 0, 0.0, np.inf)):
+    found = read_iterate(lowering, problem, answer.coef, answer.intercept, answer)
+    return replace(found, theta=_snapped(lowering.form(problem.lam), found.theta))
+
+
+def _snapped(form: Form, theta: Array) -> Array:
+    """Move θ onto the bounds and zeros that an interior point stops just short of."""
+    penalty, kinks = form.penalty, np.where(form.penalty.lasso > 0, 0.0, np.inf)
+    for part in form.parts:
+        if part.source.columns is not None and not part.shape.width:
+            kinks[part.source.columns] = -part.rows.whole().offset
+    near = _DUST * max(np.abs(theta * form.spread).max(), _DUST * form.scale) / form.spread
+    for end in (kinks, penalty.lower, penalty.upper):
         theta = np.where(np.abs(theta - end) <= near, end, theta)
-    return replace(found, theta=theta)
+    return theta

@@ -103,7 +103,7 @@ def test_a_changed_parameter_is_read_again_and_starts_from_the_last_answer(monke
         ("conditions", lambda w: cp.NonNeg(w - 9), "is broken"),
     ],
 )
-def test_a_misreading_is_caught_before_any_value_is_set(lost, rule, message, monkeypatch):
+def test_a_misreading_is_caught_and_leaves_no_value(lost, rule, message, monkeypatch):
     def forgetful(*arguments, read=reading.read_model):
         model = read(*arguments)
         getattr(model, lost).pop()
@@ -114,6 +114,7 @@ def test_a_misreading_is_caught_before_any_value_is_set(lost, rule, message, mon
     with pytest.raises(PusolveError, match=message):
         program.solve(method="pusolve")
     assert program.status is None and all(each.value is None for each in program.variables())
+    assert program.solver_stats is program.constraints[0].dual_value is None
 
 
 @pytest.mark.parametrize("spelling", [SIMPLEX, SVM, SPELLINGS["quantile"]["quantile, split"]])
