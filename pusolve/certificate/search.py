@@ -146,7 +146,10 @@ class _Search(Trial):
         if self.move and np.array_equal(wanted, self.equal):
             t = self.move.t
         elif known and (gram := self.gram(columns)):
-            factor = _factored(gram[0], penalty.ridge[columns])
+            try:
+                factor = _factored(gram[0], penalty.ridge[columns])
+            except np.linalg.LinAlgError:  # G overflowed.
+                return False
             t[columns] = factor.solve((aims - found.r)[columns])
         elif self.frame and self.frame.basis is not None:
             return False

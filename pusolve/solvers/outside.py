@@ -29,7 +29,7 @@ from pusolve.solvers.table import convex_form, look_up, reason_to_decline, solve
 _BORROWED = 100  # A bound for an outside answer is this many times tighter than the tolerance,
 _TIGHTEST = 1e-13  # down to this.
 _LEAST_SECONDS = 1e-3
-_DUST = 1e-10  # Of the largest coefficient, in the units of the scores.
+_DUST = 1e-10  # Of the usual score, or of the largest part in one.
 
 
 @dataclass
@@ -136,7 +136,7 @@ def _snapped(form: Form, theta: Array) -> Array:
     for part in form.parts:
         if part.source.columns is not None and not part.shape.width:
             kinks[part.source.columns] = -part.rows.whole().offset
-    near = _DUST * max(np.abs(theta * form.spread).max(), _DUST * form.scale) / form.spread
+    near = _DUST * max(np.abs(theta * form.spread).max(), form.scale) / form.spread
     for end in (kinks, penalty.lower, penalty.upper):
         theta = np.where(np.abs(theta - end) <= near, end, theta)
     return theta
