@@ -15,12 +15,12 @@ from pusolve.learn.estimator import Estimator
 from pusolve.learn.features import column_scale, moments
 from pusolve.learn.inputs import as_count, descending_lams, weights_or_ones
 from pusolve.learn.responses import with_offset
-from pusolve.losses import Array, Loss
+from pusolve.losses import Array, Loss, get_loss
 from pusolve.options import as_flag, as_positive
 from pusolve.problems import Term, mean_loss
 from pusolve.public import Problem
 from pusolve.rows import is_dask
-from pusolve.rows.columns import scaled
+from pusolve.rows.columns import centring_fills, scaled
 from pusolve.solvers import Solution, solve
 from pusolve.solvers.progress import Progress
 from pusolve.statistics import CrossValidation, cross_validate
@@ -97,7 +97,7 @@ class BaseLinear(Estimator):
         if not as_flag(self.standardize, "standardize"):
             return X
         self.scale_ = column_scale(*moments(X, weight)[:2])
-        return X / self.scale_ if is_dask(X) else scaled(X, 0 * self.scale_, self.scale_)
+        return scaled(X, 0 * self.scale_, self.scale_) if centring_fills(X) else X / self.scale_
 
     def _problem(self, loss: Loss, X: Any, y: Any, **per_row: Any) -> Problem:
         ((_, atom),) = mean_loss(loss, X, y, **per_row).multiples
@@ -128,7 +128,13 @@ class BaseLinear(Estimator):
 
     def _solve(self, problem: Problem, own: tuple[Any, ...], start: Solution | None) -> None:
         """Set the solution and the coefficients."""
-        solution = solve(problem, self.solver, tol=self.tol, start=start, progress=self.progress)
+        # A path solves a quadratic exactly, which leaves a last solve nothing to finish.
+        exact = self.solver == "auto" and getattr(get_loss(self.loss).shape, "curvature", None)
+        if exact and start and start.excess <= self.tol * start.scale:
+            solution = replace(start, tol=self.tol)
+        else:
+            options: dict[str, Any] = {"tol": self.tol, "progress": self.progress}
+            solution = solve(problem, self.solver, start=start, **options)
         if problem.layout and not (problem.layout.is_separable or self.lam_ or self._terms):
             # Only the differences between the classes count.
             solution = replace(solution, coef=solution.coef - solution.coef.mean(axis=0))

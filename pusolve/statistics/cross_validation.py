@@ -118,8 +118,8 @@ class FoldLoop:
             driver.solver = driver.solver.for_path()
         return driver
 
-    def _path(self, fold: int, driver: Driver, lams: Array) -> Path:
-        above, start = self._last.get(fold, (0.0, None))
+    def _path(self, fold: int, lams: Array) -> Path:
+        driver, (above, start) = self.driver(fold), self._last.get(fold, (0.0, None))
         try:
             with driver.working():
                 path = driver.path(lams, start if above >= lams.max() else None, strict=self.strict)
@@ -131,13 +131,12 @@ class FoldLoop:
             self._last[fold] = lams[k], (path.coefs[k].copy(), path.intercepts[k])
         return path
 
-    def run(self, lams: Array, judge: Callable[[int, Path], T], first: Any = None) -> list[T]:
-        """Return what ``judge`` makes of each fold's path. ``first`` is fold 0's open driver."""
+    def run(self, lams: Array, judge: Callable[[int, Path], T]) -> list[T]:
+        """Return what ``judge`` makes of each fold's path."""
 
         def fit(fold: int) -> T:
             gc.collect(1)  # A solve leaves cycles, which would keep the last fold's rows alive.
-            driver = first if first and not fold else self.driver(fold)
-            return judge(fold, self._path(fold, driver, lams))
+            return judge(fold, self._path(fold, lams))
 
         if self.workers == 1:
             return list(map(fit, range(len(self.names))))
@@ -163,8 +162,8 @@ def validator(
     tol: float,
     time_limit: float | None = None,
     progress: Progress = False,
-) -> Iterator[Callable[[Array | None], CrossValidation]]:
-    """Split the rows once, and yield the function that cross-validates some values of λ."""
+) -> Iterator[tuple[Callable[[], Array], Callable[[Array], CrossValidation]]]:
+    """Split the rows once, and yield functions that give the default grid, and try any grid."""
     with reporter(progress) as report, working(), threads.claimed() as workers:
         split, statement = Folds(problem, folds, random_state), problem.statement
         names = ["all rows", *(f"fold {name!r}" for name in split.names)]
@@ -187,12 +186,11 @@ def validator(
                 losses[solved] = split.held_out(place - 1, *models)
             return np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
 
-        def validate(lams: Array | None) -> CrossValidation:
-            whole = loop.driver(0)
-            path, *losses = loop.run(whole.default_lams() if lams is None else lams, judge, whole)
+        def validate(lams: Array) -> CrossValidation:
+            path, *losses = loop.run(lams, judge)
             return CrossValidation(path.lams, np.array(losses), path)
 
-        yield validate
+        yield (lambda: loop.driver(0).default_lams()), validate
 
 
 def cross_validate(
@@ -235,8 +233,8 @@ def cross_validate(
     require_problem(problem)
     given = None if lams is None else read_lams(problem, lams)
     problem = problem.replace(lam=problem.lam or 1.0 if given is None else given.min())
-    with validator(problem, folds, random_state, tol, time_limit, progress) as validate:
-        found = validate(given)
+    with validator(problem, folds, random_state, tol, time_limit, progress) as (default, validate):
+        found = validate(default() if given is None else given)
     best = int(np.flatnonzero(found.lams == found.lam_min)[0])
     warn_of_overfitting(problem, found.lams[best : best + 1], found.path[best : best + 1])
     return found

@@ -28,14 +28,10 @@ _LEAST_GAIN, _ON_CLASSES = 1e-4, (Argument.MARGIN, Argument.CLASS)
 _CHEAP_TOL, _COSTLY_TOL = 1e-6, 1e-5
 
 
-def _default_lams(problem: Problem) -> Array:
-    with working():
-        return open_driver(problem, "auto", _COSTLY_TOL, None, None).default_lams()
-
-
 def coarse_lams(problem: Problem) -> Array:
     """Return every few values of the default grid."""
-    return _default_lams(problem)[::_STRIDE]
+    with working():
+        return open_driver(problem, "auto", _COSTLY_TOL, None, None).default_lams()[::_STRIDE]
 
 
 def _is_cheap(problem: Problem) -> bool:
@@ -76,8 +72,9 @@ class _Plan(NamedTuple):
     beyond: float = _DECADES_BEYOND
 
 
-def _plan(problem: Problem, cheap: bool, standardised: bool) -> _Plan:
-    lams, squares = _default_lams(problem), problem.statement.samples[0].summary().squares
+def _plan(problem: Problem, lams: Array, cheap: bool, standardised: bool) -> _Plan:
+    """``lams`` is the default grid of a path."""
+    squares = problem.statement.samples[0].summary().squares
     span, sizes = np.log10(lams[0] / lams[-1]), np.log10(squares[squares > 0]) / 2
     # The loss can rise while large columns overfit, and fall again as small ones join in.
     units = 0 if standardised or not len(sizes) else min(np.ptp(sizes) // 1, _DECADES_BEYOND)
@@ -133,8 +130,8 @@ def search_lams(
     cheap = _is_cheap(problem)
     tol = max(tol, _CHEAP_TOL if cheap else _COSTLY_TOL)
     has_classes = any(x.loss.argument in _ON_CLASSES for x in problem.statement.atoms(MeanLoss))
-    plan = _plan(problem, cheap, standardised)
-    if not problem.statement.is_convex:  # Its local optima cannot be proven at a tiny λ.
-        plan = plan._replace(beyond=0)
-    with validator(problem, folds, random_state, tol, progress=progress) as validate:
+    with validator(problem, folds, random_state, tol, progress=progress) as (default, validate):
+        plan = _plan(problem, default(), cheap, standardised)
+        if not problem.statement.is_convex:  # Its local optima cannot be proven at a tiny λ.
+            plan = plan._replace(beyond=0)
         return _grown(validate, plan, _LEAST_GAIN * has_classes)
