@@ -24,6 +24,7 @@ from pusolve.rows import Block, Indices, add_all
 
 _CACHED = 2**17  # Entries of θ that are handled at once,
 _HELD = 2**22  # and scores of sparse rows.
+_UNEVEN = 10
 _MOST_REACH = 0.5  # Well below 1, so that the dual is interior and the infimum is attained.
 
 
@@ -69,6 +70,11 @@ def _visit(
     values, pulls = values.reshape(z.shape), block.signed(v.reshape(z.shape)) * block.weight
     rooms = np.broadcast_to(np.reshape(room, z.shape if np.ndim(room) else ()) * weight, z.shape)
     columns = block.columns(free[free < block.n_features]).design()[:, : len(free)]
+    # Where few rows have room, as in a close fit, their largest says little about G's diagonal.
+    peaks, diagonal = rooms.max(axis=1), np.zeros(thetas.shape)
+    if len(free) and (uneven := peaks > _UNEVEN * rooms.mean(axis=1)).any():
+        own, peaks[uneven] = rooms[uneven], 0.0
+        diagonal[uneven] = np.column_stack([block.column_squares(own), (own * block.one**2).sum(1)])
     return (
         values @ weight,
         slack,
@@ -76,6 +82,8 @@ def _visit(
         np.einsum("ij,ij->i", pulls, pulls),
         offset_squares(block),
         [rooms.max(axis=1)],
+        [peaks],
+        diagonal,
         (columns.T * rooms[:, None]) @ columns if free[1:].size else rooms @ (columns * columns),
         [[part.glimpse(block, each) for each in values]] if part.may_be_far else [],
     )
@@ -83,7 +91,7 @@ def _visit(
 
 def _by_rows(form: Form, part: Part, thetas: Array, shifts: Array, found: Any) -> _Sums:
     """Bound the rounding of one part's sums, as ``measure`` does for a single answer."""
-    risk, slack, r, squares, offsets, peaks, gram, glimpses = found
+    risk, slack, r, squares, offsets, peaks, even, diagonal, gram, glimpses = found
     source, shape, peak = part.source, part.shape, 1.01 * np.max(peaks, axis=0)
     heaviest = source.heaviest(part.multiplier)
     duals = 1.01 * np.sqrt(squares) + TINY_NORM
@@ -99,7 +107,10 @@ def _by_rows(form: Form, part: Part, thetas: Array, shifts: Array, found: Any) -
     size = np.abs(risk - part.mass * shape.floor if math.isfinite(shape.floor) else risk)
     for k, each in enumerate(zip(*glimpses, strict=True)):
         size[k] = part_size(form, part, risk[k], add_all(each), thetas[k])
-    bounds = np.outer(radius, source.norms) + UNDERFLOW, np.outer(np.sqrt(peak), source.norms)
+    roots = np.outer(np.sqrt(1.01 * np.max(even, axis=0)), source.norms)
+    if np.any(np.array(even) < peaks):
+        roots += np.sqrt(1.01 * diagonal) + TINY_NORM * (1 + source.norms)
+    bounds = np.outer(radius, source.norms) + UNDERFLOW, roots
     return _Sums(risk, error, size, slack, r, *bounds, gram)
 
 

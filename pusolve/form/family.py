@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from pusolve.form.form import Form
 from pusolve.form.parts import Part
 from pusolve.losses import Array
 from pusolve.penalties import Groups, Length, Penalty
-from pusolve.rows import Flags, Indices
+from pusolve.rows import Indices
 
 
 class Weights(NamedTuple):
@@ -21,7 +21,7 @@ class Weights(NamedTuple):
     lasso: Array
     group: Array
 
-    def take(self, index: int | slice | Indices | Flags) -> "Weights":
+    def take(self, index: Any) -> "Weights":
         return Weights(*(each[index] for each in self))
 
 

@@ -359,13 +359,13 @@ class Block:
         return replace(self, X=self.X.take(index, axis=1) if by_rows else self.X[:, index])
 
     def column_squares(self, diagonal: Array) -> Array:
-        """Return the diagonal of Xᵀ·diag(diagonal)·X."""
+        """Return the diagonal of Xᵀ·diag(diagonal)·X, for one diagonal or each row of many."""
         if hasattr(type(self.X), "sandwich"):
             return self.X.column_squares(diagonal)
         if self.is_sparse:
-            return self._squares @ diagonal
+            return (self._squares @ diagonal.T).T
         return sum(
-            (diagonal[rows] @ (X * X) for rows, X in self.dense_pieces()),
+            (diagonal[..., rows] @ (X * X) for rows, X in self.dense_pieces()),
             np.zeros(self.n_features),
         )
 

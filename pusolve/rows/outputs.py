@@ -98,22 +98,25 @@ class Mixtures:
         (K, width), n, S = self._grid, len(self.inner), self.mixture
         joint, total = sparse.csr_array(S.T @ (middle @ S)), np.zeros((len(self.columns),) * 2)
         outputs, own = np.divmod(self.columns, width)
-        for k in np.unique(outputs):
-            entries, weights = joint[k * n : (k + 1) * n].tocoo(), np.zeros((n, K))
-            weights[entries.row, entries.col // n] = entries.data
-            mine = np.flatnonzero(outputs == k)
-            others = np.flatnonzero((outputs >= k) & np.take(weights.any(axis=0), outputs))
-            part = np.zeros((len(mine), len(others)))
-            for rows, piece in self.inner.pieces():
-                A = piece.design()
-                right = A.take(own[others], axis=1) * weights[rows].take(outputs[others], axis=1)
-                part += A.take(own[mine], axis=1).T @ right
-            total[np.ix_(mine, others)], total[np.ix_(others, mine)] = part, part.T
-        return total
+        places = {k: np.flatnonzero(outputs == k) for k in np.unique(outputs)}
+        for rows, piece in self.inner.pieces():
+            A = np.ascontiguousarray(piece.design().T)
+            sides = {
+                k: A if np.array_equal(own[j], range(width)) else A[own[j]]
+                for k, j in places.items()
+            }
+            for k, mine in places.items():
+                entries = joint[k * n + rows.start : k * n + rows.start + len(piece)].tocoo()
+                weights = np.zeros((K, len(piece)))
+                weights[entries.col // n, entries.row] = entries.data
+                for other in (each for each in places if each >= k and weights[each].any()):
+                    part = (sides[k] * weights[other]) @ sides[other].T
+                    total[np.ix_(mine, places[other])] += part / (1 + (other == k))
+        return total + total.T
 
     def column_squares(self, diagonal: Array) -> Array:
-        weights = (self.mixture.power(2).T @ diagonal).reshape(-1, len(self.inner))
-        return self._squared.combine(weights).ravel()[self.columns]
+        weights = (self.mixture.power(2).T @ diagonal.T).T.reshape(-1, len(self.inner))
+        return self._squared.combine(weights).reshape(*diagonal.shape[:-1], -1)[..., self.columns]
 
     @cached_property
     def _squared(self) -> Block:

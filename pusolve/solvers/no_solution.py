@@ -23,7 +23,7 @@ from pusolve.certificate.rays import (
 from pusolve.form import Form, Label, Part
 from pusolve.losses import Array, Piece, Piecewise, Shape, Wall
 from pusolve.penalties import Ball, Cone, Length, Penalty, norm_shape
-from pusolve.rows import Block, MemoryRows, add_all
+from pusolve.rows import Block, Indices, MemoryRows, add_all
 from pusolve.rows.matrices import scale_rows
 from pusolve.solvers.convex import solve_form
 from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
@@ -206,18 +206,18 @@ def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, 
     return int(np.count_nonzero(faded)), push, block.magnitudes().moment((~faded).astype(float))
 
 
-def _unfaded_gram(theta: Array, least: float, part: Label, block: Block) -> Array:
+def _unfaded_gram(theta: Array, least: float, columns: Indices, part: Label, block: Block) -> Array:
     shape = part.shape
     held = (np.abs(shape.slope(block.z(theta))) >= least) | (shape.low < 0 < shape.high)
-    return block.gram(np.where(held, block.weight, 0.0))
+    return block.columns(columns).gram(np.where(held, block.weight, 0.0))
 
 
-def _is_held(form: Form, theta: Array, least: float) -> bool:
-    """Whether the rows that have not faded, which no such ray moves, leave no direction open."""
-    if form.n_features > _MOST_HELD:
+def _is_held(form: Form, theta: Array, least: float, columns: Indices) -> bool:
+    """Whether the rows that have not faded, which no such ray moves, also hold these columns."""
+    if len(columns) > _MOST_HELD:
         return False
-    gram = add_all(form.each(partial(_unfaded_gram, theta, least), gram=True))
-    gram = gram + np.diag(form.penalty.ridge)
+    gram = add_all(form.each(partial(_unfaded_gram, theta, least, columns), gram=True))
+    gram = gram + np.diag(form.penalty.ridge[np.append(columns, -1)])
     roots = np.sqrt(gram.diagonal())
     return bool(roots.all() and np.linalg.eigvalsh(gram / np.outer(roots, roots))[0] > _SHORTEST)
 
@@ -228,16 +228,16 @@ def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:
     θ is near the infimum, so the rows that such a ray separates have all but faded there.
     """
     low, high = form.penalty.slopes_at_infinity()
-    open_ended = ((low == 0) | (high == 0))[:-1].any()
+    open_ended = np.flatnonzero(((low == 0) | (high == 0))[:-1])
     if not any(fades(part.shape) for part in form.data):
         return None
     # Under any penalty, the intercept can still run off if all rows have one label.
     summaries = [part.source.given.summary() for part in form.data]
     labels = {end for each in summaries for end in (each.y_low, each.y_high)}
-    if not open_ended and (len(labels) > 1 or form.linear[-1] or form.penalty.ridge[-1]):
+    if not len(open_ended) and (len(labels) > 1 or form.linear[-1] or form.penalty.ridge[-1]):
         return None
     count, push, others = add_all(form.each(partial(_faded, theta, _FADED * form.usual_slope)))
-    if not count or _is_held(form, theta, _FADED * form.usual_slope):
+    if not count or _is_held(form, theta, _FADED * form.usual_slope, open_ended):
         return None
     # Columns that only those rows have, such as rare levels, give the plainest ray.
     if ray := prove_escape(form, -np.sign(push) * (others == 0)) or prove_escape(form, theta):

@@ -55,6 +55,8 @@ class Stretch:
         theta, pattern, ridge = self.thetas[middle], family.pattern, self.weights.ridge[middle]
         self.at = at = self._local(theta)
         self.hessians += 1
+        least = family.penalties(self.weights.take([-1]), self.thetas[[self.pending[0]]])
+        self._size = at.size and min(at.size + float(least[0]), form.baseline or np.inf)
         self._last: tuple[Array, ...] | None = None
         if self.stepper and self.hessians == 1:
             return
@@ -81,7 +83,7 @@ class Stretch:
         form, pattern, at = self.family.form, self.family.pattern, self.at
         ridge, lasso, group = self.weights.take(self.pending)
         sizes = np.abs(thetas) @ (form.spread * ~pattern.free)
-        affordable = _SHARE * self.tol * at.size / (sizes + form.scale / 10)
+        affordable = _SHARE * self.tol * self._size / (sizes + form.scale / 10)
         least = _FLOOR * (at.blur + self._blur + np.abs(thetas) @ at.growth) + 1e-300
         margin = np.outer(np.maximum(affordable * (sizes > 0), least), form.spread)
         tolerance = np.outer(np.maximum(affordable, least), form.spread)
@@ -90,7 +92,7 @@ class Stretch:
             most = np.sqrt(
                 _SHARE
                 * self.tol
-                * at.size
+                * self._size
                 / len(form.spread)
                 * ridge[:, :-1].min(axis=1, initial=1e300)
             )
