@@ -200,7 +200,8 @@ def _conclude(
     size = sums.size + penalty + linear_size(form, thetas)
     scale = np.minimum(np.maximum(size, form.least_size), ceiling)
     gap = (excess + 2 * error) * (1 + gamma(8))
-    optimal = (excess <= tol * scale) & (gap <= tol * ceiling) & (ceiling < 1e290)
+    noise = sum(2 * part.mass * part.shape.error for part in form.parts if not part.shape.pieces)
+    optimal = (excess <= tol * scale + noise) & (gap <= tol * ceiling) & (ceiling < 1e290)
     held = sums.r if np.isfinite([form.penalty.lower, form.penalty.upper]).any() else sums.r[:, :0]
     return thetas, objective, objective - error - excess, gap, excess, scale, optimal, held
 

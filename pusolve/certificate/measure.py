@@ -257,7 +257,7 @@ class _Pass:
         sizes = (
             magnitudes.moment(np.abs(u)),
             block.total(np.abs(u) * error),
-            block.total(shape.steepest(np.abs(slope), moved) * moved),
+            block.total(shape.steepest(np.abs(slope), shape.together(moved)) * moved),
             block.total(dual.room * error**2),
             block.total(_drift(shape, z, dual, moved)),
             block.total(_drift(shape, z, own, moved + stored)),

@@ -79,7 +79,7 @@ class LogSumExp(Shape):
         return self.dual(z, v + share * (1 / (self.size + 1) - v))
 
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
-        return 1.0
+        return np.minimum(slope * np.exp(np.minimum(2 * error, 700)), 1.0)
 
     def write(self, writer: ConeWriter, z: Any) -> Any:
         return writer.log_sum_exp(z, self.size)

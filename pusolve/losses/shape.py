@@ -223,7 +223,8 @@ class Shape(ABC):
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
         """Bound |g′| within ``error`` of a point where it is ``slope``.
 
-        The bound is affine in ``slope``, and does not fall as either argument grows.
+        The bound is the least of some that are affine in ``slope``, and does not fall as either
+        argument grows. Where g couples rows, ``error`` bounds that of each of them.
         """
 
     def linearise(self, z: Array, v: Array, distances: Array) -> tuple[Array, PerRow]:

@@ -58,7 +58,7 @@ class Softplus(Shape):
         return Dual(v, np.maximum(upper + lower, 0), v * (1 - v))
 
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
-        return 1.0
+        return np.minimum(slope * np.exp(np.minimum(error * (4 / self.width), 700)), 1.0)
 
     def linearise(self, z: Array, v: Array, distances: Array) -> tuple[Array, PerRow]:
         below, above = distances
@@ -179,4 +179,4 @@ class Difference(Shape):
         return Dual(np.zeros(len(z)), self.value(z), 0.0)  # All that is known is that g ≥ 0.
 
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
-        return self.subtrahend.steepest(slope, error)
+        return self.subtrahend.high

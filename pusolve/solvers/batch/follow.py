@@ -255,6 +255,7 @@ class Follower:
             room = _GROUPED / len(near) if family.groups and changes else room
             if changes and not family.groups:
                 room = min(room, _ROUNDS / stretch.rounds if len(near) > _FIRST_STRETCH else 2)
+                room = min(room, 2 / stretch.hessians)  # One Hessian should serve a stretch.
             size = int(clamp(np.round(len(near) * min(room, 2.0)), 2, _LONGEST_STRETCH))
             if self._report:
                 self._report(f"λ = {near[-1]:g}: {np.count_nonzero(guess[-1][:-1])} coefficients")
