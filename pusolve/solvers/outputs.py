@@ -99,7 +99,7 @@ class OutputsDriver(Driver):
             coefs=coefs,
             intercepts=intercepts,
             objectives=columns["objectives"].sum(axis=0),
-            gaps=columns["gaps"].sum(axis=0) + self._blur(intercepts, columns["objectives"]),
+            gaps=columns["gaps"].sum(axis=0) + 3 * self._blur(intercepts, columns["objectives"]),
             statuses=[min(each, key=_STATUSES.index) for each in columns["statuses"].T],
         )
 
@@ -124,7 +124,8 @@ class OutputsDriver(Driver):
         coef, intercept = self._model(stacked("coef"), stacked("intercept"))
         fields = {name: stacked(name).sum().item() for name in _SUMMED}
         blur = float(self._blur(intercept, stacked("objective")))
-        fields["gap"], fields["lower_bound"] = fields["gap"] + blur, fields["lower_bound"] - blur
+        fields["gap"] += 3 * blur  # For the objective, for the bound, and for these two roundings.
+        fields["lower_bound"] -= blur
         if worst.ray:
             rays = (each.ray if each is worst else (0 * worst.ray[0], 0.0) for each in found)
             fields["ray"] = self._model(*map(np.array, zip(*rays, strict=True)))

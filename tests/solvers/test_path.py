@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.linear_model import lasso_path
 
 import pusolve as ps
@@ -156,3 +157,17 @@ def test_a_path_keeps_no_dual_for_each_row_and_lam(loss):
     tracemalloc.stop()
     assert held < 8 * 40_000 * 6
     assert X.T @ path[5].dual / len(y) == pytest.approx(-path.lams[5] * path.coefs[5], abs=1e-4)
+
+
+@pytest.mark.parametrize(("classes", "penalty"), [(2, l2()), (4, l1())], ids=["ridge", "classes"])
+def test_a_path_that_all_but_separates_is_proven_as_one_batch(classes, penalty):
+    X, y = load_digits(return_X_y=True)
+    X, y = X[y < classes][:300], y[y < classes][:300]
+    risk = mean_loss("multinomial", X, y) if classes > 2 else mean_loss("logistic", X, 2 * y - 1)
+    problem = Problem(risk, lam=1, penalty=penalty)
+    path = solve_path(problem, np.geomspace(1, 1e-5, 30))
+    assert all("one batch" in each.notes[0] for each in path)
+    last = path[-1]
+    assert last.objective < 1e-3
+    exact = problem.replace(lam=1e-5).objective(last.coef, last.intercept)
+    assert last.lower_bound <= exact <= last.lower_bound + last.gap

@@ -49,6 +49,7 @@ class Follower:
         self._model = GramModel(family, self.moments) if self.moments else RowModel(family)
         self._blur = linear_blur(form)
         self._kept: tuple[Stepper | None, Indices] = None, np.zeros(0, np.intp)
+        self._mark: tuple[float, float] | None = None
         self.latest: Array | None = None  # The last member that was solved.
         self._doubt = 0.0  # What a proof cannot tell of the slopes at the origin.
         self._optional = (family.pattern.lasso > 0) & (form.penalty.project(0 * form.spread) == 0)
@@ -95,6 +96,7 @@ class Follower:
             self.family.form.n_rows,
             lams.any() and self._loops,
             stepper,
+            self._mark,
         )
 
     @cached_property
@@ -249,6 +251,7 @@ class Follower:
                 size = max(len(near) // 4, 1)
                 continue
             (stretch, r), thetas[first : first + len(near)] = found, guess
+            self._mark = stretch.mark
             first, self.latest = first + len(near), guess[-1]
             exchanges = np.count_nonzero((guess[0] == 0) != (guess[-1] == 0)) * (not family.groups)
             room = (_EXCHANGES + int(np.count_nonzero(guess[-1])) / 12) / max(int(exchanges), 1)
@@ -283,6 +286,7 @@ class Follower:
         thetas = np.full((len(steps), len(self._optional)), np.nan)
         with suppress(OutOfTimeError, np.linalg.LinAlgError):
             self._fill(steps, thetas)
+        self._mark = None
         return thetas if steps is lams else thetas[np.searchsorted(-steps, -lams)]
 
     def _refined(self, model: Model, lams: Array, thetas: Array) -> Array:

@@ -39,6 +39,10 @@ class Sharp:
         own = self.rising[members], self.falling[members], self.group[members]
         return Sharp(*own, self.lower, self.upper, self.groups)
 
+    def times(self, factors: Array) -> "Sharp":
+        own = self.rising * factors, self.falling * factors, self.group * factors
+        return Sharp(*own, self.lower, self.upper, self.groups)
+
     def slopes(self, x: Array) -> tuple[Array, Array]:
         """Return the slopes just below and just above x, without the groups'."""
         low = np.where(x > 0, self.rising, self.falling)

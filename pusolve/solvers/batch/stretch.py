@@ -28,6 +28,7 @@ class Stretch:
     """Members with these λ and θ. Those in ``pending`` are still to converge.
 
     ``local`` gives the Hessian at a θ. ``blur`` is the linear terms' part of its rounding.
+    ``mark`` is the λ and the size of the Hessian, and ``before`` is the last stretch's.
     """
 
     def __init__(
@@ -41,13 +42,16 @@ class Stretch:
         rank: int,
         loops: Any,
         stepper: Stepper | None = None,
+        before: tuple[float, float] | None = None,
     ) -> None:
+        self._lams, self._before = lams, before
         self.family, self.thetas, self.weights = family, thetas, family.weights(lams)
         self.tol, self._local, self._blur, self.stepper = tol, local, blur, stepper
         self.pending, self.failed = np.arange(len(lams)), np.zeros(len(lams), bool)
         self.rounds, self.hessians, self._rank, self._loops = 0, 0, rank, loops
         self._width = min(family.form.width, 4.0 * family.form.scale)
         self._is_coupled = family.form.is_blockwise  # Then a proof's move reaches further.
+        self._boosts, self.mark = np.ones((len(lams), 1)), before
         self._refresh()
 
     def _refresh(self) -> None:
@@ -61,7 +65,12 @@ class Stretch:
         if self.stepper and self.hessians == 1:
             return
         diagonal = at.hessian.diagonal()
-        self._longest = _LONGEST * self._width * np.sqrt(np.mean(diagonal / form.spread**2))
+        self.mark = lam, curvature = self._lams[middle], np.mean(diagonal / form.spread**2)
+        self._longest = _LONGEST * self._width * np.sqrt(curvature)
+        if self._before and not family.is_square:
+            # As a fit gets closer its Hessian fades, about as a power of λ.
+            power = np.log(curvature / self._before[1]) / np.log(lam / self._before[0])
+            self._boosts = (lam / self._lams[:, None]) ** (min(power, 1.0) if power > 0 else 0.0)
         ridge = ridge + np.where(diagonal + ridge > 0, 0.0, _FLATTEST * form.usual_curvature)
         if pattern.is_quadratic and np.ptp(self.weights.ridge, axis=0).any():
             self.stepper = Spectral(at.hessian, ridge, family.unit.ridge)
@@ -69,10 +78,8 @@ class Stretch:
         ridge = ridge + _DAMPINGS[self._is_coupled] * diagonal * (not pattern.is_strong)
         if family.groups:
             lengths = family.groups.norms(self.thetas[self.pending]).mean(axis=0)
-            curvature = (self.weights.group + self.weights.lasso)[middle] / (lengths + 1e-300)
-            self.stepper = Splitting(
-                at.hessian, ridge, curvature, pattern.lasso == 0, family.groups
-            )
+            bends = (self.weights.group + self.weights.lasso)[middle] / (lengths + 1e-300)
+            self.stepper = Splitting(at.hessian, ridge, bends, pattern.lasso == 0, family.groups)
         else:
             rank = len(theta) if pattern.is_strong else self._rank
             free = np.equal(*pattern.subgradients(theta))
@@ -131,7 +138,10 @@ class Stretch:
                 return
             sharp, ridge, misses = sharp.take(going), ridge[going], misses[going]
             thetas, gradient = thetas[going], gradient[going]
-        targets, solved = self.stepper.step(sharp, ridge, thetas, gradient)
+        boosts = self._boosts[self.pending]
+        targets, solved = self.stepper.step(
+            sharp.times(boosts), ridge * boosts, thetas, gradient * boosts
+        )
         self.failed[self.pending] |= ~np.asarray(solved)
         done, is_stale = self._advance(thetas, targets, misses)
         self._keep(~(done | self.failed[self.pending]))

@@ -60,7 +60,7 @@ class IterativeSystem:
         self._rows = [(block, D, D * block.one) for block, D in rows]
         overhead = _OVERHEAD * (form.n_features + 3000)
         entries = sum(block.n_entries for block, _ in rows)
-        self._cost = (entries + overhead) / (form.n_entries + overhead)  # Of a step, in passes.
+        self._cost = bool(rows) * (entries + overhead) / (form.n_entries + overhead)  # In passes.
         cross = sum((b.combine(ones) for b, _, ones in self._rows), np.zeros(1))
         self._mass, self._lam = cross[-1] + ridge[-1], ridge[self._columns]
         self._mean = cross[:-1] / self._mass if self._mass > 0 and rows else 0 * self._lam
