@@ -87,6 +87,8 @@ class RidgeRegressor(LinearRegressor):
             found = RidgeProblem(X, y, lam=1.0, sample_weight=per_row["sample_weight"], **options)
             return found.named(self._names)
         joint = super()._problem(get_loss(loss), X, y, **per_row)
+        if joint.layout and not joint.layout.is_separable:
+            raise InputError("Ridge fits each target alone. For group_lasso, use LinearRegressor.")
         return joint.replace(risk=joint.risk / 2, penalty=joint.penalty or 2 * l2())
 
     def _solve(self, problem: Problem, *_: Any) -> None:

@@ -12,14 +12,17 @@ from pusolve.rows import Indices
 from pusolve.statistics.copies import Copies
 from pusolve.statistics.folds import Mask, dealt, split_masks
 
+_DEFAULT_FOLDS = 5
+
 
 def pu_folds(
-    cv: Any, X: Any, labelled: Mask, copies: Copies, groups: Any, seed: int, *, aloud: bool = True
+    cv: Any, X: Any, labelled: Mask, copies: Copies, groups: Any, seed: int
 ) -> tuple[Mask, Mask]:
     """Return which rows each fold trains on and holds out, with one column per fold.
 
     Where ``groups`` would part the copies of a row, they follow the first of them.
     """
+    cv, aloud = _DEFAULT_FOLDS if cv is None else cv, cv is not None
     if not isinstance(cv, Integral):
         train, test = np.transpose(split_masks(cv, X, labelled, groups, "cv"), (1, 2, 0))
         return train, test

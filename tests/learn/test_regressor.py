@@ -13,6 +13,7 @@ from pusolve import (
     RidgeProblem,
     RidgeRegressor,
     RidgeRegressorCV,
+    group_lasso,
     l1,
     verify,
 )
@@ -198,6 +199,8 @@ def test_targets_may_be_sparse_but_not_masked_and_frames_are_not_encoded():
     Y = np.column_stack([y, -y])
     expected = RidgeRegressor().fit(X, Y).coef_
     np.testing.assert_allclose(RidgeRegressor().fit(X, sp.csr_array(Y)).coef_, expected)
+    with pytest.raises(InputError, match="LinearRegressor"):
+        RidgeRegressorCV(penalty=group_lasso()).fit(X, Y)
     with pytest.raises(InputError, match="masked"):
         RidgeRegressor().fit(X, np.ma.masked_greater(Y, 0))
     with pytest.raises(InputError, match="NaN"):

@@ -26,7 +26,6 @@ from pusolve.statistics.mixture import share_of_positives
 from pusolve.statistics.pu_folds import pu_folds
 from pusolve.statistics.sampling import draw_each_kind, make_rng
 
-_DEFAULT_FOLDS = 5
 # λ is chosen on this many rows of each kind at most. More would hardly change the choice.
 _SEARCH_ROWS = 1000
 _SEARCH_ROWS_ALONE = 5000  # A single basis has no others to make up for a poor choice.
@@ -106,9 +105,7 @@ class Ensemble:
         self, X: Any, labelled: Mask, copies: Copies, groups: Any, rng: np.random.Generator
     ) -> Sample:
         """Return the rows to fit, with their folds."""
-        given = self.cv is not None
-        cv, seed = self.cv if given else _DEFAULT_FOLDS, int(rng.integers(2**31))
-        folds = pu_folds(cv, X, labelled, copies, groups, seed, aloud=given)
+        folds = pu_folds(self.cv, X, labelled, copies, groups, int(rng.integers(2**31)))
         most_unl = max(_UNLABELED_PER_POSITIVE * int(copies.labelled.sum()), _UNLABELED_AT_LEAST)
         most = self.max_rows, min(most_unl, self.max_rows)
         drawn, weight = draw_each_kind(copies.labelled, copies.weight, *most, rng)
