@@ -20,6 +20,7 @@ from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Slide, St
 from pusolve.certificate.gap import LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
 from pusolve.form import Form, Label
+from pusolve.form.parts import TINY_NORM
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.orthogonal import Pivoted
 from pusolve.linalg.rounding import gamma
@@ -92,6 +93,9 @@ class _Search(Trial):
         rounding = found.rise + found.fall
         finite, hopeful = self.charges.max() < math.inf, found.slack <= self.allowed + rounding
         if self.overshoot and hopeful and self._once(self._trim):
+            return True
+        if finite and hopeful and rounding < TINY_NORM and not self.precise:
+            self.precise = True  # Only the margin for underflow keeps this zero from its proof.
             return True
         if self.quick or (finite and not hopeful):
             return not finite and self._once(self._shrink)

@@ -23,7 +23,7 @@ from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Us
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
 from pusolve.reading.translation import Translation
-from pusolve.solvers import Solution
+from pusolve.solvers.solution import Solution, Status
 
 # Solves a problem from a start or from none, to a share of the tolerance.
 Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
@@ -127,7 +127,7 @@ class Limits:
             new = {key: (old[key] + new[key]) / 2 for key in old}
         return best
 
-    def _contradiction(self, solve: Solve, mu: Array, at: Values) -> Solution | None:
+    def _contradiction(self, solve: Solve, mu: Array, at: Values | None) -> Solution | None:
         """Return the proof that there is no feasible point, if μ·(g − t) is always positive."""
         found = solve(self._posed(mu / mu.sum(), at, proves=True, costs=False).problem, None, 1.0)
         self._n_proofs += found.status in ("inaccurate", "failed")
@@ -143,21 +143,25 @@ class Limits:
         objective, noise = math.fsum(terms), sum(s.noise(values).sum() for s in self.model.summands)
         # What the violations gain counts against the answer, as if it had been paid for.
         upper = objective + noise + float(nu @ broken)
-        allowed = step.tol * scale + min(2 * noise, math.sqrt(step.tol) * step.scale)
-        holds = step.status in _PROVEN and all(each.holds(values) for each in self._limits)
+        loose = math.sqrt(step.tol) * max(step.scale, abs(objective))
+        allowed = step.tol * scale + min(2 * noise, loose)
+        # A step needs no full proof of its own, only feasibility and duals that are near right.
+        holds = step.excess <= loose and all(each.holds(values) for each in self._limits)
         # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
         if holds and max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise:
             carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
-            proof = solve(self._posed(carried, values, proves=True).problem, None, 0.1)
+            share = scale / step.scale / 2 if scale else 0.5
+            proof = solve(self._posed(carried, values, proves=True).problem, None, share)
             self._n_proofs += 1
             if self._lower < proof.lower_bound < math.inf:
                 self._lower = proof.lower_bound
             if proof.status in _PROVEN:  # Under a tight limit, μ·g and its rounding can dwarf f.
                 allowed += min(proof.gap, _ROUNDED * proof.scale, math.sqrt(step.tol) * scale)
         gap = float(upper - (lower := min(self._lower, objective)))
+        status: Status = "unattained" if step.status == "unattained" else "optimal"
         return replace(
             step,
-            status=step.status if holds and gap <= allowed else "inaccurate",
+            status=status if holds and gap <= allowed else "inaccurate",
             objective=objective,
             lower_bound=lower,
             gap=gap,
@@ -187,8 +191,8 @@ class Limits:
             stops = step.claimed == "time_limit" or self._n_proofs >= _MOST_PROOFS
             if answer[0].status in _PROVEN or stops:
                 break
-            rises = at is not None and nu.sum() > _LEAP * self._mu.sum()
-            if rises and (found := self._contradiction(solve, nu, values)):
+            rises = nu.sum() > (_LEAP if at else _LEAP**3) * self._mu.sum()
+            if rises and (found := self._contradiction(solve, nu, at)):
                 return found, None
             prices, self._mu = np.maximum(nu, (prices + nu) / 2), np.maximum(nu, self._mu / _LEAP)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
