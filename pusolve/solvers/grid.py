@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.errors import InputError
+from pusolve.errors import InputError, NotConvergedError
 from pusolve.losses import Array
-from pusolve.problems import Norm, Problem
+from pusolve.problems import GroupNorm, Norm, Problem
 from pusolve.problems.lowering import Lowering
 from pusolve.solvers.lam_max import lam_max
 
@@ -37,7 +37,7 @@ def default_lams(problem: Problem, lowering: Lowering, top: float = math.nan) ->
     """
     form = lowering.form(1.0)
     if math.isnan(top):
-        with suppress(InputError):
+        with suppress(InputError, NotConvergedError):
             top = lam_max(problem)
     if top > 0:
         return top * np.geomspace(1, _WIDE if form.n_rows < form.n_features else _TALL, _COUNT)
@@ -46,8 +46,7 @@ def default_lams(problem: Problem, lowering: Lowering, top: float = math.nan) ->
     balances = []
     for lean in (spread / spread.max()) ** 2, np.ones(len(spread)):
         coef = lowering.coordinates.widen(form.scale * signs * lean / np.linalg.norm(lean) / spread)
-        size = sum(
-            float(m) * norm.value(coef) for m, norm in problem.statement.penalty.select(Norm)
-        )
+        terms = problem.statement.penalty.multiples
+        size = sum(float(m) * a.value(coef) for m, a in terms if isinstance(a, Norm | GroupNorm))
         balances.append((form.baseline or 1.0) / size if size > 0 else 1.0)
     return np.geomspace(_ABOVE * max(balances), _BELOW * min(balances), _COUNT)

@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_diabetes, load_digits
 from sklearn.linear_model import lasso_path
 
 import pusolve as ps
-from pusolve import Loss, Problem, bounds, l1, l2, mean_loss, solve, solve_path
+from pusolve import Loss, NotConvergedError, Problem, bounds, l1, l2, mean_loss, solve, solve_path
 from pusolve.certificate.batch import prove
 from pusolve.form import Moments
+from pusolve.solvers import grid
 
 BATCH = ("auto solved and proved the path as one batch.",)
 
@@ -171,3 +172,20 @@ def test_a_path_that_all_but_separates_is_proven_as_one_batch(classes, penalty):
     assert last.objective < 1e-3
     exact = problem.replace(lam=1e-5).objective(last.coef, last.intercept)
     assert last.lower_bound <= exact <= last.lower_bound + last.gap
+
+
+def test_a_huber_path_starts_among_its_targets():
+    X, y = load_diabetes(return_X_y=True)
+    path = solve_path(Problem(mean_loss(Loss.huber(20), X, y + 1000), lam=1, penalty=l1()))
+    assert {each.solver for each in path} == {"path_newton"}
+
+
+def test_a_default_grid_needs_no_certified_lam_max(monkeypatch):
+    def fail(problem):
+        raise NotConvergedError("lam_max could not certify a solve that it needs.")
+
+    monkeypatch.setattr(grid, "lam_max", fail)
+    monkeypatch.setattr(grid, "_COUNT", 8)
+    X, y = load_diabetes(return_X_y=True)
+    path = solve_path(Problem(mean_loss("absolute", X[:60], y[:60]), lam=1, penalty=l1()))
+    assert not path.coefs[0].any() and path.coefs[-1].all()

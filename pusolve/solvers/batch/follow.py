@@ -10,7 +10,7 @@ import numpy as np
 
 from pusolve.certificate.batch import Proofs, prove
 from pusolve.form import Family, Moments, Weights
-from pusolve.losses import Array, clamp
+from pusolve.losses import Argument, Array, clamp
 from pusolve.rows import Flags, Indices, OutOfTimeError
 from pusolve.solvers.batch.models import GramModel, RowModel, linear_blur
 from pusolve.solvers.batch.steps import Stepper
@@ -105,6 +105,11 @@ class Follower:
         family, unit = self.family, self.family.unit
         held = (unit.lasso + unit.group > 0) | ((unit.ridge > 0) & self._optional)
         theta = family.form.penalty.project(0 * unit.ridge)[None]
+        source = family.form.data[0].source
+        if source.reading.argument is Argument.RESIDUAL:  # A Huber loss is flat far from there.
+            theta[0, -1] = (
+                source.given.summary().y_mean - source.reading.y_centre
+            ) * source.reading.one
         if held.any():
             model, kept = self._model, np.flatnonzero(~held)
             if family.form.in_memory or self.moments:
@@ -255,7 +260,7 @@ class Follower:
             first, self.latest = first + len(near), guess[-1]
             exchanges = np.count_nonzero((guess[0] == 0) != (guess[-1] == 0)) * (not family.groups)
             room = (_EXCHANGES + int(np.count_nonzero(guess[-1])) / 12) / max(int(exchanges), 1)
-            room = _GROUPED / len(near) if family.groups and changes else room
+            room = _GROUPED / len(near) if family.groups and (changes or family.is_wide) else room
             if changes and not family.groups:
                 room = min(room, _ROUNDS / stretch.rounds if len(near) > _FIRST_STRETCH else 2)
                 room = min(room, 2 / stretch.hessians)  # One Hessian should serve a stretch.

@@ -12,6 +12,7 @@ from pusolve.solvers.batch.steps import Sharp
 
 _LEAST_ITERATIONS, _MOST_STEPS = 15, 40
 _METRICS = 0.1, 1.0  # The range of a splitting's metric, as shares of the Hessian's diagonal.
+_NEWTON_ORDER = 300  # Past this, a factor for each member costs more than further rounds.
 _RELAXED = 1.6
 _FORCING, _NEWTON_FORCING = 0.02, 1e-3  # The share of the first miss that a step may leave.
 _HELD = 2**22  # Entries of the members' Newton systems, at one time.
@@ -27,7 +28,8 @@ class Splitting:
         self, hessian: Any, ridge: Array, curvature: Array, smooth: Any, groups: Groups
     ) -> None:
         diagonal = groups.sums(hessian.diagonal() + ridge) / groups.counts
-        metric = diagonal * clamp(curvature / diagonal, *_METRICS)
+        shares = curvature / diagonal
+        metric = diagonal * clamp(shares, np.minimum(_METRICS[0], shares**0.5 + 1e-3), _METRICS[1])
         self._metric, self._smooth = np.where(smooth, 1e-2 * diagonal, metric), smooth
         self._hessian, self._ridge, self._is_slow = hessian, ridge, False
         if isinstance(hessian, Wide):
@@ -42,7 +44,8 @@ class Splitting:
             theta - gradient * length * ~self._smooth,
         )
         # Newton's steps take over once the splitting has cost as much as a few of them.
-        for _ in range(0 if self._is_slow else _LEAST_ITERATIONS + len(metric) // 8):
+        order = len(metric)
+        for _ in range(0 if self._is_slow else _LEAST_ITERATIONS + order // 8):
             x = sharp.prox(state, length)
             moved = x - theta
             miss = self._solve(metric * (x - state + moved) - gradient) - moved
@@ -50,7 +53,9 @@ class Splitting:
             goal = _FORCING**2 * sizes if goal is None else goal
             if (sizes <= goal).all():
                 return sharp.prox(state, length), True
-        self._is_slow, order = True, len(metric)
+        if order > _NEWTON_ORDER:
+            return sharp.prox(state, length), True
+        self._is_slow = True
         hessian = np.eye(order) @ self._hessian + np.diag(self._ridge)
         runs = np.array_split(
             np.arange(len(theta)), min(len(theta) * order**2 // _HELD + 1, len(theta))

@@ -3,17 +3,20 @@
 ``step(penalty, θ, gradient)`` returns the minimisers, and which of them it found.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, lapack
 
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array, clamp
 from pusolve.penalties import Groups
+from pusolve.rows import Indices
 
-CACHED_ORDER = 350  # Up to this order a table stays in cache, and single exchanges are quick.
+_CACHED_ORDER = 350  # Up to this order a table stays in cache, and single exchanges are quick.
+_DEPENDENT = 1e-7  # The share of its curvature that a coordinate keeps beside the free ones.
 _MOST_EXCHANGES = 300
 _BOLD = 7  # After so many exchanges a step ends at the first kink that it meets, and cannot cycle.
 
@@ -23,11 +26,13 @@ class Sharp:
     """The part of each member's penalty that is not smooth.
 
     Its slope is ``rising`` above zero and ``falling`` below. ``group`` weighs a group's length.
+    A slope may miss by its ``tolerance``.
     """
 
     rising: Array
     falling: Array
     group: Array
+    tolerance: Array
     lower: Array
     upper: Array
     groups: Groups | None
@@ -35,13 +40,15 @@ class Sharp:
     def __post_init__(self) -> None:
         self.is_bounded = bool(self.lower.max() > -np.inf or self.upper.min() < np.inf)
 
-    def take(self, members: Any) -> "Sharp":
-        own = self.rising[members], self.falling[members], self.group[members]
+    def _mapped(self, change: Callable[[Array], Array]) -> "Sharp":
+        own = change(self.rising), change(self.falling), change(self.group), change(self.tolerance)
         return Sharp(*own, self.lower, self.upper, self.groups)
 
+    def take(self, members: Any) -> "Sharp":
+        return self._mapped(lambda each: each[members])
+
     def times(self, factors: Array) -> "Sharp":
-        own = self.rising * factors, self.falling * factors, self.group * factors
-        return Sharp(*own, self.lower, self.upper, self.groups)
+        return self._mapped(factors.__mul__)
 
     def slopes(self, x: Array) -> tuple[Array, Array]:
         """Return the slopes just below and just above x, without the groups'."""
@@ -97,33 +104,48 @@ class Tableau:
     """
 
     def __init__(self, hessian: Array, free: Any, rank: int, loops: Any) -> None:
-        inner, outer = np.flatnonzero(free), np.flatnonzero(~free)
+        self._roots, self._rank = np.sqrt(hessian.diagonal()), rank
+        inner, free = self._independent(hessian, np.flatnonzero(free)), np.zeros_like(free)
+        free[inner] = True
+        outer = np.flatnonzero(~free)
         rows = hessian.take(inner, axis=0)
         root = Cholesky(rows.take(inner, axis=1), 0.0).inverse_root() if len(inner) else rows[:, :0]
         half = root.T @ rows.take(outer, axis=1)
         side, corner = root @ half, hessian.take(outer, axis=0).take(outer, axis=1) - half.T @ half
         back = np.argsort(np.append(inner, outer))
         table = np.block([[root @ root.T, side], [-side.T, corner]])
-        self._table, self._free = table.take(back, axis=0).take(back, axis=1), free.copy()
-        self._roots, self._rank = np.sqrt(hessian.diagonal()), rank
-        self._loops: Any = loops if len(free) <= min(rank, CACHED_ORDER) else None
+        self._table, self._free = table.take(back, axis=0).take(back, axis=1), free
+        self._loops: Any = loops if len(free) <= min(rank, _CACHED_ORDER) else None
 
-    def _move_to(self, free: Any) -> None:
-        table, index = self._table, np.flatnonzero(free != self._free)
+    def _independent(self, matrix: Array, index: Indices) -> Indices:
+        """Drop the coordinates that depend on others. Freeing one would spoil the table."""
+        if not len(index):
+            return index
+        roots = self._roots[index]
+        scaled = matrix.take(index, axis=0).take(index, axis=1) / roots / roots[:, None]
+        if not scaled.diagonal().max() > _DEPENDENT:
+            return index[:0]
+        order, rank = lapack.dpstrf(scaled.T, tol=_DEPENDENT, overwrite_a=1)[1:3]
+        return np.sort(index[order[:rank] - 1])
+
+    def _exchange(self, index: Indices) -> None:
+        table = self._table
         rows, columns = table.take(index, axis=0), table.take(index, axis=1)
         inverse = np.linalg.inv(columns[index])
         rows = inverse @ rows
         table -= columns @ rows
         rows[:, index] = inverse
-        table[:, index], table[index], self._free = -columns @ inverse, rows, free.copy()
+        table[:, index], table[index] = -columns @ inverse, rows
+        self._free[index] ^= True
 
     def _solve(self, free: Any, known: Array) -> Array:
         """Return the step of the free coordinates, and the change of slope of the others."""
+        if np.count_nonzero((middle := free[len(free) // 2]) != self._free) > 8 + len(middle) // 25:
+            if len(leaving := np.flatnonzero(self._free & ~middle)):
+                self._exchange(leaving)
+            self._exchange(self._independent(self._table, np.flatnonzero(middle & ~self._free)))
         other = free != self._free
         counts = other.sum(axis=1)
-        if counts[len(free) // 2] > 8 + len(self._free) // 25:
-            self._move_to(free[len(free) // 2])
-            return self._solve(free, known)
         if not (most := int(counts.max())):
             return known @ self._table
         given = known * ~other
@@ -152,7 +174,9 @@ class Tableau:
         """Walk through the members from the end that is nearer the table's face."""
         misses = np.count_nonzero((theta[[0, -1]] != 0) != self._free, axis=1)
         order = slice(None, None, 1 if misses[0] <= misses[1] else -1)
-        members = np.stack([theta, gradient, sharp.rising, sharp.falling], axis=1)[order].copy()
+        members = np.stack([theta, gradient, sharp.rising, sharp.falling, sharp.tolerance], axis=1)[
+            order
+        ].copy()
         terms, found = np.array([sharp.lower, sharp.upper, self._roots]), theta[order].copy()
         count = self._loops.exchange(
             self._table, self._free, found[0].copy(), members, terms, found
@@ -167,7 +191,8 @@ class Tableau:
         x, free, rises, slope = theta, low == high, theta > 0, gradient
         leaving = np.zeros_like(free)
         for count in range(_MOST_EXCHANGES):
-            push = np.where(free, 0.0, -slope - clamp(-slope, low, high))
+            push = -slope - clamp(-slope, low, high)
+            push[free | (np.abs(push) <= sharp.tolerance)] = 0
             if count > _BOLD:
                 push[leaving.any(axis=1)] = 0
             if self._rank < len(self._free):

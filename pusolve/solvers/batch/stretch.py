@@ -12,7 +12,7 @@ from pusolve.solvers.batch.group_steps import Splitting
 from pusolve.solvers.batch.models import Local
 from pusolve.solvers.batch.steps import Sharp, Spectral, Stepper, Tableau
 
-_MOST_ROUNDS = 40
+_MOST_ROUNDS, _MOST_HESSIANS = 40, 8
 # Of the Hessian's diagonal. It keeps a model bounded where columns depend, as classes always do.
 _DAMPINGS = 1e-10, 1e-5
 _FLATTEST = 1e-12  # The least curvature of a coordinate, as a share of a usual one.
@@ -20,6 +20,7 @@ _SHARE = 0.3  # Of the allowed excess, what aiming inside the dual's domain may 
 _FLOOR = 4.0  # The least margin inside it, in a proof's bounds on the rounding.
 _MISS, _FREE_MISS = 0.5, 0.1  # Of the margin, what a slope may miss by; less without a penalty.
 _SECOND_ORDER = 100.0  # Under a ridge alone a miss costs only its square, and may be larger.
+_IGNORED = 1e-5  # Of the largest miss. A smaller push may be the rounding of a damped inverse.
 _SLOW = 0.6  # A round that leaves this share of a step's length asks for a new Hessian.
 _LONGEST = 0.4  # No step moves the scores by more than this share of the loss's bend, on average.
 
@@ -75,7 +76,9 @@ class Stretch:
         if pattern.is_quadratic and np.ptp(self.weights.ridge, axis=0).any():
             self.stepper = Spectral(at.hessian, ridge, family.unit.ridge)
             return
-        ridge = ridge + _DAMPINGS[self._is_coupled] * diagonal * (not pattern.is_strong)
+        # Slow rounds may be creeping along a dependence, which less damping lets them follow.
+        damping = max(_DAMPINGS[self._is_coupled] / 100 ** (self.hessians - 1), _DAMPINGS[0])
+        ridge = ridge + damping * diagonal * (not pattern.is_strong)
         if family.groups:
             lengths = family.groups.norms(self.thetas[self.pending]).mean(axis=0)
             bends = (self.weights.group + self.weights.lasso)[middle] / (lengths + 1e-300)
@@ -85,11 +88,15 @@ class Stretch:
             free = np.equal(*pattern.subgradients(theta))
             self.stepper = Tableau(at.hessian + np.diag(ridge), free, rank, self._loops)
 
-    def _aimed(self, thetas: Array) -> tuple[Sharp, Array]:
-        """Return the penalty with its slopes a margin inside the dual's domain, and a tolerance."""
+    def _aimed(self, thetas: Array) -> Sharp:
+        """Return the penalty with its slopes a margin inside the dual's domain."""
         form, pattern, at = self.family.form, self.family.pattern, self.at
         ridge, lasso, group = self.weights.take(self.pending)
         sizes = np.abs(thetas) @ (form.spread * ~pattern.free)
+        if groups := self.family.groups:  # A group's margin is the same in all its directions.
+            sizes = groups.norms(thetas) @ (
+                groups.norms(form.spread) / groups.counts * ~pattern.free
+            )
         affordable = _SHARE * self.tol * self._size / (sizes + form.scale / 10)
         least = _FLOOR * (at.blur + self._blur + np.abs(thetas) @ at.growth) + 1e-300
         margin = np.outer(np.maximum(affordable * (sizes > 0), least), form.spread)
@@ -105,7 +112,7 @@ class Stretch:
             )
             tolerance = np.minimum(_SECOND_ORDER * tolerance, most[:, None].clip(tolerance))
         rising, falling, ends = lasso, -lasso, pattern.slopes_at_infinity()
-        if groups := self.family.groups:
+        if groups:
             group = np.maximum(group - 2 * groups.norms(margin) * (sizes > 0)[:, None], group / 2)
             margin *= group == 0
         if not pattern.is_quadratic:
@@ -117,7 +124,7 @@ class Stretch:
             low = np.where(two_sided, np.minimum(low, -lasso / 2), low)
             high = np.where(two_sided, -low, high)
             rising, falling = clamp(rising, low, high), clamp(falling, low, high)
-        return Sharp(rising, falling, group, pattern.lower, pattern.upper, groups), tolerance
+        return Sharp(rising, falling, group, tolerance, pattern.lower, pattern.upper, groups)
 
     def _keep(self, kept: Flags) -> None:
         self.pending = self.pending[kept]
@@ -128,9 +135,10 @@ class Stretch:
         assert self.stepper
         self.rounds += 1
         thetas, ridge = self.thetas[self.pending], self.weights.ridge[self.pending]
-        (sharp, tolerance), gradient = self._aimed(thetas), slopes + ridge * thetas
-        misses = (np.abs(sharp.miss(thetas, gradient)) / tolerance).max(axis=1)
-        lost = ~(misses < np.inf) | (self.rounds > _MOST_ROUNDS)
+        sharp, gradient = self._aimed(thetas), slopes + ridge * thetas
+        misses = (np.abs(sharp.miss(thetas, gradient)) / sharp.tolerance).max(axis=1)
+        is_too_wide = self.hessians > _MOST_HESSIANS and len(self.thetas) > 1
+        lost = ~(misses < np.inf) | (self.rounds > _MOST_ROUNDS or is_too_wide)
         self.failed[self.pending[lost]] = True
         if not (going := (misses > 1) & ~lost).all():
             self._keep(going)
@@ -139,6 +147,7 @@ class Stretch:
             sharp, ridge, misses = sharp.take(going), ridge[going], misses[going]
             thetas, gradient = thetas[going], gradient[going]
         boosts = self._boosts[self.pending]
+        sharp.tolerance *= np.maximum(_IGNORED * misses, 0.25)[:, None]
         targets, solved = self.stepper.step(
             sharp.times(boosts), ridge * boosts, thetas, gradient * boosts
         )

@@ -24,7 +24,6 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
 }
-_NOISE = 1e-14  # A push must be more than this share of the slopes that it is the difference of.
 _CONSTANT = 1e-12  # A column that keeps this share of its curvature once centred is a constant.
 
 
@@ -118,70 +117,71 @@ def _pivot(table: Array, j: int) -> None:
 def exchange(table: Array, free: Any, x: Array, members: Array, terms: Array, found: Array) -> int:
     """Do a ``Tableau``'s step with one exchange at a time, each member starting from the last.
 
-    ``x`` is a feasible point. Each member has four rows: θ, the gradient there, and the penalty's
-    slopes above and below zero. The rows of ``terms`` are the bounds, and the root of the Hessian's
-    diagonal. Returns how many rows of ``found`` were filled.
+    ``x`` is a feasible point. Each member has five rows: θ, the gradient there, the penalty's
+    slopes above and below zero, and a tolerance. The rows of ``terms`` are the bounds, and the root
+    of the Hessian's diagonal. Returns how many rows of ``found`` were filled.
     """
     lower, upper, roots, p = terms[0], terms[1], terms[2], len(x)
-    known, unknown, rises = np.empty(p), np.empty(p), np.empty(p, np.bool_)
+    way, unknown, rises = np.empty(p), np.empty(p), np.empty(p, np.bool_)
     for m in range(len(members)):
-        theta, gradient, rising, falling = (
-            members[m, 0],
-            members[m, 1],
-            members[m, 2],
-            members[m, 3],
-        )
+        own = members[m]
+        theta, gradient, rising, falling, tolerance = own[0], own[1], own[2], own[3], own[4]
         for j in range(p):
-            if free[j] != (lower[j] < x[j] < upper[j] and (x[j] != 0 or rising[j] == falling[j])):
+            if free[j] and not (
+                lower[j] < x[j] < upper[j] and (x[j] != 0 or rising[j] == falling[j])
+            ):
                 _pivot(table, j)
-                free[j] = not free[j]
+                free[j] = False
             rises[j], unknown[j] = x[j] > 0, 0.0
         for j in range(p):
             pull = rising[j] if rises[j] else falling[j]
-            known[j], row = -gradient[j] - pull if free[j] else x[j] - theta[j], table[j]
-            if known[j] != 0:
+            known, row = -gradient[j] - pull if free[j] else x[j] - theta[j], table[j]
+            if known != 0:
                 for k in range(p):
-                    unknown[k] += known[j] * row[k]
-        for count in range(4 * p + 9):
-            # Go as far as the first kink or bound. Without one, free the most pressed coordinate.
-            chosen, share, goal, most = -1, 1.0, 0.0, 0.0
+                    unknown[k] += known * row[k]
+        # A coordinate that is pressed moves first, and is freed only once nothing stops it. So the
+        # table never holds one that depends on the others.
+        mover, count = -1, 0
+        while True:
+            count, push = count + 1, 0.0
+            if count > 8 * p + 8 or (mover >= 0 and not table[mover, mover] > 0):
+                return m
+            if mover >= 0:
+                pull = rising[mover] if rises[mover] else falling[mover]
+                push = -(gradient[mover] + unknown[mover] + pull) / table[mover, mover]
+            stopped, share, stop, row = -1, 1.0, 0.0, table[max(mover, 0)]
             for j in range(p):
-                reached = theta[j] + unknown[j]
+                way[j] = (
+                    theta[j] + unknown[j] + push * row[j] - x[j] if free[j] else push * (j == mover)
+                )
+                reached = x[j] + way[j]
                 crossed = rising[j] > falling[j] and rises[j] != (reached > 0)
                 end = min(max(0.0 if crossed else reached, lower[j]), upper[j])
-                if free[j] and end != reached and (end - x[j]) / (reached - x[j]) < share:
-                    chosen, share, goal = j, (end - x[j]) / (reached - x[j]), end
-            leaves = chosen >= 0
+                if way[j] != 0 and end != reached and (end - x[j]) / way[j] < share:
+                    stopped, share, stop = j, (end - x[j]) / way[j], end
             for j in range(p):
-                if free[j]:
-                    moved = x[j] + share * (theta[j] + unknown[j] - x[j])
-                    x[j] = min(max(moved, lower[j]), upper[j])
-                elif not leaves:
-                    slope = gradient[j] + unknown[j]
-                    high, low = falling[j] if x[j] < 0 else rising[j], falling[j]
-                    low = rising[j] if x[j] > 0 else low
-                    up, down = (
-                        (-slope - high) * (x[j] < upper[j]),
-                        (slope + low) * (x[j] > lower[j]),
-                    )
-                    push = (max(up, down) - _NOISE * (abs(gradient[j]) + abs(slope))) / roots[j]
-                    if push > most:
-                        chosen, most, goal = j, push, high if up > down else low
-            if chosen < 0:
+                x[j] = stop if j == stopped else min(max(x[j] + share * way[j], lower[j]), upper[j])
+                unknown[j] += share * push * row[j]
+            j = stopped if stopped >= 0 else mover
+            if j >= 0 and (free[j] or stopped < 0):
+                _pivot(table, j)
+                own_slope = -gradient[j] - (rising[j] if rises[j] else falling[j])
+                change = x[j] - theta[j] - unknown[j] if free[j] else 0.0
+                unknown[j], free[j] = own_slope if free[j] else x[j] - theta[j], not free[j]
+                for k in range(p):
+                    unknown[k] += change * table[j, k]
+            if stopped >= 0 and stopped != mover:
+                continue
+            mover, most = -1, 0.0
+            for j in range(p):
+                slope = gradient[j] + unknown[j]
+                up = (-slope - (falling[j] if x[j] < 0 else rising[j])) * (x[j] < upper[j])
+                down = (slope + (rising[j] if x[j] > 0 else falling[j])) * (x[j] > lower[j])
+                if not free[j] and max(up, down) - tolerance[j] > most * roots[j]:
+                    mover, most = j, (max(up, down) - tolerance[j]) / roots[j]
+                    rises[j] = x[j] > 0 or (x[j] == 0 and up > down)
+            if mover < 0:
                 break
-            if count == 4 * p + 8 or not table[chosen, chosen] > 0:
-                return m
-            j = chosen
-            _pivot(table, j)
-            if leaves:
-                x[j] = goal
-            else:
-                rises[j] = x[j] > 0 or (x[j] == 0 and goal == rising[j])
-            target = goal - theta[j] if leaves else -gradient[j] - goal
-            change, row = target - unknown[j], table[j]
-            free[j], unknown[j], known[j] = not leaves, known[j], target
-            for k in range(p):
-                unknown[k] += change * row[k]
         for j in range(p):
             found[m, j] = x[j]
     return len(members)

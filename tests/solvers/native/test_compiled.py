@@ -50,11 +50,24 @@ def test_exchanges_find_planted_minimisers(seed, is_compiled):
     pull += 2.0 * (best == upper) - 2.0 * (best == lower)
     start = np.clip(rng.standard_normal((count, p)), lower, upper)
     table = Tableau(A.T @ A, rng.random(p) < 0.5, p, is_compiled and compiled.kernels())
-    sharp = Sharp(lasso, -lasso, 0 * lasso, lower, upper, None)
-    found, solved = table.step(sharp, 0 * lasso, start, (start - best) @ A.T @ A - pull)
+    sharp = Sharp(lasso, -lasso, 0 * lasso, 0 * lasso + 1e-12, lower, upper, None)
+    with np.errstate(all="ignore"):
+        found, solved = table.step(sharp, 0 * lasso, start, (start - best) @ A.T @ A - pull)
     assert solved.all()
     np.testing.assert_allclose(found, best, atol=1e-9)
     assert not found[(best == 0) & (lasso > 0)].any()
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_exchanges_do_not_cycle_on_the_levels_of_categories(is_compiled, monkeypatch):
+    rng, step, outcomes = np.random.default_rng(0), Tableau.step, []
+    X = np.hstack([np.eye(k)[rng.integers(k, size=600)] for k in (3, 10, 20, 40)])
+    y = rng.poisson(np.exp(X @ rng.standard_normal(73) / 2))
+    monkeypatch.setattr(compiled, "repays", lambda *_, **__: is_compiled)
+    monkeypatch.setattr(Tableau, "step", lambda *a: outcomes.append(step(*a)) or outcomes[-1])
+    path = solve_path(Problem(mean_loss("poisson", X, y), lam=1, penalty=l1()))
+    assert {each.solver for each in path} == {"path_newton"}
+    assert all(solved.all() for _, solved in outcomes)
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
