@@ -85,6 +85,10 @@ def programs(n: int, d: int) -> dict[str, Callable[[Any, Any], tuple]]:
             squares(w, b),
             cp.cvar(X @ w, 0.95) <= 1,
         ),
+        "logistic, with a limit on one class's loss": lambda w, b: (
+            cp.mean(cp.logistic(-X[y > 0] @ w - b)),
+            cp.mean(cp.logistic(X[y < 0] @ w + b)) <= 0.2,
+        ),
         "trend filter of a series": trend,
         "total variation of an image": image,
     }
