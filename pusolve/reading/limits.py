@@ -173,7 +173,7 @@ class Limits:
     def minimise(self, solve: Solve) -> tuple[Solution, Values | None]:
         """Return the answer with its proof, and its values. The model's duals are set."""
         at: Values | None = None
-        answer, prices, n_rays = None, 0 * self._mu, 0
+        answer, prices, n_rays, was_met = None, 0 * self._mu, 0, False
         for count in range(_MOST_STEPS):
             posed = self._posed(self._mu, at) if count else self._first
             step = solve(posed.problem, posed.layout.pack(at) if at else None, 1.0)
@@ -192,7 +192,8 @@ class Limits:
             if answer[0].status in _PROVEN or stops:
                 break
             rises = nu.sum() > (_LEAP if at else _LEAP**3) * self._mu.sum()
-            if rises and (found := self._contradiction(solve, nu, at)):
+            was_met = was_met or all(each.holds(values) for each in self._limits)
+            if rises and not was_met and (found := self._contradiction(solve, nu, at)):
                 return found, None
             prices, self._mu = np.maximum(nu, (prices + nu) / 2), np.maximum(nu, self._mu / _LEAP)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
