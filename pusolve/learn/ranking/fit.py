@@ -3,6 +3,7 @@
 With P and U each of total weight ½, the best score is log(p_P / p_U), whatever the prior.
 """
 
+import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -69,6 +70,7 @@ class Fitter:
 
     def fit(self, basis: Basis, sample: Sample, searched: tuple[Indices, Array] | None) -> Fit:
         """Choose λ on the rows and weights ``searched``, or on all if None, then fit to all."""
+        gc.collect(1)  # A solve leaves cycles, which would keep the last basis's features alive.
         whitening = basis.whitening()
         whole = part = sample.on(basis.features(sample.X, whitening))
         if searched is not None and sample.take(*searched).can_hold_out:
