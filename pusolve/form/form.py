@@ -113,9 +113,8 @@ class Form:
         if not self.in_memory or min(n, d) < _LEAST_STRUCTURED or 8 * self.n_entries > n * d:
             return False
         blocks = [part.rows.whole() for part in self.parts]
-        if any(hasattr(type(block.X), "sandwich") for block in blocks) or self.n_entries > 30 * (
-            n + d
-        ):
+        implicit = any(hasattr(type(block.X), "sandwich") for block in blocks)
+        if implicit or self.n_entries > 200 * (n + d):
             return False
         return 3 * Block.stack(blocks).sparse_flops < min(n, d) ** 3
 

@@ -91,7 +91,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str
     if is_whole and (sharp or not form.penalty.is_strong) and form.is_structured:
         stops, why = form.meter.deadline == np.inf or is_brief(form), "its factors stay sparse"
         return [
-            (stops, [BACKEND], why),
+            (stops and (coupled or form.is_quadratic), [BACKEND], why),
             (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, BACKEND], why),
         ]
     thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
