@@ -12,6 +12,10 @@ from pusolve.tables.files.layout import HEAD_ROWS, header_position, to_table
 from pusolve.tables.table import ReadOptions, Table, listing, name_key, quote
 
 
+def _sheet(book: Any, title: str) -> Any:
+    return book.get_sheet_by_name(title, load_merged_cells=False)
+
+
 def _choose_sheet(source: str, book: Any, options: ReadOptions) -> str:
     titles = book.sheet_names
     if options.sheet is not None:
@@ -25,7 +29,7 @@ def _choose_sheet(source: str, book: Any, options: ReadOptions) -> str:
         return visible[0]
     expected, matches = set(map(name_key, options.expected)), {}
     for title in visible:
-        if head := book.get_sheet_by_name(title).to_python(nrows=HEAD_ROWS):
+        if head := _sheet(book, title).to_python(nrows=HEAD_ROWS):
             matches[title] = max(len(expected & {name_key(str(x)) for x in row}) for row in head)
     best = [title for title, count in matches.items() if count == max(matches.values())]
     if len(best) != 1:
@@ -44,7 +48,7 @@ def _cell(value: Any) -> Any:
 
 def read_excel(source: str, data: bytes, options: ReadOptions) -> Table:
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    sheet = book.get_sheet_by_name(_choose_sheet(source, book, options))
+    sheet = _sheet(book, _choose_sheet(source, book, options))
     rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
     head = rows[: HEAD_ROWS + (options.header_row or 0)]
     header = header_position(source, head, options)
