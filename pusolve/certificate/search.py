@@ -29,7 +29,8 @@ from pusolve.losses import Array, clamp
 from pusolve.penalties import Cone, Length
 from pusolve.rows import Block, Indices, OutOfTimeError, add_all
 
-_LARGEST_REPAIR = 2000  # The same for a repair that is only hoped to tighten a bound.
+_LARGEST_REPAIR = 2000  # The order of a repair that is only hoped to tighten a bound.
+_DEAR_REPAIR = 500  # With more coefficients in play, shrinking a dual is tried before a repair.
 _LARGEST_COPY = 2**25  # Entries of a wide matrix that may be made dense for its QR.
 _PIVOTING = 6  # The operations of a QR with pivoting, for each of a Gram matrix.
 _ROUNDS = 24  # Only a dual that is far from feasible needs more than three.
@@ -92,7 +93,8 @@ class _Search(Trial):
             return self._make_room()
         rounding = found.rise + found.fall
         finite, hopeful = self.charges.max() < math.inf, found.slack <= self.allowed + rounding
-        if self.overshoot and hopeful and self._once(self._trim):
+        is_dear = not finite and np.count_nonzero(self.theta) > _DEAR_REPAIR
+        if (self.overshoot or is_dear) and hopeful and self._once(self._trim):
             return True
         if finite and hopeful and rounding < TINY_NORM and not self.precise:
             self.precise = True  # Only the margin for underflow keeps this zero from its proof.
@@ -195,7 +197,8 @@ class _Search(Trial):
 
     def _trim(self) -> bool:
         """Shrink the dual if that costs only a small share of the gap."""
-        return self._shrink(1 - self.tol / 4)
+        lasso = 0.0 if self.overshoot else float(self.form.penalty.lasso @ np.abs(self.theta))
+        return self._shrink(1 - (min(self.allowed / 2 / lasso, 1e-3) if lasso else self.tol / 4))
 
     def _shrink(self, least: float = 0.0) -> bool:
         """Without a linear term, r shrinks with the dual, and can be made to fit."""

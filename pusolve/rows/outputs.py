@@ -19,6 +19,8 @@ from pusolve.rows.memory import MemoryRows
 
 T = TypeVar("T")
 
+_SPARSE_PRODUCT = 20  # With under one entry in so many, a sparse product beats a dense one.
+
 
 def _combined(pulls: Array, block: Block) -> Array:
     return block.combine(pulls[:, block.start : block.start + len(block)])
@@ -95,6 +97,8 @@ class Mixtures:
 
     def sandwich(self, middle: Any) -> Array:
         """Return MᵀHM for this matrix M, given an H that joins no two observations."""
+        if _SPARSE_PRODUCT * self.inner.n_entries < len(self.inner) * self.inner.n_features:
+            return (self._written.T @ (middle @ self._written)).toarray()
         (K, width), n, S = self._grid, len(self.inner), self.mixture
         joint, total = sparse.csr_array(S.T @ (middle @ S)), np.zeros((len(self.columns),) * 2)
         outputs, own = np.divmod(self.columns, width)

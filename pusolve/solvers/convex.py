@@ -170,7 +170,8 @@ def solve_form(
             break
         if waiting and waiting[0] is not method:
             run.record.notes.append(f"{method.name} {trouble}, so auto moved to {waiting[0].name}.")
-            start = run.latest if method.is_close else None
+            if run.latest is not None:  # A method that took no step has not spoilt the start.
+                start = run.latest if method.is_close else None
     attempts.fall_back(start)
     best, troubles = best_of(attempts.seen), (e.trouble for e in attempts.seen if not e.breaches)
     trouble = best.trouble or next(filter(None, troubles), "")

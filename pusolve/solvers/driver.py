@@ -96,9 +96,11 @@ class Driver:
             self.report(f"λ = {lam:g}: {solution.status}, gap {solution.gap:.1e}")
         return solution, iterate
 
-    def _batch(self, lams: Array) -> Proofs | None:
+    def _batch(self, lams: Array, guess: Iterate | None) -> Proofs | None:
         """Return what one batch proves at some falling values."""
         if np.count_nonzero(lams) >= _LEAST_BATCH and self.follower:
+            if guess and self.follower.is_past(guess.theta):
+                return None
             self.session.meter.deadline = self.deadline
             with suppress(OutOfTimeError):
                 return self.follower.solve(lams[lams > 0])
@@ -108,7 +110,7 @@ class Driver:
         """Solve at each value, from the largest down."""
         order, lowering = np.argsort(-lams, kind="stable"), self.session.lowering
         guess = self.session.read_start(self.problem, start)
-        proofs, trail, solutions = self._batch(lams[order]), Trail(), {}
+        proofs, trail, solutions = self._batch(lams[order], guess), Trail(), {}
         proven, places = np.zeros(len(lams), bool), np.argsort(order)
         if proofs:
             columns = batch_columns(lowering, lams[order], proofs)

@@ -24,8 +24,9 @@ _FLAT = 1e-5  # A change in the loss below this share of its size tells nothing.
 _IDLE = 1e-3  # A loss that varies by less than this share has not begun to move.
 # Where classes are separable the loss falls for ever, and a smaller gain is of no use.
 _LEAST_GAIN, _ON_CLASSES = 1e-4, (Argument.MARGIN, Argument.CLASS)
-# Held-out losses have settled to about six digits by the first tolerance, and five by the second.
-_CHEAP_TOL, _COSTLY_TOL = 1e-6, 1e-5
+# Held-out losses have settled to about six digits by the first tolerance, and five by the second,
+# which is also loose enough for a solve to skip its finish.
+_CHEAP_TOL, _COSTLY_TOL = 1e-6, 2e-5
 
 
 def coarse_lams(problem: Problem) -> Array:

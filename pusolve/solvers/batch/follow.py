@@ -176,12 +176,19 @@ class Follower:
         family, form = self.family, self.family.form
         if family.groups and family.is_wide and form.n_rows <= _LARGEST_ORDER:
             return 5 * _LARGEST_ORDER
-        if family.groups or form.is_blockwise or self.moments or not form.in_memory:
+        if family.groups or self.moments or not form.in_memory:
             return _LARGEST_ORDER
-        if all(part.rows.is_mostly_zero for part in form.parts):
-            return 0.3 * _LARGEST_ORDER  # Sweeps read only the entries of sparse columns.
+        if family.pattern.lasso.any() or not form.is_blockwise:
+            if all(part.rows.is_mostly_zero for part in form.parts):
+                return 0.3 * _LARGEST_ORDER  # Sweeps and gradients read only the entries.
+        if form.is_blockwise:
+            return _LARGEST_ORDER
         is_swept = family.is_wide and not compiled.missing() and compiled.repays(form)
         return _LARGEST_ORDER / (2 if is_swept else 1)
+
+    def is_past(self, theta: Array) -> bool:
+        """Whether an answer has too many coordinates in play, as smaller λ will have too."""
+        return bool(np.count_nonzero(theta) > self._most)
 
     def _solve_stretch(self, lams: Array, thetas: Array, r: Array) -> tuple[Stretch, Array] | None:
         """Solve some members in place, given the r of one before them. Also return the last's."""
@@ -270,6 +277,8 @@ class Follower:
 
     def path(self, lams: Array, start: Array | None = None) -> Array:
         """Return a θ for each of some falling λ > 0. It is NaN where none was found."""
+        if start is not None and self.is_past(start):
+            return np.full((len(lams), len(start)), np.nan)
         if start is None and self._is_direct and len(lams) <= _LONGEST_STRETCH:
             start = 0 * self.family.form.spread
         if start is not None:

@@ -52,12 +52,14 @@ def repays(form: Form, *, at_once: bool = True) -> bool:
     They do in a call that has run for a while, and from the second call on. If they are to replace
     passes over the data, they do so ``at_once`` for a very large problem.
     """
-    if form.n_entries < _LEAST_ENTRIES or _KERNELS in sys.modules:
-        return _KERNELS in sys.modules and form.n_entries >= _LEAST_ENTRIES / 4
+    if (is_small := form.n_entries < _LEAST_ENTRIES / 4) or _KERNELS in sys.modules:
+        return not is_small
+    sparse = all(part.rows.is_mostly_zero for part in form.parts)
+    if form.n_entries < _LEAST_ENTRIES and not sparse:
+        return False
     now = time.perf_counter()
     if not _first:
         _first.append((threads.calls, now))
     is_busy = threads.calls != _first[0][0] or now - _first[0][1] > _LOADING
-    large = _LARGE / (10 if all(part.rows.is_mostly_zero for part in form.parts) else 1)
-    is_large = at_once and form.n_entries >= large
+    is_large = at_once and form.n_entries >= _LARGE / (10 if sparse else 1)
     return (is_busy or is_large) and form.meter.deadline - now > _COMPILING

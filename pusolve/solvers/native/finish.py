@@ -20,7 +20,7 @@ _ALWAYS_CHEAP = 1e9  # Operations, in matrix products: some tens of milliseconds
 _PASS = 25  # What a pass over the rows costs for each entry, in such operations.
 _MOST_ENTRIES = 2**21  # With more entries than this, the passes of the steps themselves are dear.
 _SPARSE = 8  # An entry of sparse data counts for so many more.
-_LOOSE = 1e-5  # Whoever asks for less than this does not want rounding level.
+LOOSE = 1e-5  # Whoever asks for less than this does not want rounding level.
 _DAMPINGS = 1e-11, 1e-16  # The second is for a face so ill-conditioned that the first stalls.
 _MOST_FACES, _MOST_STEPS = 8, 6
 _NOISE = 64 * EPS  # A change of face must rest on more than this share of the terms.
@@ -189,7 +189,7 @@ def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
     """Return the optimum on the iterate's face, or None if that is dear or cannot be found."""
     rows = [part.rows for part in form.data]
     entries = form.n_entries + sum(_SPARSE * r.n_entries for r in rows if r.storage == "sparse")
-    cheap = run.finishes and run.tol <= _LOOSE and form.in_memory and 0 < entries <= _MOST_ENTRIES
+    cheap = run.finishes and run.tol <= LOOSE and form.in_memory and 0 < entries <= _MOST_ENTRIES
     if iterate.is_exact or not cheap or form.is_blockwise or _is_stationary(form, iterate):
         return None
     budget = max(_ALWAYS_CHEAP, _PASS * form.n_entries * run.meter.passes / 2)
