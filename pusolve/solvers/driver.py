@@ -20,6 +20,7 @@ from pusolve.rows import OutOfTimeError
 from pusolve.solvers import layout
 from pusolve.solvers.advice import explain
 from pusolve.solvers.batch import Follower
+from pusolve.solvers.batch.stretch import Stretch
 from pusolve.solvers.extrapolate import Trail
 from pusolve.solvers.far_bounds import open_session
 from pusolve.solvers.grid import default_lams
@@ -31,6 +32,7 @@ from pusolve.solvers.table import look_up
 
 _KEPT_DUALS = 2**20  # Entries in all. Past this, a path finds a dual again when it is asked for.
 _LEAST_BATCH = 3
+_TRACED = 500  # With more columns, a Hessian for each stretch of a path is too much to keep.
 
 
 def working(*, native: bool = True) -> AbstractContextManager[Any]:
@@ -57,6 +59,7 @@ class Driver:
         self.tol = as_positive(tol, "tol", "The default is 1e-8.")
         self.deadline = self._began + (as_time_limit(time_limit) or math.inf)
         is_auto = isinstance(solver, str) and solver.lower() == "auto"
+        self._trace: list[Stretch] | None = None
         self.solver: Any = None if is_auto else look_up(solver)
 
     def working(self) -> AbstractContextManager[Any]:
@@ -96,6 +99,17 @@ class Driver:
             self.report(f"λ = {lam:g}: {solution.status}, gap {solution.gap:.1e}")
         return solution, iterate
 
+    def shares(self, lams: Array, trace: list[Stretch]) -> bool:
+        """Leave this path's stretches in ``trace``, or start from those there, if that helps.
+
+        Under a sharp penalty the last λ is a better start than other rows are.
+        """
+        family = len(lams) >= _LEAST_BATCH and not self.solver and self.session.lowering.family()
+        if family and family.pattern.is_quadratic and not family.is_square:
+            fits = family.form.in_memory and family.form.n_features <= _TRACED
+            self._trace = trace if fits else None
+        return self._trace is not None
+
     def _batch(self, lams: Array, guess: Iterate | None) -> Proofs | None:
         """Return what one batch proves at some falling values."""
         if np.count_nonzero(lams) >= _LEAST_BATCH and self.follower:
@@ -103,7 +117,7 @@ class Driver:
                 return None
             self.session.meter.deadline = self.deadline
             with suppress(OutOfTimeError):
-                return self.follower.solve(lams[lams > 0])
+                return self.follower.solve(lams[lams > 0], self._trace)
         return None
 
     def path(self, lams: Array, start: Any, *, strict: bool) -> Path:
@@ -140,8 +154,9 @@ class Driver:
         def member(index: int) -> Solution:
             if (place := places[index]) in solutions:
                 return solutions[place]
-            lam = float(lams[index])
-            fields = member_fields(lowering, lam, proofs, columns, place)
+            assert self.follower
+            lam, family = float(lams[index]), self.follower.family
+            fields = member_fields(lowering, family, lam, proofs, columns, place)
             seconds, passes = spent[0] / proven.sum(), spent[1] * (place == proven.argmax())
             fields |= {"seconds": seconds, "solver_seconds": seconds, "passes": int(passes)}
             found = Solution(**fields, tol=self.tol, feature_names=self.problem.feature_names)

@@ -74,6 +74,9 @@ class OutputsDriver(Driver):
         ends = np.array(self._each(None, lambda driver, _: driver.default_lams()))
         return ends[ends[:, 0].argmax()]
 
+    def shares(self, lams: Array, trace: list[Any]) -> bool:
+        return not self._apart and self._flat.shares(lams, trace)
+
     def _at_once(self, lams: Array) -> Path | None:
         try:
             return solve_targets(self, lams) if self.solver is None else None

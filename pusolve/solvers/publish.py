@@ -10,6 +10,7 @@ import numpy as np
 from pusolve.certificate import Certificate, floor
 from pusolve.certificate.batch import Proofs
 from pusolve.certificate.rays import Settled
+from pusolve.form import Family
 from pusolve.linalg.rounding import above, below, gamma
 from pusolve.losses import Array
 from pusolve.problems import Problem
@@ -82,11 +83,18 @@ def batch_columns(lowering: Lowering, lams: Array, proofs: Proofs) -> dict[str, 
 
 
 def member_fields(
-    lowering: Lowering, lam: float, proofs: Proofs, columns: dict[str, Array], place: int
+    lowering: Lowering,
+    family: Family,
+    lam: float,
+    proofs: Proofs,
+    columns: dict[str, Array],
+    place: int,
 ) -> dict[str, Any]:
     """Describe a member that a batch has proven optimal."""
-    form, multipliers = lowering.form(lam), tuple[Array, ...]()
+    form, multipliers = family.form, tuple[Array, ...]()
+    is_quadratic = family.is_square and family.pattern.is_quadratic and not family.groups
     if lowering.statement.multiplied:
+        form = lowering.form(lam)
         r = proofs.held[place] if proofs.held.size else 0 * form.spread
         held = layout.bound_multipliers(form, r, proofs.theta[place])
         multipliers = layout.user_multipliers(lowering, form, {}, held)
@@ -96,7 +104,7 @@ def member_fields(
         "dual": None,
         "status": "optimal",
         "claimed": "optimal",
-        "solver": "closed_form" if form.is_quadratic else "path_newton",
+        "solver": "closed_form" if is_quadratic else "path_newton",
         "notes": ("auto solved and proved the path as one batch.",),
         "multipliers": multipliers,
         "assumptions": tuple(sorted({part.shape.assumption or "" for part in form.parts} - {""})),

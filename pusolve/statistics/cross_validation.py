@@ -118,10 +118,12 @@ class FoldLoop:
             driver.solver = driver.solver.for_path()
         return driver
 
-    def _path(self, fold: int, lams: Array) -> Path:
+    def _path(self, fold: int, lams: Array, trace: list[Any] | None) -> Path:
         driver, (above, start) = self.driver(fold), self._last.get(fold, (0.0, None))
         try:
             with driver.working():
+                if trace is not None:
+                    driver.shares(lams, trace)
                 path = driver.path(lams, start if above >= lams.max() else None, strict=self.strict)
         except NotConvergedError as error:
             raise NotConvergedError(f"On {self.names[fold]}: {error}", error.solution) from None
@@ -133,16 +135,21 @@ class FoldLoop:
 
     def run(self, lams: Array, judge: Callable[[int, Path], T]) -> list[T]:
         """Return what ``judge`` makes of each fold's path."""
+        trace: list[Any] | None = []
 
         def fit(fold: int) -> T:
             gc.collect(1)  # A solve leaves cycles, which would keep the last fold's rows alive.
-            return judge(fold, self._path(fold, lams))
+            return judge(fold, self._path(fold, lams, trace))
 
         if self.workers == 1:
             return list(map(fit, range(len(self.names))))
+        with working():
+            leads = self.driver(0).shares(lams, [])
+        first = [fit(0)] if leads else []  # The others start from its answers.
+        trace = trace or None
         with ThreadPoolExecutor(self.workers, initializer=threads.limit_worker) as pool:
             try:
-                return list(pool.map(fit, range(len(self.names))))
+                return first + list(pool.map(fit, range(len(first), len(self.names))))
             except BaseException:
                 self._stop.set()
                 pool.shutdown(cancel_futures=True)

@@ -211,3 +211,17 @@ def test_classes_that_separate_have_no_minimiser(loss):
 def test_bad_labels_are_named(build, words):
     with pytest.raises(InputError, match=words):
         build()
+
+
+@pytest.mark.parametrize("lam", [3e-3, 2e-4])
+def test_classes_on_many_rare_columns_are_fitted_as_they_are_when_dense(lam):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(60, size=(900, 2)) + np.array([0, 60])
+    X = sparse.csr_array((np.ones(1800), codes.ravel(), 2 * np.arange(901)))
+    y = (X @ rng.normal(size=(120, 3)) + rng.gumbel(size=(900, 3))).argmax(axis=1)
+    thin, full = (
+        solve(Problem(mean_loss("multinomial", each, y), lam=lam, penalty=l1()), "path_newton")
+        for each in (X, X.toarray())
+    )
+    assert thin.status == "optimal"
+    assert thin.objective == pytest.approx(full.objective, rel=1e-8)

@@ -1,6 +1,7 @@
 """Cross-validation, against loops that are written out by hand."""
 
 import pickle
+from itertools import product
 
 import dask.array as da
 import numpy as np
@@ -52,6 +53,20 @@ def test_weights_and_offsets_go_with_their_rows(loss, folds):
     assert found.standard_error == pytest.approx(spread)
     assert found.lam_1se == LAMS[found.mean <= found.mean[best] + spread[best]].max()
     assert pickle.loads(pickle.dumps(found)).lam_min == LAMS[best]
+
+
+@pytest.mark.parametrize("loss", ["logistic", "multinomial"])
+def test_folds_that_start_from_the_whole_path_reach_their_own_optima(loss):
+    # One fold lacks the last column, and another lies far from the rest in the first.
+    Z = np.c_[X[:, 0] + 30 * (LABELS == 1), X[:, 1:], (LABELS == 2) * X[:, 1]]
+    y = SIGNS if loss == "logistic" else np.digitize(Y, [-0.5, 0.5])
+    lams = np.geomspace(10, 1e-4, 12)
+    found = cross_validate(Problem(mean_loss(loss, Z, y), lam=1), lams, folds=LABELS, tol=1e-11)
+    for k, place in product(range(4), [0, 5, 11]):
+        train, test = (mean_loss(loss, Z[rows], y[rows]) for rows in (k != LABELS, k == LABELS))
+        fit = solve(Problem(train, lam=lams[place]), tol=1e-11)
+        held_out = Problem(test, lam=0).objective(fit.coef, fit.intercept)
+        assert found.losses[k, place] == pytest.approx(held_out, rel=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore::pusolve.NegativeRiskWarning")

@@ -178,9 +178,9 @@ class Follower:
             return 5 * _LARGEST_ORDER
         if family.groups or self.moments or not form.in_memory:
             return _LARGEST_ORDER
-        if family.pattern.lasso.any() or not form.is_blockwise:
-            if all(part.rows.is_mostly_zero for part in form.parts):
-                return 0.3 * _LARGEST_ORDER  # Sweeps and gradients read only the entries.
+        sparse = all(part.rows.is_mostly_zero for part in form.parts)
+        if sparse and (family.pattern.lasso.any() or not form.is_blockwise):
+            return 0.3 * _LARGEST_ORDER  # Sweeps and gradients read only the entries.
         if form.is_blockwise:
             return _LARGEST_ORDER
         is_swept = family.is_wide and not compiled.missing() and compiled.repays(form)
@@ -238,7 +238,7 @@ class Follower:
         )
         return self.family.form.penalty.project(np.where(crossed, 0.0, found))
 
-    def _fill(self, lams: Array, thetas: Array) -> None:
+    def _fill(self, lams: Array, thetas: Array, trace: list[Stretch] | None) -> None:
         """Solve falling values of λ in place, until one cannot be solved."""
         family, first, size, r = self.family, 0, _FIRST_STRETCH, self._origin[1]
         if family.is_square and (
@@ -264,6 +264,8 @@ class Follower:
                 continue
             (stretch, r), thetas[first : first + len(near)] = found, guess
             self._mark = stretch.mark
+            if trace is not None:
+                trace.append(stretch)
             first, self.latest = first + len(near), guess[-1]
             exchanges = np.count_nonzero((guess[0] == 0) != (guess[-1] == 0)) * (not family.groups)
             room = (_EXCHANGES + int(np.count_nonzero(guess[-1])) / 12) / max(int(exchanges), 1)
@@ -275,7 +277,7 @@ class Follower:
             if self._report:
                 self._report(f"λ = {near[-1]:g}: {np.count_nonzero(guess[-1][:-1])} coefficients")
 
-    def path(self, lams: Array, start: Array | None = None) -> Array:
+    def path(self, lams: Array, start: Array | None = None, trace: Any = None) -> Array:
         """Return a θ for each of some falling λ > 0. It is NaN where none was found."""
         if start is not None and self.is_past(start):
             return np.full((len(lams), len(start)), np.nan)
@@ -299,7 +301,7 @@ class Follower:
             steps = np.sort(np.concatenate([lams, *between]))[::-1]
         thetas = np.full((len(steps), len(self._optional)), np.nan)
         with suppress(OutOfTimeError, np.linalg.LinAlgError):
-            self._fill(steps, thetas)
+            self._fill(steps, thetas, trace)
         self._mark = None
         return thetas if steps is lams else thetas[np.searchsorted(-steps, -lams)]
 
@@ -313,10 +315,26 @@ class Follower:
             thetas[known] = np.concatenate([thetas[:0], *(each.thetas for each in stretches)])
         return thetas
 
-    def solve(self, lams: Array) -> Proofs:
+    def _traced(self, lams: Array, trace: list[Stretch]) -> Array:
+        """Return a smooth path. The first to be given a trace fills it, and others follow it."""
+        if not trace:
+            thetas = self.path(lams, trace=trace)
+            if not np.isfinite(thetas).all():
+                trace.clear()
+            return thetas
+        columns: Any = (each.form.coordinates.columns for each in (trace[0].family, self.family))
+        if np.array_equal(*columns):
+            stretches = [each.moved(self.family, self._model.local) for each in trace]
+            with suppress(OutOfTimeError):
+                converge(stretches, self._model.slopes)
+                if not any(each.failed.any() for each in stretches):
+                    return np.concatenate([each.thetas for each in stretches])
+        return self.path(lams)
+
+    def solve(self, lams: Array, trace: list[Stretch] | None = None) -> Proofs:
         """Return the members at some falling λ > 0, with what is proven of each."""
         family, form = self.family, self.family.form
-        thetas = self.path(lams)
+        thetas = self.path(lams) if trace is None else self._traced(lams, trace)
         with form.meter.untimed():
             proofs = prove(family, lams, thetas, self.tol, self.moments)
         # Where a fit nearly cancels, the rows themselves tell more than their Gram matrix.

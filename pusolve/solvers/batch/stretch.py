@@ -1,6 +1,7 @@
 """Neighbouring members of a family, which take Newton steps together under one Hessian."""
 
 from collections.abc import Callable, Sequence
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,15 @@ class Stretch:
         self._is_coupled = family.form.is_blockwise  # Then a proof's move reaches further.
         self._boosts, self.mark = np.ones((len(lams), 1)), before
         self._refresh()
+
+    def moved(self, family: Family, local: Callable[[Array], Local]) -> "Stretch":
+        """Return these members for a family on similar rows, starting from their θ and Hessian."""
+        other, old, new = copy(self), self.family.form.coordinates, family.form.coordinates
+        other.thetas = np.array([new.pack(*old.unpack(theta)) for theta in self.thetas])
+        other.family, other._local, other.stepper = family, local, deepcopy(self.stepper)
+        other.pending, other.failed = np.arange(len(self._lams)), self.failed.copy()
+        other.rounds, other.hessians, other._last = 0, 1, None
+        return other
 
     def _refresh(self) -> None:
         family, form, middle = self.family, self.family.form, self.pending[len(self.pending) // 2]
