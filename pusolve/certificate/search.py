@@ -129,6 +129,18 @@ class _Search(Trial):
         )
         return True
 
+    def _is_off_kinks(self) -> Any:
+        return np.equal(*self.form.penalty.subgradients(self.theta))
+
+    def _is_resting(self) -> Any:
+        """Return which coordinates lie in a group at zero that takes up their rⱼ."""
+        resting = np.zeros(len(self.theta), bool)
+        for part in self.norms if self.move and self.move.reach <= 1 else ():
+            if isinstance(part.shape, Length):
+                own = (np.abs(self.theta) + np.isinf(self.charges))[part.source.columns]
+                resting[part.source.columns] |= part.shape.together(own) == 0
+        return resting
+
     def _repair(self) -> bool:
         """Take a Newton step on the dual towards the r at which the penalty has no slack."""
         found, penalty, theta, d = self.found, self.form.penalty, self.theta, self.form.n_features
@@ -137,8 +149,7 @@ class _Search(Trial):
         affordable = self.allowed / 20 / (np.abs(theta) @ np.sqrt(found.diagonal) or math.inf)
         margin = 4 * np.maximum(radius, found.radius) + affordable * np.sqrt(found.diagonal)
         aims = self.inside(self.aims(found.r), margin + gamma(64) * penalty.lasso)
-        low, high = penalty.subgradients(theta)
-        wanted = self.equal | (low == high) | (aims != found.r)
+        wanted = self.equal | (self._is_off_kinks() | (aims != found.r)) & ~self._is_resting()
         if np.count_nonzero(wanted) > (_LARGEST_REPAIR if penalty.is_strong else self.most):
             if not penalty.is_strong and np.count_nonzero(self.equal) <= LARGEST_ORDER:
                 self.trouble = (
@@ -173,18 +184,16 @@ class _Search(Trial):
         costly = self.charges > self.allowed / 4 / len(self.theta)
         if not (costly & ~self.equal).any():
             return False
-        penalty = self.form.penalty
-        low, high = penalty.subgradients(self.theta)
         # The move disturbs its neighbours, so all that cannot absorb that go with them.
-        return self._equate(costly | ((low == high) & (penalty.ridge == 0)))
+        return self._equate(costly | (self._is_off_kinks() & (self.form.penalty.ridge == 0)))
 
     def _promote_all(self) -> bool:
         """Prove exactly the rⱼ of every coefficient that is on no kink and no bound."""
-        low, high = self.form.penalty.subgradients(self.theta)
         costly = self.charges > self.allowed / 4 / len(self.theta)
-        return self._equate(costly | ((low == high) & (self.found.diagonal > 0)))
+        return self._equate(costly | (self._is_off_kinks() & (self.found.diagonal > 0)))
 
     def _equate(self, chosen: Any) -> bool:
+        chosen = chosen & ~self._is_resting()
         # Under a ridge on many columns, another step of the method is far cheaper than this.
         is_dear = self.form.penalty.is_strong and self.form.n_features > _LARGEST_REPAIR
         most = _LARGEST_REPAIR / 4 if is_dear else self.most
@@ -197,8 +206,15 @@ class _Search(Trial):
 
     def _trim(self) -> bool:
         """Shrink the dual if that costs only a small share of the gap."""
-        lasso = 0.0 if self.overshoot else float(self.form.penalty.lasso @ np.abs(self.theta))
-        return self._shrink(1 - (min(self.allowed / 2 / lasso, 1e-3) if lasso else self.tol / 4))
+        form, theta = self.form, self.theta
+        # Under smooth losses, only the sharp penalties lose by it in proportion.
+        sharp = float(form.penalty.lasso @ np.abs(theta))
+        for part in self.norms:
+            block = part.rows.whole()
+            sharp += block.total(part.shape.value(block.z(theta)))
+        is_smooth = all(part.shape.width for part in form.parts if part not in self.norms)
+        share = min(self.allowed / 2 / sharp, 1e-3) if 0 < sharp < math.inf and is_smooth else 0.0
+        return self._shrink(1 - max(share, self.tol / 4))
 
     def _shrink(self, least: float = 0.0) -> bool:
         """Without a linear term, r shrinks with the dual, and can be made to fit."""

@@ -109,12 +109,12 @@ class Form:
     @cached_property
     def is_structured(self) -> bool:
         """Whether a sparse factorisation is far cheaper than a dense one, as for a band."""
-        n, d = sum(part.rows.n_rows for part in self.parts), self.n_features
+        stored = (part for part in self.parts if part.source.columns is None)
+        n, d = sum(part.rows.n_rows for part in stored), self.n_features
         if not self.in_memory or min(n, d) < _LEAST_STRUCTURED or 8 * self.n_entries > n * d:
             return False
         blocks = [part.rows.whole() for part in self.parts]
-        implicit = any(hasattr(type(block.X), "sandwich") for block in blocks)
-        if implicit or self.n_entries > 200 * (n + d):
+        if any(block.is_implicit for block in blocks) or self.n_entries > 200 * (n + d):
             return False
         return 3 * Block.stack(blocks).sparse_flops < min(n, d) ** 3
 

@@ -85,6 +85,11 @@ class Block:
         return not isinstance(self.X, np.ndarray)
 
     @property
+    def is_implicit(self) -> bool:
+        """Whether these are rows for several outputs, which are dear to write out."""
+        return hasattr(type(self.X), "sandwich")
+
+    @property
     def n_entries(self) -> int:
         return self.X.nnz if self.is_sparse else self.X.size
 
@@ -201,7 +206,7 @@ class Block:
     def gram(self, diagonal: PerRow) -> Array:
         """Return Σ diagonalᵢ·aᵢaᵢᵀ for a non-negative diagonal."""
         n, d = self.X.shape
-        if hasattr(type(self.X), "sandwich"):  # Rows for several outputs, which have no ``one``.
+        if self.is_implicit:  # They have no ``one``.
             return self.hessian(Bend(diagonal))
         if not self.is_sparse and isinstance(diagonal, np.ndarray) and n * d <= _CACHE_ENTRIES:
             root = np.sqrt(diagonal)
@@ -237,7 +242,7 @@ class Block:
 
     def hessian(self, bend: Bend) -> Array:
         """Return the Hessian in θ of a function whose Hessian in z is ``bend``."""
-        if hasattr(type(self.X), "sandwich"):
+        if self.is_implicit:
             middle = sparse.diags_array(bend.diagonal + np.zeros(len(self)))
             if bend.terms:
                 mixture, weights = bend.coupling()
@@ -360,7 +365,7 @@ class Block:
 
     def column_squares(self, diagonal: Array) -> Array:
         """Return the diagonal of Xᵀ·diag(diagonal)·X, for one diagonal or each row of many."""
-        if hasattr(type(self.X), "sandwich"):
+        if self.is_implicit:
             return self.X.column_squares(diagonal)
         if self.is_sparse:
             return (self._squares @ diagonal.T).T

@@ -6,6 +6,7 @@ best direction solves a linear program, which Dinkelbach's iteration finds in a 
 """
 
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from pusolve.losses import Array, clamp
 from pusolve.penalties import Length, Penalty
 from pusolve.problems import GroupNorm, Norm, Problem
 from pusolve.problems.lowering import Lowering
+from pusolve.rows import MemoryRows
 from pusolve.solvers.batch import Follower
 from pusolve.solvers.largest import solve_largest
 from pusolve.solvers.natively import solve_convex
@@ -24,16 +26,20 @@ from pusolve.solvers.no_solution import NoMinimumError
 from pusolve.solvers.protocol import Run
 
 _TOL = 1e-12
+_FINISHED = 1e-10  # Enough where kinks make the finish exact. A tighter proof costs many solves.
 _USABLE = 1e-8  # The relative gap that a solve here must reach.
 _TANGENT = 1e-6  # The same where a group's cone is all but tangent to the risk.
 _MOST_STEPS = 60
 _TIE = 1e-9  # Two risks this close at θ₀ both count.
 _WIDE = 100.0
+_NEAR = 1e-6  # Rows within this share of a usual score from a kink may be on it.
+_GUESSES = np.array([0, 0.05, 0.25, 0.55, 0.85])  # Shares of a λ that is large enough.
 _MARGIN = 1e-11  # The answer is raised by this share, so that rounding leaves it on the safe side.
 
 
 def _solve(forms: list[Form], usable: float = _USABLE) -> Certificate:
-    found = solve_largest(forms, None, Run(_TOL, forms[0].meter), solve_convex)
+    tol = _TOL if forms[0].width or not forms[0].in_memory else _FINISHED
+    found = solve_largest(forms, None, Run(tol, forms[0].meter), solve_convex)
     if not found.proves(usable):
         raise NotConvergedError(f"lam_max could not certify a solve that it needs. {found.trouble}")
     return found
@@ -89,6 +95,34 @@ def _linearised(form: Form, theta: Array) -> Form:
     return replace(form, parts=sharp, penalty=penalty, means=(), tilt=tilt, lift=lift)
 
 
+def _on_kinks(form: Form, theta: Array) -> Form:
+    """Return the form with their tangent at θ in place of the observations that are off a kink."""
+    parts, tilt = list(form.parts[len(form.data) :]), 0 * theta
+    for part in form.data:
+        if not isinstance(given := part.source.given, MemoryRows):
+            return form
+        z = (block := part.rows.whole()).z(theta)
+        near = (part.shape.distance(z) <= _NEAR * form.scale) & (block.weight > 0)
+        tilt += block.moment(block.signed(np.where(near, 0.0, part.shape.slope(z))))
+        if near.any():
+            source = replace(part.source, given=given.subset(near))
+            share = Fraction(source.given.summary().total_weight / given.summary().total_weight)
+            parts.insert(0, Part.of(part.slot, source, part.shape, share * part.multiplier))
+    return form.having(parts, tilt)
+
+
+def _ceiling(form: Form, theta: Array, unit: Array, groups: list[Part]) -> float:
+    """Return about the λ that holds θ if all observations on a kink have the same slope."""
+    nudge = np.append(0 * theta[:-1], 2 * _NEAR * form.scale)
+    data = form.having(form.data)
+    low, high = data.gradient(theta - nudge), data.gradient(theta + nudge)
+    share = clamp(np.array(-low[-1] / (high[-1] - low[-1] or np.inf)), 0.0, 1.0)
+    sizes = np.abs(low + share * (high - low))
+    for part in groups:
+        sizes[part.source.columns] = part.shape.together(sizes[part.source.columns] ** 2) ** 0.5
+    return float((sizes / unit)[unit > 0].max())
+
+
 def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
     """Return the least λ at which θ is optimal, if the ℓ₁ weights are fixed + λ·unit."""
     (fixed, unit), groups, forms = _weights(lowering), _groups(lowering), lowering.forms(lam)
@@ -97,6 +131,7 @@ def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
     forms = [each.having(p for p in each.parts if p.slot not in slots) for each in forms]
     forms = [replace(each, penalty=replace(form.penalty, lasso=fixed)) for each in forms]
     forms = [_linearised(each, theta) for each in forms]
+    forms = [_on_kinks(forms[0], theta)] if len(forms) == 1 else forms
     values, penalty = [each.objective(theta) for each in forms], forms[0].penalty
     level = max(values)
     usual = max(abs(level), form.baseline)
@@ -109,7 +144,9 @@ def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
     reach = form.scale / form.spread * np.where(held, 1.0, _WIDE)
     reach[-1] *= not form.penalty.ridge[-1]
     box = np.maximum(penalty.lower, theta - reach), np.minimum(penalty.upper, theta + reach)
-    lam = size = 0.0
+    # Near the answer few coefficients move, which is far quicker to solve than λ = 0.
+    guesses = list(_ceiling(forms[0], theta, unit, groups) * _GUESSES)
+    lam, size = guesses.pop(), 0.0
     for _ in range(_MOST_STEPS):
         boxed = Penalty(0 * theta, fixed + lam * lasso, *box)
         scaled = tuple(_groups(lowering, lam)) if lam else ()
@@ -119,8 +156,11 @@ def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
         for part in groups:
             size += part.rows.whole().total(part.shape.value(found.theta[part.source.columns]))
         if not size or gain <= 10 * max(_TOL * usual, found.excess):
-            return lam + (max(level - found.lower, 0.0) / last if scaled else 0.0)
-        lam += gain / size
+            if not guesses:
+                return lam + (max(level - found.lower, 0.0) / last if scaled else 0.0)
+            lam = guesses.pop()
+        else:
+            lam, guesses = lam + gain / size, []
     return lam
 
 

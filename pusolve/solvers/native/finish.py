@@ -208,7 +208,10 @@ def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
             if face.mend():
                 continue
             if converged or len(dampings) == 1:
-                found = replace(iterate, theta=face.theta, hints=face.hints(), is_exact=True)
+                # At a vertex that more kinks meet in than it needs, a zero comes out as rounding.
+                dust = np.abs(face.theta) * form.spread <= _NOISE * form.scale
+                theta = form.penalty.project(face.theta * ~(dust & (form.penalty.lasso > 0)))
+                found = replace(iterate, theta=theta + 0.0, hints=face.hints(), is_exact=True)
                 return replace(found, next_theta=None, expansion=None)
             dampings.pop(0)
     except np.linalg.LinAlgError:

@@ -139,7 +139,8 @@ def newton_step(
         goal = _FORCING * float(np.linalg.norm(gradient))
         return -IterativeSystem(form, rows, ridge, run, 0.0, 200).step(gradient, goal)
     entries = sum(block.n_entries for block, _ in rows)
-    budget = max(_ALWAYS_DIRECT, _DIRECT_PASSES * entries)
+    is_easy = form.width and any(block.is_implicit for block, _ in rows)
+    budget = max(_ALWAYS_DIRECT, 0 if is_easy else _DIRECT_PASSES * entries)
     flops = min(dense_flops(n, d, entries, 0, int(np.sum(ridge == 0))).values())
     if rows and not iterative and (flops <= budget or form.is_structured):
         block, D = Block.stack([each[0] for each in rows]), np.concatenate([D for _, D in rows])
