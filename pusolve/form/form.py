@@ -259,10 +259,8 @@ class Form:
             penalty=self.penalty.take(kept),
             spread=self.spread[kept],
             coordinates=Coordinates(len(columns)),
-            means=(),
-            tilt=self.linear[kept],
-            lift=self.constant,
-            least=0.0 if self.means else self.least,
+            means=tuple((m, replace(each, moment=each.moment[kept])) for m, each in self.means),
+            tilt=self.tilt[kept] if isinstance(self.tilt, np.ndarray) else self.tilt,
         )
 
 

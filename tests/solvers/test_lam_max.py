@@ -1,5 +1,6 @@
 """``lam_max`` is the least λ with all zeros: checked by formula, and by solving on each side."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
@@ -78,3 +79,21 @@ def test_all_are_zero_above_it_and_not_below(name):
 def test_a_problem_without_one_is_refused(options, message):
     with pytest.raises(ps.InputError, match=message):
         posed("squared", Y, **options).lam_max()
+
+
+@pytest.mark.parametrize("loss", ["hinge", Loss.quantile(0.7)], ids=["hinge", "quantile"])
+@pytest.mark.parametrize("ties", [False, True])
+def test_under_a_kink_it_is_the_value_of_a_linear_program(loss, ties):
+    rng = np.random.default_rng(1)
+    Z, weight = sparse.random_array((150, 400), density=0.05, rng=rng), rng.integers(3, size=150)
+    f = Z @ rng.normal(size=400) + rng.normal(size=150) / 4
+    y = np.sign(f - 0.2 * ties) if loss == "hinge" else f.round(0 if ties else 9)
+    risk = mean_loss(loss, Z.tocsr(), y, sample_weight=weight)
+    found, share = Problem(risk, lam=1, penalty=l1()).lam_max(), weight / weight.sum()
+    # The least bound on Zᵀu, over the slopes u that are optimal for the intercept alone.
+    u, ends = cp.Variable(150), np.unique(y)
+    low, high = (np.minimum(-y, 0), np.maximum(-y, 0)) if loss == "hinge" else (-0.7, 0.3)
+    best = min(share @ np.maximum(low * (b - y), high * (b - y)) for b in ends)
+    dual = [u >= low, u <= high, share @ u == 0, -(share * y) @ u >= best - 1e-12]
+    program = cp.Problem(cp.Minimize(cp.norm_inf(Z.T @ cp.multiply(share, u))), dual)
+    assert found == pytest.approx(program.solve(solver="HIGHS"), rel=1e-6)

@@ -189,3 +189,11 @@ def test_a_default_grid_needs_no_certified_lam_max(monkeypatch):
     X, y = load_diabetes(return_X_y=True)
     path = solve_path(Problem(mean_loss("absolute", X[:60], y[:60]), lam=1, penalty=l1()))
     assert not path.coefs[0].any() and path.coefs[-1].all()
+
+
+def test_a_close_fit_to_counts_on_few_of_many_columns_stays_in_the_batch():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(60, 400))
+    risk = mean_loss("poisson", Z, rng.poisson(np.exp(Z[:, :3].sum(axis=1) / 3)))
+    path = ps.solve_path(Problem(risk, lam=1, penalty=ps.group_lasso(np.arange(400) // 2)))
+    assert {each.notes for each in path} == {("auto solved and proved the path as one batch.",)}
