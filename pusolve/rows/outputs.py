@@ -63,7 +63,7 @@ class Mixtures:
     def __matmul__(self, values: Array) -> Array:
         many, (K, width) = values if values.ndim == 2 else values[:, None], self._grid
         if self.transposed:
-            pulls = np.ascontiguousarray((self.mixture.T @ many).T).reshape(-1, len(self.inner))
+            pulls = np.ascontiguousarray((self._unmixing @ many).T).reshape(-1, len(self.inner))
             found = (
                 self._pieces.reduce(partial(_combined, pulls), parallel=False)
                 .reshape(-1, K * width)[:, self.columns]
@@ -75,6 +75,10 @@ class Mixtures:
             scores = self.inner.scores(thetas.reshape(-1, width))
             found = self.mixture @ scores.reshape(len(thetas), -1).T
         return found if values.ndim == 2 else found[:, 0]
+
+    @cached_property
+    def _unmixing(self) -> Any:
+        return self.mixture.T  # SciPy validates the matrix on every transposition.
 
     @cached_property
     def _pieces(self) -> MemoryRows:

@@ -225,3 +225,18 @@ def test_classes_on_many_rare_columns_are_fitted_as_they_are_when_dense(lam):
     )
     assert thin.status == "optimal"
     assert thin.objective == pytest.approx(full.objective, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("solver", "penalty"), [("multipliers", l2()), ("path_newton", group_lasso())]
+)
+def test_columns_far_from_zero_cost_classes_few_more_passes(solver, penalty):
+    rng = np.random.default_rng(0)
+    Z, means = rng.normal(size=(150, 30)), 200 * rng.normal(size=30)
+    y = (Z[:, :3] + rng.gumbel(size=(150, 3))).argmax(axis=1)
+    near, far = (
+        solve(Problem(mean_loss("multinomial", each, y), lam=0.03, penalty=penalty), solver)
+        for each in (Z, Z + means)
+    )
+    assert far.coef == pytest.approx(near.coef, abs=1e-4)
+    assert far.passes <= 4 * near.passes

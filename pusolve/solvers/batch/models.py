@@ -21,18 +21,18 @@ class Wide:
     __array_ufunc__ = None  # So that an array on the left leaves ``@`` to this class.
 
     def __init__(self, root: Array) -> None:
-        self._root = root
+        self.root = root
 
     def diagonal(self) -> Array:
-        return np.einsum("ij,ij->j", self._root, self._root)
+        return np.einsum("ij,ij->j", self.root, self.root)
 
     def __rmatmul__(self, rows: Array) -> Array:
-        return rows @ self._root.T @ self._root
+        return rows @ self.root.T @ self.root
 
     def solver(self, ridge: Array) -> Callable[[Array], Array]:
         """Return what divides rows by this matrix plus a ridge, to the few digits of a step."""
         scale = ridge**-0.5
-        scaled = (self._root * scale).astype(np.float32)
+        scaled = (self.root * scale).astype(np.float32)
         root = Cholesky((scaled @ scaled.T).astype(np.float64), 1.0).inverse_root()
         basis = root.T.astype(np.float32) @ scaled
 

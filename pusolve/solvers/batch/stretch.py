@@ -9,6 +9,7 @@ import numpy as np
 from pusolve.form import Family
 from pusolve.losses import Array, clamp
 from pusolve.rows import Flags
+from pusolve.solvers.batch.decoupling import Decoupled, decoupled
 from pusolve.solvers.batch.group_steps import Splitting
 from pusolve.solvers.batch.models import Local
 from pusolve.solvers.batch.steps import Sharp, Spectral, Stepper, Tableau
@@ -86,17 +87,21 @@ class Stretch:
         if pattern.is_quadratic and np.ptp(self.weights.ridge, axis=0).any():
             self.stepper = Spectral(at.hessian, ridge, family.unit.ridge)
             return
+        hessian, lean = decoupled(at.hessian, np.flatnonzero(pattern.free))
         # Slow rounds may be creeping along a dependence, which less damping lets them follow.
         damping = max(_DAMPINGS[self._is_coupled] / 100 ** (self.hessians - 1), _DAMPINGS[0])
+        diagonal = hessian.diagonal() if lean else diagonal
         ridge = ridge + damping * diagonal * (not pattern.is_strong)
         if family.groups:
             lengths = family.groups.norms(self.thetas[self.pending]).mean(axis=0)
             bends = (self.weights.group + self.weights.lasso)[middle] / (lengths + 1e-300)
-            self.stepper = Splitting(at.hessian, ridge, bends, pattern.lasso == 0, family.groups)
+            self.stepper = Splitting(hessian, ridge, bends, pattern.lasso == 0, family.groups)
         else:
             rank = len(theta) if pattern.is_strong else self._rank
             free = np.equal(*pattern.subgradients(theta))
-            self.stepper = Tableau(at.hessian + np.diag(ridge), free, rank, self._loops)
+            self.stepper = Tableau(hessian + np.diag(ridge), free, rank, self._loops)
+        if lean:
+            self.stepper = Decoupled(self.stepper, *lean)
 
     def _aimed(self, thetas: Array) -> Sharp:
         """Return the penalty with its slopes a margin inside the dual's domain."""

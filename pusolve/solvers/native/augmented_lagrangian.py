@@ -19,6 +19,7 @@ from pusolve.rows import Block, Indices
 from pusolve.solvers.native.design import penalty_rows, residual_cost
 from pusolve.solvers.native.envelopes import Envelope
 from pusolve.solvers.native.finish import LOOSE
+from pusolve.solvers.native.iterative import leaning
 from pusolve.solvers.native.line_search import search
 from pusolve.solvers.native.systems import Stack, newton_step
 from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
@@ -61,11 +62,14 @@ class _Subproblem:
         self.form, self.run, self.stiffness, self.is_plain = form, run, stiffness, False
         self.theta = form.penalty.project(start.theta if start else np.zeros(form.n_features + 1))
         # The intercept takes up the columns' means, so only their variances resist a step.
-        blocks = [part.rows.whole() for part in form.data if part.source.reading.one]
-        self.mean = sum((block.moment(1.0) for block in blocks), 0 * self.theta) / form.mass
-        self.mean[-1], self.error, self.residual = 0.0, np.inf, np.inf
-        varying = np.maximum(1 - (self.mean / form.spread) ** 2, 1e-4)
+        blocks = (part.rows.whole() for part in form.data)
+        self.free, cross, self.lean = leaning(form, [(each, each.weight) for each in blocks])
+        self.error, self.residual = np.inf, np.inf
+        taken = np.vecdot(cross.T, self.lean.T) / form.mass / form.spread**2
+        varying = np.maximum(1 - taken, 1e-8)
         self.usual = varying * form.usual_curvature + form.penalty.ridge
+        self.damped = self.usual.copy()  # To hold an intercept back is to hold those means back.
+        self.damped[self.free] *= varying.min()
         self.stack, parts = Stack.of(form, start), form.parts
         self.terms: list[Envelope] = []
         if is_one_kinked_loss(form):  # Several samples are then quicker as one.
@@ -130,7 +134,7 @@ class _Subproblem:
         self.n_active = sum(len(D) for _, D in rows)
         left = min(10 * (self.residual / (form.baseline or 1.0)) ** 0.5, 1.0)
         damping = 0.0 if self.is_plain else _DAMPING / self.stiffness * max(left, 1e-4)
-        given = rows, ridge, self.gradient, damping, self.usual
+        given = rows, ridge, self.gradient, damping, self.damped
         direction = newton_step(form, *given, self.run, iterative)
         if not (slope := float(self.gradient @ direction)) < 0:
             return 0.0
@@ -160,7 +164,7 @@ class _Subproblem:
         if self.is_plain:
             near = self.error <= 0.7 * move / self.stiffness and residual <= 100 * slack
             return residual <= 0.1 * slack or near
-        centred = self.gradient - self.gradient[-1] * self.mean
+        centred = self.gradient - self.gradient[self.free] @ self.lean
         return bool(centred @ (centred / self.usual) <= _SOLVED * move / self.stiffness)
 
     def is_outgrown(self, moved: float) -> bool:

@@ -10,7 +10,7 @@ from scipy.linalg.blas import daxpy
 
 from pusolve.form import Form
 from pusolve.losses import Array
-from pusolve.rows import Block
+from pusolve.rows import Block, Indices
 from pusolve.solvers.protocol import Run
 
 # Blocks of rows, each with its curvatures D. The Hessian is Σ Dᵢ·aᵢaᵢᵀ plus a ridge.
@@ -19,6 +19,19 @@ Curved = Sequence[tuple[Block, Array]]
 _BANDS = 4  # Enough for differences of the fourth order.
 _OVERHEAD = 10  # For each coordinate, what a step costs beside its products, in entries.
 _SAFETY = 1e-13  # The share that is added to a diagonal, so that rounding leaves it definite.
+
+
+def leaning(form: Form, rows: Curved) -> tuple[Indices, Array, Array]:
+    """Return the intercepts, their rows of the Hessian, and how far they follow each coordinate.
+
+    For one output, the last is the mean of the columns.
+    """
+    free = getattr(form.data[0].rows if form.data else None, "intercepts", [form.n_features])
+    units = 1.0 * np.equal.outer(free, np.arange(form.n_features + 1))
+    cross = sum((block.combine(D * block.scores(units)) for block, D in rows), 0 * units)
+    lean = np.linalg.pinv(cross[:, free], hermitian=True) @ cross
+    lean[:, free] = 0
+    return free, cross, lean
 
 
 def _preconditioner(
@@ -33,7 +46,8 @@ def _preconditioner(
         diagonal = ridge + 0.01 * np.maximum(squares - lean, 0)
         return partial(np.multiply, 1 / np.where(diagonal > 0, diagonal, np.inf))
     # Under sharp terms the diagonal may span any range, and differences tie neighbours together.
-    each = [ridge[None], *(block.bands(np.maximum(D, 0), _BANDS) for block, D in rows)]
+    kept = ((block, D if block.is_implicit else np.maximum(D, 0)) for block, D in rows)
+    each = [ridge[None], *(block.bands(D, _BANDS) for block, D in kept)]
     bands = np.array([sum(same) for same in zip_longest(*each, fillvalue=0)])
     bands[0] = np.where(bands[0] > 0, bands[0] * (1 + _SAFETY), 1.0)
     if len(bands) == 1:
@@ -64,7 +78,19 @@ class IterativeSystem:
         cross = sum((b.combine(ones) for b, _, ones in self._rows), np.zeros(1))
         self._mass, self._lam = cross[-1] + ridge[-1], ridge[self._columns]
         self._mean = cross[:-1] / self._mass if self._mass > 0 and rows else 0 * self._lam
-        self._precondition = _preconditioner(form, rows, self._lam, self._mass * self._mean**2)
+        if not any(block.is_implicit for block, _ in rows):
+            self._precondition = _preconditioner(form, rows, self._lam, self._mass * self._mean**2)
+            return
+        # Several outputs' intercepts are columns, and only the preconditioner centres for them.
+        free, cross, lean = (each[..., : form.n_features] for each in leaning(form, rows))
+        inner = _preconditioner(form, rows, self._lam, np.vecdot(cross.T, lean.T))
+
+        def precondition(residual: Array) -> Array:
+            scaled = inner(residual - residual[free] @ lean)
+            scaled[free] -= lean @ scaled
+            return scaled
+
+        self._precondition = precondition
 
     def _image(self, direction: Array) -> Array:
         self._run.spend(self._cost)
