@@ -22,16 +22,27 @@ class Splitting:
     """Douglas-Rachford steps for penalties on groups, between their prox and one inverse.
 
     The steps converge fastest where each group's metric is the ``curvature`` of its own length.
+    Once they have been found slow, Newton's steps take their place.
     """
 
     def __init__(
-        self, hessian: Any, ridge: Array, curvature: Array, smooth: Any, groups: Groups
+        self,
+        hessian: Any,
+        ridge: Array,
+        curvature: Array,
+        smooth: Any,
+        groups: Groups,
+        is_slow: bool,
     ) -> None:
         diagonal = groups.sums(hessian.diagonal() + ridge) / groups.counts
         shares = curvature / diagonal
         metric = diagonal * clamp(shares, np.minimum(_METRICS[0], shares**0.5 + 1e-3), _METRICS[1])
         self._metric, self._smooth = np.where(smooth, 1e-2 * diagonal, metric), smooth
-        self._hessian, self._ridge, self._is_slow = hessian, ridge, False
+        self._hessian, self._ridge, self._is_slow = (
+            hessian,
+            ridge,
+            is_slow and len(ridge) <= _NEWTON_ORDER,
+        )
         if isinstance(hessian, Wide):
             self._solve = hessian.solver(ridge + self._metric)
         else:

@@ -34,6 +34,7 @@ _BAND = 4.0  # The first band of a loss, in usual scores.
 _SOLVED = 0.1  # A subproblem's squared gradient may be this share of the multipliers' move.
 _DAMPING = 1e-3  # Over the stiffness, the share of a usual curvature that every coordinate gets.
 _SET_ASIDE_FROM = 500  # With fewer rows, setting some aside costs more than it saves.
+_CONSTANT = 1e-8  # A column whose variance is a smaller share of its square counts as constant.
 _DUST = 1e-11  # A coefficient with this share of the usual scores is taken for zero.
 _AMPLE = 1e-5  # With a slack this far below the gradient's part of the gap, kinks are too stiff.
 # Stiffer kinks speed up the dual and slow down Newton's method. By the steps that the last
@@ -66,7 +67,7 @@ class _Subproblem:
         self.free, cross, self.lean = leaning(form, [(each, each.weight) for each in blocks])
         self.error, self.residual = np.inf, np.inf
         taken = np.vecdot(cross.T, self.lean.T) / form.mass / form.spread**2
-        varying = np.maximum(1 - taken, 1e-8)
+        varying = np.where(taken < 1 - _CONSTANT, 1 - taken, 1e-4)
         self.usual = varying * form.usual_curvature + form.penalty.ridge
         self.damped = self.usual.copy()  # To hold an intercept back is to hold those means back.
         self.damped[self.free] *= varying.min()

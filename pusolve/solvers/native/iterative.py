@@ -9,7 +9,7 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.linalg.blas import daxpy
 
 from pusolve.form import Form
-from pusolve.losses import Array
+from pusolve.losses import Array, PerRow
 from pusolve.rows import Block, Indices
 from pusolve.solvers.protocol import Run
 
@@ -21,13 +21,15 @@ _OVERHEAD = 10  # For each coordinate, what a step costs beside its products, in
 _SAFETY = 1e-13  # The share that is added to a diagonal, so that rounding leaves it definite.
 
 
-def leaning(form: Form, rows: Curved) -> tuple[Indices, Array, Array]:
+def leaning(form: Form, rows: Sequence[tuple[Block, PerRow]]) -> tuple[Indices, Array, Array]:
     """Return the intercepts, their rows of the Hessian, and how far they follow each coordinate.
 
     For one output, the last is the mean of the columns.
     """
-    free = getattr(form.data[0].rows if form.data else None, "intercepts", [form.n_features])
+    last = np.array([form.n_features])
+    free = getattr(form.data[0].rows, "intercepts", last) if form.data else last
     units = 1.0 * np.equal.outer(free, np.arange(form.n_features + 1))
+    rows = rows if len(free) else ()
     cross = sum((block.combine(D * block.scores(units)) for block, D in rows), 0 * units)
     lean = np.linalg.pinv(cross[:, free], hermitian=True) @ cross
     lean[:, free] = 0
@@ -82,7 +84,8 @@ class IterativeSystem:
             self._precondition = _preconditioner(form, rows, self._lam, self._mass * self._mean**2)
             return
         # Several outputs' intercepts are columns, and only the preconditioner centres for them.
-        free, cross, lean = (each[..., : form.n_features] for each in leaning(form, rows))
+        free, cross, lean = leaning(form, rows)
+        cross, lean = cross[:, :-1], lean[:, :-1]
         inner = _preconditioner(form, rows, self._lam, np.vecdot(cross.T, lean.T))
 
         def precondition(residual: Array) -> Array:

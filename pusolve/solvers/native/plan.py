@@ -30,7 +30,7 @@ _BRIEF = 200_000
 _SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than iterating.
 _TALL = 8  # Rows per column, from which sampling or screening the rows pays.
 _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
-_KINKED = 6  # With kinks there are so many times the steps.
+_KINKED = 6  # With kinks there are so many times the steps, and so many times more with blocks.
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
 _FACTORISATIONS = 20  # What an interior point takes.
@@ -84,7 +84,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str
     # The rows.
     sparse = all(part.rows.is_mostly_zero for part in form.data)
     tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
-    many = tall and n >= _FEW_ROWS * (_KINKED if kinked and not coupled else 1)
+    many = tall and n >= _FEW_ROWS * (_KINKED ** (1 + coupled) if kinked else 1)
     small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
     narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
     # The factorisations.

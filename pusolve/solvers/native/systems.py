@@ -144,7 +144,8 @@ def newton_step(
     flops = min(dense_flops(n, d, entries, 0, int(np.sum(ridge == 0))).values())
     if rows and not iterative and (flops <= budget or form.is_structured):
         block, D = Block.stack([each[0] for each in rows]), np.concatenate([D for _, D in rows])
-        share = max(1e3 * damping**2, 1e-13)
+        # It is a share of the diagonal, of which the columns' means may make up nearly all.
+        share = max(1e3 * damping**2 * min((usual / form.usual_curvature).min(), 1.0), 1e-13)
         system = SaddleSystem(block, D, ridge * (1 + damping), usual, share)
         return system.solve(np.zeros(n), gradient)[0]
     ridge = ridge + damping * usual
