@@ -30,8 +30,13 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     family = _family(form)
     assert family
     share = run.aim(form, form.baseline) / run.allowance(form, form.baseline)
+
+    def report(line: str) -> None:
+        if run.report:  # The family's λ is a multiple of the user's.
+            run.report(line.replace("λ =", "path: λ times"))
+
     for tol in (run.tol * max(share, 1e-4), run.tol * 1e-5):
-        follower = Follower(family, tol, run.report)
+        follower = Follower(family, tol, report)
         (theta,) = follower.path(np.ones(1), start.theta if start else None)
         run.latest = run.latest if follower.latest is None else Iterate(follower.latest)
         run.meter.check()
