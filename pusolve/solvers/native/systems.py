@@ -5,6 +5,7 @@ minimise  ½·Σ Dᵢ·(fᵢ − tᵢ)² + c·θ + ½·Σ ridgeⱼ·θⱼ².
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -63,6 +64,13 @@ class Stack:
     def hints(self, u: Array) -> dict[int, Multipliers]:
         pairs = zip(self.parts, self.spans, strict=True)
         return {part.slot: Multipliers(u[span]) for part, span in pairs}
+
+
+class System(Protocol):
+    """The problem above, ready to be solved: by Cholesky, a kernel, sparse factors or iteration."""
+
+    def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
+        """Return θ and f − t."""
 
 
 class FeatureSystem:

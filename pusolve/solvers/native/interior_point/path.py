@@ -14,7 +14,7 @@ from pusolve.solvers.native.design import Design, residual_cost
 from pusolve.solvers.native.interior_point.barrier import Group
 from pusolve.solvers.native.interior_point.start import cold_start
 from pusolve.solvers.native.iterative import IterativeSystem
-from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, SparseSystem
+from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, SparseSystem, System
 from pusolve.solvers.protocol import Run
 
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
@@ -131,7 +131,7 @@ class Path:
         self.curvature = form.penalty.ridge + held
         ridge = self.curvature + design.gathered(self.D)
         plain = form.penalty.is_strong and not len(design.index)
-        self.system: FeatureSystem | KernelSystem | IterativeSystem | SparseSystem
+        self.system: System
         if self._iterative:
             self.system = IterativeSystem(
                 form, [(block, self.D[:n])], ridge, self._iterative, _FORCING
