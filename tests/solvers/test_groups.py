@@ -232,3 +232,15 @@ def test_groups_and_balls_are_pickled():
 def test_bad_groups_and_balls_are_named(build, words):
     with pytest.raises(InputError, match=words):
         build()
+
+
+@pytest.mark.parametrize("norm", [1, 2])
+@pytest.mark.parametrize("seed", [0, 11, 20])
+def test_a_bound_that_holds_inside_a_ball_is_met_exactly_and_has_its_multiplier(seed, norm):
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(50, 4))
+    risk = mean_loss("squared", Z, Z @ [-3, 2, 2, 0] + rng.normal(size=50))
+    limits = [ball(1, norm), bounds(lower=-0.1)]
+    found = solve(Problem(risk, lam=0, constraints=limits), "augmented_lagrangian")
+    assert found.coef[0] == -0.1
+    assert found.multipliers[1][0] < 0

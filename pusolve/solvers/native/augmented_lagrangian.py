@@ -195,7 +195,8 @@ class _Subproblem:
         """Return θ and the multipliers. With ``exact``, θ has exact zeros and bounds."""
         form, theta = self.form, self.theta.copy()
         for term in self.terms[len(form.data) :][::-1] if exact else ():
-            term.settle(theta, _DUST * form.scale / form.spread)
+            bounded = (theta == form.penalty.lower) | (theta == form.penalty.upper)
+            term.settle(theta, _DUST * form.scale / form.spread, bounded)
         if self.is_plain:
             hints = self.stack.hints(self.terms[0].slopes())
         else:

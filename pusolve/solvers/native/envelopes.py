@@ -8,7 +8,7 @@ import numpy as np
 from pusolve.losses import Array, Bend, Shape, clamp
 from pusolve.losses.piecewise import PieceTable, add_rows, add_where
 from pusolve.penalties import Ball, Blockwise, Cone, Length
-from pusolve.rows import Block, Indices
+from pusolve.rows import Block, Flags, Indices
 
 
 class Envelope:
@@ -148,7 +148,7 @@ class Envelope:
         curvature = self.block.weight * self.bend.diagonal + 0 * self.z
         return np.asarray(np.bincount(self.index, curvature, size))
 
-    def settle(self, theta: Array, dust: Array) -> None:
+    def settle(self, theta: Array, dust: Array, bounded: Flags) -> None:
         """Move the coordinates exactly onto the kinks and the walls that hold them."""
         shape, index, block = self.shape, self.index, self.block
         if isinstance(shape, Length):
@@ -163,8 +163,16 @@ class Envelope:
                 held = held | (shape.together((np.abs(self.z) > dust[index]).astype(float)) == 0)
             theta[index] = np.where(held, 0 - offset, theta[index])
             if isinstance(shape, Ball) and shape.violation(z := theta[index] + offset).any():
-                theta[index] = z * (shape.radius / shape.size(z) * (1 - 2.0**-51)) - offset
+                theta[index] = _within(shape, z, bounded[index], theta[index], offset)
         elif np.any(held):  # A row that only picks a coefficient holds it too.
             rows = block.take(np.flatnonzero(held & (block.offset == 0)))
             marks = replace(rows, X=1.0 * (rows.X != 0))
             theta[:-1][marks.pull(1.0 * (marks.row_squares() == 1)) > 0] = 0
+
+
+def _within(ball: Ball, z: Array, bounded: Flags, theta: Array, offset: Array) -> Array:
+    """Shrink θ into a ball. Those on a bound stay there, if the others can make up for them."""
+    whole, kept = (ball.size(each) ** ball.norm for each in (z, z * bounded))
+    bounded, kept = (bounded, kept) if kept < 0.99 * whole else (np.zeros_like(bounded), 0.0)
+    room = max(ball.radius**ball.norm * (1 - 2.0**-49) - kept, 0.0)
+    return np.where(bounded, theta, z * (room / (whole - kept)) ** (1 / ball.norm) - offset)
