@@ -277,7 +277,9 @@ class Follower:
             if self._report:
                 self._report(f"λ = {near[-1]:g}: {np.count_nonzero(guess[-1][:-1])} coefficients")
 
-    def path(self, lams: Array, start: Array | None = None, trace: Any = None) -> Array:
+    def path(
+        self, lams: Array, start: Array | None = None, trace: list[Stretch] | None = None
+    ) -> Array:
         """Return a θ for each of some falling λ > 0. It is NaN where none was found."""
         if start is not None and self.is_past(start):
             return np.full((len(lams), len(start)), np.nan)

@@ -38,11 +38,8 @@ class Splitting:
         shares = curvature / diagonal
         metric = diagonal * clamp(shares, np.minimum(_METRICS[0], shares**0.5 + 1e-3), _METRICS[1])
         self._metric, self._smooth = np.where(smooth, 1e-2 * diagonal, metric), smooth
-        self._hessian, self._ridge, self._is_slow = (
-            hessian,
-            ridge,
-            is_slow and len(ridge) <= _NEWTON_ORDER,
-        )
+        self._hessian, self._ridge = hessian, ridge
+        self._is_slow = is_slow and len(ridge) <= _NEWTON_ORDER
         if isinstance(hessian, Wide):
             self._solve = hessian.solver(ridge + self._metric)
         else:
