@@ -111,8 +111,12 @@ class Trial:
         """Whether G is cheap as a sparse matrix. One full row would fill it."""
         if not self.form.is_structured:
             return False
-        lengths = (np.diff(part.rows.whole().sparse().indptr) for part in self.form.parts)
-        return sum(np.sum(each**2.0) for each in lengths) < self.form.n_features**2 / 8
+        d, entries = self.form.n_features, 0.0
+        for X in (part.rows.whole().sparse() for part in self.form.parts):
+            thick = np.bincount(X.indices, minlength=d) > d / 8  # Each fills a row and a column.
+            lengths = np.diff(np.append(0, np.cumsum(~thick[X.indices]))[X.indptr])
+            entries += 2 * d * np.count_nonzero(thick) + np.sum(lengths**2.0)
+        return entries < d**2 / 4
 
     @property
     def most(self) -> float:

@@ -106,6 +106,7 @@ class _Search(Trial):
         penalty = self.form.penalty
         inside = penalty.slack(self.theta, self.inside(nearest, 0.0), 0.0).sum()
         consistent = inside <= self.allowed and np.array_equal(nearest, self.inside(nearest, 0.0))
+        rounding += finite * float(move.radius @ (np.abs(self.theta) * (penalty.ridge == 0)))
         if hopeful and (rounding > self.allowed / 3 or (finite and consistent)) and self._refine():
             return True
         if self.repairs < _REPAIRS and self._repair():

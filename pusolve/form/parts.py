@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pusolve.linalg.rounding import gamma
+from pusolve.linalg.rounding import UNIT, gamma
 from pusolve.losses import Argument, Array, PerRow, Shape
 from pusolve.losses.typical import glimpse
 from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows
@@ -73,6 +73,16 @@ class Source:
         """The same for Σ ω·u·a alone."""
         summary = self.given.summary()
         return gamma(2 * (summary.longest_product or summary.longest_sum) + 32)
+
+    @cached_property
+    def column_errors(self) -> PerRow:
+        """The same for each entry. A sparse column's sum has only as many terms as it stores."""
+        rows = self.given
+        is_sparse = isinstance(rows, MemoryRows) and rows.is_sparse
+        if not is_sparse or (self.is_data and np.ndim(rows.weight)):  # ω then hides a long sum.
+            return self.moment_error
+        counts = np.append(np.bincount(rows.X.indices, minlength=rows.n_features), rows.n_rows)
+        return np.minimum((counts + 48) * 1.02 * UNIT, self.moment_error)
 
     @cached_property
     def score_error(self) -> float:

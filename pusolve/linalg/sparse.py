@@ -12,7 +12,7 @@ from scipy.sparse.linalg import splu
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
 
-_LONGEST = 14  # Rows with more entries than this, on average, fill the factors in.
+_LONGEST = 14  # Rows with more entries than this, on average, fill in unless they are a band.
 _SLOWNESS = 12  # A sparse operation takes as long as this many in a dense product,
 _OVERHEAD = 4000  # and so does each row and column.
 _WIDEST_BAND, _WIDEST_BORDER = 24, 1000
@@ -87,8 +87,11 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
     if pivoting and (found := _as_band(sparse.coo_array(matrix))):
         return found
     options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": not pivoting}}
+    matrix = sparse.csc_array(matrix)
+    # Minimum degree is the better order, but takes quadratic time where a column is nearly full.
+    is_thin = not pivoting and np.diff(matrix.indptr).max() <= _most_entries(matrix.shape[0])
     try:
-        return splu(sparse.csc_array(matrix), "COLAMD" if pivoting else "MMD_AT_PLUS_A", **options)
+        return splu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", **options)
     except RuntimeError as error:
         raise np.linalg.LinAlgError("the Newton matrix is singular") from error
 
@@ -99,7 +102,9 @@ def factoring_flops(X: Any) -> float:
     It is that of a band, after the few rows and columns that are nearly full are set aside.
     """
     most, counts = _most_entries(sum(X.shape)), np.bincount(X.indices)
-    if counts[counts <= most].sum() > _LONGEST * X.shape[0] and np.diff(X.indptr).max() <= most:
+    is_long = counts[counts <= most].sum() > _LONGEST * X.shape[0]
+    is_scattered = np.median(np.abs(np.diff(X.indices[:1000]))) > 1 if is_long else False
+    if is_scattered and np.diff(X.indptr).max() <= most:
         return np.inf
     graph = sparse.block_array([[None, X], [X.T, None]], format="csr")
     thin = np.diff(graph.indptr) <= most

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from pusolve.errors import InputError
 from pusolve.linalg.rounding import EPS
-from pusolve.losses import PerRow
+from pusolve.losses import Array, PerRow
 from pusolve.moved import Stored
 from pusolve.options import as_number
 from pusolve.problems.terms import Notation, Term
@@ -221,7 +221,18 @@ def quadratic(Q: Any) -> Term:
     scaled = dense / scale / scale[:, None]
     if np.abs(scaled - scaled.T).max() > max(noise, 1e-8):
         raise InputError("quadratic() needs a symmetric Q. (Q + Q.T) / 2 gives the same penalty.")
-    values, vectors = linalg.eigh((scaled + scaled.T) / 2)
+    root, is_exact = _root((scaled + scaled.T) / 2, noise)
+    root *= scale
+    root.flags.writeable = False
+    return Term.of(Norm(2.0, 1.0, root, names, None if is_exact else "psd"))
+
+
+def _root(scaled: Array, noise: float) -> tuple[Array, bool]:
+    """Return an R for a matrix with a unit diagonal, and whether nothing had to be clipped."""
+    root, failed = linalg.lapack.dpotrf(scaled)
+    if not failed and linalg.lapack.dpocon(root, 1.0)[0] > _SCATTER * len(root) * EPS:
+        return np.ascontiguousarray(root), True
+    values, vectors = linalg.eigh(scaled)
     if values[0] < -noise * values[-1]:
         raise InputError(
             f"quadratic() needs a positive semidefinite Q, but this one is indefinite: scaled to a "
@@ -237,10 +248,8 @@ def quadratic(Q: Any) -> Term:
     else:
         # A kernel's fade into the noise. At zero, they would let w fit the data's noise for free.
         clipped = np.maximum(values, least)
-    root = (np.sqrt(clipped)[:, None] * vectors.T * scale)[clipped > 0]
-    root.flags.writeable = False
-    exact = clipped.all() and np.array_equal(clipped, values)
-    return Term.of(Norm(2.0, 1.0, root, names, None if exact else "psd"))
+    root = (np.sqrt(clipped)[:, None] * vectors.T)[clipped > 0]
+    return root, bool(clipped.all() and np.array_equal(clipped, values))
 
 
 def bounds(lower: Any = None, upper: Any = None, *, matrix: Any = None) -> Bounds:

@@ -28,6 +28,8 @@ def _pin(model: Model, scores: Affine, width: int) -> None:
     _, firsts, labels = np.unique(
         np.concatenate(signatures), return_index=True, return_inverse=True
     )
+    if not (is_open := np.bincount(labels) >= width).any():
+        return
     ends = np.cumsum([0, *map(len, signatures)])
     members = sparse.eye_array(len(firsts), format="csr")[labels]
     directions = {
@@ -44,7 +46,6 @@ def _pin(model: Model, scores: Affine, width: int) -> None:
     noise = ROUNDING * np.sqrt(len(probe))
     linear = [each for each in model.summands if each.is_linear and each.branch is None]
     bent = [line for each in model.costs if each not in linear for line in each.lines]
-    is_open = np.bincount(labels) >= width
     for use in (*model.conditions, *reversed(bent)):
         if is_open.any():
             # A constraint on the likelihood has added those linear terms up.

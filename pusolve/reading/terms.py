@@ -32,6 +32,8 @@ from pusolve.reading.layout import Layout
 from pusolve.rows import Indices
 from pusolve.rows.matrices import are_equal, lone_entries
 
+_ABSENT = -800.0  # The score that fills a short run. Its exponential is below the least float.
+
 
 class Slopes(Protocol):
     """What a solution says of the slopes at kinks, from 0 for the least to 1 for the largest."""
@@ -81,8 +83,11 @@ class Terms:
         self._on_intercept: list[float] = []  # The linear part's slopes in it, that no term holds.
         self._on_coef = np.zeros(layout.n_features)
         self._lengths: list[Curve] = []
+        self._runs: dict[int, list[Curve]] = {}  # Of log_sum_exp, by about their width.
         for curve in curves:
             self._place(curve)
+        for alike in self._runs.values():
+            self._add_runs(alike)
         picks = [c for c in self._lengths if all(b.entries() for b in c.z.blocks.values())]
         for alike in filter(None, [picks, *([c] for c in self._lengths if c not in picks)]):
             self._add_groups(alike)
@@ -125,10 +130,7 @@ class Terms:
             self._lengths.append(curve)
             return
         if isinstance(function, LogSumExp):
-            X = load_matrix(layout.matrix(z, np.ones(len(z))), "log_sum_exp")[0]
-            total, weights = _total(weight)
-            each = 1.0 if weights is None else np.repeat(weights, function.width)
-            self.risk += total * log_sum_exp(X, z.offset, each, function.width)
+            self._runs.setdefault(function.width.bit_length(), []).append(curve)
             return
         scale, column = layout.scale(z), layout.intercept_column(z)
         if function is None:
@@ -231,6 +233,17 @@ class Terms:
         if entries is None:
             return read
         return partial(_turned, lambda: read()[entries[0]], entries[1])
+
+    def _add_runs(self, curves: list[Curve]) -> None:
+        """Add sums of log_sum_exp as one term, as a Cox model has for each of its risk sets."""
+        widths = np.concatenate([[len(c.z) // len(c.weight)] * len(c.weight) for c in curves])
+        z, width = Affine.stack([c.z for c in curves]), int(widths.max())
+        is_own = (np.arange(width) < widths[:, None]).ravel()
+        z = z.take(np.cumsum(is_own) - 1).times(is_own.astype(np.float64))
+        X = load_matrix(self._layout.matrix(z, np.ones(len(z))), "log_sum_exp")[0]
+        total, weights = _total(np.concatenate([c.weight for c in curves]))
+        each = 1.0 if weights is None else np.repeat(weights, width)
+        self.risk += total * log_sum_exp(X, np.where(is_own, z.offset, _ABSENT), each, width)
 
     def _add_groups(self, curves: list[Curve]) -> None:
         """Add sums of 2-norms as one term. It has no matrix if they share out some coefficients."""

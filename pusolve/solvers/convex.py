@@ -137,7 +137,7 @@ def solve_form(
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
-        run.patience = budget if waiting else math.inf
+        run.patience, n_seen = budget if waiting else math.inf, len(attempts.seen)
         try:
             try:
                 for iterate in islice(
@@ -156,13 +156,16 @@ def solve_form(
                 trouble, budget = "was converging slowly", budget / 4
             except DivergenceError:
                 waiting.insert(0, method)  # If there is no ray, it is let go on.
+            # A method that thought it was done was not held up by there being no solution.
+            is_open = not waiting or waiting[0] is method or len(attempts.seen) == n_seen
             if run.latest and attempts.polished(run.latest):
                 return attempts.seen[-1]
-            if inquest:
+            if inquest and is_open:
                 inquest(form, run.latest, run)
+                inquest = None
         except OutOfTimeError:
             claimed = "time_limit"
-        inquest, run.floor = None, -math.inf
+        run.floor = run.floor if inquest else -math.inf
         if run.latest is not None and attempts.judged(run.latest, quick=True):
             return attempts.seen[-1]
         if claimed == "time_limit":

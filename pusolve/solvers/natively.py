@@ -14,7 +14,7 @@ from pusolve.rows import OutOfTimeError
 from pusolve.solvers.convex import solve_form
 from pusolve.solvers.largest import solve_largest
 from pusolve.solvers.local import solve_locally
-from pusolve.solvers.native.plan import BACKEND, choose
+from pusolve.solvers.native.plan import choose
 from pusolve.solvers.no_solution import NoMinimumError, inquest, require_consistent_bounds
 from pusolve.solvers.protocol import Method, Run
 
@@ -30,7 +30,6 @@ def solve_convex(
         If the form is proven to be unbounded or infeasible.
     """
     methods, why = ([method], "") if method and not method.declines(form) else choose(form)
-    methods = [each for each in methods if each is not BACKEND or run.backend]
     if not run.record.solver:
         run.record.solver = methods[0].name
         if method is None:

@@ -11,25 +11,22 @@ from pusolve.certificate import Certificate, Iterate
 from pusolve.errors import InputError
 from pusolve.form import Form
 from pusolve.linalg import threads
-from pusolve.losses import Array
 from pusolve.problems import Problem
 from pusolve.problems.lowering import Lowering
-from pusolve.solvers.backends.base import BackendSolver
 from pusolve.solvers.convex import judge
 from pusolve.solvers.external import Answer, Solver
 from pusolve.solvers.largest import evaluate, largest, solve_largest
 from pusolve.solvers.layout import read_iterate
 from pusolve.solvers.local import majorant
-from pusolve.solvers.native.plan import BACKEND, choose, is_brief
+from pusolve.solvers.native.plan import choose
 from pusolve.solvers.natively import solve_convex
 from pusolve.solvers.no_solution import inquest, require_consistent_bounds
 from pusolve.solvers.protocol import Run
-from pusolve.solvers.table import convex_form, look_up, reason_to_decline, solver_name
+from pusolve.solvers.table import convex_form, solver_name
 
 _BORROWED = 100  # A bound for an outside answer is this many times tighter than the tolerance,
 _TIGHTEST = 1e-13  # down to this.
 _LEAST_SECONDS = 1e-3
-_DUST = 1e-10  # Of the usual score, or of the largest part in one.
 
 
 @dataclass
@@ -110,33 +107,3 @@ class Outside:
         if self.bound is None or self.bound[0] is not problem:
             self.bound = problem, solve_largest(forms, None, run, solve_convex)
         return self.bound[1]
-
-
-def ask_backend(lowering: Lowering, problem: Problem, run: Run) -> Iterate | None:
-    """Return the answer of the backend that ``auto`` may use, if it has one."""
-    solver, left = look_up(BACKEND.name), run.meter.deadline - time.perf_counter()
-    if not isinstance(solver, BackendSolver) or reason_to_decline(solver, problem):
-        return None
-    limit = max(left, _LEAST_SECONDS) if left < math.inf else None
-    tol = run.tol / 10  # One more of its steps costs far less than a proof that just fails.
-    if is_brief(lowering.form(problem.lam)):
-        answer = solver.solve_here(problem, tol, limit, None)
-    else:
-        answer = solver.solve(problem, tol=tol, time_limit=limit, start=None)
-    run.record.iterations = answer.iterations
-    if answer.coef is None or not np.isfinite(np.append(answer.coef, answer.intercept)).all():
-        return None
-    found = read_iterate(lowering, problem, answer.coef, answer.intercept, answer)
-    return replace(found, theta=_snapped(lowering.form(problem.lam), found.theta))
-
-
-def _snapped(form: Form, theta: Array) -> Array:
-    """Move θ onto the bounds and zeros that an interior point stops just short of."""
-    penalty, kinks = form.penalty, np.where(form.penalty.lasso > 0, 0.0, np.inf)
-    for part in form.parts:
-        if part.source.columns is not None and not part.shape.width:
-            kinks[part.source.columns] = -part.rows.whole().offset
-    near = _DUST * max(np.abs(theta * form.spread).max(), form.scale) / form.spread
-    for end in (kinks, penalty.lower, penalty.upper):
-        theta = np.where(np.abs(theta - end) <= near, end, theta)
-    return theta

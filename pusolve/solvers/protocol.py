@@ -57,8 +57,6 @@ class Run:
         The passes of conjugate gradients that are worth making before a fallback is cheaper.
     floor : float
         The objective below which a method is stopped, so that a ray can be looked for.
-    backend : callable or None
-        Asks a backend for the answer, if the form is a user's whole problem.
     """
 
     tol: float
@@ -72,7 +70,6 @@ class Run:
     size: float | None = None
     patience: float = math.inf
     floor: float = -math.inf
-    backend: Callable[[], Iterate | None] | None = None
 
     def spend(self, passes: float) -> None:
         """Account for an iteration of conjugate gradients, and check the clock."""
@@ -103,7 +100,6 @@ class Run:
             size=self.size or (None if objective is None else form.usual_size(objective)),
             patience=math.inf,
             floor=-math.inf,
-            backend=None,
         )
 
     def allowance(self, form: Form, objective: float) -> float:

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from pusolve.certificate import Certificate, Iterate
@@ -20,7 +19,7 @@ from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native.plan import NATIVE, choose
 from pusolve.solvers.natively import Natively
 from pusolve.solvers.no_solution import NoMinimumError, find_escape
-from pusolve.solvers.outside import Outside, ask_backend
+from pusolve.solvers.outside import Outside
 from pusolve.solvers.protocol import Method, Run
 from pusolve.solvers.publish import answer_fields, proof_fields
 from pusolve.solvers.solution import Solution
@@ -82,8 +81,6 @@ class Session:
         """Solve at the problem's λ. Also return what the next solve can start from."""
         run, began = Run(self.tol, self.meter, self.report), time.perf_counter()
         record, self.meter.deadline = run.record, deadline
-        if len(problem.statement.risks) == 1 and problem.statement.is_convex:
-            run.backend = partial(ask_backend, self.lowering, problem, run)
         outcome: Certificate | NoMinimumError
         try:
             outcome = self._worker.solve(problem, start, run)

@@ -18,7 +18,6 @@ from pusolve.penalties import Cone, Length
 from pusolve.rows import Block, Indices
 from pusolve.solvers.native.design import penalty_rows, residual_cost
 from pusolve.solvers.native.envelopes import Envelope
-from pusolve.solvers.native.finish import LOOSE
 from pusolve.solvers.native.iterative import leaning
 from pusolve.solvers.native.line_search import search
 from pusolve.solvers.native.systems import Stack, newton_step
@@ -220,12 +219,11 @@ def iterates(
     state, steps, rounds, offered = _Subproblem(form, start, run, stiffness), 0, 0, np.inf
     first, stalled, mark, moved, margin, reviewed = state.terms[0], 0, np.inf, np.inf, np.inf, False
     on_edge, answer = any(isinstance(part.shape, Length | Cone) for part in form.parts), None
-    polishes = form.is_blockwise and run.tol <= LOOSE  # Blocks have no finish but this.
     for _ in range(limit):
         objective, slack, residual = state.measure()
         gap, allowed = slack + residual, run.allowance(form, objective)
         stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
-        enough = min(run.aim(form, objective), allowed / 1e3 if polishes else np.inf)
+        enough = run.aim(form, objective)
         if stalled >= _MOST_IDLE:  # Near the answer, that is rounding, and a proof must decide.
             enough = max(allowed, _PROMISING * form.baseline * (stalled >= 2 * _MOST_IDLE))
         if gap <= min(enough, offered / 4) and (steps or not answer):

@@ -249,7 +249,7 @@ class ProximalDescent(Descent):
 
     def _find_direction(self) -> float:
         at, form = self.at, self.form
-        if self._is_separable and self.smooth is form:
+        if self.smooth is form:
             form = with_sliver(form, at.theta, self.run.aim(form, at.value))
         self._aimed, (found, energy) = form, self._minimise(form)
         self._target, self.hints, self.direction = found.theta, found.hints, found.theta - at.theta

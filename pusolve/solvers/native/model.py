@@ -1,7 +1,7 @@
 """Minimise a quadratic model of the smooth terms, together with the terms that are not smooth.
 
 This is the step of a proximal Newton method. With only ℓ₁ terms and plain bounds, an active set
-gives exact zeros. A penalty or a constraint with a matrix takes the interior point.
+gives exact zeros. A penalty or a constraint with a matrix takes an interior point.
 """
 
 from dataclasses import replace
@@ -16,6 +16,7 @@ from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, Square, clamp
 from pusolve.penalties import Penalty
 from pusolve.rows import MemoryRows, Meter, Reading
+from pusolve.solvers.native import conic
 from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.protocol import Run
 
@@ -44,6 +45,8 @@ def with_sliver(form: Form, theta: Array, aim: float) -> Form:
     certificate then has no need to repair. Where that cannot work, the form is returned as it is.
     """
     penalty, size = form.penalty, np.abs(theta)
+    if not all(part.is_smooth for part in form.parts):
+        return form
     # At the λ where the first coefficient is about to leave zero, it must stay there.
     if not np.any((penalty.lasso > 0) & (size * form.spread > _NEGLIGIBLE * form.scale)):
         return form
@@ -90,7 +93,8 @@ def minimise_model(
         lift=-float(gradient @ theta),
     )
     inner = replace(run.inner(form, value), tol=run.tol / 100)
-    found = next(follow_path(model, inner), None)
+    found = next(conic.iterates(model, None, inner), None) if conic.is_light(model) else None
+    found = found or next(follow_path(model, inner), None)
     if found is None:
         raise np.linalg.LinAlgError("its quadratic model has no minimum within the constraints")
     return Iterate(found.theta, {p.slot: found.hints[p.slot] for p in sharp})

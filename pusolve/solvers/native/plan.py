@@ -1,10 +1,5 @@
 """The table of native methods, and the automatic choice among them."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
-from pusolve.certificate import Iterate
 from pusolve.form import Form
 from pusolve.solvers.batch import PATH_NEWTON
 from pusolve.solvers.native import compiled
@@ -15,6 +10,7 @@ from pusolve.solvers.native.augmented_lagrangian import (
     is_one_kinked_loss,
 )
 from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
+from pusolve.solvers.native.conic import CLARABEL, is_light
 from pusolve.solvers.native.coordinate_descent import COORDINATE_DESCENT
 from pusolve.solvers.native.dual_coordinate_descent import DUAL_COORDINATE_DESCENT
 from pusolve.solvers.native.interior_point import INTERIOR_POINT, INTERIOR_POINT_CG
@@ -22,11 +18,10 @@ from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
 from pusolve.solvers.native.screening import SCREENING
 from pusolve.solvers.native.working_set import working_set
-from pusolve.solvers.protocol import Method, Run
+from pusolve.solvers.protocol import Method
 
 _FACTORABLE = 6000  # Past this order a factorisation is too slow to serve even as a fallback.
 _BACKEND_WORK = 1e8  # Up to this many entries times the order, a backend is the last resort.
-_BRIEF = 200_000
 _SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than iterating.
 _TALL = 8  # Rows per column, from which sampling or screening the rows pays.
 _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
@@ -39,20 +34,6 @@ _AT_ONCE = "it takes every term at once"
 _FEW = "most coefficients may be zero"
 _DEAR = "a factorisation would cost more"
 _COUPLED = "a term couples rows"
-
-
-def _ask(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    if run.backend and (found := run.backend()):
-        run.latest = found
-        yield found
-
-
-BACKEND = Method("cvxpy:clarabel", _ask, lambda form: None, is_close=True)
-
-
-def is_brief(form: Form) -> bool:
-    """Whether a backend's steps are short. Else only a process of its own can stop it in time."""
-    return form.n_entries <= _BRIEF and form.is_structured
 
 
 def _order(form: Form) -> int:
@@ -84,15 +65,15 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str
     # The rows.
     sparse = all(part.rows.is_mostly_zero for part in form.data)
     tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
-    many = tall and n >= _FEW_ROWS * (_KINKED ** (1 + coupled) if kinked else 1)
+    many = tall and n >= _FEW_ROWS * (_KINKED ** (1 + coupled) if kinked else not squares)
     small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
     narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
     # The factorisations.
     if is_whole and (sharp or not form.penalty.is_strong) and form.is_structured:
-        stops, why = form.meter.deadline == np.inf or is_brief(form), "its factors stay sparse"
+        why = "its factors stay sparse"
         return [
-            (stops and (coupled or form.is_quadratic), [BACKEND], why),
-            (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, BACKEND], why),
+            (coupled or all(part.shape.pieces for part in form.parts), [CLARABEL], why),
+            (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, CLARABEL], why),
         ]
     thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
     linear = lines and not form.penalty.is_strong  # Conjugate gradients are slow on such programs.
@@ -111,7 +92,9 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str
     work = form.n_entries * order
     brief = at_once and not (dear or tied) and work <= _BACKEND_WORK / 2
     by_rows = is_whole and plain and sparse and not (tall or small) and compiled.repays(form)
+    light = is_whole and walled and sparse and (chained or not n) and (kinked or squares)
     free = [  # These factor nothing of the whole problem's order.
+        (light and is_light(form), [CLARABEL], "its factors are small"),
         (swept, [COORDINATE_DESCENT], _FEW),
         (order > _LARGE_ORDER if swept else few and not brief, [WORKING_SET], _FEW),
         (by_rows, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
@@ -140,7 +123,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str
         (True, [INTERIOR_POINT, NEWTON], _AT_ONCE),
         # It needs no guess of the answer's size, as a barrier does.
         (sharp or lines, [AUGMENTED_LAGRANGIAN], _AT_ONCE),
-        (is_whole and held and work <= _BACKEND_WORK and not form.is_quadratic, [BACKEND], ""),
+        (is_whole and held and work <= _BACKEND_WORK and not form.is_quadratic, [CLARABEL], ""),
     ]
 
 
@@ -150,7 +133,7 @@ def _plan(form: Form, *, is_whole: bool = False) -> dict[Method, str]:
     for suits, methods, why in _ladder(form, is_whole=is_whole):
         suited |= {each: why for each in methods if suits and each not in suited}
     plan = {method: why for method, why in suited.items() if not method.declines(form)}
-    if any(method is not BACKEND for method in plan):
+    if any(method is not CLARABEL for method in plan):
         return plan
     others = (each for each in NATIVE.values() if each is not WORKING_SET)
     return {each: "few others take it" for each in others if not each.declines(form)}

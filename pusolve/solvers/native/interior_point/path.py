@@ -21,6 +21,7 @@ _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kerne
 _FORCING = 1e-4  # The share of a residual that conjugate gradients may leave.
 _PROXIMAL = 1e-9  # The ridge that the kernel form lends a free coefficient, in natural units.
 _STIFF = 1e5  # An equality's curvature, over that of the other rows on its columns.
+_RIGID = 1e13  # The same in the kernel form, where it only keeps dependent rows apart.
 _LATE = 1e-2  # Below this relative gap, a residual is rounding error, which refinement removes.
 _LAG = 0.01  # μ stays above this share of the rows' slack, or their residuals would jam the path.
 
@@ -54,6 +55,9 @@ class Path:
     ) -> None:
         self._iterative = iterative
         self.design, self.form, self.groups = design, design.form, _groups(design)
+        d, is_plain = self.form.n_features, self.form.penalty.is_strong and not len(design.index)
+        is_dense = not (iterative or design.is_careful or self.form.is_structured)
+        self._by_rows = is_dense and 0 < len(design.block) < d and (is_plain or d > _SMALL_ORDER)
         self.barrier = sum(group.barrier for group in self.groups)
         self.curved = not all(group.shape.pieces for group in self.groups)
         # The largest residual that exact steps would have left, for as long as they have been so.
@@ -115,7 +119,7 @@ class Path:
         if span.start >= n:  # Fixed coordinates. On the diagonal, no size is too large.
             return _STIFF**3 * diagonal[design.index[span.start - n : span.stop - n]]
         lengths = block.take(span).scaled(diagonal[:-1] ** -0.5).row_squares()
-        return _STIFF / np.where(lengths > 0, lengths, 1.0)
+        return (_RIGID if self._by_rows else _STIFF) / np.where(lengths > 0, lengths, 1.0)
 
     def _system(self, held: Array | float = 0.0) -> None:
         """Factor the Newton system, with this much more curvature on each coordinate."""
@@ -130,7 +134,6 @@ class Path:
                 self.D[group.span] = group.stiffen(self._stiffness(group.span))
         self.curvature = form.penalty.ridge + held
         ridge = self.curvature + design.gathered(self.D)
-        plain = form.penalty.is_strong and not len(design.index)
         self.system: System
         if self._iterative:
             self.system = IterativeSystem(
@@ -140,10 +143,10 @@ class Path:
         if design.is_careful or form.is_structured:
             self.system = SparseSystem(block, self.D[:n], ridge, form.usual_curvature)
             return
-        if not 0 < n < form.n_features or (not plain and form.n_features <= _SMALL_ORDER):
+        if not self._by_rows:
             self.system = FeatureSystem(block, self.D[:n], ridge, design.gram(self.D[:n]))
             return
-        if not plain:
+        if not form.penalty.is_strong:
             ridge[:-1] = np.where(ridge > 0, ridge, _PROXIMAL * self.form.usual_curvature)[:-1]
         kernel = (
             design.stack.kernel(ridge)
