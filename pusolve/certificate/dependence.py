@@ -5,7 +5,7 @@ One-hot columns are, with the intercept. Where that holds only up to rounding, t
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -138,7 +138,11 @@ def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> De
     terms = [
         (part.source, partial(_may_have_dual, theta, recipe, part.label)) for part in form.parts
     ]
-    terms += [(mean.source, partial(_enters_mean, mean.labelled)) for _, mean in form.means]
+    # Means whose multipliers cancel put exactly nothing on the intercept.
+    cancel = not any(mean.labelled for _, mean in form.means) and not sum(m for m, _ in form.means)
+    for _, mean in form.means:
+        reading = replace(mean.source.reading, one=0.0) if cancel else mean.source.reading
+        terms.append((replace(mean.source, reading=reading), partial(_enters_mean, mean.labelled)))
 
     def over_rows(visit: Callable[[Block], Any]) -> Any:
         found = []

@@ -237,7 +237,7 @@ class _Search(Trial):
         """Deal with a G that could not be inverted, or a move that is too long."""
         move, found = self.move, self.found
         if not self.equal[:-1].any():
-            return self._balance()
+            return self._balance() or (not self.quick and self._once(self._idle))
         if self.quick:
             return False
         if self._once(self._loosen):
@@ -279,6 +279,11 @@ class _Search(Trial):
             return False
         return True
 
+    def _idle(self) -> bool:
+        """Try the dual that is zero on every row with an intercept, whose rⱼ then needs no room."""
+        self._restart(Recipe(self.recipe.hints, (Shrink(1.0, _NEGLIGIBLE, self.unit),)))
+        return self._split()
+
     def _restart(self, recipe: Recipe) -> bool:
         self.recipe, self.repairs = recipe, 0
         self.reframe()
@@ -314,7 +319,7 @@ class _Search(Trial):
         if not self.form.meter.affords(_PIVOTING * min(m, n) ** 2 * max(m, n)):
             raise OutOfTimeError
         if m <= LARGEST_ORDER or (n <= LARGEST_ORDER and max(n, m - n) * m <= _LARGEST_COPY):
-            return bool(self.form.parts)
+            return True
         self.trouble = (
             f"{m:,} coefficients have neither an ℓ₁ nor an ℓ₂ penalty of their own, and a proof "
             f"can take {LARGEST_ORDER:,} such."
@@ -335,7 +340,7 @@ class _Search(Trial):
     def _orthogonalise(self) -> bool:
         """Take W from a QR decomposition, which never squares the data."""
         kept = self.kept
-        if not self._is_factorable() or not len(kept):
+        if not (self._is_factorable() and len(kept) and self.form.parts):
             return False
         visit = partial(_room_triangle, self.theta, self.recipe, kept)
         pivots = Pivoted.of(add_all(self.form.each(visit, gram=True))[0].rows, 1e-17)

@@ -30,10 +30,12 @@ def _split(penalty: Term) -> dict[str, Any]:
     return {"lam": lam, "penalty": penalty * (1 / Fraction(lam))}
 
 
-def one_risk(terms: Terms, constraints: list[Constraint], fit_intercept: bool) -> Problem:
+def one_risk(
+    terms: Terms, baseline: float | None, constraints: list[Constraint], fit_intercept: bool
+) -> Problem:
     """Return the problem with these parts."""
     rest: dict[str, Any] = {"constraints": constraints, **_split(terms.penalty)}
-    return ReadProblem(terms.risk, fit_intercept=fit_intercept, baseline=terms.baseline, **rest)
+    return ReadProblem(terms.risk, fit_intercept=fit_intercept, baseline=baseline, **rest)
 
 
 def non_negative_risk(

@@ -10,6 +10,7 @@ and so μ need not be exact, as it would in a plain Lagrangian.
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.public import Problem
 from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
+from pusolve.reading.functions import Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
@@ -30,6 +32,7 @@ Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
 
 _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
+_ENDS = np.array([-np.inf, np.inf])
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # The most by which a multiplier falls in a step. One that rises more is suspect.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
@@ -45,6 +48,10 @@ class _Limit:
         assert summand.function is not None
         self.line = model.above(summand.lines) if summand.lines[1:] else summand.lines[0]
         self.summand, self.function = replace(summand, lines=[self.line]), summand.function
+        # What g is where its rows move by their offsets. Its last digit cannot be told from zero.
+        offsets = np.abs(self.line.rows.offset)
+        offsets[:] = min(offsets.max() or 1.0, 1.0)
+        self._usual = self.by_row(summand.weight * self.function.value(offsets)).max()
 
     def by_row(self, terms: Array) -> Array:
         return terms.reshape(len(self.condition.rows), -1).sum(axis=1)
@@ -56,7 +63,7 @@ class _Limit:
     def holds(self, values: Values) -> bool:
         """Whether g ≤ t to the share of their terms' sizes that any constraint is held to."""
         size = self.by_row(self.summand.terms(values)) + self.condition.rows.reach(values)
-        noise = self.by_row(self.summand.noise(values)) + EPS * size.max()
+        noise = self.by_row(self.summand.noise(values)) + EPS * max(size.max(), self._usual)
         return bool(np.all(self.excess(values) <= FEASIBILITY * size + noise))
 
     def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool) -> None:
@@ -80,6 +87,22 @@ class _Limit:
 
         model.undo_duals.append(undo)
 
+    def restrict(self, model: Model, at: Values) -> None:
+        """Add a stricter limit with the same rays: from a point on, g has its steepest slopes."""
+        rows, weight, width = self.line.rows, self.summand.weight, self.function.width
+        move, lines = rows.with_offset(rows.offset - rows.at(at)), []
+        if width:
+            lines = [move.take(np.arange(k, len(move), width)) for k in range(width)]
+        for side, slope in () if width else zip((-1, 1), self.function.slope(_ENDS), strict=True):
+            if np.isinf(slope):
+                model.conditions.append(Condition(move.times(side)))
+            elif slope:
+                lines.append(move.times(slope))
+        lines.append(Affine.constant(np.zeros(len(weight))))
+        rise = model.above([*map(Use, lines)]).rows.times(weight).summed(len(self.condition.rows))
+        level = self.by_row(self.summand.terms(at)) - np.maximum(self.excess(at), 0)
+        model.conditions.append(Condition(self.condition.rows + rise + Affine.constant(level)))
+
 
 class Limits:
     """A model with smooth limits. The multipliers of all their rows are one vector."""
@@ -95,7 +118,7 @@ class Limits:
         heaviest = max((np.abs(each.weight).sum() for each in model.summands), default=0) or 1.0
         weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
         self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
-        self._lower, self._n_proofs = -math.inf, 0
+        self._lower, self._n_proofs, self._scale = -math.inf, 0, 0.0
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
 
     def _posed(
@@ -136,10 +159,29 @@ class Limits:
         ends = dict.fromkeys(("objective", "lower_bound", "violation"), math.inf)
         return replace(found, status="infeasible", coef=np.nan * found.coef, **ends)  # type: ignore[arg-type]
 
+    def _ray(self, solve: Solve) -> Solution | None:
+        """Return the proof that the model is unbounded, from its shortest point, or infeasible."""
+        shortest, sizes = copy(self), self.model.sizes
+        squares = ([Use(Affine.variable(key, size))] for key, size in sizes.items())
+        costs = [Summand(np.ones(len(s[0].rows)), s, Power(2.0), self.source) for s in squares]
+        shortest.model = replace(self.model, summands=costs)
+        shortest._first = shortest._posed(self._mu, None)
+        found, at = shortest.minimise(solve)
+        if at and all(each.holds(at) for each in self._limits):
+            model = self.model.without_limits()
+            for each in self._limits:
+                each.restrict(model, at)
+            remove_slacks(model)
+            found = solve(Translation(model).problem, None, 1.0)
+        return found if found.status == ("unbounded" if at else "infeasible") else None
+
     def _judged(self, step: Solution, values: Values, nu: Array, solve: Solve) -> Solution:
         """Restate a step's solution for the model, with a proof if the step was short."""
         terms, broken = self._terms(values), np.maximum(self._excess(values), 0)
         scale = float(np.clip(np.abs(terms).sum(), _LEAST_SCALE * step.scale, step.scale))
+        self._scale = self._scale or step.scale
+        if np.abs(terms).sum() <= EPS * self._scale:  # As in an exact fit.
+            scale, step = self._scale, replace(step, scale=self._scale)
         objective, noise = math.fsum(terms), sum(s.noise(values).sum() for s in self.model.summands)
         # What the violations gain counts against the answer, as if it had been paid for.
         upper = objective + noise + float(nu @ broken)
@@ -180,6 +222,8 @@ class Limits:
             if step.status == "infeasible":
                 return step, None
             if step.status == "unbounded":
+                if n_rays == 1 and (found := self._ray(solve)):
+                    return found, None
                 self._mu, n_rays = self._mu * _LEAP**2, n_rays + 1
                 if n_rays < _MOST_RAYS:
                     continue
@@ -198,4 +242,4 @@ class Limits:
             prices, self._mu = np.maximum(nu, (prices + nu) / 2), np.maximum(nu, self._mu / _LEAP)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
             at = self._search(at, own, prices) if at else own
-        return answer or (replace(step, status="failed"), None)
+        return answer or (replace(step, status="failed", excess=math.inf), None)

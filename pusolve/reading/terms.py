@@ -99,7 +99,9 @@ class Terms:
     @property
     def baseline(self) -> float | None:
         margins = [atom for _, atom in self._losses if atom.is_margin]
-        if all(atom.loss(0.0) and not np.any(atom.rows.offset) for atom in margins):
+        if (self._losses or self._runs) and all(
+            atom.loss(0.0) and not np.any(atom.rows.offset) for atom in margins
+        ):
             return None
 
         def usual(atom: MeanLoss) -> float:

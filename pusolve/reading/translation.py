@@ -10,6 +10,7 @@ from pusolve.reading.constraints import Constraints
 from pusolve.reading.curves import Curves
 from pusolve.reading.layout import Layout
 from pusolve.reading.model import Model, UnreadableError
+from pusolve.reading.sizes import least_change
 from pusolve.reading.slopes import SolvedSlopes
 from pusolve.reading.terms import Terms
 from pusolve.solvers import Solution
@@ -30,7 +31,10 @@ class Translation:
         rest = self._constraints.bounds, layout.intercept is not None
         if model.fork is None:
             try:
-                self.problem = one_risk(Terms(curves, layout, self._slopes), *rest)
+                terms = Terms(curves, layout, self._slopes)
+                baseline = terms.baseline
+                baseline = least_change(model, curves) if baseline == 0 else baseline
+                self.problem = one_risk(terms, baseline, *rest)
             except InputError:  # By the convexity rule.
                 for each in model.summands:
                     if not each.is_linear and each.weight.min() < 0:

@@ -109,7 +109,10 @@ class _Program:
         self.spans, n = list(map(slice, ends, ends[1:])), int(ends[-1])
         i, j, values = map(np.concatenate, zip(*map(_Rows.entries, self.terms, ends), strict=True))
         values = values * self.units[j]
-        lengths, counts = np.bincount(i, values**2, n).astype(np.float64), np.bincount(i, minlength=n)
+        lengths, counts = (
+            np.bincount(i, values**2, n).astype(np.float64),
+            np.bincount(i, minlength=n),
+        )
         cones, (offset, self.weights) = Cones(n), np.empty((2, n))
         for term, span in zip(self.terms, self.spans, strict=True):
             shape, block, own = term.shape, term.block, counts[span]
@@ -231,7 +234,9 @@ def _solve(program: _Program, run: Run, *, is_careful: bool) -> Iterate | None:
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     # Without a loss, the columns say less of the coefficients' sizes than the user's units do.
-    units = [form.scale / form.spread, np.ones(len(form.spread))][:: 1 if form.baseline else -1]
+    units = [form.scale / form.spread, np.ones(len(form.spread))][
+        :: 1 if form.data or not run.certifies else -1
+    ]
     for is_careful, own in zip((False, True), units, strict=True):
         if found := _solve(_Program(form, own), run, is_careful=is_careful):
             yield found

@@ -1,0 +1,26 @@
+"""A J₀ for a program whose trivial model costs nothing, so that an optimum of zero has a scale."""
+
+import numpy as np
+
+from pusolve.reading.affine import Values
+from pusolve.reading.curves import Curve
+from pusolve.reading.model import Model
+
+
+def least_change(model: Model, curves: list[Curve]) -> float:
+    """Return what the objective can change by over the shortest length that the program states.
+
+    A program that states none is the same in any units.
+    """
+    ones: Values = {key: np.ones(size) for key, size in model.sizes.items()}
+    every = [*(curve.z for curve in curves), *(each.rows for each in model.conditions)]
+    reaches = [rows.with_offset(0 * rows.vector).reach(ones) for rows in every]
+    lengths = np.concatenate([np.abs(z.offset) / r for z, r in zip(every, reaches, strict=True)])
+    length = lengths.min(where=lengths > 0, initial=np.inf)
+    total = 0.0
+    for curve, reach in zip(curves, reaches, strict=False):
+        value = curve.function.value if curve.function else np.positive
+        move = reach * (length if length < np.inf else 1.0)
+        here, *ends = (value(side * move) for side in (0, -1, 1))
+        total += np.abs(curve.weight) @ (np.maximum(*ends) - here)
+    return float(total) if total < np.inf else 0.0
