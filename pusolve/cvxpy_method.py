@@ -24,11 +24,13 @@ from pusolve.linalg.rounding import EPS
 from pusolve.options import as_flag, as_positive, as_time_limit
 from pusolve.public import Problem
 from pusolve.reading.affine import Values
+from pusolve.reading.cones import widened
 from pusolve.reading.limits import Limits
 from pusolve.reading.model import Model
 from pusolve.reading.program import read
 from pusolve.reading.refusal import advice, show
 from pusolve.reading.root import as_typed
+from pusolve.reading.translation import Translation, as_infeasible
 from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve
 
@@ -135,13 +137,14 @@ class _Attempts:
     def solve(self, problem: Problem, start: Any, share: float = 1.0) -> Solution:
         """Solve to a share of the tolerance. If a start leads to no proof, try without it."""
         limit = as_time_limit(self._limit) and max(self._limit - self.seconds, EPS)
-        begin, tol = start if self._start is None else self._start, share * self._tol
+        start, self._start = start if self._start is None else self._start, None
+        tol = share * self._tol
         found = solve(
-            problem, tol=tol, time_limit=limit, start=begin, strict=False, **self._options
+            problem, tol=tol, time_limit=limit, start=start, strict=False, **self._options
         )
         self.seconds, self.problem = self.seconds + found.seconds, problem
         is_final = found.status not in _UNPROVEN or found.claimed in _OUT_OF_TIME
-        if is_final or start is None or self._start is not None:
+        if is_final or start is None:
             return replace(found, seconds=self.seconds)
         return self.solve(problem, None, share)
 
@@ -159,6 +162,8 @@ def _answer(
         typed, factor = as_typed(solution, model.root)
         if typed.status == solution.status:
             break
+    if typed.status in _UNPROVEN and typed.violation and (wider := widened(model)):
+        typed = as_infeasible(attempts.solve(Translation(wider).problem, None)) or typed
     if _STATUSES.get(typed.status) not in settings.SOLUTION_PRESENT:
         return model, typed, None
     values = found.values(solution)

@@ -297,8 +297,15 @@ class _Search(Trial):
             return False
         share = min(self.tol, 1e-6) / 8
         self.recipe = self.recipe.then(Shrink(1 - share))
-        if any(isinstance(each, Cone) for each in shapes):  # That leaves a cone's on its side.
-            self.recipe = self.recipe.then(Inward(share / 4, self.unit))
+        cost = (
+            TINY_NORM  # That leaves a cone's on its side, so its head is raised as far as is cheap.
+        )
+        for part in (part for part in self.form.parts if part.shape.is_constraint):
+            block = part.rows.whole()
+            v = self.recipe.at(self.theta, part.label, block).v
+            cost += block.total(np.maximum(np.abs(v), 1) * np.abs(block.z(self.theta)))
+        if any(isinstance(each, Cone) for each in shapes):
+            self.recipe = self.recipe.then(Inward(min(share, self.allowed / cost) / 4, self.unit))
         return True
 
     def _snap(self) -> bool:

@@ -24,7 +24,7 @@ from pusolve.reading.functions import Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
-from pusolve.reading.translation import Translation
+from pusolve.reading.translation import Translation, as_infeasible
 from pusolve.solvers.solution import Solution, Status
 
 # Solves a problem from a start or from none, to a share of the tolerance.
@@ -154,10 +154,7 @@ class Limits:
         """Return the proof that there is no feasible point, if μ·(g − t) is always positive."""
         found = solve(self._posed(mu / mu.sum(), at, proves=True, costs=False).problem, None, 1.0)
         self._n_proofs += found.status in ("inaccurate", "failed")
-        if found.status != "infeasible" and not found.lower_bound > FEASIBILITY * found.scale:
-            return None
-        ends = dict.fromkeys(("objective", "lower_bound", "violation"), math.inf)
-        return replace(found, status="infeasible", coef=np.nan * found.coef, **ends)  # type: ignore[arg-type]
+        return as_infeasible(found)
 
     def _ray(self, solve: Solve) -> Solution | None:
         """Return the proof that the model is unbounded, from its shortest point, or infeasible."""

@@ -98,10 +98,12 @@ class Terms:
 
     @property
     def baseline(self) -> float | None:
-        margins = [atom for _, atom in self._losses if atom.is_margin]
-        if (self._losses or self._runs) and all(
-            atom.loss(0.0) and not np.any(atom.rows.offset) for atom in margins
-        ):
+        def is_plain(atom: MeanLoss) -> Any:
+            if atom.is_margin:
+                return atom.loss(0.0) and not np.any(atom.rows.offset)
+            return atom.loss.likelihood or np.ptp(atom.rows.y - atom.rows.offset)
+
+        if (self._losses or self._runs) and all(is_plain(atom) for _, atom in self._losses):
             return None
 
         def usual(atom: MeanLoss) -> float:

@@ -1,5 +1,9 @@
 """A model as a ``Problem``, and that problem's solution in the model's terms."""
 
+import math
+from dataclasses import replace
+
+from pusolve.certificate.measure import FEASIBILITY
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.public import Problem
@@ -65,3 +69,11 @@ class Translation:
         self._constraints.set_duals([factor * each for each in solution.multipliers[skipped:]])
         for undo in reversed(self.model.undo_duals):
             undo(values)
+
+
+def as_infeasible(found: Solution) -> Solution | None:
+    """Restate the solution for a least violation as the proof that none is feasible, if it is."""
+    if found.status != "infeasible" and not found.lower_bound > FEASIBILITY * found.scale:
+        return None
+    ends = dict.fromkeys(("objective", "lower_bound", "violation"), math.inf)
+    return replace(found, status="infeasible", coef=math.nan * found.coef, **ends)  # type: ignore[arg-type]
