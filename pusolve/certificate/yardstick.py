@@ -49,9 +49,10 @@ class Yardstick:
     def of(
         cls, form: Form, theta: Array, objective: float, size: float, noise: float
     ) -> "Yardstick":
-        ceiling, noise = max(abs(objective), form.baseline), noise if noise < math.inf else 0.0
+        usual = form.baseline or form.at_zero
+        ceiling, noise = max(abs(objective), usual), noise if noise < math.inf else 0.0
         # A loss that only fades has no rounding of its own to end at.
-        faded = EPS * form.baseline * (not any(part.shape.pieces for part in form.data))
+        faded = EPS * usual * (not any(part.shape.pieces for part in form.data))
         # A penalty on the coefficients themselves is known to all its digits, however small.
         is_exact = size <= _EXACT * max(noise, faded) and not _penalty_size(form, theta)
         return cls(max(size, form.least_size), noise, ceiling, is_exact)

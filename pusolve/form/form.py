@@ -39,6 +39,8 @@ class Form:
         The baseline that the user gave, which is a floor under the scale of an excess.
     least : float
         The sum of the likelihoods' least values, from which their size is measured.
+    at_zero : float
+        Where ``baseline`` is zero, what stands for it in the scale of an optimum of zero.
     scale : float
         The usual size of a score: 1 for margins, and the spread of y for residuals.
     spread : array
@@ -57,6 +59,7 @@ class Form:
     lift: float = 0.0
     least_size: float = 0.0
     least: float = 0.0
+    at_zero: float = 0.0
 
     @cached_property
     def linear(self) -> Array:

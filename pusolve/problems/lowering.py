@@ -80,6 +80,8 @@ class Lowering:
         self._means = [list(self._linear_terms(term)) for term in self._terms]
         self._leasts = [self._least_value(term) for term in self._terms]
         self._measure(baseline)
+        # Without a loss, a J₀ that was worked out says nothing of the size of the answer.
+        self._usual = self.baseline if self.slots or has_floor else 0.0
         self._squeeze()
         self.slots += [*self._norm_slots(), *self._constraint_slots(), *self._block_slots()]
         self._lower, self._upper = self._plain_bounds()
@@ -231,7 +233,7 @@ class Lowering:
         """Return the weights that make 1 a usual size for a multiplier, whatever the units."""
         reach = block.magnitudes().scores(np.append(1 / self.spread[:-1], 0.0))
         reach = groups.sums(reach) / groups.counts if groups else reach
-        return (self.baseline or 1.0) / self.scale / np.where(reach > 0, reach, 1.0)
+        return (self._usual or 1.0) / self.scale / np.where(reach > 0, reach, 1.0)
 
     def _block_slots(self) -> Iterator[Slot]:
         atoms = [
@@ -278,7 +280,7 @@ class Lowering:
                     weights = float(factor * multiplier) * self.per_column(norm.weights)
                     (lasso if norm.q == 1 else ridge)[:-1] += weights
         if not self.fit_intercept:
-            ridge[-1] = (self.baseline or 1.0) / self.scale**2
+            ridge[-1] = (self._usual or 1.0) / self.scale**2
         ridge[ridge < _UNDERFLOWING] = 0
         return Penalty(ridge, lasso, self._lower, self._upper)
 
@@ -302,14 +304,9 @@ class Lowering:
             floors = (m * Fraction(atom.loss.constant) for m, atom in term.select(MeanLoss))
             lift += factor * sum(floors)
         lift += self.statement.risks[risk].constant  # The penalty's is among what is ``added``.
-        sizes = self.baseline, self.scale, self.spread, self.coordinates, self.meter
-        rest = (
-            tuple(means),
-            0.0,
-            float(lift),
-            self._least_size,
-            float(np.dot(np.array(factors), self._leasts)),
-        )
+        sizes = self._usual, self.scale, self.spread, self.coordinates, self.meter
+        least = float(np.dot(np.array(factors), self._leasts))
+        rest = tuple(means), 0.0, float(lift), self._least_size, least, self.baseline - self._usual
         return Form(tuple(parts), self._penalty(factors), *sizes, *rest)
 
     def forms(self, lam: float) -> list[Form]:
