@@ -228,3 +228,8 @@ class Affine:
         """Return the sum of the sizes of the numbers that each row adds up."""
         parts = (abs(s) * (abs(M) @ abs(values[key])) for key, (s, M) in self.blocks.items())
         return reduce(np.add, parts, np.abs(self.offset))
+
+    def lengths(self) -> Array:
+        """Return the sum of the sizes of each row's factors."""
+        parts = (abs(scale) * abs(M).sum(axis=1) for scale, M in self.blocks.values())
+        return reduce(np.add, parts, np.zeros(len(self)))

@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.public import Problem
 from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
-from pusolve.reading.functions import Power
+from pusolve.reading.functions import Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
@@ -33,10 +34,12 @@ Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
 _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
 _ENDS = np.array([-np.inf, np.inf])
+_TRUSTED = 4.0  # Times the largest entry so far.
+_HIGHEST = 200
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
-_LEAP = 10.0  # The most by which a multiplier falls in a step. One that rises more is suspect.
+_LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
-_LEAST_SCALE = 1e-4  # An objective below this share of a step's terms may be zero at the optimum.
+_LEAST_SCALE = 1e-4  # An objective below this share of a proof's terms may be zero at the optimum.
 
 
 class _Limit:
@@ -47,11 +50,16 @@ class _Limit:
         assert summand is not None
         assert summand.function is not None
         self.line = model.above(summand.lines) if summand.lines[1:] else summand.lines[0]
-        self.summand, self.function = replace(summand, lines=[self.line]), summand.function
-        # What g is where its rows move by their offsets. Its last digit cannot be told from zero.
-        offsets = np.abs(self.line.rows.offset)
-        offsets[:] = min(offsets.max() or 1.0, 1.0)
-        self._usual = self.by_row(summand.weight * self.function.value(offsets)).max()
+        self.rows, self.function, weight = self.line.rows, summand.function, summand.weight
+        if isinstance(
+            self.function, Exp
+        ):  # Its level is a factor, which a tangent at 0 would miss.
+            level = np.clip(np.mean(self.rows.offset), -_HIGHEST, _HIGHEST).round()
+            self.rows, weight = (
+                self.rows.with_offset(self.rows.offset - level),
+                weight * np.exp(level),
+            )
+        self.summand = replace(summand, weight=weight, lines=[Use(self.rows)])
 
     def by_row(self, terms: Array) -> Array:
         return terms.reshape(len(self.condition.rows), -1).sum(axis=1)
@@ -63,17 +71,19 @@ class _Limit:
     def holds(self, values: Values) -> bool:
         """Whether g ≤ t to the share of their terms' sizes that any constraint is held to."""
         size = self.by_row(self.summand.terms(values)) + self.condition.rows.reach(values)
-        noise = self.by_row(self.summand.noise(values)) + EPS * max(size.max(), self._usual)
+        noise = self.by_row(self.summand.noise(values)) + EPS * size.max()
         return bool(np.all(self.excess(values) <= FEASIBILITY * size + noise))
 
     def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool) -> None:
         """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t). Without values, ℓ is at z = 0."""
-        rows, weight, rest = self.line.rows, self.summand.weight, self.condition.rows
+        rows, weight, rest = self.rows, self.summand.weight, self.condition.rows
         z = np.zeros(len(rows)) if at is None else rows.at(at)
         slope = weight.repeat(len(z) // len(weight)) * self.function.slope(z)
         tangent = rows.with_offset(rows.offset - z).times(slope).summed(len(mu))
         tangent += Affine.constant(self.by_row(weight * self.function.value(z)) * (1 - ROUNDING))
-        model.conditions.append(cut := Condition(rest + tangent))
+        # A steep tangent would dwarf the data's rows in a proof.
+        unit = np.ldexp(1.0, -np.frexp(tangent.lengths())[1].clip(0))
+        model.conditions.append(cut := Condition((rest + tangent).times(unit)))
         model.summands += [
             replace(
                 self.summand, weight=weight * mu.repeat(len(weight) // len(mu)), lines=[Use(rows)]
@@ -82,14 +92,14 @@ class _Limit:
         ]
 
         def undo(values: Values) -> None:
-            self.condition.dual = cut.dual
-            self.line.dual = slope * cut.dual.repeat(len(z) // len(mu))
+            self.condition.dual = dual = unit * cut.dual
+            self.line.dual = slope * dual.repeat(len(z) // len(mu))
 
         model.undo_duals.append(undo)
 
     def restrict(self, model: Model, at: Values) -> None:
         """Add a stricter limit with the same rays: from a point on, g has its steepest slopes."""
-        rows, weight, width = self.line.rows, self.summand.weight, self.function.width
+        rows, weight, width = self.rows, self.summand.weight, self.function.width
         move, lines = rows.with_offset(rows.offset - rows.at(at)), []
         if width:
             lines = [move.take(np.arange(k, len(move), width)) for k in range(width)]
@@ -118,7 +128,7 @@ class Limits:
         heaviest = max((np.abs(each.weight).sum() for each in model.summands), default=0) or 1.0
         weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
         self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
-        self._lower, self._n_proofs, self._scale = -math.inf, 0, 0.0
+        self._lower, self._n_proofs, self._n_rays = -math.inf, 0, 0
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
 
     def _posed(
@@ -130,6 +140,12 @@ class Limits:
         model = model.without_limits()
         for limit, own in zip(self._limits, np.split(mu, self._ends), strict=False):
             limit.add_to(model, own, at, proves)
+        # A step that has run off once may only go so far. Raising μ instead would make it crawl.
+        if self._n_rays and at and not proves:
+            far = _TRUSTED * max(np.abs(each).max() for each in at.values()) or np.inf
+            for key, side in product(at, (-1.0, 1.0)) if far < np.inf else ():
+                rows = Affine.variable(key, len(at[key])).times(side)
+                model.conditions.append(Condition(rows.with_offset(rows.offset - far)))
         remove_slacks(model)
         return Translation(model)
 
@@ -175,32 +191,30 @@ class Limits:
     def _judged(self, step: Solution, values: Values, nu: Array, solve: Solve) -> Solution:
         """Restate a step's solution for the model, with a proof if the step was short."""
         terms, broken = self._terms(values), np.maximum(self._excess(values), 0)
-        scale = float(np.clip(np.abs(terms).sum(), _LEAST_SCALE * step.scale, step.scale))
-        self._scale = self._scale or step.scale
-        if np.abs(terms).sum() <= EPS * self._scale:  # As in an exact fit.
-            scale, step = self._scale, replace(step, scale=self._scale)
+        scale = min(float(np.abs(terms).sum()), step.scale)
         objective, noise = math.fsum(terms), sum(s.noise(values).sum() for s in self.model.summands)
         # What the violations gain counts against the answer, as if it had been paid for.
         upper = objective + noise + float(nu @ broken)
         loose = math.sqrt(step.tol) * max(step.scale, abs(objective))
-        allowed = step.tol * scale + min(2 * noise, loose)
+        allowed = min(2 * noise, loose)
         # A step needs no full proof of its own, only feasibility and duals that are near right.
         holds = step.excess <= loose and all(each.holds(values) for each in self._limits)
         # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
         if holds and max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise:
             carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
-            share = scale / step.scale / 2 if scale else 0.5
+            share = max(scale / step.scale, _LEAST_SCALE) / 2 if step.scale else 0.5
             proof = solve(self._posed(carried, values, proves=True).problem, None, share)
-            self._n_proofs += 1
+            self._n_proofs += bool(carried.any()) or proof.status not in _PROVEN
             if self._lower < proof.lower_bound < math.inf:
                 self._lower = proof.lower_bound
             if proof.status in _PROVEN:  # Under a tight limit, μ·g and its rounding can dwarf f.
+                scale = max(scale, _LEAST_SCALE * min(proof.scale, step.scale))
                 allowed += min(proof.gap, _ROUNDED * proof.scale, math.sqrt(step.tol) * scale)
         gap = float(upper - (lower := min(self._lower, objective)))
         status: Status = "unattained" if step.status == "unattained" else "optimal"
         return replace(
             step,
-            status=status if holds and gap <= allowed else "inaccurate",
+            status=status if holds and gap <= step.tol * scale + allowed else "inaccurate",
             objective=objective,
             lower_bound=lower,
             gap=gap,
@@ -212,17 +226,17 @@ class Limits:
     def minimise(self, solve: Solve) -> tuple[Solution, Values | None]:
         """Return the answer with its proof, and its values. The model's duals are set."""
         at: Values | None = None
-        answer, prices, n_rays, was_met = None, 0 * self._mu, 0, False
+        answer, prices, was_met, fall = None, 0 * self._mu, False, 1.0
         for count in range(_MOST_STEPS):
             posed = self._posed(self._mu, at) if count else self._first
             step = solve(posed.problem, posed.layout.pack(at) if at else None, 1.0)
             if step.status == "infeasible":
                 return step, None
             if step.status == "unbounded":
-                if n_rays == 1 and (found := self._ray(solve)):
+                self._mu, self._n_rays = self._mu * _LEAP**2, self._n_rays + 1
+                if self._n_rays == 1 and (found := self._ray(solve)):
                     return found, None
-                self._mu, n_rays = self._mu * _LEAP**2, n_rays + 1
-                if n_rays < _MOST_RAYS:
+                if self._n_rays < _MOST_RAYS:
                     continue
             if step.status in ("failed", "unbounded"):
                 break
@@ -236,7 +250,10 @@ class Limits:
             was_met = was_met or all(each.holds(values) for each in self._limits)
             if rises and not was_met and (found := self._contradiction(solve, nu, at)):
                 return found, None
-            prices, self._mu = np.maximum(nu, (prices + nu) / 2), np.maximum(nu, self._mu / _LEAP)
+            # The first guess knows nothing of the units, so a fall that goes on gathers speed.
+            falls = np.all(nu * _LEAP**2 < self._mu)
+            fall = min(fall * _LEAP, _LEAP**3) if falls else _LEAP
+            prices, self._mu = np.maximum(nu, (prices + nu) / 2), np.maximum(nu, self._mu / fall)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
             at = self._search(at, own, prices) if at else own
         return answer or (replace(step, status="failed", excess=math.inf), None)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pusolve.reading.affine import Values
 from pusolve.reading.curves import Curve
 from pusolve.reading.model import Model
 
@@ -12,9 +11,8 @@ def least_change(model: Model, curves: list[Curve]) -> float:
 
     A program that states none is the same in any units.
     """
-    ones: Values = {key: np.ones(size) for key, size in model.sizes.items()}
     every = [*(curve.z for curve in curves), *(each.rows for each in model.conditions)]
-    reaches = [rows.with_offset(0 * rows.vector).reach(ones) for rows in every]
+    reaches = [rows.lengths() for rows in every]
     lengths = np.concatenate([np.abs(z.offset) / r for z, r in zip(every, reaches, strict=True)])
     length = lengths.min(where=lengths > 0, initial=np.inf)
     total = 0.0

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from pusolve import InputError, NotConvergedError, from_cvxpy
-from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value, state
+from pusolve import InputError, from_cvxpy
+from tests.programs.reading.oracle import TIGHT, assert_duals_are_optimal, assert_same_value, state
 from tests.programs.reading.spellings import X, n, program_of, signs, y
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -96,10 +96,43 @@ def test_a_softmax_limit_that_no_model_meets_is_infeasible():
     assert program.solve(method="pusolve") == np.inf and program.status == "infeasible"
 
 
-def test_an_unbounded_program_is_not_called_optimal():
-    program = program_of(lambda w, b: (-b, [cp.sum(cp.exp(w)) <= b, w[0] <= b]))
-    with pytest.raises(NotConvergedError, match="CLARABEL"):
-        program.solve(method="pusolve", time_limit=1)
+@pytest.mark.parametrize(
+    ("limit", "status"),
+    [
+        (lambda w, b: cp.sum(cp.exp(w)) <= b, "unbounded"),
+        (lambda w, b: cp.sum(cp.logistic(X @ w + b / 2)) <= n * b - 5, "unbounded"),
+        (lambda w, b: cp.log_sum_exp(w + b) <= 3, "unbounded"),
+        (lambda w, b: cp.sum(cp.logistic(X @ w + 2 * b)) <= n * b + 40, "optimal"),
+    ],
+)
+def test_a_program_is_unbounded_only_if_its_limit_has_the_ray(limit, status):
+    program = program_of(lambda w, b: (-b, [limit(w, b), w[0] <= b]))
+    assert_same_value(program)
+    assert program.status == status
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        lambda w, k: cp.sum(cp.exp(X @ w + 7 * np.log(k))) <= 1.2 * n * k**7,
+        lambda w, k: cp.sum_squares(k * (X @ w)) <= k**2 * (9 + w[0]),
+        lambda w, k: cp.sum(cp.huber(k * (X @ w), k)) <= 9 * k**2,
+    ],
+)
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_units_of_a_limit_change_nothing(limit, unit):
+    expected = program_of(lambda w, b: (squares(w, b), [limit(w, 1.0)])).solve(**TIGHT)
+    program = program_of(lambda w, b: (squares(w, b), [limit(w, unit)]))
+    assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-7)
+    assert program.solver_stats.extra_stats.scale <= 2 * expected
+
+
+@pytest.mark.parametrize(("reach", "status"), [(1.99, "infeasible"), (2.01, "optimal")])
+def test_two_cones_meet_only_if_their_radii_span_their_centres(reach, status):
+    centre = np.array([2.0, 0, 0, 0])
+    program = program_of(lambda w, b: (cp.norm1(w), [cp.SOC(b, w), cp.SOC(reach - b, w - centre)]))
+    program.solve(method="pusolve")
+    assert program.status == status
 
 
 def test_a_program_with_a_limit_is_no_single_problem():

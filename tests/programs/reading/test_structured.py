@@ -1,4 +1,4 @@
-"""Programs with an unknown for each row are proven at the first attempt."""
+"""Programs with an unknown for each row, and degenerate ones, are proven at the first attempt."""
 
 import cvxpy as cp
 import numpy as np
@@ -29,7 +29,45 @@ def cvar_limit(rng):
     return -returns.mean(axis=0) @ w, rules
 
 
-@pytest.mark.parametrize("parts", [inpainting, robust_smoother, cvar_limit])
+def drawdown(rng):
+    returns, w, level = rng.normal(5e-4, 0.02, (400, 6)), cp.Variable(6), cp.Variable()
+    fall = cp.Variable(401, nonneg=True)
+    rules = [fall[1:] >= fall[:-1] - returns @ w, fall[0] == 0, cp.sum(w) == 1, w >= 0]
+    return level + cp.sum(cp.pos(fall[1:] - level)) / 20, rules
+
+
+def basis_pursuit(rng):
+    A, x = rng.normal(size=(40, 450)), cp.Variable(450)
+    return cp.norm1(x), [A @ x == A[:, :5] @ rng.normal(size=5)]
+
+
+def risk_limit(rng):
+    returns, w = rng.normal(5e-4, 0.02, (400, 30)), cp.Variable(30, nonneg=True)
+    rules = [cp.sum(w) == 1, cp.quad_form(w, np.cov(returns.T)) <= 0.006**2]
+    return -returns.mean(axis=0) @ w, rules
+
+
+def cox(rng):
+    X, w = rng.normal(size=(40, 3)), cp.Variable(3)
+    return sum(cp.log_sum_exp(X[i:] @ w) - X[i] @ w for i in range(40)) + cp.norm1(w), []
+
+
+def met_demands(rng):
+    """The optimum is zero, and so is the objective of the trivial model."""
+    x = cp.Variable(6, bounds=[-1, 2])
+    return cp.sum(cp.neg(x)) + cp.norm_inf(x[:2] - x[2:4]), [rng.normal(size=(2, 6)) @ x <= 0.5]
+
+
+def unused_offset(rng):
+    """No row is on the wrong side of its hinge, so the intercept's dual has no room."""
+    X, w, b = rng.normal(size=(9, 2)), cp.Variable(2), cp.Variable()
+    return cp.sum(cp.pos(X @ w + b)) - cp.sum(w), [w <= 1]
+
+
+PROGRAMS = [inpainting, robust_smoother, cvar_limit, drawdown, basis_pursuit, risk_limit, cox]
+
+
+@pytest.mark.parametrize("parts", [*PROGRAMS, met_demands, unused_offset])
 def test_the_first_answer_is_proven(parts):
     objective, constraints = parts(np.random.default_rng(0))
     program = cp.Problem(cp.Minimize(objective), constraints)
