@@ -107,6 +107,9 @@ class _Search(Trial):
         inside = penalty.slack(self.theta, self.inside(nearest, 0.0), 0.0).sum()
         consistent = inside <= self.allowed and np.array_equal(nearest, self.inside(nearest, 0.0))
         rounding += finite * float(move.radius @ (np.abs(self.theta) * (penalty.ridge == 0)))
+        blur = rounding + found.drift + move.energy**2 + (self.charges.sum() - inside)
+        if blur < self.allowed / 20:  # No finer measurement would help, and it is dear.
+            return self.repairs < _REPAIRS and self._repair()
         if hopeful and (rounding > self.allowed / 3 or (finite and consistent)) and self._refine():
             return True
         if self.repairs < _REPAIRS and self._repair():

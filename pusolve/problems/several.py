@@ -137,7 +137,7 @@ class OutputLoss(MeanLoss):
         assert targets is not None
         own = {"y": targets[ids, k].copy(), "offset": 0.0 if offsets is None else offsets[ids, k]}
         if isinstance(self.rows, MemoryRows):
-            rows: Rows = replace(self.rows, **own)
+            rows: Rows = self.rows.retargeted(**own)
         else:
             rows = reloaded(sample_state(self.rows) | own)
         return MeanLoss(self.loss, rows, self.names, self.regression)

@@ -21,6 +21,7 @@ Flags = NDArray[np.bool_]
 
 _CACHE_ENTRIES = 2**18  # 2 MB: a second product over the same rows finds them in cache.
 _WIDE = 1000  # With more columns, it pays to look for those that no model uses.
+_UNPACKED = 5 * 10**5  # BLAS multiplies so small a product in place, which takes half the time.
 _LONG_ROW = 48  # From this length on, a call for each row costs less than waiting for memory.
 _DENSE_IS_FASTER = 0.04  # Above this density BLAS beats a sparse matrix product.
 
@@ -123,6 +124,13 @@ class Block:
         X = self.X
         return sparse.csc_array((X.data**2, X.indices, X.indptr), X.shape[::-1])
 
+    def _runs(self, count: int) -> tuple[Array, Array]:
+        """Split dense rows into equal runs for a product with so many models, and a rest."""
+        n, d = self.X.shape
+        size = _UNPACKED // max(count * d, 1) // 16 * 16
+        count = n // size if size >= 64 and self.X.flags.c_contiguous else 0
+        return self.X[: count * size].reshape(count, size, d), self.X[count * size :]
+
     def scores(self, theta: Array) -> Array:
         """Return f = Xw + b. Given a row of θ for each of many models, return a row for each."""
         if theta.ndim == 2:
@@ -130,11 +138,14 @@ class Block:
                 used = np.append(theta[:, :-1].any(axis=0), True).nonzero()[0]
                 if 8 * len(used) < self.n_features:
                     return self.columns(used[:-1]).scores(theta[:, used])
-            many = (
-                np.ascontiguousarray((self.X @ theta[:, :-1].T).T)
-                if self.is_sparse
-                else theta[:, :-1] @ self.X.T
-            )
+            W = np.ascontiguousarray(theta[:, :-1].T)
+            if self.is_sparse:
+                many = np.ascontiguousarray((self.X @ W).T)
+            else:
+                runs, rest = self._runs(len(theta))
+                many, split = np.empty((len(theta), len(self))), len(self) - len(rest)
+                many[:, :split] = (runs @ W).reshape(split, len(theta)).T
+                np.matmul(theta[:, :-1], rest.T, out=many[:, split:])
             many += theta[:, -1:] * self.one
             return many
         X, w = self.X, theta[:-1]
@@ -170,7 +181,14 @@ class Block:
     def combine(self, v: Array) -> Array:
         """Return Σ vᵢ·aᵢ, for one v or for each row of many."""
         if v.ndim == 2:
-            pulls = (self._transposed @ v.T).T if self.is_sparse else v @ self.X
+            if self.is_sparse:
+                pulls = (self._transposed @ v.T).T
+            else:
+                runs, rest = self._runs(len(v))
+                own, last = np.split(v, [len(self) - len(rest)], axis=1)
+                pulls = (own.reshape(len(v), *runs.shape[:2]).swapaxes(0, 1) @ runs).sum(
+                    0
+                ) + last @ rest
             ones = v @ self.one if np.ndim(self.one) else self.one * v.sum(axis=1)
             return np.concatenate([pulls, ones[:, None]], axis=1)
         out = np.empty(self.X.shape[1] + 1)

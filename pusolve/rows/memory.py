@@ -76,8 +76,9 @@ class MemoryRows(Rows):
         return self._summary
 
     @cached_property
-    def _summary(self) -> Summary:
-        weight, y, n, d = self.weight, self.y, self.n_rows, self.n_features
+    def _surveyed(self) -> tuple[Array, Array, Array, float]:
+        """The columns' ranges and sums of squares, and the total weight. It takes a pass."""
+        weight, n = self.weight, self.n_rows
         counted = np.flatnonzero(weight) if isinstance(weight, np.ndarray) else range(n)
         stride = -(-len(counted) // _SUMMARY_ROWS)
         some = slice(0, n, stride) if isinstance(counted, range) else counted[::stride]
@@ -86,7 +87,12 @@ class MemoryRows(Rows):
         squares, total, ranges = replace(self, meter=Meter()).reduce(partial(_survey, far))
         if far.size:
             low[far], high[far] = np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))
-        everything = Block(self.X, weight, y)
+        return low, high, squares, total
+
+    @cached_property
+    def _summary(self) -> Summary:
+        weight, y, n, d = self.weight, self.y, self.n_rows, self.n_features
+        (low, high, squares, total), everything = self._surveyed, Block(self.X, weight, y)
         y_low, y_high = (float(y.min()), float(y.max())) if isinstance(y, np.ndarray) else (y, y)
         # The least label is subtracted first, so that a constant y has variance 0.
         shift = everything.total(y - y_low) / total
@@ -196,6 +202,12 @@ class MemoryRows(Rows):
     def masked(self, mask: Any) -> "MemoryRows":
         rows = replace(self, weight=self.weight * mask)
         vars(rows)["_summary"] = replace(self.summary(), total_weight=float(rows.weight.sum()))  # type: ignore[union-attr]
+        return rows
+
+    def retargeted(self, y: Array, offset: PerRow) -> "MemoryRows":
+        """Return these rows under other labels and offsets. What is known of X is kept."""
+        rows = replace(self, y=y, offset=offset)
+        vars(rows)["_surveyed"] = self._surveyed
         return rows
 
     def subset(self, mask: Any) -> "MemoryRows":

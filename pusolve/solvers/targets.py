@@ -25,21 +25,21 @@ _LARGEST_ORDER = 4000
 _NEEDS_REFINING = 1e3
 
 
-def _sums(offsets: Array, is_tall: bool, block: Block) -> tuple[Any, ...]:
+def _sums(targets: Array, is_tall: bool, block: Block) -> tuple[Any, ...]:
     """Return each target's weighted sum of squares and sum, and on tall rows what else it needs."""
-    own, weight = offsets[:, block.start : block.start + len(block)], block.weight
+    own, weight = targets[:, block.start : block.start + len(block)], block.weight
     weighted, factor = (own * weight, 1.0) if np.ndim(weight) else (own, weight)
     sums = factor * np.einsum("ij,ij->i", weighted, own), factor * weighted.sum(axis=1)
     return (*sums, block.gram(weight), factor * block.combine(weighted)) if is_tall else sums
 
 
-def _by_kernel(family: Family, lams: Array, offsets: Array) -> Array:
+def _by_kernel(family: Family, lams: Array, targets: Array) -> Array:
     """Return θ for each λ and each target, under a ridge on more columns than rows."""
     stack = Stack.of(family.form)
     D, zero = 2 * stack.block.weight + np.zeros(len(stack.block)), 0 * family.form.spread
     ridges, D = family.weights(lams).ridge, np.maximum(D, 1e-40 * D.max())
     systems = (KernelSystem(stack.block, D, ridge, stack.kernel(ridge)) for ridge in ridges)
-    return np.array([system.solve(-offsets, zero)[0] for system in systems])
+    return np.array([system.solve(targets, zero)[0] for system in systems])
 
 
 def _minimisers(family: Family, moments: Moments, lams: Array, driver: Driver) -> Array:
@@ -85,12 +85,12 @@ def solve_targets(driver: Driver, lams: Array, *, apart: float = 0.0) -> Path | 
     is_wide = d > n and lams.all() and pattern.is_quadratic and pattern.is_strong
     if not is_wide and d > min(2 * n, _LARGEST_ORDER):
         return None
-    offsets, moments = (-targets if given is None else given - targets).T, None
-    squares, sums, *tall = part.rows.reduce(partial(_sums, offsets, not is_wide), gram=True)
+    wanted, moments = (targets if given is None else targets - given).T, None
+    squares, sums, *tall = part.rows.reduce(partial(_sums, wanted, not is_wide), gram=True)
     baselines = np.maximum(squares - problem.fit_intercept * sums**2 / part.mass, 0.0)
     if tall:
         error = part.source.sum_error
-        moments = Moments(2 * tall[0], 2 * tall[1], 2 * squares, error + 1e-14, error)
+        moments = Moments(2 * tall[0], -2 * tall[1], 2 * squares, error + 1e-14, error)
     coordinates = replace(lowering.coordinates, y_centre=0.0)
     # Only the batched proof reads this form, and it takes a baseline for each member.
     form = replace(family.form, baseline=baselines, coordinates=coordinates)
@@ -103,7 +103,7 @@ def solve_targets(driver: Driver, lams: Array, *, apart: float = 0.0) -> Path | 
         thetas = (
             _minimisers(family, moments, lams, driver)
             if moments
-            else _by_kernel(family, lams, offsets)
+            else _by_kernel(family, lams, wanted)
         )
     except np.linalg.LinAlgError:
         return None
@@ -111,6 +111,7 @@ def solve_targets(driver: Driver, lams: Array, *, apart: float = 0.0) -> Path | 
     for lam, own in zip(lams, thetas, strict=True):
         # Where a fit nearly cancels, the rows themselves tell more than their Gram matrix.
         for known in [moments, None] if moments else [None]:
+            offsets = None if known else -wanted
             found = prove(family, np.full(len(own), lam), own, driver.tol, known, offsets)
             if found.optimal.all():
                 proofs.append(found)
