@@ -33,6 +33,7 @@ _LARGEST_REPAIR = 2000  # The order of a repair that is only hoped to tighten a 
 _DEAR_REPAIR = 500  # With more coefficients in play, shrinking a dual is tried before a repair.
 _LARGEST_COPY = 2**25  # Entries of a wide matrix that may be made dense for its QR.
 _PIVOTING = 6  # The operations of a QR with pivoting, for each of a Gram matrix.
+_DEAR_VERTEX = 1e9  # Past these, a finished answer waits for the dual from inside, which has room.
 _ROUNDS = 24  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
@@ -326,7 +327,10 @@ class _Search(Trial):
 
     def _is_factorable(self) -> bool:
         m, n = int(np.count_nonzero(self.equal)), sum(p.rows.n_rows for p in self.form.parts)
-        if not self.form.meter.affords(_PIVOTING * min(m, n) ** 2 * max(m, n)):
+        flops = _PIVOTING * min(m, n) ** 2 * max(m, n)
+        if flops > _DEAR_VERTEX and self.iterate.is_exact and self.form.is_structured:
+            return False
+        if not self.form.meter.affords(flops):
             raise OutOfTimeError
         if m <= LARGEST_ORDER or (n <= LARGEST_ORDER and max(n, m - n) * m <= _LARGEST_COPY):
             return True

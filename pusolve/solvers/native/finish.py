@@ -86,7 +86,8 @@ class _Face:
     def _solve(self, share: float, c: Array) -> tuple[Array, Array]:
         """Return the changes in the free coordinates and in the slopes, for a share of t."""
         t = [self.t[self.rows], *(self.rooms[rows] * (D > 0) for _, D, rows in self.sums)]
-        step, pulls = self.system.solve(share * self.used.signed(np.hstack(t)), c[self.columns])
+        given = share * self.used.signed(np.hstack(t)), c[self.columns]
+        step, pulls = self.system.solve(*given, softly=not share or bool(self.sums))
         own, *others = np.split(self.used.signed(pulls), np.cumsum([*map(len, t)])[:-1])
         change = np.zeros(len(self.v))
         change[self.rows] = own
@@ -106,6 +107,8 @@ class _Face:
             self.expand()
             size = np.abs(self.theta[self.columns] * spread).max() + EPS * self.form.scale
             length = np.abs(step * spread).max() / size
+            if length < last < np.inf and length * length / last < EPS:  # The next would be less.
+                return True
             if not length < last / 4 or length < EPS:
                 break
             last = length

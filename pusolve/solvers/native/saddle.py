@@ -18,6 +18,8 @@ from pusolve.rows import Block, Flags
 
 _SURELY_DENSE = 2e7  # Below so many operations, no sparse factorisation is worth estimating.
 
+Solve = Callable[[Array, Array, bool], tuple[Array, Array]]
+
 
 def dense_flops(n: float, d: float, entries: int, n_held: int, n_bare: int) -> dict[str, float]:
     """Estimate the work of each dense way, given the rows held and the columns without a ridge."""
@@ -60,51 +62,62 @@ class SaddleSystem:
     def __init__(
         self, block: Block, D: Array, ridge: Array, unit: Array, damping: float, by: str = ""
     ) -> None:
-        held, way = np.isinf(D), getattr(self, f"_by_{by or cheapest(block, D, ridge)[0]}")
+        held, by = np.isinf(D), by or cheapest(block, D, ridge)[0]
         soft, self._sign = np.where(held, 0.0, np.abs(D)), np.where(D < 0, -1.0, 1.0)
-        diagonal = ridge + np.append(block.column_squares(soft), (soft * block.one**2).sum())
+        if by == "columns":
+            self._gram = block.gram(soft * (D > 0))
+            diagonal = ridge + self._gram.diagonal()
+        else:
+            diagonal = ridge + np.append(block.column_squares(soft), (soft * block.one**2).sum())
         # A coordinate without curvature is measured as the most curved one is.
         share = float((diagonal / unit).max()) or 1.0
-        self._scale = scale = np.where(diagonal > 0, diagonal, share * unit) ** -0.5
+        self._scale = np.where(diagonal > 0, diagonal, share * unit) ** -0.5
+        self._block, self._held, self._damping, self._root = block, held, damping, np.sqrt(soft)
         if held.any():
-            self._scale = scale = np.minimum(scale, 1e3 * (share * unit) ** -0.5)
-        block = block.scaled(scale[:-1])
-        block = Block(block.X, 1.0, -1.0, one=np.broadcast_to(block.one * scale[-1], len(block)))
-        lengths = np.sqrt(block.row_squares() + block.one**2)
-        self._root = np.where(held, 1 / np.where(lengths > 0, lengths, 1.0), np.sqrt(soft))
-        self._block, self._held, self._damping = block, held, damping
-        ridge = ridge * scale**2
+            self._scale = np.minimum(self._scale, 1e3 * (share * unit) ** -0.5)
+            self._rows = self._scaled(block.take(held.nonzero()[0]))
+            lengths = np.sqrt(self._rows.row_squares() + self._rows.one**2)
+            self._root[held] = 1 / np.where(lengths > 0, lengths, 1.0)
+        ridge = ridge * self._scale**2
+        way = getattr(self, f"_by_{by}")
         self._solve = way(np.where(ridge > 0, ridge, damping * (diagonal == 0)), ridge == 0)
 
-    def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
-        """Return θ and μ, which is D·(f − t)."""
-        theta, multipliers = self._solve(-c * self._scale, t * self._root)
+    def _scaled(self, block: Block) -> Block:
+        one = np.broadcast_to(block.one * self._scale[-1], len(block))
+        return Block(block.scaled(self._scale[:-1]).X, 1.0, -1.0, one=one)
+
+    def solve(self, t: Array, c: Array, *, softly: bool = True) -> tuple[Array, Array]:
+        """Return θ and μ, which is D·(f − t). Unless ``softly``, only a held row's μ is sure."""
+        theta, multipliers = self._solve(-c * self._scale, t * self._root, softly)
         return theta * self._scale, multipliers * self._root
 
-    def _by_columns(self, ridge: Array, _: Flags) -> Callable[[Array, Array], tuple[Array, Array]]:
+    def _by_columns(self, ridge: Array, _: Flags) -> Solve:
         """Eliminate the soft rows."""
-        block, held, d = self._block, self._held, len(ridge)
+        block, held, d, scale, gram = self._block, self._held, len(ridge), self._scale, self._gram
         root = np.where(held, 0.0, self._root)
-        corner = block.gram(root**2 * (self._sign > 0)) + np.diag(ridge + self._damping)
         if len(negative := np.flatnonzero(self._sign < 0)):
-            corner -= block.take(negative).gram(root[negative] ** 2)
-        rows, basis = block.take(held.nonzero()[0]).design() * self._root[held, None], None
-        if len(rows) > d:
-            basis, rows = qr(rows, mode="economic", check_finite=False)
+            gram = gram - block.take(negative).gram(root[negative] ** 2)
+        corner = gram * scale * scale[:, None] + np.diag(ridge + self._damping)
+        rows = self._rows.design() * self._root[held, None] if held.any() else corner[:0]
+        basis, rows = (
+            qr(rows, mode="economic", check_finite=False) if len(rows) > d else (None, rows)
+        )
         solve = _dense_solver(corner, rows, self._damping * np.eye(len(rows)))
 
-        def both(c: Array, t: Array) -> tuple[Array, Array]:
-            ends = t[held] if basis is None else t[held] @ basis
-            found = solve(np.append(c + block.combine(self._sign * root * t), ends))
-            multipliers = self._sign * (root * block.scores(found[:d]) - t)
+        def both(c: Array, t: Array, softly: bool) -> tuple[Array, Array]:
+            if (pulls := self._sign * root * t).any():
+                c = c + scale * block.combine(pulls)
+            found = solve(np.append(c, t[held] if basis is None else t[held] @ basis))
+            scores = block.scores(scale * found[:d]) if softly else 0.0
+            multipliers = self._sign * (root * scores - t)
             multipliers[held] = found[d:] if basis is None else basis @ found[d:]
             return found[:d], multipliers
 
         return both
 
-    def _by_rows(self, ridge: Array, bare: Flags) -> Callable[[Array, Array], tuple[Array, Array]]:
+    def _by_rows(self, ridge: Array, bare: Flags) -> Solve:
         """Eliminate the coordinates that have a ridge."""
-        block, root, k = self._block, self._root, int(bare.sum())
+        block, root, k = self._scaled(self._block), self._root, int(bare.sum())
         inverse = np.where(bare, 0.0, 1 / ridge)
         kernel = block.kernel(inverse[:-1]) + inverse[-1] * np.outer(block.one, block.one)
         kernel *= np.outer(root, root)
@@ -112,7 +125,7 @@ class SaddleSystem:
         rows = block.columns(bare[:-1].nonzero()[0]).design()[:, :k] * root[:, None]
         solve = _dense_solver(self._damping * np.eye(k), rows, kernel)
 
-        def both(c: Array, t: Array) -> tuple[Array, Array]:
+        def both(c: Array, t: Array, softly: bool) -> tuple[Array, Array]:
             found = solve(np.append(c[bare], t - root * block.scores(inverse * c)))
             theta = inverse * (c - block.combine(root * found[k:]))
             theta[bare] = found[:k]
@@ -120,9 +133,9 @@ class SaddleSystem:
 
         return both
 
-    def _by_sparse(self, ridge: Array, _: Flags) -> Callable[[Array, Array], tuple[Array, Array]]:
+    def _by_sparse(self, ridge: Array, _: Flags) -> Solve:
         """Eliminate in whatever order keeps the factors sparse."""
-        block, d, n = self._block, len(ridge), len(self._block)
+        block, d, n = self._scaled(self._block), len(ridge), len(self._block)
         one = np.asarray(block.one)
         entries, ones = block.sparse().tocoo(), np.flatnonzero(one)
         i, j = np.append(entries.row, ones), np.append(entries.col, np.full(len(ones), d - 1))
@@ -133,7 +146,7 @@ class SaddleSystem:
             sparse.coo_array((np.concatenate([values, values, *diagonal]), places)), 0.01
         )
 
-        def both(c: Array, t: Array) -> tuple[Array, Array]:
+        def both(c: Array, t: Array, softly: bool) -> tuple[Array, Array]:
             found = factors.solve(np.append(c, t))
             return found[: len(c)], found[len(c) :]
 
