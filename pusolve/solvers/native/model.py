@@ -16,7 +16,7 @@ from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, Square, clamp
 from pusolve.penalties import Penalty
 from pusolve.rows import MemoryRows, Meter, Reading
-from pusolve.solvers.native import conic
+from pusolve.solvers.native.conic import CLARABEL, is_light
 from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.protocol import Run
 
@@ -93,7 +93,7 @@ def minimise_model(
         lift=-float(gradient @ theta),
     )
     inner = replace(run.inner(form, value), tol=run.tol / 100)
-    found = next(conic.iterates(model, None, inner), None) if conic.is_light(model) else None
+    found = next(CLARABEL.iterates(model, None, inner), None) if is_light(model) else None
     found = found or next(follow_path(model, inner), None)
     if found is None:
         raise np.linalg.LinAlgError("its quadratic model has no minimum within the constraints")

@@ -1,0 +1,107 @@
+"""When to ask Clarabel, and when to stop it."""
+
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import clarabel
+import numpy as np
+
+from pusolve.certificate import Iterate
+from pusolve.form import Form
+from pusolve.rows import Block
+from pusolve.solvers.memory_limit import too_large
+from pusolve.solvers.native.conic.program import Program, is_flat, is_reducible
+from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
+
+_FINEST = 1e-14  # Of the terms' sizes. Clarabel stalls about there,
+_FEASIBLE = 1e-11  # and its residuals about here.
+_LIGHT = 6e6  # Up to this work in a step, Clarabel's is quicker than one of ours in NumPy.
+_ANSWERS = "Solved", "AlmostSolved", "InsufficientProgress", "MaxIterations", "CallbackTerminated"
+
+
+def is_light(form: Form) -> bool:
+    """Whether Clarabel's factors would be small."""
+    if not form.in_memory or declines(form):
+        return False
+    blocks, work, d = [], 0.0, float(form.n_features)
+    for part in form.parts:
+        if is_reducible(part):
+            used = float(np.count_nonzero(part.source.norms > 1e-150))
+            work += used**2 * (2 * used + part.rows.n_rows / 400)
+        elif part.source.columns is None:
+            blocks.append(part.rows.whole())
+    n, entries = sum(map(len, blocks)), float(sum(block.n_entries for block in blocks))
+    work += 400 * n + 30 * entries
+    if work > _LIGHT or any(block.is_implicit for block in blocks):
+        return False
+    by_rows, by_columns = 5 * entries**2 / max(n, 1) + d**3 / 3, 5 * entries**2 / d + n**3 / 3
+    if work + min(by_rows, by_columns) <= _LIGHT:
+        return True
+    return bool(blocks) and work + Block.stack(blocks).sparse_flops / 12 <= _LIGHT
+
+
+def _is_curved(form: Form) -> bool:
+    """Whether some cone is no orthant. Clarabel then stalls sooner, and needs its refinement."""
+    return not all(is_flat(part.shape) for part in form.parts)
+
+
+def declines(form: Form) -> str | None:
+    if not form.parts or not all(part.shape.pieces or part.shape.cone for part in form.parts):
+        return "it needs a cone for each term"
+    return too_large(400 * form.n_entries) if form.in_memory else NEEDS_MEMORY
+
+
+def _watch(program: Program, run: Run, stopped: list[BaseException]) -> Generator[bool, Any, None]:
+    """Say after each step whether to stop, and keep an error, which Clarabel would swallow.
+
+    A function would get Ctrl-C on entry, before it could catch it.
+    """
+    form, is_done = program.form, False
+    share = run.tol / (1e2 if _is_curved(program.form) else 1e3 if form.is_structured else 1e5)
+    feasible = _FEASIBLE * (30 if _is_curved(program.form) else 1)
+    try:
+        while True:
+            info = yield is_done
+            run.meter.check()
+            value = info.cost_primal / program.gain + program.constant
+            size = run.size or abs(value - form.least)
+            is_done = max(info.res_primal, info.res_dual) <= feasible
+            is_done = is_done and info.gap_abs <= share * program.gain * size
+    except (KeyboardInterrupt, Exception) as error:
+        stopped.append(error)
+    yield True
+
+
+def _solve(program: Program, run: Run, *, is_careful: bool) -> Iterate | None:
+    settings, stopped = clarabel.DefaultSettings(), list[BaseException]()
+    settings.verbose, settings.max_threads = False, 1
+    settings.tol_gap_abs = settings.tol_gap_rel = _FINEST
+    settings.tol_feas, settings.iterative_refinement_enable = (
+        _FEASIBLE,
+        is_careful or _is_curved(program.form),
+    )
+    # Its default, 1e-8, is more than the least eigenvalues of a long chain of differences.
+    settings.static_regularization_constant = 1e-9 if is_careful else 1e-11
+    solver = clarabel.DefaultSolver(*program.data, settings)
+    next(watch := _watch(program, run, stopped))
+    solver.set_termination_callback(watch.send)
+    found, answer = solver.solve(), None
+    run.record.iterations = (run.record.iterations or 0) + found.iterations
+    if str(found.status) in _ANSWERS and np.isfinite(x := np.array(found.x)).all():
+        run.latest = answer = program.iterate(x, np.array(found.z))
+    for error in stopped:
+        raise error
+    return answer
+
+
+def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
+    # Without a loss, the columns say less of the coefficients' sizes than the user's units do.
+    units = [form.scale / form.spread, np.ones(len(form.spread))][
+        :: 1 if form.data or not run.certifies else -1
+    ]
+    for is_careful, own in zip((False, True), units, strict=True):
+        if found := _solve(Program(form, own), run, is_careful=is_careful):
+            yield found
+
+
+CLARABEL = Method("cvxpy:clarabel", iterates, declines, is_close=True)
