@@ -304,9 +304,9 @@ class Lowering:
             floors = (m * Fraction(atom.loss.constant) for m, atom in term.select(MeanLoss))
             lift += factor * sum(floors)
         lift += self.statement.risks[risk].constant  # The penalty's is among what is ``added``.
-        sizes = self._usual, self.scale, self.spread, self.coordinates, self.meter
+        sizes = self._usual, self.scale, self.spread, self.coordinates, self.meter, tuple(means)
         least = float(np.dot(np.array(factors), self._leasts))
-        rest = tuple(means), 0.0, float(lift), self._least_size, least, self.baseline - self._usual
+        rest = 0.0, float(lift), self._least_size, least, self.baseline - self._usual
         return Form(tuple(parts), self._penalty(factors), *sizes, *rest)
 
     def forms(self, lam: float) -> list[Form]:

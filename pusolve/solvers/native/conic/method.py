@@ -56,9 +56,10 @@ def _watch(program: Program, run: Run, stopped: list[BaseException]) -> Generato
 
     A function would get Ctrl-C on entry, before it could catch it.
     """
-    form, is_done = program.form, False
-    share = run.tol / (1e2 if _is_curved(program.form) else 1e3 if form.is_structured else 1e5)
-    feasible = _FEASIBLE * (30 if _is_curved(program.form) else 1)
+    form, is_done, is_curved = program.form, False, _is_curved(program.form)
+    # Well inside the tolerance, since moving onto the kinks costs about as much as is left.
+    share = run.tol / (1e2 if is_curved else 1e3 if form.is_structured else 1e5)
+    feasible = _FEASIBLE * (30 if is_curved else 1)
     try:
         while True:
             info = yield is_done
@@ -76,10 +77,8 @@ def _solve(program: Program, run: Run, *, is_careful: bool) -> Iterate | None:
     settings, stopped = clarabel.DefaultSettings(), list[BaseException]()
     settings.verbose, settings.max_threads = False, 1
     settings.tol_gap_abs = settings.tol_gap_rel = _FINEST
-    settings.tol_feas, settings.iterative_refinement_enable = (
-        _FEASIBLE,
-        is_careful or _is_curved(program.form),
-    )
+    settings.tol_feas = _FEASIBLE
+    settings.iterative_refinement_enable = is_careful or _is_curved(program.form)
     # Its default, 1e-8, is more than the least eigenvalues of a long chain of differences.
     settings.static_regularization_constant = 1e-9 if is_careful else 1e-11
     solver = clarabel.DefaultSolver(*program.data, settings)
@@ -96,9 +95,9 @@ def _solve(program: Program, run: Run, *, is_careful: bool) -> Iterate | None:
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     # Without a loss, the columns say less of the coefficients' sizes than the user's units do.
-    units = [form.scale / form.spread, np.ones(len(form.spread))][
-        :: 1 if form.data or not run.certifies else -1
-    ]
+    units = [form.scale / form.spread, np.ones(len(form.spread))]
+    if run.certifies and not form.data:
+        units.reverse()
     for is_careful, own in zip((False, True), units, strict=True):
         if found := _solve(Program(form, own), run, is_careful=is_careful):
             yield found

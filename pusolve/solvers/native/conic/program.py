@@ -95,7 +95,7 @@ class _Rows:
 def _terms(form: Form) -> list[_Rows]:
     """Return the parts, and then the penalty as rows of the identity."""
     ridged = np.flatnonzero(ridge := form.penalty.ridge)
-    squares = [(norm_shape(2), ridged, ridge[ridged], 0.0)] * bool(len(ridged))
+    squares = [(norm_shape(2), ridged, ridge[ridged], 0 * ridge[ridged])] * bool(len(ridged))
     others = (
         _Rows(shape, Block(np.empty((len(index), 0)), weight, -1.0, 0, -kink), index)
         for shape, index, weight, kink in (*squares, *penalty_rows(form))
