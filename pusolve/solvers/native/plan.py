@@ -1,5 +1,7 @@
 """The table of native methods, and the automatic choice among them."""
 
+from typing import Any
+
 from pusolve.form import Form
 from pusolve.solvers.batch import PATH_NEWTON
 from pusolve.solvers.native import compiled
@@ -30,10 +32,7 @@ _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first un
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
 _FACTORISATIONS = 20  # What an interior point takes.
 _LEAST_PATIENCE = 100
-_AT_ONCE = "it takes every term at once"
-_FEW = "most coefficients may be zero"
-_DEAR = "a factorisation would cost more"
-_COUPLED = "a term couples rows"
+_FACTORING = CLOSED_FORM, QR, ACTIVE_SET, NEWTON, SCREENING, INTERIOR_POINT, PATH_NEWTON, CLARABEL
 
 
 def _order(form: Form) -> int:
@@ -49,81 +48,101 @@ def patience(form: Form) -> float:
     return max(cost * (1 if form.is_quadratic else _FACTORISATIONS), _LEAST_PATIENCE)
 
 
-def _ladder(form: Form, *, is_whole: bool) -> list[tuple[bool, list[Method], str]]:
+class _Traits:
+    """What the choice of a method goes by."""
+
+    def __init__(self, form: Form) -> None:
+        self.form, n, d, cost = form, form.n_rows, form.n_features, form.factoring_cost
+        held, side, order = form.in_memory, form.parts[len(form.data) :], _order(form)
+        # The terms.
+        self.sharp, self.kinked = not form.has_smooth_penalties, not form.width
+        self.squares = all(part.shape.curvature for part in form.data)
+        self.lines = all(part.shape.is_polyhedral for part in form.data)
+        self.walled = not all(part.is_smooth for part in side)
+        self.chained = any(not part.is_smooth and part.source.columns is None for part in side)
+        self.linear = self.lines and not form.penalty.is_strong  # Iterating is slow on those.
+        # The rows.
+        self.sparse = all(part.rows.is_mostly_zero for part in form.data)
+        self.tall = tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
+        steps = _KINKED ** (1 + form.is_blockwise) if self.kinked else not self.squares
+        self.many = tall and n >= _FEW_ROWS * steps
+        self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
+        self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
+        self.tied = held and self.sharp and 0 < 4 * n < order > _LARGE_ORDER  # By a matrix term.
+        # The factors.
+        thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
+        most = _FACTORABLE if not thin else _FACTORABLE / 2 if self.linear else _LARGE_ORDER
+        self.dear = held and self.sharp and not form.is_blockwise and order > most
+        self.order, self.work = order, form.n_entries * order
+
+    @property
+    def at_once(self) -> bool:
+        """Whether one interior point is quicker than Newton steps, which each need a program."""
+        if self.tied or (self.walled and not self.many):
+            return True
+        if self.kinked:
+            return not (self.tall and self.lines)
+        return not (self.narrow or (self.sharp and self.form.n_features <= 2 * self.form.n_rows))
+
+    def reducers(self) -> list[Method]:
+        """Return the methods on a working set of columns, if most coefficients may be zero."""
+        form, d = self.form, self.form.n_features
+        # Bounds alone leave about half of them, and a matrix admits them a few at a time.
+        is_lasso = form.penalty.lasso.any() and form.parts == form.data
+        is_lasso = is_lasso and not (self.kinked and form.penalty.is_strong)
+        is_slow = self.chained and (d < 2 * form.n_rows or self.order > _LARGE_ORDER)
+        if d <= 2 * _SMALL_ORDER or is_slow or (self.dear and not is_lasso):
+            return []
+        if WORKING_SET.declines(form):
+            return []
+        if compiled.repays(form) and not COORDINATE_DESCENT.declines(form):
+            return [COORDINATE_DESCENT, WORKING_SET][: 1 + (self.order > _LARGE_ORDER)]
+        is_brief = self.at_once and not (self.dear or self.tied) and self.work <= _BACKEND_WORK / 2
+        return [] if is_brief else [WORKING_SET]
+
+    def unfactored(self) -> list[Method]:
+        """Return the methods with conjugate gradients, if a factorisation would cost more."""
+        form = self.form
+        if not self.dear:
+            is_large = form.factoring_cost >= 300 and min(form.n_rows, form.n_features) > 200
+            is_large = is_large if form.is_quadratic else not (self.small or self.narrow)
+            return [NEWTON_CG] * is_large
+        if not self.sparse or (self.linear and self.chained):
+            return [AUGMENTED_LAGRANGIAN, INTERIOR_POINT_CG, *[MULTIPLIERS] * self.sparse]
+        return [MULTIPLIERS, INTERIOR_POINT_CG][:: -1 if self.chained else 1]
+
+
+def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]]:
     """Return the rungs from the top: whether each suits the form, its methods, and why.
 
     A working set's own problems are not ``is_whole``, and get no reducer and no backend.
     """
-    n, d, order, cost = form.n_rows, form.n_features, _order(form), form.factoring_cost
-    held, side = form.in_memory, form.parts[len(form.data) :]
-    # The terms.
-    sharp, coupled, kinked = not form.has_smooth_penalties, form.is_blockwise, not form.width
-    squares = all(part.shape.curvature for part in form.data)
-    lines, plain = all(part.shape.is_polyhedral for part in form.data), is_one_kinked_loss(form)
-    walled = not all(part.is_smooth for part in side)
-    chained = any(not part.is_smooth and part.source.columns is None for part in side)
-    # The rows.
-    sparse = all(part.rows.is_mostly_zero for part in form.data)
-    tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
-    many = tall and n >= _FEW_ROWS * (_KINKED ** (1 + coupled) if kinked else not squares)
-    small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
-    narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
-    # The factorisations.
-    if is_whole and (sharp or not form.penalty.is_strong) and form.is_structured:
-        why = "its factors stay sparse"
+    it, coupled = _Traits(form), form.is_blockwise
+    if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
+        is_conic, why = coupled or all(p.shape.pieces for p in form.parts), "its factors are sparse"
         return [
-            (coupled or all(part.shape.pieces for part in form.parts), [CLARABEL], why),
+            (is_conic, [CLARABEL], why),
             (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, CLARABEL], why),
         ]
-    thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
-    linear = lines and not form.penalty.is_strong  # Conjugate gradients are slow on such programs.
-    most = _FACTORABLE if not thin else _FACTORABLE / 2 if linear else _LARGE_ORDER
-    dear = held and sharp and not coupled and order > most
-    tied = held and sharp and 0 < 4 * n < order > _LARGE_ORDER
-    flat = cost >= 300 and min(n, d) > 200 if form.is_quadratic else not (small or narrow)
-    at_once = tied or (walled and not many) or (kinked and not (tall and lines))
-    at_once = at_once or not (kinked or narrow or (sharp and d <= 2 * n))
-    # The columns. Bounds alone leave about half, and a matrix admits them a few at a time.
-    lasso = bool(form.penalty.lasso.any()) and not side and not (kinked and form.penalty.is_strong)
-    few = is_whole and d > 2 * _SMALL_ORDER and (lasso or not dear)
-    few = few and not (chained and (d < 2 * n or order > _LARGE_ORDER))
-    few = few and not WORKING_SET.declines(form)
-    swept = few and compiled.repays(form) and not COORDINATE_DESCENT.declines(form)
-    work = form.n_entries * order
-    brief = at_once and not (dear or tied) and work <= _BACKEND_WORK / 2
-    by_rows = is_whole and plain and sparse and not (tall or small) and compiled.repays(form)
-    light = is_whole and walled and sparse and (chained or not n) and (kinked or squares)
-    free = [  # These factor nothing of the whole problem's order.
-        (light and is_light(form), [CLARABEL], "its factors are small"),
-        (swept, [COORDINATE_DESCENT], _FEW),
-        (order > _LARGE_ORDER if swept else few and not brief, [WORKING_SET], _FEW),
-        (by_rows, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
-        (plain and not (tall or small), [AUGMENTED_LAGRANGIAN], "few rows lie on a kink"),
-        (
-            dear and (not sparse or (linear and chained)),
-            [AUGMENTED_LAGRANGIAN, INTERIOR_POINT_CG],
-            _DEAR,
-        ),
-        (dear and sparse and not chained, [MULTIPLIERS], _DEAR),  # Chains slow multipliers down.
-        (dear and sparse, [INTERIOR_POINT_CG, MULTIPLIERS], _DEAR),
-        (flat and not (sharp or kinked), [NEWTON_CG], _DEAR),
-    ]
-    if order > _FACTORABLE and not coupled and any(suits for suits, *_ in free):
-        return free
+    light = it.walled and it.sparse and (it.chained or not form.data) and (it.kinked or it.squares)
+    by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
+    blocks = (it.tied and not it.linear) or (coupled and not it.many)
+    swept = is_whole and by_rows and it.sparse and compiled.repays(form)
+    safe = [INTERIOR_POINT, *[NEWTON_CG] * (not it.narrow), NEWTON]
+    safe += [AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines)
+    safe += [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
     return [
-        *free,
+        (is_whole and light and is_light(form), [CLARABEL], "its factors are small"),
+        (True, it.reducers() if is_whole else [], "most coefficients may be zero"),
+        (swept, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
+        (True, it.unfactored(), "a factorisation would cost more"),
         (form.is_quadratic, [CLOSED_FORM, QR], "one factorisation solves it"),
-        (tied and not linear, [AUGMENTED_LAGRANGIAN], "most of its rows are a matrix term's"),
-        (coupled and (tall or not squares), [PATH_NEWTON], _COUPLED),
-        (coupled and not many, [AUGMENTED_LAGRANGIAN, PATH_NEWTON], _COUPLED),
-        (at_once, [INTERIOR_POINT], _AT_ONCE),
-        (not (form.is_quadratic or narrow), [NEWTON_CG], _DEAR),
-        (tall or d <= 2 * n or sharp, [ACTIVE_SET, NEWTON], "its Hessian is small"),
-        (tall or walled, [SCREENING], "few of its many rows can lie on a kink"),
-        (True, [INTERIOR_POINT, NEWTON], _AT_ONCE),
-        # It needs no guess of the answer's size, as a barrier does.
-        (sharp or lines, [AUGMENTED_LAGRANGIAN], _AT_ONCE),
-        (is_whole and held and work <= _BACKEND_WORK and not form.is_quadratic, [CLARABEL], ""),
+        (coupled and (it.tall or not it.squares), [PATH_NEWTON], "a term couples rows"),
+        (by_rows or blocks, [AUGMENTED_LAGRANGIAN, PATH_NEWTON], "few rows lie on a kink"),
+        (it.at_once, [INTERIOR_POINT], "it takes every term at once"),
+        (it.tall or it.sharp or it.narrow, [ACTIVE_SET, NEWTON], "its Hessian is small"),
+        (it.tall or it.walled, [SCREENING], "few of its many rows can lie on a kink"),
+        (not form.is_quadratic, safe, "it is the safest"),
     ]
 
 
@@ -133,6 +152,9 @@ def _plan(form: Form, *, is_whole: bool = False) -> dict[Method, str]:
     for suits, methods, why in _ladder(form, is_whole=is_whole):
         suited |= {each: why for each in methods if suits and each not in suited}
     plan = {method: why for method, why in suited.items() if not method.declines(form)}
+    first = next(iter(plan), CLARABEL)
+    if _order(form) > _FACTORABLE and not form.is_blockwise and first not in _FACTORING:
+        plan = {method: why for method, why in plan.items() if method not in _FACTORING}
     if any(method is not CLARABEL for method in plan):
         return plan
     others = (each for each in NATIVE.values() if each is not WORKING_SET)

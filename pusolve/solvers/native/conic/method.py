@@ -63,6 +63,8 @@ def _watch(program: Program, run: Run, stopped: list[BaseException]) -> Generato
     try:
         while True:
             info = yield is_done
+            if run.report:
+                run.report(f"Clarabel: gap {info.gap_abs / program.gain:.3g}")
             run.meter.check()
             value = info.cost_primal / program.gain + program.constant
             size = run.size or abs(value - form.least)
