@@ -36,6 +36,7 @@ _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
 _ENDS = np.array([-np.inf, np.inf])
 _TRUSTED = 4.0  # Times the largest entry so far.
 _HIGHEST = 200
+_ROOM = 1e-3  # A limit that is this share of its terms from binding plays no part in a proof.
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
@@ -68,14 +69,16 @@ class _Limit:
         """Return g − t."""
         return self.by_row(self.summand.terms(values)) + self.condition.rows.at(values)
 
-    def holds(self, values: Values) -> bool:
-        """Whether g ≤ t to the share of their terms' sizes that any constraint is held to."""
+    def holds(self, values: Values, share: float = FEASIBILITY) -> bool:
+        """Whether g ≤ t to a share of their terms' sizes. A negative share asks for room."""
         size = self.by_row(self.summand.terms(values)) + self.condition.rows.reach(values)
         noise = self.by_row(self.summand.noise(values)) + EPS * size.max()
-        return bool(np.all(self.excess(values) <= FEASIBILITY * size + noise))
+        return bool(np.all(self.excess(values) <= share * size + noise))
 
     def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool) -> None:
         """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t). Without values, ℓ is at z = 0."""
+        if proves and at and not mu.any() and self.holds(at, -_ROOM):
+            return  # Its tangent would need a dual of exactly zero.
         rows, weight, rest = self.rows, self.summand.weight, self.condition.rows
         z = np.zeros(len(rows)) if at is None else rows.at(at)
         slope = weight.repeat(len(z) // len(weight)) * self.function.slope(z)

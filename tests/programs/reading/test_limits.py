@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 from pusolve import InputError, from_cvxpy
+from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import TIGHT, assert_duals_are_optimal, assert_same_value, state
 from tests.programs.reading.spellings import X, n, program_of, signs, y
 
@@ -133,6 +134,11 @@ def test_two_cones_meet_only_if_their_radii_span_their_centres(reach, status):
     program = program_of(lambda w, b: (cp.norm1(w), [cp.SOC(b, w), cp.SOC(reach - b, w - centre)]))
     program.solve(method="pusolve")
     assert program.status == status
+
+
+def test_a_limit_inside_a_hinge_that_is_off_needs_no_dual():
+    assert_same_value(program := Grammar(6610).program())
+    assert program.status == "optimal"
 
 
 def test_a_program_with_a_limit_is_no_single_problem():
