@@ -27,7 +27,7 @@ _HOMES = {
     "problems": "Term MeanLoss MeanScore Norm Bounds OutputLoss GroupNorm Ball Cones",
     "problems.several": "FlatLoss",
     "programs": "QP",
-    "reading.assemble": "ReadProblem",
+    "reading.assemble": "CostlessProblem ReadProblem",
     "reference.compare.comparison": "Row",
     "reference.formats.vectors": "Vector",
     "testing": "CaseResult ConformanceReport FunctionResult ObjectiveReport",

@@ -17,6 +17,7 @@ from pusolve.losses import LOSSES, Array, Loss
 from pusolve.moved import Stored
 from pusolve.options import as_flag, as_positive
 from pusolve.problems.answers import read_model, untracked
+from pusolve.problems.baseline import Baseline
 from pusolve.problems.formula import write_formula
 from pusolve.problems.lowering import Lowering
 from pusolve.problems.norms import Constraint
@@ -48,7 +49,7 @@ class Problem(Stored):
     statement: Statement
 
     DATA: ClassVar[tuple[str, ...]] = ()  # The arguments that hold data. Matrices start with X.
-    HAS_FLOOR: ClassVar[bool] = True  # Whether ``baseline`` is the user's, and not only a J₀.
+    BASELINE: ClassVar[Baseline] = Baseline.FLOOR
 
     def __init__(
         self,
@@ -210,7 +211,7 @@ class Problem(Stored):
         if self.layout:
             return self.flat().lowered(meter)
         given = self.statement, self.fit_intercept, self.baseline
-        return Lowering(*given, meter or Meter(), compact=compact, has_floor=self.HAS_FLOOR)
+        return Lowering(*given, meter or Meter(), compact=compact, role=self.BASELINE)
 
     def read_model(self, coef: Any, intercept: Any) -> tuple[Array, Any]:
         """Validate a user's answer to this problem."""
@@ -328,7 +329,7 @@ class Stated(Problem):
     @classmethod
     def of(cls, problem: Problem, statement: Statement, **changes: Any) -> Self:
         found = object.__new__(cls)
-        options = {name: getattr(problem, name) for name in (*Problem.arguments(), "HAS_FLOOR")}
+        options = {name: getattr(problem, name) for name in (*Problem.arguments(), "BASELINE")}
         terms = {"risk": statement.risks[-1], "penalty": statement.penalty, "statement": statement}
         rest = {"constraints": statement.constraints, "feature_names": statement.names}
         found._set(**options | terms | rest | changes)

@@ -1,6 +1,7 @@
 """The default J₀ of a problem: the objective of a model that has learned nothing."""
 
 from bisect import bisect_left
+from enum import Enum
 
 import numpy as np
 
@@ -13,6 +14,14 @@ from pusolve.rows.inputs import LARGEST
 
 _ROWS = 20_000  # On more rows than this, a sample sets the scale well enough.
 _HALVINGS = 20
+
+
+class Baseline(Enum):
+    """What a problem's ``baseline`` stands for."""
+
+    FLOOR = "the user's floor under the scale of an excess, and J₀"
+    USUAL = "J₀"
+    AT_ZERO = "the scale of an optimum of zero, which says nothing of a typical row"
 
 
 def usual_loss(atom: MeanLoss, fit_intercept: bool) -> float:

@@ -14,7 +14,7 @@ from pusolve.errors import InputError
 from pusolve.form import Coordinates, Family, Form, Mean, Part, Source
 from pusolve.losses import Argument, Array, Shape, Wall
 from pusolve.penalties import Groups, Penalty, norm_shape
-from pusolve.problems.baseline import usual_loss
+from pusolve.problems.baseline import Baseline, usual_loss
 from pusolve.problems.norms import GroupNorm
 from pusolve.problems.regularisers import Bounds, Norm
 from pusolve.problems.risks import MeanLoss, MeanScore
@@ -47,8 +47,7 @@ class Lowering:
     """Builds the forms of one problem. What does not depend on λ is worked out once.
 
     ``compact`` leaves out the columns in which no row has an entry, whose coefficients are 0.
-    ``columns`` keeps only these sorted ones, of data that is in memory. ``has_floor`` says that
-    the baseline is the user's, and so a floor under the scale of an excess.
+    ``columns`` keeps only these sorted ones, of data that is in memory. ``role`` is the baseline's.
     """
 
     def __init__(
@@ -60,7 +59,7 @@ class Lowering:
         *,
         compact: bool = False,
         columns: Indices | None = None,
-        has_floor: bool = False,
+        role: Baseline = Baseline.USUAL,
     ) -> None:
         self._terms = (*statement.risks, statement.penalty)
         self._idle = fit_intercept and not any(map(_has_intercept, self._terms))
@@ -76,12 +75,11 @@ class Lowering:
                 )
         self.coordinates = self._choose_coordinates()
         self.slots = list(self._loss_slots())
-        self._least_size = (baseline or 0.0) * has_floor
+        self._least_size = (baseline or 0.0) * (role is Baseline.FLOOR)
         self._means = [list(self._linear_terms(term)) for term in self._terms]
         self._leasts = [self._least_value(term) for term in self._terms]
         self._measure(baseline)
-        # Without a loss, a J₀ that was worked out says nothing of the size of the answer.
-        self._usual = self.baseline if self.slots or has_floor else 0.0
+        self._usual = 0.0 if role is Baseline.AT_ZERO else self.baseline
         self._squeeze()
         self.slots += [*self._norm_slots(), *self._constraint_slots(), *self._block_slots()]
         self._lower, self._upper = self._plain_bounds()

@@ -5,6 +5,7 @@ from typing import Any
 from pusolve.errors import InputError
 from pusolve.losses import LOSSES, Loss, get_loss
 from pusolve.options import as_positive
+from pusolve.problems.baseline import Baseline
 from pusolve.problems.risks import MeanLoss
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
@@ -18,7 +19,7 @@ class MarginProblem(Problem):
     loss: Any
     loss_scale: float
 
-    HAS_FLOOR = False
+    BASELINE = Baseline.USUAL
 
     @classmethod
     def why_not(cls, loss: Loss) -> str | None:

@@ -1,5 +1,6 @@
 """Put the terms and the constraints together as a ``Problem``."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.problems import Constraint, MeanLoss, MeanScore, Term
+from pusolve.problems.baseline import Baseline
 from pusolve.problems.convexity import merged
 from pusolve.programs.units import shares
 from pusolve.public import Problem, PUProblem
@@ -19,7 +21,13 @@ from pusolve.reading.terms import Slopes, Terms
 class ReadProblem(Problem):
     """A problem whose baseline was worked out from a program."""
 
-    HAS_FLOOR = False
+    BASELINE = Baseline.USUAL
+
+
+class CostlessProblem(Problem):
+    """One whose model zero costs nothing, so that its baseline comes from ``least_change``."""
+
+    BASELINE = Baseline.AT_ZERO
 
 
 def _split(penalty: Term) -> dict[str, Any]:
@@ -31,11 +39,13 @@ def _split(penalty: Term) -> dict[str, Any]:
 
 
 def one_risk(
-    terms: Terms, baseline: float | None, constraints: list[Constraint], fit_intercept: bool
+    terms: Terms, change: Callable[[], float], constraints: list[Constraint], fit_intercept: bool
 ) -> Problem:
-    """Return the problem with these parts."""
+    """Return the problem with these parts. ``change`` gives a baseline if theirs is zero."""
+    baseline = terms.baseline
+    kind, baseline = (CostlessProblem, change()) if baseline == 0 else (ReadProblem, baseline)
     rest: dict[str, Any] = {"constraints": constraints, **_split(terms.penalty)}
-    return ReadProblem(terms.risk, fit_intercept=fit_intercept, baseline=baseline, **rest)
+    return kind(terms.risk, fit_intercept=fit_intercept, baseline=baseline, **rest)
 
 
 def non_negative_risk(

@@ -36,9 +36,7 @@ class Translation:
         if model.fork is None:
             try:
                 terms = Terms(curves, layout, self._slopes)
-                baseline = terms.baseline
-                baseline = least_change(model, curves) if baseline == 0 else baseline
-                self.problem = one_risk(terms, baseline, *rest)
+                self.problem = one_risk(terms, lambda: least_change(model, curves), *rest)
             except InputError:  # By the convexity rule.
                 for each in model.summands:
                     if not each.is_linear and each.weight.min() < 0:

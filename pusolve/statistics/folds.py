@@ -253,7 +253,7 @@ class _OnRows(public.Problem):
         found, whole = object.__new__(cls), problem.statement
         own = replace(whole, risks=tuple(map(moved, whole.risks)), penalty=moved(whole.penalty))
         found._set(**vars(problem) | {"risk": own.risks[-1], "statement": own})
-        found._set(_parent=problem, _choose=choose, HAS_FLOOR=problem.HAS_FLOOR)
+        found._set(_parent=problem, _choose=choose, BASELINE=problem.BASELINE)
         return found
 
     def _state(self) -> Statement:

@@ -22,6 +22,15 @@ def robust_smoother(rng):
     return cp.sum(misses) + 10 * cp.sum_squares(cp.diff(path, 2, axis=1)), []
 
 
+def robust_tracking(rng):
+    """The model zero costs nothing, and one reading is tiny. Neither makes the scale small."""
+    seen = np.cumsum(rng.normal(size=(2, 150)), axis=1) + 20 * rng.normal(size=(2, 150))
+    seen[0, 0] = 1e-4
+    path, noise = cp.Variable(seen.shape), cp.Variable(seen.shape)
+    cost = cp.sum(cp.huber(cp.norm(noise, axis=0), 2)) + 1e4 * cp.sum_squares(cp.diff(path, axis=1))
+    return cost, [seen == path + noise]
+
+
 def cvar_limit(rng):
     returns, w, level = rng.normal(5e-4, 0.02, (400, 6)), cp.Variable(6), cp.Variable()
     excess = cp.Variable(400, nonneg=True)
@@ -67,7 +76,7 @@ def unused_offset(rng):
 PROGRAMS = [inpainting, robust_smoother, cvar_limit, drawdown, basis_pursuit, risk_limit, cox]
 
 
-@pytest.mark.parametrize("parts", [*PROGRAMS, met_demands, unused_offset])
+@pytest.mark.parametrize("parts", [*PROGRAMS, robust_tracking, met_demands, unused_offset])
 def test_the_first_answer_is_proven(parts):
     objective, constraints = parts(np.random.default_rng(0))
     program = cp.Problem(cp.Minimize(objective), constraints)
