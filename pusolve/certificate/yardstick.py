@@ -79,7 +79,8 @@ def part_size(form: Form, part: Part, risk: float, glimpse: list[Array], theta: 
         return size
     # A model can pass through as many rows as it has coefficients. Those say nothing of the rest.
     fitted = np.count_nonzero(theta) / part.rows.n_rows
-    most = form.baseline / part.mass or math.inf
+    # J₀ comes from the targets, so it says nothing of rows that have none.
+    most = form.baseline / part.mass * (not part.source.is_blank) or math.inf
     values, weights = np.hstack(glimpse)
     typical = part.mass * typical_mean(values, weights, min((1 + fitted) / 2, 0.9), most)
     return typical if 0 < typical < size / 2 else size

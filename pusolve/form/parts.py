@@ -61,6 +61,12 @@ class Source:
         return np.append(norms, root * self.reading.one)
 
     @cached_property
+    def is_blank(self) -> bool:
+        """Whether every target and every offset is known to be zero."""
+        rows = self.given
+        return isinstance(rows, MemoryRows) and not (np.any(rows.y) or np.any(rows.offset))
+
+    @cached_property
     def sum_error(self) -> float:
         """Bound the error of a weighted sum over the rows, as a share of its terms' sizes.
 

@@ -31,6 +31,12 @@ def robust_tracking(rng):
     return cost, [seen == path + noise]
 
 
+def anchored_tracking(rng):
+    """Nor does a slight pull on one unknown, which is then all that the model zero costs."""
+    cost, constraints = robust_tracking(rng)
+    return cost + cp.square(constraints[0].variables()[0][0, 0] - 1e-3), constraints
+
+
 def cvar_limit(rng):
     returns, w, level = rng.normal(5e-4, 0.02, (400, 6)), cp.Variable(6), cp.Variable()
     excess = cp.Variable(400, nonneg=True)
@@ -76,7 +82,9 @@ def unused_offset(rng):
 PROGRAMS = [inpainting, robust_smoother, cvar_limit, drawdown, basis_pursuit, risk_limit, cox]
 
 
-@pytest.mark.parametrize("parts", [*PROGRAMS, robust_tracking, met_demands, unused_offset])
+@pytest.mark.parametrize(
+    "parts", [*PROGRAMS, robust_tracking, anchored_tracking, met_demands, unused_offset]
+)
 def test_the_first_answer_is_proven(parts):
     objective, constraints = parts(np.random.default_rng(0))
     program = cp.Problem(cp.Minimize(objective), constraints)
