@@ -80,6 +80,7 @@ class Lowering:
         self._leasts = [self._least_value(term) for term in self._terms]
         self._measure(baseline)
         self._usual = 0.0 if role is Baseline.AT_ZERO else self.baseline
+        self._unit = self._usual or sum(float(slot.multiplier) for slot in self.slots) or 1.0
         self._squeeze()
         self.slots += [*self._norm_slots(), *self._constraint_slots(), *self._block_slots()]
         self._lower, self._upper = self._plain_bounds()
@@ -231,7 +232,7 @@ class Lowering:
         """Return the weights that make 1 a usual size for a multiplier, whatever the units."""
         reach = block.magnitudes().scores(np.append(1 / self.spread[:-1], 0.0))
         reach = groups.sums(reach) / groups.counts if groups else reach
-        return (self._usual or 1.0) / self.scale / np.where(reach > 0, reach, 1.0)
+        return self._unit / self.scale / np.where(reach > 0, reach, 1.0)
 
     def _block_slots(self) -> Iterator[Slot]:
         atoms = [
@@ -278,7 +279,7 @@ class Lowering:
                     weights = float(factor * multiplier) * self.per_column(norm.weights)
                     (lasso if norm.q == 1 else ridge)[:-1] += weights
         if not self.fit_intercept:
-            ridge[-1] = (self._usual or 1.0) / self.scale**2
+            ridge[-1] = self._unit / self.scale**2
         ridge[ridge < _UNDERFLOWING] = 0
         return Penalty(ridge, lasso, self._lower, self._upper)
 

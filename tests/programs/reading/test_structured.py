@@ -90,3 +90,12 @@ def test_the_first_answer_is_proven(parts):
     program = cp.Problem(cp.Minimize(objective), constraints)
     assert_same_value(program)
     assert not any("moved to" in note for note in program.solver_stats.extra_stats.notes)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_objectives_unit_changes_nothing_where_zero_costs_nothing(unit):
+    objective, constraints = robust_tracking(np.random.default_rng(0))
+    expected = cp.Problem(cp.Minimize(objective), constraints).solve(solver="CLARABEL")
+    program = cp.Problem(cp.Minimize(unit * objective), constraints)
+    assert program.solve(method="pusolve", warm_start=False) == pytest.approx(unit * expected)
+    assert len(program.solver_stats.extra_stats.notes) == 1
