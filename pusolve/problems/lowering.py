@@ -175,6 +175,8 @@ class Lowering:
         for slot in losses:
             if slot.atom.loss.argument is Argument.RESIDUAL and not slot.atom.is_margin:
                 sizes.append(slot.shape.length(usual[id(slot.atom)]))
+            else:
+                sizes.append(1.0)
         self.scale = max(sizes, default=0.0) or 1.0
         sources = [slot.source for slot in self.slots] or [
             m.source for ms in self._means for _, m in ms

@@ -115,7 +115,9 @@ class Terms:
             found = [share @ atom.loss.at(f, rows.y) for f in (offset, offset - share @ offset)]
             return min((float(each) for each in np.abs(found) if each), default=0.0)
 
-        return sum(abs(total) * usual(atom) for total, atom in self._losses)
+        runs = (curve for alike in self._runs.values() for curve in alike)
+        even = sum(c.weight.sum() * math.log(len(c.z) / len(c.weight)) for c in runs)
+        return float(even + sum(abs(total) * usual(atom) for total, atom in self._losses))
 
     def _group(self, X: Any) -> _Scores:
         alike = (each for each in self._groups if type(each.X) is type(X))

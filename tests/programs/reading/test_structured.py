@@ -37,6 +37,14 @@ def anchored_tracking(rng):
     return cost + cp.square(constraints[0].variables()[0][0, 0] - 1e-3), constraints
 
 
+def anchored_softmax(rng):
+    """The scores of classes are about 1, however small the targets of another loss are."""
+    X, W = rng.normal(size=(600, 8)), cp.Variable((8, 3))
+    Y = np.eye(3)[(X[:, :3] + rng.gumbel(size=(600, 3))).argmax(axis=1)]
+    loss = cp.sum(cp.log_sum_exp(X @ W, axis=1)) - cp.sum(cp.multiply(Y, X @ W))
+    return loss / 600 + 0.005 * cp.sum(cp.abs(W)) + cp.square(W[0, 0] - 1e-4), []
+
+
 def cvar_limit(rng):
     returns, w, level = rng.normal(5e-4, 0.02, (400, 6)), cp.Variable(6), cp.Variable()
     excess = cp.Variable(400, nonneg=True)
@@ -80,11 +88,10 @@ def unused_offset(rng):
 
 
 PROGRAMS = [inpainting, robust_smoother, cvar_limit, drawdown, basis_pursuit, risk_limit, cox]
+ODD_SCALES = [robust_tracking, anchored_tracking, anchored_softmax]
 
 
-@pytest.mark.parametrize(
-    "parts", [*PROGRAMS, robust_tracking, anchored_tracking, met_demands, unused_offset]
-)
+@pytest.mark.parametrize("parts", [*PROGRAMS, *ODD_SCALES, met_demands, unused_offset])
 def test_the_first_answer_is_proven(parts):
     objective, constraints = parts(np.random.default_rng(0))
     program = cp.Problem(cp.Minimize(objective), constraints)
