@@ -31,7 +31,7 @@ _KINKED = 6  # With kinks there are so many times the steps, and so many times m
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
 _FACTORISATIONS = 20  # What an interior point takes.
-_LEAST_PATIENCE = 100
+_LEAST_PATIENCE, _BORDER = 100, 20_000
 _FACTORING = CLOSED_FORM, QR, ACTIVE_SET, NEWTON, SCREENING, INTERIOR_POINT, PATH_NEWTON, CLARABEL
 
 
@@ -119,7 +119,10 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     """
     it, coupled = _Traits(form), form.is_blockwise
     if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
-        is_conic, why = coupled or all(p.shape.pieces for p in form.parts), "its factors are sparse"
+        # Clarabel is slow on a wide border of dense rows, which our own factors leave to LAPACK.
+        dense = sum(p.rows.n_entries for p in form.data if not p.rows.is_mostly_zero)
+        is_conic = coupled or (all(p.shape.pieces for p in form.parts) and dense <= _BORDER)
+        why = "its factors are sparse"
         return [
             (is_conic, [CLARABEL], why),
             (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, CLARABEL], why),
