@@ -106,7 +106,7 @@ def test_the_time_limit_stops_clarabel():
 def test_a_band_with_many_dense_rows_is_left_to_our_own_factors():
     rng = np.random.default_rng(0)
     X, steps = rng.normal(size=(30, 1000)), np.diff(np.eye(1000), axis=0)
-    risk = pusolve.mean_loss("squared", X, rng.normal(size=30))
-    penalty = pusolve.l1() + pusolve.l1(matrix=sparse.csr_array(steps))
-    solution = pusolve.solve(pusolve.Problem(risk, lam=0.02, penalty=penalty))
+    risk = ps.mean_loss("squared", X, rng.normal(size=30))
+    penalty = ps.l1() + ps.l1(matrix=sparse.csr_array(steps))
+    solution = ps.solve(ps.Problem(risk, lam=0.02, penalty=penalty))
     assert (solution.status, solution.solver) == ("optimal", "interior_point")
