@@ -242,12 +242,13 @@ class Lines(Function):
         slopes, heights, offset = stretch * self.slopes, self.heights, shift
         if (margin := shared((sign * shift)[weight != 0])) is not None:
             heights, offset = heights + slopes * margin, np.zeros(len(shift))
+        # The heights may be off only by what the row with the least offset would lose by rounding.
+        size = np.array([[1.0], [1 + np.abs(offset[weight != 0]).min()]])
         for loss in LOSSES.values():
             if loss.is_margin and loss.shape is not None and loss.shape.is_polyhedral:
                 known = np.array(lines_of(loss.shape.pieces)).T
                 factor = np.ptp(slopes) / np.ptp(known[0])
                 ours = np.array([slopes, heights - heights[0]]) / factor
-                size = 1 + np.abs(offset).max()
                 if ours.shape == known.shape and close(ours, known, size).all():
                     return Fit(loss, -sign, factor * weight, offset, constant=weight * heights[0])
         return Fit(Loss.piecewise_linear(-slopes, heights), -sign, weight, offset)

@@ -36,7 +36,7 @@ _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
 _ENDS = np.array([-np.inf, np.inf])
 _TRUSTED = 4.0  # Times the largest entry so far.
 _HIGHEST = 200
-_ROOM = 1e-3  # A limit that is this share of its terms from binding plays no part in a proof.
+_ROOM = 1e-3  # A limit that is this share of its terms from binding may be left out of a proof.
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
@@ -77,8 +77,6 @@ class _Limit:
 
     def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool) -> None:
         """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t). Without values, ℓ is at z = 0."""
-        if proves and at and not mu.any() and self.holds(at, -_ROOM):
-            return  # Its tangent would need a dual of exactly zero.
         rows, weight, rest = self.rows, self.summand.weight, self.condition.rows
         z = np.zeros(len(rows)) if at is None else rows.at(at)
         slope = weight.repeat(len(z) // len(weight)) * self.function.slope(z)
@@ -142,7 +140,10 @@ class Limits:
             pin_shifts(model := replace(model, summands=[], conditions=[*model.conditions]))
         model = model.without_limits()
         for limit, own in zip(self._limits, np.split(mu, self._ends), strict=False):
-            limit.add_to(model, own, at, proves)
+            # An idle tangent needs a dual of zero, but a variable may run off without it. Try both.
+            is_idle = proves and at and not own.any() and limit.holds(at, -_ROOM)
+            if not (is_idle and self._n_proofs % 2):
+                limit.add_to(model, own, at, proves)
         # A step that has run off once may only go so far. Raising μ instead would make it crawl.
         if self._n_rays and at and not proves:
             far = _TRUSTED * max(np.abs(each).max() for each in at.values()) or np.inf

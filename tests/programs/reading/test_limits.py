@@ -136,8 +136,9 @@ def test_two_cones_meet_only_if_their_radii_span_their_centres(reach, status):
     assert program.status == status
 
 
-def test_a_limit_inside_a_hinge_that_is_off_needs_no_dual():
-    assert_same_value(program := Grammar(6610).program())
+@pytest.mark.parametrize("seed", [6610, 9034, 9090])
+def test_a_limit_inside_a_hinge_that_is_off_needs_no_dual(seed):
+    assert_same_value(program := Grammar(seed).program())
     assert program.status == "optimal"
 
 

@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
+from pusolve import from_cvxpy
 from tests.programs.reading.oracle import assert_same_value
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -106,3 +107,14 @@ def test_the_objectives_unit_changes_nothing_where_zero_costs_nothing(unit):
     program = cp.Problem(cp.Minimize(unit * objective), constraints)
     assert program.solve(method="pusolve", warm_start=False) == pytest.approx(unit * expected)
     assert len(program.solver_stats.extra_stats.notes) == 1
+
+
+@pytest.mark.parametrize("far", [1e17, 1e30])
+def test_one_far_offset_does_not_move_the_kinks_of_the_other_rows(far):
+    rng = np.random.default_rng(0)
+    X, offsets, w, b = rng.normal(size=(9, 2)), rng.normal(size=9), cp.Variable(2), cp.Variable()
+    offsets[0] = -far
+    program = cp.Problem(cp.Minimize(cp.sum(cp.pos(X @ w + b + offsets)) + cp.sum_squares(w) - b))
+    problem = from_cvxpy(program)
+    w.value, b.value = rng.normal(size=2), 0.3
+    assert problem.objective(w.value, 0.3) == pytest.approx(program.objective.value, rel=1e-12)
