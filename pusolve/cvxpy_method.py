@@ -73,6 +73,9 @@ def _solve_program(
     strict, attempts = as_flag(options.pop("strict", True), "strict"), _Attempts(options)
     with np.errstate(all="ignore"):
         model, typed, values = _answer(program, attempts, warm_start and _was_solved_here(program))
+        if not _is_final(typed) and model.fork is None:
+            again = _answer(program, attempts, is_warm=False, is_literal=not model.is_literal)
+            model, typed, values = (model, typed, values) if again[1].status in _UNPROVEN else again
     if strict and typed.status in _UNPROVEN:
         raise _not_proven(program, typed)
     if typed.status == "unattained":
@@ -143,18 +146,24 @@ class _Attempts:
             problem, tol=tol, time_limit=limit, start=start, strict=False, **self._options
         )
         self.seconds, self.problem = self.seconds + found.seconds, problem
-        is_final = found.status not in _UNPROVEN or found.claimed in _OUT_OF_TIME
-        if is_final or start is None:
+        if _is_final(found) or start is None:
             return replace(found, seconds=self.seconds)
         return self.solve(problem, None, share)
 
 
+def _is_final(solution: Solution) -> bool:
+    return solution.status not in _UNPROVEN or solution.claimed in _OUT_OF_TIME
+
+
 def _answer(
-    program: cp.Problem, attempts: _Attempts, is_warm: bool
+    program: cp.Problem, attempts: _Attempts, is_warm: bool, is_literal: bool | None = None
 ) -> tuple[Model, Solution, Values | None]:
     """Return the model with its duals set, the proof for the program as typed, and the values."""
     for may_square in (True, False):
-        if isinstance(reading := read(program, may_square), Limits):
+        reading = read(program, may_square, bool(is_literal))
+        if is_literal is None and reading.may_be_flat:
+            reading = read(program, may_square, is_literal=True)
+        if isinstance(reading, Limits):
             return reading.model, *reading.minimise(attempts.solve)
         found, model = reading, reading.model
         start = found.layout.pack(_current(program, model)) if is_warm else None

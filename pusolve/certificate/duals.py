@@ -116,10 +116,14 @@ Move = Step | Slide | Inward | Shrink
 
 @dataclass(frozen=True)
 class Recipe:
-    """A dual as a function of the rows: the hints, then each move in turn."""
+    """A dual as a function of the rows: the hints, then each move in turn.
+
+    A row with more entries than ``longest`` is given no room, and so stays out of G.
+    """
 
     hints: Mapping[int, Hint]
     moves: tuple[Move, ...] = ()
+    longest: float = math.inf
 
     def then(self, move: Move) -> "Recipe":
         return replace(self, moves=(*self.moves, move))
@@ -140,19 +144,22 @@ class Recipe:
     def dual(self, part: Label, block: Block, z: Array, slope: Array) -> Dual:
         """Return the dual of a block's rows, given their z and the slope of g there."""
         shape, v = part.shape, self.hinted(part, block, z, slope)
-        if shape.is_polyhedral and not self.moves:
+        if self.moves or self.longest < math.inf:
+            is_short = self.longest == math.inf or np.diff(block.sparse().indptr) <= self.longest
+            found = shape.dual(z, v)
+            for move in self.moves:
+                found = move(shape, block, z, found._replace(room=found.room * is_short))
+            return found._replace(room=found.room * is_short)
+        if shape.is_polyhedral:
             # Away from its kinks such a loss has neither slack nor room, and that is most rows.
             loose = (v != slope).nonzero()[0]
             found = Dual(slope.copy(), np.zeros(len(z)), np.zeros(len(z)))
             for whole, some in zip(found, shape.dual(z[loose], v[loose]), strict=True):
                 whole[loose] = some  # type: ignore[index]
             return found
-        if shape.curvature and v is slope and not self.moves:
+        if shape.curvature and v is slope:
             return Dual(v, np.zeros(len(z)), shape.curvature)  # A square's slope has no slack.
-        found = shape.dual(z, v)
-        for move in self.moves:
-            found = move(shape, block, z, found)
-        return found
+        return shape.dual(z, v)
 
     def at(self, theta: Array, part: Label, block: Block) -> Dual:
         z = block.z(theta)

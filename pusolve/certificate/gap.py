@@ -29,6 +29,7 @@ from pusolve.certificate.whitening import SparseWhitening, Whitening
 from pusolve.certificate.yardstick import Yardstick
 from pusolve.form import Form, Label
 from pusolve.linalg.rounding import above, below, gamma
+from pusolve.linalg.sparse import most_entries
 from pusolve.losses import Array, clamp
 from pusolve.rows import Block, Indices
 
@@ -95,7 +96,15 @@ class Trial:
         for part in self.norms:
             self.equal[part.source.columns] = False
         self.precise, self.trouble = False, ""
+        # One full row would fill a sparse G, so at first the others must do all the moving.
+        is_large = np.count_nonzero(self.equal) > _DENSE_ORDER and iterate.gram is None
+        if is_large and self._longest > (most := most_entries(len(self.theta))):
+            self.recipe = replace(self.recipe, longest=most if form.is_structured else math.inf)
         self.reframe()
+
+    @property
+    def _longest(self) -> int:
+        return max((part.source.given.summary().longest_row for part in self.form.parts), default=0)
 
     def reframe(self, wanted: Any = False) -> None:
         """Start afresh on ``equal``, and ask for G on those coordinates and on the ``wanted``."""
@@ -108,13 +117,14 @@ class Trial:
 
     @cached_property
     def is_sparse(self) -> bool:
-        """Whether G is cheap as a sparse matrix. One full row would fill it."""
+        """Whether G is cheap as a sparse matrix."""
         if not self.form.is_structured:
             return False
         d, entries = self.form.n_features, 0.0
         for X in (part.rows.whole().sparse() for part in self.form.parts):
             thick = np.bincount(X.indices, minlength=d) > d / 8  # Each fills a row and a column.
             lengths = np.diff(np.append(0, np.cumsum(~thick[X.indices]))[X.indptr])
+            lengths *= np.diff(X.indptr) <= self.recipe.longest
             entries += 2 * d * np.count_nonzero(thick) + np.sum(lengths**2.0)
         return entries < d**2 / 4
 
@@ -137,7 +147,7 @@ class Trial:
         if self.precise:
             return measure_precisely(form, *given, self.recipe, self.frame)
         frame = None if self.has_gram else self.frame
-        plain = frame is None and not self.recipe.moves and not self.recipe.hints
+        plain = frame is None and self.recipe == Recipe({})
         same = at and at.parts == form.parts and np.array_equal(at.theta, self.theta)
         if at and same and plain and at.sums and at.sums[0].cross is not None:
             return from_expansion(form, at, self.shift)
@@ -167,9 +177,10 @@ class Trial:
             return Whitening.of_basis(self.frame.basis, self.found.gram, error)
         gram = self.gram(self.kept) if self.frame else None
         if gram and not isinstance(gram[0], np.ndarray):
-            longest = max(part.source.given.summary().longest_row for part in self.form.parts)
-            terms = sum(_longest_column(part.rows.whole()) for part in self.form.parts)
-            return SparseWhitening.of(*gram, (gamma(terms + 32), error), longest + 1)
+            terms = sum(_column_counts(part.rows.whole()) for part in self.form.parts)
+            most = terms.max() + 32  # γ is convex, so a shorter sum has at most its share of this.
+            errors = gamma(most) * (terms[self.kept] + 32) / most, error
+            return SparseWhitening.of(*gram, errors, min(self._longest, self.recipe.longest) + 1)
         return Whitening.of_gram(*gram, error) if gram else None
 
     def aims(self, r: Array) -> Array:
@@ -269,11 +280,10 @@ class Trial:
         return -clamp(-r, low + margin, high - margin)
 
 
-def _longest_column(block: Block) -> int:
-    """Return the most entries in a column, which are the most terms in an entry of G."""
-    return (
-        len(block) if np.any(block.one) else int(np.bincount(block.sparse().indices).max(initial=0))
-    )
+def _column_counts(block: Block) -> Any:
+    """Return the entries in each column, which are the most terms in an entry of G there."""
+    counts = np.bincount(block.sparse().indices, minlength=block.n_features)
+    return np.append(counts, len(block) * np.any(block.one))
 
 
 def _duals(

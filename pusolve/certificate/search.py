@@ -86,6 +86,7 @@ class _Search(Trial):
         super().__init__(form, iterate, tol, quick)
         self.unit, self.repairs, self.blend = form.usual_slope, 0, 0.0
         self.tried: set[Callable[[], bool]] = set()
+        self.close: Recipe | None = None  # The first dual whose rows' slack was small enough.
 
     def advance(self) -> bool:
         """Choose the next dual or a finer measurement. Return False if nothing would help."""
@@ -100,8 +101,11 @@ class _Search(Trial):
         if finite and hopeful and rounding < TINY_NORM and not self.precise:
             self.precise = True  # Only the margin for underflow keeps this zero from its proof.
             return True
-        if self.quick or (finite and not hopeful):
+        if self.quick:
             return not finite and self._once(self._shrink)
+        if finite and not hopeful:
+            return self._once(self._retreat)
+        self.close = self.close or (self.recipe if hopeful else None)
         # What the penalty's slack would be if every rounding error had fallen our way.
         nearest = clamp(self.aims(move.r), move.r - move.radius, move.r + move.radius)
         penalty = self.form.penalty
@@ -116,7 +120,7 @@ class _Search(Trial):
         if self.repairs < _REPAIRS and self._repair():
             return True
         steps = (self._trim, self._promote, self._refine, self._promote_all) if hopeful else ()
-        return any(map(self._once, (*steps, self._shrink)))
+        return any(map(self._once, (*steps, self._retreat, self._shrink)))
 
     def _once(self, step: Callable[[], bool]) -> bool:
         fresh = step not in self.tried
@@ -133,6 +137,13 @@ class _Search(Trial):
             "terms cancel in the scores, or the penalty is negligible beside some columns."
         )
         return True
+
+    def _retreat(self) -> bool:
+        """Undo repairs that cost the whole gap, as they do where rows have little room."""
+        if self.close is None or self.found.slack <= self.allowed:
+            return False
+        self.recipe = self.close
+        return self._equate(self._is_off_kinks() & (self.form.penalty.ridge == 0))
 
     def _is_off_kinks(self) -> Any:
         return np.equal(*self.form.penalty.subgradients(self.theta))
@@ -173,7 +184,7 @@ class _Search(Trial):
             except np.linalg.LinAlgError:  # G overflowed.
                 return False
             t[columns] = factor.solve((aims - found.r)[columns])
-        elif self.frame and self.frame.basis is not None:
+        elif not self.form.parts or (self.frame and self.frame.basis is not None):
             return False
         else:
             if self.frame:
@@ -246,6 +257,8 @@ class _Search(Trial):
             return False
         if self._once(self._loosen):
             return True
+        if move is None and self._fill():
+            return True
         if move is None and (self._once(self._split) or self._once(self._orthogonalise)):
             return True
         blurred = move is not None and move.is_blurred
@@ -263,7 +276,7 @@ class _Search(Trial):
             "No feasible dual was found. Coefficients without a penalty have columns that are "
             "nearly dependent, or rows that they separate."
         )
-        return self._once(self._snap) or self._once(self._open)
+        return self._fill() or self._once(self._snap) or self._once(self._open)
 
     def _balance(self) -> bool:
         """Bring the intercept's entry of r near zero, and leave room for the rest of the way."""
@@ -294,10 +307,18 @@ class _Search(Trial):
         self.tried -= {self._split, self._orthogonalise}
         return True
 
+    def _fill(self) -> bool:
+        """Let the full rows move too. The steps so far were for another G."""
+        if self.recipe.longest == math.inf:
+            return False
+        del self.is_sparse
+        self.tried -= {self._loosen}
+        return self._restart(Recipe(self.recipe.hints))
+
     def _loosen(self) -> bool:
         """Pull the duals of 2-norms off their spheres, where no step could move them."""
         shapes = [part.shape for part in self.form.parts if part.source.columns is None]
-        if self.form.linear.any() or not any(isinstance(each, Length | Cone) for each in shapes):
+        if not any(isinstance(each, Length | Cone) for each in shapes):
             return False
         share = min(self.tol, 1e-6) / 8
         self.recipe = self.recipe.then(Shrink(1 - share))

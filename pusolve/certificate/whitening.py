@@ -73,7 +73,7 @@ class SparseWhitening:
     """The same bounds from the least eigenvalue of a sparse G, with its columns scaled.
 
     They are looser, but need no inverse. ``length`` is the most entries in a row. The ``errors``
-    are the relative ones of the sums in G, and of the weights, which only scale its terms.
+    are the relative ones of the sums in each column of G, and of the weights, which only scale it.
     """
 
     factors: Any
@@ -83,7 +83,7 @@ class SparseWhitening:
 
     @classmethod
     def of(
-        cls, gram: Any, extent: Array, errors: tuple[float, float], length: int
+        cls, gram: Any, extent: Array, errors: tuple[Array, float], length: float
     ) -> "SparseWhitening | None":
         if not gram.diagonal().min() > _UNDERFLOWED or not np.isfinite(gram.data).all():
             return None
@@ -97,10 +97,10 @@ class SparseWhitening:
 
     @classmethod
     def _scaled(
-        cls, gram: Any, scale: Array, extent: Array, errors: tuple[float, float], length: int
+        cls, gram: Any, scale: Array, extent: Array, errors: tuple[Array, float], length: float
     ) -> "SparseWhitening | None":
         scaled = sparse.diags_array(scale) @ gram @ sparse.diags_array(scale)
-        blur = 1.01 * (errors[0] + gamma(4)) * length * float(scaled.diagonal().max())
+        blur = 1.01 * length * float(((errors[0] + gamma(4)) * scaled.diagonal()).max())
         try:
             factors = factor(scaled)
             floor = (least_eigenvalue(scaled, factors) - blur) * (1 - 2 * errors[1])

@@ -19,7 +19,7 @@ _WIDEST_BAND, _WIDEST_BORDER = 24, 1000
 _GROWTH = 1e5  # An unknown that the border moves by more than this is no stable pivot.
 
 
-def _most_entries(order: int) -> float:
+def most_entries(order: int) -> float:
     """Return the count past which a row is as good as full."""
     return 30 + 4 * np.sqrt(order)
 
@@ -73,7 +73,7 @@ class _Bordered:
 
 def _as_band(matrix: Any) -> _Bordered | None:
     """Factor a matrix without repeated entries as a bordered band, if it is one."""
-    thick = np.bincount(matrix.row, minlength=matrix.shape[0]) > _most_entries(matrix.shape[0])
+    thick = np.bincount(matrix.row, minlength=matrix.shape[0]) > most_entries(matrix.shape[0])
     with suppress(np.linalg.LinAlgError):
         for _ in range(3):
             if not len((found := _Bordered(matrix, thick)).unstable):
@@ -89,7 +89,7 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
     options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": not pivoting}}
     matrix = sparse.csc_array(matrix)
     # Minimum degree is the better order, but takes quadratic time where a column is nearly full.
-    is_thin = not pivoting and np.diff(matrix.indptr).max() <= _most_entries(matrix.shape[0])
+    is_thin = not pivoting and np.diff(matrix.indptr).max() <= most_entries(matrix.shape[0])
     try:
         return splu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", **options)
     except RuntimeError as error:
@@ -101,7 +101,7 @@ def factoring_flops(X: Any) -> float:
 
     It is that of a band, after the few rows and columns that are nearly full are set aside.
     """
-    most, counts = _most_entries(sum(X.shape)), np.bincount(X.indices)
+    most, counts = most_entries(sum(X.shape)), np.bincount(X.indices)
     is_long = counts[counts <= most].sum() > _LONGEST * X.shape[0]
     is_scattered = np.median(np.abs(np.diff(X.indices[:1000]))) > 1 if is_long else False
     if is_scattered and np.diff(X.indptr).max() <= most:

@@ -2,7 +2,7 @@
 
 A group's value and slack are shared equally among its rows, which all have one weight. Each dual
 lies in a ball of some radius, and its room is what it can move by without leaving that ball. A
-slack is then linear in the move, so none of these shapes has a ``bend``.
+slack is then linear in the move, so only the round ball, whose dual is free, needs a ``bend``.
 """
 
 import math
@@ -98,7 +98,7 @@ class Ball(Blockwise):
     radius: float
     norm: int
 
-    is_constraint = True
+    is_constraint, bend = True, 0.5
 
     def size(self, z: Array) -> float:
         return float(np.linalg.norm(z, self.norm))
@@ -114,8 +114,12 @@ class Ball(Blockwise):
 
     def dual(self, z: Array, v: Array) -> Dual:
         length = self._length(v)
-        spare = _SLIVER * length / (1 if self.norm == 1 else math.sqrt(len(v)))
-        room = 0.99 * (spare + (length - np.abs(v) if self.norm == 1 else 0.0))
+        if self.norm == 2:
+            # With R ≥ ‖z‖, a move δ adds at most ‖δ‖·√(R / 2‖v‖) to the root of the slack.
+            radius = np.maximum(self.radius, self._length(z))
+            room = 0.99 * length / np.maximum(radius, math.sqrt(len(v)))
+            return Dual(v, self._slack(radius * length, z, v, 0.0), room)
+        room = 0.99 * (_SLIVER * length + (length - np.abs(v)))
         return Dual(v, self._slack(self.radius * length * (1 + _SLIVER), z, v, room), room)
 
     def absorbed(self, z: Array, v: Array, blur: Array) -> Array:

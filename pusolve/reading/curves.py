@@ -153,6 +153,8 @@ class Curves:
         if len(summand.lines) > 2 or summand.function is not None:
             return False
         a, b = summand.lines
+        if self.model.is_literal and a.rows.pruned().blocks:
+            return False
         self._add(summand, a.rows)
         curve = self._add(summand, b.rows + -a.rows, Lines(np.array([0.0, 1.0]), np.zeros(2)))
 

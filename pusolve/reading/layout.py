@@ -26,7 +26,8 @@ class Layout:
     def __init__(self, model: Model, curves: list[Curve]) -> None:
         bent = [curve for curve in curves if curve.function is not None and curve.z.blocks]
         found = (entry for entry in _candidates(model, bent) if _is_intercept(entry, model, bent))
-        self.intercept, self._sizes = next(found, None), model.sizes
+        self.is_literal, self._sizes = model.is_literal, model.sizes
+        self.intercept = None if self.is_literal else next(found, None)
         self.has_one = any(
             isinstance(f := c.function, Power) and not f.is_loss and c.z.vector.any() for c in bent
         )
@@ -63,7 +64,9 @@ class Layout:
         if (column := self.intercept_column(z)).any():
             return column
         first, *others = (b.scale for key, b in z.blocks.items())
-        return first if all(np.array_equal(abs(first), abs(s)) for s in others) else np.ones(len(z))
+        if not all(np.array_equal(abs(first), abs(s)) for s in others):
+            return np.ones(len(z))
+        return np.sign(first) if self.is_literal else first
 
     def unpack(self, coef: Array, intercept: float) -> dict[int, Array]:
         """Return each variable's entries."""

@@ -131,6 +131,7 @@ class Limits:
         self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
         self._lower, self._n_proofs, self._n_rays = -math.inf, 0, 0
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
+        self.may_be_flat = self._first.may_be_flat
 
     def _posed(
         self, mu: Array, at: Values | None, *, proves: bool = False, costs: bool = True
@@ -247,6 +248,7 @@ class Limits:
             posed.set_duals(step, values := posed.values(step))
             nu = np.concatenate([np.maximum(each.condition.dual, 0) for each in self._limits])
             answer = self._judged(step, values, nu, solve), values
+            self._n_proofs += 2 * (step.excess > math.sqrt(step.tol) * step.scale)
             stops = step.claimed == "time_limit" or self._n_proofs >= _MOST_PROOFS
             if answer[0].status in _PROVEN or stops:
                 break

@@ -13,8 +13,8 @@ def least_change(model: Model, curves: list[Curve]) -> float:
     """
     every = [*(curve.z for curve in curves), *(each.rows for each in model.conditions)]
     reaches = [rows.lengths() for rows in every]
-    lengths = np.concatenate([np.abs(z.offset) / r for z, r in zip(every, reaches, strict=True)])
-    length = lengths.min(where=lengths > 0, initial=np.inf)
+    lengths = (np.abs(z.offset) / r for z, r in zip(every, reaches, strict=True))
+    length = min((each.min(where=each > 0, initial=np.inf) for each in lengths), default=np.inf)
     total = 0.0
     for curve, reach in zip(curves, reaches, strict=False):
         value = curve.function.value if curve.function else np.positive

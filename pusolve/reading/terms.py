@@ -72,10 +72,12 @@ class Terms:
     ----------
     baseline : float or None
         J₀, where the default would mean nothing: a margin with an offset has lost its unit.
+    is_split : bool
+        Whether a lopsided kink was written as an ℓ₁ norm and a linear term.
     """
 
     def __init__(self, curves: list[Curve], layout: Layout, slopes: Slopes) -> None:
-        self.risk, self.penalty = Term(), Term()
+        self.risk, self.penalty, self.is_split = Term(), Term(), False
         self._losses: list[tuple[float, MeanLoss]] = []
         self._layout, self._slopes = layout, slopes
         self._groups: list[_Scores] = []
@@ -158,6 +160,7 @@ class Terms:
             return
         shift = ratio(z.scale, scale) * z.vector
         bare = not function.is_loss or (function.is_norm and not (column.any() or shift.any()))
+        bare &= not (layout.is_literal and isinstance(function, Lines))
         if bare and function.degree not in (None, 1):
             self._add_norm(
                 layout.matrix(z, scale, shift), function.degree, weight, function.assumption
@@ -186,6 +189,7 @@ class Terms:
                 raise InputError("The objective is not convex: it subtracts some rows' kinks.")
             if bare or not rise.any():
                 group.tilt += np.where(close(left, -rise / 2), 0.0, left + rise / 2)
+                self.is_split |= bool(group.tilt.any())
                 self._constants.append(left * kink.shift)
                 self._on_intercept.append(0.0 if bare else float(left.sum()))
                 read = self._add_norm(group.X, 1.0, rise / 2)
@@ -195,7 +199,7 @@ class Terms:
                 read = partial(self._slopes.of_loss, atom)
             for curve, sign in kink.curves:
                 curve.rise = partial(_turned, read, sign)
-        if lone_entries(group.X) is not None or group.X.shape[0] == 1:
+        if self._layout.is_literal or lone_entries(group.X) is not None or group.X.shape[0] == 1:
             self._on_coef += group.X.T @ group.tilt
             return
         for side in (1, -1):

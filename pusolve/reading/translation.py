@@ -6,6 +6,7 @@ from dataclasses import replace
 from pusolve.certificate.measure import FEASIBILITY
 from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.problems import MeanLoss
 from pusolve.public import Problem
 from pusolve.reading.affine import Values
 from pusolve.reading.assemble import non_negative_risk, one_risk
@@ -21,9 +22,13 @@ from pusolve.solvers import Solution
 
 
 class Translation:
-    """The ``problem`` of a model that has no smooth limits. The model is rewritten on the way."""
+    """The ``problem`` of a model that has no smooth limits. The model is rewritten on the way.
+
+    It ``may_be_flat`` if it split a kink, and has too few rows to hold all its coefficients.
+    """
 
     problem: Problem
+    may_be_flat = False
 
     def __init__(self, model: Model) -> None:
         straighten(model)
@@ -43,6 +48,8 @@ class Translation:
                         why = "it is subtracted, which is convex only as in the PU risk"
                         raise UnreadableError(each.source, why) from None
                 raise
+            n_rows = sum(atom.rows.n_rows for _, atom in terms.risk.select(MeanLoss))
+            self.may_be_flat = terms.is_split and n_rows < layout.n_features
             return
         if (found := non_negative_risk(curves, layout, self._slopes, *rest)) is None:
             why = "the larger of two sums is read only as the non-negative PU risk with a penalty"

@@ -210,6 +210,19 @@ def test_each_envelope_has_its_jacobian_and_no_slack(seed, kind):
     assert shape.dual((position - v) / rate, v).slack.sum() < 1e-10
 
 
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.integers(0, 2**31), st.sampled_from([1e-3, 0.7, 1e3]), st.sampled_from([1e-6, 1e-2, 1]))
+def test_a_move_of_a_balls_dual_costs_no_more_than_its_room_says(seed, radius, miss):
+    rng, shape = np.random.default_rng(seed), Ball(Groups.of(np.zeros(6, int)), radius, 2)
+    v, t = rng.standard_normal(6), miss * rng.uniform(-1, 1, 6)
+    z = v + miss * rng.standard_normal(6)
+    z *= radius * (1 - miss * rng.random()) / np.linalg.norm(z)
+    _, slack, room = shape.dual(z, v)
+    moved = v + t * room
+    allowed = np.sqrt(slack.sum()) + np.sqrt(shape.bend * room @ t**2)
+    assert radius * np.linalg.norm(moved) - moved @ z <= allowed**2
+
+
 def test_groups_and_balls_are_pickled():
     X, y = sample("squared")
     penalty = group_lasso(list("aabbccddeeff"), dict.fromkeys("abcdef", 2))

@@ -88,7 +88,27 @@ def unused_offset(rng):
     return cp.sum(cp.pos(X @ w + b)) - cp.sum(w), [w <= 1]
 
 
+def trend_of_given_mean(rng):
+    """One row is full, and there are too many unknowns for a dense proof."""
+    trend, seen = cp.Variable(5200), np.cumsum(rng.normal(size=5200)) / 50
+    return cp.sum_squares(trend - seen) + cp.norm1(cp.diff(trend)), [cp.mean(trend) == 0.1]
+
+
+def steps_of_given_mean(rng):
+    """Only the full row holds the level."""
+    steps, seen = cp.Variable(400), rng.normal(size=399)
+    return cp.sum_squares(cp.diff(steps) - seen) + cp.tv(steps), [cp.mean(steps) == 0.1]
+
+
+def residuals_in_a_ball(rng):
+    """Hundreds of duals can move only together with the ball's."""
+    X, w, over, under = rng.normal(size=(600, 16)), cp.Variable(16), *cp.Variable((2, 600))
+    rules = [X[:, 0] + rng.normal(size=600) - X @ w == over - under, over >= 0, under >= 0]
+    return cp.mean(3 * over + under) + 0.08 * cp.norm1(w), [*rules, cp.norm(over) <= 2]
+
+
 PROGRAMS = [inpainting, robust_smoother, cvar_limit, drawdown, basis_pursuit, risk_limit, cox]
+PROGRAMS += [trend_of_given_mean, steps_of_given_mean, residuals_in_a_ball]
 ODD_SCALES = [robust_tracking, anchored_tracking, anchored_softmax]
 
 

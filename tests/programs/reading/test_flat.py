@@ -1,0 +1,47 @@
+"""Programs whose minimisers fill a ray, so that some duals must lie exactly at an end."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value
+from tests.programs.reading.spellings import X, program_of, y
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+
+# Each with its optimum, worked out by hand.
+FLAT = {
+    "one side of the coefficients": (lambda w, b: cp.sum(cp.pos(w)) / 3 + cp.abs(b - 1), 0),
+    "one side of differences": (lambda w, b: (cp.mean(cp.neg(cp.diff(w))), [w[0] >= 1]), 0),
+    "a linear term that cancels": (lambda w, b: 0.3 * cp.norm1(w) + 0.3 * cp.sum(w) + b**2, 0),
+    "beside a fit": (lambda w, b: cp.sum_squares(w[:2] + b - 3) + cp.sum(cp.pos(w[1:] / 7)), 0),
+    "the larger of two": (lambda w, b: (cp.maximum(w[0] - w[1], w[2] / 3), [w[2] >= 3]), 1),
+    "a variable without a cost": (lambda w, b: (np.array([0, 1, 2, 3]) @ w, [w >= 0.5]), 3),
+    "a sum that telescopes": (lambda w, b: (cp.mean(cp.diff(w)), [w[0] <= 0, w[3] >= 3]), 1),
+    "no term at all": (lambda w, b: 0 * cp.sum(w), 0),
+    "under a smooth limit": (lambda w, b: (cp.sum(cp.pos(w)), [cp.exp(w[0]) + cp.exp(b) <= 1]), 0),
+}
+
+
+@pytest.mark.parametrize("name", FLAT)
+def test_a_flat_side_is_proven(name):
+    spelling, optimum = FLAT[name]
+    program = program_of(spelling)
+    assert program.solve(method="pusolve") == pytest.approx(optimum, abs=1e-12)
+    solution = program.solver_stats.extra_stats
+    assert (solution.status, solution.assumptions) == ("optimal", ())
+    assert solution.lower_bound <= optimum + 1e-15
+    assert_duals_are_optimal(program)
+
+
+def test_a_side_that_falls_slightly_is_not_taken_for_flat():
+    program = program_of(lambda w, b: cp.sum(cp.pos(w)) + 1e-5 * w[0])
+    assert program.solve(method="pusolve") == -np.inf
+
+
+def test_the_square_of_a_norm_beside_idle_bounds_is_proven():
+    def spelling(w, b):
+        limit = cp.sum_largest(cp.diff(cp.hstack([w, 0])), 3) <= 2
+        return cp.square(cp.pos(cp.norm(X @ w + b - y))), [limit]
+
+    assert_same_value(program_of(spelling))
