@@ -102,6 +102,17 @@ def test_units_storage_and_copies_change_nothing(fitted):
     assert again.held_out_auc_ == pytest.approx(model.held_out_auc_, abs=1e-3)
 
 
+def test_the_order_of_rows_with_equal_values_changes_nothing():
+    rng = np.random.default_rng(0)
+    X = rng.poisson(1.0, (600, 8)) * rng.uniform(1, 2, 8)
+    s, order = (X[:, 0] > 2) & (rng.random(600) < 0.5), rng.permutation(600)
+    models = small(0.2).fit(X, s), small(0.2).fit(X[order], s[order])
+    pairs = zip(*(model.members_ for model in models), strict=True)
+    knots = [(a.basis.knots, b.basis.knots) for a, b in pairs if a.basis.knots is not None]
+    assert knots
+    assert all(np.array_equal(*pair) for pair in knots)
+
+
 def test_a_curved_boundary_is_found_among_noise_and_wild_values():
     rng = np.random.default_rng(0)
     X, y = make_circles(2000, noise=0.12, factor=0.4, random_state=0)

@@ -137,10 +137,11 @@ def _knots(X: Array, share: Array) -> Array:
 
     Each is the mean of a few neighbouring values, since one alone is a part of a training row.
     """
-    size = min(GROUP, len(X))
+    # Equal values go by their shares. A quick sort would order them as the processor happens to.
+    size, lightest = min(GROUP, len(X)), np.argsort(share)
     knots = np.empty((len(_KNOTS), X.shape[1]))
     for j, column in enumerate(X.T):
-        order = np.argsort(column)
+        order = lightest[np.argsort(column[lightest], kind="stable")]
         values, place = column[order], np.searchsorted(np.cumsum(share[order]), _KNOTS)
         # The neighbours lie inwards, so that the wild values beyond the ends stay out.
         first = np.clip(place - np.rint(_KNOTS * (size - 1)).astype(int), 0, len(X) - size)
