@@ -36,6 +36,7 @@ class Dependence:
     kept: Indices
     assumed: bool = False
     trusted: tuple[tuple[Array, Array], ...] = ()  # Such directions, and what the kept fit of them.
+    apart: Indices | tuple[()] = ()  # The kept columns that are known to be in no dependence.
 
     def is_refuted(self, form: Form, theta: Array, recipe: Recipe) -> bool:
         """Whether a feasible dual shows that a direction taken for noise explains something."""
@@ -167,7 +168,8 @@ def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> De
             thetas[:, columns] = simple
             sound = all(thetas[np.arange(len(simple)), columns[pivots.dropped]])
             if sound and not over_rows(partial(_misses, list(thetas))):
-                return Dependence(columns[pivots.kept], assumed)
+                apart = columns[~thetas[:, columns].any(axis=0)]
+                return Dependence(columns[pivots.kept], assumed, apart=apart)
         pull, residuals, sizes = over_rows(partial(_residuals, columns, null))
         null = null.copy()
         null[pivots.kept] -= pivots.inverse @ (pivots.inverse.T @ pull[pivots.kept])

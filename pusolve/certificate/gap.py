@@ -190,11 +190,12 @@ class Trial:
     def _move(self) -> Correction | None:
         found, kept, d = self.found, self.kept, self.form.n_features
         r, radius, t, energy, reach = found.r, found.radius, np.zeros(d + 1), 0.0, 0.0
-        # A dependent column's rⱼ follows from the others' only if those are zero.
-        dropping = len(kept) < np.count_nonzero(self.equal)
         penalty, targets, is_blurred = self.form.penalty, np.zeros(d + 1), False
-        if not dropping and (penalty.ridge[kept].any() or penalty.lasso[kept].any()):
+        if penalty.ridge[kept].any() or penalty.lasso[kept].any():
             penalised = (penalty.ridge > 0) | (penalty.lasso > 0)
+            # A dependent column's rⱼ follows from the others' only if those are zero.
+            if self.split and len(kept) < np.count_nonzero(self.equal):
+                penalised &= np.isin(np.arange(d + 1), self.split.apart)
             targets = self.inside(self.aims(r), gamma(64) * penalty.lasso) * penalised
         if len(kept) == 1 and kept[0] == d:
             # G's column for the intercept is known, so r can follow the move closely.

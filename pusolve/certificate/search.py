@@ -33,7 +33,7 @@ _LARGEST_REPAIR = 2000  # The order of a repair that is only hoped to tighten a 
 _DEAR_REPAIR = 500  # With more coefficients in play, shrinking a dual is tried before a repair.
 _LARGEST_COPY = 2**25  # Entries of a wide matrix that may be made dense for its QR.
 _PIVOTING = 6  # The operations of a QR with pivoting, for each of a Gram matrix.
-_DEAR_VERTEX = 1e9  # Past these, a finished answer waits for the dual from inside, which has room.
+_DEAR_VERTEX = 1e9  # Past these, a sparse proof waits for a dual that has more room.
 _ROUNDS = 24  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
@@ -140,10 +140,12 @@ class _Search(Trial):
 
     def _retreat(self) -> bool:
         """Undo repairs that cost the whole gap, as they do where rows have little room."""
-        if self.close is None or self.found.slack <= self.allowed:
+        loose = self._is_off_kinks() & (self.form.penalty.ridge == 0)
+        is_singular = np.count_nonzero(loose) > sum(part.rows.n_rows for part in self.form.parts)
+        if self.close is None or self.found.slack <= self.allowed or is_singular:
             return False
         self.recipe = self.close
-        return self._equate(self._is_off_kinks() & (self.form.penalty.ridge == 0))
+        return self._equate(loose)
 
     def _is_off_kinks(self) -> Any:
         return np.equal(*self.form.penalty.subgradients(self.theta))
@@ -349,7 +351,8 @@ class _Search(Trial):
     def _is_factorable(self) -> bool:
         m, n = int(np.count_nonzero(self.equal)), sum(p.rows.n_rows for p in self.form.parts)
         flops = _PIVOTING * min(m, n) ** 2 * max(m, n)
-        if flops > _DEAR_VERTEX and self.iterate.is_exact and self.form.is_structured:
+        can_wait = self.iterate.is_exact or (self.equal & ~self.form.penalty.free).any()
+        if flops > _DEAR_VERTEX and can_wait and self.form.is_structured:
             return False
         if not self.form.meter.affords(flops):
             raise OutOfTimeError

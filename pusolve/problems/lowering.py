@@ -78,7 +78,7 @@ class Lowering:
         self._least_size = (baseline or 0.0) * (role is Baseline.FLOOR)
         self._means = [list(self._linear_terms(term)) for term in self._terms]
         self._leasts = [self._least_value(term) for term in self._terms]
-        self._measure(baseline)
+        self._measure(baseline, role)
         self._usual = 0.0 if role is Baseline.AT_ZERO else self.baseline
         self._unit = self._usual or sum(float(slot.multiplier) for slot in self.slots) or 1.0
         self._squeeze()
@@ -157,7 +157,7 @@ class Lowering:
                 total += rows.reduce(partial(_least, family))
         return total
 
-    def _measure(self, baseline: float | None) -> None:
+    def _measure(self, baseline: float | None, role: Baseline) -> None:
         """Set J₀, and the usual sizes of a score and of each column."""
         losses = [slot for slot in self.slots if slot.owner < len(self.statement.risks)]
         usual = {
@@ -177,7 +177,7 @@ class Lowering:
                 sizes.append(slot.shape.length(usual[id(slot.atom)]))
             else:
                 sizes.append(1.0)
-        self.scale = max(sizes, default=0.0) or 1.0
+        self.scale = max(sizes, default=0.0) * (role is not Baseline.AT_ZERO) or 1.0
         sources = [slot.source for slot in self.slots] or [
             m.source for ms in self._means for _, m in ms
         ]

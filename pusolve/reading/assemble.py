@@ -17,6 +17,8 @@ from pusolve.reading.curves import Curve
 from pusolve.reading.layout import Layout
 from pusolve.reading.terms import Slopes, Terms
 
+_FEW = 10
+
 
 class ReadProblem(Problem):
     """A problem whose baseline was worked out from a program."""
@@ -25,7 +27,7 @@ class ReadProblem(Problem):
 
 
 class CostlessProblem(Problem):
-    """One whose model zero costs nothing, so that its baseline comes from ``least_change``."""
+    """One whose model zero costs nothing, or next to it, so that its baseline sets no units."""
 
     BASELINE = Baseline.AT_ZERO
 
@@ -42,8 +44,12 @@ def one_risk(
     terms: Terms, change: Callable[[], float], constraints: list[Constraint], fit_intercept: bool
 ) -> Problem:
     """Return the problem with these parts. ``change`` gives a baseline if theirs is zero."""
-    baseline = terms.baseline
-    kind, baseline = (CostlessProblem, change()) if baseline == 0 else (ReadProblem, baseline)
+    baseline, others = terms.baseline, (*constraints, *(a for _, a in terms.penalty.multiples))
+    n_others = sum(each.matrix.shape[0] for each in others if each.matrix is not None)
+    # A loss of a row or two only anchors the program, and says nothing of its units.
+    is_slight = baseline is not None and terms.n_rows < min(_FEW, n_others / _FEW)
+    kind = CostlessProblem if baseline == 0 or is_slight else ReadProblem
+    baseline = change() if baseline == 0 else baseline
     rest: dict[str, Any] = {"constraints": constraints, **_split(terms.penalty)}
     return kind(terms.risk, fit_intercept=fit_intercept, baseline=baseline, **rest)
 

@@ -193,6 +193,18 @@ class Limits:
             found = solve(Translation(model).problem, None, 1.0)
         return found if found.status == ("unbounded" if at else "infeasible") else None
 
+    def _relaxed(self, solve: Solve) -> tuple[Solution, Values] | None:
+        """Return the answer without the limits, if it meets them."""
+        remove_slacks(model := self.model.without_limits())
+        found = solve((posed := Translation(model)).problem, None, 1.0)
+        values = posed.values(found) if found.status == "optimal" else None
+        if not (values and all(each.holds(values, 0.0) for each in self._limits)):
+            return None
+        for use in (use for each in self._limits for use in (each.condition, each.line)):
+            use.dual = np.zeros(len(use.rows))
+        posed.set_duals(found, values)
+        return found, values
+
     def _judged(self, step: Solution, values: Values, nu: Array, solve: Solve) -> Solution:
         """Restate a step's solution for the model, with a proof if the step was short."""
         terms, broken = self._terms(values), np.maximum(self._excess(values), 0)
@@ -231,7 +243,7 @@ class Limits:
     def minimise(self, solve: Solve) -> tuple[Solution, Values | None]:
         """Return the answer with its proof, and its values. The model's duals are set."""
         at: Values | None = None
-        answer, prices, was_met, fall = None, 0 * self._mu, False, 1.0
+        answer, prices, was_met, was_idle, fall = None, 0 * self._mu, False, False, 1.0
         for count in range(_MOST_STEPS):
             posed = self._posed(self._mu, at) if count else self._first
             step = solve(posed.problem, posed.layout.pack(at) if at else None, 1.0)
@@ -257,7 +269,10 @@ class Limits:
             if rises and not was_met and (found := self._contradiction(solve, nu, at)):
                 return found, None
             # The first guess knows nothing of the units, so a fall that goes on gathers speed.
-            falls = np.all(nu * _LEAP**2 < self._mu)
+            falls = bool(np.all(nu * _LEAP**2 < self._mu))
+            if falls and was_met and not was_idle and (relaxed := self._relaxed(solve)):
+                return relaxed
+            was_idle = was_idle or (falls and was_met)
             fall = min(fall * _LEAP, _LEAP**3) if falls else _LEAP
             prices, self._mu = np.maximum(nu, (prices + nu) / 2), np.maximum(nu, self._mu / fall)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.

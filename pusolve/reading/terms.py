@@ -33,6 +33,7 @@ from pusolve.rows import Indices
 from pusolve.rows.matrices import are_equal, lone_entries
 
 _ABSENT = -800.0  # The score that fills a short run. Its exponential is below the least float.
+_FLAT = 0.999  # A tilt that takes this share of a kink's slope leaves that side as good as flat.
 
 
 class Slopes(Protocol):
@@ -73,7 +74,7 @@ class Terms:
     baseline : float or None
         J₀, where the default would mean nothing: a margin with an offset has lost its unit.
     is_split : bool
-        Whether a lopsided kink was written as an ℓ₁ norm and a linear term.
+        Whether a kink with a flat side was written as an ℓ₁ norm and a linear term.
     """
 
     def __init__(self, curves: list[Curve], layout: Layout, slopes: Slopes) -> None:
@@ -97,6 +98,11 @@ class Terms:
             self._write(group)
         self._write_linear()
         self.risk += math.fsum(float(np.sum(each)) for each in self._constants)
+
+    @property
+    def n_rows(self) -> int:
+        """The rows of all losses."""
+        return sum(atom.rows.n_rows for _, atom in self.risk.select(MeanLoss))
 
     @property
     def baseline(self) -> float | None:
@@ -160,7 +166,6 @@ class Terms:
             return
         shift = ratio(z.scale, scale) * z.vector
         bare = not function.is_loss or (function.is_norm and not (column.any() or shift.any()))
-        bare &= not (layout.is_literal and isinstance(function, Lines))
         if bare and function.degree not in (None, 1):
             self._add_norm(
                 layout.matrix(z, scale, shift), function.degree, weight, function.assumption
@@ -187,9 +192,10 @@ class Terms:
             rise, left = np.asarray(kink.rise), np.asarray(kink.left)
             if rise.min() < 0 < rise.max():
                 raise InputError("The objective is not convex: it subtracts some rows' kinks.")
-            if bare or not rise.any():
+            is_flat = np.any((np.abs(left + rise / 2 + group.tilt) > _FLAT * rise / 2) & (rise > 0))
+            if (bare and not (is_flat and self._layout.is_literal)) or not rise.any():
                 group.tilt += np.where(close(left, -rise / 2), 0.0, left + rise / 2)
-                self.is_split |= bool(group.tilt.any())
+                self.is_split |= bool(is_flat)
                 self._constants.append(left * kink.shift)
                 self._on_intercept.append(0.0 if bare else float(left.sum()))
                 read = self._add_norm(group.X, 1.0, rise / 2)
@@ -286,8 +292,9 @@ class Terms:
     def _write_linear(self) -> None:
         """Write what is left of the linear part, as the scores of one row and of a row of zeros."""
         if self._on_coef.any():
-            self.risk += mean_score(self._on_coef[None])
-            self._on_intercept.append(-1.0)
+            unit = 2.0 ** math.floor(math.log2(np.abs(self._on_coef).max()))  # A row has no factor.
+            self.risk += unit * mean_score(self._on_coef[None] / unit)
+            self._on_intercept.append(-unit)
         slope, size = math.fsum(self._on_intercept), sum(map(abs, self._on_intercept))
         if self._layout.intercept is None or abs(slope) <= ROUNDING * size:
             slope = 0.0

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pusolve.certificate.measure import FEASIBILITY
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.problems import MeanLoss
 from pusolve.public import Problem
 from pusolve.reading.affine import Values
 from pusolve.reading.assemble import non_negative_risk, one_risk
@@ -48,8 +47,7 @@ class Translation:
                         why = "it is subtracted, which is convex only as in the PU risk"
                         raise UnreadableError(each.source, why) from None
                 raise
-            n_rows = sum(atom.rows.n_rows for _, atom in terms.risk.select(MeanLoss))
-            self.may_be_flat = terms.is_split and n_rows < layout.n_features
+            self.may_be_flat = terms.is_split and terms.n_rows < layout.n_features
             return
         if (found := non_negative_risk(curves, layout, self._slopes, *rest)) is None:
             why = "the larger of two sums is read only as the non-negative PU risk with a penalty"

@@ -78,10 +78,12 @@ class _Attempts:
         exact = None if iterate.is_tentative else finish(self.units, iterate, self.run)
         if exact and self.judged(exact):
             return True
-        if self.judged(iterate, quick=iterate.is_tentative):
-            # A vertex can leave a proof no room, and then the dual from inside serves it too.
-            if exact and (both := self.seen[-2].bounded_by(self.seen[-1])).proves(self.run.tol):
-                self.seen.append(both)
+        is_proven = self.judged(iterate, quick=iterate.is_tentative)
+        # A vertex can leave a proof no room, and then the dual from inside serves it too.
+        if exact and (both := self.seen[-2].bounded_by(self.seen[-1])).proves(self.run.tol):
+            self.seen.append(both)
+            return True
+        if is_proven:
             return True
         if self.seen[-1].objective < math.inf:
             self.run.size = self.seen[-1].yardstick.allowance(self.run.tol) / self.run.tol

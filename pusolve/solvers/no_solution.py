@@ -28,12 +28,12 @@ from pusolve.rows.matrices import scale_rows
 from pusolve.solvers.convex import solve_form
 from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
 from pusolve.solvers.native.plan import INTERIOR_POINT, choose
-from pusolve.solvers.protocol import Record, Run
+from pusolve.solvers.protocol import Run
 
 # A loss that grows faster than linearly forbids a ray. A slope this many usual ones stands in for
 # that wall, and gives the same answer once it is steep enough.
 _STEEP = (1e3, 1e7)
-_TOL = 1e-11
+_TOL, _ROUGH = 1e-11, 1e-7
 _FADED = 1e-6  # A slope this small beside a usual one may belong to a row that is being separated.
 _SHORTEST = 1e-7  # A ray that moves the scores by less is rounding error.
 _MOST_HELD = 2000  # The most columns whose Gram matrix is formed to rule a ray out.
@@ -57,11 +57,17 @@ class NoMinimumError(Exception):
     assumptions: frozenset[str] = frozenset()
 
 
-def _solve(form: Form, run: Run, methods: Any = None) -> Certificate:
-    aside = Run(_TOL, run.meter, record=Record())
-    found = solve_form(form, None, aside, methods or choose(form)[0])
+def _solve(form: Form, run: Run, methods: Any = None, tol: float = _TOL) -> Certificate:
+    found = solve_form(form, None, Run(tol, run.meter), methods or choose(form)[0])
     run.meter.check()
     return found
+
+
+def _compared(form: Form, level: float, run: Run) -> Certificate:
+    """Solve a form as finely as it takes to tell which side of a level its optimum is on."""
+    form = replace(form, least_size=level or form.baseline)
+    found = _solve(form, run, tol=_ROUGH)
+    return _solve(form, run) if found.lower <= level <= found.upper else found
 
 
 def _kink(shape: Shape, steep: float) -> Piecewise:
@@ -119,7 +125,7 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
         penalty=flat,
     )
     violation = replace(violation, baseline=violation.objective(penalty.project(zero)))
-    found = _solve(violation, run, [INTERIOR_POINT])
+    found = _compared(violation, 0.0, run)
     if found.lower > 0:
         raise NoMinimumError("infeasible", violation, farkas=found, assumptions=found.assumptions)
     return feasible_point(form, found.theta)
@@ -136,7 +142,7 @@ def _within_balls(form: Form, limits: list[Part], run: Run) -> Settled | None:
             shape = Length(ball.groups) if ball.norm == 2 else norm_shape(1)
             level = ball.radius * float(np.max(part.rows.weight))
             least = form.having([*form.parts, replace(part, shape=shape)])
-            found = _solve(replace(least, baseline=level), run, [AUGMENTED_LAGRANGIAN])
+            found = _compared(replace(least, baseline=level), level * (1 + _TOL), run)
             if found.lower > level * (1 + _TOL):
                 raise NoMinimumError(
                     "infeasible", least, farkas=found, assumptions=found.assumptions
@@ -192,9 +198,11 @@ def find_ray(form: Form, guess: Array | None, run: Run) -> Settled | None:
 
 def inquest(form: Form, last: Iterate | None, run: Run) -> None:
     """Raise ``NoMinimumError`` if the form can be proven to have no solution."""
-    point = find_feasible(form, run)
     guess = None if last is None or not np.isfinite(last.theta).all() else last.theta
+    near = None if guess is None else feasible_point(form, guess)
+    point = near or find_feasible(form, run)
     if point and form.may_be_unbounded and (ray := find_ray(form, guess, run)):
+        point = (near and find_feasible(form, run)) or point  # The last iterate has run far off.
         trusted = point.assumptions | ray.assumptions
         raise NoMinimumError("unbounded", form, point.theta, ray.theta, assumptions=trusted)
 

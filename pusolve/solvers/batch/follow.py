@@ -283,7 +283,8 @@ class Follower:
         """Return a θ for each of some falling λ > 0. It is NaN where none was found."""
         if start is not None and self.is_past(start):
             return np.full((len(lams), len(start)), np.nan)
-        if start is None and self._is_direct and len(lams) <= _LONGEST_STRETCH:
+        is_lone = len(lams) == 1 and self.moments and len(self._optional) <= _ALL_COLUMNS
+        if start is None and (is_lone or (self._is_direct and len(lams) <= _LONGEST_STRETCH)):
             start = 0 * self.family.form.spread
         if start is not None:
             thetas = np.tile(self.family.form.penalty.project(start), (len(lams), 1))

@@ -103,7 +103,8 @@ def steps_of_given_mean(rng):
 def residuals_in_a_ball(rng):
     """Hundreds of duals can move only together with the ball's."""
     X, w, over, under = rng.normal(size=(600, 16)), cp.Variable(16), *cp.Variable((2, 600))
-    rules = [X[:, 0] + rng.normal(size=600) - X @ w == over - under, over >= 0, under >= 0]
+    residuals = X[:, 0] + rng.normal(size=600) - X @ w - cp.Variable()
+    rules = [residuals == over - under, over >= 0, under >= 0]
     return cp.mean(3 * over + under) + 0.08 * cp.norm1(w), [*rules, cp.norm(over) <= 2]
 
 
