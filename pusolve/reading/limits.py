@@ -173,7 +173,11 @@ class Limits:
 
     def _contradiction(self, solve: Solve, mu: Array, at: Values | None) -> Solution | None:
         """Return the proof that there is no feasible point, if μ·(g − t) is always positive."""
-        found = solve(self._posed(mu / mu.sum(), at, proves=True, costs=False).problem, None, 1.0)
+        # Without the objective, nothing holds down an unknown that stands for an atom.
+        stated = [min(each.condition.rows.blocks, default=0) >= 0 for each in self._limits]
+        mu = mu * np.repeat(stated, np.diff(self._ends, prepend=0)) if any(stated) else mu
+        mu = mu / (mu.sum() or 1.0)
+        found = solve(self._posed(mu, at, proves=True, costs=False).problem, None, 1.0)
         self._n_proofs += found.status in ("inaccurate", "failed")
         return as_infeasible(found)
 
