@@ -24,13 +24,12 @@ from pusolve.linalg.rounding import EPS
 from pusolve.options import as_flag, as_positive, as_time_limit
 from pusolve.public import Problem
 from pusolve.reading.affine import Values
-from pusolve.reading.cones import widened
 from pusolve.reading.limits import Limits
 from pusolve.reading.model import Model
 from pusolve.reading.program import read
 from pusolve.reading.refusal import advice, show
 from pusolve.reading.root import as_typed
-from pusolve.reading.translation import Translation, as_infeasible
+from pusolve.reading.translation import UNPROVEN
 from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve
 
@@ -38,7 +37,7 @@ NAME = "pusolve"
 _OPTIONS = ("solver", "tol", "time_limit", "start", "strict", "progress", "warm_start", "verbose")
 _IGNORED = ("canon_backend", "enforce_dpp", "ignore_dpp", "qcp", "nlp", "bibtex", "solver_verbose")
 _ONLY_OFF = ("gp", "requires_grad")
-_UNPROVEN, _OUT_OF_TIME = ("inaccurate", "failed"), ("time_limit", "user_limit")
+_OUT_OF_TIME = "time_limit", "user_limit"
 _STATUSES = {
     "optimal": settings.OPTIMAL,
     "inaccurate": settings.OPTIMAL_INACCURATE,
@@ -75,8 +74,8 @@ def _solve_program(
         model, typed, values = _answer(program, attempts, warm_start and _was_solved_here(program))
         if not _is_final(typed) and model.fork is None:
             again = _answer(program, attempts, is_warm=False, is_literal=not model.is_literal)
-            model, typed, values = (model, typed, values) if again[1].status in _UNPROVEN else again
-    if strict and typed.status in _UNPROVEN:
+            model, typed, values = (model, typed, values) if again[1].status in UNPROVEN else again
+    if strict and typed.status in UNPROVEN:
         raise _not_proven(program, typed)
     if typed.status == "unattained":
         warnings.warn(
@@ -137,7 +136,7 @@ class _Attempts:
         self._tol = as_positive(options.pop("tol", 1e-8), "tol", "The default is 1e-8.")
         self._start, self._limit = options.pop("start", None), options.pop("time_limit", None)
 
-    def solve(self, problem: Problem, start: Any, share: float = 1.0) -> Solution:
+    def solve(self, problem: Problem, start: Any, share: float) -> Solution:
         """Solve to a share of the tolerance. If a start leads to no proof, try without it."""
         limit = as_time_limit(self._limit) and max(self._limit - self.seconds, EPS)
         start, self._start = start if self._start is None else self._start, None
@@ -152,7 +151,7 @@ class _Attempts:
 
 
 def _is_final(solution: Solution) -> bool:
-    return solution.status not in _UNPROVEN or solution.claimed in _OUT_OF_TIME
+    return solution.status not in UNPROVEN or solution.claimed in _OUT_OF_TIME
 
 
 def _answer(
@@ -167,12 +166,10 @@ def _answer(
             return reading.model, *reading.minimise(attempts.solve)
         found, model = reading, reading.model
         start = found.layout.pack(_current(program, model)) if is_warm else None
-        solution = attempts.solve(found.problem, start)
+        solution = found.solved(attempts.solve, start)
         typed, factor = as_typed(solution, model.root)
         if typed.status == solution.status:
             break
-    if typed.status in _UNPROVEN and typed.violation and (wider := widened(model)):
-        typed = as_infeasible(attempts.solve(Translation(wider).problem, None)) or typed
     if _STATUSES.get(typed.status) not in settings.SOLUTION_PRESENT:
         return model, typed, None
     values = found.values(solution)
@@ -234,7 +231,7 @@ def _require_agreement(
     miss = abs(theirs - solution.objective)
     size = max(abs(theirs), abs(float(problem.added)), solution.scale)
     # An unproven answer may leave an added unknown below the atom that it stands for.
-    is_close = miss <= _AGREEMENT * size or (solution.status in _UNPROVEN and solution.violation)
+    is_close = miss <= _AGREEMENT * size or (solution.status in UNPROVEN and solution.violation)
     if not is_close and miss > _AGREEMENT * problem.lowered().baseline:
         raise _disagreement(
             f"its objective is {sign * theirs!r}, not {sign * solution.objective!r}"

@@ -9,7 +9,6 @@ and so μ need not be exact, as it would in a plain Lagrangian.
 """
 
 import math
-from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from itertools import product
@@ -19,17 +18,13 @@ import numpy as np
 from pusolve.certificate.measure import FEASIBILITY
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
-from pusolve.public import Problem
 from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
 from pusolve.reading.functions import Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
-from pusolve.reading.translation import Translation, as_infeasible
+from pusolve.reading.translation import UNPROVEN, Solve, Translation, as_infeasible
 from pusolve.solvers.solution import Solution, Status
-
-# Solves a problem from a start or from none, to a share of the tolerance.
-Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
 
 _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
@@ -178,7 +173,7 @@ class Limits:
         mu = mu * np.repeat(stated, np.diff(self._ends, prepend=0)) if any(stated) else mu
         mu = mu / (mu.sum() or 1.0)
         found = solve(self._posed(mu, at, proves=True, costs=False).problem, None, 1.0)
-        self._n_proofs += found.status in ("inaccurate", "failed")
+        self._n_proofs += found.status in UNPROVEN
         return as_infeasible(found)
 
     def _ray(self, solve: Solve) -> Solution | None:
@@ -247,10 +242,11 @@ class Limits:
     def minimise(self, solve: Solve) -> tuple[Solution, Values | None]:
         """Return the answer with its proof, and its values. The model's duals are set."""
         at: Values | None = None
+        low = math.inf  # The least multiplier since a contradiction was last looked for.
         answer, prices, was_met, was_idle, fall = None, 0 * self._mu, False, False, 1.0
         for count in range(_MOST_STEPS):
             posed = self._posed(self._mu, at) if count else self._first
-            step = solve(posed.problem, posed.layout.pack(at) if at else None, 1.0)
+            step = posed.solved(solve, posed.layout.pack(at) if at else None)
             if step.status == "infeasible":
                 return step, None
             if step.status == "unbounded":
@@ -268,7 +264,8 @@ class Limits:
             stops = step.claimed == "time_limit" or self._n_proofs >= _MOST_PROOFS
             if answer[0].status in _PROVEN or stops:
                 break
-            rises = nu.sum() > (_LEAP if at else _LEAP**3) * self._mu.sum()
+            rises = nu.sum() > (_LEAP if at else _LEAP**3) * (low := min(low, self._mu.sum()))
+            low = math.inf if rises else low
             was_met = was_met or all(each.holds(values) for each in self._limits)
             if rises and not was_met and (found := self._contradiction(solve, nu, at)):
                 return found, None

@@ -1,6 +1,7 @@
 """A model as a ``Problem``, and that problem's solution in the model's terms."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from pusolve.certificate.measure import FEASIBILITY
@@ -9,7 +10,7 @@ from pusolve.losses import Array
 from pusolve.public import Problem
 from pusolve.reading.affine import Values
 from pusolve.reading.assemble import non_negative_risk, one_risk
-from pusolve.reading.cones import straighten
+from pusolve.reading.cones import straighten, widened
 from pusolve.reading.constraints import Constraints
 from pusolve.reading.curves import Curves
 from pusolve.reading.layout import Layout
@@ -18,6 +19,11 @@ from pusolve.reading.sizes import least_change
 from pusolve.reading.slopes import SolvedSlopes
 from pusolve.reading.terms import Terms
 from pusolve.solvers import Solution
+
+# Solves a problem from a start or from none, to a share of the tolerance.
+Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
+
+UNPROVEN = "inaccurate", "failed"
 
 
 class Translation:
@@ -53,6 +59,13 @@ class Translation:
             why = "the larger of two sums is read only as the non-negative PU risk with a penalty"
             raise UnreadableError(model.fork, why)
         self.problem, self._floor = found
+
+    def solved(self, solve: Solve, start: tuple[Array, float] | None) -> Solution:
+        """Solve the problem. If no point meets its cones, try to prove that there is none."""
+        found = solve(self.problem, start, 1.0)
+        if found.status in UNPROVEN and found.violation and (wider := widened(self.model)):
+            return as_infeasible(solve(Translation(wider).problem, None, 1.0)) or found
+        return found
 
     def values(self, solution: Solution) -> dict[int, Array]:
         """Return the entries of each of the model's variables at a solution."""
