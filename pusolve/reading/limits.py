@@ -243,7 +243,13 @@ class Limits:
         """Return the answer with its proof, and its values. The model's duals are set."""
         at: Values | None = None
         low = math.inf  # The least multiplier since a contradiction was last looked for.
-        answer, prices, was_met, was_idle, fall = None, 0 * self._mu, False, False, 1.0
+        answer, prices, was_met, fall = None, 0 * self._mu, False, 1.0
+        # A limit that leaves room round zero may well be idle. Others show it after a step.
+        zero = {key: np.zeros(size) for key, size in self.model.sizes.items()}
+        is_tilted = any(s.is_linear and s.lines[0].rows.blocks for s in self.model.summands)
+        was_idle = not is_tilted and all(each.holds(zero, -_ROOM) for each in self._limits)
+        if was_idle and (relaxed := self._relaxed(solve)):
+            return relaxed
         for count in range(_MOST_STEPS):
             posed = self._posed(self._mu, at) if count else self._first
             step = posed.solved(solve, posed.layout.pack(at) if at else None)

@@ -131,9 +131,10 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
     blocks = (it.tied and not it.linear) or (coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
-    safe = [INTERIOR_POINT, *[NEWTON_CG] * (not it.narrow), NEWTON]
-    safe += [AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines)
-    safe += [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
+    backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
+    is_vast = it.walled and form.n_features > _LARGE_ORDER  # Each Newton step is then a program.
+    safe = [INTERIOR_POINT, *backend * is_vast, *[NEWTON_CG] * (not it.narrow), NEWTON]
+    safe += [*[AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines), *backend]
     return [
         (is_whole and light and is_light(form), [CLARABEL], "its factors are small"),
         (True, it.reducers() if is_whole else [], "most coefficients may be zero"),
