@@ -19,7 +19,7 @@ from pusolve.certificate.dependence import dependence, triangle
 from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Slide, Step
 from pusolve.certificate.gap import LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
-from pusolve.form import Form, Label
+from pusolve.form import Form, Label, Part
 from pusolve.form.parts import TINY_NORM
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.orthogonal import Pivoted
@@ -119,8 +119,8 @@ class _Search(Trial):
             return True
         if self.repairs < _REPAIRS and self._repair():
             return True
-        steps = (self._trim, self._promote, self._refine, self._promote_all) if hopeful else ()
-        return any(map(self._once, (*steps, self._retreat, self._shrink)))
+        steps = self._trim, self._reopen, self._promote, self._refine, self._promote_all
+        return any(map(self._once, (*steps * bool(hopeful), self._retreat, self._shrink)))
 
     def _once(self, step: Callable[[], bool]) -> bool:
         fresh = step not in self.tried
@@ -137,6 +137,15 @@ class _Search(Trial):
             "terms cancel in the scores, or the penalty is negligible beside some columns."
         )
         return True
+
+    def _reopen(self) -> bool:
+        """Start the repairs again with room on every row, which a flat stretch of a face needs."""
+        if self.charges.max() < math.inf or not any(map(_is_round, self.form.parts)):
+            return False
+        share = min(self.tol, 1e-6) / 8
+        moves = Shrink(1 - share), Inward(share / 100, self.unit)
+        self.tried.add(self._loosen)
+        return self._restart(replace(self.recipe, moves=moves))
 
     def _retreat(self) -> bool:
         """Undo repairs that cost the whole gap, as they do where rows have little room."""
@@ -319,8 +328,7 @@ class _Search(Trial):
 
     def _loosen(self) -> bool:
         """Pull the duals of 2-norms off their spheres, where no step could move them."""
-        shapes = [part.shape for part in self.form.parts if part.source.columns is None]
-        if not any(isinstance(each, Length | Cone) for each in shapes):
+        if not (shapes := [part.shape for part in filter(_is_round, self.form.parts)]):
             return False
         share = min(self.tol, 1e-6) / 8
         self.recipe = self.recipe.then(Shrink(1 - share))
@@ -386,6 +394,11 @@ class _Search(Trial):
             return False
         self.frame = Frame(kept, pivots.inverse)
         return True
+
+
+def _is_round(part: Part) -> bool:
+    """Whether a part's rows are stored, and its duals lie on a sphere, where they have no room."""
+    return part.source.columns is None and isinstance(part.shape, Length | Cone)
 
 
 def _factored(gram: Any, ridge: Array) -> Any:

@@ -120,6 +120,8 @@ class Limits:
         self.model, self._limits = model, [_Limit(model, each) for each in limits]
         self.source = self._limits[0].summand.source
         self._ends = np.cumsum([len(each.rows) for each in limits])
+        stated = [min(each.rows.blocks, default=0) >= 0 for each in limits]  # No unknown of ours.
+        self._stated = np.repeat(stated, np.diff(self._ends, prepend=0))
         # At first the limits together weigh as much as the objective's heaviest sum.
         heaviest = max((np.abs(each.weight).sum() for each in model.summands), default=0) or 1.0
         weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
@@ -169,8 +171,7 @@ class Limits:
     def _contradiction(self, solve: Solve, mu: Array, at: Values | None) -> Solution | None:
         """Return the proof that there is no feasible point, if μ·(g − t) is always positive."""
         # Without the objective, nothing holds down an unknown that stands for an atom.
-        stated = [min(each.condition.rows.blocks, default=0) >= 0 for each in self._limits]
-        mu = mu * np.repeat(stated, np.diff(self._ends, prepend=0)) if any(stated) else mu
+        mu = mu * self._stated if self._stated.any() else mu
         mu = mu / (mu.sum() or 1.0)
         found = solve(self._posed(mu, at, proves=True, costs=False).problem, None, 1.0)
         self._n_proofs += found.status in UNPROVEN
@@ -247,7 +248,7 @@ class Limits:
         # A limit that leaves room round zero may well be idle. Others show it after a step.
         zero = {key: np.zeros(size) for key, size in self.model.sizes.items()}
         is_tilted = any(s.is_linear and s.lines[0].rows.blocks for s in self.model.summands)
-        was_idle = not is_tilted and all(each.holds(zero, -_ROOM) for each in self._limits)
+        was_idle = not is_tilted and self._excess(zero).max() < 0 and self._stated.all()
         if was_idle and (relaxed := self._relaxed(solve)):
             return relaxed
         for count in range(_MOST_STEPS):

@@ -25,7 +25,7 @@ _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling witho
 _WILD = 1e4  # Methods see no target further out than this many usual scores, unless that shows.
 _CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
 _MENDING = 4  # Times d³, the operations that moving a point onto its constraints can take.
-_SHORTENINGS = 8
+_SHORTENINGS, _DUST = 8, 1e-12
 
 
 def judge(form: Form, iterate: Iterate, run: Run, *, quick: bool = False) -> Certificate:
@@ -65,7 +65,10 @@ class _Attempts:
         """Certify an iterate, or a feasible point near it. Return whether that is optimal."""
         form, run = self.form, self.run
         found = judge(form, iterate, run, quick=quick)
-        if found.breaches and run.meter.affords(_MENDING * form.n_features**3):
+        # An optimum of zero has a scale only once the answer's dust is gone.
+        is_dust = found.yardstick.scale < _DUST * found.yardstick.ceiling and not quick
+        is_unfit = found.breaches or (is_dust and not found.proves(run.tol))
+        if is_unfit and run.meter.affords(_MENDING * form.n_features**3):
             with run.meter.untimed():
                 near = feasible_point(form, iterate.theta)
             if near:
@@ -159,7 +162,8 @@ def solve_form(
             except DivergenceError:
                 waiting.insert(0, method)  # If there is no ray, it is let go on.
             # A method that thought it was done was not held up by there being no solution.
-            is_open = not waiting or waiting[0] is method or len(attempts.seen) == n_seen
+            is_broken = all(each.breaches for each in attempts.seen[n_seen:])
+            is_open = not waiting or waiting[0] is method or is_broken
             if run.latest and attempts.polished(run.latest):
                 return attempts.seen[-1]
             if inquest and is_open:

@@ -68,6 +68,7 @@ class _Traits:
         self.many = tall and n >= _FEW_ROWS * steps
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
         self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
+        self.wide = d > max(_LARGE_ORDER, 2 * n)
         self.tied = held and self.sharp and 0 < 4 * n < order > _LARGE_ORDER  # By a matrix term.
         # The factors.
         thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
@@ -132,8 +133,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     blocks = (it.tied and not it.linear) or (coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
     backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
-    is_vast = it.walled and form.n_features > _LARGE_ORDER  # Each Newton step is then a program.
-    safe = [INTERIOR_POINT, *backend * is_vast, *[NEWTON_CG] * (not it.narrow), NEWTON]
+    safe = [INTERIOR_POINT, *[NEWTON_CG] * (not it.narrow), NEWTON]
     safe += [*[AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines), *backend]
     return [
         (is_whole and light and is_light(form), [CLARABEL], "its factors are small"),
@@ -144,6 +144,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
         (coupled and (it.tall or not it.squares), [PATH_NEWTON], "a term couples rows"),
         (by_rows or blocks, [AUGMENTED_LAGRANGIAN, PATH_NEWTON], "few rows lie on a kink"),
         (it.at_once, [INTERIOR_POINT], "it takes every term at once"),
+        (it.walled and it.wide, backend, "a Newton step would be a program of its own"),
         (it.tall or it.sharp or it.narrow, [ACTIVE_SET, NEWTON], "its Hessian is small"),
         (it.tall or it.walled, [SCREENING], "few of its many rows can lie on a kink"),
         (not form.is_quadratic, safe, "it is the safest"),
