@@ -92,6 +92,27 @@ def test_a_limit_is_feasible_only_above_its_least_value(share, status):
     assert program.status == status
 
 
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda w, b: (squares(w, b), [cp.mean(cp.exp(X @ w + b)) <= -0.01]),
+        lambda w, b: (cp.max(losses(w, b)), [cp.mean(cp.huber(X @ w + b - y)) <= 0.01]),
+        lambda w, b: (cp.norm1(w), [cp.SOC(1 - b, w), b >= 0, cp.sum(cp.exp(w)) <= 0.1]),
+    ],
+    ids=["below an infimum", "beside a nested atom", "only with a cone"],
+)
+def test_a_limit_that_cannot_be_met_is_infeasible(spelling):
+    program = program_of(spelling)
+    assert program.solve(method="pusolve") == np.inf and program.status == "infeasible"
+
+
+def test_an_idle_limit_leaves_the_answer_exactly_as_it_is():
+    plain = program_of(lambda w, b: squares(w, b) + cp.norm1(w))
+    held = program_of(lambda w, b: (squares(w, b) + cp.norm1(w), [cp.sum(cp.exp(w)) <= 99]))
+    assert held.solve(method="pusolve") == plain.solve(method="pusolve")
+    assert held.constraints[0].dual_value == 0
+
+
 def test_a_softmax_limit_that_no_model_meets_is_infeasible():
     program = program_of(lambda w, b: softmax_limit(w, b, 0.05))
     assert program.solve(method="pusolve") == np.inf and program.status == "infeasible"

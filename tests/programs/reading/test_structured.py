@@ -108,9 +108,29 @@ def residuals_in_a_ball(rng):
     return cp.mean(3 * over + under) + 0.08 * cp.norm1(w), [*rules, cp.norm(over) <= 2]
 
 
+def anchored_minimax(rng):
+    """One row of a loss, with a tiny target, beside hundreds of constraints."""
+    X, w = rng.normal(size=(300, 5)), cp.Variable(5)
+    return cp.norm_inf(X @ w - 1e3 * rng.normal(size=300)) + cp.square(w[0] - 1e-3), []
+
+
+def largest_three(rng):
+    """The level above which the largest lie is not unique, and a norm's dual has no room."""
+    X, w = rng.normal(size=(2000, 24)), cp.Variable(24)
+    fit = cp.norm(X @ w - X[:, :8] @ rng.normal(size=8) - rng.normal(size=2000))
+    return fit + 2 * cp.norm1(w) + 0.1 * cp.sum_largest(cp.abs(w), 3), []
+
+
+def nothing_is_worth_buying(rng):
+    """The answer is zero, but for dust."""
+    gain, rules = cvar_limit(rng)
+    return gain + 0.1 * cp.sum_largest(cp.abs(gain.variables()[0]), 3), rules
+
+
 PROGRAMS = [inpainting, robust_smoother, cvar_limit, drawdown, basis_pursuit, risk_limit, cox]
-PROGRAMS += [trend_of_given_mean, steps_of_given_mean, residuals_in_a_ball]
-ODD_SCALES = [robust_tracking, anchored_tracking, anchored_softmax]
+PROGRAMS += [trend_of_given_mean, steps_of_given_mean, residuals_in_a_ball, largest_three]
+ODD_SCALES = [robust_tracking, anchored_tracking, anchored_softmax, anchored_minimax]
+ODD_SCALES += [nothing_is_worth_buying]
 
 
 @pytest.mark.parametrize("parts", [*PROGRAMS, *ODD_SCALES, met_demands, unused_offset])
