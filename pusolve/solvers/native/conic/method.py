@@ -83,6 +83,8 @@ def _solve(program: Program, run: Run, *, is_careful: bool) -> Iterate | None:
     settings.iterative_refinement_enable = is_careful or _is_curved(program.form)
     # Its default, 1e-8, is more than the least eigenvalues of a long chain of differences.
     settings.static_regularization_constant = 1e-9 if is_careful else 1e-11
+    if is_careful:  # Long steps can jam it against the side of an exponential cone.
+        settings.max_step_fraction = 0.9
     solver = clarabel.DefaultSolver(*program.data, settings)
     next(watch := _watch(program, run, stopped))
     solver.set_termination_callback(watch.send)
