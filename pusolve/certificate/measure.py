@@ -77,6 +77,7 @@ class _Sums(NamedTuple):
     duals: list[tuple[Array, PerRow]]
     sizes: tuple[Any, ...]
     glimpse: list[Array]
+    diagonal: Array | None = None  # G's, on rows that are no observations. Their rooms vary widely.
 
 
 @dataclass(frozen=True)
@@ -219,11 +220,14 @@ class _Pass:
         if part.shape.is_polyhedral and 4 * len(rows := (room != 0).nonzero()[0]) < len(block):  # type: ignore[union-attr]
             room, roomy = room[rows], block.take(rows)  # type: ignore[index]
         wall = part.shape if part.shape.is_constraint else None
+        is_side = not (part.is_data or block.is_implicit)
+        each = np.broadcast_to(roomy.weight * room, len(roomy))
         return {
             "cross": roomy.moment(room * roomy.one) if self.crosses else np.zeros(len(self.theta)),
             "slack": block.total(dual.slack),
-            "peak": Largest(np.max(roomy.weight * room, initial=0.0)),
+            "peak": Largest(each.max(initial=0.0)),
             "breaches": _breaches(wall, block, z, self.sizes) if wall else 0,
+            "diagonal": roomy.column_squares(each) if is_side else None,
             "gram": self.frame and _room_gram(self.frame, part, roomy, room),
             "duals": [(u, dual.room)] if self.keep else [],
         }
@@ -281,11 +285,15 @@ def evaluation_error(part: Part, risk: Any, summed: float) -> Any:
 def _rooms(part: Part, sums: _Sums, factor: float) -> dict[str, Any]:
     """Return the entries that both precisions work out alike."""
     source, peak = part.source, factor * float(sums.peak.value) * 1.01
+    diagonal = peak * source.norms**2
+    if sums.diagonal is not None:
+        own = 1.01 * factor * sums.diagonal + (peak + 1) * UNDERFLOW
+        diagonal[:-1] = np.minimum(diagonal[:-1], own)
     return {
         "slack": factor * sums.slack * (1 + 2 * source.sum_error),
         "cross": factor * sums.cross,
         "cross_radius": source.sum_error * peak * source.norms[-1] * source.norms,
-        "diagonal": peak * source.norms**2,
+        "diagonal": diagonal,
         "breaches": sums.breaches,
         "gram": sums.gram and sums.gram.scaled(factor),
         "duals": (sums.duals,),

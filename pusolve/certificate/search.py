@@ -86,7 +86,7 @@ class _Search(Trial):
         super().__init__(form, iterate, tol, quick)
         self.unit, self.repairs, self.blend = form.usual_slope, 0, 0.0
         self.tried: set[Callable[[], bool]] = set()
-        self.close: Recipe | None = None  # The first dual whose rows' slack was small enough.
+        self.close: Recipe | None = None  # A dual with a small slack, before its repairs.
 
     def advance(self) -> bool:
         """Choose the next dual or a finer measurement. Return False if nothing would help."""
@@ -105,13 +105,16 @@ class _Search(Trial):
             return not finite and self._once(self._shrink)
         if finite and not hopeful:
             return self._once(self._retreat)
-        self.close = self.close or (self.recipe if hopeful else None)
         # What the penalty's slack would be if every rounding error had fallen our way.
         nearest = clamp(self.aims(move.r), move.r - move.radius, move.r + move.radius)
         penalty = self.form.penalty
         inside = penalty.slack(self.theta, self.inside(nearest, 0.0), 0.0).sum()
         consistent = inside <= self.allowed and np.array_equal(nearest, self.inside(nearest, 0.0))
-        rounding += finite * float(move.radius @ (np.abs(self.theta) * (penalty.ridge == 0)))
+        margins = float(move.radius @ (np.abs(self.theta) * (penalty.ridge == 0)))
+        # Margins that cost too much are of the residual's making, or else of rounding.
+        if not finite and hopeful and margins > self.allowed / 12 and self._once(self._settle):
+            return True
+        rounding += margins
         blur = rounding + found.drift + move.energy**2 + (self.charges.sum() - inside)
         if blur < self.allowed / 20:  # No finer measurement would help, and it is dear.
             return self.repairs < _REPAIRS and self._repair()
@@ -138,6 +141,12 @@ class _Search(Trial):
         )
         return True
 
+    def _settle(self) -> bool:
+        """Make the move in doubled precision, so that the next one is far shorter."""
+        assert self.move
+        self.recipe = self.recipe.then(Step(self.move.t))
+        return bool(self.move.energy) and (self._refine() or True)
+
     def _reopen(self) -> bool:
         """Start the repairs again with room on every row, which a flat stretch of a face needs."""
         if self.charges.max() < math.inf or not any(map(_is_round, self.form.parts)):
@@ -148,13 +157,15 @@ class _Search(Trial):
         return self._restart(replace(self.recipe, moves=moves))
 
     def _retreat(self) -> bool:
-        """Undo repairs that cost the whole gap, as they do where rows have little room."""
+        """Undo repairs that used up the gap or the room, and prove the same rⱼ exactly instead."""
         loose = self._is_off_kinks() & (self.form.penalty.ridge == 0)
         is_singular = np.count_nonzero(loose) > sum(part.rows.n_rows for part in self.form.parts)
-        if self.close is None or self.found.slack <= self.allowed or is_singular:
+        is_spoilt = self.found.slack > self.allowed or not (self.move and self.move.reach <= 1)
+        if self.close is None or not is_spoilt or is_singular:
             return False
-        self.recipe = self.close
-        return self._equate(loose)
+        if is_equated := self._equate(loose):
+            self.recipe = self.close
+        return is_equated
 
     def _is_off_kinks(self) -> Any:
         return np.equal(*self.form.penalty.subgradients(self.theta))
@@ -203,6 +214,7 @@ class _Search(Trial):
             self.frame = self.framed(columns)
             return True
         self.repairs += 1
+        self.close = self.close or (self.recipe if found.slack <= self.allowed else None)
         self.recipe = self.recipe.then(Step(t))
         return bool(t.any() and np.isfinite(t).all())
 
@@ -266,7 +278,7 @@ class _Search(Trial):
             return self._balance() or (not self.quick and self._once(self._idle))
         if self.quick:
             return False
-        if self._once(self._loosen):
+        if (self.close and self._once(self._retreat)) or self._once(self._loosen):
             return True
         if move is None and self._fill():
             return True
@@ -313,7 +325,7 @@ class _Search(Trial):
         return self._split()
 
     def _restart(self, recipe: Recipe) -> bool:
-        self.recipe, self.repairs = recipe, 0
+        self.recipe, self.repairs, self.close = recipe, 0, None
         self.reframe()
         self.tried -= {self._split, self._orthogonalise}
         return True

@@ -63,7 +63,8 @@ class Translation:
     def solved(self, solve: Solve, start: tuple[Array, float] | None) -> Solution:
         """Solve the problem. If no point meets its cones, try to prove that there is none."""
         found = solve(self.problem, start, 1.0)
-        if found.status in UNPROVEN and found.violation and (wider := widened(self.model)):
+        is_broken = found.violation and not found.violation <= FEASIBILITY * abs(found.coef).max()
+        if found.status in UNPROVEN and is_broken and (wider := widened(self.model)):
             return as_infeasible(solve(Translation(wider).problem, None, 1.0)) or found
         return found
 
