@@ -110,11 +110,7 @@ class _Search(Trial):
         penalty = self.form.penalty
         inside = penalty.slack(self.theta, self.inside(nearest, 0.0), 0.0).sum()
         consistent = inside <= self.allowed and np.array_equal(nearest, self.inside(nearest, 0.0))
-        margins = float(move.radius @ (np.abs(self.theta) * (penalty.ridge == 0)))
-        # Margins that cost too much are of the residual's making, or else of rounding.
-        if not finite and hopeful and margins > self.allowed / 12 and self._once(self._settle):
-            return True
-        rounding += margins
+        rounding += finite * float(move.radius @ (np.abs(self.theta) * (penalty.ridge == 0)))
         blur = rounding + found.drift + move.energy**2 + (self.charges.sum() - inside)
         if blur < self.allowed / 20:  # No finer measurement would help, and it is dear.
             return self.repairs < _REPAIRS and self._repair()
@@ -140,12 +136,6 @@ class _Search(Trial):
             "terms cancel in the scores, or the penalty is negligible beside some columns."
         )
         return True
-
-    def _settle(self) -> bool:
-        """Make the move in doubled precision, so that the next one is far shorter."""
-        assert self.move
-        self.recipe = self.recipe.then(Step(self.move.t))
-        return bool(self.move.energy) and (self._refine() or True)
 
     def _reopen(self) -> bool:
         """Start the repairs again with room on every row, which a flat stretch of a face needs."""

@@ -121,6 +121,14 @@ def largest_three(rng):
     return fit + 2 * cp.norm1(w) + 0.1 * cp.sum_largest(cp.abs(w), 3), []
 
 
+def worst_pair(rng):
+    """Most cones are idle, and the others' duals have next to no room."""
+    X, w, b = rng.normal(size=(140, 20)), cp.Variable(20, nonneg=True), cp.Variable()
+    z = X @ w + b - rng.normal(size=140)
+    pairs = cp.norm(cp.vstack([z[:120], z[:120][::-1] - 1]), axis=0)
+    return cp.max(pairs) / 12 + cp.sum(cp.huber(cp.pos(z[120:]), 2)) / 2, []
+
+
 def nothing_is_worth_buying(rng):
     """The answer is zero, but for dust."""
     gain, rules = cvar_limit(rng)
@@ -128,12 +136,12 @@ def nothing_is_worth_buying(rng):
 
 
 PROGRAMS = [inpainting, robust_smoother, cvar_limit, drawdown, basis_pursuit, risk_limit, cox]
-PROGRAMS += [trend_of_given_mean, steps_of_given_mean, residuals_in_a_ball, largest_three]
+PROGRAMS += [trend_of_given_mean, steps_of_given_mean, residuals_in_a_ball]
 ODD_SCALES = [robust_tracking, anchored_tracking, anchored_softmax, anchored_minimax]
-ODD_SCALES += [nothing_is_worth_buying]
+DEGENERATE = [met_demands, unused_offset, largest_three, worst_pair, nothing_is_worth_buying]
 
 
-@pytest.mark.parametrize("parts", [*PROGRAMS, *ODD_SCALES, met_demands, unused_offset])
+@pytest.mark.parametrize("parts", [*PROGRAMS, *ODD_SCALES, *DEGENERATE])
 def test_the_first_answer_is_proven(parts):
     objective, constraints = parts(np.random.default_rng(0))
     program = cp.Problem(cp.Minimize(objective), constraints)
