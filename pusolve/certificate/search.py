@@ -36,6 +36,7 @@ _PIVOTING = 6  # The operations of a QR with pivoting, for each of a Gram matrix
 _DEAR_VERTEX = 1e9  # Past these, a sparse proof waits for a dual that has more room.
 _ROUNDS = 24  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
+_CRAMPED = 0.03  # The share of some row's room that a move may take up by rounding alone.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
 
@@ -114,7 +115,10 @@ class _Search(Trial):
         blur = rounding + found.drift + move.energy**2 + (self.charges.sum() - inside)
         if blur < self.allowed / 20:  # No finer measurement would help, and it is dear.
             return self.repairs < _REPAIRS and self._repair()
-        if hopeful and (rounding > self.allowed / 3 or (finite and consistent)) and self._refine():
+        # A repair aims inside by more than rounding, and a sphere has little room for that.
+        is_cramped = move.is_blurred and move.reach > _CRAMPED
+        is_coarse = rounding > self.allowed / 3 or (finite and consistent) or is_cramped
+        if hopeful and is_coarse and self._refine():
             return True
         if self.repairs < _REPAIRS and self._repair():
             return True
