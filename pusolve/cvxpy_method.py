@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -29,7 +29,7 @@ from pusolve.reading.model import Model
 from pusolve.reading.program import read
 from pusolve.reading.refusal import advice, show
 from pusolve.reading.root import as_typed
-from pusolve.reading.translation import UNPROVEN
+from pusolve.reading.translation import UNPROVEN, Translation
 from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve
 
@@ -49,6 +49,8 @@ _STATUSES = {
 # rounding, and far below what a term that was misread would make.
 _AGREEMENT = 1e-7
 _ROUNDINGS = 64
+
+_Answer = tuple[Model, Solution, Values | None]
 
 
 def register_cvxpy() -> None:
@@ -70,11 +72,7 @@ def _solve_program(
 ) -> float:
     options = _read_options(solver, verbose, options)
     strict, attempts = as_flag(options.pop("strict", True), "strict"), _Attempts(options)
-    with np.errstate(all="ignore"):
-        model, typed, values = _answer(program, attempts, warm_start and _was_solved_here(program))
-        if not _is_final(typed) and model.fork is None:
-            again = _answer(program, attempts, is_warm=False, is_literal=not model.is_literal)
-            model, typed, values = (model, typed, values) if again[1].status in UNPROVEN else again
+    model, typed, values = _either(program, attempts, warm_start and _was_solved_here(program))
     if strict and typed.status in UNPROVEN:
         raise _not_proven(program, typed)
     if typed.status == "unattained":
@@ -135,6 +133,8 @@ class _Attempts:
         self.began, self.seconds, self._options = time.perf_counter(), 0.0, options
         self._tol = as_positive(options.pop("tol", 1e-8), "tol", "The default is 1e-8.")
         self._start, self._limit = options.pop("start", None), options.pop("time_limit", None)
+        # A start and a named solver are meant for the problem that ``from_cvxpy`` returns.
+        self.is_free = self._start is None and options["solver"] == "auto"
 
     def solve(self, problem: Problem, start: Any, share: float) -> Solution:
         """Solve to a share of the tolerance. If a start leads to no proof, try without it."""
@@ -154,14 +154,28 @@ def _is_final(solution: Solution) -> bool:
     return solution.status not in UNPROVEN or solution.claimed in _OUT_OF_TIME
 
 
+@np.errstate(all="ignore")
+def _either(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _Answer:
+    """Solve one reading of the program's kinks, and the other if that leads to no proof."""
+    reading = read(program, may_square=True)
+    with suppress(InputError):  # The literal reading has no subtracted kinks.
+        if reading.may_be_flat and attempts.is_free:
+            reading = read(program, may_square=True, is_literal=True)
+    found = _answer(program, reading, attempts, is_warm)
+    with suppress(InputError):
+        if not _is_final(found[1]):
+            other = read(program, may_square=True, is_literal=not reading.model.is_literal)
+            again = _answer(program, other, attempts, is_warm=False)
+            return found if again[1].status in UNPROVEN else again
+    return found
+
+
 def _answer(
-    program: cp.Problem, attempts: _Attempts, is_warm: bool, is_literal: bool | None = None
-) -> tuple[Model, Solution, Values | None]:
+    program: cp.Problem, reading: Translation | Limits, attempts: _Attempts, is_warm: bool
+) -> _Answer:
     """Return the model with its duals set, the proof for the program as typed, and the values."""
-    for may_square in (True, False):
-        reading = read(program, may_square, bool(is_literal))
-        if is_literal is None and reading.may_be_flat:
-            reading = read(program, may_square, is_literal=True)
+    for is_first in (True, False):
+        reading = reading if is_first else read(program, is_literal=reading.model.is_literal)
         if isinstance(reading, Limits):
             return reading.model, *reading.minimise(attempts.solve)
         found, model = reading, reading.model

@@ -328,7 +328,7 @@ class _Search(Trial):
         """Let the full rows move too. The steps so far were for another G."""
         if self.recipe.longest == math.inf:
             return False
-        del self.is_sparse
+        vars(self).pop("is_sparse", None)
         self.tried -= {self._loosen}
         return self._restart(Recipe(self.recipe.hints))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pusolve.certificate.measure import FEASIBILITY
 from pusolve.errors import InputError
 from pusolve.losses import Array
+from pusolve.problems import Norm
 from pusolve.public import Problem
 from pusolve.reading.affine import Values
 from pusolve.reading.assemble import non_negative_risk, one_risk
@@ -29,7 +30,7 @@ UNPROVEN = "inaccurate", "failed"
 class Translation:
     """The ``problem`` of a model that has no smooth limits. The model is rewritten on the way.
 
-    It ``may_be_flat`` if it split a kink, and has too few rows to hold all its coefficients.
+    It ``may_be_flat`` if it split a kink, and neither its rows nor a square hold every unknown.
     """
 
     problem: Problem
@@ -53,7 +54,8 @@ class Translation:
                         why = "it is subtracted, which is convex only as in the PU risk"
                         raise UnreadableError(each.source, why) from None
                 raise
-            self.may_be_flat = terms.is_split and terms.n_rows < layout.n_features
+            is_held = any(norm.q > 1 for _, norm in terms.penalty.select(Norm))
+            self.may_be_flat = terms.is_split and terms.n_rows < layout.n_features and not is_held
             return
         if (found := non_negative_risk(curves, layout, self._slopes, *rest)) is None:
             why = "the larger of two sums is read only as the non-negative PU risk with a penalty"

@@ -39,6 +39,12 @@ def test_a_side_that_falls_slightly_is_not_taken_for_flat():
     assert program.solve(method="pusolve") == -np.inf
 
 
+def test_a_named_solver_gets_the_problem_of_from_cvxpy():
+    program = program_of(lambda w, b: cp.sum_squares(X[:3] @ w - y[:3]) + cp.sum(cp.pos(w)))
+    expected = program.solve(solver="CLARABEL")
+    assert program.solve(method="pusolve", solver="active_set") == pytest.approx(expected, abs=1e-7)
+
+
 def test_the_square_of_a_norm_beside_idle_bounds_is_proven():
     def spelling(w, b):
         limit = cp.sum_largest(cp.diff(cp.hstack([w, 0])), 3) <= 2

@@ -100,6 +100,13 @@ def steps_of_given_mean(rng):
     return cp.sum_squares(cp.diff(steps) - seen) + cp.tv(steps), [cp.mean(steps) == 0.1]
 
 
+def too_few_rows(rng):
+    """There is a full row, and yet fewer rows than unknowns."""
+    x, seen = cp.Variable(600), rng.normal(size=300)
+    fit = cp.sum_squares(x[::2] + x[1::2] - seen) + cp.square(cp.sum(x) - 1)
+    return fit + cp.norm1(x[::2] + x[1::2]), []
+
+
 def residuals_in_a_ball(rng):
     """Hundreds of duals can move only together with the ball's."""
     X, w, over, under = rng.normal(size=(600, 16)), cp.Variable(16), *cp.Variable((2, 600))
@@ -136,7 +143,7 @@ def nothing_is_worth_buying(rng):
 
 
 PROGRAMS = [inpainting, robust_smoother, cvar_limit, drawdown, basis_pursuit, risk_limit, cox]
-PROGRAMS += [trend_of_given_mean, steps_of_given_mean, residuals_in_a_ball]
+PROGRAMS += [trend_of_given_mean, steps_of_given_mean, too_few_rows, residuals_in_a_ball]
 ODD_SCALES = [robust_tracking, anchored_tracking, anchored_softmax, anchored_minimax]
 DEGENERATE = [met_demands, unused_offset, largest_three, worst_pair, nothing_is_worth_buying]
 
