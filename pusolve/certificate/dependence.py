@@ -175,7 +175,9 @@ def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> De
         null[pivots.kept] -= pivots.inverse @ (pivots.inverse.T @ pull[pivots.kept])
     # Where a penalty covers a direction, the penalty must bound it.
     covered = (form.penalty.ridge + form.penalty.lasso)[columns].any()
-    flat = (residuals <= _ROUNDING**2 * sizes) & ~covered
+    has_root = any(part.source.is_root for part in form.parts)
+    rounding = rank_noise(count, len(columns)) if has_root else _ROUNDING
+    flat = (residuals <= rounding**2 * sizes) & ~covered
     trusted = []
     for k in np.flatnonzero(flat)[:_MOST_TESTED]:
         direction = np.zeros(len(theta))

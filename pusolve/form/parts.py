@@ -27,6 +27,8 @@ class Source:
         constraint, which are summed.
     columns : array of int, or None
         If the rows are rows of the identity, the coordinate of each.
+    is_root : bool
+        Whether they are the root of a singular matrix, and so have a factorisation's rounding.
     """
 
     given: Rows
@@ -34,6 +36,7 @@ class Source:
     meter: Meter
     is_data: bool
     columns: Indices | None = None
+    is_root: bool = False
 
     def view(self, multiplier: Fraction) -> Rows:
         """Return the rows with the weights ω."""

@@ -211,7 +211,8 @@ class Lowering:
                 ids = np.flatnonzero(np.broadcast_to(block.weight, len(block)))
                 if len(ids):
                     source = self._side_source(block.take(ids) if len(ids) < len(block) else block)
-                    source = replace(source, columns=ids if norm.matrix is None else None)
+                    columns = ids if norm.matrix is None else None
+                    source = replace(source, columns=columns, is_root=norm.assumption == "psd")
                     yield Slot(norm, owner, multiplier, source, norm_shape(norm.q), ids)
 
     def _constraint_slots(self) -> Iterator[Slot]:

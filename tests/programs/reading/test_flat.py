@@ -45,6 +45,16 @@ def test_a_named_solver_gets_the_problem_of_from_cvxpy():
     assert program.solve(method="pusolve", solver="active_set") == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.parametrize(("n", "rank"), [(25, 2), (40, 4), (150, 5)])
+def test_ridge_with_a_kernel_of_low_rank_is_proven_however_the_kernel_was_rounded(n, rank):
+    for rng in map(np.random.default_rng, range(300 // n)):
+        rows, a = rng.normal(size=(n, rank)), cp.Variable(n)
+        K, seen = rows @ rows.T, rows[:, 0] + rng.normal(size=n)
+        cost = cp.sum_squares(K @ a - seen) + cp.quad_form(a, cp.psd_wrap(K))
+        expected = seen @ np.linalg.solve(K + np.eye(n), seen)
+        assert cp.Problem(cp.Minimize(cost)).solve(method="pusolve") == pytest.approx(expected)
+
+
 def test_the_square_of_a_norm_beside_idle_bounds_is_proven():
     def spelling(w, b):
         limit = cp.sum_largest(cp.diff(cp.hstack([w, 0])), 3) <= 2
