@@ -29,9 +29,10 @@ from pusolve.reading.model import Model
 from pusolve.reading.program import read
 from pusolve.reading.refusal import advice, show
 from pusolve.reading.root import as_typed
-from pusolve.reading.translation import UNPROVEN, Translation
+from pusolve.reading.translation import Translation
 from pusolve.rows import Indices
 from pusolve.solvers import Solution, solve
+from pusolve.solvers.solution import UNPROVEN
 
 NAME = "pusolve"
 _OPTIONS = ("solver", "tol", "time_limit", "start", "strict", "progress", "warm_start", "verbose")
@@ -174,21 +175,19 @@ def _answer(
     program: cp.Problem, reading: Translation | Limits, attempts: _Attempts, is_warm: bool
 ) -> _Answer:
     """Return the model with its duals set, the proof for the program as typed, and the values."""
-    for is_first in (True, False):
-        reading = reading if is_first else read(program, is_literal=reading.model.is_literal)
-        if isinstance(reading, Limits):
-            return reading.model, *reading.minimise(attempts.solve)
-        found, model = reading, reading.model
-        start = found.layout.pack(_current(program, model)) if is_warm else None
-        solution = found.solved(attempts.solve, start)
-        typed, factor = as_typed(solution, model.root)
-        if typed.status == solution.status:
-            break
+    model = reading.model
+    if isinstance(reading, Limits):
+        return model, *reading.minimise(attempts.solve)
+    start = reading.layout.pack(_current(program, model)) if is_warm else None
+    solution = reading.solved(attempts.solve, start)
+    typed, factor = as_typed(solution, model.root)
+    if typed.status != solution.status:  # The square's proof is too weak for the norm itself.
+        return _answer(program, read(program, is_literal=model.is_literal), attempts, is_warm)
     if _STATUSES.get(typed.status) not in settings.SOLUTION_PRESENT:
         return model, typed, None
-    values = found.values(solution)
+    values = reading.values(solution)
     if program.constraints:
-        found.set_duals(solution, values, factor)
+        reading.set_duals(solution, values, factor)
     return model, typed, values
 
 

@@ -145,11 +145,10 @@ class Recipe:
         """Return the dual of a block's rows, given their z and the slope of g there."""
         shape, v = part.shape, self.hinted(part, block, z, slope)
         if self.moves or self.longest < math.inf:
-            is_short = self.longest == math.inf or np.diff(block.sparse().indptr) <= self.longest
-            found = shape.dual(z, v)
+            found = self._held(block, shape.dual(z, v))
             for move in self.moves:
-                found = move(shape, block, z, found._replace(room=found.room * is_short))
-            return found._replace(room=found.room * is_short)
+                found = self._held(block, move(shape, block, z, found))
+            return found
         if shape.is_polyhedral:
             # Away from its kinks such a loss has neither slack nor room, and that is most rows.
             loose = (v != slope).nonzero()[0]
@@ -160,6 +159,12 @@ class Recipe:
         if shape.curvature and v is slope:
             return Dual(v, np.zeros(len(z)), shape.curvature)  # A square's slope has no slack.
         return shape.dual(z, v)
+
+    def _held(self, block: Block, dual: Dual) -> Dual:
+        """Take the room from the rows that are too long."""
+        if self.longest == math.inf:
+            return dual
+        return dual._replace(room=dual.room * (np.diff(block.sparse().indptr) <= self.longest))
 
     def at(self, theta: Array, part: Label, block: Block) -> Dual:
         z = block.z(theta)

@@ -98,8 +98,9 @@ class Trial:
         self.precise, self.trouble = False, ""
         # One full row would fill a sparse G, so at first the others must do all the moving.
         is_large = np.count_nonzero(self.equal) > _DENSE_ORDER and iterate.gram is None
-        if is_large and self._longest > (most := most_entries(len(self.theta))):
-            self.recipe = replace(self.recipe, longest=most if form.is_structured else math.inf)
+        most = most_entries(len(self.theta))
+        if is_large and self._longest > most and form.is_structured:
+            self.recipe = replace(self.recipe, longest=most)
         self.reframe()
 
     @property
@@ -283,8 +284,7 @@ class Trial:
 
 def _column_counts(block: Block) -> Any:
     """Return the entries in each column, which are the most terms in an entry of G there."""
-    counts = np.bincount(block.sparse().indices, minlength=block.n_features)
-    return np.append(counts, len(block) * np.any(block.one))
+    return np.append(block.column_counts(len(block)), len(block) * np.any(block.one))
 
 
 def _duals(

@@ -64,9 +64,8 @@ class _Bordered:
     def solve(self, rhs: Array) -> Array:
         found, own = np.empty(len(rhs)), rhs[self._thin]
         if len(self._thick):
-            found[self._thick] = lapack.dgetrs(*self._corner, rhs[self._thick] - own @ self._moves)[
-                0
-            ]
+            rest = rhs[self._thick] - own @ self._moves
+            found[self._thick] = lapack.dgetrs(*self._corner, rest)[0]
         found[self._thin] = self._in_band(own) - self._moves @ found[self._thick]
         return found
 

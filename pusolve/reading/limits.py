@@ -23,8 +23,8 @@ from pusolve.reading.functions import Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
-from pusolve.reading.translation import UNPROVEN, Solve, Translation, as_infeasible
-from pusolve.solvers.solution import Solution, Status
+from pusolve.reading.translation import Solve, Translation, as_infeasible
+from pusolve.solvers.solution import UNPROVEN, Solution, Status
 
 _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
@@ -248,8 +248,8 @@ class Limits:
         # A limit that leaves room round zero may well be idle. Others show it after a step.
         zero = {key: np.zeros(size) for key, size in self.model.sizes.items()}
         is_tilted = any(s.is_linear and s.lines[0].rows.blocks for s in self.model.summands)
-        was_idle = not is_tilted and self._excess(zero).max() < 0 and self._stated.all()
-        if was_idle and (relaxed := self._relaxed(solve)):
+        was_relaxed = not is_tilted and self._excess(zero).max() < 0 and self._stated.all()
+        if was_relaxed and (relaxed := self._relaxed(solve)):
             return relaxed
         for count in range(_MOST_STEPS):
             posed = self._posed(self._mu, at) if count else self._first
@@ -278,9 +278,10 @@ class Limits:
                 return found, None
             # The first guess knows nothing of the units, so a fall that goes on gathers speed.
             falls = bool(np.all(nu * _LEAP**2 < self._mu))
-            if falls and was_met and not was_idle and (relaxed := self._relaxed(solve)):
-                return relaxed
-            was_idle = was_idle or (falls and was_met)
+            if falls and was_met and not was_relaxed:
+                was_relaxed = True
+                if relaxed := self._relaxed(solve):
+                    return relaxed
             fall = min(fall * _LEAP, _LEAP**3) if falls else _LEAP
             prices, self._mu = np.maximum(nu, (prices + nu) / 2), np.maximum(nu, self._mu / fall)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.

@@ -19,12 +19,10 @@ from pusolve.reading.model import Model, UnreadableError
 from pusolve.reading.sizes import least_change
 from pusolve.reading.slopes import SolvedSlopes
 from pusolve.reading.terms import Terms
-from pusolve.solvers import Solution
+from pusolve.solvers.solution import UNPROVEN, Solution
 
 # Solves a problem from a start or from none, to a share of the tolerance.
 Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
-
-UNPROVEN = "inaccurate", "failed"
 
 
 class Translation:

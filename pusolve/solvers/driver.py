@@ -27,7 +27,7 @@ from pusolve.solvers.grid import default_lams
 from pusolve.solvers.path import Path
 from pusolve.solvers.protocol import Method
 from pusolve.solvers.publish import batch_columns, member_fields
-from pusolve.solvers.solution import Solution
+from pusolve.solvers.solution import UNPROVEN, Solution
 from pusolve.solvers.table import look_up
 
 _KEPT_DUALS = 2**20  # Entries in all. Past this, a path finds a dual again when it is asked for.
@@ -93,7 +93,7 @@ class Driver:
         """Solve at one λ. Also return what the next solve can start from."""
         problem = self.problem if lam == self.problem.lam else self.problem.replace(lam=lam)
         solution, iterate = self.session.solve(problem, start, self.deadline)
-        if strict and solution.status in ("inaccurate", "failed"):
+        if strict and solution.status in UNPROVEN:
             raise NotConvergedError(explain(problem, solution), solution)
         if self.report:
             self.report(f"λ = {lam:g}: {solution.status}, gap {solution.gap:.1e}")

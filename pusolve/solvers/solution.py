@@ -16,6 +16,7 @@ Status = Literal[
     "optimal", "inaccurate", "failed", "local", "unbounded", "unattained", "infeasible"
 ]
 NO_SOLUTION = ("unbounded", "unattained", "infeasible")
+UNPROVEN = "inaccurate", "failed"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
