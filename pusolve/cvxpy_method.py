@@ -179,7 +179,7 @@ def _answer(
     if isinstance(reading, Limits):
         return model, *reading.minimise(attempts.solve)
     start = reading.layout.pack(_current(program, model)) if is_warm else None
-    solution = reading.solved(attempts.solve, start)
+    solution = attempts.solve(reading.problem, start, 1.0)
     typed, factor = as_typed(solution, model.root)
     if typed.status != solution.status:  # The square's proof is too weak for the norm itself.
         return _answer(program, read(program, is_literal=model.is_literal), attempts, is_warm)

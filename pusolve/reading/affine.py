@@ -43,6 +43,17 @@ def ratio(a: Array, b: Array) -> Array:
     return np.divide(a, b, out=np.ones(len(a)), where=b != 0)
 
 
+def row_multiples(a: Any, b: Any) -> Array | None:
+    """Return the factor that makes each row of b the row of a up to rounding, if there is one."""
+    if a.shape != b.shape or type(a) is not type(b):
+        return None
+    if are_equal(a, b):
+        return np.ones(a.shape[0])
+    largest = np.arange(a.shape[0]), abs(b).argmax(axis=1)
+    factors = ratio(a[largest], b[largest])
+    return factors if (abs(a - scale_rows(b, factors)) - ROUNDING * abs(a)).max() <= 0 else None
+
+
 def selection(ids: Indices, width: int, kept: Any = None) -> Any:
     """Return the matrix whose rows add up these entries, or None if it is the identity.
 

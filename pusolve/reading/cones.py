@@ -1,6 +1,6 @@
 """Turn the curved conditions that no slack took into the objective into cones and lines."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -82,22 +82,3 @@ def _add_norms(model: Model, condition: Condition, summand: Summand) -> None:
         condition.dual, line.dual = -slope * duals[:, 0], factor * duals[:, 1:].ravel()
 
     model.undo_duals.append(undo)
-
-
-def widened(model: Model) -> Model | None:
-    """Return the model that minimises how far the cones must be widened to hold a point."""
-    if not any(isinstance(each, Cone) and each.radius is None for each in model.conditions):
-        return None
-    other = Model(model.places, dict(model.sizes), n_added=model.n_added)
-    extra = other.variable(1)
-    other.summands, other.conditions = (
-        [Summand(np.ones(1), [Use(extra)], None, None)],
-        [Condition(-extra)],
-    )
-    for each in model.conditions:
-        rows = each.rows
-        if isinstance(each, Cone) and each.radius is None:
-            heads = np.arange(len(rows)) % each.width == 0
-            rows = rows + extra.take(np.zeros(len(rows), np.intp)).times(heads.astype(np.float64))
-        other.conditions.append(replace(each, rows=rows))
-    return other

@@ -9,6 +9,7 @@ and so μ need not be exact, as it would in a plain Lagrangian.
 """
 
 import math
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from itertools import product
@@ -18,13 +19,17 @@ import numpy as np
 from pusolve.certificate.measure import FEASIBILITY
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
+from pusolve.public import Problem
 from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
 from pusolve.reading.functions import Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
-from pusolve.reading.translation import Solve, Translation, as_infeasible
+from pusolve.reading.translation import Translation
 from pusolve.solvers.solution import UNPROVEN, Solution, Status
+
+# Solves a problem from a start or from none, to a share of the tolerance.
+Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
 
 _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
@@ -126,7 +131,7 @@ class Limits:
         heaviest = max((np.abs(each.weight).sum() for each in model.summands), default=0) or 1.0
         weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
         self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
-        self._lower, self._n_proofs, self._n_rays = -math.inf, 0, 0
+        self._lower, self._n_proofs, self._n_rays = model.floor, 0, 0
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
         self.may_be_flat = self._first.may_be_flat
 
@@ -175,7 +180,10 @@ class Limits:
         mu = mu / (mu.sum() or 1.0)
         found = solve(self._posed(mu, at, proves=True, costs=False).problem, None, 1.0)
         self._n_proofs += found.status in UNPROVEN
-        return as_infeasible(found)
+        if found.status != "infeasible" and not found.lower_bound > FEASIBILITY * found.scale:
+            return None
+        ends = dict.fromkeys(("objective", "lower_bound", "violation"), math.inf)
+        return replace(found, status="infeasible", coef=math.nan * found.coef, **ends)  # type: ignore[arg-type]
 
     def _ray(self, solve: Solve) -> Solution | None:
         """Return the proof that the model is unbounded, from its shortest point, or infeasible."""
@@ -217,7 +225,8 @@ class Limits:
         # A step needs no full proof of its own, only feasibility and duals that are near right.
         holds = step.excess <= loose and all(each.holds(values) for each in self._limits)
         # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
-        if holds and max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise:
+        is_short = max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise
+        if holds and is_short and upper - self._lower > step.tol * scale + allowed:
             carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
             share = max(scale / step.scale, _LEAST_SCALE) / 2 if step.scale else 0.5
             proof = solve(self._posed(carried, values, proves=True).problem, None, share)
@@ -253,7 +262,7 @@ class Limits:
             return relaxed
         for count in range(_MOST_STEPS):
             posed = self._posed(self._mu, at) if count else self._first
-            step = posed.solved(solve, posed.layout.pack(at) if at else None)
+            step = solve(posed.problem, posed.layout.pack(at) if at else None, 1.0)
             if step.status == "infeasible":
                 return step, None
             if step.status == "unbounded":
@@ -274,7 +283,9 @@ class Limits:
             rises = nu.sum() > (_LEAP if at else _LEAP**3) * (low := min(low, self._mu.sum()))
             low = math.inf if rises else low
             was_met = was_met or all(each.holds(values) for each in self._limits)
-            if rises and not was_met and (found := self._contradiction(solve, nu, at)):
+            # A tangent near the least value of g is flat, and sends a step too far for any duals.
+            suspect = (self._mu, None) if step.status in UNPROVEN else (nu, at) if rises else None
+            if suspect and not was_met and (found := self._contradiction(solve, *suspect)):
                 return found, None
             # The first guess knows nothing of the units, so a fall that goes on gathers speed.
             falls = bool(np.all(nu * _LEAP**2 < self._mu))

@@ -104,6 +104,8 @@ class Model:
         If the objective's norm was squared, the a and b for which it was a·√(this one) + b.
     fork : cvxpy expression or None
         The larger of two sums, if the objective holds one.
+    floor : float
+        A lower bound on the objective, from the signs of its atoms.
     is_literal : bool
         Whether each kink keeps its own slopes. Otherwise one may be written as another and a linear
         term, which is quicker to solve, but leaves a flat side flat only up to rounding.
@@ -119,6 +121,7 @@ class Model:
     scores: list[tuple[Affine, int]] = field(default_factory=list)
     root: tuple[float, float] | None = None
     fork: Any = None
+    floor: float = -np.inf
     is_literal: bool = False
     undo_values: list[Callable[[dict[int, Array]], None]] = field(default_factory=list)
     undo_duals: list[Callable[[Values], None]] = field(default_factory=list)

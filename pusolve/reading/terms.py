@@ -25,7 +25,7 @@ from pusolve.problems.baseline import usual_loss
 from pusolve.problems.regularisers import load_matrix
 from pusolve.problems.several import log_sum_exp
 from pusolve.programs.units import shares
-from pusolve.reading.affine import ROUNDING, Affine, close, ratio, shared
+from pusolve.reading.affine import ROUNDING, Affine, close, ratio, row_multiples, shared
 from pusolve.reading.curves import Curve
 from pusolve.reading.functions import Fit, Length, Lines, LogSumExp, Sample, fit_kink
 from pusolve.reading.layout import Layout
@@ -87,7 +87,8 @@ class Terms:
         self._on_coef = np.zeros(layout.n_features)
         self._lengths: list[Curve] = []
         self._runs: dict[int, list[Curve]] = {}  # Of log_sum_exp, by about their width.
-        for curve in curves:
+        sizes = {len(curve.z) for curve in curves if curve.function}  # Such a loss may take a tilt.
+        for curve in sorted(curves, key=lambda c: c.function is None and len(c.z) in sizes):
             self._place(curve)
         for alike in self._runs.values():
             self._add_runs(alike)
@@ -134,6 +135,14 @@ class Terms:
             self._groups.append(group := _Scores(X, np.zeros(X.shape[0])))
         return group
 
+    def _add_tilt(self, X: Any, weight: Array) -> None:
+        """Add Σ weight·Xw, on the rows of a loss if each is a multiple of one of those."""
+        for group in self._groups:
+            if group.smooth and (factors := row_multiples(X, group.X)) is not None:
+                group.tilt += weight * factors
+                return
+        self._group(X).tilt += weight
+
     def _place(self, curve: Curve) -> None:
         """File a curve under its matrix, as a function of scale·(f + shift)."""
         z, function, weight, layout = curve.z, curve.function, curve.weight, self._layout
@@ -150,7 +159,7 @@ class Terms:
         if function is None:
             if not all(np.array_equal(abs(scale), abs(block.scale)) for block in z.blocks.values()):
                 scale = np.ones(len(z))
-            self._group(layout.matrix(z, scale)).tilt += weight * scale
+            self._add_tilt(layout.matrix(z, scale), weight * scale)
             self._constants.append(weight * z.offset)
             self._on_intercept.append(float(np.sum(weight * column)))
             return

@@ -1,17 +1,12 @@
 """A model as a ``Problem``, and that problem's solution in the model's terms."""
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
-
-from pusolve.certificate.measure import FEASIBILITY
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.problems import Norm
 from pusolve.public import Problem
 from pusolve.reading.affine import Values
 from pusolve.reading.assemble import non_negative_risk, one_risk
-from pusolve.reading.cones import straighten, widened
+from pusolve.reading.cones import straighten
 from pusolve.reading.constraints import Constraints
 from pusolve.reading.curves import Curves
 from pusolve.reading.layout import Layout
@@ -19,10 +14,7 @@ from pusolve.reading.model import Model, UnreadableError
 from pusolve.reading.sizes import least_change
 from pusolve.reading.slopes import SolvedSlopes
 from pusolve.reading.terms import Terms
-from pusolve.solvers.solution import UNPROVEN, Solution
-
-# Solves a problem from a start or from none, to a share of the tolerance.
-Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
+from pusolve.solvers.solution import Solution
 
 
 class Translation:
@@ -60,14 +52,6 @@ class Translation:
             raise UnreadableError(model.fork, why)
         self.problem, self._floor = found
 
-    def solved(self, solve: Solve, start: tuple[Array, float] | None) -> Solution:
-        """Solve the problem. If no point meets its cones, try to prove that there is none."""
-        found = solve(self.problem, start, 1.0)
-        is_broken = found.violation and not found.violation <= FEASIBILITY * abs(found.coef).max()
-        if found.status in UNPROVEN and is_broken and (wider := widened(self.model)):
-            return as_infeasible(solve(Translation(wider).problem, None, 1.0)) or found
-        return found
-
     def values(self, solution: Solution) -> dict[int, Array]:
         """Return the entries of each of the model's variables at a solution."""
         values = self.layout.unpack(solution.coef, solution.intercept)
@@ -86,11 +70,3 @@ class Translation:
         self._constraints.set_duals([factor * each for each in solution.multipliers[skipped:]])
         for undo in reversed(self.model.undo_duals):
             undo(values)
-
-
-def as_infeasible(found: Solution) -> Solution | None:
-    """Restate the solution for a least violation as the proof that none is feasible, if it is."""
-    if found.status != "infeasible" and not found.lower_bound > FEASIBILITY * found.scale:
-        return None
-    ends = dict.fromkeys(("objective", "lower_bound", "violation"), math.inf)
-    return replace(found, status="infeasible", coef=math.nan * found.coef, **ends)  # type: ignore[arg-type]

@@ -77,6 +77,8 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
     model.summands += reader.summands(Batch([program.objective.expr], forms), np.array([sign]))
     reader.require([*{each.id: each for each in program.constraints}.values()])
     pin_shifts(model)
+    if any(each.is_limit for each in model.conditions):  # A Problem finds its own.
+        model.floor = 0.0 if (sign * program.objective.expr).is_nonneg() else -np.inf
     return model
 
 

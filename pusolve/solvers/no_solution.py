@@ -4,11 +4,12 @@ Each question is a convex problem of its own, which the native methods answer.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 
 from pusolve.certificate import Certificate, Iterate
 from pusolve.certificate.rays import (
@@ -20,13 +21,12 @@ from pusolve.certificate.rays import (
     prove_ray,
     ray_limits,
 )
-from pusolve.form import Form, Label, Part
+from pusolve.form import Coordinates, Form, Label, Part
 from pusolve.losses import Array, Piece, Piecewise, Shape, Wall
 from pusolve.penalties import Ball, Cone, Length, Penalty, norm_shape
 from pusolve.rows import Block, Indices, MemoryRows, add_all
-from pusolve.rows.matrices import scale_rows
+from pusolve.rows.matrices import join_columns, scale_rows
 from pusolve.solvers.convex import solve_form
-from pusolve.solvers.native.augmented_lagrangian import AUGMENTED_LAGRANGIAN
 from pusolve.solvers.native.plan import INTERIOR_POINT, choose
 from pusolve.solvers.protocol import Run
 
@@ -88,6 +88,27 @@ def _narrowed(part: Part, margin: float = 0.0) -> Part:
     return Part.of(part.slot, replace(part.source, given=rows), part.shape, part.multiplier)
 
 
+def _widened(form: Form) -> Form:
+    """Return the form that minimises one more coefficient, which is added to each cone's head."""
+
+    def widen(part: Part) -> Part:
+        block, shape = part.rows.whole(), part.shape
+        heads = shape.groups.leads if isinstance(shape, Cone) else np.zeros(len(block))
+        X = join_columns([block.X, sparse.csr_array(part.reach(form.spread) * heads[:, None])])
+        rows = MemoryRows.of(replace(block, X=X), undivided=True)
+        return Part.of(part.slot, replace(part.source, given=rows), shape, part.multiplier)
+
+    d, cost = form.n_features, (form.baseline or 1.0) / form.scale
+    ends = zip(astuple(form.penalty), (0.0, cost, 0.0, math.inf), strict=True)
+    return replace(
+        form,
+        parts=tuple(map(widen, form.parts)),
+        penalty=Penalty(*(np.insert(each, d, value) for each, value in ends)),
+        spread=np.insert(form.spread, d, 1.0),
+        coordinates=Coordinates(d + 1),
+    )
+
+
 def require_consistent_bounds(form: Form) -> None:
     """Raise ``NoMinimumError`` if two plain bounds contradict each other."""
     if (form.penalty.lower > form.penalty.upper).any():
@@ -134,7 +155,7 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
 def _within_balls(form: Form, limits: list[Part], run: Run) -> Settled | None:
     """Add each ball in turn. Its least norm under the others is held against its radius.
 
-    Cones come last, and are only searched for a point.
+    Cones come last, and the least widening that lets them hold a point is held against zero.
     """
     point = None
     for part in limits:
@@ -149,10 +170,15 @@ def _within_balls(form: Form, limits: list[Part], run: Run) -> Settled | None:
                 )
             form, point = form.having([*form.parts, part]), found.theta
     if cones := [part for part in limits if isinstance(part.shape, Cone)]:
+        found = _compared(_widened(form.having(limits)), 0.0, run)
+        if found.lower > 0:
+            farkas = replace(found, r=None if found.r is None else np.delete(found.r, -2))
+            trusted = found.assumptions
+            raise NoMinimumError("infeasible", form.having(limits), None, None, farkas, trusted)
         inside = (_narrowed(p, _THINNER * form.scale * p.reach(form.spread)) for p in cones)
         ridge = replace(form.penalty, ridge=form.usual_curvature)
         nearest = replace(form.having([*form.parts, *inside]), penalty=ridge)
-        point = _solve(nearest, run, [AUGMENTED_LAGRANGIAN]).theta
+        point = _solve(nearest, run, tol=_ROUGH).theta
     return None if point is None else feasible_point(form.having(limits), point)
 
 

@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
+from pusolve import PusolveWarning
 from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value
 from tests.programs.reading.spellings import X, program_of, y
 
@@ -61,3 +62,21 @@ def test_the_square_of_a_norm_beside_idle_bounds_is_proven():
         return cp.square(cp.pos(cp.norm(X @ w + b - y))), [limit]
 
     assert_same_value(program_of(spelling))
+
+
+@pytest.mark.parametrize("factor", [1.0, 0.3, 1 / 7])
+def test_a_likelihood_with_a_temperature_is_unattained_on_separable_rows(factor):
+    def spelling(w, b):
+        z = factor * (X @ w) + b
+        return cp.sum(cp.logistic(z) - cp.multiply(1.0 * (X[:, 0] > 0.1), z))
+
+    program = program_of(spelling)
+    with pytest.warns(PusolveWarning, match="No point attains"):
+        assert program.solve(method="pusolve") == pytest.approx(0, abs=1e-7)
+    assert program.solver_stats.extra_stats.status == "unattained"
+
+
+def test_an_optimum_of_zero_under_a_nested_square_is_proven():
+    program = program_of(lambda w, b: cp.square(cp.sum_squares(w)) + cp.sum(cp.neg(X[:3] @ w)))
+    assert program.solve(method="pusolve") == 0
+    assert program.solver_stats.extra_stats.lower_bound == 0

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from pusolve import InputError, from_cvxpy
+from pusolve import InputError, from_cvxpy, solve
 from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import TIGHT, assert_duals_are_optimal, assert_same_value, state
 from tests.programs.reading.spellings import X, n, program_of, signs, y
@@ -98,8 +98,9 @@ def test_a_limit_is_feasible_only_above_its_least_value(share, status):
         lambda w, b: (squares(w, b), [cp.mean(cp.exp(X @ w + b)) <= -0.01]),
         lambda w, b: (cp.max(losses(w, b)), [cp.mean(cp.huber(X @ w + b - y)) <= 0.01]),
         lambda w, b: (cp.norm1(w), [cp.SOC(1 - b, w), b >= 0, cp.sum(cp.exp(w)) <= 0.1]),
+        lambda w, b: (cp.logistic(w[0]), [cp.mean(cp.abs(X[:, 1] + b - y) ** 3) <= 0.01]),
     ],
-    ids=["below an infimum", "beside a nested atom", "only with a cone"],
+    ids=["below an infimum", "beside a nested atom", "only with a cone", "at a flat tangent"],
 )
 def test_a_limit_that_cannot_be_met_is_infeasible(spelling):
     program = program_of(spelling)
@@ -154,7 +155,7 @@ def test_two_cones_meet_only_if_their_radii_span_their_centres(reach, status):
     centre = np.array([2.0, 0, 0, 0])
     program = program_of(lambda w, b: (cp.norm1(w), [cp.SOC(b, w), cp.SOC(reach - b, w - centre)]))
     program.solve(method="pusolve")
-    assert program.status == status
+    assert program.status == status == solve(from_cvxpy(program), strict=False).status
 
 
 @pytest.mark.parametrize("seed", [6610, 9034, 9090])
