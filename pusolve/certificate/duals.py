@@ -46,6 +46,8 @@ class Iterate:
         Whether the solver has yet to look at some rows, so that a costly proof may be wasted.
     is_exact : bool
         Whether θ is at rounding level, so that there is nothing to finish.
+    is_given : bool
+        Whether it is a caller's answer to a like problem, and came with its duals.
     """
 
     theta: Array
@@ -57,6 +59,7 @@ class Iterate:
     claimed: str = "optimal"
     is_tentative: bool = False
     is_exact: bool = False
+    is_given: bool = False
 
     def slopes(self, part: Label, block: Block) -> Array:
         """Return the hinted v of a block's rows, neither clipped nor repaired."""

@@ -29,7 +29,7 @@ from pusolve.reading.translation import Translation
 from pusolve.solvers.solution import UNPROVEN, Solution, Status
 
 # Solves a problem from a start or from none, to a share of the tolerance.
-Solve = Callable[[Problem, tuple[Array, float] | None, float], Solution]
+Solve = Callable[[Problem, Solution | tuple[Array, float] | None, float], Solution]
 
 _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
@@ -132,6 +132,7 @@ class Limits:
         weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
         self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
         self._lower, self._n_proofs, self._n_rays = model.floor, 0, 0
+        self._answers: dict[tuple[object, ...], Solution] = {}
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
         self.may_be_flat = self._first.may_be_flat
 
@@ -155,6 +156,16 @@ class Limits:
                 model.conditions.append(Condition(rows.with_offset(rows.offset - far)))
         remove_slacks(model)
         return Translation(model)
+
+    def _resumed(
+        self, solve: Solve, posed: Translation, at: Values | None, share: float
+    ) -> Solution:
+        """Solve from the last answer in the same unknowns, whose face soon stops changing."""
+        shape = posed.layout.n_features, posed.layout.intercept
+        start = self._answers.get(shape) or (posed.layout.pack(at) if at else None)
+        if (found := solve(posed.problem, start, share)).status == "optimal":
+            self._answers[shape] = found
+        return found
 
     def _excess(self, values: Values) -> Array:
         return np.concatenate([each.excess(values) for each in self._limits])
@@ -191,7 +202,7 @@ class Limits:
         squares = ([Use(Affine.variable(key, size))] for key, size in sizes.items())
         costs = [Summand(np.ones(len(s[0].rows)), s, Power(2.0), self.source) for s in squares]
         shortest.model = replace(self.model, summands=costs)
-        shortest._first = shortest._posed(self._mu, None)
+        shortest._first, shortest._answers = shortest._posed(self._mu, None), {}
         found, at = shortest.minimise(solve)
         if at and all(each.holds(at) for each in self._limits):
             model = self.model.without_limits()
@@ -229,7 +240,7 @@ class Limits:
         if holds and is_short and upper - self._lower > step.tol * scale + allowed:
             carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
             share = max(scale / step.scale, _LEAST_SCALE) / 2 if step.scale else 0.5
-            proof = solve(self._posed(carried, values, proves=True).problem, None, share)
+            proof = self._resumed(solve, self._posed(carried, values, proves=True), None, share)
             self._n_proofs += bool(carried.any()) or proof.status not in _PROVEN
             if self._lower < proof.lower_bound < math.inf:
                 self._lower = proof.lower_bound
@@ -262,7 +273,7 @@ class Limits:
             return relaxed
         for count in range(_MOST_STEPS):
             posed = self._posed(self._mu, at) if count else self._first
-            step = solve(posed.problem, posed.layout.pack(at) if at else None, 1.0)
+            step = self._resumed(solve, posed, at, 1.0)
             if step.status == "infeasible":
                 return step, None
             if step.status == "unbounded":

@@ -93,7 +93,7 @@ class _Attempts:
         return False
 
     def polished(self, iterate: Iterate) -> bool:
-        """Try to finish what a method has given up on, since its face may still be right."""
+        """Try to finish a start, or what a method has given up on. Its face may be right."""
         exact = finish(self.units, iterate, self.run)
         return bool(exact and self.judged(exact))
 
@@ -138,13 +138,15 @@ def solve_form(
     doubtful = inquest and form.may_be_unbounded and not form.penalty.is_strong
     usual = form.baseline or float(np.abs(form.linear) @ (form.scale / form.spread))
     run.floor = form.constant - _SUSPICIOUS * usual if doubtful else -math.inf
-    budget = patience(form)
+    budget, given = patience(form), [start] if start and start.is_given else []
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
         run.patience, n_seen = budget if waiting else math.inf, len(attempts.seen)
         try:
             try:
+                if given and attempts.polished(given.pop()):
+                    return attempts.seen[-1]
                 for iterate in islice(
                     method.iterates(attempts.working, start, run), _MOST_FAILURES
                 ):

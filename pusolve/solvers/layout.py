@@ -88,7 +88,8 @@ def read_iterate(
     """Validate a user's model, and take as hints any duals that its ``source`` has."""
     theta = lowering.coordinates.pack(*problem.read_model(coef, intercept))
     duals = (getattr(source, name, None) for name in ("dual", "multipliers"))
-    return Iterate(theta, _hints(lowering, lowering.form(problem.lam), *duals), state=source)
+    hints = _hints(lowering, lowering.form(problem.lam), *duals)
+    return Iterate(theta, hints, state=source, is_given=bool(hints))
 
 
 def _hints(lowering: Lowering, form: Form, dual: Any, multipliers: Any) -> Mapping[int, Hint]:

@@ -215,7 +215,7 @@ def iterates(
 ) -> Iterator[Iterate]:
     """Take up to ``limit`` steps from a start whose scores are off by about ``error``."""
     stiffness = _BAND * form.scale / error if error else _WARM if start else 1.0
-    stiffness *= _POLISHING if hasattr(start and start.state, "multipliers") else 1.0
+    stiffness *= _POLISHING if start and start.is_given else 1.0
     state, steps, rounds, offered = _Subproblem(form, start, run, stiffness), 0, 0, np.inf
     first, stalled, mark, moved, margin, reviewed = state.terms[0], 0, np.inf, np.inf, np.inf, False
     on_edge, answer = any(isinstance(part.shape, Length | Cone) for part in form.parts), None

@@ -193,7 +193,7 @@ def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
                 dust = np.abs(face.theta) * form.spread <= NOISE * form.scale
                 theta = form.penalty.project(face.theta * ~(dust & is_sparse))
                 found = replace(iterate, theta=theta + 0.0, hints=face.hints(), is_exact=True)
-                return replace(found, next_theta=None, expansion=None)
+                return replace(found, next_theta=None, expansion=None, is_given=False)
             dampings.pop(0)
     except np.linalg.LinAlgError:
         pass

@@ -128,7 +128,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
             (is_conic, [CLARABEL], why),
             (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, CLARABEL], why),
         ]
-    light = it.walled and it.sparse and (it.chained or not form.data) and (it.kinked or it.squares)
+    light = it.walled and ((it.kinked and coupled) or (it.sparse and (it.kinked or it.squares)))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
     blocks = (it.tied and not it.linear) or (coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
