@@ -218,9 +218,13 @@ def _read_options(solver: Any, verbose: bool, given: dict) -> dict[str, Any]:
 
 def _not_proven(program: cp.Problem, solution: Solution) -> NotConvergedError:
     what = f"may be {solution.excess:.2e} from the best value, on a scale of {solution.scale:.6g}"
+    remedy = "Loosen tol"
     if not solution.excess < np.inf:
         what = "gave no answer" if solution.status == "failed" else "gave an answer with no bound"
-    remedy = "Raise time_limit" if solution.claimed in _OUT_OF_TIME else "Loosen tol"
+        remedy = (
+            "If variables can grow without end at no cost, bound them or penalise them a little"
+        )
+    remedy = "Raise time_limit" if solution.claimed in _OUT_OF_TIME else remedy
     return NotConvergedError(
         f"The program was read, but not solved to tol={solution.tol:g}: {solution.solver} "
         f"{what}. {remedy}, or pass "

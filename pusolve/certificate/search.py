@@ -34,7 +34,7 @@ _DEAR_REPAIR = 500  # With more coefficients in play, shrinking a dual is tried 
 _LARGEST_COPY = 2**25  # Entries of a wide matrix that may be made dense for its QR.
 _PIVOTING = 6  # The operations of a QR with pivoting, for each of a Gram matrix.
 _DEAR_VERTEX = 1e9  # Past these, a sparse proof waits for a dual that has more room.
-_ROUNDS = 24  # Only a dual that is far from feasible needs more than three.
+_ROUNDS = 32  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
 _CRAMPED = 0.03  # The share of some row's room that a move may take up by rounding alone.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
@@ -104,6 +104,8 @@ class _Search(Trial):
             return True
         if self.quick:
             return not finite and self._once(self._shrink)
+        if self.split and hopeful and not finite and self._once(self._promote):
+            return True  # Those that no row with a dual holds need no proof, and take no repair.
         if finite and not hopeful:
             return self._once(self._retreat)
         # What the penalty's slack would be if every rounding error had fallen our way.
@@ -338,9 +340,8 @@ class _Search(Trial):
             return False
         share = min(self.tol, 1e-6) / 8
         self.recipe = self.recipe.then(Shrink(1 - share))
-        cost = (
-            TINY_NORM  # That leaves a cone's on its side, so its head is raised as far as is cheap.
-        )
+        # That leaves a cone's on its side, so its head is raised as far as is cheap.
+        cost = TINY_NORM
         for part in (part for part in self.form.parts if part.shape.is_constraint):
             block = part.rows.whole()
             v = self.recipe.at(self.theta, part.label, block).v

@@ -78,17 +78,17 @@ def sum_pairs(terms: Pair, add: Summation = np.sum, spread: Summation = np.asarr
     return two_sum(add(coarse), add((terms.high - coarse) + terms.low))
 
 
-def rows_vanish(terms: Pair) -> Any:
-    """Return which rows of a matrix of pairs are proven to sum to exactly zero."""
-    rest = np.hstack([terms.high, terms.low])
-    carried = np.zeros(len(rest))
-    for _ in range(8):  # Each round sums some 40 more bits of the terms, exactly.
-        if not rest.any():
+def sums_vanish(terms: Pair, start: Array, add: Summation, spread: Summation) -> Any:
+    """Return which groups of pairs, each with its ``start``, are proven to sum to exactly zero."""
+    rest, carried = np.array([terms.high, terms.low]), np.zeros(len(start))
+    for count in range(9):  # Each round sums some 40 more bits of the terms, exactly.
+        size = add(np.abs(rest).sum(axis=0)) + np.abs(start)
+        if count == 8 or not size.any():
             break
-        coarse = _coarse(rest, np.abs(rest).sum(axis=1, keepdims=True), np.asarray)
-        total = two_sum(carried, coarse.sum(axis=1))
-        rest, carried = rest - coarse, np.where(total.low, np.nan, total.high)
-    return (carried == 0) & ~rest.any(axis=1)
+        coarse, own = _coarse(rest, size, spread), _coarse(start, size, np.asarray)
+        total = two_sum(carried, add(coarse.sum(axis=0)) + own)
+        rest, start, carried = rest - coarse, start - own, np.where(total.low, np.nan, total.high)
+    return (carried == 0) & (size == 0)
 
 
 def dot(a: Array, b: Array) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pusolve.linalg.doubled import Pair, Summation, rows_vanish, sum_pairs, two_product
+from pusolve.linalg.doubled import Pair, Summation, sum_pairs, sums_vanish, two_product
 from pusolve.losses import Array, PerRow
 from pusolve.rows.base import add_all
 from pusolve.rows.block import Block, pick
@@ -64,13 +64,13 @@ def precise_combination(block: Block, v: Pair) -> Pair:
 
 def scores_vanish(block: Block, theta: Array, offset: PerRow = 0.0) -> Any:
     """Return for each row whether aᵢ·θ + offset is proven to be exactly zero."""
-    used, found = np.flatnonzero(theta[:-1]), []
-    for which, piece in block.columns(used).pieces():
-        shift = np.broadcast_to(pick(offset, which), len(piece))
-        values = np.column_stack([piece.design(), shift])
-        factors = np.append(theta[used], (theta[-1], 1.0))
-        terms = two_product(values, factors)
+    used, found = np.append(np.flatnonzero(theta[:-1]), -1), []
+    for which, run in _runs(block.columns(used[:-1])):
+        values, rows, columns = _entries(run)
+        add, spread = _grouped(rows, len(run), 1)
+        terms = two_product(values, factors := theta[used][columns])
         # A product that nearly underflows is not split exactly.
         tiny = (np.abs(terms.high) < 1e-280) & (values != 0) & (factors != 0)
-        found.append(rows_vanish(terms) & ~tiny.any(axis=1))
+        shift = pick(offset, which) + np.zeros(len(run))
+        found.append(sums_vanish(terms, shift, add, spread) & (add(tiny) == 0))
     return np.concatenate(found)

@@ -174,3 +174,11 @@ class Grammar:
         return cp.Problem(
             self.pick(cp.Minimize(objective), cp.Maximize(-objective)), self.constraints
         )
+
+    def bare_program(self):
+        """Nothing is added to hold the unknowns, so the minimisers often fill a ray."""
+        terms = [self.term(self.scores()) for _ in range(self.rng.integers(0, 3))]
+        count = self.rng.integers(0 if terms else 1, 3)
+        terms += [self.term(self.coefficients()) for _ in range(count)]
+        self.constraints += [self.constraint() for _ in range(self.rng.integers(0, 3))]
+        return cp.Problem(cp.Minimize(sum(terms)), self.constraints)

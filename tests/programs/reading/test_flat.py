@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pusolve import PusolveWarning
+from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value
 from tests.programs.reading.spellings import X, program_of, y
 
@@ -80,3 +81,8 @@ def test_an_optimum_of_zero_under_a_nested_square_is_proven():
     program = program_of(lambda w, b: cp.square(cp.sum_squares(w)) + cp.sum(cp.neg(X[:3] @ w)))
     assert program.solve(method="pusolve") == 0
     assert program.solver_stats.extra_stats.lower_bound == 0
+
+
+@pytest.mark.parametrize("seed", [10173, 50069])
+def test_unknowns_that_only_idle_rows_hold_need_no_room(seed):
+    assert_same_value(Grammar(seed).bare_program())
