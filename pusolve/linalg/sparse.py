@@ -16,7 +16,8 @@ _LONGEST = 14  # Rows with more entries than this, on average, fill in unless th
 _SLOWNESS = 12  # A sparse operation takes as long as this many in a dense product,
 _OVERHEAD = 4000  # and so does each row and column.
 _WIDEST_BAND, _WIDEST_BORDER = 24, 1000
-_GROWTH = 1e5  # An unknown that the border moves by more than this is no stable pivot.
+_SMALL_PIVOT, _TRIES = 1e-3, 5
+_GROWTH = 1e8  # An unknown that the border moves by more than this is no stable pivot.
 
 
 def most_entries(order: int) -> float:
@@ -24,67 +25,73 @@ def most_entries(order: int) -> float:
     return 30 + 4 * np.sqrt(order)
 
 
+class _Band:
+    """The LU of a symmetric matrix's rows and columns ``ids``, in the order that makes a band."""
+
+    def __init__(self, matrix: Any, ids: Any) -> None:
+        inner = matrix[ids][:, ids]
+        order = reverse_cuthill_mckee(inner, symmetric_mode=True)
+        self.ids, places, entries = ids[order], np.argsort(order), inner.tocoo()
+        rows, columns = places[entries.row], places[entries.col]
+        self._width = width = int(np.abs(rows - columns).max(initial=0))
+        if width > _WIDEST_BAND:
+            raise np.linalg.LinAlgError("the band is wide")
+        band = np.zeros((3 * width + 1, len(ids)), order="F")
+        band[2 * width + rows - columns, columns] = entries.data
+        self._band, self._exchanges, failed = lapack.dgbtrf(band, width, width, overwrite_ab=1)
+        if failed:
+            raise np.linalg.LinAlgError("the band is singular")
+        self.pivots = np.abs(self._band[2 * width])
+
+    def solve(self, rhs: Array) -> Array:
+        return lapack.dgbtrs(self._band, self._width, self._width, rhs, self._exchanges)[0]
+
+
 class _Bordered:
-    """The LU of a symmetric matrix that is a narrow band but for the ``thick`` rows and columns.
+    """The LU of a symmetric matrix that is a narrow band but for a few thick rows and columns.
 
     LAPACK takes the band and a dense Schur complement, many times faster than SuperLU does.
     """
 
-    def __init__(self, matrix: Any, thick: Any) -> None:
-        i, j, values = matrix.row, matrix.col, matrix.data
-        inner, n, k = ~(thick[i] | thick[j]), len(thick), int(thick.sum())
-        if k > min(_WIDEST_BORDER, n / 2):
-            raise np.linalg.LinAlgError("the border is wide")
-        graph = sparse.csr_array((values[inner], (i[inner], j[inner])), matrix.shape)
-        order = reverse_cuthill_mckee(graph, symmetric_mode=True)
-        self._thin, self._thick = order[~thick[order]], np.flatnonzero(thick)
-        places = np.empty(n, np.intp)
-        places[np.append(self._thin, self._thick)] = np.arange(n)
-        rows, columns = places[i[inner]], places[j[inner]]
-        self._width = width = int(np.abs(rows - columns).max(initial=0))
-        if width > _WIDEST_BAND:
-            raise np.linalg.LinAlgError("the band is wide")
-        band, border = np.zeros((3 * width + 1, n - k), order="F"), np.zeros((n, k), order="F")
-        band[2 * width + rows - columns, columns] = values[inner]
-        outer = thick[j]
-        border[places[i[outer]], places[j[outer]] - (n - k)] = values[outer]
-        self._band, self._pivots, failed = lapack.dgbtrf(band, width, width, overwrite_ab=1)
-        if failed:
-            raise np.linalg.LinAlgError("the band is singular")
-        self._moves = self._in_band(border[: n - k]) if k else border
-        self.unstable = self._thin[~(np.abs(self._moves).max(axis=1, initial=0) <= _GROWTH)]
-        if k and not len(self.unstable):
-            *self._corner, failed = lapack.dgetrf(border[n - k :] - border[: n - k].T @ self._moves)
+    def __init__(self, matrix: Any) -> None:
+        n = matrix.shape[0]
+        thick = np.diff(matrix.indptr) > most_entries(n)
+        for _ in range(_TRIES):
+            if np.count_nonzero(thick) > min(_WIDEST_BORDER, n / 2):
+                raise np.linalg.LinAlgError("the border is wide")
+            self._band = band = _Band(matrix, np.flatnonzero(~thick))
+            self._thick = np.flatnonzero(thick)
+            border = matrix[self._thick]
+            probe = (np.cos(self._thick**2.0) @ border)[band.ids]
+            if not (unstable := ~(np.abs(band.solve(probe)) <= _GROWTH)).any():
+                break
+            # A run of unknowns that are tied together is held once one of them is in the border.
+            ends = unstable & (band.pivots < _SMALL_PIVOT)
+            thick[band.ids[ends if ends.any() else unstable]] = True
+        else:
+            raise np.linalg.LinAlgError("the band is unstable")
+        if len(self._thick):
+            edge, corner = (border := border.toarray()).take(band.ids, 1), border[:, self._thick]
+            self._moves = band.solve(edge.T)
+            *self._corner, failed = lapack.dgetrf(corner - edge @ self._moves)
             if failed:
                 raise np.linalg.LinAlgError("the Newton matrix is singular")
 
-    def _in_band(self, rhs: Array) -> Array:
-        return lapack.dgbtrs(self._band, self._width, self._width, rhs, self._pivots)[0]
-
     def solve(self, rhs: Array) -> Array:
-        found, own = np.empty(len(rhs)), rhs[self._thin]
+        found, thin = np.empty(len(rhs)), self._band.ids
+        found[thin] = self._band.solve(rhs[thin])
         if len(self._thick):
-            rest = rhs[self._thick] - own @ self._moves
+            rest = rhs[self._thick] - rhs[thin] @ self._moves
             found[self._thick] = lapack.dgetrs(*self._corner, rest)[0]
-        found[self._thin] = self._in_band(own) - self._moves @ found[self._thick]
+            found[thin] -= self._moves @ found[self._thick]
         return found
-
-
-def _as_band(matrix: Any) -> _Bordered | None:
-    """Factor a matrix without repeated entries as a bordered band, if it is one."""
-    thick = np.bincount(matrix.row, minlength=matrix.shape[0]) > most_entries(matrix.shape[0])
-    with suppress(np.linalg.LinAlgError):
-        for _ in range(3):
-            if not len((found := _Bordered(matrix, thick)).unstable):
-                return found
-            thick[found.unstable] = True
-    return None
 
 
 def factor(matrix: Any, pivoting: float = 0.0) -> Any:
     """Factor a symmetric matrix. Without ``pivoting``, the factors are LDLᵀ."""
-    if pivoting and (found := _as_band(sparse.coo_array(matrix))):
-        return found
+    with suppress(np.linalg.LinAlgError):
+        if pivoting:
+            return _Bordered(sparse.csr_array(matrix))
     options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": not pivoting}}
     matrix = sparse.csc_array(matrix)
     # Minimum degree is the better order, but takes quadratic time where a column is nearly full.

@@ -140,11 +140,11 @@ class SaddleSystem:
         entries, ones = block.sparse().tocoo(), np.flatnonzero(one)
         i, j = np.append(entries.row, ones), np.append(entries.col, np.full(len(ones), d - 1))
         values, own = np.append(entries.data, one[ones]) * self._root[i], np.arange(d + n)
-        diagonal = ridge + self._damping, np.where(self._held, -self._damping, -self._sign)
-        places = np.concatenate([i + d, j, own]), np.concatenate([j, i + d, own])
-        factors = factor(
-            sparse.coo_array((np.concatenate([values, values, *diagonal]), places)), 0.01
-        )
+        # In this order each row's entries are sorted as they stand.
+        both_ways = [np.r_[own[:d], a, b, own[d:]] for a, b in ((j, i + d), (i + d, j))]
+        softness = np.where(self._held, self._damping, self._sign)
+        values = np.r_[ridge + self._damping, values, values, -softness]
+        factors = factor(sparse.coo_array((values, both_ways)), 0.01)
 
         def both(c: Array, t: Array, softly: bool) -> tuple[Array, Array]:
             found = factors.solve(np.append(c, t))
