@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from pusolve.form import Form
+from pusolve.form import Form, Part
+from pusolve.rows.outputs import OutputRows
 from pusolve.solvers.batch import PATH_NEWTON
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.active_set import ACTIVE_SET
@@ -41,6 +42,10 @@ def _order(form: Form) -> int:
     return min(sum(part.rows.n_rows for part in stored), form.n_features)
 
 
+def _has_outputs(part: Part) -> bool:
+    return part.shape.is_blockwise or isinstance(part.source.given, OutputRows)
+
+
 def patience(form: Form) -> float:
     """Return the passes that an iterative method may make before factoring would have been done."""
     tied = sum(p.rows.n_rows for p in form.parts if not p.is_data and p.source.columns is None)
@@ -68,6 +73,7 @@ class _Traits:
         self.many = tall and n >= _FEW_ROWS * steps
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
         self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
+        self.slight = held and n >= d <= _SMALL_ORDER and not any(map(_has_outputs, form.data))
         self.wide = d > max(_LARGE_ORDER, 2 * n)
         self.tied = held and self.sharp and 0 < 4 * n < order > _LARGE_ORDER  # By a matrix term.
         # The factors.
@@ -141,7 +147,11 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
         (swept, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
         (True, it.unfactored(), "a factorisation would cost more"),
         (form.is_quadratic, [CLOSED_FORM, QR], "one factorisation solves it"),
-        (coupled and (it.tall or not it.squares), [PATH_NEWTON], "a term couples rows"),
+        (
+            coupled and (it.tall if it.squares else not it.slight),
+            [PATH_NEWTON],
+            "a term couples rows",
+        ),
         (by_rows or blocks, [AUGMENTED_LAGRANGIAN, PATH_NEWTON], "few rows lie on a kink"),
         (it.at_once, [INTERIOR_POINT], "it takes every term at once"),
         (it.walled and it.wide, backend, "a Newton step would be a program of its own"),
