@@ -15,6 +15,7 @@ from tests.child import run_child
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+@pytest.mark.slow
 def test_a_child_solves_whatever_another_thread_held_at_the_fork():
     run_child("""
     import contextlib, os, signal, sys, threading, time
@@ -65,6 +66,7 @@ def test_overlapping_proofs_keep_their_precision_and_restore_the_callers(monkeyp
     assert min(seen) > ctx.prec == 61
 
 
+@pytest.mark.slow
 def test_a_second_process_takes_a_loss_of_lambdas():
     parts = (lambda m: np.exp(-m), lambda m: -np.exp(-m), lambda m: np.exp(-m))
     loss = Loss.smooth(*parts, cvxpy=lambda m: cp.exp(-m))

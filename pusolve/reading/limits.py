@@ -131,7 +131,7 @@ class Limits:
         heaviest = max((np.abs(each.weight).sum() for each in model.summands), default=0) or 1.0
         weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
         self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
-        self._lower, self._n_proofs, self._n_rays = model.floor, 0, 0
+        self._lower, self._n_proofs, self._n_rays = -math.inf, 0, 0
         self._answers: dict[tuple[object, ...], Solution] = {}
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
         self.may_be_flat = self._first.may_be_flat
@@ -237,6 +237,8 @@ class Limits:
         holds = step.excess <= loose and all(each.holds(values) for each in self._limits)
         # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
         is_short = max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise
+        if holds and is_short:  # Only then are the step's duals the model's.
+            self._lower = max(self._lower, self.model.floor)
         if holds and is_short and upper - self._lower > step.tol * scale + allowed:
             carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
             share = max(scale / step.scale, _LEAST_SCALE) / 2 if step.scale else 0.5

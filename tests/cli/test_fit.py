@@ -211,6 +211,7 @@ def test_progress_shows_on_a_terminal_only(capsys, monkeypatch):
         assert ("solving, step 3" in capsys.readouterr().err) == terminal
 
 
+@pytest.mark.slow
 def test_as_a_process_it_imports_only_what_it_needs():
     def imported(line):
         command = [sys.executable, "-X", "importtime", "-m", "pusolve", *line.split()]

@@ -12,6 +12,7 @@ from pusolve.cli import run
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("data", ["d.csv", "absent.csv"])
+@pytest.mark.slow
 def test_json_on_a_full_standard_output(cli, data):
     Path("d.csv").write_text("x,y\n0,1\n1,3\n2,4\n")
     command = [sys.executable, "-m", "pusolve", "fit", data, "--target=y", "--lam=1", "--json"]
@@ -45,6 +46,7 @@ def test_an_interrupt_that_a_library_turns_into_another_error(cli, monkeypatch):
     assert "Interrupted" in cli("fit", code=130).err
 
 
+@pytest.mark.slow
 def test_rank_loads_neither_scikit_learn_nor_cvxpy(tmp_path):
     (tmp_path / "t.csv").write_text("x,s\n" + "".join(f"{x},{x % 3 // 2}\n" for x in range(30)))
     code = f"""

@@ -166,6 +166,7 @@ def test_vectors(cli, peer):
     assert "Give a DATA file" in cli("vectors --lam 0.1 -o v.json", code=2).err
 
 
+@pytest.mark.slow
 def test_all_the_vectors(cli):
     names = cli("vectors --all -o v.json --json").json["cases"]
     assert len(names) > 62 and "penalized/ridge/lasso" in names

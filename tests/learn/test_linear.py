@@ -165,6 +165,7 @@ def test_the_grid_grows_while_the_best_value_is_at_its_end(penalty):
     assert precise.cv_.path[-1].objective == precise.cv_.path.objectives[-1]
 
 
+@pytest.mark.slow
 def test_the_search_goes_on_where_the_model_is_constant_at_first():
     model = LinearClassifier("sigmoid", cv=2).fit(X, F > 0.5)
     assert model.score(X, F > 0.5) > 0.9

@@ -1,5 +1,7 @@
 """Each test has a process of its own, since the suite's own limit would hide what happens."""
 
+import pytest
+
 from tests.child import run_child
 
 OVERLAP = """
@@ -36,6 +38,7 @@ START = """
 """
 
 
+@pytest.mark.slow
 def test_a_limit_for_each_thread_reaches_workers_and_overlapping_solves():
     # OpenMP's limit is per thread, as MKL's is, so it stands in for such a BLAS.
     test = """

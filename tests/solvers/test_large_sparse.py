@@ -94,3 +94,15 @@ def test_a_shuffled_band_with_a_border_is_solved_to_rounding(border, pivot):
     matrix, rhs = (matrix + matrix.T)[order][:, order], rng.normal(size=n)
     found = factor(sparse.coo_array(matrix), 0.01).solve(rhs)
     assert np.abs(matrix @ found - rhs).max() <= 1e-10 * np.abs(found).max()
+
+
+def test_a_run_of_tied_unknowns_puts_one_of_them_in_the_border():
+    rng, n = np.random.default_rng(0), 600
+    ties = sparse.diags_array([1.0, -1.0], offsets=[0, 1], shape=(n - 1, n)).tocsr()
+    ties = ties[np.arange(n - 1) % 200 != 199]
+    rows = rng.normal(size=(5, n))
+    band = (ties.T @ ties).toarray() + 1e-13 * np.eye(n)
+    matrix, rhs = np.block([[band, rows.T], [rows, -np.eye(5)]]), rng.normal(size=n + 5)
+    factors = factor(sparse.coo_array(matrix), 0.01)
+    assert factors.solve(rhs) == pytest.approx(np.linalg.solve(matrix, rhs), rel=1e-7)
+    assert len(factors._thick) == 5 + 3

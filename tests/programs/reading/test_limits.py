@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from pusolve import InputError, from_cvxpy, solve
+from pusolve import InputError, from_cvxpy, solve, verify
 from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import TIGHT, assert_duals_are_optimal, assert_same_value, state
 from tests.programs.reading.spellings import X, n, program_of, signs, y
@@ -155,7 +155,9 @@ def test_two_cones_meet_only_if_their_radii_span_their_centres(reach, status):
     centre = np.array([2.0, 0, 0, 0])
     program = program_of(lambda w, b: (cp.norm1(w), [cp.SOC(b, w), cp.SOC(reach - b, w - centre)]))
     program.solve(method="pusolve")
-    assert program.status == status == solve(from_cvxpy(program), strict=False).status
+    found = solve(problem := from_cvxpy(program), strict=False)
+    assert program.status == status == found.status
+    assert verify(problem, found).ok is not False
 
 
 @pytest.mark.parametrize("seed", [6610, 9034, 9090])

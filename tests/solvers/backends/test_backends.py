@@ -237,6 +237,7 @@ def test_ecos_is_allowed_the_iterations_that_fit(still_clock):
     assert answer.claimed != "optimal" and "allowed ECOS 1 of its" in answer.note
 
 
+@pytest.mark.slow
 def test_a_long_factorisation_runs_in_a_process_that_can_be_stopped(monkeypatch):
     monkeypatch.setattr(OSQPSolver, "_cost", lambda self, problem: Cost(0, 1e6))
     assert solve(gaussian(), "osqp", time_limit=60).status == "optimal"
@@ -363,6 +364,7 @@ def test_dask_data_is_declined_and_has_no_program():
             method()
 
 
+@pytest.mark.slow
 def test_everything_works_without_ecos():
     script = """if True:
         import sys

@@ -9,6 +9,7 @@ from tests.child import run_child
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the backends replace no handler there")
+@pytest.mark.slow
 def test_ctrl_c_works_after_backends_ran_in_two_threads():
     run_child("""
     import signal, time
@@ -41,6 +42,7 @@ def test_a_thread_stays_muted_until_it_leaves_the_outer_block(capsys):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce these limits")
+@pytest.mark.slow
 def test_the_memory_guard_sees_a_limit_on_the_address_space():
     run_child(
         """

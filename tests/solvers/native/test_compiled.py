@@ -203,6 +203,7 @@ def test_auto_does_not_import_numba_for_a_small_problem():
     assert run(50) == ["interior_point", "False"]
 
 
+@pytest.mark.slow
 def test_the_folds_of_a_first_call_do_not_count_as_later_calls():
     script = SCRIPT.replace("\nsolve(problem)", "\ncross_validate(problem, [3, 2, 1], folds=3)")
     script = script.replace("import Problem", "import cross_validate, Problem")
@@ -215,11 +216,13 @@ def test_auto_certifies_without_numba():
     assert run(300, "sys.modules['numba'] = None") == ["working_set", "False"]
 
 
+@pytest.mark.slow
 def test_auto_certifies_with_a_numba_that_fails_to_import(tmp_path):
     (tmp_path / "numba.py").write_text("raise ImportError('Numba needs an older NumPy')")
     assert run(300, f"sys.path.insert(0, {str(tmp_path)!r})") == ["interior_point", "False"]
 
 
+@pytest.mark.slow
 def test_auto_compiles_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()
     nowhere = {
@@ -250,6 +253,7 @@ def test_64_bit_indices_give_the_same_answer(loss, penalty, solver, small_gram, 
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
+@pytest.mark.slow
 def test_a_damaged_or_full_cache_costs_only_a_compilation(tmp_path):
     run_child(
         """
