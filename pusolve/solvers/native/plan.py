@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pusolve.form import Form, Part
+from pusolve.form import Form
 from pusolve.rows.outputs import OutputRows
 from pusolve.solvers.batch import PATH_NEWTON
 from pusolve.solvers.native import compiled
@@ -42,10 +42,6 @@ def _order(form: Form) -> int:
     return min(sum(part.rows.n_rows for part in stored), form.n_features)
 
 
-def _has_outputs(part: Part) -> bool:
-    return part.shape.is_blockwise or isinstance(part.source.given, OutputRows)
-
-
 def patience(form: Form) -> float:
     """Return the passes that an iterative method may make before factoring would have been done."""
     tied = sum(p.rows.n_rows for p in form.parts if not p.is_data and p.source.columns is None)
@@ -67,13 +63,17 @@ class _Traits:
         self.chained = any(not part.is_smooth and part.source.columns is None for part in side)
         self.linear = self.lines and not form.penalty.is_strong  # Iterating is slow on those.
         # The rows.
+        self.outputs = any(
+            part.shape.is_blockwise or isinstance(part.source.given, OutputRows)
+            for part in form.data
+        )
         self.sparse = all(part.rows.is_mostly_zero for part in form.data)
         self.tall = tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
         steps = _KINKED ** (1 + form.is_blockwise) if self.kinked else not self.squares
         self.many = tall and n >= _FEW_ROWS * steps
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
         self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
-        self.slight = held and n >= d <= _SMALL_ORDER and not any(map(_has_outputs, form.data))
+        self.slight = held and n >= d <= _SMALL_ORDER and not self.outputs
         self.wide = d > max(_LARGE_ORDER, 2 * n)
         self.tied = held and self.sharp and 0 < 4 * n < order > _LARGE_ORDER  # By a matrix term.
         # The factors.
@@ -134,7 +134,8 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
             (is_conic, [CLARABEL], why),
             (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, CLARABEL], why),
         ]
-    light = it.walled and ((it.kinked and coupled) or (it.sparse and (it.kinked or it.squares)))
+    light = it.walled and not it.outputs
+    light = light and ((it.kinked and coupled) or (it.sparse and (it.kinked or it.squares)))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
     blocks = (it.tied and not it.linear) or (coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
