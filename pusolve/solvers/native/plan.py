@@ -137,6 +137,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     light = it.walled and not it.outputs
     light = light and ((it.kinked and coupled) or (it.sparse and (it.kinked or it.squares)))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
+    by_path = coupled and (it.tall if it.squares else not it.slight)
     blocks = (it.tied and not it.linear) or (coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
     backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
@@ -148,11 +149,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
         (swept, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
         (True, it.unfactored(), "a factorisation would cost more"),
         (form.is_quadratic, [CLOSED_FORM, QR], "one factorisation solves it"),
-        (
-            coupled and (it.tall if it.squares else not it.slight),
-            [PATH_NEWTON],
-            "a term couples rows",
-        ),
+        (by_path, [PATH_NEWTON], "a term couples rows"),
         (by_rows or blocks, [AUGMENTED_LAGRANGIAN, PATH_NEWTON], "few rows lie on a kink"),
         (it.at_once, [INTERIOR_POINT], "it takes every term at once"),
         (it.walled and it.wide, backend, "a Newton step would be a program of its own"),
