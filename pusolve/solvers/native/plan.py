@@ -27,6 +27,7 @@ _FACTORABLE = 6000  # Past this order a factorisation is too slow to serve even 
 _BACKEND_WORK = 1e8  # Up to this many entries times the order, a backend is the last resort.
 _SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than iterating.
 _TALL = 8  # Rows per column, from which sampling or screening the rows pays.
+_FEW_COLUMNS = 64  # Up to here, groups are solved sooner at once than down a path.
 _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
 _KINKED = 6  # With kinks there are so many times the steps, and so many times more with blocks.
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
@@ -73,7 +74,7 @@ class _Traits:
         self.many = tall and n >= _FEW_ROWS * steps
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
         self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
-        self.slight = held and n >= d <= _SMALL_ORDER and not self.outputs
+        self.slight = held and n >= d <= _FEW_COLUMNS and not self.outputs
         self.wide = d > max(_LARGE_ORDER, 2 * n)
         self.tied = held and self.sharp and 0 < 4 * n < order > _LARGE_ORDER  # By a matrix term.
         # The factors.
@@ -137,7 +138,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     light = it.walled and not it.outputs
     light = light and ((it.kinked and coupled) or (it.sparse and (it.kinked or it.squares)))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
-    by_path = coupled and (it.tall if it.squares else not it.slight)
+    by_path = coupled and not it.slight and (it.tall or not it.squares)
     blocks = (it.tied and not it.linear) or (coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
     backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
