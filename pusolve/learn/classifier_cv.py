@@ -29,6 +29,7 @@ from pusolve.losses import Array, get_loss
 from pusolve.rows.columns import column_moments
 from pusolve.solvers import Path, solve
 from pusolve.solvers.progress import Progress, reporter
+from pusolve.solvers.solution import UNPROVEN
 from pusolve.statistics.copies import find_copies
 from pusolve.statistics.cross_validation import FoldLoop, has_model
 from pusolve.statistics.pu_folds import pu_folds
@@ -303,7 +304,7 @@ class PUClassifierCV(BasePUClassifier):
                 auc_of_table(scores * (np.ptp(scores) > _FAINT), *table),
                 risk_of_table(scores, *table, prior=self.prior_, loss=self.loss),
             )
-        return np.vstack([found, np.isin(path.statuses, ("inaccurate", "failed"))])
+        return np.vstack([found, np.isin(path.statuses, UNPROVEN)])
 
     def _refit_best(self, sample: Sample, seed: int, say: Callable[[str], None]) -> None:
         """Fit the best candidate that has a solution on all the rows."""

@@ -43,6 +43,11 @@ def ratio(a: Array, b: Array) -> Array:
     return np.divide(a, b, out=np.ones(len(a)), where=b != 0)
 
 
+def _are_close(a: Any, b: Any) -> bool:
+    """Whether two matrices, dense or sparse, differ by the rounding of a's entries only."""
+    return bool((abs(a - b) - ROUNDING * abs(a)).max() <= 0)
+
+
 def row_multiples(a: Any, b: Any) -> Array | None:
     """Return the factor that makes each row of b the row of a up to rounding, if there is one."""
     if a.shape != b.shape or type(a) is not type(b):
@@ -51,7 +56,7 @@ def row_multiples(a: Any, b: Any) -> Array | None:
         return np.ones(a.shape[0])
     largest = np.arange(a.shape[0]), abs(b).argmax(axis=1)
     factors = ratio(a[largest], b[largest])
-    return factors if (abs(a - scale_rows(b, factors)) - ROUNDING * abs(a)).max() <= 0 else None
+    return factors if _are_close(a, scale_rows(b, factors)) else None
 
 
 def selection(ids: Indices, width: int, kept: Any = None) -> Any:
@@ -109,7 +114,7 @@ class Block(NamedTuple):
             a, b = self.multiplied(), other.multiplied()
         largest = np.unravel_index(abs(b).argmax(), b.shape)
         factor = float(a[largest] / b[largest]) if b[largest] else 0.0
-        return factor if (abs(a - factor * b) - ROUNDING * abs(a)).max() <= 0 else None
+        return factor if _are_close(a, factor * b) else None
 
 
 def is_identity(matrix: Any) -> bool:

@@ -75,6 +75,12 @@ def _kink(shape: Shape, steep: float) -> Piecewise:
     return Piecewise((Piece(0.0, max(shape.low, -steep), min(shape.high, steep)),))
 
 
+def _restated(part: Part, block: Block) -> Part:
+    """Return a part on other rows, which a proof is then about."""
+    source = replace(part.source, given=MemoryRows.of(block, undivided=True))
+    return Part.of(part.slot, source, part.shape, part.multiplier)
+
+
 def _narrowed(part: Part, margin: float = 0.0) -> Part:
     """Return a part whose cones are thinner and moved in, so that an answer is strictly inside."""
     if not isinstance(part.shape, Cone):
@@ -82,10 +88,7 @@ def _narrowed(part: Part, margin: float = 0.0) -> Part:
     block, leads = part.rows.whole(), part.shape.groups.leads
     factor = 1 - _THINNER * leads
     offset = factor * block.offset - margin * leads
-    rows = MemoryRows.of(
-        replace(block, X=scale_rows(block.X, factor), offset=offset), undivided=True
-    )
-    return Part.of(part.slot, replace(part.source, given=rows), part.shape, part.multiplier)
+    return _restated(part, replace(block, X=scale_rows(block.X, factor), offset=offset))
 
 
 def _widened(form: Form) -> Form:
@@ -95,8 +98,7 @@ def _widened(form: Form) -> Form:
         block, shape = part.rows.whole(), part.shape
         heads = shape.groups.leads if isinstance(shape, Cone) else np.zeros(len(block))
         X = join_columns([block.X, sparse.csr_array(part.reach(form.spread) * heads[:, None])])
-        rows = MemoryRows.of(replace(block, X=X), undivided=True)
-        return Part.of(part.slot, replace(part.source, given=rows), shape, part.multiplier)
+        return _restated(part, replace(block, X=X))
 
     d, cost = form.n_features, (form.baseline or 1.0) / form.scale
     ends = zip(astuple(form.penalty), (0.0, cost, 0.0, math.inf), strict=True)
