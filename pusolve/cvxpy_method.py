@@ -50,6 +50,7 @@ _STATUSES = {
 # rounding, and far below what a term that was misread would make.
 _AGREEMENT = 1e-7
 _ROUNDINGS = 64
+_EASE = 1e-4  # Times the tolerance. At 1e-8 that is some thousands of roundings.
 
 _Answer = tuple[Model, Solution, Values | None]
 
@@ -73,7 +74,9 @@ def _solve_program(
 ) -> float:
     options = _read_options(solver, verbose, options)
     strict, attempts = as_flag(options.pop("strict", True), "strict"), _Attempts(options)
-    model, typed, values = _either(program, attempts, warm_start and _was_solved_here(program))
+    model, typed, values = _first_proven(
+        program, attempts, warm_start and _was_solved_here(program)
+    )
     if strict and typed.status in UNPROVEN:
         raise _not_proven(program, typed)
     if typed.status == "unattained":
@@ -132,7 +135,7 @@ class _Attempts:
 
     def __init__(self, options: dict[str, Any]) -> None:
         self.began, self.seconds, self._options = time.perf_counter(), 0.0, options
-        self._tol = as_positive(options.pop("tol", 1e-8), "tol", "The default is 1e-8.")
+        self.tol = as_positive(options.pop("tol", 1e-8), "tol", "The default is 1e-8.")
         self._start, self._limit = options.pop("start", None), options.pop("time_limit", None)
         # A start and a named solver are meant for the problem that ``from_cvxpy`` returns.
         self.is_free = self._start is None and options["solver"] == "auto"
@@ -141,7 +144,7 @@ class _Attempts:
         """Solve to a share of the tolerance. If a start leads to no proof, try without it."""
         limit = as_time_limit(self._limit) and max(self._limit - self.seconds, EPS)
         start, self._start = start if self._start is None else self._start, None
-        tol = share * self._tol
+        tol = share * self.tol
         found = solve(
             problem, tol=tol, time_limit=limit, start=start, strict=False, **self._options
         )
@@ -156,19 +159,30 @@ def _is_final(solution: Solution) -> bool:
 
 
 @np.errstate(all="ignore")
-def _either(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _Answer:
-    """Solve one reading of the program's kinks, and the other if that leads to no proof."""
+def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _Answer:
+    """Solve one reading of the program after another, until one leads to a proof."""
     reading = read(program, may_square=True)
     with suppress(InputError):  # The literal reading has no subtracted kinks.
         if reading.may_be_flat and attempts.is_free:
             reading = read(program, may_square=True, is_literal=True)
     found = _answer(program, reading, attempts, is_warm)
-    with suppress(InputError):
-        if not _is_final(found[1]):
-            other = read(program, may_square=True, is_literal=not reading.model.is_literal)
-            again = _answer(program, other, attempts, is_warm=False)
-            return found if again[1].status in UNPROVEN else again
-    return found
+    model = reading.model
+    is_sharp = any([*model.conditions, *(each.lines[1:] for each in model.summands)])
+    others: list[dict[str, Any]] = [{"is_literal": not model.is_literal}] * is_sharp
+    if found[1].excess == np.inf:  # The linear terms may cancel the others' slopes along a ray.
+        others.append({"ease": _EASE * min(attempts.tol, 1e-8)})
+    for options in others:
+        with suppress(InputError):
+            if not _is_final(found[1]):
+                other = read(program, may_square=True, **options)
+                again = _answer(program, other, attempts, is_warm=False)
+                found = found if again[1].status in UNPROVEN else again
+    model, typed, values = found
+    return (
+        model,
+        replace(typed, assumptions=typed.assumptions + ("flat",) * (model.ease > 0)),
+        values,
+    )
 
 
 def _answer(
@@ -182,7 +196,9 @@ def _answer(
     solution = attempts.solve(reading.problem, start, 1.0)
     typed, factor = as_typed(solution, model.root)
     if typed.status != solution.status:  # The square's proof is too weak for the norm itself.
-        return _answer(program, read(program, is_literal=model.is_literal), attempts, is_warm)
+        return _answer(
+            program, read(program, False, model.is_literal, model.ease), attempts, is_warm
+        )
     if _STATUSES.get(typed.status) not in settings.SOLUTION_PRESENT:
         return model, typed, None
     values = reading.values(solution)

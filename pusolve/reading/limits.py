@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -40,6 +41,7 @@ _ROOM = 1e-3  # A limit that is this share of its terms from binding may be left
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
+_VANISHED = (16 * EPS) ** 2  # What rounding leaves of a sum of squares that is zero.
 _LEAST_SCALE = 1e-4  # An objective below this share of a proof's terms may be zero at the optimum.
 
 
@@ -131,10 +133,16 @@ class Limits:
         heaviest = max((np.abs(each.weight).sum() for each in model.summands), default=0) or 1.0
         weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
         self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
+        self._own_mu = self._mu * ~self._stated
         self._lower, self._n_proofs, self._n_rays = -math.inf, 0, 0
         self._answers: dict[tuple[object, ...], Solution] = {}
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
         self.may_be_flat = self._first.may_be_flat
+
+    @cached_property
+    def _baseline(self) -> float:
+        """J₀ of the objective and of the atoms inside it. The stated limits have other units."""
+        return self._posed(self._own_mu, None).problem.lowered().baseline
 
     def _posed(
         self, mu: Array, at: Values | None, *, proves: bool = False, costs: bool = True
@@ -224,6 +232,16 @@ class Limits:
         posed.set_duals(found, values)
         return found, values
 
+    def _has_vanished(self, objective: float, values: Values) -> bool:
+        """Whether an objective that is never negative is zero up to rounding, within the limits."""
+        if not self.model.is_nonneg:
+            return False
+        owns = zip(self._limits, np.split(self._own_mu, self._ends), strict=False)
+        left = max(objective, 0) + self._own_mu @ np.maximum(self._excess(values), 0)
+        return left <= _VANISHED * self._baseline and all(
+            own.all() or limit.holds(values) for limit, own in owns
+        )
+
     def _judged(self, step: Solution, values: Values, nu: Array, solve: Solve) -> Solution:
         """Restate a step's solution for the model, with a proof if the step was short."""
         terms, broken = self._terms(values), np.maximum(self._excess(values), 0)
@@ -237,8 +255,10 @@ class Limits:
         holds = step.excess <= loose and all(each.holds(values) for each in self._limits)
         # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
         is_short = max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise
-        if holds and is_short:  # Only then are the step's duals the model's.
-            self._lower = max(self._lower, self.model.floor)
+        if step.excess < math.inf and self._has_vanished(objective - allowed, values):
+            holds, self._lower, scale = True, 0.0, self._baseline
+            for _, _, condition, _ in self.model.origins:  # The floor holds without them.
+                condition.dual = np.zeros(len(condition.rows))
         if holds and is_short and upper - self._lower > step.tol * scale + allowed:
             carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
             share = max(scale / step.scale, _LEAST_SCALE) / 2 if step.scale else 0.5

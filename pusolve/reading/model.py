@@ -104,11 +104,14 @@ class Model:
         If the objective's norm was squared, the a and b for which it was a·√(this one) + b.
     fork : cvxpy expression or None
         The larger of two sums, if the objective holds one.
-    floor : float
-        A lower bound on the objective, from the signs of its atoms.
+    is_nonneg : bool
+        Whether the signs of its atoms show that the objective is never negative.
     is_literal : bool
         Whether each kink keeps its own slopes. Otherwise one may be written as another and a linear
         term, which is quicker to solve, but leaves a flat side flat only up to rounding.
+    ease : float
+        The share by which the linear terms are weakened. A ray along which they cancel the other
+        terms' slopes then rises, whichever way the multipliers were rounded.
     undo_values, undo_duals : list
         What each rewriting of the model leaves to do after a solve. The last is done first.
     """
@@ -121,8 +124,9 @@ class Model:
     scores: list[tuple[Affine, int]] = field(default_factory=list)
     root: tuple[float, float] | None = None
     fork: Any = None
-    floor: float = -np.inf
+    is_nonneg: bool = False
     is_literal: bool = False
+    ease: float = 0.0
     undo_values: list[Callable[[dict[int, Array]], None]] = field(default_factory=list)
     undo_duals: list[Callable[[Values], None]] = field(default_factory=list)
     n_added: int = 0

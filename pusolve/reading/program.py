@@ -41,12 +41,12 @@ def from_cvxpy(program: cp.Problem) -> Problem:
 
 
 def read(
-    program: cp.Problem, may_square: bool = False, is_literal: bool = False
+    program: cp.Problem, may_square: bool = False, is_literal: bool = False, ease: float = 0.0
 ) -> Translation | Limits:
     """Return a program's problem, or what poses several if it has smooth limits.
 
     With ``may_square``, an objective that is one 2-norm becomes that norm's square, which has the
-    same minimisers and is far quicker to solve. ``is_literal`` is the ``Model``'s.
+    same minimisers and is far quicker to solve. The other options are the ``Model``'s.
     """
     if not isinstance(program, cp.Problem):
         raise InputError(
@@ -62,7 +62,7 @@ def read(
         try:
             with np.errstate(all="ignore"):
                 remove_slacks(model := read_model(program, prefers_fork))
-                model.is_literal = is_literal
+                model.is_literal, model.ease = is_literal, ease
                 if any(each.is_limit for each in model.conditions):
                     return Limits(model)
                 if may_square:

@@ -1,8 +1,10 @@
 """A model as a ``Problem``, and that problem's solution in the model's terms."""
 
+from fractions import Fraction
+
 from pusolve.errors import InputError
 from pusolve.losses import Array
-from pusolve.problems import Norm
+from pusolve.problems import MeanScore, Norm, Term
 from pusolve.public import Problem
 from pusolve.reading.affine import Values
 from pusolve.reading.assemble import non_negative_risk, one_risk
@@ -37,6 +39,8 @@ class Translation:
         if model.fork is None:
             try:
                 terms = Terms(curves, layout, self._slopes)
+                for multiplier, mean in [*terms.risk.select(MeanScore)] if model.ease else ():
+                    terms.risk -= Fraction(model.ease) * multiplier * Term.of(mean)
                 self.problem = one_risk(terms, lambda: least_change(model, curves), *rest)
             except InputError:  # By the convexity rule.
                 for each in model.summands:

@@ -78,7 +78,7 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
     reader.require([*{each.id: each for each in program.constraints}.values()])
     pin_shifts(model)
     if any(each.is_limit for each in model.conditions):  # A Problem finds its own.
-        model.floor = 0.0 if (sign * program.objective.expr).is_nonneg() else -np.inf
+        model.is_nonneg = (sign * program.objective.expr).is_nonneg()
     return model
 
 

@@ -46,7 +46,7 @@ class Solution(Stored):
         multiples of them are added to this model, which is feasible. Under "unattained" it falls
         for ever too, but only to its infimum.
     assumptions : tuple of str
-        What the proof takes on trust, if anything: "rank", "psd" or "user_loss".
+        What the proof takes on trust, if anything: "rank", "psd", "flat" or "user_loss".
     status : {"optimal", "inaccurate", "failed", "local", "unbounded", "unattained", "infeasible"}
         "optimal" means excess ≤ tol·scale, or that the excess is only rounding. "local" is its
         counterpart for a loss that is not convex. Under "failed" and "infeasible", ``coef`` is NaN.

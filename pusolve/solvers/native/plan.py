@@ -33,6 +33,7 @@ _KINKED = 6  # With kinks there are so many times the steps, and so many times m
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
 _FACTORISATIONS = 20  # What an interior point takes.
+_FAIRLY_SPARSE = 3
 _LEAST_PATIENCE, _BORDER = 100, 20_000
 _FACTORING = CLOSED_FORM, QR, ACTIVE_SET, NEWTON, SCREENING, INTERIOR_POINT, PATH_NEWTON, CLARABEL
 
@@ -126,7 +127,9 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     A working set's own problems are not ``is_whole``, and get no reducer and no backend.
     """
     it, coupled = _Traits(form), form.is_blockwise
-    if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
+    # Rows that are tied together so thinly make conjugate gradients crawl.
+    most = _FAIRLY_SPARSE if it.dear and it.chained else 1
+    if is_whole and (it.sharp or not form.penalty.is_strong) and form.sparse_share < most:
         # Clarabel is slow on a wide border of dense rows, which our own factors leave to LAPACK.
         dense = sum(p.rows.n_entries for p in form.data if not p.rows.is_mostly_zero)
         is_conic = coupled or (all(p.shape.pieces for p in form.parts) and dense <= _BORDER)
@@ -143,7 +146,8 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
     backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
     safe = [INTERIOR_POINT, *[NEWTON_CG] * (not it.narrow), NEWTON]
-    safe += [*[AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines), *backend]
+    # A smooth form's dual follows from θ, and a backend's θ is the rougher one.
+    safe += [*[AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines), *backend * (it.sharp or it.kinked)]
     return [
         (is_whole and light and is_light(form), [CLARABEL], "its factors are small"),
         (True, it.reducers() if is_whole else [], "most coefficients may be zero"),

@@ -8,6 +8,7 @@ from pusolve import PusolveWarning
 from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value
 from tests.programs.reading.spellings import X, program_of, y
+from tests.thinning import only
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -85,3 +86,33 @@ def test_an_optimum_of_zero_under_a_nested_square_is_proven():
 
 def test_unknowns_that_only_idle_rows_hold_need_no_room():
     assert_same_value(Grammar(50069).bare_program())
+
+
+@pytest.mark.parametrize("seed", only([11621, 40309, 51653], 51653))
+def test_slopes_that_cancel_up_to_rounding_are_proven_under_a_listed_assumption(seed):
+    assert_same_value(program := Grammar(seed).bare_program())
+    assert program.solver_stats.extra_stats.assumptions == ("flat",)
+
+
+@pytest.mark.parametrize("seed", [1017, 21883, 51647, 71257])
+def test_an_objective_that_vanishes_inside_smooth_atoms_is_proven_by_its_sign(seed):
+    program = Grammar(seed).bare_program()
+    assert program.solve(method="pusolve") == pytest.approx(0, abs=1e-25)
+    assert program.solver_stats.extra_stats.assumptions == ()
+    assert not any(np.any(v.value) for each in program.constraints for v in each.dual_variables)
+
+
+def test_an_objective_in_tiny_units_is_not_taken_for_zero():
+    def spelling(w, b):
+        return 1e-40 * cp.max(cp.square(w - 3)) + 0 * b, [cp.sum(cp.exp(w)) <= 4]
+
+    assert program_of(spelling).solve(method="pusolve") == pytest.approx(9e-40, rel=1e-7, abs=0)
+
+
+def test_a_likelihood_whose_labels_were_multiplied_out_is_solved_beside_a_rare_level():
+    labels, rare = 1.0 * (y > np.median(y)), y == y.max()
+    rows, w = np.column_stack([X, rare]), cp.Variable(X.shape[1] + 1)
+    program = cp.Problem(cp.Maximize(labels @ rows @ w - cp.sum(cp.logistic(rows @ w))))
+    rest = X[~rare] @ w[:-1]  # The rare row is fitted in the limit, at no cost.
+    expected = cp.Problem(cp.Maximize(labels[~rare] @ rest - cp.sum(cp.logistic(rest))))
+    assert program.solve(method="pusolve") == pytest.approx(expected.solve("CLARABEL"), rel=1e-7)
