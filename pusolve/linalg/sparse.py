@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from pusolve.linalg.rounding import gamma
@@ -16,6 +16,7 @@ _LONGEST = 14  # Rows with more entries than this, on average, fill in unless th
 _SLOWNESS = 12  # A sparse operation takes as long as this many in a dense product,
 _OVERHEAD = 4000  # and so does each row and column.
 _WIDEST_BAND, _WIDEST_BORDER = 24, 1000
+_HUB = 32  # A few rows or columns with more entries than this may be all that joins the others.
 _SMALL_PIVOT, _TRIES = 1e-3, 5
 _GROWTH = 1e8  # An unknown that the border moves by more than this is no stable pivot.
 
@@ -23,6 +24,13 @@ _GROWTH = 1e8  # An unknown that the border moves by more than this is no stable
 def most_entries(order: int) -> float:
     """Return the count past which a row is as good as full."""
     return 30 + 4 * np.sqrt(order)
+
+
+def _borders(graph: Any) -> list[Any]:
+    """Return the nodes to eliminate last: the nearly full ones, or all hubs if those are few."""
+    degrees = np.diff(graph.indptr)
+    full, hubs = degrees > most_entries(len(degrees)), degrees > _HUB
+    return [full, hubs] if full.sum() < hubs.sum() <= min(_WIDEST_BORDER, len(hubs) / 8) else [full]
 
 
 class _Band:
@@ -54,8 +62,7 @@ class _Bordered:
     """
 
     def __init__(self, matrix: Any) -> None:
-        n = matrix.shape[0]
-        thick = np.diff(matrix.indptr) > most_entries(n)
+        n, thick = matrix.shape[0], _borders(matrix)[0]
         for _ in range(_TRIES):
             if np.count_nonzero(thick) > min(_WIDEST_BORDER, n / 2):
                 raise np.linalg.LinAlgError("the border is wide")
@@ -92,10 +99,11 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
     with suppress(np.linalg.LinAlgError):
         if pivoting:
             return _Bordered(sparse.csr_array(matrix))
-    options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": not pivoting}}
-    matrix = sparse.csc_array(matrix)
     # Minimum degree is the better order, but takes quadratic time where a column is nearly full.
-    is_thin = not pivoting and np.diff(matrix.indptr).max() <= most_entries(matrix.shape[0])
+    # The other orders the matrix's square, which hubs fill.
+    full, *hubs = _borders(matrix := sparse.csc_array(matrix))
+    is_thin = bool(hubs) or not (pivoting or full.any())
+    options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": is_thin or not pivoting}}
     try:
         return splu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", **options)
     except RuntimeError as error:
@@ -105,7 +113,7 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
 def factoring_flops(X: Any) -> float:
     """Estimate the work of eliminating the rows and the columns of a sparse X.
 
-    It is that of a band, after the few rows and columns that are nearly full are set aside.
+    It is that of a band, after a border of few rows and columns is set aside.
     """
     most, counts = most_entries(sum(X.shape)), np.bincount(X.indices)
     is_long = counts[counts <= most].sum() > _LONGEST * X.shape[0]
@@ -113,16 +121,21 @@ def factoring_flops(X: Any) -> float:
     if is_scattered and np.diff(X.indptr).max() <= most:
         return np.inf
     graph = sparse.block_array([[None, X], [X.T, None]], format="csr")
-    thin = np.diff(graph.indptr) <= most
-    graph = graph if thin.all() else graph[thin][:, thin]
-    if not graph.nnz:
-        return _SLOWNESS * len(thin) * float(np.count_nonzero(~thin)) ** 2 + _OVERHEAD * len(thin)
-    places = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
-    linked = np.diff(graph.indptr) > 0
-    first = np.minimum.reduceat(places[graph.indices], graph.indptr[:-1][linked])
-    widths = np.zeros(len(thin))
-    widths[: len(first)] = np.maximum(places[linked] - first, 0) / 2  # Minimum degree does better.
-    return _SLOWNESS * float(np.sum((widths + np.sum(~thin)) ** 2)) + _OVERHEAD * len(thin)
+    return min(_flops_beside(graph, ~thick) for thick in _borders(graph))
+
+
+def _flops_beside(whole: Any, thin: Any) -> float:
+    """Estimate the work of eliminating a graph's thin nodes as a band, and then the others."""
+    graph, border = whole if thin.all() else whole[thin][:, thin], np.count_nonzero(~thin)
+    degrees, widths = np.diff(graph.indptr), np.zeros(graph.shape[0])
+    if graph.nnz:
+        places, linked = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True)), degrees > 0
+        first = np.minimum.reduceat(places[graph.indices], graph.indptr[:-1][linked])
+        widths[linked] = np.maximum(places[linked] - first, 0) / 2  # Minimum degree does better.
+    if border:  # A node fills in only what its own piece of the graph touches.
+        pieces = connected_components(graph, connection="strong")[1]
+        widths += np.bincount(pieces, np.diff(whole.indptr)[thin] - degrees).clip(0, border)[pieces]
+    return _SLOWNESS * (float(widths @ widths) + border**3) + _OVERHEAD * len(thin)
 
 
 def least_eigenvalue(matrix: Any, factors: Any) -> float:

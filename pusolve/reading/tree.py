@@ -389,9 +389,12 @@ class _Reader:
                 yield summand(weight[groups], lines, None)
                 return
             level = self.model.variable(batch.size)
-            lines = [line + -level.take(groups) for line in lines]
+            zero, below = Affine.constant(np.zeros(arg.size)), -level.take(groups)
             yield summand(weight * float(atom.k), [level], None)
-            yield summand(weight[groups], [Affine.constant(np.zeros(arg.size)), *lines], None)
+            # The largest of |z| are the largest of z and −z, which need no unknown for each row.
+            is_abs = isinstance(arg.first, cp.abs) and arg.arg(0).kind != CURVED
+            for some in zip(lines) if is_abs else [lines]:
+                yield summand(weight[groups], [zero, *(line + below for line in some)], None)
         elif isinstance(atom, _LARGEST):
             yield summand(_curvature(atom) * weight, self.lines(batch, _curvature(atom)), None)
         else:

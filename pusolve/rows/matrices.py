@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pusolve.losses import Array, PerRow
-from pusolve.rows.block import Indices
+from pusolve.rows.block import Indices, rows_per_block
 from pusolve.rows.columns import dense
 
 _PADDING = 4  # A dense matrix may be padded with zeros to this multiple of its size, and no more.
@@ -146,8 +146,15 @@ def are_equal(a: Any, b: Any) -> bool:
     if a is b or a.shape != b.shape:
         return a is b
     if sparse.issparse(a) or sparse.issparse(b):
-        return not (sparse.csr_array(a) != sparse.csr_array(b)).nnz
-    return np.array_equal(a[0], b[0]) and np.array_equal(a, b)
+        a, b = (M.tocsr() if sparse.issparse(M) else sparse.csr_array(M) for M in (a, b))
+        if all(M.has_canonical_format and M.data.all() for M in (a, b)):  # Then it has one layout.
+            return all(
+                map(np.array_equal, (a.indices, a.data, a.indptr), (b.indices, b.data, b.indptr))
+            )
+        return not (a != b).nnz
+    step = rows_per_block(a.shape[1])
+    runs = [slice(1), *(slice(first, first + step) for first in range(0, len(a), step))]
+    return all(np.array_equal(a[run], b[run]) for run in runs)
 
 
 def stored_values(X: Any) -> Any:

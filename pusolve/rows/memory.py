@@ -15,6 +15,7 @@ from pusolve.losses import Argument, Array, PerRow
 from pusolve.rows.base import Meter, Reading, Rows, Summary, T, add_all, is_far
 from pusolve.rows.block import Block, Indices, pick, rows_per_block
 from pusolve.rows.inputs import LARGEST
+from pusolve.rows.matrices import are_equal
 from pusolve.rows.values import first_bad_value
 
 _PARALLEL_WORK = 2**24  # Dense entries read. Below this, threads cost more than they save.
@@ -242,15 +243,8 @@ class MemoryRows(Rows):
     def matches(self, other: Rows) -> bool:
         if not isinstance(other, MemoryRows) or self.X.shape != other.X.shape:
             return False
-        if not (np.all(self.weight == other.weight) and np.all(self.offset == other.offset)):
-            return False
-        if self.X is other.X:
-            return True
-        if self.is_sparse or other.is_sparse:
-            return not (sparse.csr_array(self.X) != sparse.csr_array(other.X)).nnz
-        step = rows_per_block(self.n_features)
-        runs = (slice(first, first + step) for first in range(0, self.n_rows, step))
-        return all(np.array_equal(self.X[run], other.X[run]) for run in runs)
+        is_alike = np.all(self.weight == other.weight) and np.all(self.offset == other.offset)
+        return bool(is_alike) and are_equal(self.X, other.X)
 
     def occupied(self) -> Indices | None:
         """Return the sorted columns that hold an entry, or None if most of them may."""

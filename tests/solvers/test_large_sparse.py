@@ -9,7 +9,7 @@ from sklearn.isotonic import isotonic_regression
 
 import pusolve as ps
 from pusolve import Problem, bounds, l1, l2, mean_loss
-from pusolve.linalg.sparse import factor, least_eigenvalue
+from pusolve.linalg.sparse import factor, factoring_flops, least_eigenvalue
 from tests.problems.grid import OWN
 
 N, D = 7000, 8000
@@ -106,3 +106,16 @@ def test_a_run_of_tied_unknowns_puts_one_of_them_in_the_border():
     factors = factor(sparse.coo_array(matrix), 0.01)
     assert factors.solve(rhs) == pytest.approx(np.linalg.solve(matrix, rhs), rel=1e-7)
     assert len(factors._thick) == 5 + 3
+
+
+def test_rows_that_only_hubs_join_are_factored_with_little_fill():
+    """Each pair of 80 hubs has a row and an unknown of its own."""
+    pairs = np.column_stack(np.triu_indices(80, 1))
+    n = len(pairs)
+    hubs = sparse.csr_array((np.ones(2 * n), pairs.ravel(), 2 * np.arange(n + 1)))
+    A = sparse.hstack([hubs, sparse.eye_array(n)], format="csr")
+    assert factoring_flops(A) < n**3 / 100
+    K = sparse.block_array([[sparse.eye_array(n + 80), A.T], [A, -sparse.eye_array(n)]])
+    factors, x = factor(K, 0.01), rng.normal(size=2 * n + 80)
+    assert factors.solve(K @ x) == pytest.approx(x)
+    assert factors.nnz < 4 * K.nnz

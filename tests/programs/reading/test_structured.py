@@ -142,8 +142,16 @@ def nothing_is_worth_buying(rng):
     return gain + 0.1 * cp.sum_largest(cp.abs(gain.variables()[0]), 3), rules
 
 
+def sorted_weights(rng):
+    """Each sum of the largest has a level of its own, which ties all its rows together."""
+    X, w = rng.normal(size=(40, 60)), cp.Variable(60)
+    penalty = sum(cp.sum_largest(cp.abs(w), k) for k in range(1, 60, 6))
+    return cp.sum_squares(X @ w - X[:, :5].sum(axis=1)) + penalty, []
+
+
 PROGRAMS = [inpainting, robust_smoother, cvar_limit, drawdown, basis_pursuit, risk_limit, cox]
 PROGRAMS += [trend_of_given_mean, steps_of_given_mean, too_few_rows, residuals_in_a_ball]
+PROGRAMS += [sorted_weights]
 ODD_SCALES = [robust_tracking, anchored_tracking, anchored_softmax, anchored_minimax]
 DEGENERATE = [met_demands, unused_offset, largest_three, worst_pair, nothing_is_worth_buying]
 
