@@ -92,13 +92,19 @@ class Slide:
 
 @dataclass(frozen=True)
 class Inward:
-    """Move each v this share of the way into its domain. ``unit`` is a usual slope."""
+    """Move each v this share of the way into its domain. ``unit`` is a usual slope.
+
+    A constraint's dual goes ``walled`` times as far.
+    """
 
     share: float
     unit: float
+    walled: float = 1.0
 
     def __call__(self, shape: Shape, block: Block, z: Array, dual: Dual) -> Dual:
-        return shape.inward(z, dual.v, self.share, 1.0 if shape.is_constraint else self.unit)
+        if shape.is_constraint:
+            return shape.inward(z, dual.v, self.share * self.walled, 1.0)
+        return shape.inward(z, dual.v, self.share, self.unit)
 
 
 @dataclass(frozen=True)

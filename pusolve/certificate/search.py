@@ -38,6 +38,7 @@ _ROUNDS = 32  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
 _CRAMPED = 0.03  # The share of some row's room that a move may take up by rounding alone.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
+_PROBE = 1e-6  # Such a share whose cost stands out from the slack that a dual has anyway.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
 
 
@@ -276,6 +277,9 @@ class _Search(Trial):
             return False
         if (self.close and self._once(self._retreat)) or self._once(self._loosen):
             return True
+        # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
+        if move is None and self.frame and self.frame.is_sparse and self._once(self._open):
+            return True
         if move is None and self._fill():
             return True
         if move is None and (self._once(self._split) or self._once(self._orthogonalise)):
@@ -331,7 +335,7 @@ class _Search(Trial):
         if self.recipe.longest == math.inf:
             return False
         vars(self).pop("is_sparse", None)
-        self.tried -= {self._loosen}
+        self.tried -= {self._loosen, self._open}
         return self._restart(Recipe(self.recipe.hints))
 
     def _loosen(self) -> bool:
@@ -361,7 +365,12 @@ class _Search(Trial):
 
     def _open(self) -> bool:
         """Give every row a little room, as a vertex needs."""
-        return self._restart(Recipe(self.recipe.hints, (Inward(_BLEND, self.unit),)))
+        recipe, move = replace(self.recipe, moves=()), Inward(_BLEND, self.unit)
+        if self.is_sparse:  # Its bounds are looser, so it takes all the room that can be paid for.
+            probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
+            own, walled = np.fmin(self.allowed / 3 / add_all(self.form.each(probe)), 1.0)
+            move = Inward(_PROBE * own, self.unit, min(walled / own, 1.0))
+        return self._restart(recipe.then(move))
 
     def _is_factorable(self) -> bool:
         m, n = int(np.count_nonzero(self.equal)), sum(p.rows.n_rows for p in self.form.parts)
@@ -406,6 +415,11 @@ class _Search(Trial):
 def _is_round(part: Part) -> bool:
     """Whether a part's rows are stored, and its duals lie on a sphere, where they have no room."""
     return part.source.columns is None and isinstance(part.shape, Length | Cone)
+
+
+def _slacks(theta: Array, recipe: Recipe, part: Label, block: Block) -> Array:
+    """Return the slack of the terms, and that of the constraints."""
+    return block.total(recipe.at(theta, part, block).slack) * np.eye(2)[+part.shape.is_constraint]
 
 
 def _factored(gram: Any, ridge: Array) -> Any:
