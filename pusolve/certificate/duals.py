@@ -11,6 +11,7 @@ from pusolve.form import Expansion, Label
 from pusolve.losses import Array, Dual, Shape, clamp
 from pusolve.rows import Block, Indices
 
+_NARROWED = 1e-4
 _KEPT = 0.01  # A move leaves each dual this share of its distance from an end, and so some room.
 
 
@@ -127,12 +128,14 @@ Move = Step | Slide | Inward | Shrink
 class Recipe:
     """A dual as a function of the rows: the hints, then each move in turn.
 
-    A row with more entries than ``longest`` is given no room, and so stays out of G.
+    A row with more entries than ``longest`` is given no room, and so stays out of G. A row with
+    more room than ``widest`` is given only a share, so that G's rounding does not hide the others.
     """
 
     hints: Mapping[int, Hint]
     moves: tuple[Move, ...] = ()
     longest: float = math.inf
+    widest: float = math.inf
 
     def then(self, move: Move) -> "Recipe":
         return replace(self, moves=(*self.moves, move))
@@ -170,10 +173,13 @@ class Recipe:
         return shape.dual(z, v)
 
     def _held(self, block: Block, dual: Dual) -> Dual:
-        """Take the room from the rows that are too long."""
-        if self.longest == math.inf:
-            return dual
-        return dual._replace(room=dual.room * (np.diff(block.sparse().indptr) <= self.longest))
+        """Take room from the rows that have too much, and all from those that are too long."""
+        room = dual.room
+        if self.widest < math.inf:
+            room = np.maximum(np.minimum(room, self.widest), _NARROWED * room)
+        if self.longest < math.inf:
+            room = room * (np.diff(block.sparse().indptr) <= self.longest)
+        return dual._replace(room=room)
 
     def at(self, theta: Array, part: Label, block: Block) -> Dual:
         z = block.z(theta)

@@ -406,10 +406,11 @@ def _precise_part(form: Form, part: Part, visit: _Pass, shift: float) -> Measure
     summed, risk = 4 * error_of_sum(source.given.summary().longest_sum), scale * sums.risk
     sizes, fall, rise, blur, drift, noise = (1.01 * scale.high * each for each in sums.sizes)
     rounding = evaluation_error(part, risk.high, summed)
-    # Only the dual of a single piece is taken just as it stands. The others are rounded on the way.
+    # The dual of one piece, or of a cone, is taken just as it stands. Others are rounded on the way.
     # Unless it is a square's, it may be repaired, and a repair aims by the rounding that is stated.
-    count = (not part.shape.curvature) if len(part.shape.pieces) == 1 else part.shape.roundings - 8
-    relative = summed + gamma(count)
+    shape = part.shape
+    stands = len(shape.pieces) == 1 or (shape.is_blockwise and not shape.width)
+    relative = summed + gamma((not shape.curvature) if stands else shape.roundings - 8)
     radius = relative * sizes + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0)
     rooms = _rooms(part, sums, scale.high)
     # The slack of pieces is exact for a z within the drift's reach. The others' are differences.

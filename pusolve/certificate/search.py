@@ -38,6 +38,7 @@ _ROUNDS = 32  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
 _CRAMPED = 0.03  # The share of some row's room that a move may take up by rounding alone.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
+_FAR = 1e4  # No repair and no finer measurement shortens a move by more than this.
 _PROBE = 1e-6  # Such a share whose cost stands out from the slack that a dual has anyway.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
 
@@ -278,7 +279,8 @@ class _Search(Trial):
         if (self.close and self._once(self._retreat)) or self._once(self._loosen):
             return True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
-        if move is None and self.frame and self.frame.is_sparse and self._once(self._open):
+        is_far = move is None or move.reach > _FAR
+        if is_far and self.frame and self.frame.is_sparse and self._once(self._open):
             return True
         if move is None and self._fill():
             return True
@@ -370,6 +372,7 @@ class _Search(Trial):
             probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
             own, walled = np.fmin(self.allowed / 3 / add_all(self.form.each(probe)), 1.0)
             move = Inward(_PROBE * own, self.unit, min(walled / own, 1.0))
+            recipe = replace(recipe, widest=100 * move.share * self.unit)
         return self._restart(recipe.then(move))
 
     def _is_factorable(self) -> bool:

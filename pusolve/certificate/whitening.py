@@ -89,8 +89,9 @@ class SparseWhitening:
             return None
         found = cls._scaled(gram, gram.diagonal() ** -0.5, extent, errors, length)
         # Where rooms differ widely, a unit diagonal would count their ratio twice.
-        if extent.min() > 0 and not (found and found.floor > _UNEVEN):
-            plain = cls._scaled(gram, 1 / extent, extent, errors, length)
+        if extent.any() and not (found and found.floor > _UNEVEN):
+            scale = 1 / np.where(extent > 0, extent, extent.max())
+            plain = cls._scaled(gram, scale, extent, errors, length)
             both = filter(None, (found, plain))
             return min(both, key=lambda each: each.leverage**2 / each.floor, default=None)
         return found

@@ -122,6 +122,11 @@ class Ball(Blockwise):
         room = 0.99 * (_SLIVER * length + (length - np.abs(v)))
         return Dual(v, self._slack(self.radius * length * (1 + _SLIVER), z, v, room), room)
 
+    def inward(self, z: Array, v: Array, share: float, unit: float) -> Dual:
+        """Under the norm 1, raising the largest entry gives all the others room."""
+        is_largest = np.arange(len(v)) == np.abs(v).argmax()
+        return self.dual(z, v * (1 + share * is_largest * (self.norm == 1)))
+
     def absorbed(self, z: Array, v: Array, blur: Array) -> Array:
         return self._slack(self.radius * (self._length(v) + self._length(blur)), z, v, 0.0, blur)
 
