@@ -133,8 +133,14 @@ def _explains(form: Form, theta: Array, recipe: Recipe, direction: Array, rest: 
     return not (by_chance or is_fitted or along**2 <= _SLIGHT * noise * size)
 
 
-def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> Dependence:
-    """Decide which of these coordinates need a proof."""
+def _touched(block: Block) -> Array:
+    return block.magnitudes().combine(np.ones(len(block)))
+
+
+def dependence(
+    form: Form, theta: Array, recipe: Recipe, columns: Indices, *, factors: bool = True
+) -> Dependence:
+    """Decide which of these coordinates need a proof. Unless it ``factors``, all that rows hold."""
     # Each term has the same weight here, so that a small λ does not hide a penalty's rows.
     terms = [
         (part.source, partial(_may_have_dual, theta, recipe, part.label)) for part in form.parts
@@ -153,6 +159,9 @@ def dependence(form: Form, theta: Array, recipe: Recipe, columns: Indices) -> De
             found.append(source.view(share).reduce(function, gram=True))
         return add_all(found)
 
+    if not factors:
+        held = columns[(over_rows(_touched) + np.abs(form.tilt))[columns] != 0]
+        return Dependence(held, apart=held)
     # A tilt has no rows to test. It is a tangent, made of rows whose dependence it shares.
     assumed = bool(np.any(form.tilt))
     rows, count = over_rows(partial(triangle, columns))

@@ -70,14 +70,23 @@ class Iterate:
 
 @dataclass(frozen=True)
 class Step:
-    """Move each u by its room times its score under t, which adds G·t to r."""
+    """Move each u by its room times its score under t, which adds G·t to r.
+
+    ``share`` is that of an ``Inward`` before it, which gave every row some room.
+    """
 
     t: Array
+    share: float = 0.0
 
     def __call__(self, shape: Shape, block: Block, z: Array, dual: Dual) -> Dual:
         v, ends = dual.v, (shape.low, shape.high)
         low, high = (end + _KEPT * (v - end) if math.isfinite(end) else end for end in ends)
-        return shape.dual(z, clamp(v + dual.room * block.signed(block.scores(self.t)), low, high))
+        v = clamp(v + dual.room * block.signed(block.scores(self.t)), low, high)
+        if not (self.share and shape.is_polyhedral and shape.pieces[1:]):
+            return shape.dual(z, v)
+        # The room between two kinks is not in v, but in how the pieces share it.
+        share = self.share / 4
+        return shape.inward(z, (v - share * sum(ends) / 2) / (1 - share), share, 1.0)
 
 
 @dataclass(frozen=True)
@@ -138,6 +147,9 @@ class Recipe:
     widest: float = math.inf
 
     def then(self, move: Move) -> "Recipe":
+        last = self.moves[-1] if self.moves and self.widest < math.inf else None
+        if isinstance(move, Step) and isinstance(last, Inward | Step):
+            move = replace(move, share=last.share)
         return replace(self, moves=(*self.moves, move))
 
     def hinted(self, part: Label, block: Block, z: Array, slope: Array) -> Array:

@@ -406,7 +406,7 @@ def _precise_part(form: Form, part: Part, visit: _Pass, shift: float) -> Measure
     summed, risk = 4 * error_of_sum(source.given.summary().longest_sum), scale * sums.risk
     sizes, fall, rise, blur, drift, noise = (1.01 * scale.high * each for each in sums.sizes)
     rounding = evaluation_error(part, risk.high, summed)
-    # The dual of one piece, or of a cone, is taken just as it stands. Others are rounded on the way.
+    # The dual of one piece, or of a cone, is taken as it stands. Others are rounded on the way.
     # Unless it is a square's, it may be repaired, and a repair aims by the rounding that is stated.
     shape = part.shape
     stands = len(shape.pieces) == 1 or (shape.is_blockwise and not shape.width)

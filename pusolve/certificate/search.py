@@ -279,10 +279,10 @@ class _Search(Trial):
         if (self.close and self._once(self._retreat)) or self._once(self._loosen):
             return True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
-        is_far = move is None or move.reach > _FAR
-        if is_far and self.frame and self.frame.is_sparse and self._once(self._open):
+        is_sparse = self.frame and self.frame.is_sparse
+        if is_sparse and (move is None or move.reach > _FAR) and self._once(self._open):
             return True
-        if move is None and self._fill():
+        if move is None and (self._fill() or (is_sparse and self._once(self._shed))):
             return True
         if move is None and (self._once(self._split) or self._once(self._orthogonalise)):
             return True
@@ -294,6 +294,8 @@ class _Search(Trial):
         if found.slack > self.allowed + found.rise + found.fall:
             return False
         if blurred and self._refine():
+            return True
+        if is_sparse and self._once(self._shed):
             return True
         if not self._is_factorable():
             return False
@@ -365,12 +367,20 @@ class _Search(Trial):
         factor = 1.0 if self.form.linear.any() else 1 - min(self.tol / 10, 1e-6)
         return self._restart(self.recipe.then(Shrink(factor, _NEGLIGIBLE, self.unit)))
 
+    def _shed(self) -> bool:
+        """Set tiny duals to zero, and leave out the columns that no other row has."""
+        self.recipe = replace(self.recipe, moves=())
+        self._snap()
+        columns = np.flatnonzero(self.equal)
+        self.split = dependence(self.form, self.theta, self.recipe, columns, factors=False)
+        return True
+
     def _open(self) -> bool:
         """Give every row a little room, as a vertex needs."""
         recipe, move = replace(self.recipe, moves=()), Inward(_BLEND, self.unit)
         if self.is_sparse:  # Its bounds are looser, so it takes all the room that can be paid for.
             probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
-            own, walled = np.fmin(self.allowed / 3 / add_all(self.form.each(probe)), 1.0)
+            own, walled = np.fmin(self.allowed / 5 / add_all(self.form.each(probe)), 1.0)
             move = Inward(_PROBE * own, self.unit, min(walled / own, 1.0))
             recipe = replace(recipe, widest=100 * move.share * self.unit)
         return self._restart(recipe.then(move))

@@ -19,7 +19,7 @@ from pusolve.linalg.sparse import factor, least_eigenvalue
 from pusolve.losses import Array
 
 _LEAST_FLOOR = 0.25  # Below this, a better W is worth its cost.
-_UNEVEN = 1e-6  # Below this least eigenvalue, another scaling is tried.
+_UNEVEN = 1e-3  # Below this least eigenvalue, another scaling is tried.
 _UNDERFLOWED = 1e-290  # A sum of squares this small may have lost its digits.
 
 

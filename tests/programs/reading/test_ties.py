@@ -1,0 +1,54 @@
+"""Long series and images whose minimisers are not unique, so that the best duals have no room."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import pusolve
+from tests.programs.reading.oracle import assert_same_value
+from tests.thinning import only
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+
+LOSSES = {
+    "squares": lambda x, y: cp.sum_squares(x - y),
+    "absolute": lambda x, y: cp.norm1(x - y),
+    "huber": lambda x, y: cp.sum(cp.huber(x - y, 0.1)),
+    "tube": lambda x, y: cp.sum(cp.pos(cp.abs(x - y) - 0.3)),
+    "largest": lambda x, y: 200 * cp.norm_inf(x - y),
+    "hinge": lambda x, y: cp.sum(cp.pos(1 - cp.multiply(np.sign(y - 2.4), x))),
+}
+SHAPES = {
+    "steps": lambda x: (2 * cp.tv(x), []),
+    "lines": lambda x: (20 * cp.norm1(cp.diff(x, 2)), []),
+    "budget": lambda x: (0, [cp.tv(x) <= 8]),
+    "rising": lambda x: (0, [cp.diff(x) >= 0]),
+    "gentle": lambda x: (0, [cp.abs(cp.diff(x)) <= 0.01]),
+    "image": lambda x: (cp.tv(cp.reshape(x, (40, -1), order="F")) / 2, []),
+}
+CASES = ["absolute steps", "absolute lines", "huber steps", "squares budget", "squares image"]
+CASES += ["tube image", "largest steps", "largest lines", "hinge rising", "hinge gentle"]
+
+
+def tied(case, n):
+    """The values are whole numbers, and three of every seven are missing."""
+    (loss, shape), x, seen = case.split(), cp.Variable(n), np.arange(n) % 7 < 4
+    y = np.interp(np.arange(n), np.linspace(0, n, 6), [0, 3, 1, 4, 4.5, 2])
+    y = np.round(y + np.random.default_rng(0).normal(0, 0.3, n))
+    penalty, constraints = SHAPES[shape](x)
+    return cp.Problem(cp.Minimize(LOSSES[loss](x[seen], y[seen]) + penalty), constraints)
+
+
+@pytest.mark.parametrize("case", only(CASES, *CASES[:4], "tube image", "hinge rising"))
+def test_it_is_proven_without_a_dense_factorisation(case, monkeypatch):
+    monkeypatch.delattr("pusolve.linalg.orthogonal.Pivoted.of")
+    assert_same_value(program := tied(case, 2000))
+    assert program.solver_stats.extra_stats.assumptions == ()
+
+
+@pytest.mark.parametrize("case", ["absolute steps", "tube steps", "hinge rising", "hinge gentle"])
+def test_the_bound_lies_just_below_the_simplex_methods_vertex(case):
+    program = tied(case, 600)
+    vertex = program.solve(solver="SCIPY", scipy_options={"method": "highs-ds"})
+    solution = pusolve.solve(pusolve.from_cvxpy(program))
+    assert vertex * (1 - 2e-8) <= solution.lower_bound <= vertex * (1 + 1e-14)
