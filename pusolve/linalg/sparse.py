@@ -16,6 +16,7 @@ _LONGEST = 14  # Rows with more entries than this, on average, fill in unless th
 _SLOWNESS = 12  # A sparse operation takes as long as this many in a dense product,
 _OVERHEAD = 4000  # and so does each row and column.
 _WIDEST_BAND, _WIDEST_BORDER = 24, 1000
+_THINNING = 7  # Minimum degree leaves exp(−this/k) of a random graph whose mean degree is k.
 _HUB = 32  # A few rows or columns with more entries than this may be all that joins the others.
 _SMALL_PIVOT, _TRIES = 1e-3, 5
 _GROWTH = 1e8  # An unknown that the border moves by more than this is no stable pivot.
@@ -113,7 +114,8 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
 def factoring_flops(X: Any) -> float:
     """Estimate the work of eliminating the rows and the columns of a sparse X.
 
-    It is that of a band, after a border of few rows and columns is set aside.
+    It is that of a band, after a border of few rows and columns is set aside, or that of the dense
+    core to which a thin graph of any shape comes down.
     """
     most, counts = most_entries(sum(X.shape)), np.bincount(X.indices)
     is_long = counts[counts <= most].sum() > _LONGEST * X.shape[0]
@@ -121,7 +123,10 @@ def factoring_flops(X: Any) -> float:
     if is_scattered and np.diff(X.indptr).max() <= most:
         return np.inf
     graph = sparse.block_array([[None, X], [X.T, None]], format="csr")
-    return min(_flops_beside(graph, ~thick) for thick in _borders(graph))
+    lengths, d = np.diff(X.indptr).astype(np.float64), X.shape[1]
+    core = d * np.exp(-_THINNING * d / max(lengths @ (lengths - 1), 1.0))
+    tangled = _SLOWNESS * (core**3 / 3 + lengths @ lengths) + _OVERHEAD * sum(X.shape)
+    return min(tangled, *(_flops_beside(graph, ~thick) for thick in _borders(graph)))
 
 
 def _flops_beside(whole: Any, thin: Any) -> float:
@@ -138,17 +143,29 @@ def _flops_beside(whole: Any, thin: Any) -> float:
     return _SLOWNESS * (float(widths @ widths) + border**3) + _OVERHEAD * len(thin)
 
 
+def _leftmost_disc(matrix: Any, units: Array) -> float:
+    """Bound the eigenvalues of a matrix's symmetric part from below, given any positive units."""
+    sizes, own = abs(matrix), matrix.diagonal()
+    sums = (sizes @ units + units @ sizes) / (2 * units)
+    terms = np.diff(matrix.indptr).max() + np.bincount(matrix.indices).max()
+    return float((own + np.abs(own) - sums * (1 + gamma(2 * int(terms) + 8))).min())
+
+
 def least_eigenvalue(matrix: Any, factors: Any) -> float:
     """Prove a lower bound on the eigenvalues of a symmetric matrix, given its ``factors``.
 
-    Inverse iteration guesses a shift. What is left of the matrix is then shown to be LDLᵀ with a
-    positive D, but for a remainder that is measured.
+    Inverse iteration guesses a shift. For a graph's matrix, Gershgorin's discs in the units of an
+    iterate reach that. Otherwise what is left of the matrix is shown to be LDLᵀ with a positive D,
+    but for a remainder that is measured.
     """
-    order = matrix.shape[0]
+    order, matrix = matrix.shape[0], sparse.csr_array(matrix)
     vector = 1 + np.cos(np.arange(order) ** 2.0) / 2
-    for _ in range(6):
+    for count in range(6):
         vector = factors.solve(vector / np.linalg.norm(vector))
-    shift = 0.25 / float(np.linalg.norm(vector))
+        if count == 1:
+            floor = _leftmost_disc(matrix, np.abs(vector) + 1e-100 * np.abs(vector).max())
+    if floor >= (shift := 0.25 / float(np.linalg.norm(vector))):
+        return floor
     shifted = sparse.csr_array(matrix - shift * sparse.eye_array(order))
     found = factor(shifted)
     L, D, places = found.L, found.U.diagonal(), np.argsort(found.perm_c)

@@ -69,6 +69,32 @@ def test_the_least_eigenvalue_of_a_band_is_bounded_from_below(order):
     assert least_eigenvalue(matrix, factor(10 * matrix)) <= 0
 
 
+def edges(n, signs, rng):
+    """Three random edges for each node, as the rows of a matrix."""
+    ends = np.column_stack([np.arange(n).repeat(3), rng.integers(0, n, 3 * n)]).ravel()
+    values = np.column_stack([np.ones(3 * n), signs * np.ones(3 * n)]).ravel()
+    return sparse.csr_array((values, (np.arange(3 * n).repeat(2), ends)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_least_eigenvalue_of_a_graph_is_bounded_from_below(seed):
+    rng = np.random.default_rng(seed)
+    A = edges(60, rng.choice([-1, 1], 180) if seed % 2 else -1, rng)
+    rooms = sparse.diags_array(10 ** rng.uniform(-seed / 2, 0, 180))
+    matrix = A.T @ rooms @ A + sparse.diags_array(1e-5 * rng.random(60))
+    exact = np.linalg.eigvalsh(matrix.toarray())[0]
+    assert exact / 5 < least_eigenvalue(matrix, factor(matrix)) < exact + 1e-14
+
+
+def test_labels_spread_over_a_tangled_graph_of_more_nodes_than_a_dense_proof_takes():
+    n, rng = 5200, np.random.default_rng(0)
+    A, seen, y = edges(n, -1, rng), sparse.eye_array(n, format="csr")[::10], rng.normal(size=520)
+    risk = mean_loss("squared", seen, y)
+    found = ps.solve(Problem(risk, lam=1 / 260, penalty=l2(matrix=A), fit_intercept=False))
+    exact, _ = sparse.linalg.cg(seen.T @ seen + A.T @ A, seen.T @ y, rtol=1e-13)
+    assert found.coef == pytest.approx(exact, abs=1e-8)
+
+
 def test_monotone_bounds_hold_across_columns_in_any_units():
     rng = np.random.default_rng(0)
     X, units = rng.normal(size=(200, 5)), np.array([1e-6, 1e8, 1e-5, 1e8, 1e-3])
