@@ -92,7 +92,7 @@ def _screen(
         if near.margin > 2 * margin:
             nearer = NearRows.gather(reduced, start.theta, margin)
             found = next(_screen(reduced, nearer, start, margin, inner, objective), None)
-        found = found or _solve_reduced(reduced, start, near.margin, inner)
+        found = found or _solve_reduced(reduced, form.n_rows, start, near.margin, inner)
         if found is None:
             return False
         start = near.extend(form, found)
@@ -108,13 +108,14 @@ def _screen(
     return False
 
 
-def _solve_reduced(form: Form, start: Iterate, margin: float, run: Run) -> Iterate | None:
+def _solve_reduced(form: Form, n: int, start: Iterate, margin: float, run: Run) -> Iterate | None:
+    """Solve on what is left of n rows. If that is most of them, screening again would not end."""
     is_warm = any(isinstance(hint, Multipliers) for hint in start.hints.values())
     found, narrow = None, _NARROW_WARM if is_warm else _NARROW
     if not form.penalty.is_strong:
         run.floor = form.objective(start.theta) - _DIVERGED * form.baseline
     try:
-        if form.n_rows > 3 * _leaf_size(form):
+        if 3 * _leaf_size(form) < form.n_rows <= _STUCK * n:
             path = Continuation(form, run)
             path.begin(start.theta, margin / 2)
             found = next(_follow(path), None)

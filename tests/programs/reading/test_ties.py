@@ -52,3 +52,12 @@ def test_the_bound_lies_just_below_the_simplex_methods_vertex(case):
     vertex = program.solve(solver="SCIPY", scipy_options={"method": "highs-ds"})
     solution = pusolve.solve(pusolve.from_cvxpy(program))
     assert vertex * (1 - 2e-8) <= solution.lower_bound <= vertex * (1 + 1e-14)
+
+
+def test_a_margin_that_is_not_worth_opening_leaves_every_row_on_the_kink():
+    rng = np.random.default_rng(0)
+    X, y = rng.poisson(0.3, (1000, 5)), rng.choice([-1, 1], 1000)
+    w, b, margin = cp.Variable(5), cp.Variable(), cp.Variable(nonneg=True)
+    risk = cp.mean(cp.pos(margin - cp.multiply(y, X @ w + b))) - 0.5 * margin
+    program = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + risk))
+    assert program.solve(method="pusolve") == pytest.approx(0, abs=1e-12)
