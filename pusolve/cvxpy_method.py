@@ -166,9 +166,11 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
         if reading.may_be_flat and attempts.is_free:
             reading = read(program, may_square=True, is_literal=True)
     found = _answer(program, reading, attempts, is_warm)
+    # The literal reading changes only kinks, bounds and the sum of the linear terms' rows.
     model = reading.model
-    is_sharp = any([*model.conditions, *(each.lines[1:] for each in model.summands)])
-    others: list[dict[str, Any]] = [{"is_literal": not model.is_literal}] * is_sharp
+    lines = (line.rows for each in model.summands if not each.function for line in each.lines)
+    differs = bool(model.conditions) or sum(len(rows) for rows in lines if rows.blocks) > 1
+    others: list[dict[str, Any]] = [{"is_literal": not model.is_literal}] * differs
     if found[1].excess == np.inf:  # The linear terms may cancel the others' slopes along a ray.
         others.append({"ease": _EASE * min(attempts.tol, 1e-8)})
     for options in others:

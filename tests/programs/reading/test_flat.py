@@ -21,6 +21,10 @@ FLAT = {
     "the larger of two": (lambda w, b: (cp.maximum(w[0] - w[1], w[2] / 3), [w[2] >= 3]), 1),
     "a variable without a cost": (lambda w, b: (np.array([0, 1, 2, 3]) @ w, [w >= 0.5]), 3),
     "a sum that telescopes": (lambda w, b: (cp.mean(cp.diff(w)), [w[0] <= 0, w[3] >= 3]), 1),
+    "two softmaxes of one sum": (
+        lambda w, b: cp.sum(cp.log_sum_exp(cp.vstack([w[:2], -w[1::-1]]), axis=0)) - np.log(4),
+        0,
+    ),
     "no term at all": (lambda w, b: 0 * cp.sum(w), 0),
     "under a smooth limit": (lambda w, b: (cp.sum(cp.pos(w)), [cp.exp(w[0]) + cp.exp(b) <= 1]), 0),
 }
