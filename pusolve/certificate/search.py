@@ -147,7 +147,12 @@ class _Search(Trial):
 
     def _reopen(self) -> bool:
         """Start the repairs again with room on every row, which a flat stretch of a face needs."""
-        return self.charges.max() == math.inf and self._once(self._open)
+        if self.charges.max() < math.inf or not any(map(_is_round, self.form.parts)):
+            return False
+        share = min(self.tol, 1e-6) / 8
+        moves = Shrink(1 - share), Inward(share / 100, self.unit)
+        self.tried.add(self._loosen)
+        return self._restart(replace(self.recipe, moves=moves))
 
     def _retreat(self) -> bool:
         """Undo repairs that used up the gap or the room, and prove the same rⱼ exactly instead."""
@@ -371,12 +376,12 @@ class _Search(Trial):
         return True
 
     def _open(self) -> bool:
-        """Give every row the room that a share of the gap pays for, as a vertex needs."""
-        recipe = replace(self.recipe, moves=())
-        probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
-        own, walled = np.fmin(self.allowed / 5 / sum(self.form.each(probe), np.zeros(2)), 1.0)
-        move = Inward(_PROBE * own, self.unit, min(walled / own, 1.0))
-        if self.is_sparse:
+        """Give every row a little room, as a vertex needs."""
+        recipe, move = replace(self.recipe, moves=()), Inward(_BLEND, self.unit)
+        if self.is_sparse:  # Its bounds are looser, so it takes all the room that can be paid for.
+            probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
+            own, walled = np.fmin(self.allowed / 5 / add_all(self.form.each(probe)), 1.0)
+            move = Inward(_PROBE * own, self.unit, min(walled / own, 1.0))
             recipe = replace(recipe, widest=100 * move.share * self.unit)
         return self._restart(recipe.then(move))
 

@@ -120,3 +120,8 @@ def test_a_likelihood_whose_labels_were_multiplied_out_is_solved_beside_a_rare_l
     rest = X[~rare] @ w[:-1]  # The rare row is fitted in the limit, at no cost.
     expected = cp.Problem(cp.Maximize(labels[~rare] @ rest - cp.sum(cp.logistic(rest))))
     assert program.solve(method="pusolve") == pytest.approx(expected.solve("CLARABEL"), rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", [100236, 102004])
+def test_a_flat_stretch_beside_a_cone_is_proven(seed):
+    assert_same_value(Grammar(seed).program())
