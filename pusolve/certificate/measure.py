@@ -316,7 +316,8 @@ def _plain_part(form: Form, part: Part, sums: _Sums, theta: Array, shift: float)
     ) * weights
     peak, drift, noise = float(sums.peak.value), rounding + (steepest + duals) * moved, 0.0
     if part.shape.curvature:
-        noise = peak * (moved + UNIT * form.coordinates.origin(theta) * source.norms[-1]) ** 2
+        bend = 1.01 * part.shape.curvature * source.heaviest(part.multiplier)  # Room may be less.
+        noise = bend * (moved + UNIT * form.coordinates.origin(theta) * source.norms[-1]) ** 2
         drift = noise + 2 * math.sqrt(sums.slack * noise) + UNDERFLOW
     elif not part.shape.pieces:
         noise = 2 * part.mass * part.shape.error

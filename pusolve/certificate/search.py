@@ -378,7 +378,8 @@ class _Search(Trial):
     def _open(self) -> bool:
         """Give every row a little room, as a vertex needs."""
         recipe, move = replace(self.recipe, moves=()), Inward(_BLEND, self.unit)
-        if self.is_sparse:  # Its bounds are looser, so it takes all the room that can be paid for.
+        # Sparse bounds are looser, and take what room can be paid for. A solver's G has all of it.
+        if self.is_sparse and self.iterate.gram is None:
             probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
             own, walled = np.fmin(self.allowed / 5 / add_all(self.form.each(probe)), 1.0)
             move = Inward(_PROBE * own, self.unit, min(walled / own, 1.0))

@@ -128,12 +128,12 @@ class Limits:
         self.source = self._limits[0].summand.source
         self._ends = np.cumsum([len(each.rows) for each in limits])
         stated = [min(each.rows.blocks, default=0) >= 0 for each in limits]  # No unknown of ours.
-        self._stated = np.repeat(stated, np.diff(self._ends, prepend=0))
+        self._stated = np.repeat(stated, lengths := np.diff(self._ends, prepend=0))
         # At first the limits together weigh as much as the objective's heaviest sum.
         heaviest = max((np.abs(each.weight).sum() for each in model.summands), default=0) or 1.0
         weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
         self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
-        self._own_mu = self._mu * ~self._stated
+        self._own_mu = self._mu * np.repeat([each.is_inner for each in limits], lengths)
         self._lower, self._n_proofs, self._n_rays = -math.inf, 0, 0
         self._answers: dict[tuple[object, ...], Solution] = {}
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
@@ -141,7 +141,7 @@ class Limits:
 
     @cached_property
     def _baseline(self) -> float:
-        """J₀ of the objective and of the atoms inside it. The stated limits have other units."""
+        """J₀ of the objective and of the atoms inside it. The constraints have other units."""
         return self._posed(self._own_mu, None).problem.lowered().baseline
 
     def _posed(
@@ -236,10 +236,9 @@ class Limits:
         """Whether an objective that is never negative is zero up to rounding, within the limits."""
         if not self.model.is_nonneg:
             return False
-        owns = zip(self._limits, np.split(self._own_mu, self._ends), strict=False)
         left = max(objective, 0) + self._own_mu @ np.maximum(self._excess(values), 0)
         return left <= _VANISHED * self._baseline and all(
-            own.all() or limit.holds(values) for limit, own in owns
+            each.condition.is_inner or each.holds(values) for each in self._limits
         )
 
     def _judged(self, step: Solution, values: Values, nu: Array, solve: Solve) -> Solution:

@@ -70,10 +70,12 @@ class Condition(Use):
     """The constraint that the rows are at most zero, or are zero.
 
     A curved one adds a ``summand`` first: an equal number of its terms in turn to each row.
+    It ``is_inner`` if it stands for a part of the objective.
     """
 
     is_equality: bool = False
     summand: Summand | None = None
+    is_inner: bool = False
 
     @property
     def is_limit(self) -> bool:

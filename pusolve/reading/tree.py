@@ -75,6 +75,8 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
     reader.read_attributes(program.variables())
     sign = -1.0 if isinstance(program.objective, cp.Maximize) else 1.0
     model.summands += reader.summands(Batch([program.objective.expr], forms), np.array([sign]))
+    for each in model.conditions:
+        each.is_inner = True
     reader.require([*{each.id: each for each in program.constraints}.values()])
     pin_shifts(model)
     if any(each.is_limit for each in model.conditions):  # A Problem finds its own.

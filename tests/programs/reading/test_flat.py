@@ -113,6 +113,15 @@ def test_an_objective_in_tiny_units_is_not_taken_for_zero():
     assert program_of(spelling).solve(method="pusolve") == pytest.approx(9e-40, rel=1e-7, abs=0)
 
 
+def test_rows_in_tiny_units_are_not_measured_by_a_constraint():
+    def spelling(w, b, unit):
+        return cp.sum_squares(unit * (w - 3)) + 0 * b, [cp.sum(cp.exp(w)) + cp.norm1(w) <= 9]
+
+    expected = program_of(lambda w, b: spelling(w, b, 1.0)).solve(solver="CLARABEL")
+    program = program_of(lambda w, b: spelling(w, b, 1e-20))
+    assert 1e40 * program.solve(method="pusolve") == pytest.approx(expected, rel=1e-6)
+
+
 def test_a_likelihood_whose_labels_were_multiplied_out_is_solved_beside_a_rare_level():
     labels, rare = 1.0 * (y > np.median(y)), y == y.max()
     rows, w = np.column_stack([X, rare]), cp.Variable(X.shape[1] + 1)
