@@ -166,25 +166,24 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
         if reading.may_be_flat and attempts.is_free:
             reading = read(program, may_square=True, is_literal=True)
     found = _answer(program, reading, attempts, is_warm)
-    # The literal reading changes only kinks, bounds and the sum of the linear terms' rows.
-    model = reading.model
-    lines = (line.rows for each in model.summands if not each.function for line in each.lines)
-    differs = bool(model.conditions) or sum(len(rows) for rows in lines if rows.blocks) > 1
-    others: list[dict[str, Any]] = [{"is_literal": not model.is_literal}] * differs
-    if found[1].excess == np.inf:  # The linear terms may cancel the others' slopes along a ray.
-        others.append({"ease": _EASE * min(attempts.tol, 1e-8)})
-    for options in others:
+    for options in () if _is_final(found[1]) else _other_readings(*found[:2], attempts.tol):
         with suppress(InputError):
-            if not _is_final(found[1]):
-                other = read(program, may_square=True, **options)
-                again = _answer(program, other, attempts, is_warm=False)
-                found = found if again[1].status in UNPROVEN else again
-    model, typed, values = found
-    return (
-        model,
-        replace(typed, assumptions=typed.assumptions + ("flat",) * (model.ease > 0)),
-        values,
-    )
+            other = read(program, may_square=True, **options)
+            model, typed, values = _answer(program, other, attempts, is_warm=False)
+            if typed.status not in UNPROVEN:
+                trusted = typed.assumptions + ("flat",) * (model.ease > 0)
+                return model, replace(typed, assumptions=trusted), values
+    return found
+
+
+def _other_readings(model: Model, unproven: Solution, tol: float) -> Iterator[dict[str, Any]]:
+    """Yield the options of the readings that may lead to a proof where this one did not."""
+    # The literal reading changes only kinks, bounds and the sum of the linear terms' rows.
+    lines = (line.rows for each in model.summands if not each.function for line in each.lines)
+    if model.conditions or sum(len(rows) for rows in lines if rows.blocks) > 1:
+        yield {"is_literal": not model.is_literal}
+    if unproven.excess == np.inf:  # The linear terms may cancel the others' slopes along a ray.
+        yield {"ease": _EASE * min(tol, 1e-8)}
 
 
 def _answer(

@@ -11,7 +11,7 @@ from pusolve.form import Expansion, Label
 from pusolve.losses import Array, Dual, Shape, clamp
 from pusolve.rows import Block, Indices
 
-_NARROWED = 1e-4
+_NARROWED = 1e-4  # The share of its room that a row far past ``widest`` keeps.
 _KEPT = 0.01  # A move leaves each dual this share of its distance from an end, and so some room.
 
 

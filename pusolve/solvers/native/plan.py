@@ -33,7 +33,7 @@ _KINKED = 6  # With kinks there are so many times the steps, and so many times m
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
 _FACTORISATIONS = 20  # What an interior point takes.
-_FAIRLY_SPARSE = 3
+_FAIRLY_SPARSE = 3  # Times a dense factorisation, what a sparse one may cost on tied rows.
 _LEAST_PATIENCE, _BORDER = 100, 20_000
 _FACTORING = CLOSED_FORM, QR, ACTIVE_SET, NEWTON, SCREENING, INTERIOR_POINT, PATH_NEWTON, CLARABEL
 
