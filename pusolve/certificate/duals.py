@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from pusolve.form import Expansion, Label
-from pusolve.losses import Array, Dual, Shape, clamp
+from pusolve.losses import Array, Dual, PerRow, Shape, clamp
 from pusolve.rows import Block, Indices
 
-_NARROWED = 1e-4  # The share of its room that a row far past ``widest`` keeps.
 _KEPT = 0.01  # A move leaves each dual this share of its distance from an end, and so some room.
 
 
@@ -68,25 +67,23 @@ class Iterate:
         return Recipe(self.hints).hinted(part, block, z, part.shape.slope(z))
 
 
+def kept_inside(shape: Shape, v: Array, shift: Array) -> Array:
+    """Return v + shift, but short of the ends of the domain."""
+    ends = shape.low, shape.high
+    return clamp(
+        v + shift, *(end + _KEPT * (v - end) if math.isfinite(end) else end for end in ends)
+    )
+
+
 @dataclass(frozen=True)
 class Step:
-    """Move each u by its room times its score under t, which adds G·t to r.
-
-    ``share`` is that of an ``Inward`` before it, which gave every row some room.
-    """
+    """Move each u by its room times its score under t, which adds G·t to r."""
 
     t: Array
-    share: float = 0.0
 
     def __call__(self, shape: Shape, block: Block, z: Array, dual: Dual) -> Dual:
-        v, ends = dual.v, (shape.low, shape.high)
-        low, high = (end + _KEPT * (v - end) if math.isfinite(end) else end for end in ends)
-        v = clamp(v + dual.room * block.signed(block.scores(self.t)), low, high)
-        if not (self.share and shape.is_polyhedral and shape.pieces[1:]):
-            return shape.dual(z, v)
-        # The room between two kinks is not in v, but in how the pieces share it.
-        share = self.share / 4
-        return shape.inward(z, (v - share * sum(ends) / 2) / (1 - share), share, 1.0)
+        shift = dual.room * block.signed(block.scores(self.t))
+        return shape.dual(z, kept_inside(shape, dual.v, shift))
 
 
 @dataclass(frozen=True)
@@ -112,9 +109,15 @@ class Inward:
     walled: float = 1.0
 
     def __call__(self, shape: Shape, block: Block, z: Array, dual: Dual) -> Dual:
+        v = dual.v * (1 - self.share)  # That much leaves r at zero, if there is no linear term.
         if shape.is_constraint:
-            return shape.inward(z, dual.v, self.share * self.walled, 1.0)
-        return shape.inward(z, dual.v, self.share, self.unit)
+            return shape.inward(z, v, self.share * self.walled, 1.0)
+        return shape.widened(shape.inward(z, v, self.share, self.unit), self.room(shape) / 4)
+
+    def room(self, shape: Shape) -> float:
+        """Return about the least room that this gives a row."""
+        span = min(shape.high - shape.low, self.unit)
+        return self.share * (self.walled if shape.is_constraint else span)
 
 
 @dataclass(frozen=True)
@@ -137,19 +140,16 @@ Move = Step | Slide | Inward | Shrink
 class Recipe:
     """A dual as a function of the rows: the hints, then each move in turn.
 
-    A row with more entries than ``longest`` is given no room, and so stays out of G. A row with
-    more room than ``widest`` is given only a share, so that G's rounding does not hide the others.
+    A row with more entries than ``longest`` is given no room, and so stays out of G. Once a move
+    has ``opened`` every row, G gets no more of any room than that gave, and a ``Nudge`` the rest.
     """
 
     hints: Mapping[int, Hint]
     moves: tuple[Move, ...] = ()
     longest: float = math.inf
-    widest: float = math.inf
+    opened: Inward | None = None
 
     def then(self, move: Move) -> "Recipe":
-        last = self.moves[-1] if self.moves and self.widest < math.inf else None
-        if isinstance(move, Step) and isinstance(last, Inward | Step):
-            move = replace(move, share=last.share)
         return replace(self, moves=(*self.moves, move))
 
     def hinted(self, part: Label, block: Block, z: Array, slope: Array) -> Array:
@@ -168,8 +168,10 @@ class Recipe:
     def dual(self, part: Label, block: Block, z: Array, slope: Array) -> Dual:
         """Return the dual of a block's rows, given their z and the slope of g there."""
         shape, v = part.shape, self.hinted(part, block, z, slope)
-        if self.moves or self.longest < math.inf:
-            found = self._held(block, shape.dual(z, v))
+        if self.moves or self.opened or self.longest < math.inf:
+            found = shape.dual(z, v)
+            found = shape.widened(found, self.opened.room(shape) / 4) if self.opened else found
+            found = self._held(block, found)
             for move in self.moves:
                 found = self._held(block, move(shape, block, z, found))
             return found
@@ -185,13 +187,14 @@ class Recipe:
         return shape.dual(z, v)
 
     def _held(self, block: Block, dual: Dual) -> Dual:
-        """Take room from the rows that have too much, and all from those that are too long."""
-        room = dual.room
-        if self.widest < math.inf:
-            room = np.maximum(np.minimum(room, self.widest), _NARROWED * room)
-        if self.longest < math.inf:
-            room = room * (np.diff(block.sparse().indptr) <= self.longest)
-        return dual._replace(room=room)
+        """Take all room from the rows that are too long."""
+        if self.longest == math.inf:
+            return dual
+        return dual._replace(room=dual.room * (np.diff(block.sparse().indptr) <= self.longest))
+
+    def narrowed(self, shape: Shape, room: PerRow) -> PerRow:
+        """Return the part of each room that G has."""
+        return np.minimum(room, self.opened.room(shape)) if self.opened else room
 
     def at(self, theta: Array, part: Label, block: Block) -> Dual:
         z = block.z(theta)

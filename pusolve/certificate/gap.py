@@ -25,6 +25,7 @@ from pusolve.certificate.measure import (
     measure,
     measure_precisely,
 )
+from pusolve.certificate.nudge import Nudge, nudge
 from pusolve.certificate.whitening import SparseWhitening, Whitening
 from pusolve.certificate.yardstick import Yardstick
 from pusolve.form import Form, Label
@@ -71,6 +72,7 @@ class Correction:
 
     ``energy`` bounds √(tᵀGt), and ``reach`` each limited row's |a·t|, which must not pass 1.
     ``is_blurred`` says that they come from what rounding might hide, and not from what is known.
+    A ``nudge`` does all of the move that is not rounding, and t is then left at zero.
     """
 
     t: Array
@@ -79,6 +81,7 @@ class Correction:
     r: Array
     radius: Array
     is_blurred: bool = False
+    nudge: Nudge | None = None
 
 
 class Trial:
@@ -188,17 +191,23 @@ class Trial:
         """Return the r nearest to this one at which the penalty has no slack."""
         return -clamp(-r, *self.form.penalty.subgradients(self.theta))
 
+    def nudged(self, columns: Indices, change: Array) -> Nudge | None:
+        """Return the move of an opened dual that aims at this change in r, on these columns."""
+        assert self.recipe.opened
+        given = self.form, self.found.duals, self.recipe.opened, self.framed(columns)
+        return nudge(*given, change, self.allowed)
+
     def _move(self) -> Correction | None:
         found, kept, d = self.found, self.kept, self.form.n_features
         r, radius, t, energy, reach = found.r, found.radius, np.zeros(d + 1), 0.0, 0.0
-        penalty, targets, is_blurred = self.form.penalty, np.zeros(d + 1), False
+        penalty, targets, is_blurred, nudge = self.form.penalty, np.zeros(d + 1), False, None
         if penalty.ridge[kept].any() or penalty.lasso[kept].any():
             penalised = (penalty.ridge > 0) | (penalty.lasso > 0)
             # A dependent column's rⱼ follows from the others' only if those are zero.
             if self.split and len(kept) < np.count_nonzero(self.equal):
                 penalised &= np.isin(np.arange(d + 1), self.split.apart)
             targets = self.inside(self.aims(r), gamma(64) * penalty.lasso) * penalised
-        if len(kept) == 1 and kept[0] == d:
+        if len(kept) == 1 and kept[0] == d and not self.recipe.opened:
             # G's column for the intercept is known, so r can follow the move closely.
             least = found.cross[d] - found.cross_radius[d] if self.form.parts else 0.0
             if not least > 0:
@@ -212,15 +221,26 @@ class Trial:
             radius += (doubt + gamma(4) * size) * np.abs(found.cross)
             r = r + t[d] * found.cross
         elif len(kept):
+            if self.recipe.opened:
+                if not (nudge := self.nudged(kept, targets - r)):
+                    return None
+                radius = radius + nudge.radius + gamma(2) * (np.abs(r) + np.abs(nudge.change))
+                r = r + nudge.change
+                if nudge.reach > 1:
+                    return Correction(t, nudge.energy, nudge.reach, r, radius, nudge=nudge)
             if (whitening := self._whitening()) is None:
                 return None
             residual = (r - targets)[kept]
             energy = whitening.energy(residual, radius[kept])
             is_blurred = whitening.energy(0 * residual, radius[kept]) > 0.75 * energy
-            t[kept], reach = -whitening.solve(residual), whitening.reach(energy)
-            radius = radius + energy * np.sqrt(found.diagonal)
+            radius, reach = radius + energy * np.sqrt(found.diagonal), whitening.reach(energy)
+            if nudge:
+                is_blurred = is_blurred and reach > nudge.reach
+                energy, reach = energy + nudge.energy, reach + nudge.reach
+            else:
+                t[kept] = -whitening.solve(residual)
         r, radius = np.where(self.equal, targets, r), np.where(self.equal, 0.0, radius)
-        return Correction(t, energy, reach, r, radius, is_blurred)
+        return Correction(t, energy, reach, r, radius, is_blurred, nudge)
 
     def _charges(self, move: Correction) -> tuple[Array, Array]:
         """Return each coordinate's share of the gap, and the r that it is for."""
@@ -269,7 +289,8 @@ class Trial:
             elif lower > -math.inf:
                 trusted = {part.shape.assumption for part in form.parts}
                 trusted.add("rank" if self.split and self.split.assumed else None)
-                duals = partial(_duals, form, theta, self.recipe, move.t, found.duals, self.shifts)
+                shifts = self.shifts, move.nudge.shifts if move.nudge else {}
+                duals = partial(_duals, form, theta, self.recipe, move.t, found.duals, *shifts)
                 assumptions = frozenset(filter(None, trusted))
                 proof = replace(proof, lower=lower, duals=duals, r=r, assumptions=assumptions)
                 proof = replace(proof, slack=excess if excess >= 0 else math.inf)
@@ -288,7 +309,7 @@ def _column_counts(block: Block) -> Any:
 
 
 def _duals(
-    form: Form, theta: Array, recipe: Recipe, t: Array, kept: tuple[Any, ...], shifts: Duals
+    form: Form, theta: Array, recipe: Recipe, t: Array, kept: tuple[Any, ...], *shifts: Duals
 ) -> Duals:
     """Build the dual from the blocks that were kept, or else from the recipe, lazily on Dask."""
     found = {}
@@ -298,7 +319,9 @@ def _duals(
             found[part.slot] = np.concatenate([u + lean * room for u, room in blocks])
         else:
             found[part.slot] = part.rows.per_row(partial(_moved, theta, recipe, t, part.label))
-    return found | {slot: found[slot] + shift for slot, shift in shifts.items()}
+    for each in shifts:
+        found |= {slot: found[slot] + shift for slot, shift in each.items()}
+    return found
 
 
 def _moved(theta: Array, recipe: Recipe, t: Array, part: Label, block: Block) -> Array:

@@ -140,7 +140,8 @@ def select(block: Block, columns: Indices) -> Block:
     return block.columns(columns[columns < block.n_features])
 
 
-def _room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGram:
+def room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGram:
+    """Return a block's share of G."""
     m, weight = len(frame.columns), np.broadcast_to(block.weight * room, len(block))
     rows = weight.nonzero()[0]
     block = select(block if len(rows) == len(block) else block.take(rows), frame.columns)
@@ -216,7 +217,7 @@ class _Pass:
         return cls(theta, recipe, frame, form.in_memory, sizes, form.coordinates.origin(theta))
 
     def _common(self, part: Label, block: Block, z: Array, dual: Dual, u: Array) -> dict[str, Any]:
-        room, roomy = dual.room, block
+        room, roomy = self.recipe.narrowed(part.shape, dual.room), block
         if part.shape.is_polyhedral and 4 * len(rows := (room != 0).nonzero()[0]) < len(block):  # type: ignore[union-attr]
             room, roomy = room[rows], block.take(rows)  # type: ignore[index]
         wall = part.shape if part.shape.is_constraint else None
@@ -228,7 +229,7 @@ class _Pass:
             "peak": Largest(each.max(initial=0.0)),
             "breaches": _breaches(wall, block, z, self.sizes) if wall else 0,
             "diagonal": roomy.column_squares(each) if is_side else None,
-            "gram": self.frame and _room_gram(self.frame, part, roomy, room),
+            "gram": self.frame and room_gram(self.frame, part, roomy, room),
             "duals": [(u, dual.room)] if self.keep else [],
         }
 
@@ -408,10 +409,11 @@ def _precise_part(form: Form, part: Part, visit: _Pass, shift: float) -> Measure
     sizes, fall, rise, blur, drift, noise = (1.01 * scale.high * each for each in sums.sizes)
     rounding = evaluation_error(part, risk.high, summed)
     # The dual of one piece, or of a cone, is taken as it stands. Others are rounded on the way.
-    # Unless it is a square's, it may be repaired, and a repair aims by the rounding that is stated.
+    # A repair by steps aims by the rounding that is stated, and so needs one.
     shape = part.shape
     stands = len(shape.pieces) == 1 or (shape.is_blockwise and not shape.width)
-    relative = summed + gamma((not shape.curvature) if stands else shape.roundings - 8)
+    is_repaired = not (shape.curvature or visit.recipe.opened)
+    relative = summed + gamma(is_repaired if stands else shape.roundings - 8)
     radius = relative * sizes + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0)
     rooms = _rooms(part, sums, scale.high)
     # The slack of pieces is exact for a z within the drift's reach. The others' are differences.

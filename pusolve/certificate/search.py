@@ -12,19 +12,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import diags_array
 
 from pusolve.certificate.claim import Certificate
 from pusolve.certificate.dependence import dependence, triangle
 from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Slide, Step
 from pusolve.certificate.gap import LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
+from pusolve.certificate.nudge import Nudge
 from pusolve.form import Form, Label, Part
 from pusolve.form.parts import TINY_NORM
-from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.orthogonal import Pivoted
 from pusolve.linalg.rounding import gamma
-from pusolve.linalg.sparse import factor as sparse_factor
+from pusolve.linalg.sparse import factor_damped
 from pusolve.losses import Array, clamp
 from pusolve.penalties import Cone, Length
 from pusolve.rows import Block, Indices, OutOfTimeError, add_all
@@ -38,7 +37,7 @@ _ROUNDS = 32  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
 _CRAMPED = 0.03  # The share of some row's room that a move may take up by rounding alone.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
-_FAR = 1e4  # A sparse proof whose move may be this many times its room asks for room first.
+_NUDGES = 10
 _PROBE = 1e-6  # Such a share whose cost stands out from the slack that a dual has anyway.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
 
@@ -87,7 +86,7 @@ class _Search(Trial):
 
     def __init__(self, form: Form, iterate: Iterate, tol: float, quick: bool) -> None:
         super().__init__(form, iterate, tol, quick)
-        self.unit, self.repairs, self.blend = form.usual_slope, 0, 0.0
+        self.unit, self.repairs, self.nudges, self.blend = form.usual_slope, 0, 0, 0.0
         self.tried: set[Callable[[], bool]] = set()
         self.close: Recipe | None = None  # A dual with a small slack, before its repairs.
 
@@ -193,6 +192,10 @@ class _Search(Trial):
                     f"zero nor at a bound, and a proof can take {LARGEST_ORDER:,} such."
                 )
             wanted = self.equal
+        if self.recipe.opened:
+            self.repairs += 1
+            columns = np.union1d(self.kept, np.flatnonzero(wanted & ~self.equal))
+            return bool(len(columns)) and self._take(self.nudged(columns, aims - found.r))
         columns = np.flatnonzero(wanted)
         known = self.frame and (self.has_gram or np.isin(columns, self.frame.columns).all())
         t = np.zeros(d + 1)
@@ -200,7 +203,7 @@ class _Search(Trial):
             t = self.move.t
         elif known and (gram := self.gram(columns)):
             try:
-                factor = _factored(gram[0], penalty.ridge[columns])
+                factor = factor_damped(gram[0], penalty.ridge[columns])
             except np.linalg.LinAlgError:  # G overflowed.
                 return False
             t[columns] = factor.solve((aims - found.r)[columns])
@@ -276,26 +279,25 @@ class _Search(Trial):
             return self._balance() or (not self.quick and self._once(self._idle))
         if self.quick:
             return False
-        if (self.close and self._once(self._retreat)) or self._once(self._loosen):
+        if self.close and self._once(self._retreat):
             return True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
-        is_sparse = self.frame and self.frame.is_sparse
-        if is_sparse and (move is None or move.reach > _FAR) and self._once(self._open):
+        if self._once(self._open if self.frame and self.frame.is_sparse else self._loosen):
             return True
-        if move is None and (self._fill() or (is_sparse and self._once(self._shed))):
+        if move is None and self._fill():
             return True
         if move is None and (self._once(self._split) or self._once(self._orthogonalise)):
             return True
         blurred = move is not None and move.is_blurred
-        if move is not None and not blurred and self.repairs < _REPAIRS + 1:
+        if move and move.nudge and not blurred and self._take(move.nudge):
+            return True
+        if move and not (move.nudge or blurred) and self.repairs < _REPAIRS + 1:
             self.repairs += 1
             self.recipe = self.recipe.then(Step(move.t))
             return True
         if found.slack > self.allowed + found.rise + found.fall:
             return False
         if blurred and self._refine():
-            return True
-        if is_sparse and self._once(self._shed):
             return True
         if not self._is_factorable():
             return False
@@ -367,24 +369,35 @@ class _Search(Trial):
         factor = 1.0 if self.form.linear.any() else 1 - min(self.tol / 10, 1e-6)
         return self._restart(self.recipe.then(Shrink(factor, _NEGLIGIBLE, self.unit)))
 
+    def _open(self) -> bool:
+        """Give every row what room a share of the tolerance pays for, as a vertex needs."""
+        recipe = replace(self.recipe, moves=(), opened=None)
+        # A nudge needs the duals at hand, and a solver's own G has all of each room.
+        if not (self.form.in_memory and self.form.parts) or self.iterate.gram is not None:
+            return self._restart(recipe.then(Inward(_BLEND, self.unit)))
+        probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
+        own, walled = _PROBE * np.fmin(self.allowed / 5 / add_all(self.form.each(probe)), 1.0)
+        own = min(own, self.tol)
+        move = Inward(own, self.unit, walled / own)
+        self.precise, self.nudges = True, 0
+        return self._restart(replace(recipe, moves=(move,), opened=move)) and self._shed()
+
+    def _take(self, nudge: Nudge | None) -> bool:
+        """Go on from the end of a nudge."""
+        if nudge is None or self.nudges == _NUDGES:
+            return False
+        self.recipe, self.nudges = (
+            replace(self.recipe, hints=nudge.hints, moves=()),
+            self.nudges + 1,
+        )
+        return self._shed()
+
     def _shed(self) -> bool:
-        """Set tiny duals to zero, and leave out the columns that no other row has."""
-        self.recipe = replace(self.recipe, moves=())
-        self._snap()
+        """Leave out the columns that no row with a dual has."""
         columns = np.flatnonzero(self.equal)
         self.split = dependence(self.form, self.theta, self.recipe, columns, factors=False)
+        self.tried -= {self._split}
         return True
-
-    def _open(self) -> bool:
-        """Give every row a little room, as a vertex needs."""
-        recipe, move = replace(self.recipe, moves=()), Inward(_BLEND, self.unit)
-        # Sparse bounds are looser, and take what room can be paid for. A solver's G has all of it.
-        if self.is_sparse and self.iterate.gram is None:
-            probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
-            own, walled = np.fmin(self.allowed / 5 / add_all(self.form.each(probe)), 1.0)
-            move = Inward(_PROBE * own, self.unit, min(walled / own, 1.0))
-            recipe = replace(recipe, widest=100 * move.share * self.unit)
-        return self._restart(recipe.then(move))
 
     def _is_factorable(self) -> bool:
         m, n = int(np.count_nonzero(self.equal)), sum(p.rows.n_rows for p in self.form.parts)
@@ -436,15 +449,9 @@ def _slacks(theta: Array, recipe: Recipe, part: Label, block: Block) -> Array:
     return block.total(recipe.at(theta, part, block).slack) * np.eye(2)[+part.shape.is_constraint]
 
 
-def _factored(gram: Any, ridge: Array) -> Any:
-    if isinstance(gram, np.ndarray):
-        return Cholesky(gram, ridge)
-    diagonal = gram.diagonal() + ridge
-    return sparse_factor(gram + diags_array(ridge + np.where(diagonal > 0, 1e-14 * diagonal, 1.0)))
-
-
 def _room_triangle(
     theta: Array, recipe: Recipe, columns: Indices, part: Label, block: Block
 ) -> Any:
-    weight = np.broadcast_to(block.weight * recipe.at(theta, part, block).room, len(block))
+    room = recipe.narrowed(part.shape, recipe.at(theta, part, block).room)
+    weight = np.broadcast_to(block.weight * room, len(block))
     return triangle(columns, replace(block, weight=weight).take(weight.nonzero()[0]))

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
+from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
 
@@ -109,6 +110,14 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
         return splu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", **options)
     except RuntimeError as error:
         raise np.linalg.LinAlgError("the Newton matrix is singular") from error
+
+
+def factor_damped(gram: Any, ridge: Array) -> Any:
+    """Factor a dense or sparse Gram matrix plus a ridge, for steps: it may be singular."""
+    if isinstance(gram, np.ndarray):
+        return Cholesky(gram, ridge)
+    diagonal = gram.diagonal() + ridge
+    return factor(gram + sparse.diags_array(ridge + np.where(diagonal > 0, 1e-14 * diagonal, 1.0)))
 
 
 def factoring_flops(X: Any) -> float:

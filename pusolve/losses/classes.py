@@ -76,7 +76,7 @@ class LogSumExp(Shape):
         return Dual(v, spread(np.maximum(slack, 0.0) + error * sizes) / self.size, room)
 
     def inward(self, z: Array, v: Array, share: float, unit: float) -> Dual:
-        return self.dual(z, v + share * (1 / (self.size + 1) - v))
+        return self.dual(z, v + share / (self.size + 1))
 
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
         return np.minimum(slope * np.exp(np.minimum(2 * error, 700)), 1.0)

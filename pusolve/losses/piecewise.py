@@ -122,19 +122,16 @@ class Piecewise(Shape):
         filled = [sum(highs[:k]) + sum(lows[k + 1 :]) for k in range(len(lows))]
         return clamp(v - np.array(filled)[:, None], self.table.low, self.table.high)
 
+    def widened(self, dual: Dual, least: float) -> Dual:
+        if not (self.is_polyhedral and self.pieces[1:]):
+            return dual
+        # Beside its slack on the outer pieces, a move of v costs at most the span of the kinks.
+        v, span = dual.v, 1.01 * (self.pieces[-1].kink - self.pieces[0].kink)
+        room = np.minimum(np.minimum(v - self.low, self.high - v) * 0.99, least)
+        return Dual(v, dual.slack + span * room * (room > dual.room), np.maximum(room, dual.room))
+
     def dual(self, z: Array, v: Array) -> Dual:
-        return self._dual_of_shares(z, self.split(v))
-
-    def inward(self, z: Array, v: Array, share: float, unit: float) -> Dual:
-        if not self.is_polyhedral:
-            return super().inward(z, v, share, unit)
-        # Piece by piece, since a slope between two kinks has no room either.
-        table, shares = self.table, self.split(v)
-        moved = shares + share * ((table.low + table.high) / 2 - shares)
-        return self._dual_of_shares(z, clamp(moved, table.low, table.high))
-
-    def _dual_of_shares(self, z: Array, v: Array) -> Dual:
-        table = self.table
+        table, v = self.table, self.split(v)
         s, room = z - table.kink, np.minimum(v - table.low, table.high - v)
         if self.is_polyhedral:
             slack = s * (np.where(s > 0, table.high, table.low) - v)

@@ -208,16 +208,20 @@ class Shape(ABC):
         """Move v into the domain of g*, and measure it against z."""
 
     def inward(self, z: Array, v: Array, share: float, unit: float) -> Dual:
-        """Move v this share of the way to the middle of its domain, which gives it room.
+        """Add to v this share of the middle of its domain, which gives it room once it has shrunk.
 
         The middle of a half-line lies ``unit`` from its end.
         """
         low, high = self.low, self.high
         if math.isinf(low):
-            middle = v if math.isinf(high) else high - unit
+            middle = 0.0 if math.isinf(high) else high - unit
         else:
             middle = low + unit if math.isinf(high) else (low + high) / 2
-        return self.dual(z, v + share * (middle - v))
+        return self.dual(z, v + share * middle)
+
+    def widened(self, dual: Dual, least: float) -> Dual:
+        """Give a slope between two kinks up to this much room, and add its price to the slack."""
+        return dual
 
     @abstractmethod
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:

@@ -1,5 +1,6 @@
 """No stated bound is false in exact arithmetic. ``benchmarks/soundness.py`` is the long run."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import pusolve as ps
 from benchmarks import soundness
 from benchmarks.soundness_cases import FAMILIES, JOINT_FAMILIES, Draw
-from pusolve.certificate import gap
+from pusolve.certificate import gap, search
 
 # Few cases show a missing rounding term, and which ones depends on the BLAS kernel. The last four
 # show it under OpenBLAS's Sandybridge, Haswell and SkylakeX alike.
@@ -45,6 +46,22 @@ def test_ordinary_problems_are_certified(claims):
     ordinary = [claim for claim in claims if claim.ordinary and claim.source == "auto"]
     assert ordinary
     assert [str(claim) for claim in ordinary if claim.status not in soundness.CERTIFIED] == []
+
+
+def test_no_bound_is_false_after_a_nudge(monkeypatch):
+    """Only large problems with tied minimisers need one, so these are made to take it."""
+    nudged = []
+
+    def opened(trial, best=search._best):
+        if trial.attempt().objective < math.inf and trial.frame:
+            trial._once(trial._open)
+        found = best(trial)
+        nudged.append(bool(found.proves(trial.tol) and trial.move and trial.move.nudge))
+        return found
+
+    monkeypatch.setattr(search, "_best", opened)
+    test_no_bound_is_false([claim for seed in SEEDS for claim in soundness.run_case(seed)])
+    assert sum(nudged) >= 10
 
 
 def test_the_cases_are_of_every_kind(claims):

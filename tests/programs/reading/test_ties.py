@@ -21,6 +21,8 @@ LOSSES = {
 SHAPES = {
     "steps": lambda x: (2 * cp.tv(x), []),
     "lines": lambda x: (20 * cp.norm1(cp.diff(x, 2)), []),
+    "curves": lambda x: (100 * cp.norm1(cp.diff(x, 3)), []),
+    "concave": lambda x: (0, [cp.diff(x, 2) <= 0]),
     "budget": lambda x: (0, [cp.tv(x) <= 8]),
     "rising": lambda x: (0, [cp.diff(x) >= 0]),
     "gentle": lambda x: (0, [cp.abs(cp.diff(x)) <= 0.01]),
@@ -28,6 +30,7 @@ SHAPES = {
 }
 CASES = ["absolute steps", "absolute lines", "huber steps", "squares budget", "squares image"]
 CASES += ["tube image", "largest steps", "largest lines", "hinge rising", "hinge gentle"]
+STIFF = ["hinge curves", "hinge concave", "largest curves", "largest concave", "largest budget"]
 
 
 def tied(case, n):
@@ -46,9 +49,11 @@ def test_it_is_proven_without_a_dense_factorisation(case, monkeypatch):
     assert program.solver_stats.extra_stats.assumptions == ()
 
 
-@pytest.mark.parametrize("case", ["absolute steps", "tube steps", "hinge rising", "hinge gentle"])
-def test_the_bound_lies_just_below_the_simplex_methods_vertex(case):
-    program = tied(case, 600)
+@pytest.mark.parametrize("case", ["absolute steps", "tube steps", "hinge rising", *STIFF])
+def test_the_bound_lies_just_below_the_simplex_methods_vertex(case, monkeypatch):
+    """Clarabel itself is up to 3e-6 off on the stiff ones."""
+    monkeypatch.delattr("pusolve.linalg.orthogonal.Pivoted.of")
+    program = tied(case, 2000 if case in STIFF else 600)
     vertex = program.solve(solver="SCIPY", scipy_options={"method": "highs-ds"})
     solution = pusolve.solve(pusolve.from_cvxpy(program))
     assert vertex * (1 - 2e-8) <= solution.lower_bound <= vertex * (1 + 1e-14)

@@ -1,0 +1,118 @@
+"""Move the dual row by row, so that r changes by a given amount on some coordinates.
+
+A move by G⁻¹ can only be bounded, and loosely where rooms differ widely or G is sparse. This one
+takes the least share of each room, and is then measured, so its factorisation is not trusted. The
+bound on G⁻¹ is left with its rounding, for which the least of rooms is ample.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pusolve.certificate.claim import Duals
+from pusolve.certificate.duals import Inward, Multipliers, kept_inside
+from pusolve.certificate.measure import Frame, room_gram
+from pusolve.form import Form, Part
+from pusolve.form.parts import TINY_NORM
+from pusolve.linalg.rounding import UNDERFLOW
+from pusolve.linalg.sparse import factor_damped
+from pusolve.losses import Array, PerRow, clamp
+
+_WIDEST = 3e3  # Times the least room, the most that a row counts for. Its square must be factored.
+_SPENT = 1e-4  # A dual that is pushed below this share of the least room can only be zero.
+_STEPS, _SOLVED = 12, 1e-26
+
+Measured = list[tuple[Array, PerRow]]  # The u and the room of each block of a part.
+
+
+class _Rows:
+    """A part's duals as they were measured, how readily each gives way, and its ``shift``."""
+
+    def __init__(self, part: Part, duals: Measured, opened: Inward, excess: float) -> None:
+        self.part, self.block, self.least = part, part.rows.whole(), opened.room(part.shape)
+        self.u, weight = np.concatenate([u for u, _ in duals]), self.block.weight
+        self.room = np.concatenate([room + 0 * u for u, room in duals]) * (weight > 0)
+        # Where g is curved, a row runs out of its share of the excess before it runs out of room.
+        free = np.fmin(self.room, np.sqrt(excess * self.room / (part.shape.bend * weight)))
+        self.give = weight * (np.minimum(free, _WIDEST * self.least) / opened.share) ** 2
+        self.shift = np.zeros(len(self.u))
+
+    def moved(self) -> Multipliers:
+        """Take as much of the shift as each row has room for.
+
+        Along a ray of minimisers the duals must be zero. Those are the ones that keep falling.
+        """
+        shape, u, shift, room = self.part.shape, self.u, self.shift, self.room
+        if shape.is_blockwise:  # Along a sphere a dual can go much further than its room.
+            left = shape.dual(0 * u, self.block.signed(u + shift)).room
+            most = np.where(
+                shape.together(np.where(left < room / 100, 1.0, 0.0)), 0.99 * room, np.inf
+            )
+            return Multipliers(u + clamp(shift, -most, most))
+        v = kept_inside(self.part.shape, *map(self.block.signed, (self.u, self.shift)))
+        is_left = np.abs(v) >= np.minimum(_SPENT * self.least, np.abs(self.u) / 2)
+        return Multipliers(self.block.signed(v * is_left))
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """Slopes in f to add, which add ``change`` to r, give or take ``radius``.
+
+    ``energy`` and ``reach`` are those of a ``Correction``. If it reaches too far, ``hints`` are a
+    better dual to start from.
+    """
+
+    shifts: Duals
+    change: Array
+    radius: Array
+    energy: float
+    reach: float
+    hints: dict[int, Multipliers]
+
+
+def _shift(terms: Sequence[_Rows], frame: Frame, aim: Array) -> Array:
+    """Set the shifts, and return their sum in r. Conjugate gradients find what the factors lose."""
+    gram = sum(room_gram(frame, rows.part.label, rows.block, rows.give).matrix for rows in terms)
+    factors = factor_damped(gram, np.zeros(len(frame.columns)))
+    (t, change, way), sizes = np.zeros((3, len(aim))), [math.inf]
+    for _ in range(_STEPS):
+        t[frame.columns] = factors.solve((aim - change)[frame.columns])
+        sizes.append(float(t @ (aim - change)))
+        if not sizes[-1] > _SOLVED * sizes[1]:
+            break
+        way = t + sizes[-1] / sizes[-2] * way
+        scores = [(rows, rows.block.scores(way)) for rows in terms]
+        length = (
+            (aim - change) @ way / sum(rows.block.total(rows.give * f * f) for rows, f in scores)
+        )
+        for rows, f in scores:
+            rows.shift += length * rows.give * f
+        change = sum((rows.block.moment(rows.shift) for rows in terms), 0 * aim)
+    return change
+
+
+def nudge(
+    form: Form, duals: Sequence[Measured], opened: Inward, frame: Frame, aim: Array, allowed: float
+) -> Nudge | None:
+    """Aim at a change in r on the frame's columns, given the ``allowed`` excess."""
+    excess = allowed / sum(part.rows.n_rows for part in form.parts)
+    terms = [_Rows(*each, opened, excess) for each in zip(form.parts, duals, strict=True)]
+    try:
+        change = _shift(terms, frame, aim)
+    except np.linalg.LinAlgError:
+        return None
+    radius, energy, reach = np.zeros(len(aim)), 0.0, 0.0
+    for rows in terms:
+        size, source = np.abs(rows.shift), rows.part.source
+        shares = np.where(size, size / rows.room, 0.0)
+        radius += 2 * source.sum_error * rows.block.magnitudes().moment(size)
+        radius += UNDERFLOW * (source.norms + 1)
+        energy += rows.block.total(shares * size)
+        reach = max(reach, shares.max() * (rows.part.shape.reach < math.inf))
+    if not energy < math.inf:
+        return None
+    shifts = {rows.part.slot: rows.shift for rows in terms}
+    hints = {rows.part.slot: rows.moved() for rows in terms}
+    return Nudge(shifts, change, radius, 1.01 * math.sqrt(energy) + TINY_NORM, 1.01 * reach, hints)
