@@ -87,12 +87,15 @@ class _Search(Trial):
     def __init__(self, form: Form, iterate: Iterate, tol: float, quick: bool) -> None:
         super().__init__(form, iterate, tol, quick)
         self.unit, self.repairs, self.nudges, self.blend = form.usual_slope, 0, 0, 0.0
+        self.is_round = any(map(_is_round, form.parts))
+        self.was_close = False
         self.tried: set[Callable[[], bool]] = set()
         self.close: Recipe | None = None  # A dual with a small slack, before its repairs.
 
     def advance(self) -> bool:
         """Choose the next dual or a finer measurement. Return False if nothing would help."""
         found, move = self.found, self.move
+        self.was_close = self.was_close or found.slack <= self.allowed
         if move is None or not move.reach <= 1:
             return self._make_room()
         rounding = found.rise + found.fall
@@ -125,7 +128,8 @@ class _Search(Trial):
             return True
         if self.repairs < _REPAIRS and self._repair():
             return True
-        steps = self._trim, self._reopen, self._promote, self._refine, self._promote_all
+        reopen = [self._open] * (self.is_round and not finite)
+        steps = self._trim, *reopen, self._promote, self._refine, self._promote_all
         return any(map(self._once, (*steps * bool(hopeful), self._retreat, self._shrink)))
 
     def _once(self, step: Callable[[], bool]) -> bool:
@@ -143,15 +147,6 @@ class _Search(Trial):
             "terms cancel in the scores, or the penalty is negligible beside some columns."
         )
         return True
-
-    def _reopen(self) -> bool:
-        """Start the repairs again with room on every row, which a flat stretch of a face needs."""
-        if self.charges.max() < math.inf or not any(map(_is_round, self.form.parts)):
-            return False
-        share = min(self.tol, 1e-6) / 8
-        moves = Shrink(1 - share), Inward(share / 100, self.unit)
-        self.tried.add(self._loosen)
-        return self._restart(replace(self.recipe, moves=moves))
 
     def _retreat(self) -> bool:
         """Undo repairs that used up the gap or the room, and prove the same rⱼ exactly instead."""
@@ -282,7 +277,7 @@ class _Search(Trial):
         if self.close and self._once(self._retreat):
             return True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
-        if self._once(self._open if self.frame and self.frame.is_sparse else self._loosen):
+        if (self.is_round or (self.frame and self.frame.is_sparse)) and self._once(self._open):
             return True
         if move is None and self._fill():
             return True
@@ -296,7 +291,7 @@ class _Search(Trial):
             self.recipe = self.recipe.then(Step(move.t))
             return True
         if found.slack > self.allowed + found.rise + found.fall:
-            return False
+            return self.was_close and self._once(self._open)
         if blurred and self._refine():
             return True
         if not self._is_factorable():
@@ -341,24 +336,8 @@ class _Search(Trial):
         if self.recipe.longest == math.inf:
             return False
         vars(self).pop("is_sparse", None)
-        self.tried -= {self._loosen, self._open}
+        self.tried -= {self._open}
         return self._restart(Recipe(self.recipe.hints))
-
-    def _loosen(self) -> bool:
-        """Pull the duals of 2-norms off their spheres, where no step could move them."""
-        if not (shapes := [part.shape for part in filter(_is_round, self.form.parts)]):
-            return False
-        share = min(self.tol, 1e-6) / 8
-        self.recipe = self.recipe.then(Shrink(1 - share))
-        # That leaves a cone's on its side, so its head is raised as far as is cheap.
-        cost = TINY_NORM
-        for part in (part for part in self.form.parts if part.shape.is_constraint):
-            block = part.rows.whole()
-            v = self.recipe.at(self.theta, part.label, block).v
-            cost += block.total(np.maximum(np.abs(v), 1) * np.abs(block.z(self.theta)))
-        if any(isinstance(each, Cone) for each in shapes):
-            self.recipe = self.recipe.then(Inward(min(share, self.allowed / cost) / 4, self.unit))
-        return True
 
     def _snap(self) -> bool:
         """Set tiny duals to zero. A column with entries on no other rows then needs no proof.

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pusolve
+from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import assert_same_value
 from tests.thinning import only
 
@@ -66,3 +67,8 @@ def test_a_margin_that_is_not_worth_opening_leaves_every_row_on_the_kink():
     risk = cp.mean(cp.pos(margin - cp.multiply(y, X @ w + b))) - 0.5 * margin
     program = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + risk))
     assert program.solve(method="pusolve") == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", [90721, 201951])
+def test_a_small_program_is_given_room_too(seed):
+    assert_same_value(Grammar(seed).bare_program())
