@@ -40,6 +40,7 @@ _HIGHEST = 200
 _ROOM = 1e-3  # A limit that is this share of its terms from binding may be left out of a proof.
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
+_FURTHEST = 1e60  # From their first guess. Further on, no problem could hold the multipliers.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
 _VANISHED = (16 * EPS) ** 2  # What rounding leaves of a sum of squares that is zero.
 _LEAST_SCALE = 1e-4  # An objective below this share of a proof's terms may be zero at the optimum.
@@ -232,14 +233,13 @@ class Limits:
         posed.set_duals(found, values)
         return found, values
 
-    def _has_vanished(self, objective: float, values: Values) -> bool:
-        """Whether an objective that is never negative is zero up to rounding, within the limits."""
-        if not self.model.is_nonneg:
-            return False
-        left = max(objective, 0) + self._own_mu @ np.maximum(self._excess(values), 0)
-        return left <= _VANISHED * self._baseline and all(
-            each.condition.is_inner or each.holds(values) for each in self._limits
-        )
+    def _is_feasible(self, values: Values, scale: float) -> bool:
+        """Whether the limits hold. One inside the objective may miss by the rounding of that."""
+        broken = [each.condition for each in self._limits if not each.holds(values)]
+        if not (broken and all(each.is_inner for each in broken)):
+            return not broken
+        cost = self._own_mu @ np.maximum(self._excess(values), 0)
+        return bool(cost <= EPS * scale or cost <= _VANISHED * self._baseline)
 
     def _judged(self, step: Solution, values: Values, nu: Array, solve: Solve) -> Solution:
         """Restate a step's solution for the model, with a proof if the step was short."""
@@ -251,10 +251,13 @@ class Limits:
         loose = math.sqrt(step.tol) * max(step.scale, abs(objective))
         allowed = min(2 * noise, loose)
         # A step needs no full proof of its own, only feasibility and duals that are near right.
-        holds = step.excess <= loose and all(each.holds(values) for each in self._limits)
+        is_feasible = self._is_feasible(values, scale)
+        holds = is_feasible and step.excess <= loose
         # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
         is_short = max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise
-        if step.excess < math.inf and self._has_vanished(objective - allowed, values):
+        # An objective that is never negative needs no dual where it is zero up to rounding.
+        may_vanish = self.model.is_nonneg and (step.excess < math.inf or not step.violation)
+        if may_vanish and is_feasible and objective - allowed <= _VANISHED * self._baseline:
             holds, self._lower, scale = True, 0.0, self._baseline
             for _, _, condition, _ in self.model.origins:  # The floor holds without them.
                 condition.dual = np.zeros(len(condition.rows))
@@ -286,6 +289,7 @@ class Limits:
         at: Values | None = None
         low = math.inf  # The least multiplier since a contradiction was last looked for.
         answer, prices, was_met, fall = None, 0 * self._mu, False, 1.0
+        ends = self._mu / _FURTHEST, self._mu * _FURTHEST
         # A limit that leaves room round zero may well be idle. Others show it after a step.
         zero = {key: np.zeros(size) for key, size in self.model.sizes.items()}
         is_tilted = any(s.is_linear and s.lines[0].rows.blocks for s in self.model.summands)
@@ -326,7 +330,8 @@ class Limits:
                 if relaxed := self._relaxed(solve):
                     return relaxed
             fall = min(fall * _LEAP, _LEAP**3) if falls else _LEAP
-            prices, self._mu = np.maximum(nu, (prices + nu) / 2), np.maximum(nu, self._mu / fall)
+            prices = np.maximum(nu, (prices + nu) / 2)
+            self._mu = np.maximum(nu, self._mu / fall).clip(*ends)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
             at = self._search(at, own, prices) if at else own
         return answer or (replace(step, status="failed", excess=math.inf), None)

@@ -169,3 +169,13 @@ def test_a_limit_inside_a_hinge_that_is_off_needs_no_dual(seed):
 def test_a_program_with_a_limit_is_no_single_problem():
     with pytest.raises(InputError, match=r"holds log_sum_exp\(.*method='pusolve'"):
         from_cvxpy(program_of(PROGRAMS["log_sum_exp"]))
+
+
+@pytest.mark.parametrize("seed", [203350, 203364, 207322])
+def test_a_power_inside_the_objective_may_vanish_at_the_answer(seed):
+    """What rounding leaves of its variables then breaks its limit by all of its size."""
+    assert_same_value(Grammar(seed).program())
+
+
+def test_an_objective_of_exactly_zero_needs_no_dual():
+    assert Grammar(201051).bare_program().solve(method="pusolve") == 0
