@@ -37,7 +37,7 @@ _ROUNDS = 32  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
 _CRAMPED = 0.03  # The share of some row's room that a move may take up by rounding alone.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
-_NUDGES = 10
+_NUDGES, _SPOILT = 10, 100  # The most that are taken, and what they may multiply the slack by.
 _PROBE = 1e-6  # Such a share whose cost stands out from the slack that a dual has anyway.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
 
@@ -88,14 +88,14 @@ class _Search(Trial):
         super().__init__(form, iterate, tol, quick)
         self.unit, self.repairs, self.nudges, self.blend = form.usual_slope, 0, 0, 0.0
         self.is_round = any(map(_is_round, form.parts))
-        self.was_close = False
+        self.least_slack = math.inf
         self.tried: set[Callable[[], bool]] = set()
         self.close: Recipe | None = None  # A dual with a small slack, before its repairs.
 
     def advance(self) -> bool:
         """Choose the next dual or a finer measurement. Return False if nothing would help."""
         found, move = self.found, self.move
-        self.was_close = self.was_close or found.slack <= self.allowed
+        self.least_slack = min(self.least_slack, found.slack)
         if move is None or not move.reach <= 1:
             return self._make_room()
         rounding = found.rise + found.fall
@@ -291,7 +291,7 @@ class _Search(Trial):
             self.recipe = self.recipe.then(Step(move.t))
             return True
         if found.slack > self.allowed + found.rise + found.fall:
-            return self.was_close and self._once(self._open)
+            return self.least_slack <= self.allowed and self._once(self._open)
         if blurred and self._refine():
             return True
         if not self._is_factorable():
@@ -363,7 +363,8 @@ class _Search(Trial):
 
     def _take(self, nudge: Nudge | None) -> bool:
         """Go on from the end of a nudge."""
-        if nudge is None or self.nudges == _NUDGES:
+        is_spoilt = self.found.slack > _SPOILT * (self.least_slack + self.allowed)
+        if nudge is None or is_spoilt or self.nudges == _NUDGES:
             return False
         self.recipe, self.nudges = (
             replace(self.recipe, hints=nudge.hints, moves=()),
