@@ -65,8 +65,10 @@ class _Bordered:
 
     def __init__(self, matrix: Any) -> None:
         n, thick = matrix.shape[0], _borders(matrix)[0]
+        # SuperLU is the quicker where many unknowns of the band would have to join the border.
+        most = min(_WIDEST_BORDER, n / 2, 3 * np.count_nonzero(thick) + _WIDEST_BAND)
         for _ in range(_TRIES):
-            if np.count_nonzero(thick) > min(_WIDEST_BORDER, n / 2):
+            if np.count_nonzero(thick) > most:
                 raise np.linalg.LinAlgError("the border is wide")
             self._band = band = _Band(matrix, np.flatnonzero(~thick))
             self._thick = np.flatnonzero(thick)
