@@ -37,6 +37,7 @@ _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
 _ENDS = np.array([-np.inf, np.inf])
 _TRUSTED = 4.0  # Times the largest entry so far.
 _HIGHEST = 200
+_COUPLED = 100  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
 _ROOM = 1e-3  # A limit that is this share of its terms from binding may be left out of a proof.
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
@@ -55,32 +56,39 @@ class _Limit:
         assert summand.function is not None
         self.line = model.above(summand.lines) if summand.lines[1:] else summand.lines[0]
         self.rows, self.function, weight = self.line.rows, summand.function, summand.weight
-        if isinstance(
-            self.function, Exp
-        ):  # Its level is a factor, which a tangent at 0 would miss.
+        self.rest, width = condition.rows, self.function.width
+        if width > _COUPLED and len(weight) == len(self.rest) == 1 and weight[0] > 0:
+            # As exp(−t) + Σ exp(z − t) ≤ 1 it has the same multiplier, and couples no rows.
+            rows = Affine.stack([self.rows, Affine.constant(np.zeros(1))])
+            self.rows = rows + self.rest.times(1 / weight).take(np.zeros(len(rows), np.intp))
+            self.function, self.rest = Exp(), Affine.constant(-weight)
+            weight = weight.repeat(len(rows))
+        if isinstance(self.function, Exp):  # A tangent at 0 would miss the factor of its level.
             level = np.clip(np.mean(self.rows.offset), -_HIGHEST, _HIGHEST).round()
             self.rows, weight = (
                 self.rows.with_offset(self.rows.offset - level),
                 weight * np.exp(level),
             )
-        self.summand = replace(summand, weight=weight, lines=[Use(self.rows)])
+        self.summand = replace(
+            summand, weight=weight, lines=[Use(self.rows)], function=self.function
+        )
 
     def by_row(self, terms: Array) -> Array:
-        return terms.reshape(len(self.condition.rows), -1).sum(axis=1)
+        return terms.reshape(len(self.rest), -1).sum(axis=1)
 
     def excess(self, values: Values) -> Array:
         """Return g − t."""
-        return self.by_row(self.summand.terms(values)) + self.condition.rows.at(values)
+        return self.by_row(self.summand.terms(values)) + self.rest.at(values)
 
     def holds(self, values: Values, share: float = FEASIBILITY) -> bool:
         """Whether g ≤ t to a share of their terms' sizes. A negative share asks for room."""
-        size = self.by_row(self.summand.terms(values)) + self.condition.rows.reach(values)
+        size = self.by_row(self.summand.terms(values)) + self.rest.reach(values)
         noise = self.by_row(self.summand.noise(values)) + EPS * size.max()
         return bool(np.all(self.excess(values) <= share * size + noise))
 
     def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool) -> None:
         """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t). Without values, ℓ is at z = 0."""
-        rows, weight, rest = self.rows, self.summand.weight, self.condition.rows
+        rows, weight, rest = self.rows, self.summand.weight, self.rest
         z = np.zeros(len(rows)) if at is None else rows.at(at)
         slope = weight.repeat(len(z) // len(weight)) * self.function.slope(z)
         tangent = rows.with_offset(rows.offset - z).times(slope).summed(len(mu))
@@ -97,7 +105,7 @@ class _Limit:
 
         def undo(values: Values) -> None:
             self.condition.dual = dual = unit * cut.dual
-            self.line.dual = slope * dual.repeat(len(z) // len(mu))
+            self.line.dual = (slope * dual.repeat(len(z) // len(mu)))[: len(self.line.rows)]
 
         model.undo_duals.append(undo)
 
@@ -113,9 +121,9 @@ class _Limit:
             elif slope:
                 lines.append(move.times(slope))
         lines.append(Affine.constant(np.zeros(len(weight))))
-        rise = model.above([*map(Use, lines)]).rows.times(weight).summed(len(self.condition.rows))
+        rise = model.above([*map(Use, lines)]).rows.times(weight).summed(len(self.rest))
         level = self.by_row(self.summand.terms(at)) - np.maximum(self.excess(at), 0)
-        model.conditions.append(Condition(self.condition.rows + rise + Affine.constant(level)))
+        model.conditions.append(Condition(self.rest + rise + Affine.constant(level)))
 
 
 class Limits:

@@ -179,3 +179,20 @@ def test_a_power_inside_the_objective_may_vanish_at_the_answer(seed):
 
 def test_an_objective_of_exactly_zero_needs_no_dual():
     assert Grammar(201051).bare_program().solve(method="pusolve") == 0
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        lambda x, t: (0 * t, [cp.log_sum_exp(x) <= 6]),
+        lambda x, t: (t**2, [3 * cp.log_sum_exp(2 * x - 1) <= 15 + t]),
+        lambda x, t: (0 * t + cp.square(cp.pos(cp.log_sum_exp(x) - 4)), []),
+    ],
+)
+def test_a_limit_on_the_soft_maximum_of_a_long_series(limit):
+    x, t = cp.Variable(300), cp.Variable()
+    series = np.linspace(0, 3, 300) + np.random.default_rng(0).normal(0, 0.3, 300)
+    cost, constraints = limit(x, t)
+    objective = cp.Minimize(cp.sum_squares(x - series) + cost)
+    assert_same_value(program := cp.Problem(objective, [cp.diff(x) >= 0, *constraints]))
+    assert_duals_are_optimal(program)
