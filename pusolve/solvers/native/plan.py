@@ -1,8 +1,10 @@
 """The table of native methods, and the automatic choice among them."""
 
+import math
 from typing import Any
 
 from pusolve.form import Form
+from pusolve.losses import Wall
 from pusolve.rows.outputs import OutputRows
 from pusolve.solvers.batch import PATH_NEWTON
 from pusolve.solvers.native import compiled
@@ -35,6 +37,7 @@ _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of
 _FACTORISATIONS = 20  # What an interior point takes.
 _FAIRLY_SPARSE = 3  # Times a dense factorisation, what a sparse one may cost on tied rows.
 _LEAST_PATIENCE, _BORDER = 100, 20_000
+_EQUAL = Wall(-math.inf, math.inf)
 _FACTORING = CLOSED_FORM, QR, ACTIVE_SET, NEWTON, SCREENING, INTERIOR_POINT, PATH_NEWTON, CLARABEL
 
 
@@ -132,11 +135,15 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     if is_whole and (it.sharp or not form.penalty.is_strong) and form.sparse_share < most:
         # Clarabel is slow on a wide border of dense rows, which our own factors leave to LAPACK.
         dense = sum(p.rows.n_entries for p in form.data if not p.rows.is_mostly_zero)
-        is_conic = coupled or (all(p.shape.pieces for p in form.parts) and dense <= _BORDER)
+        # Ours are quicker on exponentials too, but only make equalities stiff, and long chains give.
+        suits = all(p.shape.pieces for p in form.parts) or any(
+            p.shape == _EQUAL for p in form.parts
+        )
+        is_conic = coupled or (suits and dense <= _BORDER)
         why = "its factors are sparse"
         return [
             (is_conic, [CLARABEL], why),
-            (True, [INTERIOR_POINT, AUGMENTED_LAGRANGIAN, CLARABEL], why),
+            (True, [INTERIOR_POINT, CLARABEL, AUGMENTED_LAGRANGIAN], why),
         ]
     light = it.walled and not it.outputs
     light = light and ((it.kinked and coupled) or (it.sparse and (it.kinked or it.squares)))

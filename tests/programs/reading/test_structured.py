@@ -182,3 +182,14 @@ def test_one_far_offset_does_not_move_the_kinks_of_the_other_rows(far):
     problem = from_cvxpy(program)
     w.value, b.value = rng.normal(size=2), 0.3
     assert problem.objective(w.value, 0.3) == pytest.approx(program.objective.value, rel=1e-12)
+
+
+def test_a_season_that_repeats_is_held_beside_exponentials():
+    n, rng = 1200, np.random.default_rng(0)
+    y = np.linspace(0, 4, n) + np.sin(np.arange(n) * np.pi / 6) + rng.normal(0, 0.3, n)
+    trend, season = cp.Variable(n), cp.Variable(n)
+    cost = cp.sum(cp.huber(y - trend - season, 0.5)) + 50 * cp.norm1(cp.diff(trend, 2))
+    rules = [season[12:] == season[:-12], cp.sum(season[:12]) == 0]
+    program = cp.Problem(cp.Minimize(cost + 10 * cp.sum(cp.exp(trend))), rules)
+    assert_same_value(program)
+    assert not any("moved to" in note for note in program.solver_stats.extra_stats.notes)
