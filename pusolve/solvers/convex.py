@@ -138,14 +138,15 @@ def solve_form(
     doubtful = inquest and form.may_be_unbounded and not form.penalty.is_strong
     usual = form.baseline or float(np.abs(form.linear) @ (form.scale / form.spread))
     run.floor = form.constant - _SUSPICIOUS * usual if doubtful else -math.inf
-    budget, given = patience(form), [start] if start and start.is_given else []
+    budget, given = patience(form), start if start and start.is_given else None
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
         run.patience, n_seen = budget if waiting else math.inf, len(attempts.seen)
         try:
             try:
-                if given and attempts.polished(given.pop()):
+                first, given = given, None
+                if first and attempts.polished(first):
                     return attempts.seen[-1]
                 for iterate in islice(
                     method.iterates(attempts.working, start, run), _MOST_FAILURES

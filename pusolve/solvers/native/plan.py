@@ -35,9 +35,7 @@ _KINKED = 6  # With kinks there are so many times the steps, and so many times m
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
 _FACTORISATIONS = 20  # What an interior point takes.
-_FAIRLY_SPARSE = 3  # Times a dense factorisation, what a sparse one may cost on tied rows.
 _LEAST_PATIENCE, _BORDER = 100, 20_000
-_EQUAL = Wall(-math.inf, math.inf)
 _FACTORING = CLOSED_FORM, QR, ACTIVE_SET, NEWTON, SCREENING, INTERIOR_POINT, PATH_NEWTON, CLARABEL
 
 
@@ -96,6 +94,18 @@ class _Traits:
             return not (self.tall and self.lines)
         return not (self.narrow or (self.sharp and self.form.n_features <= 2 * self.form.n_rows))
 
+    @property
+    def is_conic(self) -> bool:
+        """Whether Clarabel is quicker than our interior point, where the factors are sparse.
+
+        Ours is the quicker on exponentials, and on a wide border of dense rows, which it leaves to
+        LAPACK. But it only makes equalities stiff, and a long chain of them gives way.
+        """
+        form, shapes = self.form, [part.shape for part in self.form.parts]
+        dense = sum(part.rows.n_entries for part in form.data if not part.rows.is_mostly_zero)
+        suits = all(shape.pieces for shape in shapes) or Wall(-math.inf, math.inf) in shapes
+        return form.is_blockwise or (suits and dense <= _BORDER)
+
     def reducers(self) -> list[Method]:
         """Return the methods on a working set of columns, if most coefficients may be zero."""
         form, d = self.form, self.form.n_features
@@ -130,21 +140,9 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     A working set's own problems are not ``is_whole``, and get no reducer and no backend.
     """
     it, coupled = _Traits(form), form.is_blockwise
-    # Rows that are tied together so thinly make conjugate gradients crawl.
-    most = _FAIRLY_SPARSE if it.dear and it.chained else 1
-    if is_whole and (it.sharp or not form.penalty.is_strong) and form.sparse_share < most:
-        # Clarabel is slow on a wide border of dense rows, which our own factors leave to LAPACK.
-        dense = sum(p.rows.n_entries for p in form.data if not p.rows.is_mostly_zero)
-        # Ours are quicker on exponentials too, but only make equalities stiff, and long chains give.
-        suits = all(p.shape.pieces for p in form.parts) or any(
-            p.shape == _EQUAL for p in form.parts
-        )
-        is_conic = coupled or (suits and dense <= _BORDER)
-        why = "its factors are sparse"
-        return [
-            (is_conic, [CLARABEL], why),
-            (True, [INTERIOR_POINT, CLARABEL, AUGMENTED_LAGRANGIAN], why),
-        ]
+    if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
+        why, safe = "its factors are sparse", [INTERIOR_POINT, CLARABEL, AUGMENTED_LAGRANGIAN]
+        return [(it.is_conic, [CLARABEL], why), (True, safe, why)]
     light = it.walled and not it.outputs
     light = light and ((it.kinked and coupled) or (it.sparse and (it.kinked or it.squares)))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
