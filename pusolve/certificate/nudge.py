@@ -8,6 +8,7 @@ bound on G⁻¹ is left with its rounding, for which the least of rooms is ample
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +20,22 @@ from pusolve.form.parts import TINY_NORM
 from pusolve.linalg.rounding import UNDERFLOW
 from pusolve.linalg.sparse import factor_damped
 from pusolve.losses import Array, PerRow, clamp
+from pusolve.losses.shape import Bend
+from pusolve.penalties import Cone, Length
 
 _WIDEST = 3e3  # Times the least room, the most that a row counts for. Its square must be factored.
 _SPENT = 1e-4  # A dual that is pushed below this share of the least room can only be zero.
+_GROUP = 50  # The normal of a larger group would fill a sparse matrix.
 _STEPS, _SOLVED = 12, 1e-26
 
 Measured = list[tuple[Array, PerRow]]  # The u and the room of each block of a part.
 
 
 class _Rows:
-    """A part's duals as they were measured, how readily each gives way, and its ``shift``."""
+    """A part's duals as they were measured, and their ``shift``.
+
+    Each gives way to a score by ``give``, but by ``held`` less along its group's ``normal``.
+    """
 
     def __init__(self, part: Part, duals: Measured, opened: Inward, excess: float) -> None:
         self.part, self.block, self.least = part, part.rows.whole(), opened.room(part.shape)
@@ -36,8 +43,31 @@ class _Rows:
         self.room = np.concatenate([room + 0 * u for u, room in duals]) * (weight > 0)
         # Where g is curved, a row runs out of its share of the excess before it runs out of room.
         free = np.fmin(self.room, np.sqrt(excess * self.room / (part.shape.bend * weight)))
-        self.give = weight * (np.minimum(free, _WIDEST * self.least) / opened.share) ** 2
-        self.shift = np.zeros(len(self.u))
+        self.shift, self.normal, along = np.zeros(len(self.u)), 0 * self.u, free
+        if isinstance(shape := part.shape, Length | Cone):
+            # Along a sphere a dual can go about the root of its distance from it.
+            heads = shape.groups.leads & isinstance(shape, Cone)
+            length = shape.groups.norms(self.u * ~heads)
+            self.normal = shape.groups.directions(np.where(heads, length, self.u))
+            along = np.maximum(free, np.sqrt(self.room * length) * (shape.groups.counts <= _GROUP))
+        across, self.give = (
+            weight * (np.minimum(each, _WIDEST * self.least) / opened.share) ** 2
+            for each in (free, along)
+        )
+        self.held = self.give - across
+
+    def gram(self, frame: Frame) -> Any:
+        gram = room_gram(frame, self.part.label, self.block, self.give).matrix
+        if isinstance(shape := self.part.shape, Length | Cone) and self.held.any():
+            terms = ((self.normal, self.block.weight * self.held),)
+            sums, weights = Bend(0.0, shape.groups.labels, terms).coupling()
+            gram = gram - room_gram(frame, self.part.label, self.block.mixed(sums), weights).matrix
+        return gram
+
+    def answer(self, t: Array) -> Array:
+        """Return the shift that scores under t bring about."""
+        f = self.block.scores(t)
+        return self.give * f - self.held * self.normal * self.part.shape.together(self.normal * f)
 
     def moved(self) -> Multipliers:
         """Take as much of the shift as each row has room for.
@@ -45,7 +75,8 @@ class _Rows:
         Along a ray of minimisers the duals must be zero. Those are the ones that keep falling.
         """
         shape, u, shift, room = self.part.shape, self.u, self.shift, self.room
-        if shape.is_blockwise:  # Along a sphere a dual can go much further than its room.
+        if shape.is_blockwise:
+            shift = shift - self.normal * np.maximum(shape.together(self.normal * shift) - room, 0)
             left = shape.dual(0 * u, self.block.signed(u + shift)).room
             most = np.where(
                 shape.together(np.where(left < room / 100, 1.0, 0.0)), 0.99 * room, np.inf
@@ -74,8 +105,7 @@ class Nudge:
 
 def _shift(terms: Sequence[_Rows], frame: Frame, aim: Array) -> Array:
     """Set the shifts, and return their sum in r. Conjugate gradients find what the factors lose."""
-    gram = sum(room_gram(frame, rows.part.label, rows.block, rows.give).matrix for rows in terms)
-    factors = factor_damped(gram, np.zeros(len(frame.columns)))
+    factors = factor_damped(sum(rows.gram(frame) for rows in terms), np.zeros(len(frame.columns)))
     (t, change, way), sizes = np.zeros((3, len(aim))), [math.inf]
     for _ in range(_STEPS):
         t[frame.columns] = factors.solve((aim - change)[frame.columns])
@@ -83,12 +113,10 @@ def _shift(terms: Sequence[_Rows], frame: Frame, aim: Array) -> Array:
         if not sizes[-1] > _SOLVED * sizes[1]:
             break
         way = t + sizes[-1] / sizes[-2] * way
-        scores = [(rows, rows.block.scores(way)) for rows in terms]
-        length = (
-            (aim - change) @ way / sum(rows.block.total(rows.give * f * f) for rows, f in scores)
-        )
-        for rows, f in scores:
-            rows.shift += length * rows.give * f
+        shifts = [(rows, rows.answer(way)) for rows in terms]
+        length = (aim - change) @ way / (way @ sum(rows.block.moment(s) for rows, s in shifts))
+        for rows, shift in shifts:
+            rows.shift += length * shift
         change = sum((rows.block.moment(rows.shift) for rows in terms), 0 * aim)
     return change
 
