@@ -259,13 +259,15 @@ class Limits:
         loose = math.sqrt(step.tol) * max(step.scale, abs(objective))
         allowed = min(2 * noise, loose)
         # A step needs no full proof of its own, only feasibility and duals that are near right.
-        is_feasible = self._is_feasible(values, scale)
-        holds = is_feasible and step.excess <= loose
+        holds = step.excess <= loose and self._is_feasible(values, scale)
         # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
-        is_short = max(upper, step.objective) - objective <= step.tol / 10 * step.scale + noise
+        is_short = (
+            max(nu @ broken, step.objective - objective - noise) <= step.tol / 10 * step.scale
+        )
         # An objective that is never negative needs no dual where it is zero up to rounding.
         may_vanish = self.model.is_nonneg and (step.excess < math.inf or not step.violation)
-        if may_vanish and is_feasible and objective - allowed <= _VANISHED * self._baseline:
+        is_zero = may_vanish and objective - allowed <= _VANISHED * self._baseline
+        if is_zero and self._is_feasible(values, self._baseline):
             holds, self._lower, scale = True, 0.0, self._baseline
             for _, _, condition, _ in self.model.origins:  # The floor holds without them.
                 condition.dual = np.zeros(len(condition.rows))

@@ -171,7 +171,7 @@ def test_a_program_with_a_limit_is_no_single_problem():
         from_cvxpy(program_of(PROGRAMS["log_sum_exp"]))
 
 
-@pytest.mark.parametrize("seed", [203350, 203364, 207322])
+@pytest.mark.parametrize("seed", [203350, 203364, 207322, 304770])
 def test_a_power_inside_the_objective_may_vanish_at_the_answer(seed):
     """What rounding leaves of its variables then breaks its limit by all of its size."""
     assert_same_value(Grammar(seed).program())
