@@ -226,8 +226,8 @@ class Trial:
                     return None
                 radius = radius + nudge.radius + gamma(2) * (np.abs(r) + np.abs(nudge.change))
                 r = r + nudge.change
-                if nudge.reach > 1:
-                    return Correction(t, nudge.energy, nudge.reach, r, radius, nudge=nudge)
+                if nudge.reach > 0.5:  # It is better taken, and another one found.
+                    return Correction(t, math.inf, math.inf, r, radius, nudge=nudge)
             if (whitening := self._whitening()) is None:
                 return None
             residual = (r - targets)[kept]

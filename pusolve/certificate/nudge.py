@@ -114,9 +114,10 @@ def _shift(terms: Sequence[_Rows], frame: Frame, aim: Array) -> Array:
             break
         way = t + sizes[-1] / sizes[-2] * way
         shifts = [(rows, rows.answer(way)) for rows in terms]
-        length = (aim - change) @ way / (way @ sum(rows.block.moment(s) for rows, s in shifts))
+        if not (bend := way @ sum(rows.block.moment(shift) for rows, shift in shifts)) > 0:
+            break
         for rows, shift in shifts:
-            rows.shift += length * shift
+            rows.shift += (aim - change) @ way / bend * shift
         change = sum((rows.block.moment(rows.shift) for rows in terms), 0 * aim)
     return change
 

@@ -42,6 +42,7 @@ _ROOM = 1e-3  # A limit that is this share of its terms from binding may be left
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _FURTHEST = 1e60  # From their first guess. Further on, no problem could hold the multipliers.
+_DUST = 1e-30  # Nearer zero, a power's slope may be too small for a problem to hold.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
 _VANISHED = (16 * EPS) ** 2  # What rounding leaves of a sum of squares that is zero.
 _LEAST_SCALE = 1e-4  # An objective below this share of a proof's terms may be zero at the optimum.
@@ -90,6 +91,7 @@ class _Limit:
         """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t). Without values, ℓ is at z = 0."""
         rows, weight, rest = self.rows, self.summand.weight, self.rest
         z = np.zeros(len(rows)) if at is None else rows.at(at)
+        z = z * (np.abs(z) > _DUST)
         slope = weight.repeat(len(z) // len(weight)) * self.function.slope(z)
         tangent = rows.with_offset(rows.offset - z).times(slope).summed(len(mu))
         tangent += Affine.constant(self.by_row(weight * self.function.value(z)) * (1 - ROUNDING))
@@ -262,12 +264,13 @@ class Limits:
         holds = step.excess <= loose and self._is_feasible(values, scale)
         # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
         is_short = (
-            max(nu @ broken, step.objective - objective - noise) <= step.tol / 10 * step.scale
+            max(float(nu @ broken), step.objective - objective - noise)
+            <= step.tol / 10 * step.scale
         )
         # An objective that is never negative needs no dual where it is zero up to rounding.
         may_vanish = self.model.is_nonneg and (step.excess < math.inf or not step.violation)
         is_zero = may_vanish and objective - allowed <= _VANISHED * self._baseline
-        if is_zero and self._is_feasible(values, self._baseline):
+        if is_zero and self._is_feasible(values, scale):
             holds, self._lower, scale = True, 0.0, self._baseline
             for _, _, condition, _ in self.model.origins:  # The floor holds without them.
                 condition.dual = np.zeros(len(condition.rows))

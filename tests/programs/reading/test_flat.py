@@ -98,7 +98,7 @@ def test_slopes_that_cancel_up_to_rounding_are_proven_under_a_listed_assumption(
     assert program.solver_stats.extra_stats.assumptions == ("flat",)
 
 
-@pytest.mark.parametrize("seed", [1017, 21883, 51647, 71257, 201949])
+@pytest.mark.parametrize("seed", [1017, 21883, 51647, 71257, 403001])
 def test_an_objective_that_vanishes_inside_smooth_atoms_is_proven_by_its_sign(seed):
     program = Grammar(seed).bare_program()
     assert program.solve(method="pusolve") == pytest.approx(0, abs=1e-25)
