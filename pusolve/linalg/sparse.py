@@ -104,9 +104,10 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
         if pivoting:
             return _Bordered(sparse.csr_array(matrix))
     # Minimum degree is the better order, but takes quadratic time where a column is nearly full.
-    # The other orders the matrix's square, which hubs fill.
+    # Pivoting can spoil it, too. The other orders the matrix's square, which many hubs fill.
     full, *hubs = _borders(matrix := sparse.csc_array(matrix))
-    is_thin = bool(hubs) or not (pivoting or full.any())
+    is_tangled = any(np.diff(matrix.indptr)[each & ~full].sum() > _WIDEST_BORDER for each in hubs)
+    is_thin = is_tangled or not (pivoting or full.any())
     options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": is_thin or not pivoting}}
     try:
         return splu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", **options)
