@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.sparse.linalg import splu
 
 import pusolve
 from tests.programs.reading.grammar import Grammar
@@ -72,3 +73,21 @@ def test_a_margin_that_is_not_worth_opening_leaves_every_row_on_the_kink():
 @pytest.mark.parametrize("seed", [50951, 90721, 201951, 301573, 301851])
 def test_a_small_program_is_given_room_too(seed):
     assert_same_value(Grammar(seed).bare_program())
+
+
+def test_clarabel_is_started_again_where_a_budget_breaks_it_down():
+    assert_same_value(program := tied("tube budget", 3000))
+    assert not any("moved to" in note for note in program.solver_stats.extra_stats.notes)
+
+
+def test_the_one_hub_of_a_minimax_fit_fills_no_factor(monkeypatch):
+    fills = []
+
+    def watched(matrix, *order, **options):
+        factors = splu(matrix, *order, **options)
+        fills.append(factors.nnz / matrix.nnz)
+        return factors
+
+    monkeypatch.setattr("pusolve.linalg.sparse.splu", watched)
+    tied("largest lines", 3000).solve(method="pusolve")
+    assert max(fills) < 20

@@ -16,6 +16,9 @@ from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 _FINEST = 1e-14  # Of the terms' sizes. Clarabel stalls about there,
 _FEASIBLE = 1e-11  # and its residuals about here.
 _LIGHT = 6e6  # Up to this work in a step, Clarabel's is quicker than one of ours in NumPy.
+# What it adds to its matrices' diagonals. Its default is more than the least eigenvalues of a long
+# chain of differences, but under a budget on them it breaks down with less, at such a residual.
+_SHIFTS, _DEFAULT_SHIFT, _BROKEN = (1e-11, 1e-9), 1e-8, 1e-6
 _ANSWERS = "Solved", "AlmostSolved", "InsufficientProgress", "MaxIterations", "CallbackTerminated"
 
 
@@ -75,14 +78,13 @@ def _watch(program: Program, run: Run, stopped: list[BaseException]) -> Generato
     yield True
 
 
-def _solve(program: Program, run: Run, *, is_careful: bool) -> Iterate | None:
+def _solve(program: Program, run: Run, shift: float, *, is_careful: bool = False) -> Iterate | None:
     settings, stopped = clarabel.DefaultSettings(), list[BaseException]()
     settings.verbose, settings.max_threads = False, 1
     settings.tol_gap_abs = settings.tol_gap_rel = _FINEST
     settings.tol_feas = _FEASIBLE
     settings.iterative_refinement_enable = is_careful or _is_curved(program.form)
-    # Its default, 1e-8, is more than the least eigenvalues of a long chain of differences.
-    settings.static_regularization_constant = 1e-9 if is_careful else 1e-11
+    settings.static_regularization_constant = shift
     if is_careful:  # Long steps can jam it against the side of an exponential cone.
         settings.max_step_fraction = 0.9
     solver = clarabel.DefaultSolver(*program.data, settings)
@@ -94,7 +96,8 @@ def _solve(program: Program, run: Run, *, is_careful: bool) -> Iterate | None:
         run.latest = answer = program.iterate(x, np.array(found.z))
     for error in stopped:
         raise error
-    return answer
+    has_broken = answer and found.r_prim > _BROKEN and shift < _DEFAULT_SHIFT
+    return _solve(program, run, _DEFAULT_SHIFT) if has_broken else answer
 
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
@@ -102,8 +105,8 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     units = [form.scale / form.spread, np.ones(len(form.spread))]
     if run.certifies and not form.data:
         units.reverse()
-    for is_careful, own in zip((False, True), units, strict=True):
-        if found := _solve(Program(form, own), run, is_careful=is_careful):
+    for shift, own in zip(_SHIFTS, units, strict=True):
+        if found := _solve(Program(form, own), run, shift, is_careful=shift > _SHIFTS[0]):
             yield found
 
 
