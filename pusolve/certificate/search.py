@@ -375,8 +375,9 @@ class _Search(Trial):
     def _shed(self) -> bool:
         """Leave out the columns that no row with a dual has."""
         columns = np.flatnonzero(self.equal)
+        self.reframe()  # The last frame may be on fewer columns.
         self.split = dependence(self.form, self.theta, self.recipe, columns, factors=False)
-        self.tried -= {self._split}
+        self.tried -= {self._split, self._orthogonalise}
         return True
 
     def _is_factorable(self) -> bool:
