@@ -90,7 +90,6 @@ class _Search(Trial):
         self.is_round = any(map(_is_round, form.parts))
         self.least_slack = math.inf
         self.tried: set[Callable[[], bool]] = set()
-        self.close: Recipe | None = None  # A dual with a small slack, before its repairs.
 
     def advance(self) -> bool:
         """Choose the next dual or a finer measurement. Return False if nothing would help."""
@@ -111,7 +110,7 @@ class _Search(Trial):
         if self.split and hopeful and not finite and self._once(self._promote):
             return True  # Those that no row with a dual holds need no proof, and take no repair.
         if finite and not hopeful:
-            return self._once(self._retreat)
+            return self._retreat()
         # What the penalty's slack would be if every rounding error had fallen our way.
         nearest = clamp(self.aims(move.r), move.r - move.radius, move.r + move.radius)
         penalty = self.form.penalty
@@ -149,15 +148,8 @@ class _Search(Trial):
         return True
 
     def _retreat(self) -> bool:
-        """Undo repairs that used up the gap or the room, and prove the same rⱼ exactly instead."""
-        loose = self._is_off_kinks() & (self.form.penalty.ridge == 0)
-        is_singular = np.count_nonzero(loose) > sum(part.rows.n_rows for part in self.form.parts)
-        is_spoilt = self.found.slack > self.allowed or not (self.move and self.move.reach <= 1)
-        if self.close is None or not is_spoilt or is_singular:
-            return False
-        if is_equated := self._equate(loose):
-            self.recipe = self.close
-        return is_equated
+        """Start again with room, if repairs have used up the gap."""
+        return self.least_slack <= self.allowed < self.found.slack and self._once(self._open)
 
     def _is_off_kinks(self) -> Any:
         return np.equal(*self.form.penalty.subgradients(self.theta))
@@ -210,7 +202,6 @@ class _Search(Trial):
             self.frame = self.framed(columns)
             return True
         self.repairs += 1
-        self.close = self.close or (self.recipe if found.slack <= self.allowed else None)
         self.recipe = self.recipe.then(Step(t))
         return bool(t.any() and np.isfinite(t).all())
 
@@ -271,11 +262,9 @@ class _Search(Trial):
         """Deal with a G that could not be inverted, or a move that is too long."""
         move, found = self.move, self.found
         if not self.equal[:-1].any():
-            return self._balance() or (not self.quick and self._once(self._idle))
+            return self._balance()
         if self.quick:
             return False
-        if self.close and self._once(self._retreat):
-            return True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
         if (self.is_round or (self.frame and self.frame.is_sparse)) and self._once(self._open):
             return True
@@ -291,7 +280,7 @@ class _Search(Trial):
             self.recipe = self.recipe.then(Step(move.t))
             return True
         if found.slack > self.allowed + found.rise + found.fall:
-            return self.least_slack <= self.allowed and self._once(self._open)
+            return self._retreat()
         if blurred and self._refine():
             return True
         if not self._is_factorable():
@@ -320,13 +309,8 @@ class _Search(Trial):
             return False
         return True
 
-    def _idle(self) -> bool:
-        """Try the dual that is zero on every row with an intercept, whose rⱼ then needs no room."""
-        self._restart(Recipe(self.recipe.hints, (Shrink(1.0, _NEGLIGIBLE, self.unit),)))
-        return self._split()
-
     def _restart(self, recipe: Recipe) -> bool:
-        self.recipe, self.repairs, self.close = recipe, 0, None
+        self.recipe, self.repairs = recipe, 0
         self.reframe()
         self.tried -= {self._split, self._orthogonalise}
         return True

@@ -64,6 +64,13 @@ def test_no_bound_is_false_after_a_nudge(monkeypatch):
     assert sum(nudged) >= 10
 
 
+@pytest.mark.parametrize("seed", [2254, 2493])
+def test_columns_of_mixed_units_take_the_last_remedies(seed):
+    claims = soundness.run_case(seed)
+    test_no_bound_is_false(claims)
+    assert claims[0].status == "optimal"
+
+
 def test_the_cases_are_of_every_kind(claims):
     assert {Draw(seed).family for seed in SEEDS} == {*FAMILIES, *JOINT_FAMILIES}
     assert {claim.source for claim in claims} == {"auto", "named", "path", "outside", "check"}
