@@ -87,8 +87,7 @@ class _Search(Trial):
     def __init__(self, form: Form, iterate: Iterate, tol: float, quick: bool) -> None:
         super().__init__(form, iterate, tol, quick)
         self.unit, self.repairs, self.nudges, self.blend = form.usual_slope, 0, 0, 0.0
-        self.is_round = any(map(_is_round, form.parts))
-        self.least_slack = math.inf
+        self.is_round, self.least_slack = any(map(_is_round, form.parts)), math.inf
         self.tried: set[Callable[[], bool]] = set()
 
     def advance(self) -> bool:
@@ -127,6 +126,7 @@ class _Search(Trial):
             return True
         if self.repairs < _REPAIRS and self._repair():
             return True
+        # A flat stretch of a face needs room on every row, which a sphere does not have.
         reopen = [self._open] * (self.is_round and not finite)
         steps = self._trim, *reopen, self._promote, self._refine, self._promote_all
         return any(map(self._once, (*steps * bool(hopeful), self._retreat, self._shrink)))
@@ -350,10 +350,8 @@ class _Search(Trial):
         is_spoilt = self.found.slack > _SPOILT * (self.least_slack + self.allowed)
         if nudge is None or is_spoilt or self.nudges == _NUDGES:
             return False
-        self.recipe, self.nudges = (
-            replace(self.recipe, hints=nudge.hints, moves=()),
-            self.nudges + 1,
-        )
+        self.recipe = replace(self.recipe, hints=nudge.hints, moves=())
+        self.nudges += 1
         return self._shed()
 
     def _shed(self) -> bool:
