@@ -141,13 +141,14 @@ class Recipe:
     """A dual as a function of the rows: the hints, then each move in turn.
 
     A row with more entries than ``longest`` is given no room, and so stays out of G. Once a move
-    has ``opened`` every row, G gets no more of any room than that gave, and a ``Nudge`` the rest.
+    has ``opened`` every row, G gets up to ``widest`` times that room, and a ``Nudge`` the rest.
     """
 
     hints: Mapping[int, Hint]
     moves: tuple[Move, ...] = ()
     longest: float = math.inf
     opened: Inward | None = None
+    widest: float = 1.0
 
     def then(self, move: Move) -> "Recipe":
         return replace(self, moves=(*self.moves, move))
@@ -194,7 +195,7 @@ class Recipe:
 
     def narrowed(self, shape: Shape, room: PerRow) -> PerRow:
         """Return the part of each room that G has."""
-        return np.minimum(room, self.opened.room(shape)) if self.opened else room
+        return np.minimum(room, self.widest * self.opened.room(shape)) if self.opened else room
 
     def at(self, theta: Array, part: Label, block: Block) -> Dual:
         z = block.z(theta)

@@ -38,6 +38,9 @@ _REPAIRS = 2  # The second removes what the first left by rounding.
 _CRAMPED = 0.03  # The share of some row's room that a move may take up by rounding alone.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
 _NUDGES, _SPOILT = 16, 100  # The most that are taken, and what they may multiply the slack by.
+_UNEVEN = (
+    1e6  # A dense bound can use rooms that differ by this much. A sparse one needs them alike.
+)
 _PROBE = 1e-6  # Such a share whose cost stands out from the slack that a dual has anyway.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
 
@@ -289,7 +292,7 @@ class _Search(Trial):
             "No feasible dual was found. Coefficients without a penalty have columns that are "
             "nearly dependent, or rows that they separate."
         )
-        return self._fill() or self._once(self._snap) or self._once(self._open)
+        return self._fill() or any(map(self._once, (self._snap, self._open, self._blend)))
 
     def _balance(self) -> bool:
         """Bring the intercept's entry of r near zero, and leave room for the rest of the way."""
@@ -332,18 +335,24 @@ class _Search(Trial):
         factor = 1.0 if self.form.linear.any() else 1 - min(self.tol / 10, 1e-6)
         return self._restart(self.recipe.then(Shrink(factor, _NEGLIGIBLE, self.unit)))
 
+    def _blend(self) -> bool:
+        """Give every row a fixed room, for some bound where the tolerance pays for too little."""
+        return self._restart(replace(self.recipe, moves=(Inward(_BLEND, self.unit),), opened=None))
+
     def _open(self) -> bool:
         """Give every row what room a share of the tolerance pays for, as a vertex needs."""
-        recipe = replace(self.recipe, moves=(), opened=None)
         # A nudge needs the duals at hand, and a solver's own G has all of each room.
         if not (self.form.in_memory and self.form.parts) or self.iterate.gram is not None:
-            return self._restart(recipe.then(Inward(_BLEND, self.unit)))
+            return self._once(self._blend)
+        recipe = replace(self.recipe, moves=(), opened=None)
         probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
         own, walled = _PROBE * np.fmin(self.allowed / 5 / add_all(self.form.each(probe)), 1.0)
         own = min(own, self.tol)
         move = Inward(own, self.unit, walled / own)
         self.precise, self.nudges = True, 0
-        return self._restart(replace(recipe, moves=(move,), opened=move)) and self._shed()
+        widest = 1.0 if self.frame and self.frame.is_sparse else _UNEVEN
+        self._restart(replace(recipe, moves=(move,), opened=move, widest=widest))
+        return self._shed()
 
     def _take(self, nudge: Nudge | None) -> bool:
         """Go on from the end of a nudge."""
