@@ -49,7 +49,7 @@ def test_ordinary_problems_are_certified(claims):
 
 
 def test_no_bound_is_false_after_a_nudge(monkeypatch):
-    """Only large problems with tied minimisers need one, so these are made to take it."""
+    """Few of these problems need one, so all that can are made to take it."""
     nudged = []
 
     def opened(trial, best=search._best):

@@ -51,7 +51,9 @@ def test_it_is_proven_without_a_dense_factorisation(case, monkeypatch):
     assert program.solver_stats.extra_stats.assumptions == ()
 
 
-@pytest.mark.parametrize("case", ["absolute steps", "tube steps", "hinge rising", *STIFF])
+@pytest.mark.parametrize(
+    "case", ["absolute steps", "tube steps", "hinge rising", "hinge gentle", *STIFF]
+)
 def test_the_bound_lies_just_below_the_simplex_methods_vertex(case, monkeypatch):
     """Clarabel itself is up to 3e-6 off on the stiff ones."""
     monkeypatch.delattr("pusolve.linalg.orthogonal.Pivoted.of")
