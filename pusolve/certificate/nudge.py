@@ -82,7 +82,7 @@ class _Rows:
                 shape.together(np.where(left < room / 100, 1.0, 0.0)), 0.99 * room, np.inf
             )
             return Multipliers(u + clamp(shift, -most, most))
-        v = kept_inside(self.part.shape, *map(self.block.signed, (self.u, self.shift)))
+        v = kept_inside(shape, self.block.signed(u), self.block.signed(shift))
         is_left = np.abs(v) >= np.minimum(_SPENT * self.least, np.abs(self.u) / 2)
         return Multipliers(self.block.signed(v * is_left))
 

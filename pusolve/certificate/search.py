@@ -38,9 +38,7 @@ _REPAIRS = 2  # The second removes what the first left by rounding.
 _CRAMPED = 0.03  # The share of some row's room that a move may take up by rounding alone.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
 _NUDGES, _SPOILT = 16, 100  # The most that are taken, and what they may multiply the slack by.
-_UNEVEN = (
-    1e6  # A dense bound can use rooms that differ by this much. A sparse one needs them alike.
-)
+_UNEVEN = 1e6  # A dense bound can use rooms that differ so much. A sparse one needs them alike.
 _PROBE = 1e-6  # Such a share whose cost stands out from the slack that a dual has anyway.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
 
@@ -228,10 +226,8 @@ class _Search(Trial):
         most = _LARGEST_REPAIR / 4 if is_dear else self.most
         if not (chosen & ~self.equal).any() or np.sum(chosen | self.equal) > most:
             return False
-        self.equal, self.repairs = self.equal | chosen, 0
-        self.reframe()
-        self.tried -= {self._split, self._orthogonalise}
-        return True
+        self.equal = self.equal | chosen
+        return self._restart(self.recipe)
 
     def _trim(self) -> bool:
         """Shrink the dual if that costs only a small share of the gap."""
@@ -314,6 +310,10 @@ class _Search(Trial):
 
     def _restart(self, recipe: Recipe) -> bool:
         self.recipe, self.repairs = recipe, 0
+        return self._reframe()
+
+    def _reframe(self) -> bool:
+        """Start afresh on ``equal``, on which the factorisations have their turn again."""
         self.reframe()
         self.tried -= {self._split, self._orthogonalise}
         return True
@@ -349,9 +349,9 @@ class _Search(Trial):
         own, walled = _PROBE * np.fmin(self.allowed / 5 / add_all(self.form.each(probe)), 1.0)
         own = min(own, self.tol)
         move = Inward(own, self.unit, walled / own)
-        self.precise, self.nudges = True, 0
+        self.precise, self.nudges, self.repairs = True, 0, 0
         widest = 1.0 if self.frame and self.frame.is_sparse else _UNEVEN
-        self._restart(replace(recipe, moves=(move,), opened=move, widest=widest))
+        self.recipe = replace(recipe, moves=(move,), opened=move, widest=widest)
         return self._shed()
 
     def _take(self, nudge: Nudge | None) -> bool:
@@ -365,10 +365,9 @@ class _Search(Trial):
 
     def _shed(self) -> bool:
         """Leave out the columns that no row with a dual has."""
+        self._reframe()  # The last frame may be on fewer columns.
         columns = np.flatnonzero(self.equal)
-        self.reframe()  # The last frame may be on fewer columns.
         self.split = dependence(self.form, self.theta, self.recipe, columns, factors=False)
-        self.tried -= {self._split, self._orthogonalise}
         return True
 
     def _is_factorable(self) -> bool:
