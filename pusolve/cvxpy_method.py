@@ -171,7 +171,7 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
             other = read(program, may_square=True, **options)
             model, typed, values = _answer(program, other, attempts, is_warm=False)
             if typed.status not in UNPROVEN:
-                trusted = typed.assumptions + ("flat",) * (model.ease > 0)
+                trusted = typed.assumptions + ("flat",) * bool(model.ease and values)
                 return model, replace(typed, assumptions=trusted), values
     return found
 

@@ -220,7 +220,7 @@ class Limits:
         shortest, sizes = copy(self), self.model.sizes
         squares = ([Use(Affine.variable(key, size))] for key, size in sizes.items())
         costs = [Summand(np.ones(len(s[0].rows)), s, Power(2.0), self.source) for s in squares]
-        shortest.model = replace(self.model, summands=costs)
+        shortest.model = replace(self.model, summands=costs, typed=lambda values: math.inf)
         shortest._first, shortest._answers = shortest._posed(self._mu, None), {}
         found, at = shortest.minimise(solve)
         if at and all(each.holds(at) for each in self._limits):
@@ -243,41 +243,49 @@ class Limits:
         posed.set_duals(found, values)
         return found, values
 
-    def _is_feasible(self, values: Values, scale: float) -> bool:
-        """Whether the limits hold. One inside the objective may miss by the rounding of that."""
+    def _miss(self, values: Values) -> float:
+        """Return what broken limits add to the objective: infinity, unless they are inside it."""
         broken = [each.condition for each in self._limits if not each.holds(values)]
-        if not (broken and all(each.is_inner for each in broken)):
-            return not broken
-        cost = self._own_mu @ np.maximum(self._excess(values), 0)
-        return bool(cost <= EPS * scale or cost <= _VANISHED * self._baseline)
+        if not all(each.is_inner for each in broken):
+            return math.inf
+        return abs(self.model.typed(values) - math.fsum(self._terms(values))) if broken else 0.0
 
-    def _judged(self, step: Solution, values: Values, nu: Array, solve: Solve) -> Solution:
-        """Restate a step's solution for the model, with a proof if the step was short."""
+    def _size(self, values: Values) -> float:
+        """Return the size of the terms that the variables can change."""
+        moved = (s for s in self.model.summands if any(x.rows.blocks for x in s.lines))
+        return sum(np.abs(each.terms(values)).sum() for each in moved) + self._miss(values)
+
+    def _judged(
+        self, step: Solution, values: Values, nu: Array, solve: Solve, *, is_zero: bool = False
+    ) -> Solution:
+        """Restate a step's solution for the model, with a proof if the step was short.
+
+        If the optimum ``is_zero``, as far as steps can tell, J₀ is its scale.
+        """
         terms, broken = self._terms(values), np.maximum(self._excess(values), 0)
         scale = min(float(np.abs(terms).sum()), step.scale)
         objective, noise = math.fsum(terms), sum(s.noise(values).sum() for s in self.model.summands)
-        # What the violations gain counts against the answer, as if it had been paid for.
-        upper = objective + noise + float(nu @ broken)
         loose = math.sqrt(step.tol) * max(step.scale, abs(objective))
-        allowed = min(2 * noise, loose)
+        allowed, gain = min(2 * noise, loose), float(nu @ broken)
+        is_nonneg, miss = self.model.is_nonneg, self._miss(values)
         # A step needs no full proof of its own, only feasibility and duals that are near right.
-        holds = step.excess <= loose and self._is_feasible(values, scale)
-        # The step's objective is above f by μ·(g − ℓ), which shows how far it went.
-        is_short = (
-            max(float(nu @ broken), step.objective - objective - noise)
-            <= step.tol / 10 * step.scale
-        )
-        # An objective that is never negative needs no dual where it is zero up to rounding.
-        may_vanish = self.model.is_nonneg and (step.excess < math.inf or not step.violation)
-        is_zero = may_vanish and objective - allowed <= _VANISHED * self._baseline
-        if is_zero and self._is_feasible(values, scale):
-            holds, self._lower, scale = True, 0.0, self._baseline
-            for _, _, condition, _ in self.model.origins:  # The floor holds without them.
-                condition.dual = np.zeros(len(condition.rows))
-        if holds and is_short and upper - self._lower > step.tol * scale + allowed:
+        # Its objective is above f by μ·(g − ℓ), which shows how far it went.
+        holds = max(gain, miss, step.objective - objective - noise) <= step.tol / 10 * step.scale
+        holds = holds and step.excess <= loose and miss <= step.tol * scale
+        # What the violations gain counts against the answer, as if it had been paid for.
+        upper = objective + noise + gain + (miss if miss < math.inf else 0.0)
+        may_vanish = is_nonneg and (step.excess < math.inf or not step.violation)
+        if is_zero or (may_vanish and objective + miss - allowed <= _VANISHED * self._baseline):
+            holds, scale = True, self._baseline
+            if is_nonneg:  # That floor needs no dual.
+                self._lower = 0.0
+                for _, _, condition, _ in self.model.origins:
+                    condition.dual = np.zeros(len(condition.rows))
+        if holds and upper - self._lower > step.tol * scale + allowed:
             carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
-            share = max(scale / step.scale, _LEAST_SCALE) / 2 if step.scale else 0.5
-            proof = self._resumed(solve, self._posed(carried, values, proves=True), None, share)
+            share = max(scale / step.scale, _LEAST_SCALE) / 2 if scale < step.scale else 0.5
+            posed = self._posed(carried, None if is_zero else values, proves=True)
+            proof = self._resumed(solve, posed, None, share)
             self._n_proofs += bool(carried.any()) or proof.status not in _PROVEN
             if self._lower < proof.lower_bound < math.inf:
                 self._lower = proof.lower_bound
@@ -301,6 +309,7 @@ class Limits:
         """Return the answer with its proof, and its values. The model's duals are set."""
         at: Values | None = None
         low = math.inf  # The least multiplier since a contradiction was last looked for.
+        least, zero_step = math.inf, None  # The step whose terms are the smallest.
         answer, prices, was_met, fall = None, 0 * self._mu, False, 1.0
         ends = self._mu / _FURTHEST, self._mu * _FURTHEST
         # A limit that leaves room round zero may well be idle. Others show it after a step.
@@ -325,6 +334,8 @@ class Limits:
             posed.set_duals(step, values := posed.values(step))
             nu = np.concatenate([np.maximum(each.condition.dual, 0) for each in self._limits])
             answer = self._judged(step, values, nu, solve), values
+            if (size := self._size(values)) < least and step.excess < math.inf:
+                least, zero_step = size, (posed, step, values, nu)
             self._n_proofs += 2 * (step.excess > math.sqrt(step.tol) * step.scale)
             stops = step.claimed == "time_limit" or self._n_proofs >= _MOST_PROOFS
             if answer[0].status in _PROVEN or stops:
@@ -336,6 +347,8 @@ class Limits:
             suspect = (self._mu, None) if step.status in UNPROVEN else (nu, at) if rises else None
             if suspect and not was_met and (found := self._contradiction(solve, *suspect)):
                 return found, None
+            if step.excess == math.inf and not self.model.ease:
+                break  # A flat ray is the likely cause, and another reading the cure.
             # The first guess knows nothing of the units, so a fall that goes on gathers speed.
             falls = bool(np.all(nu * _LEAP**2 < self._mu))
             if falls and was_met and not was_relaxed:
@@ -347,4 +360,8 @@ class Limits:
             self._mu = np.maximum(nu, self._mu / fall).clip(*ends)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
             at = self._search(at, own, prices) if at else own
+        if zero_step and answer and answer[0].status in UNPROVEN and least <= EPS * self._baseline:
+            posed, step, values, nu = zero_step
+            posed.set_duals(step, values)
+            answer = self._judged(step, values, nu, solve, is_zero=True), values
         return answer or (replace(step, status="failed", excess=math.inf), None)

@@ -106,6 +106,8 @@ class Model:
         If the objective's norm was squared, the a and b for which it was a·√(this one) + b.
     fork : cvxpy expression or None
         The larger of two sums, if the objective holds one.
+    typed : callable
+        The objective as typed, which reads only the program's own variables.
     is_nonneg : bool
         Whether the signs of its atoms show that the objective is never negative.
     is_literal : bool
@@ -126,6 +128,7 @@ class Model:
     scores: list[tuple[Affine, int]] = field(default_factory=list)
     root: tuple[float, float] | None = None
     fork: Any = None
+    typed: Callable[[Values], float] = lambda values: np.inf
     is_nonneg: bool = False
     is_literal: bool = False
     ease: float = 0.0

@@ -7,7 +7,7 @@ a constraint, is the largest of some lines, or else a new unknown that lies abov
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from typing import Any
 
@@ -41,7 +41,7 @@ from pusolve.reading.functions import (
     Power,
     Softplus,
 )
-from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
+from pusolve.reading.model import Condition, Model, Places, Summand, UnreadableError, Use
 from pusolve.reading.quadratic import squares_of
 from pusolve.reading.refusal import show
 from pusolve.reading.shifts import pin_shifts
@@ -77,18 +77,33 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
     model.summands += reader.summands(Batch([program.objective.expr], forms), np.array([sign]))
     for each in model.conditions:
         each.is_inner = True
+    reader.tops.clear()  # No constraint may lean on an unknown of the objective's.
     reader.require([*{each.id: each for each in program.constraints}.values()])
     pin_shifts(model)
     if any(each.is_limit for each in model.conditions):  # A Problem finds its own.
-        model.is_nonneg = (sign * program.objective.expr).is_nonneg()
+        model.is_nonneg = (objective := sign * program.objective.expr).is_nonneg()
+        model.typed = partial(_value_at, objective, model.places)
     return model
+
+
+def _value_at(expr: Any, places: Places, values: Values) -> float:
+    """Evaluate an expression, and leave its variables as they were."""
+    before = [(each, each.value) for each in expr.variables()]
+    try:
+        for each, _ in before:
+            key, ids = places[each.id]
+            each.save_value(values[key][ids].reshape(each.shape, order="F"))
+        return float(np.ravel(expr.value)[0])
+    finally:
+        for each, value in before:
+            each.save_value(value)
 
 
 class _Reader:
     def __init__(self, model: Model, forms: Forms, prefers_fork: bool) -> None:
         self.model, self._forms, self._may_fork = model, forms, prefers_fork
         self._affine: dict[tuple[int, ...], Affine] = {}
-        self._tops: dict[tuple[float, ...], Affine] = {}
+        self.tops: dict[tuple[float, ...], Affine] = {}
 
     def read_attributes(self, variables: Sequence[Any]) -> None:
         ends = {key: np.full((2, size), -np.inf) for key, size in self.model.sizes.items()}
@@ -204,9 +219,9 @@ class _Reader:
 
     def top(self, batch: Batch, sign: float) -> Affine:
         """Return rows that are at least sign·expression, and that the solver can press onto it."""
-        if (name := (sign, *map(id, batch.exprs))) not in self._tops:
-            self._tops[name] = self._largest(self.lines(batch, sign))
-        return self._tops[name]
+        if (name := (sign, *map(id, batch.exprs))) not in self.tops:
+            self.tops[name] = self._largest(self.lines(batch, sign))
+        return self.tops[name]
 
     def _largest(self, lines: list[Affine]) -> Affine:
         return self.model.above([*map(Use, lines)]).rows if lines[1:] else lines[0]

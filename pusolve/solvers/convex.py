@@ -21,6 +21,7 @@ Convex = Callable[[Form, Iterate | None, Run], Certificate]
 Inquest = Callable[[Form, Iterate | None, Run], None]
 
 _MOST_FAILURES = 15  # Candidates of one method that the certificate may turn down.
+_MOST_UNBOUNDED = 4  # Equally good ones with no bound. Three methods that end so are the last.
 _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling without end.
 _WILD = 1e4  # Methods see no target further out than this many usual scores, unless that shows.
 _CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
@@ -92,6 +93,13 @@ class _Attempts:
             self.run.size = self.seen[-1].yardstick.allowance(self.run.tol) / self.run.tol
         return False
 
+    def n_unbounded(self, first: int = 0) -> int:
+        """Count the answers from ``first`` on that are as good as the last, and have no bound."""
+        last = self.seen[-1]
+        near = last.yardstick.allowance(self.run.tol)
+        alike = (each for each in self.seen[first:] if abs(each.upper - last.upper) <= near)
+        return sum(each.lower == -math.inf for each in alike)
+
     def polished(self, iterate: Iterate) -> bool:
         """Try to finish a start, or what a method has given up on. Its face may be right."""
         exact = finish(self.units, iterate, self.run)
@@ -156,6 +164,9 @@ def solve_form(
                     if not (iterate.is_tentative or iterate.is_exact) and attempts.reworked():
                         start = Iterate(iterate.theta)
                         waiting.insert(0, method)
+                        break
+                    if not iterate.is_tentative and attempts.n_unbounded(n_seen) >= _MOST_UNBOUNDED:
+                        waiting = waiting if attempts.n_unbounded() < 3 * _MOST_UNBOUNDED else []
                         break
             except np.linalg.LinAlgError as error:
                 trouble = f"broke down ({error})"

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pusolve import PusolveWarning
+from pusolve.solvers import convex
 from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value
 from tests.programs.reading.spellings import X, program_of, y
@@ -104,6 +105,24 @@ def test_an_objective_that_vanishes_inside_smooth_atoms_is_proven_by_its_sign(se
     assert program.solve(method="pusolve") == pytest.approx(0, abs=1e-25)
     assert program.solver_stats.extra_stats.assumptions == ()
     assert not any(np.any(v.value) for each in program.constraints for v in each.dual_variables)
+
+
+@pytest.mark.parametrize("seed", [205003, 206465])
+def test_an_infimum_that_steps_cannot_tell_from_zero_is_proven_for_the_objective_as_typed(seed):
+    """The unknowns that stand for its atoms end below them, so their values would flatter it."""
+    program = Grammar(seed).bare_program()
+    program.solve(method="pusolve")
+    proof = program.solver_stats.extra_stats
+    assert proof.lower_bound <= 0 <= program.objective.value <= 1e-16
+    assert program.objective.value - proof.lower_bound <= proof.gap * (1 + 1e-9) <= 1e-12
+
+
+@pytest.mark.parametrize("seed", [602371, 603623])
+def test_a_reading_that_gives_no_bound_is_soon_left(seed, monkeypatch):
+    calls, certify = [], convex.certify
+    monkeypatch.setattr(convex, "certify", lambda *a, **k: calls.append(1) or certify(*a, **k))
+    assert_same_value(Grammar(seed).bare_program())
+    assert 0 < len(calls) < 50
 
 
 def test_an_objective_in_tiny_units_is_not_taken_for_zero():
