@@ -125,6 +125,7 @@ class _Limit:
         lines.append(Affine.constant(np.zeros(len(weight))))
         rise = model.above([*map(Use, lines)]).rows.times(weight).summed(len(self.rest))
         level = self.by_row(self.summand.terms(at)) - np.maximum(self.excess(at), 0)
+        level -= ROUNDING * (np.abs(level) + self.rest.reach(at))  # The point itself must pass.
         model.conditions.append(Condition(self.rest + rise + Affine.constant(level)))
 
 

@@ -134,6 +134,10 @@ def test_a_program_is_unbounded_only_if_its_limit_has_the_ray(limit, status):
     assert program.status == status
 
 
+def test_a_ray_is_found_from_a_point_that_an_equality_holds_on_the_limit():
+    assert Grammar(627901).bare_program().solve(method="pusolve") == -np.inf
+
+
 @pytest.mark.parametrize(
     "limit",
     [
