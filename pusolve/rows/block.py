@@ -138,14 +138,14 @@ class Block:
                 used = np.append(theta[:, :-1].any(axis=0), True).nonzero()[0]
                 if 8 * len(used) < self.n_features:
                     return self.columns(used[:-1]).scores(theta[:, used])
-            W = np.ascontiguousarray(theta[:, :-1].T)
             if self.is_sparse:
-                many = np.ascontiguousarray((self.X @ W).T)
+                many = np.ascontiguousarray((self.X @ np.ascontiguousarray(theta[:, :-1].T)).T)
             else:
+                W = np.ascontiguousarray(theta[:, :-1].T, self.X.dtype)
                 runs, rest = self._runs(len(theta))
                 many, split = np.empty((len(theta), len(self))), len(self) - len(rest)
                 many[:, :split] = (runs @ W).reshape(split, len(theta)).T
-                np.matmul(theta[:, :-1], rest.T, out=many[:, split:])
+                many[:, split:] = W.T @ rest.T
             many += theta[:, -1:] * self.one
             return many
         X, w = self.X, theta[:-1]
@@ -185,10 +185,10 @@ class Block:
                 pulls = (self._transposed @ v.T).T
             else:
                 runs, rest = self._runs(len(v))
-                own, last = np.split(v, [len(self) - len(rest)], axis=1)
-                pulls = (own.reshape(len(v), *runs.shape[:2]).swapaxes(0, 1) @ runs).sum(
-                    0
-                ) + last @ rest
+                V, split = np.ascontiguousarray(v.T, self.X.dtype), len(self) - len(rest)
+                pulls = V[split:].T @ rest
+                if split:
+                    pulls += (runs.mT @ V[:split].reshape(*runs.shape[:2], len(v))).sum(0).T
             ones = v @ self.one if np.ndim(self.one) else self.one * v.sum(axis=1)
             return np.concatenate([pulls, ones[:, None]], axis=1)
         out = np.empty(self.X.shape[1] + 1)
@@ -226,9 +226,11 @@ class Block:
         n, d = self.X.shape
         if self.is_implicit:  # They have no ``one``.
             return self.hessian(Bend(diagonal))
-        if not self.is_sparse and isinstance(diagonal, np.ndarray) and n * d <= _CACHE_ENTRIES:
-            root = np.sqrt(diagonal)
-            return _gram(self.X * root[:, None], root * self.one)
+        if not self.is_sparse and isinstance(diagonal, np.ndarray):
+            root = np.sqrt(diagonal).astype(self.X.dtype, copy=False)
+            last, pieces = root * self.one, self.dense_pieces()
+            grams = (_gram(X * root[rows, None], last[rows]) for rows, X in pieces)
+            return sum(grams, np.zeros((d + 1, d + 1)))
         if self.is_sparse and n * d > _CACHE_ENTRIES:
             # Dense data stacked on differences is best as two products, one of each kind.
             full = np.diff(self.X.indptr) > d / 2
@@ -359,6 +361,10 @@ class Block:
         """Return the rows with a column of ones added."""
         parts = [self.X, np.ones((len(self), 1))]
         return replace(self, X=sparse.hstack(parts, "csr") if self.is_sparse else np.hstack(parts))
+
+    def single(self) -> "Block":
+        """Return dense rows in single precision, whose products with many models are quicker."""
+        return self if self.is_sparse else replace(self, X=self.X.astype(np.float32))
 
     def magnitudes(self) -> "Block":
         """Return the rows with the absolute value of every entry."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,9 @@ from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, add_all
+
+_MANY, _LARGE = 4, 10**5  # With so many members and entries, it pays to convert rows to single.
+_TALL, _STIFF = 10, 1e4  # Rows for each column that repay an estimate of the condition; its limit.
 
 
 class Wide:
@@ -67,36 +70,50 @@ def linear_blur(form: Form) -> float:
     return sum(_blur(mean.source, abs(float(m)) * mean.size) for m, mean in form.means)
 
 
-def _slopes(thetas: Array, part: Label, block: Block) -> Array:
+def _slopes(thetas: Array, is_rough: bool, part: Label, block: Block) -> Array:
+    block = block.single() if is_rough else block
     z = block.z(thetas)
     return block.combine(part.shape.slope(z.ravel()).reshape(z.shape) * block.signed(block.weight))  # type: ignore[arg-type]
 
 
-def _local(theta: Array, wide: bool, part: Label, block: Block) -> tuple[Any, float, float]:
+def _local(theta: Array, wide: bool, is_rough: bool, part: Label, block: Block) -> tuple[Any, ...]:
     values, slopes, curvature = part.shape.expand(block.z(theta))
     bend = part.shape.hessian(slopes, curvature).times(block.weight)
-    hessian = [np.sqrt(bend.diagonal) * block.design().T] if wide else block.hessian(bend)
+    rows = block.single() if is_rough else block
+    hessian = [np.sqrt(bend.diagonal) * block.design().T] if wide else rows.hessian(bend)
     return hessian, block.total(values), block.squares(slopes)
 
 
-@dataclass(frozen=True)
+@dataclass
 class RowModel:
     family: Family
+    _is_stiff = False  # Whether a Hessian has needed more digits than single precision has.
 
-    def slopes(self, thetas: Array) -> Array:
-        """Return each member's r."""
+    def slopes(self, thetas: Array, is_rough: bool = False) -> Array:
+        """Return each member's r, to about six digits if it ``is_rough``."""
         form = self.family.form
-        return sum(
-            form.each(partial(_slopes, thetas), gram=form.n_features > form.n_rows), form.linear
-        )
+        is_rough = is_rough and len(thetas) >= _MANY and self._fits_single
+        visit = partial(_slopes, thetas, is_rough)
+        return sum(form.each(visit, gram=form.n_features > form.n_rows), form.linear)
+
+    @cached_property
+    def _fits_single(self) -> bool:
+        form = self.family.form
+        sizes = np.append(form.spread, [form.scale, form.mass * form.usual_slope])
+        is_dense = all(part.rows.storage == "dense" for part in form.parts)
+        return is_dense and form.n_entries >= _LARGE and np.abs(np.log10(sizes)).max() < 8
 
     def local(self, theta: Array) -> Local:
         form = self.family.form
         wide = bool(self.family.groups) and self.family.is_wide
-        found = form.each(partial(_local, theta, wide), gram=True)
+        is_rough = self._fits_single and form.n_rows >= _TALL * len(theta) and not self._is_stiff
+        found = form.each(partial(_local, theta, wide, is_rough), gram=True)
         pairs = zip(form.parts, found, strict=True)
         blur = sum(_blur(part.source, each[2] ** 0.5) for part, each in pairs)
         hessian, risk, _ = add_all(found)
+        if is_rough and not Cholesky(hessian, 1e-30).condition() < _STIFF:
+            self._is_stiff = True
+            return self.local(theta)
         hessian = Wide(np.hstack(hessian).T) if wide else hessian
         size = min(abs(risk + linear_size(form, theta)), form.baseline or np.inf)
         return Local(hessian, 0.0 if self.family.is_square else size, blur, 0 * theta)
@@ -111,7 +128,7 @@ class GramModel:
     family: Family
     moments: Moments
 
-    def slopes(self, thetas: Array) -> Array:
+    def slopes(self, thetas: Array, is_rough: bool = False) -> Array:
         return thetas @ self.moments.gram + (self.moments.cross + self.family.form.linear)
 
     def local(self, theta: Array) -> Local:

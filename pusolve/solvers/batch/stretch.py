@@ -24,6 +24,8 @@ _MISS, _FREE_MISS = 0.5, 0.1  # Of the margin, what a slope may miss by; less wi
 _SECOND_ORDER = 100.0  # Under a ridge alone a miss costs only its square, and may be larger.
 _IGNORED = 1e-5  # Of the largest miss. A smaller push may be the rounding of a damped inverse.
 _SLOW = 0.6  # A round that leaves this share of a step's length asks for a new Hessian.
+_ROUGH, _ROUGH_ROUNDS = 1e-4, 4  # A step of this share of the longest leaves far more than rounding.
+_FASTEST = 0.02  # The least share of a miss that a step is trusted to leave, if H changes.
 _LONGEST = 0.4  # No step moves the scores by more than this share of the loss's bend, on average.
 
 
@@ -142,6 +144,13 @@ class Stretch:
             rising, falling = clamp(rising, low, high), clamp(falling, low, high)
         return Sharp(rising, falling, group, tolerance, pattern.lower, pattern.upper, groups)
 
+    @property
+    def is_rough(self) -> bool:
+        """Whether the members are still so far off that single precision will do."""
+        if self.family.is_square or self.rounds > _ROUGH_ROUNDS:
+            return False
+        return not self._last or bool(np.median(self._last[2]) > _ROUGH * self._longest)
+
     def _keep(self, kept: Flags) -> None:
         self.pending = self.pending[kept]
         self._last = self._last and tuple(each[kept] for each in self._last)
@@ -149,7 +158,7 @@ class Stretch:
     def step(self, slopes: Array) -> None:
         """Take a step, given the r of the pending members."""
         assert self.stepper
-        self.rounds += 1
+        is_rough, self.rounds = self.is_rough, self.rounds + 1
         thetas, ridge = self.thetas[self.pending], self.weights.ridge[self.pending]
         sharp, gradient = self._aimed(thetas), slopes + ridge * thetas
         misses = (np.abs(sharp.miss(thetas, gradient)) / sharp.tolerance).max(axis=1)
@@ -169,7 +178,7 @@ class Stretch:
         )
         self.failed[self.pending] |= ~np.asarray(solved)
         done, is_stale = self._advance(thetas, targets, misses)
-        self._keep(~(done | self.failed[self.pending]))
+        self._keep(~((done & (not is_rough)) | self.failed[self.pending]))
         if is_stale and len(self.pending):
             self._refresh()
 
@@ -188,8 +197,11 @@ class Stretch:
                 last = self._last = None
         if last:
             rates = np.maximum(lengths / last[2], misses / last[3])
-            done = 2 * rates * misses < 1
-            is_stale = bool((lengths > _SLOW * last[2])[~done].any()) and not self.family.is_square
+            done = 2 * np.maximum(rates, _FASTEST * (not self.family.is_square)) * misses < 1
+            # While some gradients are rough, a short step may be no more than their rounding.
+            least = _ROUGH * self._longest * (self.rounds <= _ROUGH_ROUNDS + 2)
+            is_slow = lengths > np.maximum(_SLOW * last[2], least)
+            is_stale = bool(is_slow[~done].any()) and not self.family.is_square
             # A secant step along the last two corrects the shared Hessian where it is most wrong.
             change = images - last[4]
             share = np.vecdot(change, steps) / (np.vecdot(change, steps - last[1]) + 1e-300)
@@ -201,10 +213,11 @@ class Stretch:
         return done, is_stale
 
 
-def converge(stretches: Sequence[Stretch], slopes: Callable[[Array], Array]) -> None:
+def converge(stretches: Sequence[Stretch], slopes: Callable[[Array, bool], Array]) -> None:
     """Step until no member is pending. One call of ``slopes`` serves a round of all stretches."""
     while going := [each for each in stretches if len(each.pending)]:
-        found = slopes(np.concatenate([each.thetas[each.pending] for each in going]))
+        thetas = np.concatenate([each.thetas[each.pending] for each in going])
+        found = slopes(thetas, all(each.is_rough for each in going))
         for each in going:
             own, found = found[: len(each.pending)], found[len(each.pending) :]
             try:
