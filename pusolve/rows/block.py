@@ -185,10 +185,11 @@ class Block:
                 pulls = (self._transposed @ v.T).T
             else:
                 runs, rest = self._runs(len(v))
-                V, split = np.ascontiguousarray(v.T, self.X.dtype), len(self) - len(rest)
-                pulls = V[split:].T @ rest
+                V, split = v.astype(self.X.dtype, copy=False), len(self) - len(rest)
+                pulls = V[:, split:] @ rest
                 if split:
-                    pulls += (runs.mT @ V[:split].reshape(*runs.shape[:2], len(v))).sum(0).T
+                    V = np.ascontiguousarray(V[:, :split].T).reshape(*runs.shape[:2], len(v))
+                    pulls += (runs.mT @ V).sum(axis=0).T
             ones = v @ self.one if np.ndim(self.one) else self.one * v.sum(axis=1)
             return np.concatenate([pulls, ones[:, None]], axis=1)
         out = np.empty(self.X.shape[1] + 1)

@@ -167,7 +167,8 @@ class Follower:
         if len(spread) <= _ALL_COLUMNS or not self.family.form.in_memory:
             return np.arange(len(spread))
         excess = self._excess(r, weights) / (groups.norms(spread) if groups else spread)
-        chosen = enlarged(needed, excess.max(axis=0), int(needed.sum()) // 2 + _INTAKE)[0]
+        most = min(needed.sum() // 2 + _INTAKE, max(self._most - needed.sum(), _INTAKE))
+        chosen = enlarged(needed, excess.max(axis=0), int(most))[0]
         return np.flatnonzero(groups.sums(chosen.astype(float)) if groups else chosen)
 
     @cached_property
@@ -190,36 +191,36 @@ class Follower:
         """Whether an answer has too many coordinates in play, as smaller λ will have too."""
         return bool(np.count_nonzero(theta) > self._most)
 
-    def _solve_stretch(self, lams: Array, thetas: Array, r: Array) -> tuple[Stretch, Array] | None:
-        """Solve some members in place, given the r of one before them. Also return the last's."""
+    def _solve_stretch(
+        self, lams: Array, thetas: Array, r: Array
+    ) -> tuple[Stretch, Array, int] | None:
+        """Solve some members in place, given the r of one near them. Also return the last's.
+
+        The count is of the first members, whose working set proved wide enough.
+        """
         family, weights = self.family, self.family.weights(lams)
-        needed = ~self._optional | thetas.any(axis=0)
-        kept, members = (
-            self._working_set(r, weights.take(slice(-1, None)), needed),
-            np.arange(len(lams)),
-        )
-        while len(kept) <= self._most:
+        needed, last = ~self._optional | thetas.any(axis=0), weights.take(slice(-1, None))
+        while len(kept := self._working_set(r, last, needed)) <= self._most:
             whole = len(kept) == len(needed)
             model = self._model if whole else self._model.restricted(kept)
             # Under a constant Hessian the table of the last stretch still serves.
             constant = family.is_square and not (family.unit.ridge.any() or family.groups)
             stepper = self._kept[0] if constant and np.array_equal(kept, self._kept[1]) else None
-            stretch = self._stretch(model, lams[members], thetas[members][:, kept], stepper)
+            stretch = self._stretch(model, lams, thetas[:, kept], stepper)
             converge([stretch], model.slopes)
             if stretch.failed.any():
                 break
-            self._kept, thetas[np.ix_(members, kept)] = (stretch.stepper, kept), stretch.thetas
-            if whole:
-                return stretch, r
-            found = self._model.slopes(thetas[members])
-            r = found[-1] if members[-1] == len(lams) - 1 else r
-            broken = self._excess(found, weights.take(members)) > 0
-            broken[:, kept] = False
-            if not broken.any():
-                return stretch, r
-            needed[kept], again = True, broken.any(axis=1)
-            members = members[again]
-            kept = self._working_set(found[again], weights.take(members), needed)
+            self._kept, thetas[:, kept], needed[kept] = (
+                (stretch.stepper, kept),
+                stretch.thetas,
+                True,
+            )
+            # A set that serves one member all but always serves those before it. The proof tells.
+            for count in range(len(lams), 0, -max(len(lams) // 4, 1)):
+                found = r if whole else self._model.slopes(thetas[count - 1 : count])[0]
+                r = found if count == len(lams) else r
+                if whole or self._excess(found, weights.take(count - 1))[~needed].max() <= 0:
+                    return stretch, r, count
         self._kept = None, kept
         return None
 
@@ -262,7 +263,9 @@ class Follower:
             if found is None:
                 size = max(len(near) // 4, 1)
                 continue
-            (stretch, r), thetas[first : first + len(near)] = found, guess
+            stretch, r, count = found
+            near, guess = near[:count], guess[:count]
+            thetas[first : first + count] = guess
             self._mark = stretch.mark
             if trace is not None:
                 trace.append(stretch)

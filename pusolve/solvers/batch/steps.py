@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import blas, eigh, lapack
 
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array, clamp
@@ -105,28 +105,29 @@ class Tableau:
 
     def __init__(self, hessian: Array, free: Any, rank: int, loops: Any) -> None:
         self._roots, self._rank = np.sqrt(hessian.diagonal()), rank
-        inner, free = self._independent(hessian, np.flatnonzero(free)), np.zeros_like(free)
-        free[inner] = True
-        outer = np.flatnonzero(~free)
-        rows = hessian.take(inner, axis=0)
-        root = Cholesky(rows.take(inner, axis=1), 0.0).inverse_root() if len(inner) else rows[:, :0]
-        half = root.T @ rows.take(outer, axis=1)
-        side, corner = root @ half, hessian.take(outer, axis=0).take(outer, axis=1) - half.T @ half
-        back = np.argsort(np.append(inner, outer))
-        table = np.block([[root @ root.T, side], [-side.T, corner]])
-        self._table, self._free = table.take(back, axis=0).take(back, axis=1), free
+        inner, factor = self._independent(hessian, np.flatnonzero(free))
+        self._free = np.zeros_like(free)
+        self._free[inner] = True
+        # With H = UᵀU on the face, the table is AᵀA but for signs, where A = U⁻ᵀ·(I or H beside).
+        half = hessian[inner] * ~self._free
+        half[np.arange(len(inner)), inner] = 1
+        half /= self._roots[inner, None]
+        half = blas.dtrsm(1.0, factor, half.T, side=1, overwrite_b=1) if len(inner) else half.T
+        self._table = half @ half.T
+        outer = np.flatnonzero(~self._free)
+        self._table[outer] = hessian[outer] * ~self._free - self._table[outer]
         self._loops: Any = loops if len(free) <= min(rank, _CACHED_ORDER) else None
 
-    def _independent(self, matrix: Array, index: Indices) -> Indices:
-        """Drop the coordinates that depend on others. Freeing one would spoil the table."""
-        if not len(index):
-            return index
-        roots = self._roots[index]
-        scaled = matrix.take(index, axis=0).take(index, axis=1) / roots / roots[:, None]
-        if not scaled.diagonal().max() > _DEPENDENT:
-            return index[:0]
-        order, rank = lapack.dpstrf(scaled.T, tol=_DEPENDENT, overwrite_a=1)[1:3]
-        return np.sort(index[order[:rank] - 1])
+    def _independent(self, matrix: Array, index: Indices) -> tuple[Indices, Array]:
+        """Drop the coordinates that depend on others. Freeing one would spoil the table.
+
+        Also return the Cholesky factor on the rest, scaled by the roots, in its upper triangle.
+        """
+        scaled = matrix[index].take(index, axis=1) / np.outer(*[self._roots[index]] * 2)
+        if not scaled.diagonal().max(initial=0) > _DEPENDENT:
+            return index[:0], scaled[:0, :0]
+        factor, order, rank = lapack.dpstrf(scaled.T, tol=_DEPENDENT, overwrite_a=1)[:3]
+        return index[order[:rank] - 1], factor[:rank, :rank]
 
     def _exchange(self, index: Indices) -> None:
         table = self._table
@@ -143,7 +144,7 @@ class Tableau:
         if np.count_nonzero((middle := free[len(free) // 2]) != self._free) > 8 + len(middle) // 25:
             if len(leaving := np.flatnonzero(self._free & ~middle)):
                 self._exchange(leaving)
-            self._exchange(self._independent(self._table, np.flatnonzero(middle & ~self._free)))
+            self._exchange(self._independent(self._table, np.flatnonzero(middle & ~self._free))[0])
         other = free != self._free
         counts = other.sum(axis=1)
         if not (most := int(counts.max())):

@@ -24,7 +24,10 @@ _MISS, _FREE_MISS = 0.5, 0.1  # Of the margin, what a slope may miss by; less wi
 _SECOND_ORDER = 100.0  # Under a ridge alone a miss costs only its square, and may be larger.
 _IGNORED = 1e-5  # Of the largest miss. A smaller push may be the rounding of a damped inverse.
 _SLOW = 0.6  # A round that leaves this share of a step's length asks for a new Hessian.
-_ROUGH, _ROUGH_ROUNDS = 1e-4, 4  # A step of this share of the longest leaves far more than rounding.
+_ROUGH, _ROUGH_ROUNDS = (
+    1e-4,
+    4,
+)  # A step of this share of the longest leaves far more than rounding.
 _FASTEST = 0.02  # The least share of a miss that a step is trusted to leave, if H changes.
 _LONGEST = 0.4  # No step moves the scores by more than this share of the loss's bend, on average.
 
@@ -198,10 +201,9 @@ class Stretch:
         if last:
             rates = np.maximum(lengths / last[2], misses / last[3])
             done = 2 * np.maximum(rates, _FASTEST * (not self.family.is_square)) * misses < 1
-            # While some gradients are rough, a short step may be no more than their rounding.
-            least = _ROUGH * self._longest * (self.rounds <= _ROUGH_ROUNDS + 2)
-            is_slow = lengths > np.maximum(_SLOW * last[2], least)
-            is_stale = bool(is_slow[~done].any()) and not self.family.is_square
+            if not self.family.is_square:  # A short step may be only a rough gradient's rounding.
+                least = _ROUGH * self._longest * (self.rounds <= _ROUGH_ROUNDS + 2)
+                is_stale = bool((lengths > np.maximum(_SLOW * last[2], least))[~done].any())
             # A secant step along the last two corrects the shared Hessian where it is most wrong.
             change = images - last[4]
             share = np.vecdot(change, steps) / (np.vecdot(change, steps - last[1]) + 1e-300)
