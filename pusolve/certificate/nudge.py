@@ -8,6 +8,7 @@ bound on G⁻¹ is left with its rounding, for which the least of rooms is ample
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from pusolve.certificate.duals import Inward, Multipliers, kept_inside
 from pusolve.certificate.measure import Frame, room_gram
 from pusolve.form import Form, Part
 from pusolve.form.parts import TINY_NORM
+from pusolve.linalg.conjugate import steps
 from pusolve.linalg.rounding import UNDERFLOW
 from pusolve.linalg.sparse import factor_damped
 from pusolve.losses import Array, PerRow, clamp
@@ -26,7 +28,8 @@ from pusolve.penalties import Cone, Length
 _WIDEST = 3e3  # Times the least room, the most that a row counts for. Its square must be factored.
 _SPENT = 1e-4  # A dual that is pushed below this share of the least room can only be zero.
 _GROUP = 50  # The normal of a larger group would fill a sparse matrix.
-_STEPS, _SOLVED = 12, 1e-26
+_STEPS, _SOLVED = 12, 1e-13
+_ASTRAY = 30  # A residual that grows so much is chasing its rounding along a null direction.
 
 Measured = list[tuple[Array, PerRow]]  # The u and the room of each block of a part.
 
@@ -43,7 +46,7 @@ class _Rows:
         self.room = np.concatenate([room + 0 * u for u, room in duals]) * (weight > 0)
         # Where g is curved, a row runs out of its share of the excess before it runs out of room.
         free = np.fmin(self.room, np.sqrt(excess * self.room / (part.shape.bend * weight)))
-        self.shift, self.normal, along = np.zeros(len(self.u)), 0 * self.u, free
+        (self.shift, self.trial, self.normal), along = np.zeros((3, len(self.u))), free
         if isinstance(shape := part.shape, Length | Cone):
             # Along a sphere a dual can go about the root of its distance from it.
             heads = shape.groups.leads & isinstance(shape, Cone)
@@ -106,19 +109,29 @@ class Nudge:
 def _shift(terms: Sequence[_Rows], frame: Frame, aim: Array) -> Array:
     """Set the shifts, and return their sum in r. Conjugate gradients find what the factors lose."""
     factors = factor_damped(sum(rows.gram(frame) for rows in terms), np.zeros(len(frame.columns)))
-    (t, change, way), sizes = np.zeros((3, len(aim))), [math.inf]
-    for _ in range(_STEPS):
-        t[frame.columns] = factors.solve((aim - change)[frame.columns])
-        sizes.append(float(t @ (aim - change)))
-        if not sizes[-1] > _SOLVED * sizes[1]:
+
+    def image(way: Array) -> Array:
+        for rows in terms:
+            rows.trial = rows.answer(way)
+        return sum((rows.block.moment(rows.trial) for rows in terms), 0 * aim)
+
+    def precondition(residual: Array) -> Array:
+        t = 0 * aim
+        t[frame.columns] = factors.solve(residual[frame.columns])
+        return t
+
+    # The shifts are summed and measured, and not their directions, in which they would cancel.
+    residual, change, least = aim.copy(), 0 * aim, math.inf
+    for length, _ in islice(steps(image, precondition, residual, _SOLVED), _STEPS):
+        shifts = [(rows, rows.shift + length * rows.trial) for rows in terms]
+        reached = sum((rows.block.moment(shift) for rows, shift in shifts), 0 * aim)
+        residual[:] = aim - reached
+        miss = float(np.linalg.norm(residual[frame.columns]))
+        if not miss <= _ASTRAY * least:
             break
-        way = t + sizes[-1] / sizes[-2] * way
-        shifts = [(rows, rows.answer(way)) for rows in terms]
-        if not (bend := way @ sum(rows.block.moment(shift) for rows, shift in shifts)) > 0:
-            break
+        change, least = reached, min(least, miss)
         for rows, shift in shifts:
-            rows.shift += (aim - change) @ way / bend * shift
-        change = sum((rows.block.moment(rows.shift) for rows in terms), 0 * aim)
+            rows.shift = shift
     return change
 
 

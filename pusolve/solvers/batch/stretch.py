@@ -185,7 +185,7 @@ class Stretch:
         if is_stale and len(self.pending):
             self._refresh()
 
-    def _advance(self, thetas: Array, targets: Array, misses: Array) -> tuple[Array, bool]:
+    def _advance(self, thetas: Array, targets: Array, misses: Array) -> tuple[Flags, bool]:
         """Move to the targets, or past them. Return who has arrived, and whether H is stale."""
         form, hessian, steps = self.family.form, self.at.hessian, targets - thetas
         curved = steps @ hessian

@@ -9,6 +9,7 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.linalg.blas import daxpy
 
 from pusolve.form import Form
+from pusolve.linalg.conjugate import steps
 from pusolve.losses import Array, PerRow
 from pusolve.rows import Block, Indices
 from pusolve.solvers.protocol import Run
@@ -105,22 +106,18 @@ class IterativeSystem:
     def step(self, rhs: Array, goal: float = 0.0) -> Array:
         """Solve Hθ = rhs, or stop once the residual's norm is at most ``goal``."""
         residual = rhs[self._columns] - rhs[-1] * self._mean
-        w, direction = np.zeros(len(residual)), self._precondition(residual)
-        energy = first = residual @ direction
+        w, found = (
+            np.zeros(len(residual)),
+            steps(self._image, self._precondition, residual, self._forcing),
+        )
         for _ in range(self._limit):
-            solved = energy <= self._forcing**2 * first or residual @ residual <= goal**2
-            if solved or self._run.patience < 0:
+            if residual @ residual <= goal**2 or self._run.patience < 0:
                 break
-            image = self._image(direction)
-            if not (curvature := direction @ image) > 0:
-                # Along a flat direction the line search must find the length.
-                w = w if w.any() or self._form.is_quadratic else direction
+            if (step := next(found, None)) is None:
                 break
-            w = daxpy(direction, w, a=energy / curvature)
-            residual = daxpy(image, residual, a=-energy / curvature)
-            scaled = self._precondition(residual)
-            previous, energy = energy, residual @ scaled
-            direction = daxpy(direction, scaled, a=energy / previous)
+            # Along a flat direction the line search must find the length.
+            length = step[0] or float(not (w.any() or self._form.is_quadratic))
+            w = daxpy(step[1], w, a=length)
         theta = rhs / self._ridge
         # Without curvature the intercept takes a gradient step, which the line search then scales.
         theta[self._columns], theta[-1] = (
