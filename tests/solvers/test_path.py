@@ -17,6 +17,8 @@ from pusolve import Loss, NotConvergedError, Problem, bounds, l1, l2, mean_loss,
 from pusolve.certificate.batch import prove
 from pusolve.form import Moments
 from pusolve.solvers import grid
+from pusolve.solvers.batch import steps
+from pusolve.solvers.native import compiled
 
 BATCH = ("auto solved and proved the path as one batch.",)
 
@@ -66,6 +68,47 @@ def test_a_batch_agrees_with_single_solves(loss, kind):
             assert ours == pytest.approx(theirs, abs=1e-5)
         assert (path.coefs[k] == member.coef).all()
         assert (path.objectives[k], path.gaps[k]) == (member.objective, member.gap)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda X: X,
+        lambda X: X * 1e30,
+        lambda X: X * np.logspace(-6, 6, 40),
+        lambda X: np.c_[X[:, :20], X[:, :20] + 1e-4 * X[:, 20:]],
+        lambda X: np.c_[X[:, :35], np.eye(5)[np.arange(len(X)) % 5]],
+    ],
+    ids=["plain", "huge", "uneven", "twins", "levels"],
+)
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_steps_in_single_precision_leave_no_trace_in_the_answers(loss, change):
+    X, y = sample(3000, 40, loss)
+    path = solve_path(Problem(mean_loss(loss, X := change(X), y), lam=1, penalty=l1()))
+    assert all(each.notes == BATCH for each in path)
+    f = path.coefs @ X.T + path.intercepts[:, None]
+    slopes = (np.exp(f) - y if loss == "poisson" else -y / (1 + np.exp(y * f))) @ X / len(X)
+    slopes /= path.lams[:, None]
+    assert np.abs(slopes).max() <= 1
+    gaps = path.lams * (np.abs(path.coefs) + slopes * path.coefs).sum(axis=1)
+    assert np.all(gaps <= 1e-8 * np.abs(path.objectives))
+
+
+@pytest.mark.parametrize("cached", [0, 350], ids=["handed over", "compiled throughout"])
+def test_the_compiled_loops_take_a_wide_path_of_near_twins(cached, monkeypatch):
+    calls, walk = [], steps.Tableau._one_by_one
+    monkeypatch.setattr(compiled, "repays", lambda *_, **__: True)
+    monkeypatch.setattr(steps, "_CACHED_ORDER", cached)
+    monkeypatch.setattr(
+        steps.Tableau, "_one_by_one", lambda *a: calls.append(len(a[0]._free)) or walk(*a)
+    )
+    X, y = sample(60, 800, "squared")
+    X[:, 1::2] = X[:, ::2] + 1e-4 * X[:, 1::2]
+    path = solve_path(Problem(mean_loss("squared", X, y), lam=1, penalty=l1()))
+    assert max(calls) > len(X)
+    assert np.mean([each.notes == BATCH for each in path]) > 0.9
+    slopes = 2 * (path.coefs @ X.T + path.intercepts[:, None] - y) @ X / len(X)
+    assert np.abs(slopes).max(axis=1) == pytest.approx(path.lams, rel=1e-6)
 
 
 @pytest.mark.thinned

@@ -161,14 +161,14 @@ class Follower:
             low, high = (middle, high) if moves else (low, middle)
         return high * (1 + _MARGIN)
 
-    def _working_set(self, r: Array, weights: Weights, needed: Flags) -> Indices:
+    def _working_set(self, r: Array, weights: Weights, needed: Flags, most: float) -> Indices:
         """Return the needed coordinates, and those that are the nearest to leaving zero."""
         spread, groups = self.family.form.spread, self.family.groups
         if len(spread) <= _ALL_COLUMNS or not self.family.form.in_memory:
             return np.arange(len(spread))
         excess = self._excess(r, weights) / (groups.norms(spread) if groups else spread)
-        most = min(needed.sum() // 2 + _INTAKE, max(self._most - needed.sum(), _INTAKE))
-        chosen = enlarged(needed, excess.max(axis=0), int(most))[0]
+        room = min(needed.sum() // 2 + _INTAKE, max(most - needed.sum(), _INTAKE))
+        chosen = enlarged(needed, excess.max(axis=0), int(room))[0]
         return np.flatnonzero(groups.sums(chosen.astype(float)) if groups else chosen)
 
     @cached_property
@@ -200,7 +200,8 @@ class Follower:
         """
         family, weights = self.family, self.family.weights(lams)
         needed, last = ~self._optional | thetas.any(axis=0), weights.take(slice(-1, None))
-        while len(kept := self._working_set(r, last, needed)) <= self._most:
+        most = self._most
+        while len(kept := self._working_set(r, last, needed, most)) <= most:
             whole = len(kept) == len(needed)
             model = self._model if whole else self._model.restricted(kept)
             # Under a constant Hessian the table of the last stretch still serves.
@@ -221,6 +222,7 @@ class Follower:
                 r = found if count == len(lams) else r
                 if whole or self._excess(found, weights.take(count - 1))[~needed].max() <= 0:
                     return stretch, r, count
+            most = 2 * self._most  # The set is full of near misses, which slow other methods too.
         self._kept = None, kept
         return None
 
