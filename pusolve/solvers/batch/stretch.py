@@ -152,7 +152,7 @@ class Stretch:
         """Whether the members are still so far off that single precision will do."""
         if self.family.is_square or self.rounds > _ROUGH_ROUNDS:
             return False
-        return not self._last or bool(np.median(self._last[2]) > _ROUGH * self._longest)
+        return not self._last or self._last[2][len(self.pending) // 2] > _ROUGH * self._longest
 
     def _keep(self, kept: Flags) -> None:
         self.pending = self.pending[kept]
