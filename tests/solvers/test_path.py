@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.ndimage import gaussian_filter1d
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.linear_model import lasso_path
 
@@ -78,8 +79,9 @@ def test_a_batch_agrees_with_single_solves(loss, kind):
         lambda X: X * np.logspace(-6, 6, 40),
         lambda X: np.c_[X[:, :20], X[:, :20] + 1e-4 * X[:, 20:]],
         lambda X: np.c_[X[:, :35], np.eye(5)[np.arange(len(X)) % 5]],
+        lambda X: gaussian_filter1d(X, 3),
     ],
-    ids=["plain", "huge", "uneven", "twins", "levels"],
+    ids=["plain", "huge", "uneven", "twins", "levels", "spectra"],
 )
 @pytest.mark.parametrize("loss", ["logistic", "poisson"])
 def test_steps_in_single_precision_leave_no_trace_in_the_answers(loss, change):
@@ -94,7 +96,7 @@ def test_steps_in_single_precision_leave_no_trace_in_the_answers(loss, change):
     assert np.all(gaps <= 1e-8 * np.abs(path.objectives))
 
 
-@pytest.mark.parametrize("cached", [0, 350], ids=["handed over", "compiled throughout"])
+@pytest.mark.parametrize("cached", [0, 350], ids=["out of cache", "in cache"])
 def test_the_compiled_loops_take_a_wide_path_of_near_twins(cached, monkeypatch):
     calls, walk = [], steps.Tableau._one_by_one
     monkeypatch.setattr(compiled, "repays", lambda *_, **__: True)

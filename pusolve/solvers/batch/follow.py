@@ -26,6 +26,7 @@ _WIDEST_STRETCH = 0.35  # The least ratio of λ within a stretch, if the Hessian
 _FIRST_STRETCH, _LONGEST_STRETCH = 8, 128
 _EXCHANGES = 24  # A stretch is sized for about so many changes of face,
 _ROUNDS = 10  # and so many rounds.
+_SWAPPED = 0.03  # The share of a move that may be of coefficients that came to zero.
 _GROUPED = 12  # The members of a stretch with groups, if the Hessian changes.
 _PILOT_ROWS = 500  # For each column, the rows of Dask data that stand for it in memory.
 _MARGIN = 5e-11  # The first λ is raised by this share, so that rounding leaves it on the safe side.
@@ -230,7 +231,10 @@ class Follower:
         """Extrapolate in log λ from the members before ``first``, on the last one's face."""
         last = thetas[first - 1] if first else self._origin[0]
         back = max(first - 1 - max(count // 3, 1), 0)
-        if first < 2 or self.family.is_square or lams[back] == lams[first - 1]:
+        moved = np.abs(last - thetas[back]) * self.family.form.spread
+        # Where near twins take each other's place, the face says little of the way ahead.
+        is_swap = moved[last == 0].sum() > _SWAPPED * moved.sum()
+        if first < 2 or self.family.is_square or lams[back] == lams[first - 1] or is_swap:
             return np.tile(last, (count, 1))
         shares = np.log(lams[first : first + count] / lams[first - 1]) / np.log(
             lams[first - 1] / lams[back]

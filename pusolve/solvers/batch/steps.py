@@ -18,7 +18,7 @@ from pusolve.rows import Indices
 _CACHED_ORDER = 350  # Up to this order a table stays in cache, and single exchanges are quick.
 _DEPENDENT = 1e-7  # The share of its curvature that a coordinate keeps beside the free ones.
 _MOST_EXCHANGES = 300
-_HANDOVER = 12  # By then exchanges go one at a time, as among near twins, and loops are quicker.
+_TWIN, _TANGLED = 1e-4, 0.01  # Such a share of near twins leaves exchanges to go one at a time.
 _BOLD = 7  # After so many exchanges a step ends at the first kink that it meets, and cannot cycle.
 
 
@@ -105,7 +105,7 @@ class Tableau:
     """
 
     def __init__(self, hessian: Array, free: Any, rank: int, loops: Any) -> None:
-        self._roots, self._rank, self._loops = np.sqrt(hessian.diagonal()), rank, loops
+        self._roots, self._rank = np.sqrt(hessian.diagonal()), rank
         inner, factor = self._independent(hessian, np.flatnonzero(free))
         self._free = np.zeros_like(free)
         self._free[inner] = True
@@ -117,6 +117,9 @@ class Tableau:
         self._table = half @ half.T
         outer = np.flatnonzero(~self._free)
         self._table[outer] = hessian[outer] * ~self._free - self._table[outer]
+        twins = np.count_nonzero(self._table.diagonal()[outer] < _TWIN * self._roots[outer] ** 2)
+        is_quicker = len(free) <= _CACHED_ORDER or twins > _TANGLED * len(free)
+        self._loops: Any = loops if is_quicker else None
 
     def _independent(self, matrix: Array, index: Indices) -> tuple[Indices, Array]:
         """Drop the coordinates that depend on others. Freeing one would spoil the table.
@@ -185,7 +188,7 @@ class Tableau:
         return found[order], np.arange(len(theta))[order] < count
 
     def step(self, sharp: Sharp, ridge: Array, theta: Array, gradient: Array) -> tuple[Array, Any]:
-        if self._loops and len(self._free) <= _CACHED_ORDER:
+        if self._loops:
             return self._one_by_one(sharp, theta, gradient)
         found, solved, members = theta.copy(), np.zeros(len(theta), bool), np.arange(len(theta))
         low, high = sharp.slopes(theta)
@@ -208,9 +211,6 @@ class Tableau:
                     each[going] for each in state
                 )
                 sharp = sharp.take(going)
-            if self._loops and count == _HANDOVER:
-                found[members], solved[members] = self._one_by_one(sharp, theta, gradient)
-                break
             free = (free & ~leaving) | entering
             rises = np.where(entering, np.where(x == 0, push, x) > 0, rises)
             pull = np.where(rises, sharp.rising, sharp.falling)

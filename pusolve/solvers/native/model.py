@@ -23,6 +23,7 @@ from pusolve.solvers.protocol import Run
 _DAMPING = 1e-13  # Of the Hessian's diagonal. It keeps the model bounded where columns depend.
 _FLATTEST = 1e-14  # The least curvature of a coordinate, as a share of a usual one.
 _ENTERING = 10  # At least this many coordinates may leave a kink or a bound at once.
+_ZIGZAG = 20  # After so many steps in a row that were cut short, none may until one is whole.
 _MODEL_SLOT = -1
 _THINNEST, _THICKEST = 1e-11, 1e-4  # Slivers. A thinner one is lost in the rounding of a slope.
 _NEGLIGIBLE = 1e-5  # A coefficient's part in the scores, as a share of their usual size.
@@ -105,7 +106,7 @@ def by_active_set(
 ) -> Array:
     """Minimise gradient·s + ½·sᵀHs + the ℓ₁ term at θ + s, within the bounds."""
     sharp, roots = replace(penalty, ridge=0 * theta), np.sqrt(hessian.diagonal())
-    x, solved = penalty.project(theta), False
+    x, solved, cut = penalty.project(theta), False, 0
     for _ in range(20 + 5 * len(x)):
         run.meter.check()
         slope = gradient + hessian @ (x - theta)
@@ -117,7 +118,7 @@ def by_active_set(
             break
         free = (low == high).nonzero()[0]
         worst = np.argsort(-np.abs(excess[entering]) / roots[entering])
-        entering = entering[worst[: max(_ENTERING, len(free))]]
+        entering = entering[worst[: max(_ENTERING, len(free)) * (cut < _ZIGZAG)]]
         while True:
             moving = np.append(free, entering)
             H = hessian.take(moving, axis=0).take(moving, axis=1)
@@ -133,6 +134,7 @@ def by_active_set(
             break
         x = x.copy()
         x[moving], solved = _advance(H, slope[moving], x[moving], step, penalty.take(moving))
+        cut = 0 if solved else cut + 1
     return x
 
 
