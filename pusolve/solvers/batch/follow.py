@@ -212,11 +212,8 @@ class Follower:
             converge([stretch], model.slopes)
             if stretch.failed.any():
                 break
-            self._kept, thetas[:, kept], needed[kept] = (
-                (stretch.stepper, kept),
-                stretch.thetas,
-                True,
-            )
+            self._kept, thetas[:, kept] = (stretch.stepper, kept), stretch.thetas
+            needed[kept] = True
             # A set that serves one member all but always serves those before it. The proof tells.
             for count in range(len(lams), 0, -max(len(lams) // 4, 1)):
                 found = r if whole else self._model.slopes(thetas[count - 1 : count])[0]

@@ -12,7 +12,7 @@ from pusolve.form import Family, Form, Label, Moments, Source
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
-from pusolve.rows import Block, Indices, add_all
+from pusolve.rows import Block, Indices, MemoryRows, add_all
 
 _MANY, _LARGE = 4, 10**5  # With so many members and entries, it pays to convert rows to single.
 _TALL, _STIFF = 10, 1e4  # Rows for each column that repay an estimate of the condition; its limit.
@@ -100,8 +100,9 @@ class RowModel:
     def _fits_single(self) -> bool:
         form = self.family.form
         sizes = np.append(form.spread, [form.scale, form.mass * form.usual_slope])
-        is_dense = all(part.rows.storage == "dense" for part in form.parts)
-        return is_dense and form.n_entries >= _LARGE and np.abs(np.log10(sizes)).max() < 8
+        is_dense = all(isinstance(p.rows, MemoryRows) and not p.rows.is_sparse for p in form.parts)
+        repays = is_dense and form.n_entries >= _LARGE and not self.family.is_square
+        return repays and np.abs(np.log10(sizes)).max() < 8
 
     def local(self, theta: Array) -> Local:
         form = self.family.form
