@@ -31,6 +31,7 @@ from pusolve.reading.refusal import advice, show
 from pusolve.reading.root import as_typed
 from pusolve.reading.translation import Translation
 from pusolve.rows import Indices
+from pusolve.rows.matrices import stored_values
 from pusolve.solvers import Solution, solve
 from pusolve.solvers.solution import UNPROVEN
 
@@ -277,8 +278,12 @@ def _require_agreement(
         model.by_constraint(lambda _, rows: rows.reach(values)) if np.any(unreported > 0) else {}
     )
     for k in np.flatnonzero(unreported > 0):
-        constraint = constraints[k]
-        if unreported[k] > _AGREEMENT * np.max(reaches.get(constraint.id, 0.0)):
+        # Constants that cancel are gone from the rows, but cvxpy rounds them.
+        leaves = *(constraint := constraints[k]).constants(), *constraint.parameters()
+        sizes = (np.abs(stored_values(each.value)) for each in leaves)
+        typed = max((np.max(each, where=each < np.inf, initial=0) for each in sizes), default=0)
+        rounding = _ROUNDINGS * EPS * typed
+        if unreported[k] > rounding + _AGREEMENT * np.max(reaches.get(constraint.id, 0.0)):
             raise _disagreement(f"{show(constraint)} is broken by {residuals[k]:.3g}")
 
 

@@ -125,6 +125,11 @@ def test_a_reading_that_gives_no_bound_is_soon_left(seed, monkeypatch):
     assert 0 < len(calls) < 50
 
 
+@pytest.mark.parametrize("seed", [703529, 706995])
+def test_constants_that_cancel_in_a_constraint_leave_only_rounding_at_an_answer_of_zero(seed):
+    assert Grammar(seed).bare_program().solve(method="pusolve") == pytest.approx(0, abs=1e-25)
+
+
 def test_an_objective_in_tiny_units_is_not_taken_for_zero():
     def spelling(w, b):
         return 1e-40 * cp.max(cp.square(w - 3)) + 0 * b, [cp.sum(cp.exp(w)) <= 4]
