@@ -134,6 +134,11 @@ def test_a_program_is_unbounded_only_if_its_limit_has_the_ray(limit, status):
     assert program.status == status
 
 
+def test_a_cone_of_the_objective_does_not_hide_that_others_cannot_be_met():
+    assert_same_value(program := Grammar(700978).program())
+    assert program.status == "infeasible"
+
+
 def test_a_ray_is_found_from_a_point_that_an_equality_holds_on_the_limit():
     assert Grammar(627901).bare_program().solve(method="pusolve") == -np.inf
 
