@@ -254,10 +254,17 @@ class Limits:
     def _size(self, values: Values) -> float:
         """Return the size of the terms that the variables can change."""
         moved = (s for s in self.model.summands if any(x.rows.blocks for x in s.lines))
-        return sum(np.abs(each.terms(values)).sum() for each in moved) + self._miss(values)
+        return sum(np.abs(each.terms(values)).sum() for each in moved)
 
     def _judged(
-        self, step: Solution, values: Values, nu: Array, solve: Solve, *, is_zero: bool = False
+        self,
+        step: Solution,
+        values: Values,
+        nu: Array,
+        miss: float,
+        solve: Solve,
+        *,
+        is_zero: bool = False,
     ) -> Solution:
         """Restate a step's solution for the model, with a proof if the step was short.
 
@@ -268,7 +275,7 @@ class Limits:
         objective, noise = math.fsum(terms), sum(s.noise(values).sum() for s in self.model.summands)
         loose = math.sqrt(step.tol) * max(step.scale, abs(objective))
         allowed, gain = min(2 * noise, loose), float(nu @ broken)
-        is_nonneg, miss = self.model.is_nonneg, self._miss(values)
+        is_nonneg = self.model.is_nonneg
         # A step needs no full proof of its own, only feasibility and duals that are near right.
         # Its objective is above f by μ·(g − ℓ), which shows how far it went.
         holds = max(gain, miss, step.objective - objective - noise) <= step.tol / 10 * step.scale
@@ -334,9 +341,10 @@ class Limits:
                 break
             posed.set_duals(step, values := posed.values(step))
             nu = np.concatenate([np.maximum(each.condition.dual, 0) for each in self._limits])
-            answer = self._judged(step, values, nu, solve), values
-            if (size := self._size(values)) < least and step.excess < math.inf:
-                least, zero_step = size, (posed, step, values, nu)
+            miss = self._miss(values)
+            answer = self._judged(step, values, nu, miss, solve), values
+            if (size := self._size(values) + miss) < least and step.excess < math.inf:
+                least, zero_step = size, (posed, step, values, nu, miss)
             self._n_proofs += 2 * (step.excess > math.sqrt(step.tol) * step.scale)
             stops = step.claimed == "time_limit" or self._n_proofs >= _MOST_PROOFS
             if answer[0].status in _PROVEN or stops:
@@ -362,7 +370,7 @@ class Limits:
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
             at = self._search(at, own, prices) if at else own
         if zero_step and answer and answer[0].status in UNPROVEN and least <= EPS * self._baseline:
-            posed, step, values, nu = zero_step
+            posed, step, values, nu, miss = zero_step
             posed.set_duals(step, values)
-            answer = self._judged(step, values, nu, solve, is_zero=True), values
+            answer = self._judged(step, values, nu, miss, solve, is_zero=True), values
         return answer or (replace(step, status="failed", excess=math.inf), None)

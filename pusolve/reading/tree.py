@@ -77,7 +77,8 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
     model.summands += reader.summands(Batch([program.objective.expr], forms), np.array([sign]))
     for each in model.conditions:
         each.is_inner = True
-    reader.tops.clear()  # No constraint may lean on an unknown of the objective's.
+    if any(each.is_limit for each in model.conditions):
+        reader.tops.clear()  # These may be broken, so no constraint may lean on their unknowns.
     reader.require([*{each.id: each for each in program.constraints}.values()])
     pin_shifts(model)
     if any(each.is_limit for each in model.conditions):  # A Problem finds its own.

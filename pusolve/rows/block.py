@@ -1,4 +1,4 @@
-"""A block of rows in float64, and the few matrix products that solvers need from it.
+"""A block of rows in float64, unless it is made ``single``, and the products that solvers need.
 
 The model θ = (w, b) is one vector of length d + 1. The column of ones is never stored.
 """
@@ -227,11 +227,6 @@ class Block:
         n, d = self.X.shape
         if self.is_implicit:  # They have no ``one``.
             return self.hessian(Bend(diagonal))
-        if not self.is_sparse and isinstance(diagonal, np.ndarray):
-            root = np.sqrt(diagonal).astype(self.X.dtype, copy=False)
-            last, pieces = root * self.one, self.dense_pieces()
-            grams = (_gram(X * root[rows, None], last[rows]) for rows, X in pieces)
-            return sum(grams, np.zeros((d + 1, d + 1)))
         if self.is_sparse and n * d > _CACHE_ENTRIES:
             # Dense data stacked on differences is best as two products, one of each kind.
             full = np.diff(self.X.indptr) > d / 2
@@ -242,13 +237,15 @@ class Block:
         if self.is_sparse and self.X.nnz < _DENSE_IS_FASTER * n * d:
             scaled = sparse.diags_array(np.broadcast_to(diagonal, n)) @ self.X
             out[:d, :d] = (self._transposed @ scaled).toarray()
-        else:
+        elif isinstance(diagonal, np.ndarray):
+            root = np.sqrt(diagonal).astype(self.X.dtype, copy=False)
+            last = root * self.one
             for rows, X in self.dense_pieces():
-                if isinstance(diagonal, np.ndarray):
-                    scaled = X * np.sqrt(diagonal[rows])[:, None]
-                    out[:d, :d] += scaled.T @ scaled
-                else:
-                    out[:d, :d] += diagonal * (X.T @ X)
+                out += _gram(X * root[rows, None], last[rows])
+            return out
+        else:
+            for _, X in self.dense_pieces():
+                out[:d, :d] += diagonal * (X.T @ X)
         if not isinstance(diagonal, np.ndarray):
             diagonal = np.full(n, diagonal)
         out[d] = out[:, d] = self.combine(diagonal * self.one)

@@ -106,10 +106,8 @@ class IterativeSystem:
     def step(self, rhs: Array, goal: float = 0.0) -> Array:
         """Solve Hθ = rhs, or stop once the residual's norm is at most ``goal``."""
         residual = rhs[self._columns] - rhs[-1] * self._mean
-        w, found = (
-            np.zeros(len(residual)),
-            steps(self._image, self._precondition, residual, self._forcing),
-        )
+        w = np.zeros(len(residual))
+        found = steps(self._image, self._precondition, residual, self._forcing)
         for _ in range(self._limit):
             if residual @ residual <= goal**2 or self._run.patience < 0:
                 break
