@@ -182,11 +182,13 @@ def dependence(
         pull, residuals, sizes = over_rows(partial(_residuals, columns, null))
         null = null.copy()
         null[pivots.kept] -= pivots.inverse @ (pivots.inverse.T @ pull[pivots.kept])
-    # Where a penalty covers a direction, the penalty must bound it.
-    covered = (form.penalty.ridge + form.penalty.lasso)[columns].any()
+    # Where a penalty covers a direction, the penalty must bound it. So it is tried without those.
+    if (covered := (form.penalty.ridge + form.penalty.lasso)[columns] > 0).any():
+        null = null * ~covered[:, None]
+        _, residuals, sizes = over_rows(partial(_residuals, columns, null))
     has_root = any(part.source.is_root for part in form.parts)
     rounding = rank_noise(count, len(columns)) if has_root else _ROUNDING
-    flat = (residuals <= rounding**2 * sizes) & ~covered
+    flat = (residuals <= rounding**2 * sizes) & ~covered[pivots.dropped]
     trusted = []
     for k in np.flatnonzero(flat)[:_MOST_TESTED]:
         direction = np.zeros(len(theta))
@@ -195,6 +197,5 @@ def dependence(
         rest = np.zeros(len(theta))
         rest[columns[pivots.kept]] = pivots.inverse @ (pivots.inverse.T @ pull)
         trusted.append((direction, rest))
-    return Dependence(
-        np.setdiff1d(columns, columns[pivots.dropped[flat]]), bool(flat.any()), tuple(trusted)
-    )
+    kept = np.setdiff1d(columns, columns[pivots.dropped[flat]])
+    return Dependence(kept, bool(flat.any()), tuple(trusted), columns[covered])
