@@ -14,6 +14,7 @@ from pusolve.form import Form, Part
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.losses.typical import typical_mean
+from pusolve.penalties import Power
 
 _LEAST = 1e-305  # An excess that is all underflow passes even where the objective is zero.
 _EXACT = 16  # Terms within this many times their own rounding cannot be told from zero.
@@ -51,10 +52,12 @@ class Yardstick:
     ) -> "Yardstick":
         usual = form.baseline or form.at_zero
         ceiling, noise = max(abs(objective), usual), noise if noise < math.inf else 0.0
-        # A loss that only fades has no rounding of its own to end at.
-        faded = EPS * usual * (not any(part.shape.pieces for part in form.data))
+        # Without a loss, J₀ is what the terms change by over a stated length. But a high power of a
+        # length is no guide to what rounding leaves of it.
+        is_stated = not (form.data or any(isinstance(part.shape, Power) for part in form.parts))
         # A penalty on the coefficients themselves is known to all its digits, however small.
-        is_exact = size <= _EXACT * max(noise, faded) and not _penalty_size(form, theta)
+        is_dust = size <= _EXACT * max(noise, EPS * usual * is_stated)
+        is_exact = is_dust and not _penalty_size(form, theta)
         return cls(max(size, form.least_size), noise, ceiling, is_exact)
 
     @property
@@ -75,6 +78,10 @@ def part_size(form: Form, part: Part, risk: float, glimpse: list[Array], theta: 
     """Return the size of Σ ω·g from its least value, with rows far out counted as typical ones."""
     floor = part.shape.floor
     size = abs(risk - part.mass * floor if math.isfinite(floor) else risk)
+    # A loss that only fades has no rounding of its own to end at. Offsets can make J₀ any size.
+    faded = _EXACT * EPS * min(form.baseline or form.at_zero, part.mass)
+    if part.is_data and not part.shape.pieces and size <= faded:
+        return 0.0
     if not glimpse:
         return size
     # A model can pass through as many rows as it has coefficients. Those say nothing of the rest.

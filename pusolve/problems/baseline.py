@@ -14,6 +14,7 @@ from pusolve.rows.inputs import LARGEST
 
 _ROWS = 20_000  # On more rows than this, a sample sets the scale well enough.
 _HALVINGS = 20
+MOST_RAISED = 1e3  # By offsets in an exponent. The model may well take them out again.
 
 
 class Baseline(Enum):
@@ -46,9 +47,13 @@ def usual_loss(atom: MeanLoss, fit_intercept: bool) -> float:
         b = _best_shift(atom, block, offset - y) if fit_intercept else 0.0
         values, weights = loss.at(offset + b, y), np.broadcast_to(block.weight, len(block))
         return block.total(values) / mass if is_square else typical_mean(values, weights)
-    b = family.best_shift(offset, y, block.weight + 0 * y) if fit_intercept else 0.0
-    # The loss above that of a model which fits every label. If no constant is best, 0 stands in.
-    return max(block.total(family.at(offset + b, y) - family.least(y)) / mass, 0.0)
+
+    def deviance(offset: Array) -> float:
+        """The loss above that of a model which fits every label. If no b is best, 0 stands in."""
+        b = family.best_shift(offset, y, block.weight + 0 * y) if fit_intercept else 0.0
+        return max(block.total(family.at(offset + b, y) - family.least(y)) / mass, 0.0)
+
+    return float(np.fmin(deviance(offset), MOST_RAISED * (1 + deviance(0 * offset))))
 
 
 def _best_shift(atom: MeanLoss, block: Block, z: Array) -> float:

@@ -11,9 +11,11 @@ import numpy as np
 from pusolve.certificate import Certificate, Iterate, certify
 from pusolve.certificate.rays import feasible_point
 from pusolve.form import Form
+from pusolve.losses import Square
+from pusolve.penalties import Power
 from pusolve.rows import OutOfTimeError
 from pusolve.solvers.native.finish import finish
-from pusolve.solvers.native.plan import patience
+from pusolve.solvers.native.plan import choose, patience
 from pusolve.solvers.protocol import DivergenceError, Method, Run, TooSlowError
 
 Convex = Callable[[Form, Iterate | None, Run], Certificate]
@@ -58,7 +60,7 @@ class _Attempts:
     def __init__(self, form: Form, run: Run) -> None:
         self.form, self.run, self.solver = form, run, ""
         self.seen: list[Certificate] = []
-        self.units, self.wild = form, _WILD
+        self.units, self.wild, self.has_squared = form, _WILD, False
         with form.meter.untimed():
             self.working = form.tamed(_WILD)
 
@@ -87,11 +89,26 @@ class _Attempts:
         if exact and (both := self.seen[-2].bounded_by(self.seen[-1])).proves(self.run.tol):
             self.seen.append(both)
             return True
-        if is_proven:
+        if is_proven or (not iterate.is_tentative and self._vanishes()):
             return True
         if self.seen[-1].objective < math.inf:
             self.run.size = self.seen[-1].yardstick.allowance(self.run.tol) / self.run.tol
         return False
+
+    def _vanishes(self) -> bool:
+        """Try once whether high powers are zero, which methods only crawl to. Squares then are."""
+        parts = self.form.parts
+        flat = [part for part in parts if isinstance(part.shape, Power) and part.shape.q > 2]
+        if self.has_squared or not flat or self.seen[-1].lower > self.form.constant:
+            return False
+        self.has_squared = True
+        form = self.form.having(replace(p, shape=Square(1.0)) if p in flat else p for p in parts)
+        form = replace(form, baseline=form.objective(0 * form.spread))
+        found = solve_form(form, None, Run(self.run.tol, self.run.meter), choose(form)[0])
+        if not self.judged(Iterate(found.theta)):
+            self.seen.pop()
+            return False
+        return True
 
     def n_unbounded(self, first: int = 0) -> int:
         """Count the answers from ``first`` on that are as good as the last, and have no bound."""
@@ -182,7 +199,7 @@ def solve_form(
                 return attempts.seen[-1]
             if inquest and is_open:
                 inquest(form, run.latest, run)
-                inquest = None
+                inquest = None if run.latest else inquest  # An iterate may yet show a ray.
         except OutOfTimeError:
             claimed = "time_limit"
         run.floor = run.floor if inquest else -math.inf

@@ -150,3 +150,28 @@ def test_columns_that_agree_but_for_rounding_still_solve(n, loss):
     X, y = np.c_[a, b, a + b, 1.8 * a + 32], a**2 + rng.normal(size=n)
     found, plain = (ps.solve(ps.Problem(ps.mean_loss(loss, A, y), lam=0)) for A in (X, X[:, :2]))
     assert found.objective == pytest.approx(plain.objective, rel=1e-9)
+
+
+def test_a_dependence_among_free_columns_does_not_hinder_the_penalised_ones():
+    """A shift for each row under an ℓ₁ penalty is Huber's loss."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 3)), rng.standard_t(2, 300)
+    shifted = sparse.hstack([X, X[:, :1] + 0.1 * X[:, 1:2], sparse.eye_array(300)], "csr")
+    penalty = ps.l1(np.arange(304) >= 4)
+    found = ps.solve(ps.Problem(150 * ps.mean_loss("squared", shifted, y), lam=2, penalty=penalty))
+    huber = ps.solve(ps.Problem(300 * ps.mean_loss(ps.Loss.huber(2), X, y), lam=0))
+    assert found.objective == pytest.approx(huber.objective, rel=1e-9)
+    assert found.assumptions == ("rank",)
+
+
+@pytest.mark.parametrize("size", [20, 400])
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_offsets_that_the_columns_take_out_change_no_likelihood(loss, size):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(50, 3)), rng.poisson(3, 50) + 1.0
+    plain, moved = (
+        ps.solve(ps.Problem(ps.mean_loss(loss, X, y, offset=offset), lam=0, fit_intercept=False))
+        for offset in (None, size * X.sum(axis=1))
+    )
+    assert moved.coef + size == pytest.approx(plain.coef, abs=1e-7)
+    assert moved.scale == pytest.approx(plain.scale, rel=1e-6)

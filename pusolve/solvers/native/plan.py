@@ -151,8 +151,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
     backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
     safe = [INTERIOR_POINT, *[NEWTON_CG] * (not it.narrow), NEWTON]
-    # A smooth form's dual follows from θ, and a backend's θ is the rougher one.
-    safe += [*[AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines), *backend * (it.sharp or it.kinked)]
+    safe += [*[AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines), *backend]
     return [
         (is_whole and light and is_light(form), [CLARABEL], "its factors are small"),
         (True, it.reducers() if is_whole else [], "most coefficients may be zero"),
