@@ -44,7 +44,8 @@ class Form:
     scale : float
         The usual size of a score: 1 for margins, and the spread of y for residuals.
     spread : array
-        The root mean square of each column of the data, or 1 where that is zero.
+        The root mean square of each column of the data, or 1 where that is zero. Without a loss,
+        that of its entries in the other matrices.
     """
 
     parts: tuple[Part, ...]

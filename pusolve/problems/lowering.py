@@ -21,7 +21,7 @@ from pusolve.problems.risks import MeanLoss, MeanScore
 from pusolve.problems.squeezed import squeezed
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
-from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows, is_far
+from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows, add_all, is_far
 from pusolve.rows.inputs import LARGEST
 
 _UNDERFLOWING = 1e-300  # A number this small may have lost digits.
@@ -184,6 +184,12 @@ class Lowering:
         d = self.statement.n_features if self._columns is None else len(self._columns)
         squares = sum((s.norms**2 / s.given.n_rows for s in sources), np.zeros(d + 1))
         self.spread = np.where(squares > 1e-290, np.sqrt(squares / (len(sources) or 1)), 1.0)
+        matrices = [each.matrix for each in self.statement.multiplied if each.matrix is not None]
+        if matrices and not self.slots:  # The data are then in the norms and the constraints.
+            blocks = [self._narrowed(MemoryRows(each)).whole() for each in matrices]
+            squares = add_all(each.column_squares(np.ones(len(each))) for each in blocks)
+            counts = add_all(each.column_counts(len(each)) for each in blocks)
+            np.sqrt(squares / counts.clip(1), out=self.spread[:-1], where=squares > 1e-290)
 
     def _squeeze(self) -> None:
         """Raise the spread of the columns whose coefficients the bounds on a matrix keep small."""
