@@ -51,6 +51,7 @@ _STATUSES = {
 # rounding, and far below what a term that was misread would make.
 _AGREEMENT = 1e-7
 _ROUNDINGS = 64
+_FINEST, _COARSE = 1e-14, 30  # The least tol that is aimed at, and the least gain worth a solve.
 _EASE = 1e-4  # Times the tolerance. At 1e-8 that is some thousands of roundings.
 
 _Answer = tuple[Model, Solution, Values | None]
@@ -154,6 +155,16 @@ class _Attempts:
             return replace(found, seconds=self.seconds)
         return self.solve(problem, None, share)
 
+    def refined(self, problem: Problem, found: Solution) -> Solution:
+        """Solve more finely where a constant cancels large linear terms, as far from zero."""
+        wanted = max(self.tol * abs(found.objective), _FINEST * found.scale)
+        is_cancelled = found.status == "optimal" and 4 * abs(problem.added) > found.scale
+        if not (is_cancelled and 0 < _COARSE * wanted < found.excess):
+            return found
+        other = self.solve(problem, found, min(wanted / found.scale / self.tol, 1.0))
+        is_better = other.excess < min(found.excess, self.tol * other.scale)
+        return replace(other, status="optimal", tol=self.tol) if is_better else found
+
 
 def _is_final(solution: Solution) -> bool:
     return solution.status not in UNPROVEN or solution.claimed in _OUT_OF_TIME
@@ -180,8 +191,10 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
 def _other_readings(model: Model, unproven: Solution, tol: float) -> Iterator[dict[str, Any]]:
     """Yield the options of the readings that may lead to a proof where this one did not."""
     # The literal reading changes only kinks, bounds and the sum of the linear terms' rows.
-    lines = (line.rows for each in model.summands if not each.function for line in each.lines)
-    if model.conditions or sum(len(rows) for rows in lines if rows.blocks) > 1:
+    straight = [each for each in model.summands if not each.function]
+    sums = [b for each in straight for b in each.lines[0].rows.blocks.values() if not b.entries()]
+    is_summed = sum(len(each.scale) for each in sums) > 1 or len(straight) > 1
+    if model.conditions or is_summed or any(each.lines[1:] for each in straight):
         yield {"is_literal": not model.is_literal}
     if unproven.excess == np.inf:  # The linear terms may cancel the others' slopes along a ray.
         yield {"ease": _EASE * min(tol, 1e-8)}
@@ -196,6 +209,7 @@ def _answer(
         return model, *reading.minimise(attempts.solve)
     start = reading.layout.pack(_current(program, model)) if is_warm else None
     solution = attempts.solve(reading.problem, start, 1.0)
+    solution = solution if model.ease else attempts.refined(reading.problem, solution)
     typed, factor = as_typed(solution, model.root)
     if typed.status != solution.status:  # The square's proof is too weak for the norm itself.
         return _answer(

@@ -11,6 +11,8 @@ from pusolve.losses import LOSSES, Array, Loss, PerRow
 from pusolve.programs.writer import lines_of
 from pusolve.reading.affine import close, ratio, shared
 
+ABSENT = -800.0  # A score whose exponential is below the least float.
+
 
 class Sample(NamedTuple):
     """The rows of Σ weight·function(stretch·sign·(f + shift)) + Σ tilt·f, for the scores f.
@@ -49,6 +51,8 @@ class Function(ABC):
         Whether it is |z|^degree.
     is_loss : bool
         Whether ``fit`` can be asked.
+    fades : bool
+        Whether it only tends to its least value, as z falls. At ``ABSENT`` a float has reached it.
     width : int
         For a function of several numbers, how many. They stand in z in turn.
     """
@@ -59,6 +63,7 @@ class Function(ABC):
     is_even = False
     is_norm = False
     is_loss = True
+    fades = False
     width = 0
 
     @abstractmethod
@@ -149,7 +154,7 @@ class OneSided(Function):
 class Softplus(Function):
     """log(1 + exp z)."""
 
-    stretch = 1.0
+    stretch, fades = 1.0, True
 
     def value(self, z: Array) -> Array:
         return np.logaddexp(0, z)
@@ -169,7 +174,7 @@ class Softplus(Function):
 class Exp(Function):
     """exp z."""
 
-    stretch = 1.0
+    stretch, fades = 1.0, True
 
     def value(self, z: Array) -> Array:
         return np.exp(z)
@@ -208,7 +213,7 @@ class LogSumExp(Function):
 
     width: int
 
-    is_loss = False
+    is_loss, fades = False, True
 
     def value(self, z: Array) -> Array:
         return np.logaddexp(0, logsumexp(z.reshape(-1, self.width), axis=1))

@@ -26,7 +26,7 @@ class Layout:
     def __init__(self, model: Model, curves: list[Curve]) -> None:
         bent = [curve for curve in curves if curve.function is not None and curve.z.blocks]
         found = (entry for entry in _candidates(model, bent) if _is_intercept(entry, model, bent))
-        self.is_literal, self._sizes = model.is_literal, model.sizes
+        self.is_literal, self.ease, self._sizes = model.is_literal, model.ease, model.sizes
         self.intercept = None if self.is_literal else next(found, None)
         self.has_one = any(
             isinstance(f := c.function, Power) and not f.is_loss and c.z.vector.any() for c in bent

@@ -22,7 +22,7 @@ from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.public import Problem
 from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
-from pusolve.reading.functions import Exp, Power
+from pusolve.reading.functions import ABSENT, Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
@@ -36,15 +36,15 @@ _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
 _ENDS = np.array([-np.inf, np.inf])
 _TRUSTED = 4.0  # Times the largest entry so far.
-_HIGHEST = 200
 _COUPLED = 100  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
 _ROOM = 1e-3  # A limit that is this share of its terms from binding may be left out of a proof.
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _FURTHEST = 1e60  # From their first guess. Further on, no problem could hold the multipliers.
 _DUST = 1e-30  # Nearer zero, a power's slope may be too small for a problem to hold.
+_FADED = FEASIBILITY / 10  # Terms that add up to less than this share of a limit have no tangent.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
-_VANISHED = (16 * EPS) ** 2  # What rounding leaves of a sum of squares that is zero.
+_EXACT = 16 * EPS  # What is taken for zero: in terms that fade, or in what is squared.
 _LEAST_SCALE = 1e-4  # An objective below this share of a proof's terms may be zero at the optimum.
 
 
@@ -64,12 +64,6 @@ class _Limit:
             self.rows = rows + self.rest.times(1 / weight).take(np.zeros(len(rows), np.intp))
             self.function, self.rest = Exp(), Affine.constant(-weight)
             weight = weight.repeat(len(rows))
-        if isinstance(self.function, Exp):  # A tangent at 0 would miss the factor of its level.
-            level = np.clip(np.mean(self.rows.offset), -_HIGHEST, _HIGHEST).round()
-            self.rows, weight = (
-                self.rows.with_offset(self.rows.offset - level),
-                weight * np.exp(level),
-            )
         self.summand = replace(
             summand, weight=weight, lines=[Use(self.rows)], function=self.function
         )
@@ -77,37 +71,55 @@ class _Limit:
     def by_row(self, terms: Array) -> Array:
         return terms.reshape(len(self.rest), -1).sum(axis=1)
 
+    @property
+    def usual(self) -> Array:
+        """A guess at each row's size. An exponential's offsets can make that anything."""
+        weights, ends = self.by_row(self.summand.weight), np.abs(self.rest.offset)
+        is_stated = isinstance(self.function, Exp) and not self.rest.blocks
+        return np.where(is_stated & (ends > 0), ends, weights)
+
     def excess(self, values: Values) -> Array:
         """Return g − t."""
         return self.by_row(self.summand.terms(values)) + self.rest.at(values)
 
+    def _size(self, values: Values) -> Array:
+        return self.by_row(self.summand.terms(values)) + self.rest.reach(values)
+
     def holds(self, values: Values, share: float = FEASIBILITY) -> bool:
         """Whether g ≤ t to a share of their terms' sizes. A negative share asks for room."""
-        size = self.by_row(self.summand.terms(values)) + self.rest.reach(values)
+        size = self._size(values)
         noise = self.by_row(self.summand.noise(values)) + EPS * size.max()
         return bool(np.all(self.excess(values) <= share * size + noise))
 
     def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool) -> None:
-        """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t). Without values, ℓ is at z = 0."""
+        """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t).
+
+        Without values, ℓ is level if g has a least value. A step then sends off at once the rows
+        that can run off. Those get no tangent again, since it would hold them to a crawl.
+        """
         rows, weight, rest = self.rows, self.summand.weight, self.rest
-        z = np.zeros(len(rows)) if at is None else rows.at(at)
+        is_level = self.function.fades and not self.function.width
+        z = np.full(len(rows), ABSENT * is_level) if at is None else rows.at(at)
         z = z * (np.abs(z) > _DUST)
-        slope = weight.repeat(len(z) // len(weight)) * self.function.slope(z)
+        each, count = weight.repeat(len(z) // len(weight)), len(z) // len(mu)
+        if at and self.function.fades:
+            least = _FADED * self._size(at).repeat(count) / count
+            z[each * self.function.slope(z) < least] = ABSENT
+        slope = each * self.function.slope(z)
         tangent = rows.with_offset(rows.offset - z).times(slope).summed(len(mu))
         tangent += Affine.constant(self.by_row(weight * self.function.value(z)) * (1 - ROUNDING))
         # A steep tangent would dwarf the data's rows in a proof.
         unit = np.ldexp(1.0, -np.frexp(tangent.lengths())[1].clip(0))
         model.conditions.append(cut := Condition((rest + tangent).times(unit)))
+        weights = weight * mu.repeat(len(weight) // len(mu))
         model.summands += [
-            replace(
-                self.summand, weight=weight * mu.repeat(len(weight) // len(mu)), lines=[Use(rows)]
-            ),
+            replace(self.summand, weight=weights, lines=[Use(rows)]),
             Summand(mu, [Use(rest if proves else -tangent)], None, self.summand.source),
         ]
 
         def undo(values: Values) -> None:
             self.condition.dual = dual = unit * cut.dual
-            self.line.dual = (slope * dual.repeat(len(z) // len(mu)))[: len(self.line.rows)]
+            self.line.dual = (slope * dual.repeat(count))[: len(self.line.rows)]
 
         model.undo_duals.append(undo)
 
@@ -143,18 +155,28 @@ class Limits:
         self._stated = np.repeat(stated, lengths := np.diff(self._ends, prepend=0))
         # At first the limits together weigh as much as the objective's heaviest sum.
         heaviest = max((np.abs(each.weight).sum() for each in model.summands), default=0) or 1.0
-        weights = np.concatenate([each.by_row(each.summand.weight) for each in self._limits])
+        weights = np.concatenate([each.usual for each in self._limits])
         self._mu = ratio(np.full(len(weights), heaviest / len(weights)), weights)
         self._own_mu = self._mu * np.repeat([each.is_inner for each in limits], lengths)
+        inner = (each.summand for each in self._limits if each.condition.is_inner)
+        self._curved = [(s.function, s) for s in (*model.summands, *inner) if s.function]
         self._lower, self._n_proofs, self._n_rays = -math.inf, 0, 0
         self._answers: dict[tuple[object, ...], Solution] = {}
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
         self.may_be_flat = self._first.may_be_flat
 
+    @property
+    def _moved(self) -> list[Summand]:
+        return [s for s in self.model.summands if any(x.rows.blocks for x in s.lines)]
+
     @cached_property
     def _baseline(self) -> float:
-        """J₀ of the objective and of the atoms inside it. The constraints have other units."""
-        return self._posed(self._own_mu, None).problem.lowered().baseline
+        """J₀ of the objective and of the atoms inside it. The constraints have other units.
+
+        It grows with the answer's distance from zero, so it is held to the terms' weights.
+        """
+        most = sum(float(np.abs(each.weight).sum()) for each in self._moved) or 1.0
+        return min(self._posed(self._own_mu, None).problem.lowered().baseline, most)
 
     def _posed(
         self, mu: Array, at: Values | None, *, proves: bool = False, costs: bool = True
@@ -253,8 +275,7 @@ class Limits:
 
     def _size(self, values: Values) -> float:
         """Return the size of the terms that the variables can change."""
-        moved = (s for s in self.model.summands if any(x.rows.blocks for x in s.lines))
-        return sum(np.abs(each.terms(values)).sum() for each in moved)
+        return sum(np.abs(each.terms(values)).sum() for each in self._moved)
 
     def _judged(
         self,
@@ -283,25 +304,33 @@ class Limits:
         # What the violations gain counts against the answer, as if it had been paid for.
         upper = objective + noise + gain + (miss if miss < math.inf else 0.0)
         may_vanish = is_nonneg and (step.excess < math.inf or not step.violation)
-        if is_zero or (may_vanish and objective + miss - allowed <= _VANISHED * self._baseline):
+        fades = self._curved and all(function.fades for function, _ in self._curved)
+        dust = _EXACT if fades else _EXACT**2
+        if is_zero or (may_vanish and objective + miss - allowed <= dust * self._baseline):
             holds, scale = True, self._baseline
             if is_nonneg:  # That floor needs no dual.
                 self._lower = 0.0
                 for _, _, condition, _ in self.model.origins:
                     condition.dual = np.zeros(len(condition.rows))
+        carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
         if holds and upper - self._lower > step.tol * scale + allowed:
-            carried = _CARRIED * nu * (nu * _LEAP**2 > self._mu)  # The others are falling to zero.
             share = max(scale / step.scale, _LEAST_SCALE) / 2 if scale < step.scale else 0.5
             posed = self._posed(carried, None if is_zero else values, proves=True)
             proof = self._resumed(solve, posed, None, share)
             self._n_proofs += bool(carried.any()) or proof.status not in _PROVEN
+            self._n_proofs += 2 * (proof.status in UNPROVEN and proof.excess == math.inf)
             if self._lower < proof.lower_bound < math.inf:
                 self._lower = proof.lower_bound
             if proof.status in _PROVEN:  # Under a tight limit, μ·g and its rounding can dwarf f.
                 scale = max(scale, _LEAST_SCALE * min(proof.scale, step.scale))
                 allowed += min(proof.gap, _ROUNDED * proof.scale, math.sqrt(step.tol) * scale)
         gap = float(upper - (lower := min(self._lower, objective)))
-        status: Status = "unattained" if step.status == "unattained" else "optimal"
+        # Rows that run off in an idle limit lead to no better point.
+        slopes = (f.slope(s.largest(values)).min() for f, s in self._curved if f.fades)
+        runs_off = step.status == "unattained" and (
+            carried.any() or min(slopes, default=1) < _FADED
+        )
+        status: Status = "unattained" if runs_off else "optimal"
         return replace(
             step,
             status=status if holds and gap <= step.tol * scale + allowed else "inaccurate",
@@ -329,6 +358,9 @@ class Limits:
         for count in range(_MOST_STEPS):
             posed = self._posed(self._mu, at) if count else self._first
             step = self._resumed(solve, posed, at, 1.0)
+            if step.status == "infeasible" and self._n_rays and at:  # Only within its reach.
+                self._n_rays = 0
+                continue
             if step.status == "infeasible":
                 return step, None
             if step.status == "unbounded":
@@ -365,8 +397,9 @@ class Limits:
                 if relaxed := self._relaxed(solve):
                     return relaxed
             fall = min(fall * _LEAP, _LEAP**3) if falls else _LEAP
-            prices = np.maximum(nu, (prices + nu) / 2)
-            self._mu = np.maximum(nu, self._mu / fall).clip(*ends)
+            prices = np.maximum(nu, np.minimum((prices + nu) / 2, _LEAP**2 * self._mu))
+            stays = (self._excess(values) > 0) & (not at)  # A level tangent has no multiplier.
+            self._mu = np.maximum(nu, self._mu / np.where(stays, 1.0, fall)).clip(*ends)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
             at = self._search(at, own, prices) if at else own
         if zero_step and answer and answer[0].status in UNPROVEN and least <= EPS * self._baseline:

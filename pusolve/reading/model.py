@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -53,13 +54,16 @@ class Summand:
     def is_linear(self) -> bool:
         return self.function is None and len(self.lines) == 1
 
+    def largest(self, values: Values) -> Array:
+        return reduce(np.maximum, (line.rows.at(values) for line in self.lines))
+
     def terms(self, values: Values) -> Array:
-        largest = np.max([line.rows.at(values) for line in self.lines], axis=0)
+        largest = self.largest(values)
         return self.weight * (self.function.value(largest) if self.function else largest)
 
     def noise(self, values: Values) -> Array:
         """Return about what each term changes by when the sums in its rows are rounded."""
-        largest = np.max([line.rows.at(values) for line in self.lines], axis=0)
+        largest = self.largest(values)
         blur = ROUNDING * np.max([line.rows.reach(values) for line in self.lines], axis=0)
         value = self.function.value if self.function else np.positive
         return np.abs(self.weight * (value(largest + np.copysign(blur, largest)) - value(largest)))

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pusolve.errors import InputError
-from pusolve.losses import Array, PerRow
+from pusolve.losses import LOSSES, Array, PerRow
 from pusolve.problems import (
     GroupNorm,
     MeanLoss,
@@ -21,18 +21,19 @@ from pusolve.problems import (
     mean_loss,
     mean_score,
 )
-from pusolve.problems.baseline import usual_loss
+from pusolve.problems.baseline import MOST_RAISED, usual_loss
 from pusolve.problems.regularisers import load_matrix
 from pusolve.problems.several import log_sum_exp
 from pusolve.programs.units import shares
 from pusolve.reading.affine import ROUNDING, Affine, close, ratio, row_multiples, shared
 from pusolve.reading.curves import Curve
-from pusolve.reading.functions import Fit, Length, Lines, LogSumExp, Sample, fit_kink
+from pusolve.reading.functions import ABSENT, Fit, Length, Lines, LogSumExp, Sample, fit_kink
 from pusolve.reading.layout import Layout
 from pusolve.rows import Indices
+from pusolve.rows.columns import dense
 from pusolve.rows.matrices import are_equal, lone_entries
 
-_ABSENT = -800.0  # The score that fills a short run. Its exponential is below the least float.
+_MOST_DENSE = 10**7  # Entries among which labels are looked for.
 _FLAT = 0.999  # A tilt that takes this share of a kink's slope leaves that side as good as flat.
 
 
@@ -88,7 +89,8 @@ class Terms:
         self._lengths: list[Curve] = []
         self._runs: dict[int, list[Curve]] = {}  # Of log_sum_exp, by about their width.
         sizes = {len(curve.z) for curve in curves if curve.function}  # Such a loss may take a tilt.
-        for curve in sorted(curves, key=lambda c: c.function is None and len(c.z) in sizes):
+        late = [c.function is None and (len(c.z) in sizes or layout.ease > 0) for c in curves]
+        for _, curve in sorted(zip(late, curves, strict=True), key=lambda pair: pair[0]):
             self._place(curve)
         for alike in self._runs.values():
             self._add_runs(alike)
@@ -122,7 +124,8 @@ class Terms:
             if not atom.is_margin:
                 return usual_loss(atom, self._layout.intercept is not None)
             found = [share @ atom.loss.at(f, rows.y) for f in (offset, offset - share @ offset)]
-            return min((float(each) for each in np.abs(found) if each), default=0.0)
+            most = [MOST_RAISED] * (atom.loss == LOSSES["exponential"])
+            return min((float(each) for each in (*np.abs(found), *most) if each > 0), default=0.0)
 
         runs = (curve for alike in self._runs.values() for curve in alike)
         even = sum(c.weight.sum() * math.log(len(c.z) / len(c.weight)) for c in runs)
@@ -140,6 +143,9 @@ class Terms:
         for group in self._groups:
             if group.smooth and (factors := row_multiples(X, group.X)) is not None:
                 group.tilt += weight * factors
+                return
+            if self._layout.ease and (tilt := _labelled(group, X.T @ weight)) is not None:
+                group.tilt += tilt
                 return
         self._group(X).tilt += weight
 
@@ -268,7 +274,7 @@ class Terms:
         X = load_matrix(self._layout.matrix(z, np.ones(len(z))), "log_sum_exp")[0]
         total, weights = _total(np.concatenate([c.weight for c in curves]))
         each = 1.0 if weights is None else np.repeat(weights, width)
-        self.risk += total * log_sum_exp(X, np.where(is_own, z.offset, _ABSENT), each, width)
+        self.risk += total * log_sum_exp(X, np.where(is_own, z.offset, ABSENT), each, width)
 
     def _add_groups(self, curves: list[Curve]) -> None:
         """Add sums of 2-norms as one term. It has no matrix if they share out some coefficients."""
@@ -309,6 +315,18 @@ class Terms:
             slope = 0.0
         if slope or not self.risk.multiples:  # Some term must say how many coefficients there are.
             self.risk += slope * mean_score(np.zeros((1, self._layout.n_features)))
+
+
+def _labelled(group: _Scores, slope: Array) -> Array | None:
+    """Return the tilt that ``y @ X`` has multiplied out, if few enough rows leave only one y."""
+    X = group.X
+    if not group.smooth or X.shape[0] > X.shape[1] or X.shape[0] * X.shape[1] > _MOST_DENSE:
+        return None
+    sample = group.smooth[0][1]
+    unit = -sample.weight * sample.sign
+    tilt: Any = np.linalg.lstsq(dense(X).T, slope)[0]
+    tilt = unit * np.rint(ratio(tilt, unit))
+    return tilt if close(X.T @ tilt, slope, len(tilt) * abs(X).T @ abs(tilt)).all() else None
 
 
 def _total(weight: Array) -> tuple[float, Array | None]:

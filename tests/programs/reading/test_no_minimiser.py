@@ -1,0 +1,61 @@
+"""Programs whose rows can run off, as separated classes and rare levels do."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+from pusolve import PusolveWarning
+from tests.programs.reading.oracle import TIGHT
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+rng = np.random.default_rng(0)
+X = rng.normal(size=(120, 5))
+apart = np.sign(X[:, 0] + X[:, 1])
+mixed = np.sign(X[:, 0] + rng.logistic(size=120))
+
+
+def neyman_pearson(X, signs, loss, counted=slice(None)):
+    """The rows that are not ``counted`` add nothing to their class's mean."""
+    w, b = cp.Variable(X.shape[1]), cp.Variable()
+    losses, own = loss(-cp.multiply(signs, X @ w + b))[counted], signs[counted]
+    missed, false = (cp.sum(losses[own == s]) / np.sum(signs == s) for s in (1, -1))
+    return cp.Problem(cp.Minimize(missed), [false <= 0.4])
+
+
+def assert_infimum(program, expected):
+    with pytest.warns(PusolveWarning, match="No point attains"):
+        assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-7, abs=1e-11)
+    assert program.solver_stats.extra_stats.status == "unattained"
+    assert all(each.violation() < 1e-9 for each in program.constraints)
+
+
+@pytest.mark.parametrize("loss", [cp.logistic, cp.exp])
+def test_separated_classes_under_a_limit_have_the_infimum_zero(loss):
+    assert_infimum(neyman_pearson(X, apart, loss), 0.0)
+
+
+@pytest.mark.parametrize("loss", [cp.logistic, cp.exp])
+def test_rare_levels_under_a_limit_only_take_their_rows_out(loss):
+    expected = neyman_pearson(X, mixed, loss, slice(6, None)).solve(**TIGHT)
+    assert_infimum(neyman_pearson(np.c_[X, np.eye(120, 6)], mixed, loss), expected)
+
+
+def test_rows_that_run_off_in_an_idle_limit_leave_a_minimiser():
+    w, v = cp.Variable(5), cp.Variable(2)
+    risk = cp.Minimize(cp.sum(cp.logistic(-cp.multiply(mixed, X @ w))))
+    program = cp.Problem(risk, [cp.sum(cp.exp(v)) <= 1])
+    assert program.solve(method="pusolve") == pytest.approx(cp.Problem(risk).solve(**TIGHT))
+    assert program.status == "optimal"
+
+
+def test_the_soft_maximum_of_separated_margins_is_unbounded():
+    program = cp.Problem(cp.Minimize(cp.log_sum_exp(-cp.multiply(apart, X @ cp.Variable(5)))))
+    assert program.solve(method="pusolve", time_limit=20) == -np.inf
+
+
+@pytest.mark.parametrize("share", [1.0, 1 / 12])
+def test_labels_that_were_multiplied_into_few_rows_are_found_again(share):
+    wide, labels, w = rng.normal(size=(12, 30)), 1.0 * (mixed[:12] > 0), cp.Variable(30)
+    likelihood = labels @ wide @ w - cp.sum(cp.logistic(wide @ w))
+    assert_infimum(cp.Problem(cp.Maximize(share * likelihood)), 0.0)
+    assert np.array_equal(wide @ w.value > 0, labels)

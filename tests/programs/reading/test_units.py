@@ -1,0 +1,77 @@
+"""A program's value and status do not depend on the units or the origin of its variables."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.programs.reading.oracle import TIGHT
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+rng = np.random.default_rng(0)
+A, y, counts = rng.normal(size=(50, 3)), rng.normal(size=50), rng.poisson(3, 50)
+PROGRAMS = {
+    "exponentials": lambda u: (cp.sum(cp.exp(A @ u)),),
+    "exponentials both ways": lambda u: (cp.sum(cp.exp(A @ u)) + cp.sum(cp.exp(-A @ u)),),
+    "counts": lambda u: (cp.sum(cp.exp(A @ u)) - counts @ (A @ u),),
+    "a limit on exponentials": lambda u: (cp.sum_squares(u - 1), cp.sum(cp.exp(A @ u)) <= 60),
+    "eighth powers": lambda u: (cp.sum((A @ u - y) ** 8),),
+    "eighth powers that vanish": lambda u: (cp.sum((A @ u) ** 8),),
+    "cubes that vanish": lambda u: (
+        cp.sum(cp.abs(u - 0.3) ** 3) + cp.sum_squares(cp.neg(u)),
+        cp.norm(u) <= 1,
+    ),
+    "a linear cost": lambda u: (cp.sum(u) + cp.sum(cp.logistic(A @ u)),),
+    "a linear cost in a ball": lambda u: (cp.sum(u), cp.norm(A @ u) <= 1),
+}
+
+
+def posed(spelling, unit=1.0, origin=0.0):
+    objective, *constraints = spelling(unit * (cp.Variable(3) - origin))
+    return cp.Problem(cp.Minimize(objective), constraints)
+
+
+def assert_unmoved(name, unit, origin):
+    program, expected = posed(PROGRAMS[name], unit, origin), posed(PROGRAMS[name]).solve(**TIGHT)
+    assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-7, abs=1e-9)
+    assert program.status == "optimal"
+
+
+@pytest.mark.parametrize("origin", [20.0, 400.0, 1e6])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_distant_origin_changes_nothing(name, origin):
+    """At zero, the exponentials and the powers are then huge, or overflow."""
+    assert_unmoved(name, 1.0, origin)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.sampled_from(list(PROGRAMS)), st.integers(-10, 10), st.integers(-300, 300))
+def test_other_units_change_nothing(name, power, origin):
+    assert_unmoved(name, 2.0**power, origin)
+
+
+def test_a_constant_that_cancels_a_large_linear_term_costs_no_accuracy():
+    def spelling(u):
+        fit = cp.quad_form(A @ u - y, np.diag(1.0 + counts)) / 50
+        return fit + cp.sum(cp.maximum(A[:9] @ u, A[9:18] @ u / 2)), cp.max(A @ u) <= 1
+
+    expected = posed(spelling).solve(**TIGHT)
+    assert posed(spelling, 4096, -5e5).solve(method="pusolve") == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e2, 1e4])
+def test_a_limit_that_is_met_only_far_from_the_first_steps_is_not_called_infeasible(unit):
+    x, z = cp.Variable(), cp.Variable()
+    limits = [cp.huber(x / 100) <= 1, cp.huber(z - 1e4) <= 1]
+    program = cp.Problem(cp.Minimize(cp.square(unit * z) - x), limits)
+    assert program.solve(method="pusolve") == pytest.approx((unit * 9999) ** 2 - 100, rel=1e-8)
+
+
+def test_columns_in_uneven_units_cost_few_more_steps_where_there_is_no_loss():
+    X, Y, steps = rng.normal(size=(300, 12)) + 2, rng.normal(size=(300, 3)), []
+    for units in (np.ones(12), np.logspace(-2, 4, 12)):
+        W = cp.Variable((12, 3))
+        program = cp.Problem(cp.Minimize(cp.mixed_norm(X * units @ W - Y, 2, 1)))
+        steps.append((program.solve(method="pusolve"), program.solver_stats.num_iters))
+    assert steps[1][0] == pytest.approx(steps[0][0], rel=1e-8) and steps[1][1] <= 2 * steps[0][1]
