@@ -41,6 +41,7 @@ _ROOM = 1e-3  # A limit that is this share of its terms from binding may be left
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _FURTHEST = 1e60  # From their first guess. Further on, no problem could hold the multipliers.
+_SUNK = 1e6  # A step this many J₀ below zero is taken to have a ray, proven or not.
 _DUST = 1e-30  # Nearer zero, a power's slope may be too small for a problem to hold.
 _FADED = FEASIBILITY / 10  # Terms that add up to less than this share of a limit have no tangent.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
@@ -83,7 +84,9 @@ class _Limit:
         return self.by_row(self.summand.terms(values)) + self.rest.at(values)
 
     def _size(self, values: Values) -> Array:
-        return self.by_row(self.summand.terms(values)) + self.rest.reach(values)
+        """Return the terms' sizes. As in any constraint, an entry counts as the largest."""
+        tops = {key: np.abs(values[key]).max() + 0 * values[key] for key in self.rest.blocks}
+        return self.by_row(self.summand.terms(values)) + self.rest.reach(tops)
 
     def holds(self, values: Values, share: float = FEASIBILITY) -> bool:
         """Whether g ≤ t to a share of their terms' sizes. A negative share asks for room."""
@@ -91,11 +94,12 @@ class _Limit:
         noise = self.by_row(self.summand.noise(values)) + EPS * size.max()
         return bool(np.all(self.excess(values) <= share * size + noise))
 
-    def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool) -> None:
+    def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool, cost: float) -> None:
         """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t).
 
         Without values, ℓ is level if g has a least value. A step then sends off at once the rows
         that can run off. Those get no tangent again, since it would hold them to a crawl.
+        Inside the objective, they are measured against its ``cost`` for each row.
         """
         rows, weight, rest = self.rows, self.summand.weight, self.rest
         is_level = self.function.fades and not self.function.width
@@ -103,8 +107,8 @@ class _Limit:
         z = z * (np.abs(z) > _DUST)
         each, count = weight.repeat(len(z) // len(weight)), len(z) // len(mu)
         if at and self.function.fades:
-            least = _FADED * self._size(at).repeat(count) / count
-            z[each * self.function.slope(z) < least] = ABSENT
+            size = np.maximum(self._size(at), self.condition.is_inner * ratio(cost + 0 * mu, mu))
+            z[each * self.function.slope(z) < _FADED * size.repeat(count) / count] = ABSENT
         slope = each * self.function.slope(z)
         tangent = rows.with_offset(rows.offset - z).times(slope).summed(len(mu))
         tangent += Affine.constant(self.by_row(weight * self.function.value(z)) * (1 - ROUNDING))
@@ -189,7 +193,7 @@ class Limits:
             # An idle tangent needs a dual of zero, but a variable may run off without it. Try both.
             is_idle = proves and at and not own.any() and limit.holds(at, -_ROOM)
             if not (is_idle and self._n_proofs % 2):
-                limit.add_to(model, own, at, proves)
+                limit.add_to(model, own, at, proves, self._size(at) / len(mu) if at else 0.0)
         # A step that has run off once may only go so far. Raising μ instead would make it crawl.
         if self._n_rays and at and not proves:
             far = _TRUSTED * max(np.abs(each).max() for each in at.values()) or np.inf
@@ -363,7 +367,8 @@ class Limits:
                 continue
             if step.status == "infeasible":
                 return step, None
-            if step.status == "unbounded":
+            has_run_off = step.excess == math.inf and step.objective < -_SUNK * self._baseline
+            if step.status == "unbounded" or has_run_off:
                 self._mu, self._n_rays = self._mu * _LEAP**2, self._n_rays + 1
                 if self._n_rays == 1 and (found := self._ray(solve)):
                     return found, None

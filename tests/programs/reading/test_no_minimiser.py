@@ -59,3 +59,10 @@ def test_labels_that_were_multiplied_into_few_rows_are_found_again(share):
     likelihood = labels @ wide @ w - cp.sum(cp.logistic(wide @ w))
     assert_infimum(cp.Problem(cp.Maximize(share * likelihood)), 0.0)
     assert np.array_equal(wide @ w.value > 0, labels)
+
+
+def test_the_worst_row_may_fade_beside_terms_that_do_not():
+    w, b = cp.Variable(5), cp.Variable()
+    fit = cp.sum_squares(X @ w - mixed)
+    program = cp.Problem(cp.Minimize(fit + cp.max(cp.logistic(X @ w - b))))
+    assert_infimum(program, np.linalg.lstsq(X, mixed)[1][0])
