@@ -25,6 +25,7 @@ from pusolve.rows import Block, Indices, add_all
 _CACHED = 2**17  # Entries of θ that are handled at once,
 _HELD = 2**22  # and scores of sparse rows.
 _UNEVEN = 10
+_PESSIMISM = 1e3  # A Gram matrix's bound on its rounding is about so many times the error.
 _MOST_REACH = 0.5  # Well below 1, so that the dual is interior and the infimum is attained.
 
 
@@ -241,4 +242,7 @@ def prove(
             sums = add_all(_by_rows(form, part, *some[1:], each) for part, each in visits)
         found.append(_conclude(family, *some, sums, tol))
     form.meter.passes = min(form.meter.passes, passes + 1)
-    return Proofs(*map(np.concatenate, zip(*found, strict=True)))
+    proofs = Proofs(*map(np.concatenate, zip(*found, strict=True)))
+    if moments:  # Where a fit nearly cancels, they leave its objective too few digits.
+        proofs.optimal[proofs.gap > _PESSIMISM * tol * proofs.scale] = False
+    return proofs

@@ -160,6 +160,18 @@ def test_a_fit_that_nearly_cancels_is_proven_from_the_rows():
         assert member.objective == pytest.approx(exact, rel=1e-7)
 
 
+@pytest.mark.parametrize(("loss", "penalty"), [("squared", l2), ("poisson", ps.group_lasso)])
+def test_offsets_that_a_free_column_takes_out_change_no_objective(loss, penalty):
+    rng, lams = np.random.default_rng(0), [0.2, 0.1, 0.05]
+    X, y, weights = rng.normal(size=(120, 4)), rng.poisson(2, 120), [0, 1, 1, 1]
+    plain, moved = (
+        Problem(mean_loss(loss, X, y, offset=offset), lam=0.05, penalty=penalty(weights=weights))
+        for offset in (None, 2**20 * X[:, 0])
+    )
+    expected = solve_path(plain, lams).objectives
+    assert solve_path(moved, lams).objectives == pytest.approx(expected, abs=1e-8)
+
+
 def test_members_without_a_minimiser_say_so():
     X, y = sample(40, 3, "logistic")
     problem = Problem(mean_loss("logistic", np.c_[X, y > 0], y), lam=1, penalty=l1())

@@ -301,7 +301,7 @@ class Follower:
             return self._refined(self._model, lams, pilot.path(lams))
         top, steps = self.lam_max(), lams
         if not self.family.pattern.is_quadratic:
-            ends = np.append(top if top > lams[0] else lams[0], lams)
+            ends = np.append(top if lams[0] < top < np.inf else lams[0], lams)
             counts = np.log(ends[1:] / ends[:-1]) // np.log(_WIDEST_GAP)
             between = (
                 np.geomspace(ends[k], ends[k + 1], int(counts[k]) + 2)[1:-1]
