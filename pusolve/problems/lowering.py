@@ -18,7 +18,7 @@ from pusolve.problems.baseline import Baseline, usual_loss
 from pusolve.problems.norms import GroupNorm
 from pusolve.problems.regularisers import Bounds, Norm
 from pusolve.problems.risks import MeanLoss, MeanScore
-from pusolve.problems.squeezed import squeezed
+from pusolve.problems.squeezed import is_uneven, squeezed
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
 from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows, add_all, is_far
@@ -194,13 +194,13 @@ class Lowering:
     def _squeeze(self) -> None:
         """Raise the spread of the columns whose coefficients the bounds on a matrix keep small."""
         rows, limits = [], []
-        for each in self.statement.bounds:
+        for each in self.statement.bounds if is_uneven(self.spread[:-1]) else ():
             for side, end in ((1, each.upper), (-1, each.lower)) if each.matrix is not None else ():
                 matrix = self._narrowed(MemoryRows(each.matrix)).whole()
                 if len(ids := np.flatnonzero(np.isfinite(end + np.zeros(len(matrix))))):
                     rows.append(side * matrix.take(ids).sparse())
                     limits.append(np.broadcast_to(end, len(matrix))[ids])
-        if rows and np.ptp(self.spread[:-1]):
+        if rows:
             given = sparse.vstack(rows, "csr"), np.concatenate(limits)
             self.spread[:-1] = self.scale / squeezed(self.scale / self.spread[:-1], *given)
 

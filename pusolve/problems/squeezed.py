@@ -13,10 +13,14 @@ _UNEVEN = 1e3  # Units that differ by less need no help.
 _MOST_WORK = 3e7  # Entries times rounds.
 
 
+def is_uneven(sizes: Array) -> bool:
+    return bool(sizes.max() >= _UNEVEN * sizes.min())
+
+
 def squeezed(sizes: Array, rows: sparse.csr_array, limits: Array) -> Array:
     """Return the usual size of each coefficient, given its own and the bounds rows·w ≤ limits."""
     entries = rows.tocoo()
-    if sizes.max() < _UNEVEN * sizes.min() or not entries.nnz:
+    if not entries.nnz:
         return sizes
     i, j, rises, a = entries.row, entries.col, 1 * (entries.data > 0), np.abs(entries.data)
     i, j, rises, a = (each[a > 0] for each in (i, j, rises, a))

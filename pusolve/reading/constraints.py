@@ -21,7 +21,14 @@ class Constraints:
     def __init__(self, conditions: Sequence[Condition], layout: Layout) -> None:
         self._cones = [each for each in conditions if isinstance(each, Cone)]
         conditions = [each for each in conditions if not isinstance(each, Cone)]
-        self._conditions, d = conditions, layout.n_features
+        self._conditions, self._has_box, self._general = conditions, False, np.zeros(0, np.intp)
+        self.bounds: list[Constraint] = []
+        if conditions or layout.has_one:
+            self._add_linear(layout)
+        self.bounds += [_conic(each, layout) for each in self._cones]
+
+    def _add_linear(self, layout: Layout) -> None:
+        conditions, d = self._conditions, layout.n_features
         matrices = [layout.matrix(each.rows, np.ones(len(each.rows))) for each in conditions]
         is_plain = [row_counts(each) == 1 for each in matrices]
 
@@ -49,18 +56,16 @@ class Constraints:
             self._sides.append((side, plain[rows], columns[rows], factors[rows]))
             box.append(side * tightest)
         lower, upper = map(_shortened, box)
-        self.bounds: list[Constraint] = []
         self._has_box = bool(np.isfinite(box).any())
         if np.any(lower > upper):  # As two constraints, these reach the solver and its proof.
             self.bounds += [bounds(lower), bounds(None, upper)]
         elif self._has_box:
             self.bounds.append(bounds(lower, upper))
-        self._general = np.setdiff1d(np.arange(len(ends)), plain)
+        self._general = np.delete(np.arange(len(ends)), plain)
         if len(ids := self._general):
             lower, upper = np.where(equal[ids], ends[ids], -np.inf), ends[ids]
             matrix = compacted(stacked(False))
             self.bounds.append(bounds(_shortened(lower), _shortened(upper), matrix=matrix))
-        self.bounds += [_conic(each, layout) for each in self._cones]
 
     def set_duals(self, multipliers: Sequence[Array]) -> None:
         """Give each condition its dual, from the multipliers of ``bounds``."""

@@ -37,7 +37,7 @@ class Layout:
         own = [self._starts[key] + ids for key, ids in model.places.values() if key in model.sizes]
         order = np.concatenate([*own, np.arange(sum(map(len, own)), self._total + self.has_one)])
         self._at = [self._starts[key] + j for key, j in filter(None, [self.intercept])]
-        self._order = order[~np.isin(order, self._at)]
+        self._order = order[order != self._at[0]] if self._at else order
         self.n_features = len(self._order)
 
     def matrix(self, z: Affine, scale: Array, last: Array | None = None) -> Any:
@@ -48,13 +48,14 @@ class Layout:
         parts = [(start, M) for start, M in parts if M.shape[1] > 1 or start not in self._at]
         # The entries whose columns stand side by side: those that z holds, and then all others.
         held = np.concatenate([self._order[:0], *(i + np.arange(M.shape[1]) for i, M in parts)])
-        others = self._order[~np.isin(self._order, held)]
+        places = np.full(self._total + 1, -1)
+        places[held] = np.arange(len(held))
+        others = self._order[places[self._order] < 0]
+        places[others] = len(held) + np.arange(len(others))
         empty = [sparse.csr_array((len(z), len(others)))] if len(others) else []
-        matrix, held = join_columns([*(M for _, M in parts), *empty]), np.append(held, others)
-        if not np.array_equal(held, self._order):
-            by_entry = np.argsort(held)
-            matrix = matrix[:, by_entry[np.searchsorted(held[by_entry], self._order)]]
-        return compacted(matrix)
+        matrix, places = join_columns([*(M for _, M in parts), *empty]), places[self._order]
+        is_ordered = np.array_equal(places, np.arange(matrix.shape[1]))
+        return compacted(matrix if is_ordered else matrix[:, places])
 
     def intercept_column(self, z: Affine) -> Array:
         return np.zeros(len(z)) if self.intercept is None else _column(z, self.intercept)

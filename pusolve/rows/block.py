@@ -246,9 +246,8 @@ class Block:
         else:
             for _, X in self.dense_pieces():
                 out[:d, :d] += diagonal * (X.T @ X)
-        if not isinstance(diagonal, np.ndarray):
-            diagonal = np.full(n, diagonal)
-        out[d] = out[:, d] = self.combine(diagonal * self.one)
+        if np.any(self.one):
+            out[d] = out[:, d] = self.combine(np.full(n, diagonal) * self.one)
         return out
 
     def mixed(self, mixture: Any) -> "Block":

@@ -30,7 +30,10 @@ def scale_rows(X: Any, factors: PerRow) -> Any:
         return X
     column = np.broadcast_to(factors, X.shape[0])
     if sparse.issparse(X):
-        return sparse.csr_array(sparse.diags_array(column) @ X)
+        X = sparse.csr_array(X, dtype=np.float64, copy=True)
+        X.data *= column.repeat(np.diff(X.indptr))
+        X.eliminate_zeros()
+        return X
     return column[:, None] * X
 
 

@@ -124,12 +124,10 @@ class _Face:
     def mend(self) -> bool:
         """Change the face where θ or v has left it. Return whether there was any such place."""
         penalty, theta, changed = self.form.penalty, self.theta, False
-        if self.kinks:
-            blur = NOISE * self.block.magnitudes().scores(np.abs(theta))
-        for _, span in self.parts:
+        for part, span in self.parts:
             if kinks := self.kinks.get(span.start):
-                counted = self.weight[span] > 0
-                doubt = np.where(counted, blur[span], np.inf)
+                blur = NOISE * part.rows.whole().magnitudes().scores(np.abs(theta))
+                doubt = np.where(self.weight[span] > 0, blur, np.inf)
                 changed |= kinks.mend(self.z[span], self.v[span], doubt)
         crossed = (penalty.lasso > 0) & (theta * self.side < 0)
         self.theta = penalty.project(np.where(crossed, 0.0, theta))
