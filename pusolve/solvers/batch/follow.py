@@ -216,7 +216,7 @@ class Follower:
             needed[kept] = True
             # A set that serves one member all but always serves those before it. The proof tells.
             for count in range(len(lams), 0, -max(len(lams) // 4, 1)):
-                found = r if whole else self._model.slopes(thetas[count - 1 : count])[0]
+                found = r if whole else self._model.all_slopes(model, kept, thetas[count - 1])
                 r = found if count == len(lams) else r
                 if whole or self._excess(found, weights.take(count - 1))[~needed].max() <= 0:
                     return stretch, r, count

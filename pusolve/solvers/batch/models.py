@@ -1,8 +1,9 @@
 """What Newton's method asks of the losses, for many θ at once: from rows, or from a Gram matrix."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, MemoryRows, add_all
+from pusolve.solvers.native.subset import Subset
 
 _MANY, _LARGE = 4, 10**5  # With so many members and entries, it pays to convert rows to single.
 _TALL, _STIFF = 10, 1e4  # Rows for each column that repay an estimate of the condition; its limit.
@@ -76,8 +78,17 @@ def _slopes(thetas: Array, is_rough: bool, part: Label, block: Block) -> Array:
     return block.combine(part.shape.slope(z.ravel()).reshape(z.shape) * block.signed(block.weight))  # type: ignore[arg-type]
 
 
-def _local(theta: Array, wide: bool, is_rough: bool, part: Label, block: Block) -> tuple[Any, ...]:
+def _pull(arguments: dict[int, Array], part: Label, block: Block) -> Array:
+    z = arguments[part.slot][block.start : block.start + len(block)]
+    return block.moment(block.signed(part.shape.slope(z)))
+
+
+def _local(
+    theta: Array, known: bool, wide: bool, is_rough: bool, part: Label, block: Block
+) -> tuple[Any, ...]:
     values, slopes, curvature = part.shape.expand(block.z(theta))
+    if known:
+        return 0.0, block.total(values), block.squares(slopes)
     bend = part.shape.hessian(slopes, curvature).times(block.weight)
     rows = block.single() if is_rough else block
     hessian = [np.sqrt(bend.diagonal) * block.design().T] if wide else rows.hessian(bend)
@@ -86,7 +97,11 @@ def _local(theta: Array, wide: bool, is_rough: bool, part: Label, block: Block) 
 
 @dataclass
 class RowModel:
+    """``subset`` keeps a constant Hessian once that is known, for the next set of columns."""
+
     family: Family
+    subset: Subset = field(default_factory=Subset)
+    _last: Subset = field(default_factory=Subset)
     _is_stiff = False  # Whether a Hessian has needed more digits than single precision has.
 
     def slopes(self, thetas: Array, is_rough: bool = False) -> Array:
@@ -95,6 +110,12 @@ class RowModel:
         is_rough = is_rough and len(thetas) >= _MANY and self._fits_single
         visit = partial(_slopes, thetas, is_rough)
         return sum(form.each(visit, gram=form.n_features > form.n_rows), form.linear)
+
+    def all_slopes(self, small: "RowModel | GramModel", kept: Indices, theta: Array) -> Array:
+        """Return the r of one θ, which is zero but on the coordinates of a smaller model."""
+        form, scores = self.family.form, methodcaller("z", theta[kept])
+        arguments = {part.slot: part.rows.per_row(scores) for part in small.family.form.parts}
+        return sum(form.each(partial(_pull, arguments)), form.linear)
 
     @cached_property
     def _fits_single(self) -> bool:
@@ -105,23 +126,28 @@ class RowModel:
         return repays and np.abs(np.log10(sizes)).max() < 8
 
     def local(self, theta: Array) -> Local:
-        form = self.family.form
+        form, known = self.family.form, self.subset.gram
         wide = bool(self.family.groups) and self.family.is_wide
         is_rough = self._fits_single and form.n_rows >= _TALL * len(theta) and not self._is_stiff
-        found = form.each(partial(_local, theta, wide, is_rough), gram=True)
+        found = form.each(partial(_local, theta, known is not None, wide, is_rough), gram=True)
         pairs = zip(form.parts, found, strict=True)
         blur = sum(_blur(part.source, each[2] ** 0.5) for part, each in pairs)
         hessian, risk, _ = add_all(found)
         if is_rough and not Cholesky(hessian, 1e-30).condition() < _STIFF:
             self._is_stiff = True
             return self.local(theta)
-        hessian = Wide(np.hstack(hessian).T) if wide else hessian
+        if wide and known is None:
+            hessian = Wide(np.hstack(hessian).T)
+        elif self.family.is_square:
+            hessian = self.subset.gram = hessian if known is None else known
         size = min(abs(risk + linear_size(form, theta)), form.baseline or np.inf)
         return Local(hessian, 0.0 if self.family.is_square else size, blur, 0 * theta)
 
     def restricted(self, kept: Indices) -> "RowModel":
-        family = self.family
-        return RowModel(family.restricted(kept, family.form.restricted(kept[:-1])))
+        family, columns = self.family, kept[:-1]
+        small = self._last.restricted(family.form, columns)
+        self._last = Subset.of(small, columns, self._last.extended(small, columns))
+        return RowModel(family.restricted(kept, small), self._last)
 
 
 @dataclass(frozen=True)
@@ -131,6 +157,9 @@ class GramModel:
 
     def slopes(self, thetas: Array, is_rough: bool = False) -> Array:
         return thetas @ self.moments.gram + (self.moments.cross + self.family.form.linear)
+
+    def all_slopes(self, small: "RowModel | GramModel", kept: Indices, theta: Array) -> Array:
+        return self.slopes(theta)
 
     def local(self, theta: Array) -> Local:
         moments = self.moments

@@ -6,17 +6,15 @@ all columns chooses the set, and the last such pass also serves the certificate.
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from pusolve.certificate import Iterate
 from pusolve.form import Form
-from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.continuation import Continuation, natural_width
 from pusolve.solvers.native.coordinate_steps import CoordinateDescent, is_swept_by_entries
-from pusolve.solvers.native.working_set import Round, reduced
+from pusolve.solvers.native.subset import Subset
+from pusolve.solvers.native.working_set import reduced
 from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
 _ROUGH_STEPS = 2  # Until then a round takes at most so many steps,
@@ -34,31 +32,15 @@ def declines(form: Form) -> str | None:
     return compiled.missing() or too_large(8 * 6 * order**2)
 
 
-def _constant_gram(small: Form, columns: Indices, state: Round) -> Array | None:
-    """Return the Hessian of a squared loss on these columns, if most of it is known already."""
-    if state.gram is None or is_swept_by_entries(small):
-        return None
-    known = np.append(np.isin(columns, state.columns, kind="table"), True)
-    if 2 * np.count_nonzero(known) < len(known):
-        return None
-    places = np.append(state.columns.searchsorted(columns), len(state.columns))
-    gram, new = state.gram.take(places, axis=0).take(places, axis=1), np.flatnonzero(~known)
-    if len(new):
-        blocks = ((part.shape.curvature or 0.0, part.rows.whole()) for part in small.parts)
-        gram[new] = sum(block.gram_rows(bend * block.weight, new) for bend, block in blocks)
-        gram[:, new] = gram[new].T
-    return gram
-
-
 def _descend(
-    small: Form, start: Iterate, run: Run, columns: Indices, last: Round, exact: bool
+    small: Form, start: Iterate, run: Run, columns: Indices, last: Subset, exact: bool
 ) -> Iterate:
     """Solve on the set, and return the answer and the last Hessian."""
     path = Continuation(small, run, CoordinateDescent)
     descent = path.descent
     assert isinstance(descent, CoordinateDescent)
     descent.is_rough = not exact
-    gram = _constant_gram(small, columns, last)
+    gram = None if is_swept_by_entries(small) else last.extended(small, columns)
     path.begin(start.theta, min(small.width, natural_width(small)), gram)
     if exact:
         return Iterate(next(path.finish()).theta, state=descent.gram if descent.is_exact else None)

@@ -12,8 +12,8 @@ from pusolve.losses import Array, clamp
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.descent import ProximalDescent
 from pusolve.solvers.native.model import model_diagonal, step_on_face
+from pusolve.solvers.native.subset import CACHED
 from pusolve.solvers.native.systems import Stack
-from pusolve.solvers.native.working_set import CACHED
 from pusolve.solvers.protocol import Run, TooSlowError
 
 _SWEEPS = 40  # So many sweeps of a Gram matrix cost about as much as factoring it.

@@ -16,9 +16,9 @@ from pusolve.certificate import Iterate
 from pusolve.form import Form, Label, Part, expand
 from pusolve.losses import Array
 from pusolve.rows import Block, Flags, Indices
+from pusolve.solvers.native.subset import Subset
 from pusolve.solvers.protocol import NEEDS_MEMORY, DivergenceError, Method, Run
 
-CACHED = 2**21  # The most entries of dense columns that are kept from one round to the next.
 _LEAST_COLUMNS = 100  # A smaller set would save less than another round costs.
 _FACTORISATIONS = 60  # What a round is charged, against the cost of solving on all columns.
 _ROUGH = 1e-4  # The tolerance while the set is still growing.
@@ -32,22 +32,16 @@ _TALL = 8  # Rows per column.
 
 @dataclass(frozen=True)
 class Round:
-    """What a round leaves to the next, or to the next λ.
-
-    ``slopes`` is the gradient of all but the plain penalty. ``blocks`` are the rows on the
-    ``columns`` of the set, and ``gram`` is their Hessian if that is a constant.
-    """
+    """What a round leaves to the next, or to the next λ. ``slopes`` omit the plain penalty's."""
 
     data: tuple[Part, ...]
     slopes: Array
-    columns: Indices
-    gram: Array | None = None
-    blocks: tuple[Block, ...] = ()
+    subset: Subset
 
 
-# Given the smaller form, its start, its columns, the last round, and whether to solve it exactly.
+# Given the smaller form, its start, its columns, the last set, and whether to solve it exactly.
 # The answer's state is the Gram matrix to keep.
-Inner = Callable[[Form, Iterate, Run, Indices, Round, bool], Iterate | None]
+Inner = Callable[[Form, Iterate, Run, Indices, Subset, bool], Iterate | None]
 
 
 def optional_columns(form: Form) -> Any:
@@ -89,7 +83,7 @@ def _choose(form: Form, theta: Array, state: Round, *, keep: bool) -> tuple[Indi
     low, high = form.penalty.subgradients(np.zeros(len(theta)))
     excess = (np.maximum(-state.slopes - high, state.slopes + low) / form.spread)[:-1]
     needed, d = ~optional_columns(form) | (theta[:-1] != 0), form.n_features
-    needed[state.columns] |= keep
+    needed[state.subset.columns] |= keep
     size = int(np.count_nonzero(needed)) // (2 if form.width else 1)
     chosen, settled = enlarged(
         needed, excess, max(_LEAST_COLUMNS, size, min(d // 40, _WIDE_INTAKE))
@@ -97,15 +91,6 @@ def _choose(form: Form, theta: Array, state: Round, *, keep: bool) -> tuple[Indi
     if form.n_entries >= _TALL * d**2 and np.count_nonzero(chosen) > _COPIED * d:
         return np.arange(d), True
     return chosen.nonzero()[0], settled
-
-
-def _restricted(form: Form, columns: Indices, state: Round) -> Form:
-    """Return the form on these columns, reading only those that the last round did not have."""
-    if not state.blocks or len(columns) == form.n_features or form.parts != form.data:
-        return form.restricted(columns)
-    pairs = zip(form.parts, state.blocks, strict=True)
-    parts = (part.on(part.rows.columns(columns, (state.columns, block))) for part, block in pairs)
-    return form.having(()).restricted(columns).having(parts)
 
 
 def _moment(found: Iterate, part: Label, block: Block) -> Array:
@@ -133,7 +118,7 @@ def reduced(inner: Inner, form: Form, start: Iterate | None, run: Run) -> Iterat
             np.flatnonzero(theta[:-1]) if form.parts == form.data and form.width else np.arange(d)
         )
         slopes = _sloped(form, found, form.restricted(used), np.append(used, d), True).state
-        state = Round(form.data, slopes, used[:0])
+        state = Round(form.data, slopes, Subset())
     exact, tol = False, run.tol
     for count in range(_ROUNDS):
         # Columns stay once the set has settled, so that it cannot cycle.
@@ -143,11 +128,11 @@ def reduced(inner: Inner, form: Form, start: Iterate | None, run: Run) -> Iterat
             exact or warm or (settled and bool(count or form.width)),
             np.append(columns, d),
         )
-        small, own = _restricted(form, columns, state), run.inner(form)
+        small, own = state.subset.restricted(form, columns), run.inner(form)
         own = replace(own, floor=run.floor, tol=tol, patience=run.patience)
         try:
             answer = inner(
-                small, replace(found, theta=found.theta[kept]), own, columns, state, exact
+                small, replace(found, theta=found.theta[kept]), own, columns, state.subset, exact
             )
         except DivergenceError:
             assert own.latest is not None
@@ -159,12 +144,9 @@ def reduced(inner: Inner, form: Form, start: Iterate | None, run: Run) -> Iterat
         moving = {part.slot for part in form.parts if part.source.columns is not None}
         hints = {slot: hint for slot, hint in answer.hints.items() if slot not in moving}
         found = _sloped(form, Iterate(_widened(answer.theta, kept), hints), small, kept, exact)
-        blocks = tuple(part.rows.whole() for part in small.parts if small.n_entries <= CACHED)
+        state = Round(form.data, found.state, Subset.of(small, columns, answer.state))
+        run.patience = own.patience
         del small  # So that two large copies of columns are never held at once.
-        state, run.patience = (
-            Round(form.data, found.state, columns, answer.state, blocks),
-            own.patience,
-        )
         iterate, found = replace(found, state=state), Iterate(found.theta, hints)
         value = iterate.expansion.value if iterate.expansion else 0.0
         run.offer(iterate, "working set: columns", len(columns), value)
@@ -188,7 +170,7 @@ def working_set(plan: Callable[[Form], Sequence[Method]]) -> Method:
     """Return the method that solves each smaller form by the first of a plan that can."""
 
     def inner(
-        small: Form, start: Iterate, run: Run, columns: Indices, last: Round, exact: bool
+        small: Form, start: Iterate, run: Run, columns: Indices, last: Subset, exact: bool
     ) -> Iterate | None:
         run.patience -= _FACTORISATIONS * small.factoring_cost * small.n_entries / run.entries
         left, run.patience, found = run.patience, np.inf, None
