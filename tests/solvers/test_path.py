@@ -113,6 +113,18 @@ def test_the_compiled_loops_take_a_wide_path_of_near_twins(cached, monkeypatch):
     assert np.abs(slopes).max(axis=1) == pytest.approx(path.lams, rel=1e-6)
 
 
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_sweeps_take_near_twins_without_another_method(loss, monkeypatch):
+    monkeypatch.setattr(compiled, "repays", lambda *_, **__: True)
+    X, y = sample(300, 2000, loss)
+    X[:, 1::2] = X[:, ::2] + 1e-4 * X[:, 1::2]
+    problem = Problem(mean_loss(loss, X, y), lam=1, penalty=l1())
+    problem = problem.replace(lam=0.1 * problem.lam_max())
+    found, expected = solve(problem), solve(problem, "interior_point")
+    assert found.solver == "coordinate_descent"
+    assert found.objective == pytest.approx(expected.objective, rel=1e-8)
+
+
 @pytest.mark.thinned
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("n", "d"), [(200, 30), (40, 600)])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from pusolve.certificate import Iterate
 from pusolve.form import Expansion, Form
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, clamp
+from pusolve.solvers.batch.steps import Sharp, Tableau
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.descent import ProximalDescent
 from pusolve.solvers.native.model import model_diagonal, step_on_face
@@ -20,7 +22,7 @@ _SWEEPS = 40  # So many sweeps of a Gram matrix cost about as much as factoring 
 _STRETCH = 1.3  # Over-relaxation, which saves sweeps on correlated columns.
 _SHORT = 0.3  # After a step that is cut to this share, the model is damped,
 _LEAST_DAMPING, _RELEASE = 1e-4, 0.3  # by at least so much, and by less after each longer step.
-_FACTORISATIONS = 50
+_FACTORISATIONS, _FACES = 50, 3  # After so many steps on a face, the face itself is the trouble.
 _SLOWNESS = 2  # An entry of a sweep costs so many of a pass.
 _SMALL_GRAM = 1000  # Sparse columns are swept as they are, once there are more than this.
 # So are dense ones, while they are few enough to be cached.
@@ -34,6 +36,15 @@ _ROUGH, _FINE = 0.03, 0.01
 def is_swept_by_entries(form: Form) -> bool:
     """Whether the columns are too many, and too sparse, for a Gram matrix to be worth keeping."""
     return form.n_features > _SMALL_GRAM and all(part.rows.is_mostly_zero for part in form.parts)
+
+
+def _exchanged(form: Form, hessian: Array, slope: Array, x: Array, tolerance: Array) -> Any:
+    """Minimise a model by a path's active set, which columns that are nearly alike do not slow."""
+    penalty, lasso = form.penalty, form.penalty.lasso[None]
+    sharp = Sharp(lasso, -lasso, 0 * lasso, tolerance[None], penalty.lower, penalty.upper, None)
+    free, rank = np.equal(*penalty.subgradients(x)), len(x) if penalty.is_strong else form.n_rows
+    table = Tableau(hessian * (1 + 1e-10 * np.eye(len(x))), free, rank, compiled.kernels())
+    return table.step(sharp, x, x[None], slope[None])
 
 
 class CoordinateDescent(ProximalDescent):
@@ -125,14 +136,19 @@ class CoordinateDescent(ProximalDescent):
 
     def _sweep_gram(self, form: Form, hessian: Array, x: Array, terms: Array) -> Array:
         at, tolerance = self.at, self._tolerance(form, hessian.diagonal())
-        for _ in range(_FACTORISATIONS):
+        for count in range(_FACTORISATIONS):
             slope = at.gradient + hessian @ (x - at.theta)
             if compiled.kernels().sweep_gram(
                 hessian, slope, x, terms, tolerance, _SWEEPS, _STRETCH
             ):
                 break
             self._spend(2 * _SWEEPS * len(x) ** 2)
-            x = step_on_face(hessian, slope, x, form.penalty)
+            if count < _FACES:
+                x = step_on_face(hessian, slope, x, form.penalty)
+                continue
+            (x,), (is_solved,) = _exchanged(form, hessian, slope, x, tolerance)
+            if is_solved:
+                break
         return x
 
     def _sweep_columns(self, form: Form, x: Array, terms: Array) -> tuple[bool, float]:
