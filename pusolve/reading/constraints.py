@@ -65,6 +65,7 @@ class Constraints:
         if len(ids := self._general):
             lower, upper = np.where(equal[ids], ends[ids], -np.inf), ends[ids]
             matrix = compacted(stacked(False))
+            self._is_felt = row_counts(matrix) > 0  # The dual of 0 ≤ 0 could be anything.
             self.bounds.append(bounds(_shortened(lower), _shortened(upper), matrix=matrix))
 
     def set_duals(self, multipliers: Sequence[Array]) -> None:
@@ -75,7 +76,7 @@ class Constraints:
             duals[rows] += side * np.maximum(side * multipliers[0][columns], 0) / factors
         n_linear = len(multipliers) - len(self._cones)
         if len(self._general):
-            duals[self._general] = multipliers[n_linear - 1]
+            duals[self._general] = multipliers[n_linear - 1] * self._is_felt
         for cone, mu in zip(self._cones, multipliers[n_linear:], strict=True):
             size = np.linalg.norm(mu, np.inf if cone.norm == 1 else 2)
             cone.dual = mu if cone.radius is None else np.append(-size, mu)

@@ -75,3 +75,10 @@ def test_columns_in_uneven_units_cost_few_more_steps_where_there_is_no_loss():
         program = cp.Problem(cp.Minimize(cp.mixed_norm(X * units @ W - Y, 2, 1)))
         steps.append((program.solve(method="pusolve"), program.solver_stats.num_iters))
     assert steps[1][0] == pytest.approx(steps[0][0], rel=1e-8) and steps[1][1] <= 2 * steps[0][1]
+
+
+def test_a_constraint_that_holds_nothing_has_the_dual_zero():
+    x = cp.Variable(3)
+    rows = np.r_[A[:2], np.zeros((1, 3))] @ x <= [1, 1, 0]
+    cp.Problem(cp.Minimize(cp.norm1(A @ (x - 500) - y)), [rows]).solve(method="pusolve")
+    assert rows.dual_value[2] == 0 < rows.dual_value.max()
