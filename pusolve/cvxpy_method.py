@@ -142,8 +142,13 @@ class _Attempts:
         # A start and a named solver are meant for the problem that ``from_cvxpy`` returns.
         self.is_free = self._start is None and options["solver"] == "auto"
 
-    def solve(self, problem: Problem, start: Any, share: float) -> Solution:
-        """Solve to a share of the tolerance. If a start leads to no proof, try without it."""
+    def solve(self, problem: Problem, start: Any, share: float | None) -> Solution:
+        """Solve to a share of the tolerance, or with None for the program's own answer.
+
+        If a start leads to no proof, try without it.
+        """
+        if share is None:
+            return self._refined(problem, self.solve(problem, start, 1.0))
         limit = as_time_limit(self._limit) and max(self._limit - self.seconds, EPS)
         start, self._start = start if self._start is None else self._start, None
         tol = share * self.tol
@@ -155,7 +160,7 @@ class _Attempts:
             return replace(found, seconds=self.seconds)
         return self.solve(problem, None, share)
 
-    def refined(self, problem: Problem, found: Solution) -> Solution:
+    def _refined(self, problem: Problem, found: Solution) -> Solution:
         """Solve more finely where a constant cancels large linear terms, as far from zero."""
         wanted = max(self.tol * abs(found.objective), _FINEST * found.scale)
         is_cancelled = found.status == "optimal" and 4 * abs(problem.added) > found.scale
@@ -208,8 +213,7 @@ def _answer(
     if isinstance(reading, Limits):
         return model, *reading.minimise(attempts.solve)
     start = reading.layout.pack(_current(program, model)) if is_warm else None
-    solution = attempts.solve(reading.problem, start, 1.0)
-    solution = solution if model.ease else attempts.refined(reading.problem, solution)
+    solution = attempts.solve(reading.problem, start, 1.0 if model.ease else None)
     typed, factor = as_typed(solution, model.root)
     if typed.status != solution.status:  # The square's proof is too weak for the norm itself.
         return _answer(

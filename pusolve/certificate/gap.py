@@ -36,6 +36,7 @@ from pusolve.rows import Block, Indices
 
 LARGEST_ORDER = 5000  # The most coordinates whose Gram matrix a proof factors.
 _DENSE_ORDER = 200
+_ONLY_ROUNDING = 32
 _OVERFLOWED = 1e290
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -50,7 +51,7 @@ def enclose(form: Form, theta: Array, tol: float) -> Certificate:
 
 
 def _yardstick(form: Form, theta: Array, found: Measurement) -> Yardstick:
-    rule = Yardstick.of(form, theta, found.objective, found.size, found.noise)
+    rule = Yardstick.of(form, theta, found.objective, found.size, found.noise + found.walled)
     return replace(rule, forced=found.forced)
 
 
@@ -294,6 +295,9 @@ class Trial:
                 assumptions = frozenset(filter(None, trusted))
                 proof = replace(proof, lower=lower, duals=duals, r=r, assumptions=assumptions)
                 proof = replace(proof, slack=excess if excess >= 0 else math.inf)
+        # A wild dual has a wild rounding, which excuses nothing unless that is all that it leaves.
+        if found.walled and not proof.slack <= _ONLY_ROUNDING * (found.noise + found.walled):
+            proof = replace(proof, yardstick=_yardstick(form, theta, replace(found, walled=0.0)))
         return proof if proof.proves(self.tol) else proof.bounded_by(floor(form, proof))
 
     def inside(self, r: Array, margin: Any) -> Array:

@@ -96,6 +96,8 @@ class Measurement:
         Bounds what that grows by at the exact z.
     size, noise, forced : float
         See ``Yardstick``.
+    walled : float
+        The noise of the constraints, which is in proportion to their duals and not in ``noise``.
     r, radius : arrays
         Σ ω·u·a + c lies within ``radius`` of ``r``.
     cross, cross_radius : arrays
@@ -120,6 +122,7 @@ class Measurement:
     size: float = 0.0
     noise: float = 0.0
     forced: float = 0.0
+    walled: float = 0.0
     cross: Any = 0.0
     cross_radius: Any = 0.0
     diagonal: Any = 0.0
@@ -420,6 +423,8 @@ def _precise_part(form: Form, part: Part, visit: _Pass, shift: float) -> Measure
     unsure = part.mass * part.shape.error + UNDERFLOW if part.shape.pieces else rounding
     size = part_size(form, part, float(risk.high), sums.glimpse, visit.theta)
     rooms |= {"blur": blur, "drift": drift + unsure, "noise": noise + 4 * unsure, "size": size}
+    if shape.is_constraint:
+        rooms |= {"noise": 4 * unsure, "walled": noise}
     rooms["forced"] = 0.0 if part.is_data or part.shape.width or part.shape.is_constraint else noise
     return Measurement(risk, rounding + rise, rounding + fall, scale * sums.moment, radius, **rooms)
 

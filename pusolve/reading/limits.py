@@ -29,8 +29,8 @@ from pusolve.reading.slacks import remove_slacks
 from pusolve.reading.translation import Translation
 from pusolve.solvers.solution import UNPROVEN, Solution, Status
 
-# Solves a problem from a start or from none, to a share of the tolerance.
-Solve = Callable[[Problem, Solution | tuple[Array, float] | None, float], Solution]
+# Solves a problem from a start or from none, to a share of the tolerance or as the final answer.
+Solve = Callable[[Problem, Solution | tuple[Array, float] | None, float | None], Solution]
 
 _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
@@ -261,7 +261,7 @@ class Limits:
     def _relaxed(self, solve: Solve) -> tuple[Solution, Values] | None:
         """Return the answer without the limits, if it meets them."""
         remove_slacks(model := self.model.without_limits())
-        found = solve((posed := Translation(model)).problem, None, 1.0)
+        found = solve((posed := Translation(model)).problem, None, None)
         values = posed.values(found) if found.status == "optimal" else None
         if not (values and all(each.holds(values, 0.0) for each in self._limits)):
             return None

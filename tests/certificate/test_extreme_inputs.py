@@ -8,6 +8,8 @@ from scipy import sparse
 
 import pusolve as ps
 from benchmarks.datasets import table
+from pusolve.certificate import Iterate, Multipliers
+from pusolve.certificate.gap import Trial
 
 rng = np.random.default_rng(3)
 A, B, Y = rng.normal(size=(3, 15))
@@ -175,3 +177,14 @@ def test_offsets_that_the_columns_take_out_change_no_likelihood(loss, size):
     )
     assert moved.coef + size == pytest.approx(plain.coef, abs=1e-7)
     assert moved.scale == pytest.approx(plain.scale, rel=1e-6)
+
+
+@pytest.mark.parametrize("wild", [1e3, 1e6, 1e12])
+def test_the_rounding_of_a_wild_dual_excuses_no_poor_answer(wild):
+    ones, limit = np.ones((2, 1)), ps.bounds(None, 2e6, matrix=np.ones((1, 1)))
+    risk = ps.mean_loss("squared", ones, [1e6 - 1, 1e6 + 1])
+    form = ps.Problem(risk, lam=0, constraints=[limit], fit_intercept=False).lowered().form(0.0)
+    poor = Iterate(np.array([1e6 + 3, 0]), {form.parts[-1].slot: Multipliers(np.array([wild]))})
+    trial = Trial(form, poor, 1e-8, quick=False)
+    trial.precise = True
+    assert not trial.attempt().proves(1e-8)
