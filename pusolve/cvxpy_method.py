@@ -135,6 +135,8 @@ def _undone_on_error(program: cp.Problem) -> Iterator[None]:
 class _Attempts:
     """Calls ``solve`` with the user's options, and with one time limit for all the calls."""
 
+    unit: float  # Of the model that is being solved.
+
     def __init__(self, options: dict[str, Any]) -> None:
         self.began, self.seconds, self._options = time.perf_counter(), 0.0, options
         self.tol = as_positive(options.pop("tol", 1e-8), "tol", "The default is 1e-8.")
@@ -161,14 +163,20 @@ class _Attempts:
         return self.solve(problem, None, share)
 
     def _refined(self, problem: Problem, found: Solution) -> Solution:
-        """Solve more finely where a constant cancels large linear terms, as far from zero."""
-        wanted = max(self.tol * abs(found.objective), _FINEST * found.scale)
-        is_cancelled = found.status == "optimal" and 4 * abs(problem.added) > found.scale
-        if not (is_cancelled and 0 < _COARSE * wanted < found.excess):
+        """Solve more finely where large terms cancel, as linear ones do far from zero."""
+        if found.status != "optimal":
+            return found
+        size, least = max(abs(found.objective), self.unit), _FINEST * found.scale
+        is_shifted = 4 * abs(problem.added) > found.scale
+        wanted = max(self.tol * (abs(found.objective) if is_shifted else size), least)
+        if not 0 < _COARSE * wanted < found.excess:
             return found
         other = self.solve(problem, found, min(wanted / found.scale / self.tol, 1.0))
-        is_better = other.excess < min(found.excess, self.tol * other.scale)
-        return replace(other, status="optimal", tol=self.tol) if is_better else found
+        if other.excess < min(found.excess, self.tol * other.scale):
+            found = replace(other, status="optimal", tol=self.tol)
+        if found.excess <= max(self.tol**0.5 / _COARSE * size, _COARSE * least):
+            return found
+        return replace(found, status="inaccurate", scale=size, claimed=other.claimed)
 
 
 def _is_final(solution: Solution) -> bool:
@@ -209,7 +217,7 @@ def _answer(
     program: cp.Problem, reading: Translation | Limits, attempts: _Attempts, is_warm: bool
 ) -> _Answer:
     """Return the model with its duals set, the proof for the program as typed, and the values."""
-    model = reading.model
+    model, attempts.unit = reading.model, reading.model.unit
     if isinstance(reading, Limits):
         return model, *reading.minimise(attempts.solve)
     start = reading.layout.pack(_current(program, model)) if is_warm else None

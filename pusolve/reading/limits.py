@@ -169,18 +169,10 @@ class Limits:
         self._first = self._posed(self._mu, None)  # This refuses what cannot be read.
         self.may_be_flat = self._first.may_be_flat
 
-    @property
-    def _moved(self) -> list[Summand]:
-        return [s for s in self.model.summands if any(x.rows.blocks for x in s.lines)]
-
     @cached_property
     def _baseline(self) -> float:
-        """J₀ of the objective and of the atoms inside it. The constraints have other units.
-
-        It grows with the answer's distance from zero, so it is held to the terms' weights.
-        """
-        most = sum(float(np.abs(each.weight).sum()) for each in self._moved) or 1.0
-        return min(self._posed(self._own_mu, None).problem.lowered().baseline, most)
+        """J₀ of the objective and of the atoms inside it. The constraints have other units."""
+        return min(self._posed(self._own_mu, None).problem.lowered().baseline, self.model.unit)
 
     def _posed(
         self, mu: Array, at: Values | None, *, proves: bool = False, costs: bool = True
@@ -279,7 +271,7 @@ class Limits:
 
     def _size(self, values: Values) -> float:
         """Return the size of the terms that the variables can change."""
-        return sum(np.abs(each.terms(values)).sum() for each in self._moved)
+        return sum(np.abs(each.terms(values)).sum() for each in self.model.moved)
 
     def _judged(
         self,
@@ -296,8 +288,9 @@ class Limits:
         If the optimum ``is_zero``, as far as steps can tell, J₀ is its scale.
         """
         terms, broken = self._terms(values), np.maximum(self._excess(values), 0)
-        scale = min(float(np.abs(terms).sum()), step.scale)
         objective, noise = math.fsum(terms), sum(s.noise(values).sum() for s in self.model.summands)
+        most = _LEAP**2 * max(abs(objective), self.model.unit)  # Far from zero, terms cancel.
+        scale = min(float(np.abs(terms).sum()), step.scale, most)
         loose = math.sqrt(step.tol) * max(step.scale, abs(objective))
         allowed, gain = min(2 * noise, loose), float(nu @ broken)
         is_nonneg = self.model.is_nonneg

@@ -145,6 +145,16 @@ class Model:
         """The summands of the objective, and those of the curved conditions."""
         return self.summands + [each.summand for each in self.conditions if each.summand]
 
+    @property
+    def moved(self) -> list[Summand]:
+        """The summands that are no constants."""
+        return [each for each in self.summands if any(line.rows.blocks for line in each.lines)]
+
+    @property
+    def unit(self) -> float:
+        """Their total weight. Unlike J₀, it does not grow with the answer's distance from zero."""
+        return sum(float(np.abs(each.weight).sum()) for each in self.moved) or 1.0
+
     def without_limits(self) -> "Model":
         """Return a copy to rewrite, without the smooth limits. It hands its duals back to this."""
         twins: list[tuple[Use, Use]] = []

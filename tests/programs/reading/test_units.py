@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import TIGHT
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -82,3 +83,33 @@ def test_a_constraint_that_holds_nothing_has_the_dual_zero():
     rows = np.r_[A[:2], np.zeros((1, 3))] @ x <= [1, 1, 0]
     cp.Problem(cp.Minimize(cp.norm1(A @ (x - 500) - y)), [rows]).solve(method="pusolve")
     assert rows.dual_value[2] == 0 < rows.dual_value.max()
+
+
+def moved(program, seed, furthest):
+    """Give each variable another unit, and an origin up to 2**furthest of those away."""
+    rng, others = np.random.default_rng(seed), {}
+    for each in program.variables():
+        signs = {key: on for key, on in each.attributes.items() if on not in (None, False)}
+        unit = 2.0 ** rng.integers(-12, 13)
+        origin = 0 if signs else rng.choice([-1, 1]) * 2.0 ** rng.integers(3, furthest)
+        others[id(each)] = unit * (cp.Variable(each.shape, **signs) - origin)
+
+    def copied(part):
+        if id(part) in others or not (part.args and part.variables()):
+            return others.get(id(part), part)
+        args = [copied(each) for each in part.args]
+        if isinstance(part, cp.SOC):
+            return cp.SOC(*args, axis=part.axis)
+        return type(part)(*args) if isinstance(part, cp.Constraint) else part.copy(args)
+
+    objective = type(program.objective)(copied(program.objective.expr))
+    return cp.Problem(objective, [copied(each) for each in program.constraints])
+
+
+@pytest.mark.parametrize(
+    ("seed", "furthest"), [(933298, 14), (954022, 15), (930574, 24), (940895, 24)]
+)
+def test_a_random_program_keeps_its_value_far_from_zero(seed, furthest):
+    program = Grammar(seed).bare_program() if seed % 2 else Grammar(seed).program()
+    found = moved(program, seed, furthest).solve(method="pusolve")
+    assert found == pytest.approx(program.solve(solver="CLARABEL"), rel=1e-6)
