@@ -183,7 +183,8 @@ def dependence(
         null = null.copy()
         null[pivots.kept] -= pivots.inverse @ (pivots.inverse.T @ pull[pivots.kept])
     # Where a penalty covers a direction, the penalty must bound it. So it is tried without those.
-    if (covered := (form.penalty.ridge + form.penalty.lasso)[columns] > 0).any():
+    covered = (form.penalty.ridge + form.penalty.lasso)[columns] > 0
+    if covered.any() and not covered[pivots.dropped].all():
         null = null * ~covered[:, None]
         _, residuals, sizes = over_rows(partial(_residuals, columns, null))
     has_root = any(part.source.is_root for part in form.parts)

@@ -53,7 +53,9 @@ def usual_loss(atom: MeanLoss, fit_intercept: bool) -> float:
         b = family.best_shift(offset, y, block.weight + 0 * y) if fit_intercept else 0.0
         return max(block.total(family.at(offset + b, y) - family.least(y)) / mass, 0.0)
 
-    return float(np.fmin(deviance(offset), MOST_RAISED * (1 + deviance(0 * offset))))
+    if (found := deviance(offset)) <= MOST_RAISED:
+        return found
+    return float(np.fmin(found, MOST_RAISED * (1 + deviance(0 * offset))))
 
 
 def _best_shift(atom: MeanLoss, block: Block, z: Array) -> float:

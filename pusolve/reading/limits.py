@@ -180,12 +180,12 @@ class Limits:
         model = self.model
         if not costs:
             pin_shifts(model := replace(model, summands=[], conditions=[*model.conditions]))
-        model = model.without_limits()
+        model, cost = model.without_limits(), self._size(at) / len(mu) if at else 0.0
         for limit, own in zip(self._limits, np.split(mu, self._ends), strict=False):
             # An idle tangent needs a dual of zero, but a variable may run off without it. Try both.
             is_idle = proves and at and not own.any() and limit.holds(at, -_ROOM)
             if not (is_idle and self._n_proofs % 2):
-                limit.add_to(model, own, at, proves, self._size(at) / len(mu) if at else 0.0)
+                limit.add_to(model, own, at, proves, cost)
         # A step that has run off once may only go so far. Raising μ instead would make it crawl.
         if self._n_rays and at and not proves:
             far = _TRUSTED * max(np.abs(each).max() for each in at.values()) or np.inf

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pusolve.certificate.yardstick import linear_size
-from pusolve.form import Family, Form, Label, Moments, Source
+from pusolve.form import Family, Form, Label, Moments, Source, expand
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
@@ -78,11 +78,6 @@ def _slopes(thetas: Array, is_rough: bool, part: Label, block: Block) -> Array:
     return block.combine(part.shape.slope(z.ravel()).reshape(z.shape) * block.signed(block.weight))  # type: ignore[arg-type]
 
 
-def _pull(arguments: dict[int, Array], part: Label, block: Block) -> Array:
-    z = arguments[part.slot][block.start : block.start + len(block)]
-    return block.moment(block.signed(part.shape.slope(z)))
-
-
 def _local(
     theta: Array, known: bool, wide: bool, is_rough: bool, part: Label, block: Block
 ) -> tuple[Any, ...]:
@@ -115,7 +110,7 @@ class RowModel:
         """Return the r of one θ, which is zero but on the coordinates of a smaller model."""
         form, scores = self.family.form, methodcaller("z", theta[kept])
         arguments = {part.slot: part.rows.per_row(scores) for part in small.family.form.parts}
-        return sum(form.each(partial(_pull, arguments)), form.linear)
+        return expand(form, theta, arguments=arguments).gradient - form.penalty.ridge * theta
 
     @cached_property
     def _fits_single(self) -> bool:
