@@ -127,7 +127,7 @@ def test_sweeps_take_near_twins_without_another_method(loss, monkeypatch):
 
 @pytest.mark.thinned
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("n", "d"), [(200, 30), (40, 600)])
+@pytest.mark.parametrize(("n", "d"), [(200, 30), (40, 600), (600, 260)])
 def test_a_lasso_path_is_scikit_learns(n, d, store):
     X, y = sample(n, d, "squared")
     path = solve_path(ps.RidgeProblem(store(X), y, lam=1, penalty=l1(), fit_intercept=False))

@@ -154,7 +154,7 @@ class GramModel:
         return thetas @ self.moments.gram + (self.moments.cross + self.family.form.linear)
 
     def all_slopes(self, small: "RowModel | GramModel", kept: Indices, theta: Array) -> Array:
-        return self.slopes(theta)
+        return self.slopes(theta)[0]
 
     def local(self, theta: Array) -> Local:
         moments = self.moments
