@@ -222,7 +222,7 @@ class _Search(Trial):
     def _equate(self, chosen: Any) -> bool:
         chosen = chosen & ~self._is_resting()
         # Under a ridge on many columns, another step of the method is far cheaper than this.
-        is_dear = self.form.penalty.is_strong and self.form.n_features > _LARGEST_REPAIR
+        is_dear = self.form.penalty.is_strong and len(self.theta) > _LARGEST_REPAIR
         most = _LARGEST_REPAIR / 4 if is_dear else self.most
         if not (chosen & ~self.equal).any() or np.sum(chosen | self.equal) > most:
             return False

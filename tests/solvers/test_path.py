@@ -125,6 +125,29 @@ def test_sweeps_take_near_twins_without_another_method(loss, monkeypatch):
     assert found.objective == pytest.approx(expected.objective, rel=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("n", "d", "targets", "change"),
+    [
+        (400, 60, 1, lambda X: X + 8 * X[:, -1:]),
+        (700, 320, 1, lambda X: X * 30.0 ** np.sin(np.arange(320))),
+        (40, 400, 2, lambda X: X),
+    ],
+    ids=["a common factor", "uneven units", "wide targets"],
+)
+def test_a_path_of_groups_stays_one_batch(n, d, targets, change):
+    X, y = sample(n, d, "squared")
+    X, Y, labels = change(X), np.c_[y, y**2][:, :targets], np.arange(d) // 5
+    risk = mean_loss("squared", X, Y.squeeze())
+    path = solve_path(Problem(risk, lam=1, penalty=ps.group_lasso(labels, 1)))
+    assert all(each.notes == BATCH for each in path)
+    for each, lam in zip(path[::11], path.lams[::11], strict=True):
+        W = each.coef.reshape(targets, d)
+        slopes = (2 * (X @ W.T + each.intercept - Y).T @ X / n).reshape(targets, -1, 5)
+        assert np.linalg.norm(slopes, axis=(0, 2)).max() == pytest.approx(lam, rel=1e-5)
+        size = lam * np.linalg.norm(W.reshape(slopes.shape), axis=(0, 2)).sum()
+        assert size + W.ravel() @ slopes.ravel() <= 1e-8 * each.objective
+
+
 @pytest.mark.thinned
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("n", "d"), [(200, 30), (40, 600), (600, 260)])

@@ -100,8 +100,7 @@ class Stretch:
         if family.groups:
             lengths = family.groups.norms(self.thetas[self.pending]).mean(axis=0)
             bends = (self.weights.group + self.weights.lasso)[middle] / (lengths + 1e-300)
-            smooth, is_slow = pattern.lasso == 0, self.hessians > 2
-            self.stepper = Splitting(hessian, ridge, bends, smooth, family.groups, is_slow)
+            self.stepper = Splitting(hessian, ridge, bends, pattern.lasso == 0, family.groups)
         else:
             rank = len(theta) if pattern.is_strong else self._rank
             free = np.equal(*pattern.subgradients(theta))

@@ -35,7 +35,8 @@ class Subset:
     def extended(self, small: Form, columns: Indices) -> Array | None:
         """Return the Hessian of a squared loss on other columns, if most of it is here."""
         known = np.append(np.isin(columns, self.columns, kind="table"), True)
-        if self.gram is None or 2 * np.count_nonzero(known) < len(known):
+        is_mixed = any(part.rows.whole().is_implicit for part in small.parts)
+        if self.gram is None or is_mixed or 2 * np.count_nonzero(known) < len(known):
             return None
         places = np.append(self.columns.searchsorted(columns), len(self.columns))
         gram, new = self.gram.take(places, axis=0).take(places, axis=1), np.flatnonzero(~known)
