@@ -126,6 +126,24 @@ def test_sweeps_take_near_twins_without_another_method(loss, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("loss", "n", "d", "filled"),
+    [("huber", 1000, 50, 0.1), ("squared_hinge", 100, 300, 1), ("poisson", 100, 300, 0.02)],
+)
+def test_a_path_on_which_full_steps_overshoot_stays_one_batch(loss, n, d, filled):
+    X, y = sample(n, d, loss)
+    X *= np.random.default_rng(1).random((n, d)) < filled
+    y = {"huber": y + 30 * X[:, 0], "poisson": 10_000 * y}.get(loss, y)
+    loss = Loss.huber(1) if loss == "huber" else loss
+    problem = Problem(mean_loss(loss, sparse.csr_array(X), y), lam=1, penalty=l1())
+    path = solve_path(problem)
+    slopes = problem.replace(lam=0).gradient(0 * path.coefs[0], path.intercepts[0])[0]
+    assert path.lams[0] == pytest.approx(np.abs(slopes).max())
+    assert np.mean([each.notes == BATCH for each in path]) > 0.9
+    expected = solve(problem.replace(lam=path.lams[-1]), "interior_point")
+    assert path.objectives[-1] == pytest.approx(expected.objective, rel=1e-8)
+
+
+@pytest.mark.parametrize(
     ("n", "d", "targets", "change"),
     [
         (400, 60, 1, lambda X: X + 8 * X[:, -1:]),

@@ -47,7 +47,9 @@ class Follower:
         self.family, self.tol, self._report, form = family, tol, report, family.form
         tall = form.n_features <= min(max(2 * form.n_rows, _ALL_COLUMNS), _LARGEST_ORDER)
         self.moments = moments or (Moments.of(form) if family.is_square and tall else None)
-        self._model = GramModel(family, self.moments) if self.moments else RowModel(family)
+        self._model: Model = RowModel(family)
+        if self.moments:
+            self._model = GramModel(family, self.moments, form.n_rows)
         self._blur = linear_blur(form)
         self._kept: tuple[Stepper | None, Indices] = None, np.zeros(0, np.intp)
         self._mark: tuple[float, float] | None = None
@@ -94,7 +96,6 @@ class Follower:
             self.tol,
             local,
             self._blur,
-            self.family.form.n_rows,
             lams.any() and self._loops,
             stepper,
             self._mark,
@@ -181,12 +182,12 @@ class Follower:
         if family.groups or self.moments or not form.in_memory:
             return _LARGEST_ORDER
         sparse = all(part.rows.is_mostly_zero for part in form.parts)
-        if sparse and (family.pattern.lasso.any() or not form.is_blockwise):
+        is_swept = not compiled.missing() and compiled.repays(form)
+        if sparse and (is_swept if family.pattern.lasso.any() else not form.is_blockwise):
             return 0.3 * _LARGEST_ORDER  # Sweeps and gradients read only the entries.
         if form.is_blockwise:
             return _LARGEST_ORDER
-        is_swept = family.is_wide and not compiled.missing() and compiled.repays(form)
-        return _LARGEST_ORDER / (2 if is_swept else 1)
+        return _LARGEST_ORDER / (2 if sparse or (is_swept and family.is_wide) else 1)
 
     def is_past(self, theta: Array) -> bool:
         """Whether an answer has too many coordinates in play, as smaller λ will have too."""

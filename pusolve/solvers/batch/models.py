@@ -61,6 +61,7 @@ class Local(NamedTuple):
     size: float
     blur: float
     growth: Array  # What each unit of a coefficient adds to ``blur``.
+    rank: int  # The rows that bend, which the Hessian's rank is at most.
 
 
 def _blur(source: Source, length: float) -> float:
@@ -83,11 +84,11 @@ def _local(
 ) -> tuple[Any, ...]:
     values, slopes, curvature = part.shape.expand(block.z(theta))
     if known:
-        return 0.0, block.total(values), block.squares(slopes)
+        return 0.0, block.total(values), block.squares(slopes), len(block)
     bend = part.shape.hessian(slopes, curvature).times(block.weight)
     rows = block.single() if is_rough else block
     hessian = [np.sqrt(bend.diagonal) * block.design().T] if wide else rows.hessian(bend)
-    return hessian, block.total(values), block.squares(slopes)
+    return hessian, block.total(values), block.squares(slopes), np.sum(curvature + 0 * slopes > 0)
 
 
 @dataclass
@@ -127,7 +128,7 @@ class RowModel:
         found = form.each(partial(_local, theta, known is not None, wide, is_rough), gram=True)
         pairs = zip(form.parts, found, strict=True)
         blur = sum(_blur(part.source, each[2] ** 0.5) for part, each in pairs)
-        hessian, risk, _ = add_all(found)
+        hessian, risk, _, rank = add_all(found)
         if is_rough and not Cholesky(hessian, 1e-30).condition() < _STIFF:
             self._is_stiff = True
             return self.local(theta)
@@ -136,7 +137,7 @@ class RowModel:
         elif self.family.is_square:
             hessian = self.subset.gram = hessian if known is None else known
         size = min(abs(risk + linear_size(form, theta)), form.baseline or np.inf)
-        return Local(hessian, 0.0 if self.family.is_square else size, blur, 0 * theta)
+        return Local(hessian, 0.0 if self.family.is_square else size, blur, 0 * theta, rank)
 
     def restricted(self, kept: Indices) -> "RowModel":
         family, columns = self.family, kept[:-1]
@@ -149,6 +150,7 @@ class RowModel:
 class GramModel:
     family: Family
     moments: Moments
+    n_rows: int
 
     def slopes(self, thetas: Array, is_rough: bool = False) -> Array:
         return thetas @ self.moments.gram + (self.moments.cross + self.family.form.linear)
@@ -161,10 +163,12 @@ class GramModel:
         share = moments.error + 1.2 * moments.bias + gamma(2 * len(self.family.form.spread) + 8)
         steepest = float(np.max(moments.roots / self.family.form.spread))
         share *= steepest
-        return Local(moments.gram, 0.0, share * moments.squares.max() ** 0.5, share * moments.roots)
+        blur = share * moments.squares.max() ** 0.5
+        return Local(moments.gram, 0.0, blur, share * moments.roots, self.n_rows)
 
     def restricted(self, kept: Indices) -> "GramModel":
         family, moments = self.family, self.moments
         gram, cross = moments.gram.take(kept, axis=0).take(kept, axis=1), moments.cross[:, kept]
         form = family.form.having(()).restricted(kept[:-1])
-        return GramModel(family.restricted(kept, form), replace(moments, gram=gram, cross=cross))
+        moments = replace(moments, gram=gram, cross=cross)
+        return GramModel(family.restricted(kept, form), moments, self.n_rows)

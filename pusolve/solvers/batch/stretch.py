@@ -24,12 +24,11 @@ _MISS, _FREE_MISS = 0.5, 0.1  # Of the margin, what a slope may miss by; less wi
 _SECOND_ORDER = 100.0  # Under a ridge alone a miss costs only its square, and may be larger.
 _IGNORED = 1e-5  # Of the largest miss. A smaller push may be the rounding of a damped inverse.
 _SLOW = 0.6  # A round that leaves this share of a step's length asks for a new Hessian.
-_ROUGH, _ROUGH_ROUNDS = (
-    1e-4,
-    4,
-)  # A step of this share of the longest leaves far more than rounding.
+_ROUGH = 4e-5  # A step that moves the scores by this share of the loss's bend is not rounding.
+_ROUGH_ROUNDS = 4
 _FASTEST = 0.02  # The least share of a miss that a step is trusted to leave, if H changes.
-_LONGEST = 0.4  # No step moves the scores by more than this share of the loss's bend, on average.
+_OVERSHOT, _SHORTEST = 0.55, 0.2  # A step is cut to its best share if that is less, but not below.
+_FAR = 1e3  # With a smaller miss, a step gains too little to be judged by that.
 
 
 class Stretch:
@@ -47,7 +46,6 @@ class Stretch:
         tol: float,
         local: Callable[[Array], Local],
         blur: float,
-        rank: int,
         loops: Any,
         stepper: Stepper | None = None,
         before: tuple[float, float] | None = None,
@@ -56,10 +54,10 @@ class Stretch:
         self.family, self.thetas, self.weights = family, thetas, family.weights(lams)
         self.tol, self._local, self._blur, self.stepper = tol, local, blur, stepper
         self.pending, self.failed = np.arange(len(lams)), np.zeros(len(lams), bool)
-        self.rounds, self.hessians, self._rank, self._loops = 0, 0, rank, loops
-        self._width = min(family.form.width, 4.0 * family.form.scale)
+        self.rounds, self.hessians, self._loops = 0, 0, loops
         self._is_coupled = family.form.is_blockwise  # Then a proof's move reaches further.
         self._boosts, self.mark = np.ones((len(lams), 1)), before
+        self._left = np.full((2, *thetas.shape), np.nan)  # Where each last was, and its r there.
         self._refresh()
 
     def moved(self, family: Family, local: Callable[[Array], Local]) -> "Stretch":
@@ -68,14 +66,15 @@ class Stretch:
         other.thetas = np.array([new.pack(*old.unpack(theta)) for theta in self.thetas])
         other.family, other._local, other.stepper = family, local, deepcopy(self.stepper)
         other.pending, other.failed = np.arange(len(self._lams)), self.failed.copy()
-        other.rounds, other.hessians, other._last = 0, 1, None
+        other.rounds, other.hessians, other._last, other._is_stale = 0, 1, None, False
+        other._left = self._left.copy()
         return other
 
     def _refresh(self) -> None:
         family, form, middle = self.family, self.family.form, self.pending[len(self.pending) // 2]
         theta, pattern, ridge = self.thetas[middle], family.pattern, self.weights.ridge[middle]
         self.at = at = self._local(theta)
-        self.hessians += 1
+        self.hessians, self._is_stale = self.hessians + 1, False
         least = family.penalties(self.weights.take([-1]), self.thetas[[self.pending[0]]])
         self._size = at.size and min(at.size + float(least[0]), form.baseline or np.inf)
         self._last: tuple[Array, ...] | None = None
@@ -83,7 +82,7 @@ class Stretch:
             return
         diagonal = at.hessian.diagonal()
         self.mark = lam, curvature = self._lams[middle], np.mean(diagonal / form.spread**2)
-        self._longest = _LONGEST * self._width * np.sqrt(curvature)
+        self._rough = _ROUGH * min(form.width, 4.0 * form.scale) * np.sqrt(curvature)
         if self._before and not family.is_square:
             # As a fit gets closer its Hessian fades, about as a power of λ.
             power = np.log(curvature / self._before[1]) / np.log(lam / self._before[0])
@@ -102,7 +101,7 @@ class Stretch:
             bends = (self.weights.group + self.weights.lasso)[middle] / (lengths + 1e-300)
             self.stepper = Splitting(hessian, ridge, bends, pattern.lasso == 0, family.groups)
         else:
-            rank = len(theta) if pattern.is_strong else self._rank
+            rank = len(theta) if pattern.is_strong else at.rank
             free = np.equal(*pattern.subgradients(theta))
             self.stepper = Tableau(hessian + np.diag(ridge), free, rank, self._loops)
         if lean:
@@ -151,7 +150,7 @@ class Stretch:
         """Whether the members are still so far off that single precision will do."""
         if self.family.is_square or self.rounds > _ROUGH_ROUNDS:
             return False
-        return not self._last or self._last[2][len(self.pending) // 2] > _ROUGH * self._longest
+        return not self._last or self._last[2][len(self.pending) // 2] > self._rough
 
     def _keep(self, kept: Flags) -> None:
         self.pending = self.pending[kept]
@@ -164,6 +163,10 @@ class Stretch:
         thetas, ridge = self.thetas[self.pending], self.weights.ridge[self.pending]
         sharp, gradient = self._aimed(thetas), slopes + ridge * thetas
         misses = (np.abs(sharp.miss(thetas, gradient)) / sharp.tolerance).max(axis=1)
+        is_gaining = self._last and (misses < self._last[3] / 2).all()
+        if not (self.family.is_square or is_gaining) and self._retreats(thetas, slopes, misses):
+            return
+        self._left[:, self.pending] = thetas, slopes
         is_too_wide = self.hessians > _MOST_HESSIANS and len(self.thetas) > 1
         lost = ~(misses < np.inf) | (self.rounds > _MOST_ROUNDS or is_too_wide)
         self.failed[self.pending[lost]] = True
@@ -173,36 +176,45 @@ class Stretch:
                 return
             sharp, ridge, misses = sharp.take(going), ridge[going], misses[going]
             thetas, gradient = thetas[going], gradient[going]
+        if self._is_stale:  # Not sooner, as a step that is not yet judged may have overflowed.
+            self._refresh()
         boosts = self._boosts[self.pending]
         sharp.tolerance *= np.maximum(_IGNORED * misses, 0.25)[:, None]
         targets, solved = self.stepper.step(
             sharp.times(boosts), ridge * boosts, thetas, gradient * boosts
         )
         self.failed[self.pending] |= ~np.asarray(solved)
-        done, is_stale = self._advance(thetas, targets, misses)
+        done = self._advance(thetas, targets, misses)
         self._keep(~((done & (not is_rough)) | self.failed[self.pending]))
-        if is_stale and len(self.pending):
-            self._refresh()
 
-    def _advance(self, thetas: Array, targets: Array, misses: Array) -> tuple[Flags, bool]:
-        """Move to the targets, or past them. Return who has arrived, and whether H is stale."""
+    def _retreats(self, thetas: Array, slopes: Array, misses: Array) -> bool:
+        """Send back the members whose last step overshot, as the slopes at its two ends show."""
+        if not 1 < self.rounds < _MOST_ROUNDS:
+            return False
+        (start, before), weights = self._left[:, self.pending], self.weights.take(self.pending)
+        move, penalties = thetas - start, self.family.penalties
+        hoped = penalties(weights, start) - penalties(weights, thetas) - np.vecdot(before, move)
+        shares = hoped / np.vecdot(slopes - before, move)
+        back = ~(shares > _OVERSHOT) & (hoped > 0) & ~(misses < _FAR)
+        if back.any():
+            shares = np.fmax(shares, _SHORTEST)[:, None]
+            self.thetas[self.pending[back]] = (start + shares * move)[back]
+            self._last, self._is_stale = None, True
+        return bool(back.any())
+
+    def _advance(self, thetas: Array, targets: Array, misses: Array) -> Flags:
+        """Move to the targets, or past them. Return who has arrived."""
         form, hessian, steps = self.family.form, self.at.hessian, targets - thetas
-        curved = steps @ hessian
-        images = curved + steps * self.weights.ridge[self.pending]
+        images = steps @ hessian + steps * self.weights.ridge[self.pending]
         lengths = np.sqrt(np.abs(np.vecdot(steps, images)))
         last, self._last = self._last, (targets, steps, lengths, misses, images)
-        done, is_stale = np.zeros(len(steps), bool), False
-        if not self.family.is_square:
-            bent = np.sqrt(np.abs(np.vecdot(steps, curved)))
-            if is_stale := bool((bent > self._longest).any()):
-                targets = thetas + steps * np.minimum(self._longest / bent, 1)[:, None]
-                last = self._last = None
+        done = np.zeros(len(steps), bool)
         if last:
             rates = np.maximum(lengths / last[2], misses / last[3])
             done = 2 * np.maximum(rates, _FASTEST * (not self.family.is_square)) * misses < 1
             if not self.family.is_square:  # A short step may be only a rough gradient's rounding.
-                least = _ROUGH * self._longest * (self.rounds <= _ROUGH_ROUNDS + 2)
-                is_stale = bool((lengths > np.maximum(_SLOW * last[2], least))[~done].any())
+                least = self._rough * (self.rounds <= _ROUGH_ROUNDS + 2)
+                self._is_stale = (lengths > np.maximum(_SLOW * last[2], least))[~done].any()
             # A secant step along the last two corrects the shared Hessian where it is most wrong.
             change = images - last[4]
             share = np.vecdot(change, steps) / (np.vecdot(change, steps - last[1]) + 1e-300)
@@ -211,7 +223,7 @@ class Stretch:
             same &= form.penalty.project(further) == further
             targets = np.where(same.all(axis=1, keepdims=True), further, targets)
         self.thetas[self.pending] = targets
-        return done, is_stale
+        return done
 
 
 def converge(stretches: Sequence[Stretch], slopes: Callable[[Array, bool], Array]) -> None:
