@@ -145,10 +145,7 @@ class _Attempts:
         self.is_free = self._start is None and options["solver"] == "auto"
 
     def solve(self, problem: Problem, start: Any, share: float | None) -> Solution:
-        """Solve to a share of the tolerance, or with None for the program's own answer.
-
-        If a start leads to no proof, try without it.
-        """
+        """Solve to a share of the tolerance, or with None for the program's own answer."""
         if share is None:
             return self._refined(problem, self.solve(problem, start, 1.0))
         limit = as_time_limit(self._limit) and max(self._limit - self.seconds, EPS)
@@ -158,9 +155,7 @@ class _Attempts:
             problem, tol=tol, time_limit=limit, start=start, strict=False, **self._options
         )
         self.seconds, self.problem = self.seconds + found.seconds, problem
-        if _is_final(found) or start is None:
-            return replace(found, seconds=self.seconds)
-        return self.solve(problem, None, share)
+        return replace(found, seconds=self.seconds)
 
     def _refined(self, problem: Problem, found: Solution) -> Solution:
         """Solve more finely where large terms cancel, as linear ones do far from zero."""

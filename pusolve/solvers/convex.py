@@ -23,7 +23,7 @@ Convex = Callable[[Form, Iterate | None, Run], Certificate]
 Inquest = Callable[[Form, Iterate | None, Run], None]
 
 _MOST_FAILURES = 15  # Candidates of one method that the certificate may turn down.
-_MOST_UNBOUNDED = 4  # Equally good ones with no bound. Three methods that end so are the last.
+_MOST_UNBOUNDED = 4  # Equally good ones with no bound. Two methods that end so are the last.
 _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling without end.
 _WILD = 1e4  # Methods see no target further out than this many usual scores, unless that shows.
 _CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
@@ -183,7 +183,7 @@ def solve_form(
                         waiting.insert(0, method)
                         break
                     if not iterate.is_tentative and attempts.n_unbounded(n_seen) >= _MOST_UNBOUNDED:
-                        waiting = waiting if attempts.n_unbounded() < 3 * _MOST_UNBOUNDED else []
+                        waiting = waiting if attempts.n_unbounded() < 2 * _MOST_UNBOUNDED else []
                         break
             except np.linalg.LinAlgError as error:
                 trouble = f"broke down ({error})"

@@ -93,6 +93,11 @@ class Driver:
         """Solve at one λ. Also return what the next solve can start from."""
         problem = self.problem if lam == self.problem.lam else self.problem.replace(lam=lam)
         solution, iterate = self.session.solve(problem, start, self.deadline)
+        is_free = self.solver is None and time.perf_counter() < self.deadline
+        if start and is_free and solution.status in UNPROVEN:  # The start may be to blame.
+            cold = self.session.solve(problem, None, self.deadline)
+            if cold[0].status not in UNPROVEN:
+                solution, iterate = cold
         if strict and solution.status in UNPROVEN:
             raise NotConvergedError(explain(problem, solution), solution)
         if self.report:

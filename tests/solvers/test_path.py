@@ -125,6 +125,13 @@ def test_sweeps_take_near_twins_without_another_method(loss, monkeypatch):
     assert found.objective == pytest.approx(expected.objective, rel=1e-8)
 
 
+def test_newtons_method_takes_a_start_outside_a_ball():
+    X, y = sample(300, 6, "logistic")
+    problem = Problem(mean_loss("logistic", X, y), lam=0.01, constraints=[ps.ball(0.3, 1)])
+    found = solve(problem, "newton", start=solve(problem.replace(constraints=[])).coef)
+    assert found.objective == pytest.approx(solve(problem, "cvxpy:clarabel").objective, rel=1e-8)
+
+
 @pytest.mark.parametrize(
     ("loss", "n", "d", "filled"),
     [("huber", 1000, 50, 0.1), ("squared_hinge", 100, 300, 1), ("poisson", 100, 300, 0.02)],

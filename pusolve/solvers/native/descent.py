@@ -13,7 +13,7 @@ from pusolve.certificate import Hint, Iterate
 from pusolve.form import Expansion, Form, expand
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import EPS
-from pusolve.losses import Array, Wall
+from pusolve.losses import Array
 from pusolve.solvers.native.line_search import search_rows
 from pusolve.solvers.native.model import minimise_model, sharp_change, with_sliver
 from pusolve.solvers.protocol import Run
@@ -200,10 +200,8 @@ class ProximalDescent(Descent):
     def begin(self, theta: Array, width: float, gram: Array | None = None) -> None:
         theta = self.form.penalty.project(theta)
         super().begin(theta, width, gram)
-        walls = ((part.shape, part.rows.whole()) for part in self.form.parts if not part.is_data)
-        if any(
-            wall.violation(rows.z(theta)).any() for wall, rows in walls if isinstance(wall, Wall)
-        ):
+        walls = (part for part in self.form.parts if part.shape.is_constraint)
+        if any(wall.shape.violation(wall.rows.whole().z(theta)).any() for wall in walls):
             # A line search needs both ends to meet the constraints.
             self._settle(self._expand(self._target, refresh=self._cheap))
 
