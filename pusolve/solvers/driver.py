@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -93,11 +94,12 @@ class Driver:
         """Solve at one λ. Also return what the next solve can start from."""
         problem = self.problem if lam == self.problem.lam else self.problem.replace(lam=lam)
         solution, iterate = self.session.solve(problem, start, self.deadline)
-        is_free = self.solver is None and time.perf_counter() < self.deadline
-        if start and is_free and solution.status in UNPROVEN:  # The start may be to blame.
-            cold = self.session.solve(problem, None, self.deadline)
-            if cold[0].status not in UNPROVEN:
-                solution, iterate = cold
+        if start and solution.status in UNPROVEN and time.perf_counter() < self.deadline:
+            cold, end = self.session.solve(problem, None, self.deadline)
+            if cold.status not in UNPROVEN:
+                notes = "the start led to no proof, and was dropped", *cold.notes
+                solution = replace(cold, seconds=solution.seconds + cold.seconds, notes=notes)
+                iterate = end
         if strict and solution.status in UNPROVEN:
             raise NotConvergedError(explain(problem, solution), solution)
         if self.report:

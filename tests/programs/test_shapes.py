@@ -129,3 +129,12 @@ def test_a_users_solver_is_given_the_users_problem(case):
     failed = solve(problem, Own(np.transpose), strict=False)
     assert failed.status == "failed"
     assert "(3, 5)" in failed.notes[0]
+
+
+def test_a_start_that_leads_to_no_proof_is_dropped():
+    problem = posed("targets", "l2")
+    own = Own(lambda coef: coef if own.seen[-1][1] is None else coef / 2)
+    found = solve(problem, own, start=np.ones((3, 5)))
+    assert found.objective == pytest.approx(optimum("targets", "l2"))
+    assert [start is None for _, start in own.seen] == [False, True]
+    assert "start" in found.notes[0]
