@@ -148,6 +148,13 @@ def test_every_native_solver_brackets_the_optimum(loss, penalty, constraint, see
         assert_brackets(ps.solve(problem, solver, strict=False), optimum)
 
 
+@pytest.mark.parametrize(("constraint", "seed"), [("none", 379027), ("box", 24)])
+def test_a_hessian_that_barely_serves_is_replaced_in_time(constraint, seed):
+    (huber,) = (loss for loss in LOSSES if getattr(loss, "name", loss) == "huber")
+    problem, optimum = plant(huber, "l2", constraint, seed)
+    assert ps.solve(problem, "path_newton").objective == pytest.approx(optimum, rel=1e-8)
+
+
 @given(*TERMS, st.integers(0, 10**6), st.integers(-12, 1))
 def test_any_answer_and_dual_give_a_true_bound(loss, penalty, constraint, seed, power):
     problem, optimum = plant(loss, penalty, constraint, seed)

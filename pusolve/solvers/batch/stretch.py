@@ -24,6 +24,7 @@ _MISS, _FREE_MISS = 0.5, 0.1  # Of the margin, what a slope may miss by; less wi
 _SECOND_ORDER = 100.0  # Under a ridge alone a miss costs only its square, and may be larger.
 _IGNORED = 1e-5  # Of the largest miss. A smaller push may be the rounding of a damped inverse.
 _SLOW = 0.6  # A round that leaves this share of a step's length asks for a new Hessian.
+_OLDEST = 16  # So do this many rounds, or a pace just short of that would use them all up.
 _ROUGH = 4e-5  # A step that moves the scores by this share of the loss's bend is not rounding.
 _ROUGH_ROUNDS = 4
 _FASTEST = 0.02  # The least share of a miss that a step is trusted to leave, if H changes.
@@ -215,6 +216,7 @@ class Stretch:
             if not self.family.is_square:  # A short step may be only a rough gradient's rounding.
                 least = self._rough * (self.rounds <= _ROUGH_ROUNDS + 2)
                 self._is_stale = (lengths > np.maximum(_SLOW * last[2], least))[~done].any()
+                self._is_stale |= self.rounds % _OLDEST == 0
             # A secant step along the last two corrects the shared Hessian where it is most wrong.
             change = images - last[4]
             share = np.vecdot(change, steps) / (np.vecdot(change, steps - last[1]) + 1e-300)
