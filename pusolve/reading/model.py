@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,6 +90,15 @@ class Condition(Use):
         return function is not None and not isinstance(function, Length)
 
 
+class Scores(NamedTuple):
+    """The argument of a log_sum_exp, in runs of ``width``, and the two summands that it became."""
+
+    rows: Affine
+    width: int
+    base: Summand
+    loss: Summand
+
+
 @dataclass
 class Model:
     """Minimise the sum of the summands, subject to the conditions.
@@ -104,8 +113,6 @@ class Model:
     origins : list
         For each condition of the user's: their constraints, which of the entries of these the rows
         are, the condition, and the rows as they were read.
-    scores : list
-        The argument of each log_sum_exp, and its number of classes.
     root : (float, float) or None
         If the objective's norm was squared, the a and b for which it was a·√(this one) + b.
     fork : cvxpy expression or None
@@ -129,7 +136,7 @@ class Model:
     summands: list[Summand] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
     origins: list[tuple[Sequence[Any], Indices, Use, Affine]] = field(default_factory=list)
-    scores: list[tuple[Affine, int]] = field(default_factory=list)
+    scores: list[Scores] = field(default_factory=list)
     root: tuple[float, float] | None = None
     fork: Any = None
     typed: Callable[[Values], float] = lambda values: np.inf

@@ -10,6 +10,7 @@ from pusolve.reading.model import UnreadableError
 from pusolve.reading.refusal import refusal, show
 from pusolve.reading.root import square
 from pusolve.reading.slacks import remove_slacks
+from pusolve.reading.softmax import absorb_labels
 from pusolve.reading.translation import Translation
 from pusolve.reading.tree import read_model
 from pusolve.rows.inputs import LARGEST
@@ -61,8 +62,10 @@ def read(
     for prefers_fork in (True, False):
         try:
             with np.errstate(all="ignore"):
-                remove_slacks(model := read_model(program, prefers_fork))
+                model = read_model(program, prefers_fork)
                 model.is_literal, model.ease = is_literal, ease
+                absorb_labels(model)
+                remove_slacks(model)
                 if any(each.is_limit for each in model.conditions):
                     return Limits(model)
                 if may_square:

@@ -16,7 +16,7 @@ from pusolve.reading.model import Condition, Model
 
 def pin_shifts(model: Model) -> None:
     """Pin one entry of each such direction."""
-    for scores, width in model.scores:
+    for scores, width, *_ in model.scores:
         if scores.blocks and scores.blocks.keys() <= model.sizes.keys():
             _pin(model, scores, width)
 

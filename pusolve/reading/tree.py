@@ -41,10 +41,11 @@ from pusolve.reading.functions import (
     Power,
     Softplus,
 )
-from pusolve.reading.model import Condition, Model, Places, Summand, UnreadableError, Use
+from pusolve.reading.model import Condition, Model, Places, Scores, Summand, UnreadableError, Use
 from pusolve.reading.quadratic import squares_of
 from pusolve.reading.refusal import show
 from pusolve.reading.shifts import pin_shifts
+from pusolve.reading.softmax import rebased
 from pusolve.rows import Indices
 from pusolve.rows.matrices import as_operand, lone_entries, row_counts, stored_values
 
@@ -386,7 +387,7 @@ class _Reader:
             if limit := float(atom.M.value):
                 yield summand(weight, self._sizes(arg), Huber(limit))
         elif isinstance(atom, cp.logistic | cp.exp):
-            function = Exp() if isinstance(atom, cp.exp) else Softplus()
+            function: Function = Exp() if isinstance(atom, cp.exp) else Softplus()
             yield summand(weight, self.lines(arg, 1.0), function)
         elif isinstance(atom, Pnorm) and atom.original_p == 2:
             lines = grouped(batch, self._sizes(arg))[1]
@@ -394,13 +395,13 @@ class _Reader:
         elif isinstance(atom, cp.log_sum_exp):
             # It is one score, plus log(1 + Σ exp) of how far the others lie above that one.
             (rows,), width = grouped(batch, [self.top(arg, 1.0)])[1], arg.size // batch.size
-            ids = np.arange(arg.size).reshape(-1, width)
-            self.model.scores.append((rows, width))
-            k = -1 if rows.take(ids[:, 0]).pruned().blocks else 0  # A constant one, if any.
-            base, others = rows.take(ids[:, k]).pruned(), rows.take(np.delete(ids, k, 1).ravel())
-            above = others + -base.take(np.repeat(np.arange(batch.size), width - 1))
-            yield summand(weight, [base], None)
-            yield summand(weight, [above], Softplus() if width == 2 else LogSumExp(width - 1))
+            firsts = np.arange(0, arg.size, width)
+            k = width - 1 if rows.take(firsts).pruned().blocks else 0  # A constant one, if any.
+            base, above = rebased(rows, width, firsts + k)
+            function = Softplus() if width == 2 else LogSumExp(width - 1)
+            both = summand(weight, [base], None), summand(weight, [above], function)
+            self.model.scores.append(Scores(rows, width, *both))
+            yield from both
         elif isinstance(atom, cp.sum_largest):  # The least of k·level + Σ max(x − level, 0).
             groups, lines = grouped(batch, self.lines(arg, 1.0))
             if atom.k * batch.size >= arg.size:
