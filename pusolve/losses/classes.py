@@ -39,9 +39,7 @@ class LogSumExp(Shape):
     def _odds(self, z: Array) -> tuple[Array, Array, Array]:
         """Return the largest score, the true class's included, and the odds against that."""
         runs = z.reshape(-1, self.size)
-        top = np.maximum(runs[:, 0], 0.0)
-        for column in runs.T[1:]:
-            np.maximum(top, column, out=top)
+        top = np.asfortranarray(runs).max(axis=1, initial=0.0)  # Quick for short runs too.
         odds = np.exp(np.maximum(runs - top[:, None], _LEAST))
         return top, odds, self._sums(odds)
 

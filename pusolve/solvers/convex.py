@@ -164,6 +164,7 @@ def solve_form(
     usual = form.baseline or float(np.abs(form.linear) @ (form.scale / form.spread))
     run.floor = form.constant - _SUSPICIOUS * usual if doubtful else -math.inf
     budget, given = patience(form), start if start and start.is_given else None
+    is_limited = any(part.shape.is_constraint for part in form.parts)
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
@@ -193,7 +194,7 @@ def solve_form(
             except DivergenceError:
                 waiting.insert(0, method)  # If there is no ray, it is let go on.
             # A method that thought it was done was not held up by there being no solution.
-            is_broken = all(each.breaches for each in attempts.seen[n_seen:])
+            is_broken = is_limited and all(each.breaches for each in attempts.seen[n_seen:])
             is_open = not waiting or waiting[0] is method or is_broken
             if run.latest and attempts.polished(run.latest):
                 return attempts.seen[-1]

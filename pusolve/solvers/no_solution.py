@@ -221,7 +221,8 @@ def find_ray(form: Form, guess: Array | None, run: Run) -> Settled | None:
         not p.shape.is_constraint and math.isinf(p.shape.high - p.shape.low) for p in form.parts
     )
     for steep in _STEEP if has_walls else _STEEP[:1]:
-        found = _solve(_recession(form, steep), run)
+        # Without a ray the optimum is zero, which has no digits of its own to prove.
+        found = _solve(replace(_recession(form, steep), least_size=1e-6 * form.baseline), run)
         if not found.objective < -_TOL * form.baseline / 1e3:
             break
         if ray := prove_ray(form, found.theta):

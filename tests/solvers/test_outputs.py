@@ -25,6 +25,7 @@ from pusolve import (
     solve,
     solve_path,
 )
+from pusolve.solvers.native import compiled
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((120, 6)) + 0.5 * RNG.standard_normal((120, 1))
@@ -240,3 +241,13 @@ def test_columns_far_from_zero_cost_classes_few_more_passes(solver, penalty):
     )
     assert far.coef == pytest.approx(near.coef, abs=1e-4)
     assert far.passes <= 4 * near.passes
+
+
+def test_many_classes_stay_with_their_batch_once_the_sweeps_are_compiled():
+    compiled.kernels()  # They take no classes, so nothing may be left to them.
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(700, 50))
+    y = (Z[:, :12] + 3 * rng.gumbel(size=(700, 12))).argmax(axis=1)
+    found = solve(Problem(mean_loss("multinomial", Z, y), lam=1e-3, penalty=l1()))
+    assert np.count_nonzero(found.coef) > 450
+    assert found.solver == "path_newton"

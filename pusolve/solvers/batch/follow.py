@@ -179,14 +179,12 @@ class Follower:
         family, form = self.family, self.family.form
         if family.groups and family.is_wide and form.n_rows <= _LARGEST_ORDER:
             return 5 * _LARGEST_ORDER
-        if family.groups or self.moments or not form.in_memory:
+        if family.groups or self.moments or form.is_blockwise or not form.in_memory:
             return _LARGEST_ORDER
         sparse = all(part.rows.is_mostly_zero for part in form.parts)
         is_swept = not compiled.missing() and compiled.repays(form)
-        if sparse and (is_swept if family.pattern.lasso.any() else not form.is_blockwise):
+        if sparse and (is_swept or not family.pattern.lasso.any()):
             return 0.3 * _LARGEST_ORDER  # Sweeps and gradients read only the entries.
-        if form.is_blockwise:
-            return _LARGEST_ORDER
         return _LARGEST_ORDER / (2 if sparse or (is_swept and family.is_wide) else 1)
 
     def is_past(self, theta: Array) -> bool:
