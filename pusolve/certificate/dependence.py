@@ -8,17 +8,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 
 from pusolve.certificate.duals import Recipe
 from pusolve.certificate.measure import select
 from pusolve.form import Form, Label
 from pusolve.linalg.orthogonal import Pivoted, Triangle, rank_noise, simplest
 from pusolve.linalg.rounding import UNIT, gamma
+from pusolve.linalg.sparse import SparsePivoted
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, add_all
+from pusolve.rows.matrices import scale_rows
 from pusolve.rows.precise import precise_scores, scores_vanish
 
 # Rounding each entry once or twice leaves a dependence off by this share of its terms' sizes.
@@ -27,6 +30,8 @@ _CHANCE = 20  # The square of a z-score that noise passes once in 100,000 times.
 _SLIGHT = 0.05  # Rounding errors repeat with a column's values, and so may explain this share.
 _MOST_TESTED = 30
 _EXACT_ENTRIES = 50  # The exact test may read this many times the entries of the columns.
+
+Factors = Literal["dense", "sparse"] | None
 
 
 @dataclass(frozen=True)
@@ -49,17 +54,23 @@ def _dense(columns: Indices, block: Block) -> Iterator[Array]:
         yield np.reshape(np.sqrt(piece.weight), (-1, 1)) * piece.design()[:, : len(columns)]
 
 
+def _thin(columns: Indices, block: Block) -> list[Any]:
+    """Return the same rows as one sparse matrix."""
+    roots = np.sqrt(np.broadcast_to(block.weight, len(block)))
+    return [scale_rows(select(block, columns).sparse_design()[:, : len(columns)], roots)]
+
+
 def triangle(columns: Indices, block: Block) -> tuple[Triangle, int]:
     """Return the R of a block's weighted rows, and their number."""
     pieces = map(Triangle, _dense(columns, block))
     return add_all([Triangle(np.zeros((0, len(columns)))), *pieces]), len(block)
 
 
-def _residuals(columns: Indices, null: Array, block: Block) -> tuple[Any, Any, Any]:
+def _residuals(pieces: Callable[[Block], Any], null: Array, block: Block) -> tuple[Any, Any, Any]:
     """Return AᵀA·null, and the squared lengths of A·null and of |A|·|null|."""
     found = [(0 * null, 0 * null[0], 0 * null[0])]
-    for A in _dense(columns, block):
-        residual, size = A @ null, np.abs(A) @ np.abs(null)
+    for A in pieces(block):
+        residual, size = A @ null, abs(A) @ np.abs(null)
         found.append((A.T @ residual, (residual**2).sum(axis=0), (size**2).sum(axis=0)))
     return add_all(found)
 
@@ -138,9 +149,9 @@ def _touched(block: Block) -> Array:
 
 
 def dependence(
-    form: Form, theta: Array, recipe: Recipe, columns: Indices, *, factors: bool = True
+    form: Form, theta: Array, recipe: Recipe, columns: Indices, factors: Factors
 ) -> Dependence:
-    """Decide which of these coordinates need a proof. Unless it ``factors``, all that rows hold."""
+    """Decide which of these coordinates need a proof. Without ``factors``, all that rows hold."""
     # Each term has the same weight here, so that a small λ does not hide a penalty's rows.
     terms = [
         (part.source, partial(_may_have_dual, theta, recipe, part.label)) for part in form.parts
@@ -159,16 +170,25 @@ def dependence(
             found.append(source.view(share).reduce(function, gram=True))
         return add_all(found)
 
-    if not factors:
-        held = columns[(over_rows(_touched) + np.abs(form.tilt))[columns] != 0]
-        return Dependence(held, apart=held)
+    if factors != "dense":
+        columns = columns[(over_rows(_touched) + np.abs(form.tilt))[columns] != 0]
+    if not (factors and len(columns)):
+        return Dependence(columns, apart=columns)
     # A tilt has no rows to test. It is a tangent, made of rows whose dependence it shares.
     assumed = bool(np.any(form.tilt))
-    rows, count = over_rows(partial(triangle, columns))
-    # These are only candidates. On a regular pattern, the QR's errors all have one sign.
-    pivots = Pivoted.of(rows.rows, max(rank_noise(count, len(columns)), 4 * UNIT * len(columns)))
-    if not len(pivots.dropped) or count == len(pivots.kept):  # Then the kept ones span everything.
-        return Dependence(columns[pivots.kept], assumed and bool(len(pivots.dropped)))
+    pieces = partial(_dense if factors == "dense" else _thin, columns)
+    pivots: Pivoted | SparsePivoted  # These are only candidates.
+    if factors == "dense":  # On a regular pattern, the QR's errors all have one sign.
+        rows, count = over_rows(partial(triangle, columns))
+        noise = max(rank_noise(count, len(columns)), 4 * UNIT * len(columns))
+        pivots = Pivoted.of(rows.rows, noise)
+    else:
+        rows = sparse.vstack(over_rows(pieces), "csr")
+        pivots, count = SparsePivoted(rows), rows.shape[0]
+    if not len(pivots.dropped):
+        return Dependence(columns, apart=columns)
+    if count == len(pivots.kept):  # Then the kept ones span everything.
+        return Dependence(columns[pivots.kept], assumed)
     null = pivots.null
     for _ in range(2):  # The first pass corrects the combinations, and the second measures them.
         simple = [simplest(vector, form.spread[columns]) for vector in null.T]
@@ -179,14 +199,14 @@ def dependence(
             if sound and not over_rows(partial(_misses, list(thetas))):
                 apart = columns[~thetas[:, columns].any(axis=0)]
                 return Dependence(columns[pivots.kept], assumed, apart=apart)
-        pull, residuals, sizes = over_rows(partial(_residuals, columns, null))
+        pull, residuals, sizes = over_rows(partial(_residuals, pieces, null))
         null = null.copy()
-        null[pivots.kept] -= pivots.inverse @ (pivots.inverse.T @ pull[pivots.kept])
+        null[pivots.kept] -= pivots.solve(pull[pivots.kept])
     # Where a penalty covers a direction, the penalty must bound it. So it is tried without those.
     covered = (form.penalty.ridge + form.penalty.lasso)[columns] > 0
     if covered.any() and not covered[pivots.dropped].all():
         null = null * ~covered[:, None]
-        _, residuals, sizes = over_rows(partial(_residuals, columns, null))
+        _, residuals, sizes = over_rows(partial(_residuals, pieces, null))
     has_root = any(part.source.is_root for part in form.parts)
     rounding = rank_noise(count, len(columns)) if has_root else _ROUNDING
     flat = (residuals <= rounding**2 * sizes) & ~covered[pivots.dropped]
@@ -196,7 +216,7 @@ def dependence(
         direction[columns] = null[:, k]
         pull = over_rows(partial(_precise_pull, direction))[columns[pivots.kept]]
         rest = np.zeros(len(theta))
-        rest[columns[pivots.kept]] = pivots.inverse @ (pivots.inverse.T @ pull)
+        rest[columns[pivots.kept]] = pivots.solve(pull)
         trusted.append((direction, rest))
     kept = np.setdiff1d(columns, columns[pivots.dropped[flat]])
     return Dependence(kept, bool(flat.any()), tuple(trusted), columns[covered])

@@ -152,8 +152,7 @@ def room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGram
     if frame.basis is None:
         extent = block.extent()[:m] if limited else np.zeros(m)
         if frame.is_sparse:
-            A = sparse.hstack([block.sparse(), np.reshape(block.one + 0 * weight, (-1, 1))], "csr")
-            A = A[:, :m]
+            A = block.sparse_design()[:, :m]
             return RoomGram(A.T @ sparse.diags_array(weight) @ A, Largest(extent), 0.0)
         return RoomGram(block.gram(weight)[:m, :m], Largest(extent), 0.0)
     order = frame.basis.shape[1]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate.claim import Certificate
-from pusolve.certificate.dependence import dependence, triangle
+from pusolve.certificate.dependence import Factors, dependence, triangle
 from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Slide, Step
 from pusolve.certificate.gap import LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
@@ -264,10 +264,12 @@ class _Search(Trial):
             return self._balance()
         if self.quick:
             return False
+        if move is None and self.form.data and self.form.width and self._once(self._split_sparsely):
+            return True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
         if (self.is_round or (self.frame and self.frame.is_sparse)) and self._once(self._open):
             return True
-        if move is None and self._fill():
+        if move is None and (self._once(self._split_sparsely) or self._fill()):
             return True
         if move is None and (self._once(self._split) or self._once(self._orthogonalise)):
             return True
@@ -315,7 +317,7 @@ class _Search(Trial):
     def _reframe(self) -> bool:
         """Start afresh on ``equal``, on which the factorisations have their turn again."""
         self.reframe()
-        self.tried -= {self._split, self._orthogonalise}
+        self.tried -= {self._split, self._split_sparsely, self._orthogonalise}
         return True
 
     def _fill(self) -> bool:
@@ -367,7 +369,7 @@ class _Search(Trial):
         """Leave out the columns that no row with a dual has."""
         self._reframe()  # The last frame may be on fewer columns.
         columns = np.flatnonzero(self.equal)
-        self.split = dependence(self.form, self.theta, self.recipe, columns, factors=False)
+        self.split = dependence(self.form, self.theta, self.recipe, columns, None)
         return True
 
     def _is_factorable(self) -> bool:
@@ -386,16 +388,21 @@ class _Search(Trial):
         )
         return False
 
-    def _split(self) -> bool:
+    def _split(self, factors: Factors = "dense") -> bool:
         """Leave out the columns that depend on the others."""
-        if not self._is_factorable():
+        if factors == "dense" and not self._is_factorable():
             return False
         columns = np.flatnonzero(self.equal)
-        self.split = dependence(self.form, self.theta, self.recipe, columns)
-        if len(self.split.kept) == len(columns):
+        self.split = dependence(self.form, self.theta, self.recipe, columns, factors)
+        if len(kept := self.split.kept) == len(columns):
             return False
-        self.frame = self.frame or (Frame(self.split.kept) if len(self.split.kept) else None)
+        self.frame = self.frame or (self.framed(kept) if len(kept) else None)
         return True
+
+    def _split_sparsely(self) -> bool:
+        with suppress(np.linalg.LinAlgError):
+            return self.framed(np.flatnonzero(self.equal)).is_sparse and self._split("sparse")
+        return False
 
     def _orthogonalise(self) -> bool:
         """Take W from a QR decomposition, which never squares the data."""

@@ -104,7 +104,7 @@ class SparseWhitening:
         blur = 1.01 * length * float(((errors[0] + gamma(4)) * scaled.diagonal()).max())
         try:
             factors = factor(scaled)
-            floor = (least_eigenvalue(scaled, factors) - blur) * (1 - 2 * errors[1])
+            floor = (least_eigenvalue(scaled, factors, blur) - blur) * (1 - 2 * errors[1])
         except np.linalg.LinAlgError:
             return None
         leverage = 1.01 * math.sqrt(length) * float((extent * scale).max())

@@ -64,6 +64,10 @@ class Pivoted:
         inverse = (inverse / scale[kept, None])[rising]
         return cls(kept[rising], dropped, inverse, null * scale[dropped] / scale[:, None])
 
+    def solve(self, rhs: Array) -> Array:
+        """Solve with the Gram matrix of the kept columns."""
+        return self.inverse @ (self.inverse.T @ rhs)
+
 
 def simplest(vector: Array, sizes: Array) -> Array:
     """Return a multiple of a vector that is exact if its entries stand for simple fractions.

@@ -21,6 +21,8 @@ _THINNING = 7  # Minimum degree leaves exp(−this/k) of a random graph whose me
 _HUB = 32  # A few rows or columns with more entries than this may be all that joins the others.
 _SMALL_PIVOT, _TRIES = 1e-3, 5
 _GROWTH = 1e8  # An unknown that the border moves by more than this is no stable pivot.
+_DAMPINGS = 1e-13, 1e-11
+_MOST_NULL = 2**24  # The entries of all the combinations of columns that vanish.
 
 
 def most_entries(order: int) -> float:
@@ -123,6 +125,28 @@ def factor_damped(gram: Any, ridge: Array) -> Any:
     return factor(gram + sparse.diags_array(ridge + np.where(diagonal > 0, 1e-14 * diagonal, 1.0)))
 
 
+class SparsePivoted:
+    """Splits the columns of a sparse matrix as ``Pivoted`` does, but only as a guess.
+
+    A column that depends on those before it has a pivot made of the damping alone. Full rows are
+    left out, as they would fill the factors.
+    """
+
+    def __init__(self, matrix: Any) -> None:
+        matrix = matrix[np.diff(matrix.indptr) <= most_entries(m := matrix.shape[1])]
+        gram = sparse.csr_array(matrix.T @ matrix)
+        units = sparse.diags_array(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+        both = (factor(gram + share * units) for share in _DAMPINGS)
+        less, more = (each.U.diagonal()[each.perm_c] for each in both)
+        is_dropped = more > 10 * less
+        is_dropped[np.flatnonzero(is_dropped)[_MOST_NULL // m :]] = False
+        self.kept, self.dropped = np.flatnonzero(~is_dropped), np.flatnonzero(is_dropped)
+        self.null = 1.0 * np.equal.outer(np.arange(m), self.dropped)
+        if is_dropped.any():
+            self.solve = factor((rows := gram[self.kept])[:, self.kept]).solve
+            self.null[self.kept] = -self.solve(rows[:, self.dropped].toarray())
+
+
 def factoring_flops(X: Any) -> float:
     """Estimate the work of eliminating the rows and the columns of a sparse X.
 
@@ -163,12 +187,21 @@ def _leftmost_disc(matrix: Any, units: Array) -> float:
     return float((own + np.abs(own) - sums * (1 + gamma(2 * int(terms) + 8))).min())
 
 
-def least_eigenvalue(matrix: Any, factors: Any) -> float:
+def _multiplied_out(L: Any, D: Array) -> Any:
+    """Return LDLᵀ. The last columns may have filled in, and are then multiplied as dense ones."""
+    heights = np.arange(len(D), 0, -1)
+    first = int(np.argmax(4 * np.diff(L.indptr) >= heights))
+    thin, core = L[:, :first], L[first:, first:].toarray()
+    corner = sparse.block_diag([sparse.csr_array((first, first)), (core * D[first:]) @ core.T])
+    return (thin @ sparse.diags_array(D[:first])) @ thin.T + corner
+
+
+def least_eigenvalue(matrix: Any, factors: Any, useless: float = 0.0) -> float:
     """Prove a lower bound on the eigenvalues of a symmetric matrix, given its ``factors``.
 
     Inverse iteration guesses a shift. For a graph's matrix, Gershgorin's discs in the units of an
     iterate reach that. Otherwise what is left of the matrix is shown to be LDLᵀ with a positive D,
-    but for a remainder that is measured.
+    but for a remainder that is measured. That is not tried for a bound that would be ``useless``.
     """
     order, matrix = matrix.shape[0], sparse.csr_array(matrix)
     vector = 1 + np.cos(np.arange(order) ** 2.0) / 2
@@ -176,14 +209,14 @@ def least_eigenvalue(matrix: Any, factors: Any) -> float:
         vector = factors.solve(vector / np.linalg.norm(vector))
         if count == 1:
             floor = _leftmost_disc(matrix, np.abs(vector) + 1e-100 * np.abs(vector).max())
-    if floor >= (shift := 0.25 / float(np.linalg.norm(vector))):
+    if max(floor, useless) >= (shift := 0.25 / float(np.linalg.norm(vector))):
         return floor
     shifted = sparse.csr_array(matrix - shift * sparse.eye_array(order))
     found = factor(shifted)
     L, D, places = found.L, found.U.diagonal(), np.argsort(found.perm_c)
     if not D.min() > 0:
         return 0.0
-    left = abs(shifted[places][:, places] - (L @ sparse.diags_array(D)) @ L.T)
+    left = abs(shifted[places][:, places] - _multiplied_out(L, D))
     sizes = abs(L) @ (D * abs(L).sum(axis=0)) + abs(shifted).sum(axis=1).max()
     longest = int(np.bincount(L.indices).max())  # The most products in an entry of LDLᵀ.
     error = max(left.sum(axis=0).max(), left.sum(axis=1).max()) + gamma(longest + 8) * sizes.max()

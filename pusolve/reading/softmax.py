@@ -43,7 +43,10 @@ def absorb_labels(model: Model) -> None:
     widths = np.concatenate([np.full(len(each.loss.weight), each.width) for each in runs])
     chosen = _labels(scores, given, widths, probe)
     marks = np.split(chosen, np.cumsum([*map(len, scores)])[:-1])
-    terms = [*zip(scores, marks, strict=True), *((each, -1.0) for each in given)]
+    terms: list[tuple[Affine, Any]] = [
+        *zip(scores, marks, strict=True),
+        *((each, -1.0) for each in given),
+    ]
     for key in keys:
         blocks = [(rows.blocks[key], sign) for rows, sign in terms if key in rows.blocks]
         slope = sum(block.pull(sign) for block, sign in blocks)

@@ -427,6 +427,10 @@ class Block:
         """Return the rows aᵢ as one dense array."""
         return np.column_stack([self.dense(), np.broadcast_to(self.one, len(self))])
 
+    def sparse_design(self) -> Any:
+        """Return the rows aᵢ as one CSR matrix."""
+        return sparse.hstack([self.sparse(), np.broadcast_to(self.one, len(self))[:, None]], "csr")
+
     def pieces(self) -> Iterator[tuple[slice, "Block"]]:
         """Yield the rows in runs that are small enough to be made dense."""
         step = rows_per_block(self.n_features, gram=True)
