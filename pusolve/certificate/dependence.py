@@ -97,7 +97,8 @@ def _may_have_dual(theta: Array, recipe: Recipe, part: Label, block: Block) -> A
     found = np.zeros(len(block), bool)
     for z in (middle - error, middle, middle + error):
         dual = recipe.dual(part, block, z, part.shape.slope(z))
-        found |= (dual.v != 0) | (dual.room != 0) | (part.shape.dual(z, dual.v).room != 0)
+        later = recipe.held(block, part.shape.dual(z, dual.v))
+        found |= (dual.v != 0) | (dual.room != 0) | (later.room != 0)
     return found
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pusolve.form import Expansion, Label
 from pusolve.losses import Array, Dual, PerRow, Shape, clamp
-from pusolve.rows import Block, Indices
+from pusolve.rows import Block, Flags, Indices
 
 _KEPT = 0.01  # A move leaves each dual this share of its distance from an end, and so some room.
 
@@ -172,9 +172,9 @@ class Recipe:
         if self.moves or self.opened or self.longest < math.inf:
             found = shape.dual(z, v)
             found = shape.widened(found, self.opened.room(shape) / 4) if self.opened else found
-            found = self._held(block, found)
+            found = self.held(block, found)
             for move in self.moves:
-                found = self._held(block, move(shape, block, z, found))
+                found = self.held(block, move(shape, block, z, found))
             return found
         if shape.is_polyhedral:
             # Away from its kinks such a loss has neither slack nor room, and that is most rows.
@@ -187,11 +187,14 @@ class Recipe:
             return Dual(v, np.zeros(len(z)), shape.curvature)  # A square's slope has no slack.
         return shape.dual(z, v)
 
-    def _held(self, block: Block, dual: Dual) -> Dual:
+    def held(self, block: Block, dual: Dual) -> Dual:
         """Take all room from the rows that are too long."""
         if self.longest == math.inf:
             return dual
-        return dual._replace(room=dual.room * (np.diff(block.sparse().indptr) <= self.longest))
+        return dual._replace(room=dual.room * ~self.is_long(block))
+
+    def is_long(self, block: Block) -> Flags:
+        return np.diff(block.sparse().indptr) > self.longest
 
     def narrowed(self, shape: Shape, room: PerRow) -> PerRow:
         """Return the part of each room that G has."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from pusolve.certificate.claim import Certificate
 from pusolve.certificate.dependence import Factors, dependence, triangle
-from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Slide, Step
+from pusolve.certificate.duals import Inward, Iterate, Multipliers, Recipe, Shrink, Slide, Step
 from pusolve.certificate.gap import LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
 from pusolve.certificate.nudge import Nudge
@@ -24,7 +24,7 @@ from pusolve.form.parts import TINY_NORM
 from pusolve.linalg.orthogonal import Pivoted
 from pusolve.linalg.rounding import gamma
 from pusolve.linalg.sparse import factor_damped
-from pusolve.losses import Array, clamp
+from pusolve.losses import Array, Wall, clamp
 from pusolve.penalties import Cone, Length
 from pusolve.rows import Block, Indices, OutOfTimeError, add_all
 
@@ -41,6 +41,7 @@ _NUDGES, _SPOILT = 16, 100  # The most that are taken, and what they may multipl
 _UNEVEN = 1e6  # A dense bound can use rooms that differ so much. A sparse one needs them alike.
 _PROBE = 1e-6  # Such a share whose cost stands out from the slack that a dual has anyway.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
+_IDLE = 1e-6  # The same for a full row of a constraint, where the others can take up the change.
 
 
 def certify(form: Form, iterate: Iterate, tol: float, *, quick: bool = False) -> Certificate:
@@ -326,7 +327,7 @@ class _Search(Trial):
             return False
         vars(self).pop("is_sparse", None)
         self.tried -= {self._open}
-        return self._restart(Recipe(self.recipe.hints))
+        return self._restart(Recipe(self.iterate.hints))
 
     def _snap(self) -> bool:
         """Set tiny duals to zero. A column with entries on no other rows then needs no proof.
@@ -400,8 +401,18 @@ class _Search(Trial):
         return True
 
     def _split_sparsely(self) -> bool:
+        """The same for a sparse G. A full row such as Σw = 0 may only pick among equal answers."""
+        if not self.framed(np.flatnonzero(self.equal)).is_sparse:
+            return False
+        hints = dict(self.recipe.hints)
+        for part in self.form.parts:
+            block, recipe = part.rows.whole(), self.recipe
+            if isinstance(part.shape, Wall) and (is_long := recipe.is_long(block)).any():
+                u = block.signed(replace(self.iterate, hints=hints).slopes(part.label, block))
+                hints[part.slot] = Multipliers(np.where(is_long & (abs(u) < _IDLE), 0.0, u))
+        self.recipe = replace(self.recipe, hints=hints)
         with suppress(np.linalg.LinAlgError):
-            return self.framed(np.flatnonzero(self.equal)).is_sparse and self._split("sparse")
+            return self._split("sparse")
         return False
 
     def _orthogonalise(self) -> bool:

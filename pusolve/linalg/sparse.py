@@ -1,6 +1,7 @@
 """Sparse factorisations, as a bordered band or by SuperLU, and what one would cost."""
 
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _THINNING = 7  # Minimum degree leaves exp(−this/k) of a random graph whose me
 _HUB = 32  # A few rows or columns with more entries than this may be all that joins the others.
 _SMALL_PIVOT, _TRIES = 1e-3, 5
 _GROWTH = 1e8  # An unknown that the border moves by more than this is no stable pivot.
+_SHUNNED = 2.0**-16
 _DAMPINGS = 1e-13, 1e-11
 _MOST_NULL = 2**24  # The entries of all the combinations of columns that vanish.
 
@@ -111,10 +113,14 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
     is_tangled = any(np.diff(matrix.indptr)[each & ~full].sum() > _WIDEST_BORDER for each in hubs)
     is_thin = is_tangled or not (pivoting or full.any())
     options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": is_thin or not pivoting}}
+    # A pivot in a full row would fill all the later ones, so such rows are made small.
+    scale = np.where(full, _SHUNNED, 1.0) if pivoting else None
+    matrix = matrix if scale is None else sparse.csc_array(matrix * scale[:, None])
     try:
-        return splu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", **options)
+        found = splu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", **options)
     except RuntimeError as error:
         raise np.linalg.LinAlgError("the Newton matrix is singular") from error
+    return found if scale is None else SimpleNamespace(solve=lambda rhs: found.solve(scale * rhs))
 
 
 def factor_damped(gram: Any, ridge: Array) -> Any:

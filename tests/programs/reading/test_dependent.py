@@ -1,0 +1,61 @@
+"""Large sparse programs whose variables are not identified, as fixed effects and trends are not."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+from pusolve import from_cvxpy, solve
+from tests.programs.reading.oracle import assert_same_value
+
+N = 5400  # More unknowns than a dense proof takes.
+rng = np.random.default_rng(0)
+SERIES = np.cumsum(rng.normal(size=N)) / 20 + rng.normal(size=N)
+DUMMIES = np.c_[np.eye(4)[rng.integers(4, size=N)], np.eye(3)[rng.integers(3, size=N)]]
+UNIT, PERIOD = np.divmod(np.arange(3 * N), 3)
+OUTCOME, COVARIATE = rng.normal(size=(2, 3 * N))
+
+
+def trend_beside_dummies(x):
+    fit = cp.sum_squares(x + DUMMIES @ cp.Variable(7) - SERIES)
+    return fit + 50 * cp.norm1(cp.diff(x, 2))
+
+
+def trend_beside_a_line(x):
+    fit = cp.sum_squares(x + cp.Variable() + cp.Variable() * np.arange(N) / N - SERIES)
+    return fit + 50 * cp.sum_squares(cp.diff(x, 2))
+
+
+def trend_and_season(x):
+    season = cp.Variable(N)
+    rough = 50 * cp.sum_squares(cp.diff(x, 2)) + cp.sum_squares(season[4:] - season[:-4])
+    return cp.sum_squares(x + season - SERIES) + rough
+
+
+def fixed_effects(x):
+    return cp.sum(cp.huber(x[UNIT] + cp.Variable(3)[PERIOD] + cp.Variable() * COVARIATE - OUTCOME))
+
+
+def unwrapping(x):
+    U = cp.reshape(x, (60, 90), order="C")
+    slopes = (cp.vec(cp.diff(U, axis=axis), order="C") for axis in (0, 1))
+    return sum(cp.norm1(each - OUTCOME[: each.size]) for each in slopes)
+
+
+@pytest.mark.parametrize("is_centred", [False, True])
+@pytest.mark.parametrize(
+    "cost", [trend_beside_dummies, trend_beside_a_line, trend_and_season, fixed_effects, unwrapping]
+)
+def test_the_optimum_is_proven_with_or_without_a_sum_of_zero(cost, is_centred):
+    x = cp.Variable(N)
+    assert_same_value(cp.Problem(cp.Minimize(cost(x)), [cp.sum(x) == 0] * is_centred))
+
+
+@pytest.mark.parametrize("size", [1e-5, 1e-8, 1e-11])
+def test_a_column_that_only_nearly_depends_on_the_effects_is_not_left_out(size):
+    """Its faint part fits the outcome exactly."""
+    faint = 1.0 * (PERIOD == 0) + size * np.sign(OUTCOME)
+    rows = slice(1500)
+    f = cp.Variable(500)[UNIT[rows]] + cp.Variable(3)[PERIOD[rows]] + cp.Variable() * faint[rows]
+    program = cp.Problem(cp.Minimize(cp.sum_squares(f - np.sign(OUTCOME[rows]))))
+    found = solve(from_cvxpy(program), strict=False)
+    assert found.lower_bound <= 1e-4  # The model with the coefficient 1/size costs about zero.
