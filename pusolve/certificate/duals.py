@@ -191,7 +191,7 @@ class Recipe:
         """Take all room from the rows that are too long."""
         if self.longest == math.inf:
             return dual
-        return dual._replace(room=dual.room * ~self.is_long(block))
+        return dual._replace(room=np.where(self.is_long(block), 0.0, dual.room))
 
     def is_long(self, block: Block) -> Flags:
         return np.diff(block.sparse().indptr) > self.longest

@@ -114,7 +114,7 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
     is_thin = is_tangled or not (pivoting or full.any())
     options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": is_thin or not pivoting}}
     # A pivot in a full row would fill all the later ones, so such rows are made small.
-    scale = np.where(full, _SHUNNED, 1.0) if pivoting else None
+    scale = np.where(full, _SHUNNED, 1.0) if pivoting and full.any() else None
     matrix = matrix if scale is None else sparse.csc_array(matrix * scale[:, None])
     try:
         found = splu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", **options)

@@ -165,6 +165,7 @@ def solve_form(
     run.floor = form.constant - _SUSPICIOUS * usual if doubtful else -math.inf
     budget, given = patience(form), start if start and start.is_given else None
     is_limited = any(part.shape.is_constraint for part in form.parts)
+    run.may_be_infeasible = is_limited and bool(inquest)
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
@@ -200,6 +201,7 @@ def solve_form(
                 return attempts.seen[-1]
             if inquest and is_open:
                 inquest(form, run.latest, run)
+                run.may_be_infeasible = False
                 inquest = None if run.latest else inquest  # An iterate may yet show a ray.
         except OutOfTimeError:
             claimed = "time_limit"

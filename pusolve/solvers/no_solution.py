@@ -139,9 +139,6 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
     if len(walls) < len(limits):
         find_feasible(form.having(walls), run)
         return _within_balls(replace(nearest, penalty=flat), limits, run)
-    found = _solve(nearest, run, [INTERIOR_POINT])
-    if found.upper < math.inf and (point := feasible_point(form, found.theta)):
-        return point
     # The least total violation. A lower bound on it above zero is a Farkas certificate.
     violation = replace(
         nearest,
@@ -152,7 +149,9 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
     found = _compared(violation, 0.0, run)
     if found.lower > 0:
         raise NoMinimumError("infeasible", violation, farkas=found, assumptions=found.assumptions)
-    return feasible_point(form, found.theta)
+    near = _solve(nearest, run, [INTERIOR_POINT])
+    point = feasible_point(form, near.theta) if near.upper < math.inf else None
+    return point or feasible_point(form, found.theta)
 
 
 def _within_balls(form: Form, limits: list[Part], run: Run) -> Settled | None:

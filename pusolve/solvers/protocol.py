@@ -22,7 +22,7 @@ class TooSlowError(Exception):
 
 
 class DivergenceError(Exception):
-    """The objective has fallen so far that the problem may well be unbounded."""
+    """The objective has fallen so far, or the multipliers risen, that there may be no solution."""
 
 
 @dataclass
@@ -57,6 +57,8 @@ class Run:
         The passes of conjugate gradients that are worth making before a fallback is cheaper.
     floor : float
         The objective below which a method is stopped, so that a ray can be looked for.
+    may_be_infeasible : bool
+        Whether a method that cannot meet the constraints stops, so that a proof can be sought.
     """
 
     tol: float
@@ -70,6 +72,7 @@ class Run:
     size: float | None = None
     patience: float = math.inf
     floor: float = -math.inf
+    may_be_infeasible: bool = False
 
     def spend(self, passes: float) -> None:
         """Account for an iteration of conjugate gradients, and check the clock."""
@@ -100,6 +103,7 @@ class Run:
             size=self.size or (None if objective is None else form.usual_size(objective)),
             patience=math.inf,
             floor=-math.inf,
+            may_be_infeasible=False,
         )
 
     def allowance(self, form: Form, objective: float) -> float:

@@ -3,6 +3,8 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
 
 from pusolve import from_cvxpy, solve
 from tests.programs.reading.oracle import assert_same_value
@@ -59,3 +61,25 @@ def test_a_column_that_only_nearly_depends_on_the_effects_is_not_left_out(size):
     program = cp.Problem(cp.Minimize(cp.sum_squares(f - np.sign(OUTCOME[rows]))))
     found = solve(from_cvxpy(program), strict=False)
     assert found.lower_bound <= 1e-4  # The model with the coefficient 1/size costs about zero.
+
+
+def test_the_interior_point_keeps_its_answer_where_rows_of_a_kernel_repeat():
+    """The dual of an SVM has the value that it has on single rows with twice the cost."""
+    X = np.round(np.random.default_rng(1).normal(size=(750, 40)))
+    y, K = np.sign(X[:, 0] + SERIES[:750]), rbf_kernel(X, gamma=1 / 80)
+    peer = SVC(C=2, kernel="precomputed", tol=1e-8).fit(K, y)
+    (signed,), used = peer.dual_coef_, np.ix_(peer.support_, peer.support_)
+    y, K, alpha = np.tile(y, 2), np.tile(K, (2, 2)), cp.Variable(1500)
+    loss = cp.quad_form(cp.multiply(alpha, y), cp.psd_wrap(K)) / 2 - cp.sum(alpha)
+    program = cp.Problem(cp.Minimize(loss), [alpha >= 0, alpha <= 1, y @ alpha == 0])
+    expected = signed @ K[used] @ signed / 2 - np.abs(signed).sum()
+    assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-7)
+    assert program.solver_stats.extra_stats.solver == "interior_point"
+
+
+def test_moments_that_contradict_each_other_stop_the_interior_point_early():
+    w = cp.Variable(600, nonneg=True)
+    limits = [cp.sum(w) == 1, cp.abs(DUMMIES[:600].T @ w - 0.1) <= 0.01]
+    program = cp.Problem(cp.Minimize(cp.sum_squares(w)), limits)
+    assert program.solve(method="pusolve", solver="interior_point") == np.inf
+    assert program.solver_stats.extra_stats.passes < 200

@@ -14,7 +14,7 @@ from pusolve.solvers.native import augmented_lagrangian
 from pusolve.solvers.native.design import Design, stored
 from pusolve.solvers.native.interior_point.path import Path
 from pusolve.solvers.native.systems import Stack
-from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
+from pusolve.solvers.protocol import NEEDS_MEMORY, DivergenceError, Method, Run
 
 _MOST_ITERATIONS = 300
 _MOST_STALLED = 40  # Iterations that do not halve the gap. Without a solution, none does.
@@ -93,6 +93,8 @@ def follow_path(
             run.offer(iterate, "interior point: gap", gap, objective)
         run.meter.check()
         crawled = crawled + 1 if path.advance() < _SHORT and gap > _PROMISING * allowed else 0
+        if crawled == _JAMMED and boost > 1 and run.may_be_infeasible:
+            raise DivergenceError
         if crawled == _JAMMED and boost < _BOOST**_RESTARTS:
             # The scores or the multipliers are far larger than the start was chosen for.
             boost, mu = boost * _BOOST, None

@@ -229,5 +229,9 @@ class Path:
             step = self._direction(None, held * (theta - target))[0]
         moved = theta + step
         moved[index] = target[index]
-        moved, target = form.penalty.project(moved), form.penalty.project(target)
-        return moved if form.objective(moved) <= form.objective(target) + allowed / 10 else target
+        # Where answers are tied the predictor can be noise, and so θ itself is the last choice.
+        points = [form.penalty.project(each) for each in (moved, target, theta)]
+        handicaps = np.array([0, allowed / 10, allowed])
+        return points[
+            np.argmin(np.nan_to_num([*map(form.objective, points)], nan=np.inf) + handicaps)
+        ]
