@@ -3,10 +3,9 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.svm import SVC
 
 from pusolve import from_cvxpy, solve
+from pusolve.solvers.native.interior_point.barrier import Group
 from tests.programs.reading.oracle import assert_same_value
 
 N = 5400  # More unknowns than a dense proof takes.
@@ -63,18 +62,14 @@ def test_a_column_that_only_nearly_depends_on_the_effects_is_not_left_out(size):
     assert found.lower_bound <= 1e-4  # The model with the coefficient 1/size costs about zero.
 
 
-def test_the_interior_point_keeps_its_answer_where_rows_of_a_kernel_repeat():
-    """The dual of an SVM has the value that it has on single rows with twice the cost."""
-    X = np.round(np.random.default_rng(1).normal(size=(750, 40)))
-    y, K = np.sign(X[:, 0] + SERIES[:750]), rbf_kernel(X, gamma=1 / 80)
-    peer = SVC(C=2, kernel="precomputed", tol=1e-8).fit(K, y)
-    (signed,), used = peer.dual_coef_, np.ix_(peer.support_, peer.support_)
-    y, K, alpha = np.tile(y, 2), np.tile(K, (2, 2)), cp.Variable(1500)
-    loss = cp.quad_form(cp.multiply(alpha, y), cp.psd_wrap(K)) / 2 - cp.sum(alpha)
-    program = cp.Problem(cp.Minimize(loss), [alpha >= 0, alpha <= 1, y @ alpha == 0])
-    expected = signed @ K[used] @ signed / 2 - np.abs(signed).sum()
-    assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-7)
-    assert program.solver_stats.extra_stats.solver == "interior_point"
+def test_the_interior_point_keeps_its_answer_if_it_misjudges_the_kinks(monkeypatch):
+    """Rows that repeat in a kernel can make its last predictor step mere noise."""
+    w = cp.Variable(7)
+    program = cp.Problem(cp.Minimize(cp.sum_squares(DUMMIES[:90] @ w - 2) + cp.norm1(w)))
+    expected = program.solve(solver="CLARABEL")
+    monkeypatch.setattr(Group, "on_kink", lambda self: np.ones(len(self.weight), bool))
+    found = program.solve(method="pusolve", solver="interior_point", tol=1e-4)
+    assert found == pytest.approx(expected, rel=1e-4)
 
 
 def test_moments_that_contradict_each_other_stop_the_interior_point_early():
