@@ -72,7 +72,8 @@ class Certificate:
 
     def bounded_by(self, other: "Certificate") -> "Certificate":
         """Keep θ, and take the other's bound on the same problem if it is the better one."""
-        lower = min(other.lower, self.objective)
+        # Only a violation takes θ below a proven bound. That is as far off as being above it.
+        lower = min(other.lower, self.objective, 2 * self.upper - other.lower)
         found = self
         if other.yardstick.is_exact and other.upper < math.inf:
             found = replace(self, yardstick=self.yardstick.beside(other.yardstick))

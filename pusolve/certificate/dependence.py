@@ -18,7 +18,7 @@ from pusolve.certificate.measure import select
 from pusolve.form import Form, Label
 from pusolve.linalg.orthogonal import Pivoted, Triangle, rank_noise, simplest
 from pusolve.linalg.rounding import UNIT, gamma
-from pusolve.linalg.sparse import SparsePivoted
+from pusolve.linalg.sparse import SparsePivoted, most_entries
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, add_all
 from pusolve.rows.matrices import scale_rows
@@ -29,6 +29,7 @@ _ROUNDING = 3 * UNIT
 _CHANCE = 20  # The square of a z-score that noise passes once in 100,000 times.
 _SLIGHT = 0.05  # Rounding errors repeat with a column's values, and so may explain this share.
 _MOST_TESTED = 30
+_DUST = 1e-13  # A column with so small a share in a dependence only fits its rounding errors.
 _EXACT_ENTRIES = 50  # The exact test may read this many times the entries of the columns.
 
 Factors = Literal["dense", "sparse"] | None
@@ -185,7 +186,7 @@ def dependence(
         pivots = Pivoted.of(rows.rows, noise)
     else:
         rows = sparse.vstack(over_rows(pieces), "csr")
-        pivots, count = SparsePivoted(rows), rows.shape[0]
+        pivots, count = SparsePivoted(rows, most_entries(len(theta))), rows.shape[0]
     if not len(pivots.dropped):
         return Dependence(columns, apart=columns)
     if count == len(pivots.kept):  # Then the kept ones span everything.
@@ -203,6 +204,9 @@ def dependence(
         pull, residuals, sizes = over_rows(partial(_residuals, pieces, null))
         null = null.copy()
         null[pivots.kept] -= pivots.solve(pull[pivots.kept])
+        if factors == "sparse":  # Normal equations leave more of it than a QR does.
+            shares = np.abs(null) * form.spread[columns, None]
+            null[pivots.kept] *= (shares > _DUST * shares.max(axis=0))[pivots.kept]
     # Where a penalty covers a direction, the penalty must bound it. So it is tried without those.
     covered = (form.penalty.ridge + form.penalty.lasso)[columns] > 0
     if covered.any() and not covered[pivots.dropped].all():

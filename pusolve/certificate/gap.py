@@ -35,7 +35,7 @@ from pusolve.losses import Array, clamp
 from pusolve.rows import Block, Indices
 
 LARGEST_ORDER = 5000  # The most coordinates whose Gram matrix a proof factors.
-_DENSE_ORDER = 200
+DENSE_ORDER = 200
 _ONLY_ROUNDING = 32  # A slack within so many times the noise is taken to be no more than that.
 _OVERFLOWED = 1e290
 _LARGEST = float(np.finfo(np.float64).max)
@@ -101,7 +101,7 @@ class Trial:
             self.equal[part.source.columns] = False
         self.precise, self.trouble = False, ""
         # One full row would fill a sparse G, so at first the others must do all the moving.
-        is_large = np.count_nonzero(self.equal) > _DENSE_ORDER and iterate.gram is None
+        is_large = np.count_nonzero(self.equal) > DENSE_ORDER and iterate.gram is None
         most = most_entries(len(self.theta))
         if is_large and self._longest > most and form.is_structured:
             self.recipe = replace(self.recipe, longest=most)
@@ -141,7 +141,7 @@ class Trial:
         )
 
     def framed(self, columns: Indices) -> Frame:
-        return Frame(columns, is_sparse=len(columns) > _DENSE_ORDER and self.is_sparse)
+        return Frame(columns, is_sparse=len(columns) > DENSE_ORDER and self.is_sparse)
 
     @property
     def kept(self) -> Indices:

@@ -16,7 +16,7 @@ import numpy as np
 from pusolve.certificate.claim import Certificate
 from pusolve.certificate.dependence import Factors, dependence, triangle
 from pusolve.certificate.duals import Inward, Iterate, Multipliers, Recipe, Shrink, Slide, Step
-from pusolve.certificate.gap import LARGEST_ORDER, Trial
+from pusolve.certificate.gap import DENSE_ORDER, LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
 from pusolve.certificate.nudge import Nudge
 from pusolve.form import Form, Label, Part
@@ -402,7 +402,7 @@ class _Search(Trial):
 
     def _split_sparsely(self) -> bool:
         """The same for a sparse G. A full row such as Σw = 0 may only pick among equal answers."""
-        if not self.framed(np.flatnonzero(self.equal)).is_sparse:
+        if not self.form.is_structured or np.count_nonzero(self.equal) <= DENSE_ORDER:
             return False
         hints = dict(self.recipe.hints)
         for part in self.form.parts:

@@ -138,8 +138,8 @@ class SparsePivoted:
     left out, as they would fill the factors.
     """
 
-    def __init__(self, matrix: Any) -> None:
-        matrix = matrix[np.diff(matrix.indptr) <= most_entries(m := matrix.shape[1])]
+    def __init__(self, matrix: Any, longest: float) -> None:
+        matrix, m = matrix[np.diff(matrix.indptr) <= longest], matrix.shape[1]
         gram = sparse.csr_array(matrix.T @ matrix)
         units = sparse.diags_array(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         both = (factor(gram + share * units) for share in _DAMPINGS)

@@ -26,6 +26,7 @@ from pusolve.reading.functions import ABSENT, Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
+from pusolve.reading.softmax import COUPLED
 from pusolve.reading.translation import Translation
 from pusolve.solvers.solution import UNPROVEN, Solution, Status
 
@@ -36,7 +37,6 @@ _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
 _ENDS = np.array([-np.inf, np.inf])
 _TRUSTED = 4.0  # Times the largest entry so far.
-_COUPLED = 100  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
 _ROOM = 1e-3  # A limit that is this share of its terms from binding may be left out of a proof.
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
@@ -59,7 +59,7 @@ class _Limit:
         self.line = model.above(summand.lines) if summand.lines[1:] else summand.lines[0]
         self.rows, self.function, weight = self.line.rows, summand.function, summand.weight
         self.rest, width = condition.rows, self.function.width
-        if width > _COUPLED and len(weight) == len(self.rest) == 1 and weight[0] > 0:
+        if width > COUPLED and len(weight) == len(self.rest) == 1 and weight[0] > 0:
             # As exp(−t) + Σ exp(z − t) ≤ 1 it has the same multiplier, and couples no rows.
             rows = Affine.stack([self.rows, Affine.constant(np.zeros(1))])
             self.rows = rows + self.rest.times(1 / weight).take(np.zeros(len(rows), np.intp))

@@ -1,9 +1,4 @@
-"""Measure the scores of a log_sum_exp from its label's.
-
-A likelihood is typed as log_sum_exp(z) less one entry of z. Where classes are separated the two
-cancel along a ray, but only up to the rounding of 1/n. As log(1 + Σ exp(z − that entry)) it is one
-loss, which fades along that ray, and so has a proof.
-"""
+"""Choose what the scores of a log_sum_exp are measured from: one of them, or a new unknown."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,11 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import maximum_flow
+from scipy.special import logsumexp
 
 from pusolve.losses import Array
 from pusolve.reading.affine import ROUNDING, Affine, Values
-from pusolve.reading.model import Model, Use
+from pusolve.reading.functions import Exp
+from pusolve.reading.model import Model, Scores, Use
 from pusolve.rows import Indices
+
+COUPLED = 100  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
 
 
 def rebased(scores: Affine, width: int, bases: Indices) -> tuple[Affine, Affine]:
@@ -24,18 +23,44 @@ def rebased(scores: Affine, width: int, bases: Indices) -> tuple[Affine, Affine]
     return base, scores.take(others) + -base.take(np.arange(len(bases)).repeat(width - 1))
 
 
-def absorb_labels(model: Model) -> None:
-    """Base each run on the entry that the linear terms subtract, if that leaves none of them."""
-    runs = [
-        each for each in model.scores if each.loss in model.summands and each.loss.branch is None
-    ]
+def choose_bases(model: Model) -> None:
+    """Restate each log_sum_exp of the objective where its first base may leave it without proof."""
+    own = {each for each in model.summands if each.branch is None and each.weight.min() >= 0}
+    runs = [each for each in model.scores if each.loss in own]
+    n_rows, n_runs = sum(len(e.rows) for e in runs), sum(len(e.loss.weight) for e in runs)
+    # A penalty seldom leaves a ray, and rows that differ by label are slower to multiply.
+    is_penalised = sum(not each.is_linear for each in model.summands) > len(runs)
+    if n_rows > COUPLED * n_runs**2 and not (model.is_literal or model.ease):
+        for each in runs:
+            _uncouple(model, each)
+    elif runs and (model.is_literal or not is_penalised):
+        _absorb_labels(model, runs)
+
+
+def _uncouple(model: Model, scores: Scores) -> None:
+    """Write it as the least t − 1 + Σ exp(z − t).
+
+    A dual has only as much room as its base has probability, which in a long run is next to none.
+    """
+    rows, width, base, loss = scores
+    level = model.variable(n := len(loss.weight))
+    level = level.with_offset(logsumexp(rows.offset.reshape(n, width), axis=1))
+    base.lines = [Use(level.with_offset(level.offset - 1))]
+    loss.lines = [Use(rows + -level.take(np.arange(n).repeat(width)))]
+    loss.weight, loss.function = loss.weight.repeat(width), Exp()
+
+
+def _absorb_labels(model: Model, runs: list[Scores]) -> None:
+    """Base each run on the entry that the linear terms subtract, if that leaves none of them.
+
+    Where classes are separated the two cancel along a ray, but only up to the rounding of 1/n. As
+    one loss they fade along it.
+    """
     keys = {key for each in runs for key in each.rows.blocks}
     own = [each.base for each in runs]
     linear = [s for s in model.summands if s.is_linear and s.branch is None and s not in own]
     given = [_on(keys, each.lines[0].rows).times(-each.weight) for each in linear]
-    # A penalty seldom leaves a ray, and rows that differ by label are slower to multiply.
-    is_penalised = sum(not each.is_linear for each in model.summands) > len(runs)
-    if (is_penalised and not model.is_literal) or not any(each.blocks for each in given):
+    if not any(each.blocks for each in given):
         return
     rng = np.random.default_rng(0)
     probe = {key: rng.uniform(1, 2, model.sizes[key]) for key in keys}

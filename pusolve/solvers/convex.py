@@ -45,9 +45,15 @@ def best_of(candidates: Sequence[Certificate]) -> Certificate:
     def rank(each: Certificate) -> tuple[bool, float, float, float]:
         # Objectives that differ by less than their rounding are told apart by their excess.
         failed = each.objective == math.inf
-        return failed, each.breaches, max(each.objective, least), each.excess
+        return (
+            failed,
+            each.breaches,
+            max(each.objective, least, 2 * lower - each.upper),
+            each.excess,
+        )
 
-    least = min(each.upper for each in candidates)
+    lower = max(each.lower for each in candidates)
+    least = max(min(each.upper for each in candidates), lower)
     best = min(candidates, key=rank)
     for other in candidates:
         best = best.bounded_by(other)

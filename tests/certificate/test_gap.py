@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pusolve import Answer, NotConvergedError, RidgeProblem, solve
+from pusolve import Answer, NotConvergedError, Problem, RidgeProblem, bounds, mean_score, solve
 from pusolve.certificate import Iterate, Multipliers, certify
 from tests.planted import PU_LOSSES, plant, pu_dual_bound
 
@@ -104,3 +104,17 @@ def test_cancellation_in_the_scores_does_not_lift_the_bound(size, lam):
 def test_a_column_whose_squares_underflow_still_counts():
     solution = solve(RidgeProblem(1e-200 * np.arange(4.0)[:, None], [1, 3, 5, 7], lam=0))
     assert solution.coef == pytest.approx([2e200])
+
+
+@pytest.mark.parametrize("miss", [1e-3, 0.5])
+def test_huge_coefficients_do_not_excuse_an_objective_below_the_optimum(miss):
+    """The least w₁ − w₂ that is at least 1 is 1. Beside 1e11, the miss passes for feasible."""
+    M = np.array([[1.0, -1.0]])
+    limit = bounds(lower=1.0, matrix=M)
+    problem = Problem(mean_score(M), constraints=[limit], fit_intercept=False, lam=0)
+
+    class Wild:
+        def solve(self, problem, **options):
+            return Answer(np.array([1e11 + 1 - miss, 1e11]), 0.0)
+
+    assert solve(problem, Wild(), strict=False).status == "inaccurate"

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from pusolve import from_cvxpy, solve
-from pusolve.solvers.native.interior_point.barrier import Group
 from tests.programs.reading.oracle import assert_same_value
 
 N = 5400  # More unknowns than a dense proof takes.
@@ -62,14 +61,12 @@ def test_a_column_that_only_nearly_depends_on_the_effects_is_not_left_out(size):
     assert found.lower_bound <= 1e-4  # The model with the coefficient 1/size costs about zero.
 
 
-def test_the_interior_point_keeps_its_answer_if_it_misjudges_the_kinks(monkeypatch):
-    """Rows that repeat in a kernel can make its last predictor step mere noise."""
-    w = cp.Variable(7)
-    program = cp.Problem(cp.Minimize(cp.sum_squares(DUMMIES[:90] @ w - 2) + cp.norm1(w)))
-    expected = program.solve(solver="CLARABEL")
-    monkeypatch.setattr(Group, "on_kink", lambda self: np.ones(len(self.weight), bool))
-    found = program.solve(method="pusolve", solver="interior_point", tol=1e-4)
-    assert found == pytest.approx(expected, rel=1e-4)
+def test_a_limit_on_hinges_is_proven_beside_columns_that_add_up():
+    X = np.random.default_rng(1).normal(size=(3000, 30))
+    X[:, 1], X[:, 4], w, b = X[:, 0], X[:, 2] + X[:, 3], cp.Variable(30), cp.Variable()
+    y = X[:, 5] + OUTCOME[:3000] > 0
+    missed, false = (cp.mean(cp.pos(1 - s * (X[y == (s > 0)] @ w + b))) for s in (1, -1))
+    assert_same_value(cp.Problem(cp.Minimize(missed), [false <= 0.2]))
 
 
 def test_moments_that_contradict_each_other_stop_the_interior_point_early():

@@ -79,6 +79,15 @@ def test_a_penalty_may_leave_the_separating_column_out():
     assert_infimum(program(np.c_[X, np.arange(30) < 2], labels), expected)
 
 
+def test_a_long_run_is_proven_although_its_first_score_is_far_below_the_rest():
+    rng = np.random.default_rng(4)
+    X, y, w = rng.normal(size=(400, 4)), rng.normal(size=400), cp.Variable(4)
+    X[0], y[0] = 0.0, 0.0
+    program = least(cp.log_sum_exp(20 * cp.hstack([X @ w - y, y - X @ w])), w[0] >= 1)
+    assert_same_value(program)
+    assert_duals_are_optimal(program)
+
+
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.sampled_from([1.0, 1 + 1e-6, 0.5]), st.booleans())
 def test_only_labels_are_taken_for_labels(seed, share, is_defined):

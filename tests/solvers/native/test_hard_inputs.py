@@ -5,7 +5,10 @@ import pytest
 from scipy.optimize import linprog
 
 from benchmarks.datasets import SHIPPED, TABLES, split_pu, table
-from pusolve import ClassificationProblem, PUProblem, solve
+from pusolve import ClassificationProblem, Problem, PUProblem, l1, mean_loss, solve
+from pusolve.solvers.native.interior_point import follow_path
+from pusolve.solvers.native.interior_point.barrier import Group
+from pusolve.solvers.protocol import Run
 from tests.planted import PU_LOSSES, pu_dual_bound, pu_objective
 
 LAMS = 10.0 ** -np.arange(7)
@@ -60,3 +63,14 @@ def test_a_repeated_column_under_a_negligible_ridge(seed, size):
     ends = [(None, None)] * 3 + [(0, None)] * 20
     unpenalised = linprog(np.r_[0, 0, 0, np.ones(20) / 20], -margins, -np.ones(20), bounds=ends)
     assert solve(problem, "interior_point").objective == pytest.approx(unpenalised.fun, abs=1e-8)
+
+
+@np.errstate(all="ignore")
+def test_an_interior_point_that_misjudges_its_kinks_keeps_the_answer_that_it_had(monkeypatch):
+    """Rows that repeat in a kernel can make its last predictor step mere noise."""
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    problem = Problem(mean_loss("squared", X, X.sum(axis=1)), lam=0.1, penalty=l1())
+    expected, form = solve(problem).objective, problem.lowered().form(0.1)
+    monkeypatch.setattr(Group, "on_kink", lambda self: np.ones(len(self.weight), bool))
+    found = next(follow_path(form, Run(1e-8, form.meter)))
+    assert form.objective(found.theta) + form.constant == pytest.approx(expected, rel=1e-7)
