@@ -44,13 +44,8 @@ def best_of(candidates: Sequence[Certificate]) -> Certificate:
 
     def rank(each: Certificate) -> tuple[bool, float, float, float]:
         # Objectives that differ by less than their rounding are told apart by their excess.
-        failed = each.objective == math.inf
-        return (
-            failed,
-            each.breaches,
-            max(each.objective, least, 2 * lower - each.upper),
-            each.excess,
-        )
+        value = max(each.objective, least, 2 * lower - each.upper)  # As in ``bounded_by``.
+        return each.objective == math.inf, each.breaches, value, each.excess
 
     lower = max(each.lower for each in candidates)
     least = max(min(each.upper for each in candidates), lower)

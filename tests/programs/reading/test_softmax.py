@@ -79,11 +79,12 @@ def test_a_penalty_may_leave_the_separating_column_out():
     assert_infimum(program(np.c_[X, np.arange(30) < 2], labels), expected)
 
 
-def test_a_long_run_is_proven_although_its_first_score_is_far_below_the_rest():
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_long_run_is_proven_although_its_first_score_is_far_below_the_rest(is_held):
     rng = np.random.default_rng(4)
     X, y, w = rng.normal(size=(400, 4)), rng.normal(size=400), cp.Variable(4)
     X[0], y[0] = 0.0, 0.0
-    program = least(cp.log_sum_exp(20 * cp.hstack([X @ w - y, y - X @ w])), w[0] >= 1)
+    program = least(cp.log_sum_exp(20 * cp.hstack([X @ w - y, y - X @ w])), *[w[0] >= 1] * is_held)
     assert_same_value(program)
     assert_duals_are_optimal(program)
 
