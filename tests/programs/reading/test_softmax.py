@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 
 from tests.programs.reading.oracle import TIGHT, assert_duals_are_optimal, assert_same_value
 from tests.programs.reading.test_no_minimiser import assert_infimum
@@ -79,12 +81,21 @@ def test_a_penalty_may_leave_the_separating_column_out():
     assert_infimum(program(np.c_[X, np.arange(30) < 2], labels), expected)
 
 
-@pytest.mark.parametrize("is_held", [False, True])
-def test_a_long_run_is_proven_although_its_first_score_is_far_below_the_rest(is_held):
+def test_a_long_run_is_proven_although_its_first_score_is_far_below_the_rest():
     rng = np.random.default_rng(4)
-    X, y, w = rng.normal(size=(400, 4)), rng.normal(size=400), cp.Variable(4)
+    X, y, w = rng.normal(size=(1500, 30)), rng.normal(size=1500), cp.Variable(30)
     X[0], y[0] = 0.0, 0.0
-    program = least(cp.log_sum_exp(20 * cp.hstack([X @ w - y, y - X @ w])), *[w[0] >= 1] * is_held)
+    Z, offset = 8 * np.r_[X, -X], 8 * np.r_[y, -y]
+    peer = minimize(
+        lambda w: (logsumexp(Z @ w - offset), softmax(Z @ w - offset) @ Z), np.zeros(30), jac=True
+    )
+    found = least(cp.log_sum_exp(Z @ w - offset)).solve(method="pusolve", time_limit=20)
+    assert found == pytest.approx(peer.fun, rel=1e-8)
+
+
+def test_a_long_run_gives_the_duals_of_what_defines_its_scores():
+    rng, w, f = np.random.default_rng(5), cp.Variable(3), cp.Variable(150)
+    program = least(cp.log_sum_exp(f), f == rng.normal(size=(150, 3)) @ w + 40, w[0] >= 1)
     assert_same_value(program)
     assert_duals_are_optimal(program)
 
