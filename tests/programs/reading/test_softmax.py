@@ -81,16 +81,19 @@ def test_a_penalty_may_leave_the_separating_column_out():
     assert_infimum(program(np.c_[X, np.arange(30) < 2], labels), expected)
 
 
-def test_a_long_run_is_proven_although_its_first_score_is_far_below_the_rest():
+def test_a_long_run_is_proven_although_its_last_score_is_far_below_the_rest():
     rng = np.random.default_rng(4)
     X, y, w = rng.normal(size=(1500, 30)), rng.normal(size=1500), cp.Variable(30)
-    X[0], y[0] = 0.0, 0.0
-    Z, offset = 8 * np.r_[X, -X], 8 * np.r_[y, -y]
+    y[-1] = 0.0
+    Z, offset = 15 * np.r_[X, -X], 15 * np.r_[y, -y]
     peer = minimize(
         lambda w: (logsumexp(Z @ w - offset), softmax(Z @ w - offset) @ Z), np.zeros(30), jac=True
     )
-    found = least(cp.log_sum_exp(Z @ w - offset)).solve(method="pusolve", time_limit=20)
-    assert found == pytest.approx(peer.fun, rel=1e-8)
+    program = least(cp.log_sum_exp(Z @ w - offset))
+    assert program.solve(method="pusolve", time_limit=20) == pytest.approx(peer.fun, rel=1e-8)
+    found = program.solver_stats.extra_stats
+    assert not found.assumptions
+    assert len(found.notes) == 1  # No method was left for another.
 
 
 def test_a_long_run_gives_the_duals_of_what_defines_its_scores():
