@@ -78,7 +78,7 @@ class _Attempts:
             if near:
                 found = judge(form, replace(iterate, theta=near.theta), run, quick=quick)
         self.seen.append(replace(found, solver=self.solver))
-        return found.proves(run.tol)
+        return found.proves(run.tol) or bool(run.serves and run.serves(found, len(self.seen) - 1))
 
     def proved(self, iterate: Iterate) -> bool:
         """Finish and certify a candidate. If that fails, tell the method what to aim at."""

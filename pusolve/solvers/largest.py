@@ -26,6 +26,7 @@ _PILOT_TOL = 1e-6  # The search on a sample stops at this tolerance,
 _BESIDE = 0.9  # and takes the slope's rate of change from this share of its root.
 _SECANT_STEPS = 8
 _FEW_ENTRIES = 10**5  # On more, finishing every probe would cost more than the search.
+_SMALL, _TRIES = 1e-3, 4  # The share of the allowed excess that will do after so many failures.
 _LONGEST_LEAP = 1.0  # In log t.
 
 
@@ -94,7 +95,8 @@ class _Search:
         form = first.mixed(second, Fraction(t)) if 0 < t < 1 else self.forms[int(t)]
         try:
             finishes = t in (0, 1) or form.n_entries <= _FEW_ENTRIES
-            run = replace(self.run, tol=self.run.tol / 10, finishes=finishes)
+            serves = self._serves if 0 < t < 1 else None
+            run = replace(self.run, tol=self.run.tol / 10, finishes=finishes, serves=serves)
             self.inner = self.convex(form, start, run)
             probe = self._certify(t, self.inner.theta)
         except NoMinimumError as proof:
@@ -107,6 +109,15 @@ class _Search:
             self.high = probe if self.high is None or t <= self.high.t else self.high
         self.latest = probe
         return probe
+
+    def _serves(self, found: Certificate, n_failed: int) -> bool:
+        """Whether a mixture's answer will do. Its own scale can be far finer than the problem's.
+
+        Far below a known bound, only its slope is of use.
+        """
+        known = max(each.lower for each in (floor(self.forms[0], found), *self.candidates))
+        needed = self.run.allowance(self.forms[1], found.objective) * (n_failed >= _TRIES)
+        return found.excess < _SMALL * max(known - found.upper, needed)
 
     def _certify(self, t: float, theta: Array) -> _Probe:
         """Certify θ with the bound of the mixture at t, and return it with the slope there."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from pusolve.certificate import Iterate
+from pusolve.certificate import Certificate, Iterate
 from pusolve.form import Form
 from pusolve.rows import Meter
 
@@ -57,6 +57,8 @@ class Run:
         The passes of conjugate gradients that are worth making before a fallback is cheaper.
     floor : float
         The objective below which a method is stopped, so that a ray can be looked for.
+    serves : callable or None
+        Whether an answer that misses the tolerance will do, given how many were judged before it.
     may_be_infeasible : bool
         Whether a method that cannot meet the constraints stops, so that a proof can be sought.
     """
@@ -72,6 +74,7 @@ class Run:
     size: float | None = None
     patience: float = math.inf
     floor: float = -math.inf
+    serves: Callable[[Certificate, int], bool] | None = None
     may_be_infeasible: bool = False
 
     def spend(self, passes: float) -> None:
@@ -103,6 +106,7 @@ class Run:
             size=self.size or (None if objective is None else form.usual_size(objective)),
             patience=math.inf,
             floor=-math.inf,
+            serves=None,
             may_be_infeasible=False,
         )
 

@@ -109,6 +109,7 @@ def test_the_nonnegative_risk_is_certified_on_unscaled_tables(loss, name):
     for lam, found in zip(lams, solve_path(problem, lams), strict=True):
         objective = pu_objective(problem.replace(lam=lam), found.coef, found.intercept)
         assert 0 <= objective <= found.lower_bound + 1e-8
+        assert found.passes < 5000  # No probe is held to more than the search needs of it.
 
 
 @pytest.mark.parametrize("seed", range(4))
