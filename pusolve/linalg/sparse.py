@@ -22,8 +22,8 @@ _THINNING = 7  # Minimum degree leaves exp(−this/k) of a random graph whose me
 _HUB = 32  # A few rows or columns with more entries than this may be all that joins the others.
 _SMALL_PIVOT, _TRIES = 1e-3, 5
 _GROWTH = 1e8  # An unknown that the border moves by more than this is no stable pivot.
-_SHUNNED = 2.0**-16
-_DAMPINGS = 1e-13, 1e-11
+_SHUNNED = 2.0**-16  # A row scaled by this is no pivot while there is another, and loses no bit.
+_DAMPINGS = 1e-13, 1e-11  # Shares of the diagonal. A pivot that grows with them is none of its own.
 _MOST_NULL = 2**24  # The entries of all the combinations of columns that vanish.
 
 

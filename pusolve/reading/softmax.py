@@ -25,7 +25,7 @@ def rebased(scores: Affine, width: int, bases: Indices) -> tuple[Affine, Affine]
 
 def choose_bases(model: Model) -> None:
     """Restate each log_sum_exp of the objective where its first base may leave it without proof."""
-    own = {each for each in model.summands if each.branch is None and each.weight.min() >= 0}
+    own = {each for each in model.summands if each.branch is None and np.all(each.weight >= 0)}
     runs = [each for each in model.scores if each.loss in own]
     n_rows, n_runs = sum(len(e.rows) for e in runs), sum(len(e.loss.weight) for e in runs)
     # A penalty seldom leaves a ray, and rows that differ by label are slower to multiply.
@@ -94,9 +94,10 @@ def _on(keys: set[int], rows: Affine) -> Affine:
 
 
 def _labels(scores: list[Affine], given: list[Affine], widths: Indices, probe: Values) -> Array:
-    """Mark one score in each run, so that the given rows are marked. The other runs' is zero.
+    """Mark one score in each run, so that each of the given rows is marked once.
 
-    A row may stand in several runs, as in a Cox model's risk sets, so this is a matching.
+    A run that gets none of them has its zero score marked. A row may stand in several runs, as in
+    a Cox model's risk sets, so this is a matching.
     """
     values = np.concatenate([rows.at(probe) for rows in scores + given])
     blur = ROUNDING * np.concatenate([rows.reach(probe) for rows in scores + given])
