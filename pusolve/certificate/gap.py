@@ -301,8 +301,8 @@ class Trial:
         return proof if proof.proves(self.tol) else proof.bounded_by(floor(form, proof))
 
     def inside(self, r: Array, margin: Any) -> Array:
-        """Clip r to where the penalty's conjugate is finite, by a margin where there is room."""
-        low, high = self.form.penalty.slopes_at_infinity()
+        """Clip r to the penalty's safe slopes, by a margin where there is room."""
+        low, high = self.form.penalty.safe_slopes(self.theta)
         margin = np.minimum(margin, (high - low) / 2)
         return -clamp(-r, low + margin, high - margin)
 

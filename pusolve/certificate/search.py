@@ -246,7 +246,7 @@ class _Search(Trial):
         """Without a linear term, r shrinks with the dual, and can be made to fit."""
         if self.form.linear.any() or self.move is None:
             return False
-        low, high = self.form.penalty.slopes_at_infinity()
+        low, high = self.form.penalty.safe_slopes(self.theta)
         r, radius = self.move.r, 2 * self.move.radius + gamma(64) * np.abs(self.move.r)
         alone = ~self.equal  # The others have a norm to take up their rⱼ.
         for part in self.norms:

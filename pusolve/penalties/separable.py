@@ -76,6 +76,16 @@ class Penalty:
         low = np.where(np.isinf(self.lower), -slope, -np.inf)
         return low, np.where(np.isinf(self.upper), slope, np.inf)
 
+    def safe_slopes(self, theta: PerRow) -> tuple[Array, Array]:
+        """Return the ends that a dual should be aimed between.
+
+        A slope past its ℓ₁ weight is charged for the whole way to a bound, which may be as good as
+        none. So under ℓ₁ only a bound that θ lies on counts.
+        """
+        (low, high), is_sharp = self.slopes_at_infinity(), (self.lasso > 0) & (self.ridge == 0)
+        low = np.where(is_sharp & (theta > self.lower), -self.lasso, low)
+        return low, np.where(is_sharp & (theta < self.upper), self.lasso, high)
+
     def slack(self, theta: Array, r: Array, radius: PerRow) -> Array:
         """Bound each hⱼ(θⱼ) + hⱼ*(−r) + r·θⱼ over all r within ``radius`` of rⱼ.
 

@@ -314,3 +314,16 @@ def test_a_close_fit_to_counts_on_few_of_many_columns_stays_in_the_batch():
     risk = mean_loss("poisson", Z, rng.poisson(np.exp(Z[:, :3].sum(axis=1) / 3)))
     path = ps.solve_path(Problem(risk, lam=1, penalty=ps.group_lasso(np.arange(400) // 2)))
     assert {each.notes for each in path} == {("auto solved and proved the path as one batch.",)}
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize(("n", "d"), [(300, 20), (60, 300)])
+def test_a_box_that_is_never_reached_changes_nothing_under_l1(loss, n, d):
+    X, y = sample(n, d, loss)
+    free = Problem(mean_loss(loss, X * 10.0 ** (np.arange(d) % 9 - 2), y), lam=1, penalty=l1())
+    boxed, expected = free.replace(constraints=[bounds(-1e4, 1e4)]), solve_path(free)
+    path = solve_path(boxed)
+    assert all(each.notes == BATCH for each in path)
+    assert path.objectives == pytest.approx(expected.objectives, rel=1e-8)
+    last = solve(boxed.replace(lam=path.lams[-1]))
+    assert last.objective == pytest.approx(expected.objectives[-1], rel=1e-8)

@@ -131,7 +131,7 @@ class Stretch:
                 * ridge[:, :-1].min(axis=1, initial=1e300)
             )
             tolerance = np.minimum(_SECOND_ORDER * tolerance, most[:, None].clip(tolerance))
-        rising, falling, ends = lasso, -lasso, pattern.slopes_at_infinity()
+        rising, falling, ends = lasso, -lasso, pattern.safe_slopes(0.0)
         if groups:
             group = np.maximum(group - 2 * groups.norms(margin) * (sizes > 0)[:, None], group / 2)
             margin *= group == 0

@@ -217,7 +217,7 @@ class ProximalDescent(Descent):
 
     def estimated_gap(self) -> float:
         at, penalty, repaired = self.at, self.form.penalty, 2 * self.decrement
-        low, high = self._aimed.penalty.slopes_at_infinity()
+        low, high = self._aimed.penalty.safe_slopes(at.theta)
         has_room = (low < 0) & (high > 0) & (np.isinf(high) | (self._aimed is not self.form))
         if not (self._is_separable and has_room[:-1].all()):
             return repaired

@@ -141,7 +141,7 @@ class _Face:
     def hints(self) -> dict[int, Multipliers]:
         """Return the slopes, moved so that no rounding in a proof can make them infeasible."""
         penalty, v = self.form.penalty, self.v.copy()
-        low, high = penalty.slopes_at_infinity()
+        low, high = penalty.safe_slopes(self.theta)
         margin = np.minimum(_MARGIN * self.radius() + NOISE * penalty.lasso, (high - low) / 2)
         miss = (self.r + clamp(-self.r, low + margin, high - margin)) * (low < high)
         if miss[self.columns].any():
