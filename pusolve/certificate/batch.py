@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pusolve.certificate.dependence import dependence
 from pusolve.certificate.measure import evaluation_error, linear_error
 from pusolve.certificate.whitening import Whitening
 from pusolve.certificate.yardstick import linear_size, part_size
@@ -205,6 +206,23 @@ def _conclude(
     optimal = (excess <= tol * scale + noise) & (gap <= tol * ceiling) & (ceiling < 1e290)
     held = sums.r if np.isfinite([form.penalty.lower, form.penalty.upper]).any() else sums.r[:, :0]
     return thetas, objective, objective - error - excess, gap, excess, scale, optimal, held
+
+
+def identified(family: Family) -> Family:
+    """Return a family with the same least values, whose free columns are independent if it can be.
+
+    A free column that is an exact combination of other free ones can always have the coefficient
+    zero, as one of a full set of dummies can. So an ℓ₁ term on it costs nothing.
+    """
+    form, free = family.form, np.flatnonzero(family.pattern.free)
+    if not free[:-1].size or form.is_blockwise:
+        return family
+    split = dependence(form, 0 * form.spread, None, free, "dense")
+    if split.assumed or not len(spare := np.setdiff1d(free, split.kept)):
+        return family
+    lasso = family.fixed.lasso.copy()
+    lasso[spare] = form.mass * form.usual_slope * form.spread[spare]
+    return replace(family, fixed=family.fixed._replace(lasso=lasso))
 
 
 def prove(

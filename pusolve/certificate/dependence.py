@@ -89,9 +89,9 @@ def _enters_mean(labelled: bool, block: Block) -> Any:
     return block.y != 0 if labelled else True
 
 
-def _may_have_dual(theta: Array, recipe: Recipe, part: Label, block: Block) -> Any:
+def _may_have_dual(theta: Array, recipe: Recipe | None, part: Label, block: Block) -> Any:
     """Return which rows have a dual or room under any rounding of z, as another pass may give."""
-    if part.shape.curvature:
+    if part.shape.curvature or not recipe:
         return True
     size = block.magnitudes().scores(np.abs(theta)) + np.abs(block.offset)
     middle, error = block.z(theta), 3 * gamma(len(theta) + 4) * size
@@ -151,9 +151,12 @@ def _touched(block: Block) -> Array:
 
 
 def dependence(
-    form: Form, theta: Array, recipe: Recipe, columns: Indices, factors: Factors
+    form: Form, theta: Array, recipe: Recipe | None, columns: Indices, factors: Factors
 ) -> Dependence:
-    """Decide which of these coordinates need a proof. Without ``factors``, all that rows hold."""
+    """Decide which of these coordinates need a proof. Without ``factors``, all that rows hold.
+
+    Without a ``recipe`` the answer holds for every dual.
+    """
     # Each term has the same weight here, so that a small λ does not hide a penalty's rows.
     terms = [
         (part.source, partial(_may_have_dual, theta, recipe, part.label)) for part in form.parts

@@ -50,6 +50,7 @@ class Pivoted:
         m = matrix.shape[1]
         lengths = np.hypot.reduce(matrix, axis=0, initial=0.0)
         scale = np.where(lengths > 0, lengths, 1.0)
+        scale[-1:] *= 0.999  # So that an intercept is the first pivot, and is kept.
         with threads.released(min(matrix.shape)):
             padded = np.vstack([matrix / scale, np.zeros(m)])
             R, order = linalg.qr(padded, mode="r", pivoting=True, check_finite=False)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate import Iterate, certify
-from pusolve.certificate.batch import Proofs
+from pusolve.certificate.batch import Proofs, identified
 from pusolve.errors import NotConvergedError
 from pusolve.linalg import threads
 from pusolve.losses import Array
@@ -77,7 +77,7 @@ class Driver:
         if family and Follower.takes(family):
             self.session.meter.deadline = self.deadline
             with suppress(OutOfTimeError):
-                return Follower(family, self.tol, self.report)
+                return Follower(identified(family), self.tol, self.report)
         return None
 
     def default_lams(self) -> Array:

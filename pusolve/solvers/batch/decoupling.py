@@ -20,18 +20,31 @@ _WORTHWHILE = 0.5  # Some column's mean must make up this share of its square.
 _KEPT = 1e-12  # The share of the diagonal that is kept, since a constant column has no variance.
 
 
+def _rows(hessian: Any, free: Indices) -> Array:
+    return hessian.root[:, free].T @ hessian.root if isinstance(hessian, Wide) else hessian[free]
+
+
+def inflation(hessian: Any, free: Indices) -> float:
+    """Return how many times further a proof moves to zero the free slopes than one alone."""
+    if len(free) <= 1:
+        return 1.0
+    corner = _rows(hessian, free)[:, free]
+    factor = Cholesky(corner, 0.0)
+    inflations = np.sqrt(corner.diagonal() * factor.inverse().diagonal())
+    return float(inflations.sum()) if inflations.max() < _KEPT**-0.5 else 1.0
+
+
 def decoupled(hessian: Any, free: Indices) -> tuple[Any, tuple[Indices, Array] | None]:
     """Return the Hessian in the new coordinates, and the free ones with L. Or leave it as it is."""
     diagonal = hessian.diagonal()
     if not 0 < len(free) < min(_MOST_FREE, len(diagonal)) or not diagonal[free].all():
         return hessian, None
-    is_wide = isinstance(hessian, Wide)
-    cross = hessian.root[:, free].T @ hessian.root if is_wide else hessian[free]
+    cross = _rows(hessian, free)
     corner, cross[:, free] = cross[:, free], 0
     lean = Cholesky(corner, _KEPT * diagonal[free]).solve(cross)
     if not (np.vecdot(lean.T, cross.T) > _WORTHWHILE * diagonal).any():
         return hessian, None
-    if is_wide:
+    if isinstance(hessian, Wide):
         return Wide(hessian.root - hessian.root[:, free] @ lean), (free, lean)
     moved = hessian - cross.T @ lean + np.diag(_KEPT * diagonal)
     moved[free], moved[:, free] = 0, 0

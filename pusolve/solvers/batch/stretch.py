@@ -9,7 +9,7 @@ import numpy as np
 from pusolve.form import Family
 from pusolve.losses import Array, clamp
 from pusolve.rows import Flags
-from pusolve.solvers.batch.decoupling import Decoupled, decoupled
+from pusolve.solvers.batch.decoupling import Decoupled, decoupled, inflation
 from pusolve.solvers.batch.group_steps import Splitting
 from pusolve.solvers.batch.models import Local
 from pusolve.solvers.batch.steps import Sharp, Spectral, Stepper, Tableau
@@ -56,7 +56,7 @@ class Stretch:
         self.tol, self._local, self._blur, self.stepper = tol, local, blur, stepper
         self.pending, self.failed = np.arange(len(lams)), np.zeros(len(lams), bool)
         self.rounds, self.hessians, self._loops = 0, 0, loops
-        self._is_coupled = family.form.is_blockwise  # Then a proof's move reaches further.
+        self._is_coupled = family.form.is_blockwise
         self._boosts, self.mark = np.ones((len(lams), 1)), before
         self._left = np.full((2, *thetas.shape), np.nan)  # Where each last was, and its r there.
         self._refresh()
@@ -79,6 +79,7 @@ class Stretch:
         least = family.penalties(self.weights.take([-1]), self.thetas[[self.pending[0]]])
         self._size = at.size and min(at.size + float(least[0]), form.baseline or np.inf)
         self._last: tuple[Array, ...] | None = None
+        self._inflation = inflation(at.hessian, np.flatnonzero(pattern.free))
         if self.stepper and self.hessians == 1:
             return
         diagonal = at.hessian.diagonal()
@@ -118,10 +119,11 @@ class Stretch:
                 groups.norms(form.spread) / groups.counts * ~pattern.free
             )
         affordable = _SHARE * self.tol * self._size / (sizes + form.scale / 10)
-        least = _FLOOR * (at.blur + self._blur + np.abs(thetas) @ at.growth) + 1e-300
+        blur = at.blur + self._blur + np.abs(thetas) @ at.growth
+        least = _FLOOR * self._inflation * blur + 1e-300
         margin = np.outer(np.maximum(affordable * (sizes > 0), least), form.spread)
         tolerance = np.outer(np.maximum(affordable, least), form.spread)
-        tolerance *= np.where(pattern.free, _FREE_MISS / (1 + 9 * self._is_coupled), _MISS)
+        tolerance *= np.where(pattern.free, _FREE_MISS / self._inflation, _MISS)
         if pattern.is_strong and not self.family.groups:
             most = np.sqrt(
                 _SHARE
