@@ -34,13 +34,18 @@ def _is_wide(form: Form) -> bool:
     return form.in_memory and n <= d
 
 
+def _has_kernel(form: Form) -> bool:
+    """Whether the coefficients without a ridge are too few to fit the rows."""
+    return bool(np.count_nonzero(form.penalty.ridge[:-1] == 0) < _size(form)[0] / 2)
+
+
 def declines(form: Form, *, orthogonal: bool = False) -> str | None:
     if not form.is_quadratic or not form.parts:
         return "it is for the squared loss, with an ℓ₂ penalty and no constraints"
     n, d = _size(form)
     if not _is_wide(form):
         return too_large(8 * 12 * d**2)
-    return too_large(8 * 6 * n * d if orthogonal or not form.penalty.is_strong else 8 * 4 * n**2)
+    return too_large(8 * 6 * n * d if orthogonal or not _has_kernel(form) else 8 * 4 * n**2)
 
 
 def _refined(form: Form, factor: Factor, theta: Array, run: Run, *, doubled: bool) -> Array:
@@ -95,11 +100,12 @@ def _by_kernel(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]
     for part, span in zip(form.parts, stack.spans, strict=True):
         D[span] = part.shape.curvature
     D *= block.weight
-    if not form.penalty.is_strong:
+    if not ridge[:-1].any():
         # Independent rows are fitted exactly, and a vanishing ridge picks the fit of least norm.
         ridge = np.append(np.full(d, _INTERPOLATING * D.sum() * form.spread.max() ** 2), ridge[-1])
     system = KernelSystem(block, np.maximum(D, 1e-40 * D.max()), ridge, stack.kernel(ridge))
     amplification = system.factor.condition()
+    is_sure = _has_kernel(form) and max(amplification, system.corner.condition()) <= _NEEDS_REFINING
     factorable = n <= _LARGEST_SVD[0] and n * d <= max(_LARGEST_SVD[1], form.n_entries)
     if amplification <= _GRAM_CONDITION or not factorable:
         theta = np.zeros(d + 1)
@@ -107,7 +113,7 @@ def _by_kernel(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]
             run.meter.check()
             misfit = -block.offset - block.scores(theta)
             theta = theta + system.solve(misfit, form.linear + ridge * theta)[0]
-            if attempt or (amplification <= _NEEDS_REFINING and form.penalty.is_strong):
+            if attempt or is_sure:
                 yield Iterate(theta, state=stack, is_exact=True)
     if factorable:
         yield from _by_factor(form, start, run, orthogonal=False)
@@ -115,7 +121,7 @@ def _by_kernel(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     interpolates = not (form.penalty.ridge[:-1].any() or form.linear.any())
-    if _is_wide(form) and (form.penalty.is_strong or interpolates):
+    if _is_wide(form) and (_has_kernel(form) or interpolates):
         return _by_kernel(form, start, run)
     return _by_factor(form, start, run, orthogonal=False)
 

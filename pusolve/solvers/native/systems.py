@@ -3,7 +3,7 @@
 minimise  ½·Σ Dᵢ·(fᵢ − tᵢ)² + c·θ + ½·Σ ridgeⱼ·θⱼ².
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -12,6 +12,7 @@ import numpy as np
 from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form, Part
 from pusolve.linalg.cholesky import Cholesky
+from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.rows import Block
 from pusolve.solvers.native.iterative import Curved, IterativeSystem
@@ -21,8 +22,13 @@ from pusolve.solvers.protocol import Run
 _DIRECT_ORDER = 400  # Up to this many columns, factoring beats conjugate gradients under a ridge.
 _FORCING = 0.1  # The share of the gradient that a step may leave.
 _LEAST_DAMPING = 1e-24
+_DEPENDENT = 1e-10  # The damping of columns without a ridge that depend on each other.
 _ALWAYS_DIRECT = 3e8  # Operations that a factorisation may always take,
 _DIRECT_PASSES = 4000  # and for each entry, what conjugate gradients would take under sharp terms.
+
+
+def _reciprocal(ridge: Array) -> Array:
+    return (ridge > 0) / np.where(ridge > 0, ridge, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,7 @@ class Stack:
     """The rows of all parts as one block, for the methods that need them so. Also their state."""
 
     parts: tuple[Part, ...]
+    _kernel: list[Array] = field(default_factory=list)  # The last one, after its columns' weights.
 
     @classmethod
     def of(cls, form: Form, start: Iterate | None = None) -> "Stack":
@@ -45,14 +52,13 @@ class Stack:
         edges = np.cumsum([0, *(part.rows.n_rows for part in self.parts)]).tolist()
         return list(map(slice, edges, edges[1:]))
 
-    @cached_property
-    def _kernel(self) -> Array:
-        return self.block.kernel()
-
     def kernel(self, ridge: Array) -> Array:
-        """Return X·diag(ridge)⁻¹·Xᵀ. Under a uniform ridge, a path multiplies out only once."""
-        ridge = ridge[:-1]
-        return self._kernel / ridge[0] if np.ptp(ridge) == 0 else self.block.kernel(1 / ridge)
+        """Return X·diag(ridge)⁺·Xᵀ. A path, which only scales the ridge, multiplies out once."""
+        least = ridge[:-1].min(where=ridge[:-1] > 0, initial=np.inf)
+        shares = least * _reciprocal(ridge[:-1])
+        if not (self._kernel and np.all(abs(shares - self._kernel[0]) <= 4 * EPS * shares)):
+            self._kernel[:] = shares, self.block.kernel(shares if np.ptp(shares) else shares[0])
+        return self._kernel[1] / least
 
     def curvatures(self, form: Form, theta: Array) -> Array:
         """Return each row's weight times the size of its shape's curvature at θ."""
@@ -86,28 +92,33 @@ class FeatureSystem:
 
 
 class KernelSystem:
-    """Factor the n × n matrix √D·K·√D + I, with K = X·diag(ridge)⁻¹·Xᵀ, and eliminate b.
+    """Factor the n × n matrix √D·K·√D + I, with K = X·diag(ridge)⁺·Xᵀ, and eliminate the rest.
 
-    D and every coefficient's ridge must be positive. The kernel is overwritten.
+    That is b, and the coefficients without a ridge. D must be positive. The kernel is overwritten.
     """
 
     def __init__(self, block: Block, D: Array, ridge: Array, kernel: Array) -> None:
-        self._block, self._ridge, self._root = block, ridge, np.sqrt(D)
+        self._block, self._root, bare = block, np.sqrt(D), np.flatnonzero(ridge[:-1] == 0)
+        self._inverse, self._bare = _reciprocal(np.append(ridge[:-1], 0)), np.append(bare, -1)
         kernel *= self._root
         kernel *= self._root[:, None]
         self.factor = Cholesky(kernel, 1.0)
-        self._ones = self._root * block.one
-        self._lean = self.factor.solve(self._ones)
+        self._columns = self._root[:, None] * block.columns(bare).design()
+        self._lean = self.factor.solve(self._columns)
+        corner = self._columns.T @ self._lean, ridge[self._bare]
+        self.corner = Cholesky(*corner)
+        if len(bare) and self.corner.condition() * _DEPENDENT > 1:
+            self.corner = Cholesky(*corner, _DEPENDENT)
 
     def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
         """Return θ and f − t. Given a row of t for each of many, return a row of each."""
-        ridge, root = self._ridge[:-1], self._root
+        block, root = self._block, self._root
         # The unknown is a = √D·(f − t), for which w = −(Xᵀ√D·a + c)/ridge.
-        a = self.factor.solve((-root * (t + self._block.X @ (c[:-1] / ridge))).T).T
-        b = -(c[-1] + a @ self._ones) / (self._ones @ self._lean + self._ridge[-1])
-        a += np.multiply.outer(b, self._lean)
-        theta = -(self._block.combine(root * a) + c) / np.append(ridge, 1.0)
-        theta[..., -1] = b
+        a = self.factor.solve((-root * (t + block.X @ (c * self._inverse)[:-1])).T).T
+        b = -self.corner.solve((c[self._bare] + a @ self._columns).T).T
+        a += b @ self._lean.T
+        theta = -(block.combine(root * a) + c) * self._inverse
+        theta[..., self._bare] = b
         return theta, a / root
 
 
