@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pusolve.certificate.dependence import dependence
+from pusolve.certificate.dependence import Factors, dependence
 from pusolve.certificate.measure import evaluation_error, linear_error
 from pusolve.certificate.whitening import Whitening
 from pusolve.certificate.yardstick import linear_size, part_size
@@ -209,19 +209,20 @@ def _conclude(
 
 
 def identified(family: Family) -> Family:
-    """Return a family with the same least values, whose free columns are independent if it can be.
+    """Return a family with the same least values, in which spare coefficients are held at zero.
 
-    A free column that is an exact combination of other free ones can always have the coefficient
-    zero, as one of a full set of dummies can. So an ℓ₁ term on it costs nothing.
+    An empty column needs none. Nor does a free one that is an exact combination of other free ones,
+    as one of a full set of dummies is. So an ℓ₁ term on them costs nothing.
     """
-    form, free = family.form, np.flatnonzero(family.pattern.free)
-    if not free[:-1].size or form.is_blockwise:
-        return family
-    split = dependence(form, 0 * form.spread, None, free, "dense")
-    if split.assumed or not len(spare := np.setdiff1d(free, split.kept)):
-        return family
+    form, pattern, zero = family.form, family.pattern, 0 * family.form.spread
+    bare = (pattern.ridge + pattern.lasso == 0) & (pattern.project(zero) == 0)
+    groups: list[tuple[Any, Factors]] = [(pattern.free, "dense"), (bare & ~pattern.free, None)]
     lasso = family.fixed.lasso.copy()
-    lasso[spare] = form.mass * form.usual_slope * form.spread[spare]
+    for chosen, factors in groups:
+        if chosen[:-1].any():
+            split = dependence(form, zero, None, columns := np.flatnonzero(chosen), factors)
+            spare = np.setdiff1d(columns, columns if split.assumed else split.kept)
+            lasso[spare] = form.mass * form.usual_slope * form.spread[spare]
     return replace(family, fixed=family.fixed._replace(lasso=lasso))
 
 

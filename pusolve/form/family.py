@@ -81,7 +81,7 @@ class Family:
     def is_wide(self) -> bool:
         """Whether a Hessian is cheaper as its rows, which are few, than as a matrix."""
         form = self.form
-        return form.in_memory and not form.is_blockwise and 1.5 * form.n_rows < form.n_features
+        return form.in_memory and 1.5 * form.n_rows < form.n_features
 
     def penalties(self, weights: Weights, thetas: Array) -> Array:
         """Return each member's penalty."""

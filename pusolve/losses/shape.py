@@ -64,6 +64,17 @@ class Bend(NamedTuple):
             total += float(np.bincount(self.labels, q * change)[self.labels] @ (c * q * change))
         return total
 
+    def root(self, rows: Array) -> Array:
+        """Return R·rows for an R whose RᵀR is this matrix. It has at most one term."""
+        diagonal = np.maximum(self.diagonal, 1e-300)
+        scale = np.reshape(np.sqrt(diagonal), (-1, 1))
+        if not self.terms:
+            return scale * rows
+        mixture, weights = self.coupling()
+        left = np.maximum(1 + weights * (mixture.power(2) @ (1 / diagonal)), 0.0)
+        shares = weights / (1 + np.sqrt(left))
+        return scale * rows + mixture.T @ (shares[:, None] * (mixture @ rows)) / scale
+
     def coupling(self) -> tuple[Any, Array]:
         """Return a sparse Q and weights c, of either sign, with Qᵀ·diag(c)·Q off the diagonal."""
         found = []

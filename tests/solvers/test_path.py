@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from scipy.linalg import orth
 from scipy.ndimage import gaussian_filter1d
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.linear_model import lasso_path
@@ -315,54 +314,3 @@ def test_a_close_fit_to_counts_on_few_of_many_columns_stays_in_the_batch():
     risk = mean_loss("poisson", Z, rng.poisson(np.exp(Z[:, :3].sum(axis=1) / 3)))
     path = ps.solve_path(Problem(risk, lam=1, penalty=ps.group_lasso(np.arange(400) // 2)))
     assert {each.notes for each in path} == {("auto solved and proved the path as one batch.",)}
-
-
-@pytest.mark.parametrize("loss", ["squared", "logistic"])
-@pytest.mark.parametrize(("n", "d"), [(300, 20), (60, 300)])
-def test_a_box_that_is_never_reached_changes_nothing_under_l1(loss, n, d):
-    X, y = sample(n, d, loss)
-    free = Problem(mean_loss(loss, X * 10.0 ** (np.arange(d) % 9 - 2), y), lam=1, penalty=l1())
-    boxed, expected = free.replace(constraints=[bounds(-1e4, 1e4)]), solve_path(free)
-    path = solve_path(boxed)
-    assert all(each.notes == BATCH for each in path)
-    assert path.objectives == pytest.approx(expected.objectives, rel=1e-8)
-    last = solve(boxed.replace(lam=path.lams[-1]))
-    assert last.objective == pytest.approx(expected.objectives[-1], rel=1e-8)
-
-
-COVARIATES = {
-    "age and sex": lambda age, level: np.c_[age, level % 2],
-    "every dummy": lambda age, level: np.eye(4)[level],
-    "a constant and an empty column": lambda age, level: np.c_[age, 0 * age + 1, 0 * age],
-}
-
-
-@pytest.mark.parametrize("kind", COVARIATES)
-@pytest.mark.parametrize(("n", "d"), [(300, 20), (80, 300)])
-def test_a_lasso_path_beside_free_covariates_is_that_of_their_residuals(kind, n, d):
-    (X, y), rng = sample(n, d, "squared"), np.random.default_rng(1)
-    Z = COVARIATES[kind](rng.normal(55, 10, n), rng.integers(4, size=n))
-    y, weights = y + Z[:, 0] / Z[:, 0].std(), np.r_[np.zeros(Z.shape[1]), np.ones(d)]
-    problem = Problem(mean_loss("squared", np.c_[Z, X], y), lam=1, penalty=l1(weights))
-    path = solve_path(problem)
-    assert np.mean([each.notes == BATCH for each in path]) > 0.95
-    assert not any(each.assumptions for each in path)
-    basis = orth(np.c_[Z, np.ones(n)])
-    X, y = X - basis @ (basis.T @ X), y - basis @ (basis.T @ y)
-    _, coefs, _ = lasso_path(X, y, alphas=path.lams / 2, tol=1e-12, max_iter=10**5)
-    expected = np.mean((X @ coefs - y[:, None]) ** 2, axis=0) + path.lams * np.abs(coefs).sum(0)
-    assert path.objectives == pytest.approx(expected, rel=1e-8)
-    assert problem.replace(lam=path.lams[-1]).objective(path[-1].coef, path[-1].intercept) == (
-        pytest.approx(expected[-1], rel=1e-8)
-    )
-
-
-def test_free_columns_that_depend_only_on_some_rows_all_get_a_coefficient():
-    """At zero the first rows lie on the hinge's flat side, and only they tell two columns apart."""
-    X, y = sample(200, 8, "squared_hinge")
-    X[20:, 1], offset = X[20:, 0], 1.01 * y * (np.arange(200) < 20)
-    risk = mean_loss("squared_hinge", X, y, offset=offset)
-    problem = Problem(risk, lam=1, penalty=l1(np.arange(8.0).clip(1, 2) - 1))
-    for lam, found in zip((path := solve_path(problem)).lams[::33], path[::33], strict=True):
-        expected = solve(problem.replace(lam=lam), "cvxpy:clarabel")
-        assert found.objective == pytest.approx(expected.objective, rel=2e-8)

@@ -29,9 +29,8 @@ def inflation(hessian: Any, free: Indices) -> float:
     if len(free) <= 1:
         return 1.0
     corner = _rows(hessian, free)[:, free]
-    factor = Cholesky(corner, 0.0)
-    inflations = np.sqrt(corner.diagonal() * factor.inverse().diagonal())
-    return float(inflations.sum()) if inflations.max() < _KEPT**-0.5 else 1.0
+    factors = corner.diagonal() * Cholesky(corner, 0.0).inverse().diagonal()
+    return float(np.sqrt(factors.clip(1)).sum()) if factors.max() * _KEPT < 1 else 1.0
 
 
 def decoupled(hessian: Any, free: Indices) -> tuple[Any, tuple[Indices, Array] | None]:

@@ -87,7 +87,7 @@ def _local(
         return 0.0, block.total(values), block.squares(slopes), len(block)
     bend = part.shape.hessian(slopes, curvature).times(block.weight)
     rows = block.single() if is_rough else block
-    hessian = [np.sqrt(bend.diagonal) * block.design().T] if wide else rows.hessian(bend)
+    hessian = [bend.root(block.design()).T] if wide else rows.hessian(bend)
     return hessian, block.total(values), block.squares(slopes), np.sum(curvature + 0 * slopes > 0)
 
 
