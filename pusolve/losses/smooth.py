@@ -95,7 +95,11 @@ class Exponential(Shape):
         v, value = np.maximum(v, 0), self.value(z)
         log, own = np.log(np.maximum(v, _TINY)) / self.rate, v / self.rate
         rounding = 8 * _EPS * (value + own + (v + value * (self.rate != 1)) * (abs(z) + abs(log)))
-        return Dual(v, np.maximum(value - own + v * (log - z), 0) + rounding, v * self.rate)
+        slack = np.maximum(value - own + v * (log - z), 0) + rounding
+        # With v as q times the slope it is also at most g·(q − 1)², in which nothing cancels.
+        miss = np.abs((q := own / value) - 1) + 2 * self.roundings * _EPS * (1 + q)
+        close = np.where(self.rate * z > _LEAST, 1.01 * value * miss**2, np.inf)
+        return Dual(v, np.fmin(slack, close), v * self.rate)
 
     def steepest(self, slope: PerRow, error: PerRow) -> PerRow:
         return slope * np.exp(error)

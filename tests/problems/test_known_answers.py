@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from flint import arb, ctx
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog
 from sklearn import linear_model
@@ -11,6 +14,7 @@ from sklearn.svm import SVC
 
 import pusolve as ps
 from pusolve import Loss, Problem, bounds, l1, l2, mean_loss, mean_score, quadratic
+from pusolve.losses.smooth import Exponential
 
 x, y = np.arange(4.0)[:, None], [1, 3, 5, 7]
 TOY = 0.5 * mean_loss("squared", x, y)
@@ -163,3 +167,23 @@ def test_terms_of_very_different_sizes(options):
     rows = rng.normal(size=(50, 4))
     problem = Problem(mean_loss("squared", rows, rows[:, 0] + rng.normal(size=50)), **options)
     assert ps.verify(problem, ps.solve(problem)).ok
+
+
+@pytest.mark.parametrize("size", [1e5, 1e7, 1e9])
+def test_a_poisson_fit_of_large_counts_gives_each_level_its_mean(size):
+    rng, level = np.random.default_rng(0), np.arange(600) % 4
+    counts = rng.poisson(size * (1 + level))
+    found = ps.solve(Problem(mean_loss("poisson", np.eye(4)[level, 1:], counts), lam=0))
+    means = np.bincount(level, counts) / 150
+    assert found.coef == pytest.approx(np.log(means[1:] / means[0]), rel=1e-12)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.floats(-400, 60), st.floats(-17, 1), st.sampled_from([-1, 1]), st.sampled_from([1, 0.3]))
+def test_an_exponentials_slack_is_no_less_than_in_ball_arithmetic(z, power, side, rate):
+    shape, z = Exponential(rate), np.array([z])
+    (v,), (slack,), _ = shape.dual(z, shape.slope(z) * np.exp(side * 10**power))
+    with ctx.workprec(300):
+        scaled = arb(rate) * arb(z[0])
+        exact = (scaled.exp() - v + v * (arb(v).log() - scaled)) / rate
+        assert exact < arb(slack) + shape.error
