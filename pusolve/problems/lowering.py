@@ -140,9 +140,9 @@ class Lowering:
         found += [(-m * Fraction(tilt_of(atom)), atom, True) for m, atom in term.select(MeanLoss)]
         found += [(m * Fraction(slope_of(atom)), atom, False) for m, atom in term.select(MeanLoss)]
         for multiplier, atom, labelled in found:
-            label = 1.0
-            if labelled and isinstance(atom.rows.y, float):
-                label, labelled = atom.rows.y, False
+            label, summary = 1.0, self._narrow[id(atom.rows)].summary()
+            if labelled and summary.y_low == summary.y_high:
+                label, labelled = summary.y_low, False
             if multiplier and label:
                 mean = Mean.of(self._data_source(atom.rows, None), labelled)
                 is_own = isinstance(atom, MeanLoss) and bool(atom.loss.likelihood)

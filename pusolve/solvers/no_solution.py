@@ -36,6 +36,7 @@ _STEEP = (1e3, 1e7)
 _TOL, _ROUGH = 1e-11, 1e-7
 _FADED = 1e-6  # A slope this small beside a usual one may belong to a row that is being separated.
 _SHORTEST = 1e-7  # A ray that moves the scores by less is rounding error.
+_UNSEEN = 1e-13  # An eigenvalue of a scaled Gram matrix that may be rounding.
 _MOST_HELD = 2000  # The most columns whose Gram matrix is formed to rule a ray out.
 _MOST_IDLE = 4  # The terms of cones that are left out in turn.
 _THINNER = 1e-5
@@ -257,10 +258,15 @@ def _is_held(form: Form, theta: Array, least: float, columns: Indices) -> bool:
     """Whether the rows that have not faded, which no such ray moves, also hold these columns."""
     if len(columns) > _MOST_HELD:
         return False
-    gram = add_all(form.each(partial(_unfaded_gram, theta, least, columns), gram=True))
-    gram = gram + np.diag(form.penalty.ridge[np.append(columns, -1)])
-    roots = np.sqrt(gram.diagonal())
-    return bool(roots.all() and np.linalg.eigvalsh(gram / np.outer(roots, roots))[0] > _SHORTEST)
+
+    def nullity(least: float, level: float) -> int:
+        gram = add_all(form.each(partial(_unfaded_gram, theta, least, columns), gram=True))
+        gram = gram + np.diag(form.penalty.ridge[np.append(columns, -1)])
+        roots = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+        return int(np.count_nonzero(np.linalg.eigvalsh(gram / np.outer(roots, roots)) <= level))
+
+    # A direction that moves no row at all, as dummies and classes have, is no ray.
+    return not (loose := nullity(least, _SHORTEST)) or loose == nullity(0.0, _UNSEEN)
 
 
 def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:

@@ -123,3 +123,20 @@ def test_a_category_with_one_outcome_is_on_the_ray_and_left_out_of_the_fit(loss,
     rest = ps.solve(Problem(mean_loss(loss, X[others], y[others]), lam=0))
     assert solution.assumptions == ()
     assert solution.objective == pytest.approx(rest.objective * others.mean(), abs=2e-8)
+
+
+def test_counts_that_are_all_zero_have_no_minimiser():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    found = ps.solve(Problem(mean_loss("poisson", X, np.zeros(50)), lam=0.1), strict=False)
+    assert found.status == "unattained"
+
+
+@pytest.mark.parametrize("loss", ["logistic", "multinomial"])
+def test_coefficients_that_move_no_score_start_no_search_for_a_ray(loss, monkeypatch):
+    rng, level = np.random.default_rng(0), np.arange(400) % 4
+    X = np.c_[rng.normal(size=400), np.eye(4)[level]]
+    y = np.sign(8 * X[:, 0] + rng.logistic(size=400))
+    apart = Problem(mean_loss(loss, X, np.where(level, y, 1)), lam=0)
+    assert ps.solve(apart, strict=False).status == "unattained"
+    monkeypatch.delattr("pusolve.solvers.no_solution.prove_escape")
+    assert ps.solve(Problem(mean_loss(loss, X, y), lam=0)).status == "optimal"
