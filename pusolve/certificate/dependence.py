@@ -16,7 +16,7 @@ from scipy import sparse
 from pusolve.certificate.duals import Recipe
 from pusolve.certificate.measure import select
 from pusolve.form import Form, Label
-from pusolve.linalg.orthogonal import Pivoted, Triangle, rank_noise, simplest
+from pusolve.linalg.orthogonal import Pivoted, Triangle, pattern_noise, rank_noise, simplest
 from pusolve.linalg.rounding import UNIT, gamma
 from pusolve.linalg.sparse import SparsePivoted, most_entries
 from pusolve.losses import Array
@@ -183,10 +183,9 @@ def dependence(
     assumed = bool(np.any(form.tilt))
     pieces = partial(_dense if factors == "dense" else _thin, columns)
     pivots: Pivoted | SparsePivoted  # These are only candidates.
-    if factors == "dense":  # On a regular pattern, the QR's errors all have one sign.
+    if factors == "dense":
         rows, count = over_rows(partial(triangle, columns))
-        noise = max(rank_noise(count, len(columns)), 4 * UNIT * len(columns))
-        pivots = Pivoted.of(rows.rows, noise)
+        pivots = Pivoted.of(rows.rows, pattern_noise(count, len(columns)))
     else:
         rows = sparse.vstack(over_rows(pieces), "csr")
         pivots, count = SparsePivoted(rows, most_entries(len(theta))), rows.shape[0]

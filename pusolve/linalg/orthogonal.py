@@ -32,6 +32,15 @@ def rank_noise(n_rows: int, n_columns: int) -> float:
     return 8 * EPS * float(np.sqrt(np.log2(2 * max(n_rows, 1)) + n_columns))
 
 
+def pattern_noise(n_rows: int, n_columns: int) -> float:
+    """Return the same for a regular pattern such as dummies, whose errors all have one sign.
+
+    They grow with the rows of a block, of which there are at most 2¹⁴.
+    """
+    growth = max(min(n_rows, 2**14) ** 0.5 / 3, 1.0)
+    return max(growth * rank_noise(n_rows, n_columns), 2 * EPS * n_columns)
+
+
 @dataclass(frozen=True)
 class Pivoted:
     """The columns of a matrix, split into independent ones and the rest.

@@ -187,3 +187,16 @@ def test_an_exponentials_slack_is_no_less_than_in_ball_arithmetic(z, power, side
         scaled = arb(rate) * arb(z[0])
         exact = (scaled.exp() - v + v * (arb(v).log() - scaled)) / rate
         assert exact < arb(slack) + shape.error
+
+
+@pytest.mark.parametrize("seed", [0, 1, 17])
+@pytest.mark.parametrize(("n", "factors", "k"), [(8000, 3, 2), (2000, 6, 3)])
+def test_least_squares_on_every_dummy_is_the_fit_of_least_norm(n, factors, k, seed):
+    rng, d = np.random.default_rng(seed), factors * k
+    X = np.hstack([np.eye(k)[rng.choice(k, n, p=rng.dirichlet([2] * k))] for _ in range(factors)])
+    y = X @ rng.normal(size=d) + rng.normal(size=n)
+    found = ps.solve(problem := Problem(mean_loss("squared", X, y), lam=0))
+    expected = np.linalg.pinv(X - X.mean(axis=0), rcond=1e-9) @ y
+    assert found.coef == pytest.approx(expected, abs=1e-10)
+    smoothed = ps.solve(problem.replace(lam=0.1, penalty=l2(matrix=np.diff(np.eye(d), axis=0))))
+    assert not (found.assumptions or smoothed.assumptions)

@@ -10,7 +10,7 @@ from pusolve.certificate import Iterate
 from pusolve.form import Form, Part
 from pusolve.linalg import threads
 from pusolve.linalg.cholesky import Cholesky
-from pusolve.linalg.orthogonal import Triangle, rank_noise
+from pusolve.linalg.orthogonal import Triangle, pattern_noise, rank_noise
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.rows import Block, add_all
@@ -132,8 +132,8 @@ class OrthogonalFactor:
             lengths = np.hypot(lengths, np.sqrt(ridge))
         scale = np.where(lengths > 0, lengths, 1.0)[:, None]
         values, Vt = _svd(A / scale.T, form)
-        noise = rank_noise(n, d) * max(values[0], 1)
-        rank = np.count_nonzero(values > noise)
+        noise = rank_noise(n, d) * (largest := max(values[0], 1))
+        rank = np.count_nonzero(values > pattern_noise(n, d) * largest)
         self._root = Vt[:rank].T / values[:rank] / scale
         self.error = noise / values[rank - 1] / 2 if rank else 0.0
         if rank == d:
