@@ -200,3 +200,13 @@ def test_least_squares_on_every_dummy_is_the_fit_of_least_norm(n, factors, k, se
     assert found.coef == pytest.approx(expected, abs=1e-10)
     smoothed = ps.solve(problem.replace(lam=0.1, penalty=l2(matrix=np.diff(np.eye(d), axis=0))))
     assert not (found.assumptions or smoothed.assumptions)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_a_log_link_on_every_dummy_does_not_drift_along_their_dependence(loss):
+    rng = np.random.default_rng(2)
+    X = np.hstack([np.eye(2)[rng.choice(2, 20_000, p=rng.dirichlet([4, 4]))] for _ in range(4)])
+    y = np.exp(X @ rng.normal(size=8) / 2 + rng.normal(size=20_000))
+    found, coded = (ps.solve(Problem(mean_loss(loss, A, y), lam=0)) for A in (X, X[:, 1::2]))
+    assert found.coef[1::2] - found.coef[::2] == pytest.approx(coded.coef, abs=1e-11)
+    assert np.abs(found.coef).max() < 2

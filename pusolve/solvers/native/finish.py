@@ -24,6 +24,7 @@ _MOST_ENTRIES = 2**21  # With more entries than this, the passes of the steps th
 _SPARSE = 8  # An entry of sparse data counts for so many more.
 _LOOSE = 1e-5  # Whoever asks for less than this does not want rounding level.
 _DAMPINGS = 1e-11, 1e-16  # The second is for a face so ill-conditioned that the first stalls.
+_UNSEEN = 1e-9  # No damping here resolves a direction that moves the scores so little.
 _MOST_FACES, _MOST_STEPS = 8, 6
 _MARGIN = 4  # The dual is aimed inside by this many times the proof's bound on its rounding.
 
@@ -98,20 +99,25 @@ class _Face:
     def converge(self) -> bool:
         """Take steps with one factor. Return whether they came down to rounding level."""
         penalty, spread, last = self.form.penalty, self.form.spread[self.columns], np.inf
+        is_plain, last_seen = not (self.kinks or self.rounds or penalty.ridge[:-1].any()), np.inf
         for _ in range(_MOST_STEPS):
             slope = self.r + penalty.ridge * self.theta + penalty.lasso * self.side
             step, change = self._solve(1.0, slope)
             self.theta = self.theta.copy()
             self.theta[self.columns] += step
-            self.v += change
+            self.v, before = self.v + change, self.z
             self.expand()
             size = np.abs(self.theta[self.columns] * spread).max() + EPS * self.form.scale
             length = np.abs(step * spread).max() / size
             if length < last < np.inf and length * length / last < EPS:  # The next would be less.
                 return True
-            if not length < last / 4 or length < EPS:
+            # Along a dependence the steps are magnified rounding, which less damping makes worse.
+            seen = np.abs(self.z - before).max() / size if is_plain else np.inf
+            if seen < _UNSEEN * length:
+                return True
+            if not (length < last / 4 or seen < last_seen / 100) or length < EPS:
                 break
-            last = length
+            last, last_seen = length, seen
         return bool(length < 1e3 * NOISE)
 
     def radius(self) -> Array:
