@@ -28,6 +28,7 @@ from pusolve.rows.precise import precise_scores, scores_vanish
 _ROUNDING = 3 * UNIT
 _CHANCE = 20  # The square of a z-score that noise passes once in 100,000 times.
 _SLIGHT = 0.05  # Rounding errors repeat with a column's values, and so may explain this share.
+_EXPLAINED = 1e-10  # Where the kept columns leave this share of such scores, that is our rounding.
 _MOST_TESTED = 30
 _DUST = 1e-13  # A column with so small a share in a dependence only fits its rounding errors.
 _EXACT_ENTRIES = 50  # The exact test may read this many times the entries of the columns.
@@ -111,13 +112,15 @@ def _precise_pull(direction: Array, block: Block) -> Array:
 
 def _agreement(slopes: Callable[[Block], Any], direction: Array, rest: Array, block: Block) -> Any:
     if not len(block):
-        return np.zeros(4)
-    noise, u = precise_scores(block, direction).rounded() - block.scores(rest), slopes(block)
+        return np.zeros(5)
+    scores, u = precise_scores(block, direction).rounded(), slopes(block)
+    noise = scores - block.scores(rest)
     sums = (
         block.total(u * noise),
         block.squares(u * noise),
         block.total(noise**2),
         block.total(u * u),
+        block.total(scores**2),
     )
     return np.array(sums)
 
@@ -140,7 +143,9 @@ def _explains(form: Form, theta: Array, recipe: Recipe, direction: Array, rest: 
         slopes = partial(_mean_slopes, 1 if factor > 0 else -1, mean.labelled)
         terms.append((mean.source.view(abs(factor)), slopes))
     sums = (rows.reduce(partial(_agreement, slopes, direction, rest)) for rows, slopes in terms)
-    along, spread, noise, size = add_all(sums)
+    along, spread, noise, size, whole = add_all(sums)
+    if noise <= _EXPLAINED**2 * whole:
+        return False
     by_chance = along**2 <= _CHANCE * spread and (along**2 < 0.9 * noise * size or form.n_rows < 10)
     is_fitted = size <= (_ROUNDING * form.usual_slope) ** 2 * 1e8 * form.mass
     return not (by_chance or is_fitted or along**2 <= _SLIGHT * noise * size)

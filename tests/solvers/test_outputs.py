@@ -251,3 +251,14 @@ def test_many_classes_stay_with_their_batch_once_the_sweeps_are_compiled():
     found = solve(Problem(mean_loss("multinomial", Z, y), lam=1e-3, penalty=l1()))
     assert np.count_nonzero(found.coef) > 450
     assert found.solver == "path_newton"
+
+
+def test_classes_on_standardised_dummies_have_the_entropy_of_each_level():
+    rng = np.random.default_rng(0)
+    for _ in range(6):
+        level = rng.choice(4, 3000, p=rng.dirichlet([9] * 4))
+        X, y = np.eye(4)[level], np.digitize(level / 2 + rng.normal(size=3000), [0.3, 1.2])
+        risk = mean_loss("multinomial", (X - X.mean(axis=0)) / X.std(axis=0), y)
+        table = X.T @ np.eye(3)[y]
+        entropy = -np.sum(table * np.log(table / table.sum(axis=1, keepdims=True))) / 3000
+        assert solve(Problem(risk, lam=0)).objective == pytest.approx(entropy, rel=1e-8)
