@@ -209,21 +209,21 @@ def _conclude(
 
 
 def identified(family: Family) -> Family:
-    """Return a family with the same least values, in which spare coefficients are held at zero.
+    """Return a family with the same least values, in which spare coefficients are drawn to zero.
 
     An empty column needs none. Nor does a free one that is an exact combination of other free ones,
-    as one of a full set of dummies is. So an ℓ₁ term on them costs nothing.
+    as one of a full set of dummies is. So an ℓ₂ term on them costs nothing.
     """
     form, pattern, zero = family.form, family.pattern, 0 * family.form.spread
     bare = (pattern.ridge + pattern.lasso == 0) & (pattern.project(zero) == 0)
     groups: list[tuple[Any, Factors]] = [(pattern.free, "dense"), (bare & ~pattern.free, None)]
-    lasso = family.fixed.lasso.copy()
+    ridge = family.fixed.ridge.copy()
     for chosen, factors in groups:
         if chosen[:-1].any():
             split = dependence(form, zero, None, columns := np.flatnonzero(chosen), factors)
             spare = np.setdiff1d(columns, columns if split.assumed else split.kept)
-            lasso[spare] = form.mass * form.usual_slope * form.spread[spare]
-    return replace(family, fixed=family.fixed._replace(lasso=lasso))
+            ridge[spare] = form.usual_curvature[spare]
+    return replace(family, fixed=family.fixed._replace(ridge=ridge))
 
 
 def prove(

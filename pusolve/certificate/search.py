@@ -123,6 +123,10 @@ class _Search(Trial):
             return self.repairs < _REPAIRS and self._repair()
         # A repair aims inside by more than rounding, and a sphere has little room for that.
         is_cramped = move.is_blurred and move.reach > _CRAMPED
+        # Nor can it do better than a dual whose only fault is the move's own rounding.
+        is_cramped |= (
+            move.is_blurred and penalty.slack(self.theta, move.r, 0.0).sum() < self.allowed
+        )
         is_coarse = rounding > self.allowed / 3 or (finite and consistent) or is_cramped
         if hopeful and is_coarse and self._refine():
             return True

@@ -12,7 +12,7 @@ from pusolve.form.coordinates import Coordinates
 from pusolve.form.parts import Label, Mean, Part
 from pusolve.losses import Argument, Array
 from pusolve.penalties import Penalty
-from pusolve.rows import Block, Indices, Meter
+from pusolve.rows import Block, Indices, MemoryRows, Meter
 
 _LEAST_STRUCTURED = 250
 _GOOD_FIT = 1e-6  # An objective below this share of J₀ may be on its way to zero.
@@ -244,6 +244,8 @@ class Form:
         """Return this problem on about this many of its observations."""
 
         def draw(part: Part) -> Part:
+            if part.shape.is_blockwise and isinstance(part.rows, MemoryRows):
+                return part  # Those are drawn one by one, which would break up their runs.
             # A small sample may weigh as much as a large one, so it keeps more than its share.
             share = max(part.rows.n_rows / self.n_rows, part.mass / self.mass)
             block = part.rows.sample(min(int(size * share) + 1, part.rows.n_rows))

@@ -5,7 +5,17 @@ import pytest
 from scipy.linalg import orth
 from sklearn.linear_model import Ridge, lasso_path
 
-from pusolve import Problem, bounds, group_lasso, l1, l2, mean_loss, solve, solve_path
+from pusolve import (
+    Problem,
+    bounds,
+    cross_validate,
+    group_lasso,
+    l1,
+    l2,
+    mean_loss,
+    solve,
+    solve_path,
+)
 from tests.solvers.test_path import BATCH, sample
 
 LAMS = [10, 0.1, 1e-3]
@@ -93,3 +103,13 @@ def test_classes_beside_free_covariates_stay_one_batch(n, d, penalty):
     assert all(each.notes == BATCH for each in path)
     expected = solve(problem.replace(lam=path.lams[-1]), "cvxpy:clarabel")
     assert path.objectives[-1] == pytest.approx(expected.objective, rel=2e-8)
+
+
+def test_folds_share_a_ridge_path_beside_every_dummy():
+    X, y = sample(300, 6, "logistic")
+    X, lams = np.c_[np.eye(3)[np.arange(300) % 3], X], np.geomspace(1e3, 1e-3, 8)
+    full, coded = (
+        cross_validate(Problem(mean_loss("logistic", A, y), lam=1, penalty=l2(v)), lams, folds=3)
+        for A, v in ((X, np.r_[0, 0, 0, np.ones(6)]), (X[:, 1:], np.r_[0, 0, np.ones(6)]))
+    )
+    assert full.losses == pytest.approx(coded.losses, rel=1e-6)

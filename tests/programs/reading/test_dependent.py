@@ -75,3 +75,17 @@ def test_moments_that_contradict_each_other_stop_the_interior_point_early():
     program = cp.Problem(cp.Minimize(cp.sum_squares(w)), limits)
     assert program.solve(method="pusolve", solver="interior_point") == np.inf
     assert program.solver_stats.extra_stats.passes < 200
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_ordinal_machine_under_l1_on_nested_dummies(seed):
+    rng, n = np.random.default_rng(seed), 3000
+    H = np.eye(6)[rng.choice(6, n, p=rng.dirichlet([3] * 6))]
+    X = np.c_[H, H[:, :3].sum(axis=1), rng.normal(size=n), rng.integers(2, size=(n, 2))]
+    y = X @ (rng.normal(size=10) / X.std(axis=0) / 2) + rng.normal(size=n)
+    grade = np.searchsorted(np.quantile(y, [0.25, 0.5, 0.75]), y)
+    w, cuts, total = cp.Variable(10), cp.Variable(3), 0
+    for k in range(3):
+        total += cp.sum(cp.pos(1 + X[grade == k] @ w - cuts[k]))
+        total += cp.sum(cp.pos(1 - X[grade == k + 1] @ w + cuts[k]))
+    assert_same_value(cp.Problem(cp.Minimize(cp.norm1(w) + 0.1 * total), [cp.diff(cuts) >= 0]))

@@ -115,3 +115,14 @@ def test_only_labels_are_taken_for_labels(seed, share, is_defined):
     program = least(loss, cp.abs(w) <= 1, *[t == Z @ w + 1] * is_defined)
     assert_same_value(program)
     assert_duals_are_optimal(program)
+
+
+@pytest.mark.parametrize("n", [7000, 7001])
+def test_newtons_method_keeps_the_scores_of_a_row_together_in_its_sample(n):
+    rng = np.random.default_rng(0)
+    X, W, labels = rng.normal(size=(n, 4)), cp.Variable((4, 3)), rng.integers(4, size=n)
+    risk = cp.sum(cp.log_sum_exp(cp.hstack([X @ W, np.zeros((n, 1))]), 1))
+    risk -= cp.sum(cp.multiply(np.eye(4)[labels, :3], X @ W))
+    cp.Problem(cp.Minimize(risk + cp.sum_squares(W))).solve(method="pusolve", solver="newton")
+    misfit = softmax(np.c_[X @ W.value, np.zeros(n)], axis=1) - np.eye(4)[labels]
+    assert X.T @ misfit[:, :3] + 2 * W.value == pytest.approx(0, abs=1e-2)
