@@ -120,7 +120,8 @@ class _Search(Trial):
         rounding += finite * float(move.radius @ (np.abs(self.theta) * (penalty.ridge == 0)))
         blur = rounding + found.drift + move.energy**2 + (self.charges.sum() - inside)
         if blur < self.allowed / 20:  # No finer measurement would help, and it is dear.
-            return self.repairs < _REPAIRS and self._repair()
+            is_repaired = self.repairs < _REPAIRS and self._repair()
+            return is_repaired or (hopeful and self.precise and self._once(self._promote))
         # A repair aims inside by more than rounding, and a sphere has little room for that.
         is_cramped = move.is_blurred and move.reach > _CRAMPED
         # Nor can it do better than a dual whose only fault is the move's own rounding.

@@ -113,3 +113,11 @@ def test_folds_share_a_ridge_path_beside_every_dummy():
         for A, v in ((X, np.r_[0, 0, 0, np.ones(6)]), (X[:, 1:], np.r_[0, 0, np.ones(6)]))
     )
     assert full.losses == pytest.approx(coded.losses, rel=1e-6)
+
+
+def test_a_column_of_rounding_errors_takes_the_default_ridge_path_down_to_least_squares():
+    """The sine of whole multiples of π is such a column, and its size sets the least λ."""
+    X, y = sample(600, 10, "squared")
+    X[:, -1] = np.sin(np.pi * np.arange(600))
+    path, A = solve_path(Problem(mean_loss("squared", X, y), lam=1)), np.c_[X / X.std(0), 0 * y + 1]
+    assert path.objectives[-1] == pytest.approx(np.linalg.lstsq(A, y)[1][0] / 600, rel=1e-6)
