@@ -123,10 +123,9 @@ class _Search(Trial):
             is_repaired = self.repairs < _REPAIRS and self._repair()
             return is_repaired or (hopeful and self.precise and self._once(self._promote))
         # A repair aims inside by more than rounding, and a sphere has little room for that.
-        is_cramped = move.is_blurred and move.reach > _CRAMPED
-        # Nor can it do better than a dual whose only fault is the move's own rounding.
-        is_cramped |= (
-            move.is_blurred and penalty.slack(self.theta, move.r, 0.0).sum() < self.allowed
+        # Nor can it better a dual whose only fault is the move's own rounding.
+        is_cramped = move.is_blurred and (
+            move.reach > _CRAMPED or penalty.slack(self.theta, move.r, 0.0).sum() < self.allowed
         )
         is_coarse = rounding > self.allowed / 3 or (finite and consistent) or is_cramped
         if hopeful and is_coarse and self._refine():
