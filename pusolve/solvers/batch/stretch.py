@@ -56,7 +56,6 @@ class Stretch:
         self.tol, self._local, self._blur, self.stepper = tol, local, blur, stepper
         self.pending, self.failed = np.arange(len(lams)), np.zeros(len(lams), bool)
         self.rounds, self.hessians, self._loops = 0, 0, loops
-        self._is_coupled = family.form.is_blockwise
         self._boosts, self.mark = np.ones((len(lams), 1)), before
         self._left = np.full((2, *thetas.shape), np.nan)  # Where each last was, and its r there.
         self._refresh()
@@ -95,7 +94,7 @@ class Stretch:
             return
         hessian, lean = decoupled(at.hessian, np.flatnonzero(pattern.free))
         # Slow rounds may be creeping along a dependence, which less damping lets them follow.
-        damping = max(_DAMPINGS[self._is_coupled] / 100 ** (self.hessians - 1), _DAMPINGS[0])
+        damping = max(_DAMPINGS[form.is_blockwise] / 100 ** (self.hessians - 1), _DAMPINGS[0])
         diagonal = hessian.diagonal() if lean else diagonal
         ridge = ridge + damping * diagonal * (not pattern.is_strong)
         if family.groups:

@@ -148,11 +148,9 @@ class Path:
             return
         if not form.penalty.is_strong:
             ridge[:-1] = np.where(ridge > 0, ridge, _PROXIMAL * self.form.usual_curvature)[:-1]
-        kernel = (
-            design.stack.kernel(ridge)
-            if block is design.stack.block
-            else block.kernel(1 / ridge[:-1])
-        )
+        # Under sharp terms the ridge changes at every step, and a kernel is not worth keeping.
+        is_kept = block is design.stack.block and form.penalty.is_quadratic
+        kernel = design.stack.kernel(ridge) if is_kept else block.kernel(1 / ridge[:-1])
         self.system = KernelSystem(block, self.D[:n], ridge, kernel)
 
     def _solve(self, drive: Array, linear: Array) -> tuple[Array, Array]:
