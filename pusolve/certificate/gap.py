@@ -141,7 +141,11 @@ class Trial:
         )
 
     def framed(self, columns: Indices) -> Frame:
-        return Frame(columns, is_sparse=len(columns) > DENSE_ORDER and self.is_sparse)
+        """Return a frame that is sparse if G is, unless most of these columns are thick."""
+        if len(columns) <= DENSE_ORDER or not self.is_sparse:
+            return Frame(columns)
+        counts = sum(_column_counts(part.rows.whole())[columns] for part in self.form.parts)
+        return Frame(columns, is_sparse=float(np.median(counts)) <= self.form.n_features / 8)
 
     @property
     def kept(self) -> Indices:

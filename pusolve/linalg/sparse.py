@@ -102,6 +102,23 @@ class _Bordered:
         return found
 
 
+def _superlu(matrix: Any, order: str, pivoting: float) -> Any:
+    options = {"SymmetricMode": order != "COLAMD" or not pivoting}
+    try:
+        return splu(matrix, order, diag_pivot_thresh=pivoting, options=options)
+    except RuntimeError as error:
+        raise np.linalg.LinAlgError("the Newton matrix is singular") from error
+
+
+def _thin_first(matrix: Any, full: Any) -> Any:
+    """Return LDLᵀ in the order that suits the thin nodes alone, with the full ones last."""
+    thin = np.flatnonzero(~full)
+    order = np.r_[thin[np.argsort(factor(matrix[thin][:, thin]).perm_c)], np.flatnonzero(full)]
+    found, places = _superlu(matrix[order][:, order], "NATURAL", 0.0), np.argsort(order)
+    factors = {"L": found.L, "U": found.U, "perm_c": found.perm_c[places]}
+    return SimpleNamespace(**factors, solve=lambda rhs: found.solve(rhs[order])[places])
+
+
 def factor(matrix: Any, pivoting: float = 0.0) -> Any:
     """Factor a symmetric matrix. Without ``pivoting``, the factors are LDLᵀ."""
     with suppress(np.linalg.LinAlgError):
@@ -110,16 +127,14 @@ def factor(matrix: Any, pivoting: float = 0.0) -> Any:
     # Minimum degree is the better order, but takes quadratic time where a column is nearly full.
     # Pivoting can spoil it, too. The other orders the matrix's square, which many hubs fill.
     full, *hubs = _borders(matrix := sparse.csc_array(matrix))
+    if not pivoting and 0 < np.count_nonzero(full) < len(full) / 2:
+        return _thin_first(matrix, full)
     is_tangled = any(np.diff(matrix.indptr)[each & ~full].sum() > _WIDEST_BORDER for each in hubs)
     is_thin = is_tangled or not (pivoting or full.any())
-    options = {"diag_pivot_thresh": pivoting, "options": {"SymmetricMode": is_thin or not pivoting}}
     # A pivot in a full row would fill all the later ones, so such rows are made small.
     scale = np.where(full, _SHUNNED, 1.0) if pivoting and full.any() else None
     matrix = matrix if scale is None else sparse.csc_array(matrix * scale[:, None])
-    try:
-        found = splu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", **options)
-    except RuntimeError as error:
-        raise np.linalg.LinAlgError("the Newton matrix is singular") from error
+    found = _superlu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", pivoting)
     return found if scale is None else SimpleNamespace(solve=lambda rhs: found.solve(scale * rhs))
 
 

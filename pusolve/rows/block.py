@@ -227,13 +227,21 @@ class Block:
         n, d = self.X.shape
         if self.is_implicit:  # They have no ``one``.
             return self.hessian(Bend(diagonal))
+        out = np.zeros((d + 1, d + 1))
         if self.is_sparse and n * d > _CACHE_ENTRIES:
             # Dense data stacked on differences is best as two products, one of each kind.
             full = np.diff(self.X.indptr) > d / 2
             if 0 < np.count_nonzero(full) < n / 2:
                 kinds = full.nonzero()[0], (~full).nonzero()[0]
                 return sum(self.take(rows).gram(pick(diagonal, rows)) for rows in kinds)  # type: ignore[return-value]
-        out = np.zeros((d + 1, d + 1))
+            # So is dense data beside indicators.
+            is_rare = np.append(self.column_counts(n) < _DENSE_IS_FASTER * n, False)
+            rare, common = is_rare.nonzero()[0], (~is_rare).nonzero()[0]
+            if len(rare) > len(common) > 8:
+                out[np.ix_(common, common)] = self.columns(common[:-1]).gram(diagonal)
+                out[rare] = edge = self.gram_rows(diagonal, rare)
+                out[:, rare] = edge.T
+                return out
         if self.is_sparse and self.X.nnz < _DENSE_IS_FASTER * n * d:
             scaled = sparse.diags_array(np.broadcast_to(diagonal, n)) @ self.X
             out[:d, :d] = (self._transposed @ scaled).toarray()

@@ -12,6 +12,7 @@ from pusolve.form import Form
 from pusolve.losses import Array, Shape, Wall
 from pusolve.penalties import norm_shape
 from pusolve.rows import Block, Indices
+from pusolve.solvers.native.arrow import Arrow
 from pusolve.solvers.native.systems import Stack
 
 
@@ -90,6 +91,10 @@ class Design:
         """Return the argument of each row's shape."""
         z = self.block.z(theta)
         return np.append(z, theta[self.index] - self.kinks) if len(self.index) else z
+
+    @cached_property
+    def arrow(self) -> Arrow | None:
+        return None if self.is_careful else Arrow.of(self.block)
 
     @cached_property
     def _squares(self) -> tuple[Array | float, Indices | slice, Block]:

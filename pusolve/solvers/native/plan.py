@@ -9,6 +9,7 @@ from pusolve.rows.outputs import OutputRows
 from pusolve.solvers.batch import PATH_NEWTON
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.active_set import ACTIVE_SET
+from pusolve.solvers.native.arrow import Arrow
 from pusolve.solvers.native.augmented_lagrangian import (
     AUGMENTED_LAGRANGIAN,
     MULTIPLIERS,
@@ -17,11 +18,13 @@ from pusolve.solvers.native.augmented_lagrangian import (
 from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
 from pusolve.solvers.native.conic import CLARABEL, is_light
 from pusolve.solvers.native.coordinate_descent import COORDINATE_DESCENT
+from pusolve.solvers.native.design import stored
 from pusolve.solvers.native.dual_coordinate_descent import DUAL_COORDINATE_DESCENT
 from pusolve.solvers.native.interior_point import INTERIOR_POINT, INTERIOR_POINT_CG
 from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
 from pusolve.solvers.native.screening import SCREENING
+from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.native.working_set import working_set
 from pusolve.solvers.protocol import Method
 
@@ -103,6 +106,8 @@ class _Traits:
         """
         form, shapes = self.form, [part.shape for part in self.form.parts]
         dense = sum(part.rows.n_entries for part in form.data if not part.rows.is_mostly_zero)
+        arrow = Arrow.of(Stack.of(stored(form)).block)
+        dense = max(dense, arrow.border.size if arrow else 0)
         suits = all(shape.pieces for shape in shapes) or Wall(-math.inf, math.inf) in shapes
         return form.is_blockwise or (suits and dense <= _BORDER)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pusolve.losses import Array, Piece, Shape
+from pusolve.losses import Array, PerRow, Piece, Shape
 from pusolve.losses.piecewise import PieceTable, add_rows
 
 _VANISHING = 0.75  # A multiplier that the predictor step cuts to below this share is heading for 0.
@@ -24,7 +24,7 @@ class Group:
         self.is_equality = shape.is_constraint and not self.ends
         self.barrier = float(barrier.sum()) * len(self.ends) * len(self.table.kink)
 
-    def start(self, z: Array, mu: float, usual: float) -> None:
+    def start(self, z: Array, mu: float, usual: PerRow) -> None:
         """Take the shares nearest to the central path at these z. ``usual`` is a slope's size."""
         s, level = z - self.table.kink, mu * self.spread
         if len(self.ends) == 2:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate import Iterate
-from pusolve.losses import Array
+from pusolve.losses import Array, PerRow
 from pusolve.losses.piecewise import add_rows
+from pusolve.solvers.native.arrow import ArrowSystem
 from pusolve.solvers.native.design import Design, residual_cost
 from pusolve.solvers.native.interior_point.barrier import Group
-from pusolve.solvers.native.interior_point.start import cold_start
+from pusolve.solvers.native.interior_point.start import clearances, cold_start
 from pusolve.solvers.native.iterative import IterativeSystem
 from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, SparseSystem, System
 from pusolve.solvers.protocol import Run
@@ -66,8 +67,11 @@ class Path:
         if theta is None or mu is None:
             theta, mu = cold_start(design, self.groups)
         self.theta, z = theta, design.z(theta)
+        clearance = math.sqrt(boost) * clearances(design, self.groups, z)
         for group in self.groups:
-            usual = math.sqrt(boost) if group.shape.is_constraint else self.form.usual_slope
+            usual: PerRow = self.form.usual_slope
+            if group.shape.is_constraint:
+                usual = np.fmin(math.sqrt(boost), boost * mu * group.spread / clearance[group.span])
             group.start(z[group.span], boost * mu, usual)
 
     def measure(self) -> tuple[Iterate, float, float]:
@@ -139,6 +143,9 @@ class Path:
             self.system = IterativeSystem(
                 form, [(block, self.D[:n])], ridge, self._iterative, _FORCING
             )
+            return
+        if design.arrow and not self._by_rows:
+            self.system = ArrowSystem(design.arrow, self.D[:n], ridge)
             return
         if design.is_careful or form.is_structured:
             self.system = SparseSystem(block, self.D[:n], ridge, form.usual_curvature)

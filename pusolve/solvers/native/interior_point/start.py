@@ -44,6 +44,21 @@ def cold_start(design: Design, groups: list[Group]) -> tuple[Array, float]:
     return theta, unit * size / (float(groups[0].spread.min()) if form.data else 1.0)
 
 
+def clearances(design: Design, groups: list[Group], z: Array) -> Array:
+    """Return how far from its wall each row starts at the least: as far as the worst is beyond.
+
+    The step that mends that one moves the others as much, and would be cut short by a nearer wall.
+    """
+    form, walls = design.form, [each for each in groups if each.shape.is_constraint and each.ends]
+    misses = [(each.span, each.shape.violation(z[each.span])) for each in walls]
+    if not any(miss.any() for _, miss in misses):
+        return np.zeros(len(z))
+    squares = design.block.scaled(1 / form.spread[:-1]).row_squares()
+    lengths = np.append(np.sqrt(squares), 1 / form.spread[design.index])
+    worst = max(np.max(miss / lengths[at], where=lengths[at] > 0, initial=0) for at, miss in misses)
+    return min(worst, form.scale) * lengths
+
+
 def _held_back(form: Form, gradient: Array) -> Array:
     """Return the step down a gradient at which the penalties that are rows stop it, if they do."""
     direction = gradient / form.spread**2

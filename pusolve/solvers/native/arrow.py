@@ -1,0 +1,69 @@
+"""Newton systems in which many columns share no row, as fixed effects and slack variables do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pusolve.linalg.cholesky import Cholesky
+from pusolve.losses import Array
+from pusolve.rows import Block, Indices
+
+_LEAST_LONE = 60  # Fewer are factored as quickly with the others.
+_MOST_FILL = 16  # The other columns, made dense, may take this many times the entries.
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """Rows with one entry at most in the ``lone`` columns, and the ``rest`` with the intercept."""
+
+    lone: Indices
+    rest: Indices
+    thin: Any  # On the lone columns, transposed.
+    border: Array
+
+    @classmethod
+    def of(cls, block: Block) -> "Arrow | None":
+        """Split the columns, if that pays. One is lone if it is the rarest in each of its rows."""
+        X, (n, d) = block.X, block.X.shape
+        if not sparse.issparse(X) or d < _LEAST_LONE or not X.nnz:
+            return None
+        counts = np.bincount(X.indices, minlength=d)
+        ranks = (counts * d + np.arange(d))[X.indices]
+        rarest = np.minimum.reduceat(ranks, X.indptr[:-1][np.diff(X.indptr) > 0]) % d
+        is_lone = np.append(np.bincount(rarest, minlength=d) == counts, False)
+        lone, rest = np.flatnonzero(is_lone), np.flatnonzero(~is_lone)
+        if len(lone) < _LEAST_LONE or len(rest) > min(n, _MOST_FILL * X.nnz / n):
+            return None
+        return cls(lone, rest, X[:, lone].T, block.columns(rest[:-1]).design())
+
+
+class ArrowSystem:
+    """Take out of the border what the lone columns fit of it, and factor what is left."""
+
+    def __init__(self, arrow: Arrow, D: Array, ridge: Array) -> None:
+        self._arrow, self._D = arrow, D
+        lone, rest, thin, border = arrow.lone, arrow.rest, arrow.thin, arrow.border
+        pivots = thin.power(2) @ D + ridge[lone]
+        self._pivots = np.where(pivots > 0, pivots, 1.0)
+        self._fit = sparse.csc_array(thin * D) @ border / self._pivots[:, None]
+        # As a sum of squares, the Schur complement is no small difference of large numbers.
+        left = thin.T @ self._fit
+        np.subtract(border, left, out=left)
+        left *= np.sqrt(D)[:, None]
+        gram = left.T @ left
+        if ridge[lone].any():
+            held = self._fit * np.sqrt(ridge[lone])[:, None]
+            gram += held.T @ held
+        self._factor = Cholesky(gram, ridge[rest])
+
+    def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
+        """Return θ and f − t."""
+        arrow, theta = self._arrow, np.empty(len(c))
+        own = arrow.thin @ (self._D * t) - c[arrow.lone]
+        theta[arrow.rest] = w = self._factor.solve(
+            (self._D * t) @ arrow.border - c[arrow.rest] - own @ self._fit
+        )
+        theta[arrow.lone] = a = own / self._pivots - self._fit @ w
+        return theta, arrow.border @ w + a @ arrow.thin - t
