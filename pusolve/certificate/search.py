@@ -108,7 +108,8 @@ class _Search(Trial):
             return True
         if self.quick:
             return not finite and self._once(self._shrink)
-        if self.split and hopeful and not finite and self._once(self._promote):
+        is_unheld = self.split and np.isinf(self.charges[found.diagonal == 0]).any()
+        if is_unheld and hopeful and self._once(self._promote):
             return True  # Those that no row with a dual holds need no proof, and take no repair.
         if finite and not hopeful:
             return self._retreat()

@@ -173,7 +173,7 @@ class Form:
         """Guess the scale of an excess from the objective alone. Only a certificate knows it."""
         ceiling = max(abs(objective), self.baseline)
         if self.means or np.any(self.tilt):
-            return self.baseline or ceiling
+            return self.baseline or max(ceiling, _GOOD_FIT * self.at_zero)
         return min(
             max(objective - self.lift - self.least, self.least_size, _GOOD_FIT * self.baseline),
             ceiling,
