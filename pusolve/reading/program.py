@@ -10,7 +10,7 @@ from pusolve.reading.model import UnreadableError
 from pusolve.reading.refusal import refusal, show
 from pusolve.reading.root import square
 from pusolve.reading.slacks import remove_slacks
-from pusolve.reading.softmax import choose_bases
+from pusolve.reading.softmax import choose_bases, rebase_maxima
 from pusolve.reading.translation import Translation
 from pusolve.reading.tree import read_model
 from pusolve.rows.inputs import LARGEST
@@ -66,6 +66,7 @@ def read(
                 model.is_literal, model.ease = is_literal, ease
                 choose_bases(model)
                 remove_slacks(model)
+                rebase_maxima(model)
                 if any(each.is_limit for each in model.conditions):
                     return Limits(model)
                 if may_square:

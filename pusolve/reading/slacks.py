@@ -90,7 +90,8 @@ def _press(model: Model, key: int) -> bool:
     ids, factors = map(np.concatenate, zip(*entries, strict=True))
     # Times this sign, the variable lies above the lines.
     counts, sign = np.bincount(ids, minlength=size), -np.sign(factors[0])
-    if (sign * factors).max() >= 0 or not 0 < counts.min() <= counts.max() <= _MOST_LINES:
+    most = _MOST_LINES if np.ptp(counts) else max(_MOST_LINES, size)  # A row's classes may be many.
+    if (sign * factors).max() >= 0 or not 0 < counts.min() <= counts.max() <= most:
         return False
     cost = _cost(costs, key, size, sign)
     if cost is None or (curved and (counts.max() > 1 or conditions[1:] or cost.function)):

@@ -1,4 +1,4 @@
-"""Choose what the scores of a log_sum_exp are measured from: one of them, or a new unknown."""
+"""Choose what the scores of a log_sum_exp or a maximum are measured from."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from pusolve.losses import Array
 from pusolve.reading.affine import ROUNDING, Affine, Values
 from pusolve.reading.functions import Exp
-from pusolve.reading.model import Model, Scores, Use
+from pusolve.reading.model import Model, Scores, Summand, Use
 from pusolve.rows import Indices
 
 COUPLED = 100  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
@@ -34,7 +34,43 @@ def choose_bases(model: Model) -> None:
         for each in runs:
             _uncouple(model, each)
     elif runs and (model.is_literal or not is_penalised):
-        _absorb_labels(model, runs)
+        given = [(each.rows, each.loss.weight) for each in runs]
+        labels = _absorbed(model, given, [each.base for each in runs])
+        for each, bases in zip(runs, labels, strict=False):
+            base, above = rebased(each.rows, each.width, bases)
+            each.base.lines = [Use(replace(base, blocks={}))]
+            each.loss.lines = [Use(above)]
+
+
+def rebase_maxima(model: Model) -> None:
+    """Take the labels' scores into each row's largest, as a multiclass hinge has them."""
+    held = {key for s in model.summands if s.is_linear for key in s.lines[0].rows.blocks}
+    maxima = []
+    for each in model.summands:
+        if each.lines[1:] and not each.function and each.branch is None:
+            rows = [line.rows.pruned() for line in each.lines]
+            first = next((line for line in rows if held & line.blocks.keys()), None)
+            if first and any(line.multiple_of(first) is None for line in rows):
+                order = np.arange(len(rows) * len(first)).reshape(len(rows), -1).T.ravel()
+                maxima.append((each, Affine.stack(rows).take(order)))
+    given = [(rows, each.weight) for each, rows in maxima]
+    for maximum, own in zip(maxima, _absorbed(model, given, []), strict=False):
+        _rebase_maximum(model, *maximum, own)
+
+
+def _rebase_maximum(model: Model, summand: Summand, rows: Affine, own: Indices) -> None:
+    """Subtract each run's own row from all of them, and make that constant the first line."""
+    lines, base = summand.lines, -_on(set(rows.blocks), rows.take(own))
+    places = np.vstack([own, np.delete(np.arange(len(rows)), own).reshape(len(own), -1).T])
+    summand.lines = moved = [Use((rows.take(ids) + base).pruned()) for ids in places]
+
+    def undo(values: Values) -> None:
+        duals = np.zeros(len(rows))
+        duals[places] = [line.dual for line in moved]
+        for line, dual in zip(lines, duals.reshape(len(own), -1).T, strict=True):
+            line.dual = dual
+
+    model.undo_duals.append(undo)
 
 
 def _uncouple(model: Model, scores: Scores) -> None:
@@ -50,22 +86,21 @@ def _uncouple(model: Model, scores: Scores) -> None:
     loss.weight, loss.function = loss.weight.repeat(width), Exp()
 
 
-def _absorb_labels(model: Model, runs: list[Scores]) -> None:
-    """Base each run on the entry that the linear terms subtract, if that leaves none of them.
+def _absorbed(model: Model, runs: list[tuple[Affine, Array]], own: list[Summand]) -> list[Indices]:
+    """Return the entry of each weighted run that the linear terms subtract, and remove those terms.
 
-    Where classes are separated the two cancel along a ray, but only up to the rounding of 1/n. As
-    one loss they fade along it.
+    If some of them would be left, nothing is returned or removed. Where classes are separated the
+    two cancel along a ray, but only up to the rounding of 1/n. As one loss they fade along it.
     """
-    keys = {key for each in runs for key in each.rows.blocks}
-    own = [each.base for each in runs]
+    keys = {key for rows, _ in runs for key in rows.blocks}
     linear = [s for s in model.summands if s.is_linear and s.branch is None and s not in own]
     given = [_on(keys, each.lines[0].rows).times(-each.weight) for each in linear]
     if not any(each.blocks for each in given):
-        return
+        return []
     rng = np.random.default_rng(0)
     probe = {key: rng.uniform(1, 2, model.sizes[key]) for key in keys}
-    scores = [_on(keys, e.rows).times(e.loss.weight.repeat(e.width)) for e in runs]
-    widths = np.concatenate([np.full(len(each.loss.weight), each.width) for each in runs])
+    scores = [_on(keys, rows).times(w.repeat(len(rows) // len(w))) for rows, w in runs]
+    widths = np.concatenate([np.full(len(w), len(rows) // len(w)) for rows, w in runs])
     chosen = _labels(scores, given, widths, probe)
     marks = np.split(chosen, np.cumsum([*map(len, scores)])[:-1])
     terms: list[tuple[Affine, Any]] = [
@@ -77,14 +112,11 @@ def _absorb_labels(model: Model, runs: list[Scores]) -> None:
         slope = sum(block.pull(sign) for block, sign in blocks)
         size = sum(abs(block.matrix).T @ abs(block.scale * sign) for block, sign in blocks)
         if np.any(np.abs(slope) > ROUNDING * np.sqrt(len(widths)) * size):
-            return
-    for each, mark in zip(runs, marks, strict=True):
-        base, above = rebased(each.rows, each.width, np.flatnonzero(mark))
-        each.base.lines, each.loss.lines = [Use(base)], [Use(above)]
-    for summand in own + linear:
-        rows = summand.lines[0].rows
-        rest = {key: block for key, block in rows.blocks.items() if key not in keys}
-        summand.lines = [Use(replace(rows, blocks=rest))]
+            return []
+    for line in (each.lines[0] for each in linear):
+        rest = {key: block for key, block in line.rows.blocks.items() if key not in keys}
+        line.rows = replace(line.rows, blocks=rest)
+    return [*map(np.flatnonzero, marks)]
 
 
 def _on(keys: set[int], rows: Affine) -> Affine:
