@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -29,11 +29,23 @@ _ROUNDING = 3 * UNIT
 _CHANCE = 20  # The square of a z-score that noise passes once in 100,000 times.
 _SLIGHT = 0.05  # Rounding errors repeat with a column's values, and so may explain this share.
 _EXPLAINED = 1e-10  # Where the kept columns leave this share of such scores, that is our rounding.
+_SPANNED = 1e-4  # Columns that leave less than this share of a constant have an intercept.
 _MOST_TESTED = 30
 _DUST = 1e-13  # A column with so small a share in a dependence only fits its rounding errors.
 _EXACT_ENTRIES = 50  # The exact test may read this many times the entries of the columns.
 
 Factors = Literal["dense", "sparse"] | None
+
+
+class _Noise(NamedTuple):
+    """A direction whose scores are taken for rounding, and what is fitted of them.
+
+    That is by the kept columns, and by a ``level``: centring leaves the same error in every row.
+    """
+
+    direction: Array
+    rest: Array
+    level: float
 
 
 @dataclass(frozen=True)
@@ -42,12 +54,12 @@ class Dependence:
 
     kept: Indices
     assumed: bool = False
-    trusted: tuple[tuple[Array, Array], ...] = ()  # Such directions, and what the kept fit of them.
+    trusted: tuple[_Noise, ...] = ()
     apart: Indices | tuple[()] = ()  # The kept columns that are known to be in no dependence.
 
     def is_refuted(self, form: Form, theta: Array, recipe: Recipe) -> bool:
         """Whether a feasible dual shows that a direction taken for noise explains something."""
-        return any(_explains(form, theta, recipe, *each) for each in self.trusted)
+        return any(_explains(form, theta, recipe, each) for each in self.trusted)
 
 
 def _dense(columns: Indices, block: Block) -> Iterator[Array]:
@@ -104,17 +116,19 @@ def _may_have_dual(theta: Array, recipe: Recipe | None, part: Label, block: Bloc
     return found
 
 
-def _precise_pull(direction: Array, block: Block) -> Array:
+def _precise_pulls(direction: Array, block: Block) -> Array:
+    """Return the moments of a direction's scores and of a constant, each followed by its total."""
     if not len(block):
-        return 0 * direction
-    return block.moment(precise_scores(block, direction).rounded())
+        return np.zeros((2, len(direction) + 1))
+    both = precise_scores(block, direction).rounded(), 1.0
+    return np.array([np.append(block.moment(each), block.total(each)) for each in both])
 
 
-def _agreement(slopes: Callable[[Block], Any], direction: Array, rest: Array, block: Block) -> Any:
+def _agreement(slopes: Callable[[Block], Any], fit: _Noise, block: Block) -> Any:
     if not len(block):
         return np.zeros(5)
-    scores, u = precise_scores(block, direction).rounded(), slopes(block)
-    noise = scores - block.scores(rest)
+    scores, u = precise_scores(block, fit.direction).rounded(), slopes(block)
+    noise = scores - block.scores(fit.rest) - fit.level
     sums = (
         block.total(u * noise),
         block.squares(u * noise),
@@ -133,8 +147,8 @@ def _mean_slopes(side: int, labelled: bool, block: Block) -> Any:
     return side * (block.y if labelled else 1.0)
 
 
-def _explains(form: Form, theta: Array, recipe: Recipe, direction: Array, rest: Array) -> bool:
-    """Whether the scores of a direction, less those of ``rest``, follow the dual beyond chance.
+def _explains(form: Form, theta: Array, recipe: Recipe, fit: _Noise) -> bool:
+    """Whether the scores of a direction, less their fit, follow the dual beyond chance.
 
     Then they are no rounding noise, however small, and large coefficients would fit them.
     """
@@ -142,7 +156,7 @@ def _explains(form: Form, theta: Array, recipe: Recipe, direction: Array, rest: 
     for factor, mean in form.means:
         slopes = partial(_mean_slopes, 1 if factor > 0 else -1, mean.labelled)
         terms.append((mean.source.view(abs(factor)), slopes))
-    sums = (rows.reduce(partial(_agreement, slopes, direction, rest)) for rows, slopes in terms)
+    sums = (rows.reduce(partial(_agreement, slopes, fit)) for rows, slopes in terms)
     along, spread, noise, size, whole = add_all(sums)
     if noise <= _EXPLAINED**2 * whole:
         return False
@@ -226,9 +240,10 @@ def dependence(
     for k in np.flatnonzero(flat)[:_MOST_TESTED]:
         direction = np.zeros(len(theta))
         direction[columns] = null[:, k]
-        pull = over_rows(partial(_precise_pull, direction))[columns[pivots.kept]]
-        rest = np.zeros(len(theta))
-        rest[columns[pivots.kept]] = pivots.solve(pull)
-        trusted.append((direction, rest))
+        pulls, fits = over_rows(partial(_precise_pulls, direction)), np.zeros((2, len(theta)))
+        fits[:, columns[pivots.kept]] = [*map(pivots.solve, pulls[:, columns[pivots.kept]])]
+        along, left = pulls[:, -1] - pulls[:, :-1] @ fits[1]
+        level = along / left if left > _SPANNED * pulls[1, -1] else 0.0
+        trusted.append(_Noise(direction, fits[0] - level * fits[1], level))
     kept = np.setdiff1d(columns, columns[pivots.dropped[flat]])
     return Dependence(kept, bool(flat.any()), tuple(trusted), columns[covered])

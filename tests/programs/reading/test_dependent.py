@@ -89,3 +89,32 @@ def test_an_ordinal_machine_under_l1_on_nested_dummies(seed):
         total += cp.sum(cp.pos(1 + X[grade == k] @ w - cuts[k]))
         total += cp.sum(cp.pos(1 - X[grade == k + 1] @ w + cuts[k]))
     assert_same_value(cp.Problem(cp.Minimize(cp.norm1(w) + 0.1 * total), [cp.diff(cuts) >= 0]))
+
+
+FITS = {
+    "squares": lambda f, y: cp.sum_squares(f - y),
+    "absolute": lambda f, y: cp.norm1(f - y),
+    "logistic": lambda f, y: cp.sum(cp.logistic(-cp.multiply(np.sign(y - 3), f))),
+}
+
+
+@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize("seed", range(4))
+def test_centred_dummies_without_an_intercept_fit_as_if_one_of_each_were_left_out(name, seed):
+    rng = np.random.default_rng(seed)
+    X = np.hstack([np.eye(k)[rng.integers(k, size=300)] for k in (2, 3, 5)])
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    y, weight = X @ rng.normal(size=10) + 7 + rng.normal(size=300), cp.Variable(10)
+    kept = np.delete(X, [0, 2, 5], axis=1)
+    expected = cp.Problem(cp.Minimize(FITS[name](kept @ cp.Variable(7), y))).solve("CLARABEL")
+    program = cp.Problem(cp.Minimize(FITS[name](X @ weight, y)))
+    assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-7)
+    assert np.abs(weight.value).max() < 1e3
+
+
+def test_last_digits_that_fit_the_target_are_no_rounding_even_beside_a_constant():
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(1, 2, 400), rng.choice([0.0, 1.0], 400)
+    X = np.c_[x, x + y * np.spacing(x)]
+    program = cp.Problem(cp.Minimize(cp.sum_squares(X @ cp.Variable(2) - y)))
+    assert solve(from_cvxpy(program), strict=False).status != "optimal"

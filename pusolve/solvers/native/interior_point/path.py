@@ -21,6 +21,7 @@ from pusolve.solvers.protocol import Run
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
 _FORCING = 1e-4  # The share of a residual that conjugate gradients may leave.
 _PROXIMAL = 1e-9  # The ridge that the kernel form lends a free coefficient, in natural units.
+_ANCHOR = 1e-15  # Without such a one, rounding drives it along a dependence once no row is curved.
 _STIFF = 1e5  # An equality's curvature, over that of the other rows on its columns.
 _RIGID = 1e13  # The same in the kernel form, where it only keeps dependent rows apart.
 _LATE = 1e-2  # Below this relative gap, a residual is rounding error, which refinement removes.
@@ -144,6 +145,8 @@ class Path:
                 form, [(block, self.D[:n])], ridge, self._iterative, _FORCING
             )
             return
+        if not (design.is_careful or self._by_rows):
+            ridge = np.where(self.curvature > 0, ridge, ridge + _ANCHOR * form.usual_curvature)
         if design.arrow and not self._by_rows:
             self.system = ArrowSystem(design.arrow, self.D[:n], ridge)
             return
