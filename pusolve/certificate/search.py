@@ -248,11 +248,13 @@ class _Search(Trial):
         return self._shrink(1 - max(share, self.tol / 4))
 
     def _shrink(self, least: float = 0.0) -> bool:
-        """Without a linear term, r shrinks with the dual, and can be made to fit."""
-        if self.form.linear.any() or self.move is None:
+        """With the dual r shrinks to the linear term, and so can be made to fit if that does."""
+        linear = self.form.linear
+        low, high = (end + linear for end in self.form.penalty.safe_slopes(self.theta))
+        if self.move is None or low.max() > 0 or high.min() < 0:
             return False
-        low, high = self.form.penalty.safe_slopes(self.theta)
-        r, radius = self.move.r, 2 * self.move.radius + gamma(64) * np.abs(self.move.r)
+        r = self.move.r - linear
+        radius = 2 * self.move.radius + gamma(64) * (np.abs(r) + np.abs(linear))
         alone = ~self.equal  # The others have a norm to take up their rⱼ.
         for part in self.norms:
             alone[part.source.columns] = False
@@ -355,7 +357,7 @@ class _Search(Trial):
         recipe = replace(self.recipe, moves=(), opened=None)
         probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
         own, walled = _PROBE * np.fmin(self.allowed / 5 / add_all(self.form.each(probe)), 1.0)
-        own = min(own, self.tol)
+        own = min(own, self.tol / 10)  # All duals shrink by it, which may cost that share of J.
         move = Inward(own, self.unit, walled / own)
         self.precise, self.nudges, self.repairs = True, 0, 0
         widest = 1.0 if self.frame and self.frame.is_sparse else _UNEVEN

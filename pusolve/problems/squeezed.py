@@ -25,14 +25,15 @@ def squeezed(sizes: Array, rows: sparse.csr_array, limits: Array) -> Array:
     i, j, rises, a = entries.row, entries.col, 1 * (entries.data > 0), np.abs(entries.data)
     i, j, rises, a = (each[a > 0] for each in (i, j, rises, a))
     reach = np.array([sizes, sizes])  # How far each may fall, and rise.
+    others = np.maximum(np.bincount(i)[i] - 1, 1)
     for _ in range(min(len(sizes), int(_MOST_WORK / entries.nnz))):
-        # An entry can use what the largest of the others in its row gives up.
+        # An entry can use what the others in its row give up, each as much as the largest.
         gives, top, second = a * reach[1 - rises, j], np.abs(limits), np.abs(limits)
         np.maximum.at(top, i, gives)
         np.maximum.at(second, i, np.where(gives < top[i], gives, 0.0))
         alone = (gives == top[i]) & (np.bincount(i, gives == top[i], len(limits))[i] == 1)
-        allowed, before = np.where(alone, second[i], top[i]) / a, reach.copy()
+        allowed, before = np.where(alone, second[i], top[i]) * others / a, reach.copy()
         np.minimum.at(reach, (rises, j), np.maximum(allowed, sizes.min()))
-        if np.array_equal(reach, before):
+        if np.all(2 * reach > before):
             break
     return reach.max(axis=0)
