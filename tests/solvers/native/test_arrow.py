@@ -59,3 +59,17 @@ def test_full_columns_are_factored_last_and_the_least_eigenvalue_is_bounded():
     assert factors.L.nnz <= 6 * 405
     assert gram @ factors.solve(rhs) == pytest.approx(rhs, abs=1e-8)
     assert exact / 5 < least_eigenvalue(gram, factors) < exact
+
+
+def test_a_hard_margin_on_many_rows_takes_few_steps():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(2000, 20)) + 0.5 * rng.normal(size=(2000, 1))
+    A = np.sign(X @ (rng.normal(size=20) * (np.arange(20) % 3 == 0)))[:, None] * X
+    margins = [ps.bounds(lower=1, matrix=A)]
+    problem = ps.Problem(ps.mean_score(0 * X[:1]), lam=1, constraints=margins, fit_intercept=False)
+    found = ps.solve(problem, solver="interior_point")
+    assert found.iterations < 50
+    # The shortest such w is the nearest point of the rows' hull, over its squared length.
+    shares = optimize.nnls(np.vstack([A.T, np.ones(2000)]), np.eye(21)[20])[0]
+    nearest = shares @ A / shares.sum()
+    assert found.coef == pytest.approx(nearest / (nearest @ nearest), rel=1e-5, abs=1e-5)

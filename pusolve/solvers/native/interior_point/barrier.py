@@ -91,6 +91,12 @@ class Group:
             (self.multiplier_step / self.multiplier).min(),
         )
 
+    def recentring(self, length: float, mu: float) -> Array:
+        """Return the change that brings each product after such a step within tenfold of μ."""
+        level, distance = mu * self.spread, self.distance + length * self.distance_step
+        products = distance * (self.multiplier + length * self.multiplier_step)
+        return np.maximum(np.clip(products, level / 10, 10 * level) - products, -10 * level)
+
     def move(self, length: float) -> None:
         self.v = self.v + length * self.v_step
         self.distance = self.distance + length * self.distance_step

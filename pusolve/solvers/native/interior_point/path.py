@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate import Iterate
-from pusolve.losses import Array, PerRow
+from pusolve.losses import Array
 from pusolve.losses.piecewise import add_rows
 from pusolve.solvers.native.arrow import ArrowSystem
 from pusolve.solvers.native.design import Design, residual_cost
 from pusolve.solvers.native.interior_point.barrier import Group
-from pusolve.solvers.native.interior_point.start import clearances, cold_start
+from pusolve.solvers.native.interior_point.start import clearances, cold_start, usual_slopes
 from pusolve.solvers.native.iterative import IterativeSystem
 from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, SparseSystem, System
 from pusolve.solvers.protocol import Run
@@ -25,6 +25,7 @@ _ANCHOR = 1e-15  # Without such a one, rounding drives it along a dependence onc
 _STIFF = 1e5  # An equality's curvature, over that of the other rows on its columns.
 _RIGID = 1e13  # The same in the kernel form, where it only keeps dependent rows apart.
 _LATE = 1e-2  # Below this relative gap, a residual is rounding error, which refinement removes.
+_CORRECTORS, _LONG = 2, 0.5  # Gondzio's, which a step that is this long does without.
 _LAG = 0.01  # μ stays above this share of the rows' slack, or their residuals would jam the path.
 
 
@@ -65,14 +66,17 @@ class Path:
         # The largest residual that exact steps would have left, for as long as they have been so.
         is_plain = all(part.is_smooth for part in self.form.parts) and not iterative
         self._promised = math.inf if is_plain else None
+        slopes = usual_slopes(design, self.groups)
         if theta is None or mu is None:
-            theta, mu = cold_start(design, self.groups)
+            theta, mu = cold_start(design, self.groups, slopes)
         self.theta, z = theta, design.z(theta)
         clearance = math.sqrt(boost) * clearances(design, self.groups, z)
         for group in self.groups:
-            usual: PerRow = self.form.usual_slope
+            usual = slopes[group.span]
             if group.shape.is_constraint:
-                usual = np.fmin(math.sqrt(boost), boost * mu * group.spread / clearance[group.span])
+                usual = np.fmin(
+                    math.sqrt(boost) * usual, boost * mu * group.spread / clearance[group.span]
+                )
             group.start(z[group.span], boost * mu, usual)
 
     def measure(self) -> tuple[Iterate, float, float]:
@@ -194,6 +198,20 @@ class Path:
             step, misfit = map(np.add, (step, misfit), self._solve(0 * drive, miss))
         return step, 1 / max([1e-9, *(group.follow(misfit[group.span]) for group in self.groups)])
 
+    def _centred(self, mu: float, products: list[Array]) -> tuple[Array, float]:
+        """Return the step to these products. If a few rows cut it short, aim those nearer to μ."""
+        step, longest = self._direction(products)
+        for _ in range(_CORRECTORS):
+            if longest > _LONG:
+                break
+            before, hoped = [*map(copy.copy, self.groups)], min(1.5 * longest + 0.2, 1)
+            products = [p + g.recentring(hoped, mu) for p, g in zip(products, before, strict=True)]
+            if (found := self._direction(products))[1] < longest:
+                self.groups = before
+                break
+            step, longest = found
+        return step, longest
+
     def advance(self) -> float:
         """Take a predictor-corrector step from the point last measured, and return its length."""
         self._system()
@@ -210,7 +228,7 @@ class Path:
             # After a short predictor step the second-order term describes a point out of reach.
             trust = min(1, 4 * length) ** 2
             pairs = zip(self.groups, crosses, strict=True)
-            step, longest = self._direction([mu * g.spread - trust * cross for g, cross in pairs])
+            step, longest = self._centred(mu, [mu * g.spread - trust * c for g, c in pairs])
             length = min(1, longest * (0.999 if centring < 1e-3 else 0.98))
         self.theta = self.theta + length * step
         if self._promised is not None:
