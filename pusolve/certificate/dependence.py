@@ -213,8 +213,8 @@ def dependence(
     if count == len(pivots.kept):  # Then the kept ones span everything.
         return Dependence(columns[pivots.kept], assumed)
     null = pivots.null
-    for _ in range(2):  # The first pass corrects the combinations, and the second measures them.
-        simple = [simplest(vector, form.spread[columns]) for vector in null.T]
+    for dust in (1e-6, 1e-9):  # The first pass corrects the combinations, the second measures them.
+        simple = [simplest(vector, form.spread[columns], dust) for vector in null.T]
         if sum(map(np.count_nonzero, simple)) <= _EXACT_ENTRIES * len(columns):
             thetas = np.zeros((len(simple), len(theta)))
             thetas[:, columns] = simple

@@ -10,6 +10,7 @@ import numpy as np
 
 from pusolve.form.coordinates import Coordinates
 from pusolve.form.parts import Label, Mean, Part
+from pusolve.linalg.rounding import EPS
 from pusolve.losses import Argument, Array
 from pusolve.penalties import Penalty
 from pusolve.rows import Block, Indices, MemoryRows, Meter
@@ -173,7 +174,7 @@ class Form:
         """Guess the scale of an excess from the objective alone. Only a certificate knows it."""
         ceiling = max(abs(objective), self.baseline)
         if self.means or np.any(self.tilt):
-            return self.baseline or max(ceiling, _GOOD_FIT * self.at_zero)
+            return self.baseline or (ceiling if ceiling > EPS * self.at_zero else self.at_zero)
         return min(
             max(objective - self.lift - self.least, self.least_size, _GOOD_FIT * self.baseline),
             ceiling,

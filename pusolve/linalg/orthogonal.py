@@ -79,13 +79,13 @@ class Pivoted:
         return self.inverse @ (self.inverse.T @ rhs)
 
 
-def simplest(vector: Array, sizes: Array) -> Array:
+def simplest(vector: Array, sizes: Array, dust: float = 1e-9) -> Array:
     """Return a multiple of a vector that is exact if its entries stand for simple fractions.
 
-    Entries count as zero if, times ``sizes``, they are negligible beside the largest.
+    Entries count as zero if, times ``sizes``, they are below ``dust`` times the largest.
     """
     weight = np.abs(vector) * sizes
-    vector = np.where(weight > 1e-9 * weight.max(), vector / abs(vector[weight.argmax()]), 0.0)
+    vector = np.where(weight > dust * weight.max(), vector / abs(vector[weight.argmax()]), 0.0)
     # 720720 is a multiple of 1 to 16, and 36 bits are far from the rounding of the entries.
     mantissa, exponent = np.frexp(720720 * vector)
     return np.ldexp(np.round(mantissa * 2.0**36), exponent - 36)

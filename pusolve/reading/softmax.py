@@ -12,6 +12,7 @@ from pusolve.losses import Array
 from pusolve.reading.affine import ROUNDING, Affine, Values
 from pusolve.reading.functions import Exp
 from pusolve.reading.model import Model, Scores, Summand, Use
+from pusolve.reading.shifts import pin_shifts
 from pusolve.rows import Indices
 
 COUPLED = 100  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
@@ -54,8 +55,22 @@ def rebase_maxima(model: Model) -> None:
                 order = np.arange(len(rows) * len(first)).reshape(len(rows), -1).T.ravel()
                 maxima.append((each, Affine.stack(rows).take(order)))
     given = [(rows, each.weight) for each, rows in maxima]
-    for maximum, own in zip(maxima, _absorbed(model, given, []), strict=False):
+    labels = _absorbed(model, given, [])
+    for maximum, own in zip(maxima, labels, strict=False):
         _rebase_maximum(model, *maximum, own)
+    if maxima and not labels:
+        _pin_maxima(model, maxima)
+
+
+def _pin_maxima(model: Model, maxima: list[tuple[Summand, Affine]]) -> None:
+    """Pin the shifts of all lines at once, as if each maximum were a log_sum_exp."""
+    summands, scores = [s for s in model.summands if s not in dict(maxima)], []
+    for each, rows in maxima:
+        base, above = rebased(rows, width := len(each.lines), np.arange(0, len(rows), width))
+        both = replace(each, lines=[Use(base)]), replace(each, lines=[Use(above)], function=Exp())
+        summands += both
+        scores.append(Scores(rows, width, *both))
+    pin_shifts(replace(model, summands=summands, scores=scores))  # It shares the conditions.
 
 
 def _rebase_maximum(model: Model, summand: Summand, rows: Affine, own: Indices) -> None:

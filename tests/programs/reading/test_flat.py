@@ -158,3 +158,13 @@ def test_a_likelihood_whose_labels_were_multiplied_out_is_solved_beside_a_rare_l
 @pytest.mark.parametrize("seed", [100236, 102004])
 def test_a_flat_stretch_beside_a_cone_is_proven(seed):
     assert_same_value(Grammar(seed).program())
+
+
+def test_a_drawdown_that_more_assets_than_days_can_remove_is_zero():
+    rng = np.random.default_rng(0)
+    wealth = np.cumsum(0.01 * rng.normal(size=(60, 150)) + 0.002 * rng.random(150), axis=0)
+    w, peak = cp.Variable(150, nonneg=True), cp.Variable(60)
+    rules = [peak >= wealth @ w, peak[1:] >= peak[:-1], peak[0] >= 0, cp.sum(w) == 1]
+    program = cp.Problem(cp.Minimize(cp.max(peak - wealth @ w)), rules)
+    assert program.solve(method="pusolve") == pytest.approx(0, abs=1e-12)
+    assert np.diff(wealth @ w.value).min() > -1e-12

@@ -77,3 +77,36 @@ def test_an_l1_penalty_on_an_even_number_of_classes_leaves_ties_and_is_proven(so
     assert fit.solve(method="pusolve", solver=solver) == pytest.approx(expected, rel=1e-7)
     assert len(fit.solver_stats.extra_stats.notes) <= 1
     assert fit.solver_stats.num_iters < 35
+
+
+def raw(n=500, d=10, K=3):
+    """Columns in uneven units and away from zero, with their labels and the model's variables."""
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(n, d))
+    Y = np.eye(K)[(Z @ rng.normal(size=(d, K)) + rng.gumbel(size=(n, K))).argmax(axis=1)]
+    X = (Z + rng.uniform(0, 5, d)) * np.logspace(-1, 2.5, d)
+    return X, Y, cp.Variable((d, K)), cp.Variable((1, K))
+
+
+@pytest.mark.parametrize("axis", [None, 1])
+def test_with_norms_on_raw_columns(axis):
+    X, Y, W, b = raw()
+    loss = cp.mean(by_axis(S := X @ W + b, Y)[0]) - cp.sum(cp.multiply(Y, S)) / len(X)
+    norms = cp.sum(cp.norm(W, "fro" if axis is None else 2, axis=axis))
+    assert_same_value(cp.Problem(cp.Minimize(loss + 0.01 * norms)))
+
+
+def test_as_a_limit_on_an_l1_objective():
+    X, Y, W, b = raw()
+    loss = cp.mean(by_axis(S := X @ W + b, Y)[0]) - cp.sum(cp.multiply(Y, S)) / len(X)
+    assert_same_value(cp.Problem(cp.Minimize(cp.sum(cp.abs(W))), [loss <= 0.7]))
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.01])
+def test_with_the_labels_multiplied_out(ridge):
+    X, Y, W, b = raw()
+    X = X / X.std(axis=0)
+    own = cp.sum(cp.multiply(X.T @ Y, W)) + b[0] @ Y.sum(axis=0)
+    loss = (cp.sum(by_axis(X @ W + b, Y)[0]) - own) / len(X)
+    assert_same_value(fit := cp.Problem(cp.Minimize(loss + ridge * cp.sum_squares(W))))
+    assert fit.solver_stats.extra_stats.assumptions == ()

@@ -71,7 +71,8 @@ def follow_path(
         form.meter.passes += 3 * run.certifies
         if np.isnan(gap):
             break
-        allowed = run.allowance(form, objective)
+        # Where J₀ is zero, so may the optimum be, for as long as the gap covers the objective.
+        allowed = run.allowance(form, objective * bool(form.baseline or abs(objective) > gap))
         stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
         # The best gap is held against its own objective: a later one may be far larger.
         idle = idle + 1 if stalled and (path.complementarity < allowed or 10 * least < goal) else 0
