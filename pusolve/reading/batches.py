@@ -101,6 +101,8 @@ def _settings(atom: Any) -> Any:
     """Return what the members of a batch must share, beside the forms of their arguments."""
     if isinstance(atom, (AddExpression, *INDEXING)):
         return None
+    if isinstance(atom, cp.sum_largest):  # A sorted ℓ₁ norm is one of these for each k.
+        return repr((atom.get_data()[1:], atom.k * atom.size >= atom.args[0].size))
     if isinstance(atom, cp.QuadForm):
         Q = atom.args[1].value
         return Q.tobytes() if isinstance(Q, np.ndarray) and Q.size <= _LARGEST_STACKED else id(atom)

@@ -409,7 +409,8 @@ class _Reader:
                 return
             level = self.model.variable(batch.size)
             zero, below = Affine.constant(np.zeros(arg.size)), -level.take(groups)
-            yield summand(weight * float(atom.k), [level], None)
+            counts = np.repeat([float(each.k) for each in batch.exprs], atom.size)
+            yield summand(weight * counts, [level], None)
             # The largest of |z| are the largest of z and −z, which need no unknown for each row.
             is_abs = isinstance(arg.first, cp.abs) and arg.arg(0).kind != CURVED
             for some in zip(lines) if is_abs else [lines]:

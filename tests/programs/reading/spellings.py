@@ -411,6 +411,10 @@ OTHERS = {
     "minimax, norm": lambda w, b: cp.norm(X @ w + b - y, "inf"),
     "the least margin": lambda w, b: cp.Maximize(cp.min(X @ w + y) - cp.sum_squares(w)),
     "the range": lambda w, b: cp.ptp(X @ w - y),
+    "a sorted norm": lambda w, b: (
+        cp.sum_squares(X @ w + b - y)
+        + sum(k / 4 * cp.sum_largest(cp.abs(cp.hstack([w, 2 * w, -w])), k) for k in range(1, 20))
+    ),
     "the largest misses": lambda w, b: cp.sum_largest(cp.abs(X @ w + b - y), 7.5) + ridge(w),
     "an l1 ball": lambda w, b: (fit(w, b), [cp.norm1(w) <= 1]),
     "an l1 ball, in a loop": lambda w, b: (fit(w, b), [sum(cp.abs(each) for each in w) <= 1]),
