@@ -55,11 +55,9 @@ def rebase_maxima(model: Model) -> None:
                 order = np.arange(len(rows) * len(first)).reshape(len(rows), -1).T.ravel()
                 maxima.append((each, Affine.stack(rows).take(order)))
     given = [(rows, each.weight) for each, rows in maxima]
-    labels = _absorbed(model, given, [])
-    for maximum, own in zip(maxima, labels, strict=False):
+    _pin_maxima(model, maxima)
+    for maximum, own in zip(maxima, _absorbed(model, given, []), strict=False):
         _rebase_maximum(model, *maximum, own)
-    if maxima and not labels:
-        _pin_maxima(model, maxima)
 
 
 def _pin_maxima(model: Model, maxima: list[tuple[Summand, Affine]]) -> None:

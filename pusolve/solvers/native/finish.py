@@ -172,7 +172,9 @@ def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
     entries = form.n_entries + sum(_SPARSE * r.n_entries for r in rows if r.storage == "sparse")
     cheap = run.finishes and run.tol <= _LOOSE and form.in_memory and 0 < entries <= _MOST_ENTRIES
     # Classes are dear to write out, and an image has many more flat cells than it can hold.
-    if form.is_blockwise and (any(p.shape.is_blockwise for p in form.data) or form.is_structured):
+    cells = sum(part.rows.n_rows for part in form.parts if part.shape.is_blockwise)
+    is_image = 4 * cells > form.n_features and form.is_structured
+    if is_image or any(part.shape.is_blockwise for part in form.data):
         return None
     if iterate.is_exact or not cheap or _is_stationary(form, iterate):
         return None

@@ -1,6 +1,7 @@
 """The table of native methods, and the automatic choice among them."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 from pusolve.form import Form
@@ -86,7 +87,12 @@ class _Traits:
         thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
         most = _FACTORABLE if not thin else _FACTORABLE / 2 if self.linear else _LARGE_ORDER
         self.dear = held and self.sharp and not form.is_blockwise and order > most
+        self.dear = self.dear and not (self.arrow and len(self.arrow.rest) <= most)
         self.order, self.work = order, form.n_entries * order
+
+    @cached_property
+    def arrow(self) -> Arrow | None:
+        return Arrow.of(Stack.of(stored(self.form)).block) if stored(self.form).parts else None
 
     @property
     def at_once(self) -> bool:
@@ -106,8 +112,7 @@ class _Traits:
         """
         form, shapes = self.form, [part.shape for part in self.form.parts]
         dense = sum(part.rows.n_entries for part in form.data if not part.rows.is_mostly_zero)
-        arrow = Arrow.of(Stack.of(stored(form)).block)
-        dense = max(dense, arrow.border.size if arrow else 0)
+        dense = max(dense, self.arrow.border.size if self.arrow else 0)
         suits = all(shape.pieces for shape in shapes) or Wall(-math.inf, math.inf) in shapes
         return form.is_blockwise or (suits and dense <= _BORDER)
 

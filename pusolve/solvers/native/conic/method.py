@@ -8,6 +8,7 @@ import numpy as np
 
 from pusolve.certificate import Iterate
 from pusolve.form import Form
+from pusolve.problems.squeezed import is_uneven
 from pusolve.rows import Block
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native.conic.program import Program, is_flat, is_reducible
@@ -101,9 +102,10 @@ def _solve(program: Program, run: Run, shift: float, *, is_careful: bool = False
 
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    # Without a loss, the columns say less of the coefficients' sizes than the user's units do.
+    # Without a loss, the columns say less of the coefficients' sizes than the user's units do,
+    # unless they differ as raw data does.
     units = [form.scale / form.spread, np.ones(len(form.spread))]
-    if run.certifies and not form.data:
+    if run.certifies and not form.data and not is_uneven(form.spread[:-1]):
         units.reverse()
     for shift, own in zip(_SHIFTS, units, strict=True):
         if found := _solve(Program(form, own), run, shift, is_careful=shift > _SHIFTS[0]):
