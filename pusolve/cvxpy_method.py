@@ -199,13 +199,10 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
 def _other_readings(model: Model, unproven: Solution, tol: float) -> Iterator[dict[str, Any]]:
     """Yield the options of the readings that may lead to a proof where this one did not."""
     # The literal reading changes only kinks, bounds and the sum of the linear terms' rows.
-    straight = [each for each in model.summands if not each.function]
-    sums = [b for each in straight for b in each.lines[0].rows.blocks.values() if not b.entries()]
-    is_summed = sum(len(each.scale) for each in sums) > 1 or len(straight) > 1
-    if model.conditions or is_summed or any(each.lines[1:] for each in straight):
+    if model.conditions or not all(each.function for each in model.summands):
         yield {"is_literal": not model.is_literal}
     if unproven.excess == np.inf:  # The linear terms may cancel the others' slopes along a ray.
-        yield {"ease": _EASE * min(tol, 1e-8)}
+        yield {"is_literal": True, "ease": _EASE * min(tol, 1e-8)}
 
 
 def _answer(
