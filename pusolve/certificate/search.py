@@ -111,6 +111,8 @@ class _Search(Trial):
         is_unheld = self.split and np.isinf(self.charges[found.diagonal == 0]).any()
         if is_unheld and hopeful and self._once(self._promote):
             return True  # Those that no row with a dual holds need no proof, and take no repair.
+        if hopeful and self._once(self._promote_heavy):
+            return True
         if finite and not hopeful:
             return self._retreat()
         # What the penalty's slack would be if every rounding error had fallen our way.
@@ -219,6 +221,13 @@ class _Search(Trial):
             return False
         # The move disturbs its neighbours, so all that cannot absorb that go with them.
         return self._equate(costly | (self._is_off_kinks() & (self.form.penalty.ridge == 0)))
+
+    def _promote_heavy(self) -> bool:
+        """Prove only the rⱼ whose columns are so large that their ℓ₁ terms are as good as none."""
+        penalty = self.form.penalty
+        is_slight = penalty.lasso * np.abs(self.theta) < self.allowed / 4 / len(self.theta)
+        is_blurred = (penalty.lasso > 0) & (penalty.lasso < self.found.radius)
+        return self._equate(is_slight & is_blurred & (penalty.ridge == 0))
 
     def _promote_all(self) -> bool:
         """Prove exactly the rⱼ of every coefficient that is on no kink and no bound."""

@@ -7,20 +7,26 @@ does not change when all its intercepts do, so its last is left out as zero.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from pusolve.errors import InputError
+from pusolve.linalg.doubled import sum_pairs, two_product
 from pusolve.losses import Array
 from pusolve.problems.baseline import usual_loss
 from pusolve.problems.norms import Ball, Cones, GroupNorm
 from pusolve.problems.regularisers import Bounds, Norm
+from pusolve.problems.risks import MeanLoss, MeanScore
 from pusolve.problems.several import OutputLoss
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
+from pusolve.rows import MemoryRows
+from pusolve.rows.base import is_far
 from pusolve.rows.inputs import as_numbers
+from pusolve.rows.matrices import standardised
 
 
 def _mapped(term: Term, change: Any) -> Term:
@@ -32,10 +38,32 @@ def _mapped(term: Term, change: Any) -> Term:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Where the K × d coefficients and the intercepts of a statement lie in the long vector."""
+    """Where the K × d coefficients and the intercepts of a statement lie in the long vector.
+
+    With a ``centre``, its intercepts are the scores of that point, which is taken from every row.
+    """
 
     statement: Statement
     fit_intercept: bool
+    centre: Array | None = None
+
+    def centred(self) -> "Layout":
+        """Return the layout that centres a softmax's far columns, which subtract exactly."""
+        atoms = list(self.statement.atoms(MeanLoss | MeanScore))
+        is_softmax = all(isinstance(each, OutputLoss) and each.classes for each in atoms)
+        if not (self.fit_intercept and is_softmax and all(a.rows.in_memory for a in atoms)):
+            return self
+        low = np.min([each.rows.summary().low for each in atoms], axis=0)
+        far = is_far(low, np.max([each.rows.summary().high for each in atoms], axis=0))
+        return replace(self, centre=low * far) if far.any() else self
+
+    def _scored(self, W: Array, b: Array, side: float) -> Array:
+        """Return b plus or minus the centre's scores, less the last of the results."""
+        if self.centre is None:
+            return b
+        terms = two_product(np.append(side * self.centre, 1.0), np.append(W, b[..., None], -1))
+        sums = sum_pairs(terms, partial(np.sum, axis=-1), lambda each: each[..., None])
+        return (sums.high - sums.high[..., -1:]) + (sums.low - sums.low[..., -1:])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -62,7 +90,7 @@ class Layout:
             )
         if b.any() and not self.fit_intercept:
             raise InputError("intercept is not zero, but this problem has fit_intercept=False.")
-        b = b + np.zeros(len(W))
+        b = self._scored(W, b + np.zeros(len(W)), 1.0)
         return np.append(W, (b - b[-1] * (self.n_intercepts < len(W)))[: self.n_intercepts])
 
     def unpack(self, flat: Array) -> tuple[Array, Array]:
@@ -70,8 +98,8 @@ class Layout:
         (K, d), lead = self.shape, flat.shape[:-1]
         b = np.zeros((*lead, K))
         b[..., : self.n_intercepts] = flat[..., K * d :]
-        centred = b - b.mean(axis=-1, keepdims=True) * (self.n_intercepts < K)
-        return flat[..., : K * d].reshape(*lead, K, d), centred
+        b = self._scored(W := flat[..., : K * d].reshape(*lead, K, d), b, -1.0)
+        return W, b - b.mean(axis=-1, keepdims=True) * (self.n_intercepts < K)
 
     def slopes(self, gradient: Array) -> tuple[Array, Array]:
         """Return the gradient in the user's model, given that in the long vector."""
@@ -93,6 +121,10 @@ class Layout:
             grid = np.arange(K * (d + 1)).reshape(K, -1)
             kept = np.append(grid[:, :-1], grid[: self.n_intercepts, -1])
             size = atom.outputs.per_observation
+            if self.centre is not None:
+                block = atom.rows.whole()
+                block = replace(block, X=standardised(block.X, self.centre, 1.0))
+                atom = replace(atom, rows=MemoryRows.of(block))
             yield size, atom.flat(kept, self._usual(atom) / size)
             return
         changes: dict[str, Any] = {"names": None}

@@ -11,6 +11,7 @@ from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
 from pusolve.problems import Problem
 from pusolve.problems.answers import split_answer
+from pusolve.problems.base import Stated
 from pusolve.problems.several import OutputLoss
 from pusolve.rows import OutOfTimeError
 from pusolve.solvers.driver import Driver
@@ -21,6 +22,7 @@ from pusolve.solvers.targets import solve_targets
 
 # The status of several outputs is the first of these that any of them has.
 _STATUSES = "infeasible", "unbounded", "failed", "inaccurate", "local", "unattained", "optimal"
+_ROUNDED = gamma(12)  # Twice what unpacking moves an intercept by, as a share of the largest.
 _SUMMED = (
     "objective",
     "lower_bound",
@@ -37,14 +39,22 @@ def open_driver(problem: Problem, *options: Any) -> "Driver":
     return (Driver if problem.layout is None else OutputsDriver)(problem, *options)
 
 
+def _centred(problem: Problem) -> Problem:
+    assert problem.layout
+    statement = problem.layout.centred().flat()
+    return Stated.of(problem, statement, fit_intercept=False, made=(_centred, problem))
+
+
 class OutputsDriver(Driver):
     """Drives the problems that stand for one with several outputs, and joins their answers."""
 
-    def __init__(self, problem: Problem, *options: Any) -> None:
+    def __init__(self, problem: Problem, *options: Any, centres: bool = True) -> None:
         super().__init__(problem, *options)
         assert problem.layout
         self._layout, self._options = problem.layout, options
         self._apart = self._layout.is_separable and not is_users(self.solver)
+        if centres and not is_users(self.solver):
+            self._layout = self._layout.centred()
 
     def _driver(self, problem: Problem) -> Driver:
         driver = Driver(problem, *self._options)
@@ -56,7 +66,17 @@ class OutputsDriver(Driver):
 
     @cached_property
     def _flat(self) -> Driver:
-        return self._driver(self.problem.flat())
+        is_plain = self._layout.centre is None
+        return self._driver(self.problem.flat() if is_plain else _centred(self.problem))
+
+    def _uncentred(self, intercepts: Array) -> Driver | None:
+        """Return a driver that does not centre, if rounding these would show in the proof."""
+        is_coarse = 100 * _ROUNDED * np.abs(intercepts).max() > np.sqrt(self.tol)
+        if self._layout.centre is None or not is_coarse:
+            return None
+        driver = OutputsDriver(self.problem, *self._options, centres=False)
+        driver.deadline = self.deadline
+        return driver
 
     def _each(self, start: Any, visit: Callable[[Driver, Any], Any]) -> list[Any]:
         layout = self._layout
@@ -86,9 +106,9 @@ class OutputsDriver(Driver):
     def answer(self, start: Any, *, strict: bool) -> Solution:
         if path := self._at_once(np.array([self.problem.lam])):
             return path[0]
-        return self._joined(
-            self._each(start, lambda driver, own: driver.answer(own, strict=strict))
-        )
+        found = self._joined(self._each(start, lambda one, own: one.answer(own, strict=strict)))
+        other = self._uncentred(np.asarray(found.intercept))
+        return other.answer(start, strict=strict) if other else found
 
     def path(self, lams: Array, start: Any, *, strict: bool) -> Path:
         if path := self._at_once(lams):
@@ -96,13 +116,16 @@ class OutputsDriver(Driver):
         paths = self._each(start, lambda driver, own: driver.path(lams, own, strict=strict))
         columns = {name: np.array([getattr(path, name) for path in paths]) for name in Path.COLUMNS}
         coefs, intercepts = self._model(columns["coefs"], columns["intercepts"])
+        if other := self._uncentred(intercepts):
+            return other.path(lams, start, strict=strict)
+        blur = self._blur(intercepts, columns["objectives"], columns["gaps"])
         return Path(
             lams,
             lambda index: self._joined([path[index] for path in paths]),
             coefs=coefs,
             intercepts=intercepts,
             objectives=columns["objectives"].sum(axis=0),
-            gaps=columns["gaps"].sum(axis=0) + 3 * self._blur(intercepts, columns["objectives"]),
+            gaps=columns["gaps"].sum(axis=0) + 3 * blur,
             statuses=[min(each, key=_STATUSES.index) for each in columns["statuses"].T],
         )
 
@@ -112,12 +135,15 @@ class OutputsDriver(Driver):
             return np.moveaxis(coefs, 0, -2), np.moveaxis(intercepts, 0, -1)
         return self._layout.unpack(coefs[0])
 
-    def _blur(self, intercepts: Array, objectives: Array) -> Any:
+    def _blur(self, intercepts: Array, objectives: Array, gaps: Array) -> Any:
         """Bound what adding the objectives loses, and what centring the intercepts can cost."""
         statement, K = self.problem.statement, self._layout.shape[0]
         mass = sum(abs(float(m)) for risk in statement.risks for m, _ in risk.select(OutputLoss))
-        moved = gamma(4) * mass * np.abs(intercepts).max(axis=-1) * (self._layout.n_intercepts < K)
-        return np.nan_to_num(moved + gamma(K) * np.abs(objectives).sum(axis=0), posinf=0.0)
+        shift = _ROUNDED * np.abs(intercepts).max(axis=-1) * (self._layout.n_intercepts < K)
+        # A softmax bends by at most its mass, so a small gap bounds its slope in the intercepts.
+        size = np.abs(objectives).sum(axis=0)
+        slope = np.sqrt(2 * mass * (gaps.sum(axis=0) + self.tol * size)) + mass * shift
+        return np.nan_to_num(shift * np.fmin(mass, slope) + gamma(K) * size, posinf=0.0)
 
     def _joined(self, found: Sequence[Solution]) -> Solution:
         def stacked(name: str) -> Array:
@@ -126,9 +152,10 @@ class OutputsDriver(Driver):
         worst = min(found, key=lambda each: _STATUSES.index(each.status))
         coef, intercept = self._model(stacked("coef"), stacked("intercept"))
         fields = {name: stacked(name).sum().item() for name in _SUMMED}
-        blur = float(self._blur(intercept, stacked("objective")))
+        blur = float(self._blur(intercept, stacked("objective"), stacked("gap")))
         fields["gap"] += 3 * blur  # For the objective, for the bound, and for these two roundings.
         fields["lower_bound"] -= blur
+        fields["excess"] += blur
         if worst.ray:
             rays = (each.ray if each is worst else (0 * worst.ray[0], 0.0) for each in found)
             fields["ray"] = self._model(*map(np.array, zip(*rays, strict=True)))

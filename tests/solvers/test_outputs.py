@@ -1,6 +1,7 @@
 """Several targets, several classes and the GLM families, against programs written by hand."""
 
 import pickle
+from fractions import Fraction
 
 import cvxpy as cp
 import dask.array as da
@@ -262,3 +263,51 @@ def test_classes_on_standardised_dummies_have_the_entropy_of_each_level():
         table = X.T @ np.eye(3)[y]
         entropy = -np.sum(table * np.log(table / table.sum(axis=1, keepdims=True))) / 3000
         assert solve(Problem(risk, lam=0)).objective == pytest.approx(entropy, rel=1e-8)
+
+
+def dated(origin, unit):
+    """Four classes, and their columns with the first as a count from some origin and without."""
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(400, 4))
+    labels = (Z @ rng.normal(size=(4, 4)) + rng.gumbel(size=(400, 4))).argmax(axis=1)
+    Z[:, 0] = unit * np.round(100 * Z[:, 0])
+    return Z + origin * np.eye(4)[0], Z, labels
+
+
+@pytest.mark.parametrize(("origin", "unit"), [(20240000, 1), (1.7e9, 30), (1.7e12, 1e7), (0, 1e10)])
+@pytest.mark.parametrize(("q", "penalty"), [(2, l2()), (1, l1())])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_softmax_on_raw_dates_is_that_on_their_differences(origin, unit, q, penalty, store):
+    X, Z, labels = dated(origin, unit)
+    far, near = (
+        Problem(mean_loss("multinomial", store(each), labels), lam=1e-3, penalty=penalty)
+        for each in (X, Z)
+    )
+    found, expected = solve(far), solve(near)
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(expected.objective, rel=1e-9)
+    # The model as it is returned, scored in exact arithmetic.
+    exact = np.vectorize(Fraction, otypes=[object])
+    scores = exact(X) @ exact(found.coef.T) + exact(found.intercept)
+    own = (scores - scores[np.arange(400), labels, None]).astype(float)
+    size = np.sum(np.abs(found.coef) ** q) / q
+    value = np.logaddexp.reduce(own, axis=1).mean() + 1e-3 * size
+    assert found.lower_bound <= value <= found.lower_bound + found.gap <= value + 1e-8
+    assert solve(far, start=found).objective == pytest.approx(found.objective, rel=1e-9)
+
+
+def test_a_softmax_path_on_raw_dates_has_the_intercepts_of_those():
+    X, Z, labels = dated(20240000, 1)
+    far, near = (
+        solve_path(Problem(mean_loss("multinomial", each, labels), lam=1), [1, 0.1, 0.01])
+        for each in (X, Z)
+    )
+    assert far.coefs == pytest.approx(near.coefs, abs=1e-6)
+    scores = far.intercepts + far.coefs @ X[0], near.intercepts + near.coefs @ Z[0]
+    assert np.ptp(scores[0] - scores[1], axis=1).max() < 1e-5
+
+
+def test_intercepts_too_large_for_floats_to_hold_the_softmax_are_not_called_optimal():
+    X, _, labels = dated(2.0**52, 1)
+    problem = Problem(mean_loss("multinomial", X, labels), lam=1e-3)
+    assert solve(problem, strict=False, time_limit=1).status == "inaccurate"
