@@ -36,6 +36,7 @@ from pusolve.rows import Block, Indices
 
 LARGEST_ORDER = 5000  # The most coordinates whose Gram matrix a proof factors.
 DENSE_ORDER = 200
+_SHORT = 16
 _ONLY_ROUNDING = 32  # A slack within so many times the noise is taken to be no more than that.
 _OVERFLOWED = 1e290
 _LARGEST = float(np.finfo(np.float64).max)
@@ -102,9 +103,12 @@ class Trial:
         self.precise, self.trouble = False, ""
         # One full row would fill a sparse G, so at first the others must do all the moving.
         is_large = np.count_nonzero(self.equal) > DENSE_ORDER and iterate.gram is None
-        most = most_entries(len(self.theta))
-        if is_large and self._longest > most and form.is_structured:
-            self.recipe = replace(self.recipe, longest=most)
+        if is_large and self._longest > _SHORT and form.is_structured:
+            # So would many limits of middling length, such as the sums of a table's rows.
+            side = (each[each > _SHORT] for _, each in self._thin_lengths[len(form.data) :])
+            fills = sum(np.sum(each**2.0) for each in side) > _SHORT / 2 * form.n_entries
+            if self._longest > (most := _SHORT if fills else most_entries(len(self.theta))):
+                self.recipe = replace(self.recipe, longest=most)
         self.reframe()
 
     @property
@@ -121,15 +125,22 @@ class Trial:
         self.frame = self.framed(columns) if needed and fits else None
 
     @cached_property
+    def _thin_lengths(self) -> list[tuple[Any, Array]]:
+        """For each part, its thick columns, and each row's entries in the others."""
+        d, found = self.form.n_features, []
+        for X in (part.rows.whole().sparse() for part in self.form.parts):
+            thick = np.bincount(X.indices, minlength=d) > d / 8  # Each fills a row and a column.
+            found.append((thick, np.diff(np.append(0, np.cumsum(~thick[X.indices]))[X.indptr])))
+        return found
+
+    @cached_property
     def is_sparse(self) -> bool:
         """Whether G is cheap as a sparse matrix."""
         if not self.form.is_structured:
             return False
         d, entries = self.form.n_features, 0.0
-        for X in (part.rows.whole().sparse() for part in self.form.parts):
-            thick = np.bincount(X.indices, minlength=d) > d / 8  # Each fills a row and a column.
-            lengths = np.diff(np.append(0, np.cumsum(~thick[X.indices]))[X.indptr])
-            lengths *= np.diff(X.indptr) <= self.recipe.longest
+        for part, (thick, lengths) in zip(self.form.parts, self._thin_lengths, strict=True):
+            lengths = lengths * ~self.recipe.is_long(part.rows.whole())
             entries += 2 * d * np.count_nonzero(thick) + np.sum(lengths**2.0)
         return entries < d**2 / 4
 

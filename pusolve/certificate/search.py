@@ -418,10 +418,14 @@ class _Search(Trial):
 
     def _split_sparsely(self) -> bool:
         """The same for a sparse G. A full row such as Σw = 0 may only pick among equal answers."""
-        if not self.form.is_structured or np.count_nonzero(self.equal) <= DENSE_ORDER:
+        form, m = self.form, int(np.count_nonzero(self.equal))
+        is_thin = form.in_memory and not form.is_blockwise and m <= LARGEST_ORDER
+        is_thin = is_thin and all(part.rows.is_mostly_zero for part in form.data)
+        is_thin = is_thin and 8 * form.n_entries < m * sum(part.rows.n_rows for part in form.parts)
+        if m <= DENSE_ORDER or not (is_thin or form.is_structured):
             return False
         hints = dict(self.recipe.hints)
-        for part in self.form.parts:
+        for part in form.parts:
             block, recipe = part.rows.whole(), self.recipe
             if isinstance(part.shape, Wall) and (is_long := recipe.is_long(block)).any():
                 u = block.signed(replace(self.iterate, hints=hints).slopes(part.label, block))

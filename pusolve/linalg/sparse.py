@@ -119,13 +119,17 @@ def _thin_first(matrix: Any, full: Any) -> Any:
     return SimpleNamespace(**factors, solve=lambda rhs: found.solve(rhs[order])[places])
 
 
-def factor(matrix: Any, pivoting: float = 0.0) -> Any:
-    """Factor a symmetric matrix. Without ``pivoting``, the factors are LDLᵀ."""
+def factor(matrix: Any, pivoting: float = 0.0, *, is_damped: bool = False) -> Any:
+    """Factor a symmetric matrix. Without ``pivoting``, the factors are LDLᵀ.
+
+    A saddle that ``is_damped`` on both diagonals pivots only where that fills nothing in.
+    """
     with suppress(np.linalg.LinAlgError):
         if pivoting:
             return _Bordered(sparse.csr_array(matrix))
     # Minimum degree is the better order, but takes quadratic time where a column is nearly full.
     # Pivoting can spoil it, too. The other orders the matrix's square, which many hubs fill.
+    pivoting *= not is_damped
     full, *hubs = _borders(matrix := sparse.csc_array(matrix))
     if not pivoting and 0 < np.count_nonzero(full) < len(full) / 2:
         return _thin_first(matrix, full)
@@ -180,10 +184,18 @@ def factoring_flops(X: Any) -> float:
     if is_scattered and np.diff(X.indptr).max() <= most:
         return np.inf
     graph = sparse.block_array([[None, X], [X.T, None]], format="csr")
-    lengths, d = np.diff(X.indptr).astype(np.float64), X.shape[1]
-    core = d * np.exp(-_THINNING * d / max(lengths @ (lengths - 1), 1.0))
-    tangled = _SLOWNESS * (core**3 / 3 + lengths @ lengths) + _OVERHEAD * sum(X.shape)
-    return min(tangled, *(_flops_beside(graph, ~thick) for thick in _borders(graph)))
+    borders, n = _borders(graph), X.shape[0]
+    degrees, border = np.diff(graph.indptr) - graph.sign().power(2) @ borders[0], borders[0].sum()
+    rows, columns = np.split(degrees * ~borders[0], [n])
+    cores = _core_flops(rows, len(columns), border), _core_flops(columns, n, border)
+    tangled = _SLOWNESS * min(cores) + _OVERHEAD * sum(X.shape)
+    return min(tangled, *(_flops_beside(graph, ~thick) for thick in borders))
+
+
+def _core_flops(degrees: Array, n_others: int, border: int) -> float:
+    """Estimate the work of eliminating one side of a random bipartite graph, and then the other."""
+    core = n_others * np.exp(-_THINNING * n_others / max(float(degrees @ (degrees - 1)), 1.0))
+    return float((core + border) ** 3 / 3 + np.sum((degrees + border) ** 2))
 
 
 def _flops_beside(whole: Any, thin: Any) -> float:

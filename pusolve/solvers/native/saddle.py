@@ -17,6 +17,7 @@ from pusolve.losses import Array
 from pusolve.rows import Block, Flags
 
 _SURELY_DENSE = 2e7  # Below so many operations, no sparse factorisation is worth estimating.
+_STABLE = 1e-11  # With so much damping, any order of pivots leaves a third of the digits.
 
 Solve = Callable[[Array, Array, bool], tuple[Array, Array]]
 
@@ -144,7 +145,8 @@ class SaddleSystem:
         both_ways = [np.r_[own[:d], a, b, own[d:]] for a, b in ((j, i + d), (i + d, j))]
         softness = np.where(self._held, self._damping, self._sign)
         values = np.r_[ridge + self._damping, values, values, -softness]
-        factors = factor(sparse.coo_array((values, both_ways)), 0.01)
+        matrix = sparse.coo_array((values, both_ways))
+        factors = factor(matrix, 0.01, is_damped=self._damping >= _STABLE)
 
         def both(c: Array, t: Array, softly: bool) -> tuple[Array, Array]:
             found = factors.solve(np.append(c, t))

@@ -3,8 +3,11 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 
 from pusolve import from_cvxpy
+from pusolve.certificate import dependence
+from pusolve.linalg import sparse as linalg
 from tests.programs.reading.oracle import assert_same_value
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -193,3 +196,43 @@ def test_a_season_that_repeats_is_held_beside_exponentials():
     program = cp.Problem(cp.Minimize(cost + 10 * cp.sum(cp.exp(trend))), rules)
     assert_same_value(program)
     assert not any("moved to" in note for note in program.solver_stats.extra_stats.notes)
+
+
+def random_graph(n):
+    ends = np.random.default_rng(0).integers(n, size=6 * n)
+    entries = np.repeat([1.0, -1.0], 3 * n), (np.tile(np.arange(3 * n), 2), ends)
+    return sparse.csr_array(entries, (3 * n, n))
+
+
+def balanced_table():
+    table = np.random.default_rng(0).uniform(1, 2, (40, 40))
+    U = cp.Variable(table.shape)
+    sums = [cp.sum(U, axis) == 1.1 * table.sum(axis) for axis in (0, 1)]
+    return cp.sum_squares(cp.multiply(1 / table, U - table)), sums
+
+
+def robust_ranking():
+    u, noise = cp.Variable(700), np.random.default_rng(1).standard_t(2, 2100)
+    return cp.sum(cp.huber(random_graph(700) @ u - noise)), [cp.sum(u) == 0]
+
+
+def lipschitz_extension():
+    u = cp.Variable(700)
+    return cp.norm_inf(random_graph(700) @ u), [u[:70] == np.random.default_rng(1).normal(size=70)]
+
+
+@pytest.mark.parametrize("spelling", [balanced_table, robust_ranking, lipschitz_extension])
+def test_tables_and_graphs_are_proven_without_a_dense_triangle_or_full_factors(
+    spelling, monkeypatch
+):
+    fills, factor = [0], linalg.splu
+
+    def counted(matrix, *args, **options):
+        fills.append((found := factor(matrix, *args, **options)).L.nnz / matrix.shape[0] ** 2)
+        return found
+
+    monkeypatch.setattr(linalg, "splu", counted)
+    monkeypatch.delattr(dependence, "triangle")
+    objective, constraints = spelling()
+    assert_same_value(cp.Problem(cp.Minimize(objective), constraints))
+    assert max(fills) < 1 / 8  # Of the whole square. A full triangle is half.
