@@ -29,8 +29,9 @@ def choose_bases(model: Model) -> None:
     own = {each for each in model.summands if each.branch is None and np.all(each.weight >= 0)}
     runs = [each for each in model.scores if each.loss in own]
     n_rows, n_runs = sum(len(e.rows) for e in runs), sum(len(e.loss.weight) for e in runs)
-    # A penalty seldom leaves a ray, and rows that differ by label are slower to multiply.
+    # Tall, penalised data is seldom separated, and rows that differ by label are slow to multiply.
     is_penalised = sum(not each.is_linear for each in model.summands) > len(runs)
+    is_penalised = is_penalised and n_rows > 2 * sum(model.sizes.values())
     if n_rows > COUPLED * n_runs**2 and not (model.is_literal or model.ease):
         for each in runs:
             _uncouple(model, each)
