@@ -366,7 +366,7 @@ class _Search(Trial):
         recipe = replace(self.recipe, moves=(), opened=None)
         probe = partial(_slacks, self.theta, recipe.then(Inward(_PROBE, self.unit)))
         own, walled = _PROBE * np.fmin(self.allowed / 5 / add_all(self.form.each(probe)), 1.0)
-        own = min(own, self.tol / 10)  # All duals shrink by it, which may cost that share of J.
+        own = min(own, self.tol / 3)  # All duals shrink by it, which may cost that share of J.
         move = Inward(own, self.unit, walled / own)
         self.precise, self.nudges, self.repairs = True, 0, 0
         widest = 1.0 if self.frame and self.frame.is_sparse else _UNEVEN

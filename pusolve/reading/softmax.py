@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from pusolve.losses import Array
 from pusolve.reading.affine import ROUNDING, Affine, Values
-from pusolve.reading.functions import Exp
+from pusolve.reading.functions import Exp, Length
 from pusolve.reading.model import Model, Scores, Summand, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.rows import Indices
@@ -32,6 +32,8 @@ def choose_bases(model: Model) -> None:
     # Tall, penalised data is seldom separated, and rows that differ by label are slow to multiply.
     is_penalised = sum(not each.is_linear for each in model.summands) > len(runs)
     is_penalised = is_penalised and n_rows > 2 * sum(model.sizes.values())
+    # A dual is shrunk into a 2-norm's ball, which a linear term would not allow.
+    is_penalised = is_penalised and not any(isinstance(s.function, Length) for s in model.summands)
     if n_rows > COUPLED * n_runs**2 and not (model.is_literal or model.ease):
         for each in runs:
             _uncouple(model, each)
