@@ -57,6 +57,11 @@ def programs(n: int, d: int) -> dict[str, Callable[[Any, Any], tuple]]:
         fit = cp.sum(cp.log_sum_exp(scores, axis=1)) - cp.sum(cp.multiply(grades, scores))
         return (fit / n + ridge(W),)
 
+    def largest(*_: Any) -> tuple:
+        scores = X @ (W := cp.Variable((d, 4))) + cp.Variable((1, 4))
+        fit = cp.sum(cp.max(scores + 1 - grades, axis=1)) - cp.sum(cp.multiply(grades, scores))
+        return (fit / n + ridge(W),)
+
     def trend(*_: Any) -> tuple:
         line = cp.Variable(n)
         return (cp.sum_squares(line - walk) + 100 * cp.norm1(cp.diff(line, 2)),)
@@ -68,6 +73,7 @@ def programs(n: int, d: int) -> dict[str, Callable[[Any, Any], tuple]]:
     return {
         "logistic, ℓ₁": lambda w, b: (cp.mean(cp.logistic(-margins(w, b))) + _LAM * cp.norm1(w),),
         "softmax of 4 classes": softmax,
+        "hinge of 4 classes": largest,
         "hinge, ℓ₂, slack variables": slack_svm,
         "double-hinge PU, slack variables": slack_pu,
         "absolute loss, summed in a loop": lambda w, b: (
