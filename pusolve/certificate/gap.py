@@ -36,7 +36,7 @@ from pusolve.rows import Block, Indices
 
 LARGEST_ORDER = 5000  # The most coordinates whose Gram matrix a proof factors.
 DENSE_ORDER = 200
-_SHORT = 16
+_SHORT = 16  # Rows with no more entries than this are always in a sparse G.
 _ONLY_ROUNDING = 32  # A slack within so many times the noise is taken to be no more than that.
 _OVERFLOWED = 1e290
 _LARGEST = float(np.finfo(np.float64).max)

@@ -226,8 +226,9 @@ class _Search(Trial):
         """Prove only the rⱼ whose columns are so large that their ℓ₁ terms are as good as none."""
         penalty = self.form.penalty
         is_slight = penalty.lasso * np.abs(self.theta) < self.allowed / 4 / len(self.theta)
-        is_blurred = (penalty.lasso > 0) & (penalty.lasso < self.found.radius)
-        return self._equate(is_slight & is_blurred & (penalty.ridge == 0))
+        heavy = is_slight & (penalty.lasso > 0) & (penalty.lasso < self.found.radius)
+        is_few = 2 * np.count_nonzero(heavy) < self.form.n_rows  # Or they would leave only u = 0.
+        return bool(is_few) and self._equate(heavy & (penalty.ridge == 0))
 
     def _promote_all(self) -> bool:
         """Prove exactly the rⱼ of every coefficient that is on no kink and no bound."""
@@ -419,6 +420,7 @@ class _Search(Trial):
     def _split_sparsely(self) -> bool:
         """The same for a sparse G. A full row such as Σw = 0 may only pick among equal answers."""
         form, m = self.form, int(np.count_nonzero(self.equal))
+        # On thin rows this is far cheaper than a QR, even if the factors fill in.
         is_thin = form.in_memory and not form.is_blockwise and m <= LARGEST_ORDER
         is_thin = is_thin and all(part.rows.is_mostly_zero for part in form.data)
         is_thin = is_thin and 8 * form.n_entries < m * sum(part.rows.n_rows for part in form.parts)

@@ -30,14 +30,14 @@ def choose_bases(model: Model) -> None:
     runs = [each for each in model.scores if each.loss in own]
     n_rows, n_runs = sum(len(e.rows) for e in runs), sum(len(e.loss.weight) for e in runs)
     # Tall, penalised data is seldom separated, and rows that differ by label are slow to multiply.
-    is_penalised = sum(not each.is_linear for each in model.summands) > len(runs)
-    is_penalised = is_penalised and n_rows > 2 * sum(model.sizes.values())
-    # A dual is shrunk into a 2-norm's ball, which a linear term would not allow.
-    is_penalised = is_penalised and not any(isinstance(s.function, Length) for s in model.summands)
+    # But a dual must be shrunk into a 2-norm's ball, which a linear term would not allow.
+    functions = [each.function for each in model.summands if not each.is_linear]
+    may_stay = len(functions) > len(runs) and n_rows > 2 * sum(model.sizes.values())
+    may_stay = may_stay and not any(isinstance(each, Length) for each in functions)
     if n_rows > COUPLED * n_runs**2 and not (model.is_literal or model.ease):
         for each in runs:
             _uncouple(model, each)
-    elif runs and (model.is_literal or not is_penalised):
+    elif runs and (model.is_literal or not may_stay):
         given = [(each.rows, each.loss.weight) for each in runs]
         labels = _absorbed(model, given, [each.base for each in runs])
         for each, bases in zip(runs, labels, strict=False):
@@ -57,15 +57,18 @@ def rebase_maxima(model: Model) -> None:
             if first and any(line.multiple_of(first) is None for line in rows):
                 order = np.arange(len(rows) * len(first)).reshape(len(rows), -1).T.ravel()
                 maxima.append((each, Affine.stack(rows).take(order)))
-    given = [(rows, each.weight) for each, rows in maxima]
+    if not maxima:
+        return
     _pin_maxima(model, maxima)
+    given = [(rows, each.weight) for each, rows in maxima]
     for maximum, own in zip(maxima, _absorbed(model, given, []), strict=False):
         _rebase_maximum(model, *maximum, own)
 
 
 def _pin_maxima(model: Model, maxima: list[tuple[Summand, Affine]]) -> None:
     """Pin the shifts of all lines at once, as if each maximum were a log_sum_exp."""
-    summands, scores = [s for s in model.summands if s not in dict(maxima)], []
+    own = dict(maxima)
+    summands, scores = [each for each in model.summands if each not in own], []
     for each, rows in maxima:
         base, above = rebased(rows, width := len(each.lines), np.arange(0, len(rows), width))
         both = replace(each, lines=[Use(base)]), replace(each, lines=[Use(above)], function=Exp())

@@ -11,7 +11,8 @@ from pusolve.losses import Array
 from pusolve.rows import Block, Indices
 
 _LEAST_LONE = 60  # Fewer are factored as quickly with the others.
-_MOST_FILL = 16  # The other columns, made dense, may take this many times the entries.
+_MOST_FILL = 16  # The other columns, made dense, may take this many times the entries,
+_MOST_ENTRIES = 2**24  # and so many in all.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Arrow:
         rarest = np.minimum.reduceat(ranks, X.indptr[:-1][np.diff(X.indptr) > 0]) % d
         is_lone = np.append(np.bincount(rarest, minlength=d) == counts, False)
         lone, rest = np.flatnonzero(is_lone), np.flatnonzero(~is_lone)
-        if len(lone) < _LEAST_LONE or len(rest) > min(n, _MOST_FILL * X.nnz / n):
+        is_dear = len(rest) * max(n, len(lone)) > min(_MOST_FILL * X.nnz, _MOST_ENTRIES)
+        if len(lone) < _LEAST_LONE or len(rest) > n or is_dear:
             return None
         return cls(lone, rest, X[:, lone].T, block.columns(rest[:-1]).design())
 
@@ -62,8 +64,7 @@ class ArrowSystem:
         """Return θ and f − t."""
         arrow, theta = self._arrow, np.empty(len(c))
         own = arrow.thin @ (self._D * t) - c[arrow.lone]
-        theta[arrow.rest] = w = self._factor.solve(
-            (self._D * t) @ arrow.border - c[arrow.rest] - own @ self._fit
-        )
+        rest = (self._D * t) @ arrow.border - c[arrow.rest] - own @ self._fit
+        theta[arrow.rest] = w = self._factor.solve(rest)
         theta[arrow.lone] = a = own / self._pivots - self._fit @ w
         return theta, arrow.border @ w + a @ arrow.thin - t

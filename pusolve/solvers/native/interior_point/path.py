@@ -21,7 +21,7 @@ from pusolve.solvers.protocol import Run
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
 _FORCING = 1e-4  # The share of a residual that conjugate gradients may leave.
 _PROXIMAL = 1e-9  # The ridge that the kernel form lends a free coefficient, in natural units.
-_ANCHOR = 1e-15  # Without such a one, rounding drives it along a dependence once no row is curved.
+_ANCHOR = 1e-15  # The other forms' ridge, without which rounding drives it along a dependence.
 _STIFF = 1e5  # An equality's curvature, over that of the other rows on its columns.
 _RIGID = 1e13  # The same in the kernel form, where it only keeps dependent rows apart.
 _LATE = 1e-2  # Below this relative gap, a residual is rounding error, which refinement removes.
@@ -74,9 +74,8 @@ class Path:
         for group in self.groups:
             usual = slopes[group.span]
             if group.shape.is_constraint:
-                usual = np.fmin(
-                    math.sqrt(boost) * usual, boost * mu * group.spread / clearance[group.span]
-                )
+                most = boost * mu * group.spread / clearance[group.span]
+                usual = np.fmin(math.sqrt(boost) * usual, most)
             group.start(z[group.span], boost * mu, usual)
 
     def measure(self) -> tuple[Iterate, float, float]:
