@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate import Iterate
-from pusolve.losses import Array
+from pusolve.losses import Array, PerRow
 from pusolve.losses.piecewise import add_rows
 from pusolve.solvers.native.arrow import ArrowSystem
 from pusolve.solvers.native.design import Design, residual_cost
 from pusolve.solvers.native.interior_point.barrier import Group
-from pusolve.solvers.native.interior_point.start import clearances, cold_start, usual_slopes
+from pusolve.solvers.native.interior_point.start import clearances, cold_start
 from pusolve.solvers.native.iterative import IterativeSystem
 from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, SparseSystem, System
 from pusolve.solvers.protocol import Run
@@ -66,16 +66,14 @@ class Path:
         # The largest residual that exact steps would have left, for as long as they have been so.
         is_plain = all(part.is_smooth for part in self.form.parts) and not iterative
         self._promised = math.inf if is_plain else None
-        slopes = usual_slopes(design, self.groups)
         if theta is None or mu is None:
-            theta, mu = cold_start(design, self.groups, slopes)
+            theta, mu = cold_start(design, self.groups)
         self.theta, z = theta, design.z(theta)
         clearance = math.sqrt(boost) * clearances(design, self.groups, z)
         for group in self.groups:
-            usual = slopes[group.span]
+            usual: PerRow = self.form.usual_slope
             if group.shape.is_constraint:
-                most = boost * mu * group.spread / clearance[group.span]
-                usual = np.fmin(math.sqrt(boost) * usual, most)
+                usual = np.fmin(math.sqrt(boost), boost * mu * group.spread / clearance[group.span])
             group.start(z[group.span], boost * mu, usual)
 
     def measure(self) -> tuple[Iterate, float, float]:

@@ -12,25 +12,7 @@ from pusolve.solvers.native.interior_point.barrier import Group
 _WEAKEST = 1e-9  # The least ridge that a start reckons with, in natural units.
 
 
-def usual_slopes(design: Design, groups: list[Group]) -> Array:
-    """Return a usual slope for each row. A wall that alone holds some column matches its cost."""
-    form, slopes = design.form, np.ones(len(design.weight))
-    is_wall = np.zeros(len(slopes), bool)
-    for group in groups:
-        is_wall[group.span] = group.shape.is_constraint
-        slopes[group.span] = 1.0 if group.shape.is_constraint else form.usual_slope
-    if not (arrow := design.arrow) or not is_wall.any():
-        return slopes
-    n, thin, forces = len(design.block), abs(arrow.thin), design.weight * slopes * ~is_wall
-    costs = np.abs(form.linear) + design.gathered(forces)
-    costs = (costs[arrow.lone] + thin @ forces[:n]) * (form.penalty.ridge[arrow.lone] == 0)
-    reach = np.zeros(form.n_features + 1)
-    reach[arrow.lone] = np.where(costs > 0, 1 / costs, 0.0)
-    shares = design.weight * np.append(reach[arrow.lone] @ thin, reach[design.index])
-    return slopes / np.where(is_wall, np.maximum(shares, 1.0), 1.0)
-
-
-def cold_start(design: Design, groups: list[Group], slopes: Array) -> tuple[Array, float]:
+def cold_start(design: Design, groups: list[Group]) -> tuple[Array, float]:
     """Return a θ, and a μ as large as the scores can be.
 
     Too large a μ costs a few iterations; too small a one, hundreds.
@@ -40,8 +22,8 @@ def cold_start(design: Design, groups: list[Group], slopes: Array) -> tuple[Arra
     z, middle, size = design.z(theta), np.zeros(len(block)), form.scale
     for group in groups:
         # What the row would cost at a usual slope, as a multiple of its weight in the barrier.
-        usual = np.minimum(slopes[group.span], group.shape.high - group.shape.low)
-        size = max(size, group.total(usual * np.abs(z[group.span])) / form.mass / unit)
+        usual = 1.0 if group.shape.is_constraint else min(group.shape.high - group.shape.low, unit)
+        size = max(size, usual * group.total(np.abs(z[group.span])) / form.mass / unit)
         if group.span.stop <= len(block) and len(group.ends) == 2:
             middle[group.span] = (group.shape.low + group.shape.high) / 2
     observed = design.ids < form.n_rows  # The observations are the first parts.
