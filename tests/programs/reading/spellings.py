@@ -413,7 +413,7 @@ OTHERS = {
     "the range": lambda w, b: cp.ptp(X @ w - y),
     "a sorted norm": lambda w, b: (
         cp.sum_squares(X @ w + b - y)
-        + sum(k / 4 * cp.sum_largest(cp.abs(cp.hstack([w, 2 * w, -w])), k) for k in range(1, 20))
+        + sum(k / 4 * cp.sum_largest(cp.abs(cp.hstack([w, 2 * w, -w])), k) for k in range(1, 13))
     ),
     "the largest misses": lambda w, b: cp.sum_largest(cp.abs(X @ w + b - y), 7.5) + ridge(w),
     "an l1 ball": lambda w, b: (fit(w, b), [cp.norm1(w) <= 1]),

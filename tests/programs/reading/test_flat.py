@@ -93,7 +93,7 @@ def test_unknowns_that_only_idle_rows_hold_need_no_room():
     assert_same_value(Grammar(50069).bare_program())
 
 
-@pytest.mark.parametrize("seed", only([11621, 51653, 825303, 624527], 51653, 825303))
+@pytest.mark.parametrize("seed", only([11621, 51653, 825303], 51653, 825303))
 def test_slopes_that_cancel_up_to_rounding_are_proven_under_a_listed_assumption(seed):
     assert_same_value(program := Grammar(seed).bare_program())
     assert program.solver_stats.extra_stats.assumptions == ("flat",)

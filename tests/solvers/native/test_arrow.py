@@ -1,5 +1,6 @@
 """Many columns that share no row, beside a few dense ones."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -69,7 +70,6 @@ def test_a_hard_margin_on_many_rows_takes_few_steps():
     problem = ps.Problem(ps.mean_score(0 * X[:1]), lam=1, constraints=margins, fit_intercept=False)
     found = ps.solve(problem, solver="interior_point")
     assert found.iterations < 50
-    # The shortest such w is the nearest point of the rows' hull, over its squared length.
-    shares = optimize.nnls(np.vstack([A.T, np.ones(2000)]), np.eye(21)[20])[0]
-    nearest = shares @ A / shares.sum()
-    assert found.coef == pytest.approx(nearest / (nearest @ nearest), rel=1e-5, abs=1e-5)
+    w = cp.Variable(20)
+    cp.Problem(cp.Minimize(cp.sum_squares(w)), [A @ w >= 1]).solve(solver="CLARABEL")
+    assert found.coef == pytest.approx(w.value, rel=1e-5, abs=1e-5)
