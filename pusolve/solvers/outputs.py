@@ -71,8 +71,8 @@ class OutputsDriver(Driver):
 
     def _uncentred(self, intercepts: Array) -> Driver | None:
         """Return a driver that does not centre, if rounding these would show in the proof."""
-        is_coarse = 100 * _ROUNDED * np.abs(intercepts).max() > np.sqrt(self.tol)
-        if self._layout.centre is None or not is_coarse:
+        most = np.sqrt(self.tol) / (100 * _ROUNDED)
+        if self._layout.centre is None or not np.any(np.abs(intercepts) > most):
             return None
         driver = OutputsDriver(self.problem, *self._options, centres=False)
         driver.deadline = self.deadline

@@ -27,6 +27,7 @@ from pusolve import (
     solve_path,
 )
 from pusolve.solvers.native import compiled
+from pusolve.solvers.outputs import open_driver
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((120, 6)) + 0.5 * RNG.standard_normal((120, 1))
@@ -311,3 +312,11 @@ def test_intercepts_too_large_for_floats_to_hold_the_softmax_are_not_called_opti
     X, _, labels = dated(2.0**52, 1)
     problem = Problem(mean_loss("multinomial", X, labels), lam=1e-3)
     assert solve(problem, strict=False, time_limit=1).status == "inaccurate"
+
+
+def test_a_member_without_an_answer_does_not_hide_the_large_intercepts_of_another():
+    X, _, labels = dated(20240000, 1)
+    problem = Problem(mean_loss("multinomial", X, labels), lam=1)
+    driver = open_driver(problem, "auto", 1e-8, None, None)
+    assert driver._uncentred(np.array([[np.nan] * 4, [1e6] * 4])) is None
+    assert driver._uncentred(np.array([[np.nan] * 4, [1e12] * 4])) is not None
