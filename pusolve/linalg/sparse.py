@@ -127,12 +127,12 @@ def factor(matrix: Any, pivoting: float = 0.0, *, is_damped: bool = False) -> An
     with suppress(np.linalg.LinAlgError):
         if pivoting:
             return _Bordered(sparse.csr_array(matrix))
-    # Minimum degree is the better order, but takes quadratic time where a column is nearly full.
-    # Pivoting can spoil it, too. The other orders the matrix's square, which many hubs fill.
     pivoting *= not is_damped
     full, *hubs = _borders(matrix := sparse.csc_array(matrix))
     if not pivoting and 0 < np.count_nonzero(full) < len(full) / 2:
         return _thin_first(matrix, full)
+    # Minimum degree is the better order, but takes quadratic time where a column is nearly full.
+    # Pivoting can spoil it, too. The other orders the matrix's square, which many hubs fill.
     is_tangled = any(np.diff(matrix.indptr)[each & ~full].sum() > _WIDEST_BORDER for each in hubs)
     is_thin = is_tangled or not (pivoting or full.any())
     # A pivot in a full row would fill all the later ones, so such rows are made small.

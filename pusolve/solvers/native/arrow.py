@@ -1,6 +1,7 @@
 """Newton systems in which many columns share no row, as fixed effects and slack variables do."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,18 @@ _MOST_ENTRIES = 2**24  # and so many in all.
 class Arrow:
     """Rows with one entry at most in the ``lone`` columns, and the ``rest`` with the intercept."""
 
+    block: Block
     lone: Indices
     rest: Indices
-    thin: Any  # On the lone columns, transposed.
-    border: Array
+
+    @cached_property
+    def thin(self) -> Any:
+        """The rows on the lone columns, transposed."""
+        return self.block.X[:, self.lone].T
+
+    @cached_property
+    def border(self) -> Array:
+        return self.block.columns(self.rest[:-1]).design()
 
     @classmethod
     def of(cls, block: Block) -> "Arrow | None":
@@ -38,7 +47,7 @@ class Arrow:
         is_dear = len(rest) * max(n, len(lone)) > min(_MOST_FILL * X.nnz, _MOST_ENTRIES)
         if len(lone) < _LEAST_LONE or len(rest) > n or is_dear:
             return None
-        return cls(lone, rest, X[:, lone].T, block.columns(rest[:-1]).design())
+        return cls(block, lone, rest)
 
 
 class ArrowSystem:

@@ -92,7 +92,8 @@ class _Traits:
 
     @cached_property
     def arrow(self) -> Arrow | None:
-        return Arrow.of(Stack.of(stored(self.form)).block) if stored(self.form).parts else None
+        stack = Stack.of(stored(self.form))
+        return Arrow.of(stack.block) if stack.parts else None
 
     @property
     def at_once(self) -> bool:
@@ -111,10 +112,12 @@ class _Traits:
         LAPACK. But it only makes equalities stiff, and a long chain of them gives way.
         """
         form, shapes = self.form, [part.shape for part in self.form.parts]
+        if form.is_blockwise:
+            return True
         dense = sum(part.rows.n_entries for part in form.data if not part.rows.is_mostly_zero)
-        dense = max(dense, self.arrow.border.size if self.arrow else 0)
+        dense = max(dense, len(self.arrow.block) * len(self.arrow.rest) if self.arrow else 0)
         suits = all(shape.pieces for shape in shapes) or Wall(-math.inf, math.inf) in shapes
-        return form.is_blockwise or (suits and dense <= _BORDER)
+        return suits and dense <= _BORDER
 
     def reducers(self) -> list[Method]:
         """Return the methods on a working set of columns, if most coefficients may be zero."""

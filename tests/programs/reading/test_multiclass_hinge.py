@@ -45,7 +45,7 @@ def test_the_labels_scores_go_into_the_largest(spelling, shape):
     assert_same_value(fit)
     assert fit.solver_stats.extra_stats.assumptions == ()
     if fit.constraints:
-        # Each row's duals share out its weight, and balance each class's intercept.
+        # Each row's duals share out its weight among the classes whose scores are the largest.
         shares, data = fit.constraints[0].dual_value, fit.objective.expr.constants()
         weight = next(each.value for each in data if each.shape == shape[:1])
         assert shares.sum(axis=1) == pytest.approx(weight, abs=1e-9)
