@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate.claim import Certificate
-from pusolve.certificate.dependence import Factors, dependence, triangle
+from pusolve.certificate.dependence import Dependence, Factors, dependence, triangle
 from pusolve.certificate.duals import Inward, Iterate, Multipliers, Recipe, Shrink, Slide, Step
 from pusolve.certificate.gap import DENSE_ORDER, LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
@@ -284,6 +284,8 @@ class _Search(Trial):
             return False
         if move is None and self.form.data and self.form.width and self._once(self._split_sparsely):
             return True
+        if move is None and self.is_round and self._once(self._split_idle):
+            return True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
         if (self.is_round or (self.frame and self.frame.is_sparse)) and self._once(self._open):
             return True
@@ -416,6 +418,14 @@ class _Search(Trial):
             return False
         self.frame = self.frame or (self.framed(kept) if len(kept) else None)
         return True
+
+    def _split_idle(self) -> bool:
+        """The same, if no row with a dual has any of them. Room would only give them one."""
+        every = np.arange(len(self.theta))
+        held = dependence(self.form, self.theta, self.recipe, every, None).kept
+        if is_idle := not self.equal[held].any():
+            self.equal, self.split = ~np.isin(every, held), Dependence(every[:0])
+        return is_idle
 
     def _split_sparsely(self) -> bool:
         """The same for a sparse G. A full row such as Σw = 0 may only pick among equal answers."""

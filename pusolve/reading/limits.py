@@ -254,7 +254,7 @@ class Limits:
         """Return the answer without the limits, if it meets them."""
         remove_slacks(model := self.model.without_limits())
         found = solve((posed := Translation(model)).problem, None, None)
-        values = posed.values(found) if found.status == "optimal" else None
+        values = posed.values(found) if found.status in _PROVEN else None
         if not (values and all(each.holds(values, 0.0) for each in self._limits)):
             return None
         for use in (use for each in self._limits for use in (each.condition, each.line)):
