@@ -210,18 +210,24 @@ def _answer(
 ) -> _Answer:
     """Return the model with its duals set, the proof for the program as typed, and the values."""
     model, attempts.unit = reading.model, reading.model.unit
+
+    def reread(**changes: bool) -> _Answer:
+        options = {name: getattr(model, name) for name in ("is_literal", "is_fine", "ease")}
+        options |= {"may_square": bool(model.root), **changes}
+        return _answer(program, read(program, **options), attempts, is_warm)
+
     if isinstance(reading, Limits):
-        return model, *reading.minimise(attempts.solve)
+        typed, values = reading.minimise(attempts.solve)
+        return reread(is_fine=True) if values and model.is_blurred(values) else (model, typed, values)
     start = reading.layout.pack(_current(program, model)) if is_warm else None
     solution = attempts.solve(reading.problem, start, 1.0 if model.ease else None)
     typed, factor = as_typed(solution, model.root)
     if typed.status != solution.status:  # The square's proof is too weak for the norm itself.
-        return _answer(
-            program, read(program, False, model.is_literal, model.ease), attempts, is_warm
-        )
+        return reread(may_square=False)
     if _STATUSES.get(typed.status) not in settings.SOLUTION_PRESENT:
         return model, typed, None
-    values = reading.values(solution)
+    if model.is_blurred(values := reading.values(solution)):
+        return reread(is_fine=True)
     if program.constraints:
         reading.set_duals(solution, values, factor)
     return model, typed, values

@@ -42,6 +42,8 @@ class Form:
         The sum of the likelihoods' least values, from which their size is measured.
     at_zero : float
         Where ``baseline`` is zero, what stands for it in the scale of an optimum of zero.
+    slope : float
+        Where it is zero, the usual slope.
     scale : float
         The usual size of a score: 1 for margins, and the spread of y for residuals.
     spread : array
@@ -62,6 +64,7 @@ class Form:
     least_size: float = 0.0
     least: float = 0.0
     at_zero: float = 0.0
+    slope: float = 1.0
 
     @cached_property
     def linear(self) -> Array:
@@ -99,7 +102,12 @@ class Form:
     @property
     def usual_slope(self) -> float:
         """The size of a loss's slope where its value is J₀."""
-        return self.baseline / self.mass / self.scale or 1.0
+        return self.baseline / self.mass / self.scale or self.slope
+
+    @property
+    def unit(self) -> float:
+        """J₀, or where that is zero, what a usual slope comes to over a usual score."""
+        return self.baseline or self.slope * self.scale
 
     @cached_property
     def usual_curvature(self) -> Array:

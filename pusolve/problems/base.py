@@ -211,7 +211,7 @@ class Problem(Stored):
         if self.layout:
             return self.flat().lowered(meter)
         given = self.statement, self.fit_intercept, self.baseline
-        return Lowering(*given, meter or Meter(), compact=compact, role=self.BASELINE)
+        return Lowering(*given, meter or Meter(), compact=compact, role=self.BASELINE, lam=self.lam)
 
     def read_model(self, coef: Any, intercept: Any) -> tuple[Array, Any]:
         """Validate a user's answer to this problem."""

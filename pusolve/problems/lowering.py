@@ -48,6 +48,7 @@ class Lowering:
 
     ``compact`` leaves out the columns in which no row has an entry, whose coefficients are 0.
     ``columns`` keeps only these sorted ones, of data that is in memory. ``role`` is the baseline's.
+    ``lam`` is a usual λ.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Lowering:
         compact: bool = False,
         columns: Indices | None = None,
         role: Baseline = Baseline.USUAL,
+        lam: float = 1.0,
     ) -> None:
         self._terms = (*statement.risks, statement.penalty)
         self._idle = fit_intercept and not any(map(_has_intercept, self._terms))
@@ -80,10 +82,18 @@ class Lowering:
         self._leasts = [self._least_value(term) for term in self._terms]
         self._measure(baseline, role)
         self._usual = 0.0 if role is Baseline.AT_ZERO else self.baseline
-        self._unit = self._usual or sum(float(slot.multiplier) for slot in self.slots) or 1.0
         self._squeeze()
+        # Without a loss, nothing else says how small the multipliers are.
+        slopes = (abs(float(m)) * np.abs(mean.moment / self.spread) for m, mean in self._means[0])
+        slope = max([lam * bool(statement.penalty.multiples), *map(np.max, slopes)])
+        self._slope = 1.0 if self.slots else min(_coarse(slope), 1.0)
+        mass = sum(float(slot.multiplier) for slot in self.slots) or 1.0
+        self._pull = self._usual / self.scale or mass * self._slope
         self.slots += [*self._norm_slots(), *self._constraint_slots(), *self._block_slots()]
         self._lower, self._upper = self._plain_bounds()
+        if role is Baseline.AT_ZERO or all(map(_has_no_unit, self.slots)):
+            self.scale = _coarse(self._stated_length(lam))
+            self._pull = self._usual / self.scale or self._pull
         self._parts: dict[int, Part] = {}
         self._latest: tuple[float, list[Form]] | None = None
 
@@ -204,6 +214,28 @@ class Lowering:
             given = sparse.vstack(rows, "csr"), np.concatenate(limits)
             self.spread[:-1] = self.scale / squeezed(self.scale / self.spread[:-1], *given)
 
+    def _stated_length(self, lam: float) -> float:
+        """Return the size of score nearest to 1 that the ends, centres and kinks leave likely."""
+        ends = np.array([self._lower, -self._upper]) * self.spread
+        stated, forced = [*np.abs(ends)], [ends.max()]
+        for slot in self.slots:
+            part = Part.of(-1, slot.source, slot.shape, slot.multiplier)
+            block, shape = part.rows.whole(), part.shape
+            z, reach = block.arguments(np.zeros(len(block))), part.is_data or part.reach(self.spread)
+            if shape.is_constraint:
+                reach = self._pull / block.weight
+                forced.append(np.max(shape.violation(z) / reach))
+            stated.append(np.maximum(shape.distance(z), getattr(shape, "radius", 0.0)) / reach)
+        found = (each[(each > 0) & (each < np.inf)] for each in stated)
+        lengths = [float(np.median(each)) for each in found if len(each)]
+        # An exponential has a length of its own, and so has a square beside a linear term.
+        shapes = [slot.shape for slot in self.slots if slot.source.is_data]
+        is_bent = any(shape.width for shape in shapes)
+        is_bent = is_bent or (lam and any(each.q > 1 for each in self.statement.atoms(Norm)))
+        if not lengths or (is_bent and any(self._means)) or not all(s.pieces for s in shapes):
+            lengths.append(1.0)
+        return max(*forced, min(lengths), min(max(lengths), 1.0))
+
     def _norm_slots(self) -> Iterator[Slot]:
         d = len(self.spread) - 1
         for owner, term in enumerate(self._terms):
@@ -241,7 +273,7 @@ class Lowering:
         """Return the weights that make 1 a usual size for a multiplier, whatever the units."""
         reach = block.magnitudes().scores(np.append(1 / self.spread[:-1], 0.0))
         reach = groups.sums(reach) / groups.counts if groups else reach
-        return self._unit / self.scale / np.where(reach > 0, reach, 1.0)
+        return self._pull / np.where(reach > 0, reach, 1.0)
 
     def _block_slots(self) -> Iterator[Slot]:
         atoms = [
@@ -288,7 +320,7 @@ class Lowering:
                     weights = float(factor * multiplier) * self.per_column(norm.weights)
                     (lasso if norm.q == 1 else ridge)[:-1] += weights
         if not self.fit_intercept:
-            ridge[-1] = self._unit / self.scale**2
+            ridge[-1] = self._pull / self.scale
         ridge[ridge < _UNDERFLOWING] = 0
         return Penalty(ridge, lasso, self._lower, self._upper)
 
@@ -314,7 +346,7 @@ class Lowering:
         lift += self.statement.risks[risk].constant  # The penalty's is among what is ``added``.
         sizes = self._usual, self.scale, self.spread, self.coordinates, self.meter, tuple(means)
         least = float(np.dot(np.array(factors), self._leasts))
-        rest = 0.0, float(lift), self._least_size, least, self.baseline - self._usual
+        rest = 0.0, float(lift), self._least_size, least, self.baseline - self._usual, self._slope
         return Form(tuple(parts), self._penalty(factors), *sizes, *rest)
 
     def forms(self, lam: float) -> list[Form]:
@@ -340,6 +372,18 @@ class Lowering:
         """Return what the terms of a form ask a proof to take on trust."""
         atoms = (self.slots[part.slot].atom for part in form.parts)
         return {atom.assumption for atom in atoms if isinstance(atom, Norm) and atom.assumption}
+
+
+def _coarse(size: float) -> float:
+    """Return the nearest power of 1,024. Methods need their units no more exactly than that."""
+    return 1024.0 ** round(math.log(size, 1024)) if 1e-100 < size < 1e100 else 1.0
+
+
+def _has_no_unit(slot: Slot) -> bool:
+    """Whether a term is no loss, or one on margins that need not have the size 1."""
+    if not slot.source.is_data:
+        return True
+    return bool(slot.atom.is_margin and slot.shape.pieces and slot.source.given.in_memory)
 
 
 def _least(family: Any, block: Block) -> float:

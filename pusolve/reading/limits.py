@@ -112,8 +112,10 @@ class _Limit:
         slope = each * self.function.slope(z)
         tangent = rows.with_offset(rows.offset - z).times(slope).summed(len(mu))
         tangent += Affine.constant(self.by_row(weight * self.function.value(z)) * (1 - ROUNDING))
-        # A steep tangent would dwarf the data's rows in a proof.
-        unit = np.ldexp(1.0, -np.frexp(tangent.lengths())[1].clip(0))
+        # A steep tangent would dwarf the data's rows in a proof, and a flat one hide t's units.
+        far = max((np.abs(at[key]).max() for key in rows.blocks), default=0.0) if at else 0.0
+        least = np.minimum(self._size(at) / far, 0.5) if at and far else 0.5
+        unit = np.ldexp(1.0, -np.frexp(np.maximum(tangent.lengths(), least))[1])
         model.conditions.append(cut := Condition((rest + tangent).times(unit)))
         weights = weight * mu.repeat(len(weight) // len(mu))
         model.summands += [
@@ -171,8 +173,13 @@ class Limits:
 
     @cached_property
     def _baseline(self) -> float:
-        """J₀ of the objective and of the atoms inside it. The constraints have other units."""
-        return min(self._posed(self._own_mu, None).problem.lowered().baseline, self.model.unit)
+        """J₀ of the objective, or of the atoms inside it if that is less.
+
+        The constraints have other units, and so has an unknown that stands for an atom.
+        """
+        both = (self._posed(self._own_mu, None, costs=costs).problem for costs in (True, False))
+        whole, inner = (each.lowered().baseline for each in both)
+        return min(whole, inner or whole, self.model.unit)
 
     def _posed(
         self, mu: Array, at: Values | None, *, proves: bool = False, costs: bool = True

@@ -14,6 +14,8 @@ from pusolve.rows import Indices
 
 Places = dict[int, tuple[int, Indices]]
 
+_BLURRED = 1e-5
+
 
 class UnreadableError(Exception):
     """Its arguments are a cvxpy expression or constraint, and why no ``Problem`` holds it."""
@@ -124,6 +126,8 @@ class Model:
     is_literal : bool
         Whether each kink keeps its own slopes. Otherwise one may be written as another and a linear
         term, which is quicker to solve, but leaves a flat side flat only up to rounding.
+    is_fine : bool
+        Whether a one-sided square gets unknowns. As a loss it is a hinge, which adds 1 to its rows.
     ease : float
         The share by which the linear terms are weakened. A ray along which they cancel the other
         terms' slopes then rises, whichever way the multipliers were rounded.
@@ -142,6 +146,7 @@ class Model:
     typed: Callable[[Values], float] = lambda values: np.inf
     is_nonneg: bool = False
     is_literal: bool = False
+    is_fine: bool = False
     ease: float = 0.0
     undo_values: list[Callable[[dict[int, Array]], None]] = field(default_factory=list)
     undo_duals: list[Callable[[Values], None]] = field(default_factory=list)
@@ -161,6 +166,12 @@ class Model:
     def unit(self) -> float:
         """Their total weight. Unlike J₀, it does not grow with the answer's distance from zero."""
         return sum(float(np.abs(each.weight).sum()) for each in self.moved) or 1.0
+
+    def is_blurred(self, values: Values) -> bool:
+        """Whether the rows of a one-sided square are so small that a hinge loses their digits."""
+        hinges = (s for s in self.summands if s.lines[1:] and s.function and s.function.one_sided())
+        sizes = (max(line.rows.reach(values).max() for line in each.lines) for each in hinges)
+        return not self.is_fine and any(0 < size < _BLURRED for size in sizes)
 
     def without_limits(self) -> "Model":
         """Return a copy to rewrite, without the smooth limits. It hands its duals back to this."""

@@ -1,5 +1,7 @@
 """From a cvxpy program to a ``Problem``, or to the error that says why there is none."""
 
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 
@@ -41,9 +43,7 @@ def from_cvxpy(program: cp.Problem) -> Problem:
     return found.problem
 
 
-def read(
-    program: cp.Problem, may_square: bool = False, is_literal: bool = False, ease: float = 0.0
-) -> Translation | Limits:
+def read(program: cp.Problem, may_square: bool = False, **options: Any) -> Translation | Limits:
     """Return a program's problem, or what poses several if it has smooth limits.
 
     With ``may_square``, an objective that is one 2-norm becomes that norm's square, which has the
@@ -63,7 +63,7 @@ def read(
         try:
             with np.errstate(all="ignore"):
                 model = read_model(program, prefers_fork)
-                model.is_literal, model.ease = is_literal, ease
+                vars(model).update(options)
                 choose_bases(model)
                 remove_slacks(model)
                 rebase_maxima(model)

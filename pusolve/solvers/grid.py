@@ -48,5 +48,5 @@ def default_lams(problem: Problem, lowering: Lowering, top: float = math.nan) ->
         coef = lowering.coordinates.widen(form.scale * signs * lean / np.linalg.norm(lean) / spread)
         terms = problem.statement.penalty.multiples
         size = sum(float(m) * a.value(coef) for m, a in terms if isinstance(a, Norm | GroupNorm))
-        balances.append((form.baseline or 1.0) / size if size > 0 else 1.0)
+        balances.append(form.unit / size if size > 0 else 1.0)
     return np.geomspace(_ABOVE * max(balances), _BELOW * min(balances), _COUNT)

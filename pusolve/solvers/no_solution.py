@@ -102,7 +102,7 @@ def _widened(form: Form) -> Form:
         X = join_columns([block.X, sparse.csr_array(part.reach(form.spread) * heads[:, None])])
         return _restated(part, replace(block, X=X))
 
-    d, cost = form.n_features, (form.baseline or 1.0) / form.scale
+    d, cost = form.n_features, form.unit / form.scale
     ends = zip(astuple(form.penalty), (0.0, cost, 0.0, math.inf), strict=True)
     return replace(
         form,
@@ -133,7 +133,7 @@ def find_feasible(form: Form, run: Run) -> Settled | None:
         return point
     limits = [part for part in form.parts if part.shape.is_constraint]
     walls = [part for part in limits if not part.shape.is_blockwise]
-    natural = (form.baseline or 1.0) / form.scale**2 * form.spread**2
+    natural = form.unit / form.scale**2 * form.spread**2
     box = Penalty(natural, zero, penalty.lower, penalty.upper)
     nearest = replace(form, parts=tuple(walls), penalty=box, means=(), tilt=0.0, lift=0.0)
     flat = replace(box, ridge=np.append(zero[:-1], natural[-1]))

@@ -132,7 +132,7 @@ class _Subproblem:
         rows = [each for term in terms for each in term.curved()]
         ridge = np.asarray(sum((term.diagonal(size) for term in terms), form.penalty.ridge))
         self.n_active = sum(len(D) for _, D in rows)
-        left = min(10 * (self.residual / (form.baseline or 1.0)) ** 0.5, 1.0)
+        left = min(10 * (self.residual / form.unit) ** 0.5, 1.0)
         damping = 0.0 if self.is_plain else _DAMPING / self.stiffness * max(left, 1e-4)
         given = rows, ridge, self.gradient, damping, self.damped
         direction = newton_step(form, *given, self.run, iterative)
@@ -261,7 +261,7 @@ def iterates(
             state.stiffness /= 10
             state.differentiate()
         moved, steps, reviewed = state.step(iterative), steps + 1, False
-    if not state.is_plain and gap < _LAST_RESORT * (form.baseline or 1.0):
+    if not state.is_plain and gap < _LAST_RESORT * form.unit:
         final = state.iterate(exact=True)
         yield replace(final, theta=answer.theta) if answer else final
 

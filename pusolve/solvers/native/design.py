@@ -34,7 +34,7 @@ def penalty_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]]:
     penalty = form.penalty
     if penalty.is_quadratic:
         return
-    natural = (form.baseline or 1.0) / form.scale * form.spread
+    natural = form.unit / form.scale * form.spread
     fixed = penalty.lower == penalty.upper
     for shape, chosen, weight, kink in (
         (norm_shape(1), (penalty.lasso > 0) & ~fixed, penalty.lasso, 0 * natural),

@@ -104,7 +104,7 @@ def _solve(program: Program, run: Run, shift: float, *, is_careful: bool = False
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     # Without a loss, the columns say less of the coefficients' sizes than the user's units do,
     # unless they differ as raw data does.
-    units = [form.scale / form.spread, np.ones(len(form.spread))]
+    units = [form.scale / form.spread, np.full(len(form.spread), form.scale)]
     if run.certifies and not form.data and not is_uneven(form.spread[:-1]):
         units.reverse()
     for shift, own in zip(_SHIFTS, units, strict=True):
