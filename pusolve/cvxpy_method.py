@@ -13,6 +13,7 @@ import numpy as np
 from cvxpy import settings
 from cvxpy.reductions.solution import Solution as Outcome
 
+from pusolve.certificate.measure import FEASIBILITY
 from pusolve.errors import (
     InputError,
     NotConvergedError,
@@ -218,7 +219,9 @@ def _answer(
 
     if isinstance(reading, Limits):
         typed, values = reading.minimise(attempts.solve)
-        return reread(is_fine=True) if values and model.is_blurred(values) else (model, typed, values)
+        return (
+            reread(is_fine=True) if values and model.is_blurred(values) else (model, typed, values)
+        )
     start = reading.layout.pack(_current(program, model)) if is_warm else None
     solution = attempts.solve(reading.problem, start, 1.0 if model.ease else None)
     typed, factor = as_typed(solution, model.root)
@@ -296,11 +299,12 @@ def _require_agreement(
             f"its objective is {sign * theirs!r}, not {sign * solution.objective!r}"
         )
     # A variable that was removed carries the rounding of those that it is computed from.
-    largest = max(np.abs(each).max(initial=0) for each in values.values())
-    unreported = np.array(residuals) - solution.violation - _ROUNDINGS * EPS * largest
-    reaches = (
-        model.by_constraint(lambda _, rows: rows.reach(values)) if np.any(unreported > 0) else {}
-    )
+    tops = {key: np.full(len(each), np.abs(each).max(initial=0)) for key, each in values.items()}
+    largest = max(each.max(initial=0) for each in tops.values())
+    # The proof measures a row by the largest unknown, whose units need not be its variables'.
+    most = np.inf if solution.status in UNPROVEN else FEASIBILITY * largest
+    unreported = np.array(residuals) - min(solution.violation, most) - _ROUNDINGS * EPS * largest
+    reaches = model.by_constraint(lambda _, rows: rows.reach(tops)) if any(unreported > 0) else {}
     for k in np.flatnonzero(unreported > 0):
         # Constants that cancel are gone from the rows, but cvxpy rounds them.
         leaves = *(constraint := constraints[k]).constants(), *constraint.parameters()

@@ -45,10 +45,11 @@ class Form:
     slope : float
         Where it is zero, the usual slope.
     scale : float
-        The usual size of a score: 1 for margins, and the spread of y for residuals.
+        The usual size of a score: 1 for margins, and the spread of y for residuals, or else what
+        the constraints state.
     spread : array
-        The root mean square of each column of the data, or 1 where that is zero. Without a loss,
-        that of its entries in the other matrices.
+        The root mean square of each column of the data, or a guess where that is zero. Without a
+        loss, that of its entries in the other matrices.
     """
 
     parts: tuple[Part, ...]

@@ -18,9 +18,9 @@ from pusolve.problems.baseline import Baseline, usual_loss
 from pusolve.problems.norms import GroupNorm
 from pusolve.problems.regularisers import Bounds, Norm
 from pusolve.problems.risks import MeanLoss, MeanScore
-from pusolve.problems.squeezed import is_uneven, squeezed
 from pusolve.problems.statement import Statement
 from pusolve.problems.terms import Term
+from pusolve.problems.units import coarse, inferred, is_uneven, squeezed, stated_length
 from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows, add_all, is_far
 from pusolve.rows.inputs import LARGEST
 
@@ -50,6 +50,8 @@ class Lowering:
     ``columns`` keeps only these sorted ones, of data that is in memory. ``role`` is the baseline's.
     ``lam`` is a usual λ.
     """
+
+    scale: float
 
     def __init__(
         self,
@@ -83,16 +85,13 @@ class Lowering:
         self._measure(baseline, role)
         self._usual = 0.0 if role is Baseline.AT_ZERO else self.baseline
         self._squeeze()
-        # Without a loss, nothing else says how small the multipliers are.
-        slopes = (abs(float(m)) * np.abs(mean.moment / self.spread) for m, mean in self._means[0])
-        slope = max([lam * bool(statement.penalty.multiples), *map(np.max, slopes)])
-        self._slope = 1.0 if self.slots else min(_coarse(slope), 1.0)
+        self._slope = 1.0 if self.slots else self._stated_slope(lam)
         mass = sum(float(slot.multiplier) for slot in self.slots) or 1.0
-        self._pull = self._usual / self.scale or mass * self._slope
+        self._pull = self._usual / self.scale or mass * self._slope  # Of all rows, on a score.
         self.slots += [*self._norm_slots(), *self._constraint_slots(), *self._block_slots()]
         self._lower, self._upper = self._plain_bounds()
         if role is Baseline.AT_ZERO or all(map(_has_no_unit, self.slots)):
-            self.scale = _coarse(self._stated_length(lam))
+            self.scale = self._stated_scale(lam)
             self._pull = self._usual / self.scale or self._pull
         self._parts: dict[int, Part] = {}
         self._latest: tuple[float, list[Form]] | None = None
@@ -195,11 +194,18 @@ class Lowering:
         squares = sum((s.norms**2 / s.given.n_rows for s in sources), np.zeros(d + 1))
         self.spread = np.where(squares > 1e-290, np.sqrt(squares / (len(sources) or 1)), 1.0)
         matrices = [each.matrix for each in self.statement.multiplied if each.matrix is not None]
-        if matrices and not self.slots:  # The data are then in the norms and the constraints.
-            blocks = [self._narrowed(MemoryRows(each)).whole() for each in matrices]
-            squares = add_all(each.column_squares(np.ones(len(each))) for each in blocks)
-            counts = add_all(each.column_counts(len(each)) for each in blocks)
-            np.sqrt(squares / counts.clip(1), out=self.spread[:-1], where=squares > 1e-290)
+        is_known = squares[:-1] > 1e-290
+        if not matrices or (self.slots and is_known.all()):
+            return
+        blocks = [self._narrowed(MemoryRows(each)).whole() for each in matrices]
+        if self.slots:
+            self.spread[:-1] = inferred(self.spread[:-1], is_known, Block.stack(blocks).sparse())
+            return
+        # The data are then in the norms and the constraints, whose rows have units of their own.
+        squares = add_all(each.column_squares(np.ones(len(each))) for each in blocks)
+        counts = add_all(each.column_counts(len(each)) for each in blocks)
+        np.sqrt(squares / counts.clip(1), out=self.spread[:-1], where=squares > 1e-290)
+        self.spread[:-1] /= coarse(float(np.median(self.spread[:-1])))
 
     def _squeeze(self) -> None:
         """Raise the spread of the columns whose coefficients the bounds on a matrix keep small."""
@@ -214,27 +220,24 @@ class Lowering:
             given = sparse.vstack(rows, "csr"), np.concatenate(limits)
             self.spread[:-1] = self.scale / squeezed(self.scale / self.spread[:-1], *given)
 
-    def _stated_length(self, lam: float) -> float:
-        """Return the size of score nearest to 1 that the ends, centres and kinks leave likely."""
-        ends = np.array([self._lower, -self._upper]) * self.spread
-        stated, forced = [*np.abs(ends)], [ends.max()]
-        for slot in self.slots:
-            part = Part.of(-1, slot.source, slot.shape, slot.multiplier)
-            block, shape = part.rows.whole(), part.shape
-            z, reach = block.arguments(np.zeros(len(block))), part.is_data or part.reach(self.spread)
-            if shape.is_constraint:
-                reach = self._pull / block.weight
-                forced.append(np.max(shape.violation(z) / reach))
-            stated.append(np.maximum(shape.distance(z), getattr(shape, "radius", 0.0)) / reach)
-        found = (each[(each > 0) & (each < np.inf)] for each in stated)
-        lengths = [float(np.median(each)) for each in found if len(each)]
+    def _stated_slope(self, lam: float) -> float:
+        """Return the usual slope without a loss. Only too large a guess does harm."""
+        slopes: list[Any] = [float(m) * mean.moment / self.spread for m, mean in self._means[0]]
+        for multiplier, atom in self.statement.penalty.multiples:
+            is_steep = not isinstance(atom, Norm | GroupNorm) or getattr(atom, "q", 1) > 2
+            slopes.append(1.0 if is_steep else lam * float(multiplier) * atom.weights)
+        return min(coarse(max((np.abs(each).max() for each in slopes), default=1.0)), 1.0)
+
+    def _stated_scale(self, lam: float) -> float:
+        """Return the usual size of a score, where no loss gives one."""
+        parts = [Part.of(-1, slot.source, slot.shape, slot.multiplier) for slot in self.slots]
+        shapes = [part.shape for part in parts if part.is_data]
+        is_bent = lam and any(each.q > 1 for each in self.statement.atoms(Norm))
+        is_bent = is_bent or any(shape.width for shape in shapes)
         # An exponential has a length of its own, and so has a square beside a linear term.
-        shapes = [slot.shape for slot in self.slots if slot.source.is_data]
-        is_bent = any(shape.width for shape in shapes)
-        is_bent = is_bent or (lam and any(each.q > 1 for each in self.statement.atoms(Norm)))
-        if not lengths or (is_bent and any(self._means)) or not all(s.pieces for s in shapes):
-            lengths.append(1.0)
-        return max(*forced, min(lengths), min(max(lengths), 1.0))
+        is_open = (is_bent and any(self._means)) or not all(shape.pieces for shape in shapes)
+        ends = np.array([self._lower, -self._upper]) * self.spread
+        return coarse(stated_length(parts, ends, self.spread, self._pull, is_open))
 
     def _norm_slots(self) -> Iterator[Slot]:
         d = len(self.spread) - 1
@@ -372,11 +375,6 @@ class Lowering:
         """Return what the terms of a form ask a proof to take on trust."""
         atoms = (self.slots[part.slot].atom for part in form.parts)
         return {atom.assumption for atom in atoms if isinstance(atom, Norm) and atom.assumption}
-
-
-def _coarse(size: float) -> float:
-    """Return the nearest power of 1,024. Methods need their units no more exactly than that."""
-    return 1024.0 ** round(math.log(size, 1024)) if 1e-100 < size < 1e100 else 1.0
 
 
 def _has_no_unit(slot: Slot) -> bool:

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from pusolve.losses import Array, PerRow
 from pusolve.rows import Indices
+from pusolve.rows.columns import dense
 from pusolve.rows.matrices import (
     are_equal,
     as_operand,
@@ -46,6 +47,11 @@ def ratio(a: Array, b: Array) -> Array:
 def _are_close(a: Any, b: Any) -> bool:
     """Whether two matrices, dense or sparse, differ by the rounding of a's entries only."""
     return bool((abs(a - b) - ROUNDING * abs(a)).max() <= 0)
+
+
+def _cancelled(column: Any, size: Array) -> Any:
+    """Make zero what is only rounding, as an intercept is in the gap between two mean scores."""
+    return scale_rows(column, np.where(abs(dense(column)) > ROUNDING * size, 1.0, 0.0)[:, 0])
 
 
 def row_multiples(a: Any, b: Any) -> Array | None:
@@ -95,8 +101,9 @@ class Block(NamedTuple):
 
     def plus(self, other: "Block") -> "Block":
         if are_equal(self.matrix, other.matrix):
-            return Block(self.scale + other.scale, self.matrix)
-        total = self.multiplied() + other.multiplied()
+            return Block((self.scale + other.scale) * ~close(self.scale, -other.scale), self.matrix)
+        total = (own := self.multiplied()) + other.multiplied()
+        total = _cancelled(total, abs(dense(own))) if total.shape[1] == 1 else total
         return Block(np.ones(len(self.scale)), as_operand(total))
 
     def mapped(self, matrix: Any) -> "Block":
@@ -104,6 +111,8 @@ class Block(NamedTuple):
         factor = self.scale[0] if np.all(self.scale == self.scale[0]) else None
         inner = self.multiplied() if factor is None else self.matrix
         result = matrix if is_identity(inner) else product(matrix, inner)
+        if inner.shape[1] == 1 < inner.shape[0]:
+            result = _cancelled(result, np.sqrt(inner.shape[0]) * (abs(matrix) @ abs(dense(inner))))
         return Block(np.full(matrix.shape[0], 1.0 if factor is None else factor), result)
 
     def multiple_of(self, other: "Block") -> float | None:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pusolve import PusolveError
 from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import TIGHT
 
@@ -85,13 +86,14 @@ def test_a_constraint_that_holds_nothing_has_the_dual_zero():
     assert rows.dual_value[2] == 0 < rows.dual_value.max()
 
 
-def moved(program, seed, furthest):
+def moved(program, seed, furthest, common=None):
     """Give each variable another unit, and an origin up to 2**furthest of those away."""
     rng, others = np.random.default_rng(seed), {}
     for each in program.variables():
         signs = {key: on for key, on in each.attributes.items() if on not in (None, False)}
         unit = 2.0 ** rng.integers(-12, 13)
         origin = 0 if signs else rng.choice([-1, 1]) * 2.0 ** rng.integers(3, furthest)
+        unit, origin = (common, 0) if common else (unit, origin)
         others[id(each)] = unit * (cp.Variable(each.shape, **signs) - origin)
 
     def copied(part):
@@ -112,4 +114,19 @@ def moved(program, seed, furthest):
 def test_a_random_program_keeps_its_value_far_from_zero(seed, furthest):
     program = Grammar(seed).bare_program() if seed % 2 else Grammar(seed).program()
     found = moved(program, seed, furthest).solve(method="pusolve")
+    assert found == pytest.approx(program.solve(solver="CLARABEL"), rel=1e-6)
+
+
+def test_added_unknowns_do_not_take_the_size_of_large_coefficients():
+    program = Grammar(21).bare_program()
+    assert moved(program, 0, 4, 1e-9).solve(method="pusolve") == np.inf
+    assert program.solve(solver="CLARABEL") == np.inf
+
+
+def test_a_broken_constraint_is_not_forgiven_for_the_size_of_added_unknowns():
+    program = Grammar(13).program()
+    try:
+        found = moved(program, 0, 4, 1e9).solve(method="pusolve", time_limit=2)
+    except PusolveError:
+        return
     assert found == pytest.approx(program.solve(solver="CLARABEL"), rel=1e-6)

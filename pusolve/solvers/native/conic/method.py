@@ -8,7 +8,7 @@ import numpy as np
 
 from pusolve.certificate import Iterate
 from pusolve.form import Form
-from pusolve.problems.squeezed import is_uneven
+from pusolve.problems.units import is_uneven
 from pusolve.rows import Block
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native.conic.program import Program, is_flat, is_reducible
