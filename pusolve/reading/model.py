@@ -14,7 +14,7 @@ from pusolve.rows import Indices
 
 Places = dict[int, tuple[int, Indices]]
 
-_BLURRED = 1e-5
+_BLURRED, _DUST = 1e-5, 1e-14  # Rows this far below the largest unknown are zero, and not small.
 
 
 class UnreadableError(Exception):
@@ -170,8 +170,12 @@ class Model:
     def is_blurred(self, values: Values) -> bool:
         """Whether the rows of a one-sided square are so small that a hinge loses their digits."""
         hinges = (s for s in self.summands if s.lines[1:] and s.function and s.function.one_sided())
-        sizes = (max(line.rows.reach(values).max() for line in each.lines) for each in hinges)
-        return not self.is_fine and any(0 < size < _BLURRED for size in sizes)
+        for each in () if self.is_fine else hinges:
+            size = max(line.rows.reach(values).max() for line in each.lines)
+            length = max(line.rows.lengths().max() for line in each.lines)
+            if _DUST * length * max(np.abs(x).max() for x in values.values()) < size < _BLURRED:
+                return True
+        return False
 
     def without_limits(self) -> "Model":
         """Return a copy to rewrite, without the smooth limits. It hands its duals back to this."""

@@ -108,8 +108,9 @@ def test_an_intercept_that_cancels_up_to_rounding_leaves_no_trace(gap):
     assert_same_value(program)
 
 
-def test_free_unknowns_that_no_dual_touches_need_no_room_in_their_cones():
-    assert_same_value(Grammar(840845).bare_program())
+@pytest.mark.parametrize("seed", [840845, 801605, 3001109])
+def test_unknowns_that_no_dual_touches_or_that_are_dust_spoil_no_proof(seed):
+    assert_same_value(Grammar(seed).bare_program())
 
 
 def test_an_idle_limit_is_left_out_where_there_is_no_minimiser():
