@@ -53,6 +53,7 @@ _STATUSES = {
 _AGREEMENT = 1e-7
 _ROUNDINGS = 64
 _FINEST, _COARSE = 1e-14, 30  # The least tol that is aimed at, and the least gain worth a solve.
+_ROOM = 1e-7  # An optimum moves with the root of this, so far less leaves it to rounding.
 _EASE = 1e-4  # Times the tolerance. At 1e-8 that is some thousands of roundings.
 
 _Answer = tuple[Model, Solution, Values | None]
@@ -269,6 +270,8 @@ def _not_proven(program: cp.Problem, solution: Solution) -> NotConvergedError:
         remedy = (
             "If variables can grow without end at no cost, bound them or penalise them a little"
         )
+    if not all(arg.is_pwl() for each in program.constraints for arg in each.args):
+        remedy = f"If a curved limit leaves no room, widen it by {_ROOM:g} of itself. {remedy}"
     remedy = "Raise time_limit" if solution.claimed in _OUT_OF_TIME else remedy
     return NotConvergedError(
         f"The program was read, but not solved to tol={solution.tol:g}: {solution.solver} "

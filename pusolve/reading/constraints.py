@@ -8,7 +8,7 @@ import numpy as np
 from pusolve.losses import Array
 from pusolve.problems import Cones, Constraint, ball, bounds
 from pusolve.problems.regularisers import load_matrix
-from pusolve.reading.affine import is_identity
+from pusolve.reading.affine import close, is_identity
 from pusolve.reading.cones import Cone
 from pusolve.reading.layout import Layout, compacted
 from pusolve.reading.model import Condition
@@ -55,6 +55,8 @@ class Constraints:
             rows = rows[np.unique(columns[rows], return_index=True)[1]]
             self._sides.append((side, plain[rows], columns[rows], factors[rows]))
             box.append(side * tightest)
+        # Ends that cross only by rounding, as 0.3/0.1 and 3 do, meet.
+        box[1] = np.where((box[0] > box[1]) & close(*box), box[0], box[1])
         lower, upper = map(_shortened, box)
         self._has_box = bool(np.isfinite(box).any())
         if np.any(lower > upper):  # As two constraints, these reach the solver and its proof.

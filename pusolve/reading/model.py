@@ -169,11 +169,17 @@ class Model:
 
     def is_blurred(self, values: Values) -> bool:
         """Whether the rows of a one-sided square are so small that a hinge loses their digits."""
-        hinges = (s for s in self.summands if s.lines[1:] and s.function and s.function.one_sided())
-        for each in () if self.is_fine else hinges:
-            size = max(line.rows.reach(values).max() for line in each.lines)
-            length = max(line.rows.lengths().max() for line in each.lines)
-            if _DUST * length * max(np.abs(x).max() for x in values.values()) < size < _BLURRED:
+        for each in () if self.is_fine else self.summands:
+            if not (hinge := each.lines[1:] and each.function and each.function.one_sided()):
+                continue
+            lines, largest = (
+                [x.rows for x in each.lines],
+                max(abs(x).max() for x in values.values()),
+            )
+            factors = [abs(block.scale).max() for rows in lines for block in rows.blocks.values()]
+            size = max(rows.reach(values).max() for rows in lines)
+            dust = _DUST * largest * max(rows.lengths().max() for rows in lines)
+            if dust < size < _BLURRED * (hinge.stretch or max(factors, default=0.0)):
                 return True
         return False
 

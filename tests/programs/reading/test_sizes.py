@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pusolve import from_cvxpy
+from pusolve import NotConvergedError, from_cvxpy
 from tests.programs.reading.grammar import Grammar
-from tests.programs.reading.oracle import TIGHT, assert_same_value
+from tests.programs.reading.oracle import TIGHT, assert_duals_are_optimal, assert_same_value
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 rng = np.random.default_rng(0)
@@ -118,3 +118,33 @@ def test_an_idle_limit_is_left_out_where_there_is_no_minimiser():
     with pytest.warns(match="No point attains"):
         found = program.solve(method="pusolve")
     assert found == pytest.approx(program.solve(solver="CLARABEL"), rel=1e-6)
+
+
+def test_a_factor_on_the_rows_does_not_hide_that_a_hinge_loses_their_digits():
+    w = 1e10 * cp.Variable(12, nonneg=True)
+    found = cp.Problem(cp.Minimize(cp.sum_squares(cp.neg(R @ w))), [cp.sum(w) == 1])
+    expected = posed(PROGRAMS["a semivariance"]).solve(**TIGHT)
+    assert found.solve(method="pusolve") == pytest.approx(expected, rel=1e-6)
+
+
+def test_bounds_that_cross_only_by_rounding_meet():
+    w = cp.Variable(2)
+    program = cp.Problem(cp.Minimize(cp.sum_squares(w)), [0.1 * w <= 0.3, w[0] >= 3])
+    assert program.solve(method="pusolve") == pytest.approx(9)
+    assert_duals_are_optimal(program)
+    program = cp.Problem(program.objective, [0.1 * w <= 0.3, w[0] >= 3 + 1e-13])
+    assert program.solve(method="pusolve") == np.inf
+
+
+def test_a_limit_set_to_an_earlier_optimum_is_proven_with_the_room_that_the_error_advises():
+    w = cp.Variable(12)
+    risk, whole = cp.sum_squares(R @ w), cp.sum(w) == 1
+    least = cp.Problem(cp.Minimize(risk), [whole]).solve(method="pusolve")
+    with pytest.raises(NotConvergedError, match="widen it by 1e-07"):
+        cp.Problem(cp.Maximize(gains @ w), [whole, risk <= least]).solve(method="pusolve")
+    # On the frontier, the gain above the safest weights' is the root of the risk above theirs.
+    inverse = np.linalg.inv(R.T @ R)
+    a, b, c = inverse.sum(), inverse.sum(axis=0) @ gains, gains @ inverse @ gains
+    program = cp.Problem(cp.Maximize(gains @ w), [whole, risk <= (1 + 1e-7) / a])
+    expected = b / a + np.sqrt((c - b * b / a) * 1e-7 / a)
+    assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-8)
