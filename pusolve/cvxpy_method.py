@@ -31,6 +31,7 @@ from pusolve.reading.program import read
 from pusolve.reading.refusal import advice, show
 from pusolve.reading.root import as_typed
 from pusolve.reading.translation import Translation
+from pusolve.reading.tree import RELATIONS
 from pusolve.rows import Indices
 from pusolve.rows.matrices import stored_values
 from pusolve.solvers import Solution, solve
@@ -292,7 +293,7 @@ def _require_agreement(
     """Hold the user's own objective and constraints, at the values that are set, to ours."""
     constraints, sign = program.constraints, -1 if isinstance(program.objective, cp.Maximize) else 1
     theirs = sign * float(program.value)
-    residuals = [np.max(np.abs(each.residual), initial=0.0) for each in constraints]
+    residuals = [np.max(np.abs(_residual(each)), initial=0.0) for each in constraints]
     miss = abs(theirs - solution.objective)
     size = max(abs(theirs), abs(float(problem.added)), solution.scale)
     # An unproven answer may leave an added unknown below the atom that it stands for.
@@ -316,6 +317,14 @@ def _require_agreement(
         rounding = _ROUNDINGS * EPS * typed
         if unreported[k] > rounding + _AGREEMENT * np.max(reaches.get(constraint.id, 0.0)):
             raise _disagreement(f"{show(constraint)} is broken by {residuals[k]:.3g}")
+
+
+def _residual(constraint: Any) -> Any:
+    """Return cvxpy's residual, up to its sign. cvxpy itself would evaluate the expression twice."""
+    if type(constraint) not in RELATIONS:
+        return constraint.residual
+    sign, is_equality = RELATIONS[type(constraint)]
+    return constraint.expr.value if is_equality else np.maximum(sign * constraint.expr.value, 0)
 
 
 def _disagreement(what: str) -> PusolveError:

@@ -51,7 +51,7 @@ from pusolve.rows.matrices import as_operand, lone_entries, row_counts, stored_v
 
 _HUBER = type(cp.huber(0))  # Its name depends on cvxpy's version.
 # For each constraint, the sign with which its expression is at most zero, and whether it is zero.
-_RELATIONS = {
+RELATIONS = {
     Inequality: (1, False),
     NonPos: (1, False),
     NonNeg: (-1, False),
@@ -138,9 +138,9 @@ class _Reader:
                 for cones in forms.values():
                     self._hold_cones(cones)
                 continue
-            if kind not in _RELATIONS:
+            if kind not in RELATIONS:
                 raise UnreadableError(alike[0], "it is no equality, inequality or SOC")
-            sign, is_equality = _RELATIONS[kind]
+            sign, is_equality = RELATIONS[kind]
             for ids in self._forms.classes(each.expr for each in alike):
                 batch = Batch([alike[i].expr for i in ids], self._forms)
                 if is_equality and batch.kind == CURVED:

@@ -5,6 +5,7 @@ wall. Each is read from the answer and its dual, and changed where a step shows 
 """
 
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, clamp
 from pusolve.rows import Block
 from pusolve.solvers.native.faces import NOISE, Kinks, Rounds
+from pusolve.solvers.native.factors import Reductions
 from pusolve.solvers.native.saddle import SaddleSystem, cheapest
 from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import Run
@@ -41,6 +43,7 @@ class _Face:
         self.parts = list(zip(form.parts, self.stack.spans, strict=True))
         risk = sum(self.weight[span] @ part.shape.value(self.z[span]) for part, span in self.parts)
         size = run.size or form.usual_size(form.total(risk, self.theta)) or 1.0
+        self.grams = Reductions.of(form, iterate).grams
         self.kinks: dict[int, Kinks] = {}
         self.rounds: dict[int, Rounds] = {}
         for part, span in self.parts:
@@ -82,7 +85,11 @@ class _Face:
     def factor(self, damping: float) -> None:
         ridge, unit = self.form.penalty.ridge, self.form.usual_curvature
         given = ridge[self.columns], unit[self.columns], damping
-        self.system = SaddleSystem(self.used, self.bends, *given)
+        count, gram = 0, 0.0
+        for part, span in takewhile(lambda pair: pair[0] in self.grams, self.parts):
+            count += int(np.count_nonzero(self.D[span]))
+            gram = gram + self.grams[part][0][np.ix_(self.columns, self.columns)]
+        self.system = SaddleSystem(self.used, self.bends, *given, known=(count, gram))
 
     def _solve(self, share: float, c: Array) -> tuple[Array, Array]:
         """Return the changes in the free coordinates and in the slopes, for a share of t."""

@@ -76,7 +76,8 @@ class _Traits:
         )
         self.sparse = all(part.rows.is_mostly_zero for part in form.data)
         self.tall = tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
-        steps = _KINKED ** (1 + form.is_blockwise) if self.kinked else not self.squares
+        steps = 1 + form.is_blockwise
+        steps = _KINKED**steps if self.kinked else steps * (not self.squares)
         self.many = tall and n >= _FEW_ROWS * steps
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
         self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))

@@ -7,6 +7,7 @@ A row that is held has D = ∞. Normal equations would square its condition, so 
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -54,19 +55,28 @@ def _dense_solver(corner: Array, rows: Array, softness: Array) -> Callable[[Arra
 class SaddleSystem:
     """The factored system. A D may be negative, if the whole Hessian is not.
 
-    ``unit`` is a usual curvature of each coordinate.
+    ``unit`` is a usual curvature of each coordinate. ``known`` is a number of first rows, and
+    their Hessian.
 
     Both diagonals are moved from zero by the share ``damping``. So a step stays short where the
     answer or its multipliers are not unique, and repeated solves still converge.
     """
 
     def __init__(
-        self, block: Block, D: Array, ridge: Array, unit: Array, damping: float, by: str = ""
+        self,
+        block: Block,
+        D: Array,
+        ridge: Array,
+        unit: Array,
+        damping: float,
+        by: str = "",
+        known: tuple[int, Any] = (0, 0.0),
     ) -> None:
         held, by = np.isinf(D), by or cheapest(block, D, ridge)[0]
         soft, self._sign = np.where(held, 0.0, np.abs(D)), np.where(D < 0, -1.0, 1.0)
         if by == "columns":
-            self._gram = block.gram(soft * (D > 0))
+            rest = block.take(slice(known[0], None)) if known[0] else block
+            self._gram = known[1] + rest.gram((soft * (D > 0))[known[0] :])
             diagonal = ridge + self._gram.diagonal()
         else:
             diagonal = ridge + np.append(block.column_squares(soft), (soft * block.one**2).sum())
