@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from pusolve.certificate import Certificate, Iterate
 from pusolve.certificate.rays import prove_ray
+from pusolve.errors import InputError
 from pusolve.form import Form
 from pusolve.losses import Array
 from pusolve.problems import Problem
@@ -14,7 +15,7 @@ from pusolve.rows import OutOfTimeError
 from pusolve.solvers.convex import solve_form
 from pusolve.solvers.largest import solve_largest
 from pusolve.solvers.local import solve_locally
-from pusolve.solvers.native.plan import choose
+from pusolve.solvers.native.plan import NATIVE, choose
 from pusolve.solvers.no_solution import NoMinimumError, inquest, require_consistent_bounds
 from pusolve.solvers.protocol import Method, Run
 
@@ -30,6 +31,12 @@ def solve_convex(
         If the form is proven to be unbounded or infeasible.
     """
     methods, why = ([method], "") if method and not method.declines(form) else choose(form)
+    if not methods:
+        reasons = "; ".join(f"{name}: {each.declines(form)}" for name, each in NATIVE.items())
+        raise InputError(
+            f"Every native solver declines this problem ({reasons}). Use fewer features, or load "
+            "the data into memory."
+        )
     if not run.record.solver:
         run.record.solver = methods[0].name
         if method is None:

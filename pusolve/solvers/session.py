@@ -16,7 +16,7 @@ from pusolve.rows import Meter, OutOfTimeError
 from pusolve.solvers.external import Solver
 from pusolve.solvers.layout import read_iterate
 from pusolve.solvers.memory_limit import too_large
-from pusolve.solvers.native.plan import NATIVE, choose
+from pusolve.solvers.native.plan import choose
 from pusolve.solvers.natively import Natively
 from pusolve.solvers.no_solution import NoMinimumError, find_escape
 from pusolve.solvers.outside import Outside
@@ -42,7 +42,7 @@ class Session:
         report: Callable[[str], None] | None,
     ) -> None:
         self._clock, self.meter = time.perf_counter(), Meter()
-        self.tol, self.report = tol, report
+        self.tol, self.report, self._first = tol, report, ""
         native = solver is None or isinstance(solver, Method)
         if reason := too_large(8 * problem.n_features * (1 if native else _OUTSIDE_COPIES)):
             raise InputError(
@@ -50,7 +50,8 @@ class Session:
                 "columns that are empty, or hash them into fewer."
             )
         self.lowering = problem.lowered(self.meter, compact=native)
-        self._first = _accepting(solver, problem, convex_form(self.lowering.form(problem.lam)))
+        if solver is not None:
+            _require_acceptance(solver, problem, convex_form(self.lowering.form(problem.lam)))
         self._worker = (
             Natively(self.lowering, solver)
             if solver is None or isinstance(solver, Method)
@@ -97,10 +98,11 @@ class Session:
         else:
             fields = proof_fields(self.lowering, problem, outcome)
             solver, claimed = "", outcome.status
+        self._first = record.solver or self._first  # A ray that serves again needs no solver.
         solution = Solution(
             **fields,
             claimed=record.claimed or claimed,
-            solver=solver or record.solver or self._first,
+            solver=solver or self._first,
             notes=tuple(dict.fromkeys(record.notes)),
             tol=self.tol,
             seconds=time.perf_counter() - self._clock,
@@ -123,20 +125,10 @@ class Session:
         return None
 
 
-def _accepting(solver: Method | Solver | None, problem: Problem, form: Form) -> str:
-    """Return the name of the solver that starts, or raise an error if it declines the problem."""
-    plan = choose(form)[0]
-    if solver is None:
-        if plan:
-            return plan[0].name
-        reasons = "; ".join(f"{name}: {each.declines(form)}" for name, each in NATIVE.items())
-        raise InputError(
-            f"Every native solver declines this problem ({reasons}). Use fewer features, or load "
-            "the data into memory."
-        )
+def _require_acceptance(solver: Method | Solver, problem: Problem, form: Form) -> None:
     if reason := reason_to_decline(solver, problem, form):
+        plan = choose(form)[0]
         way_out = f"Use solver='auto', which takes it with {plan[0].name!r}." if plan else ""
         raise InputError(
             f"Solver {solver_name(solver)!r} declines this problem: {reason}. {way_out}"
         )
-    return solver_name(solver)
