@@ -27,6 +27,9 @@ from pusolve.rows.outputs import OutputRows
 from pusolve.rows.precise import precise_combination
 
 FEASIBILITY = 1e-9  # A bound on Mw must hold to this share of the row's size.
+# A form's leeway under our own methods: one huge coefficient must not excuse a broken constraint on
+# the others. An outside solver's zeros are further from exact, and nothing mends them.
+LEEWAY = 1e-5
 _STORAGE = 4 * UNIT  # What storing θ, and the last solve for it, may leave of a score's terms.
 
 
@@ -197,7 +200,8 @@ def _sizes(form: Form, theta: Array) -> Array:
     for rows in (part.source.given for part in form.data):
         if isinstance(rows, OutputRows) and rows.n_features == len(w):
             w[rows.intercepts] = 0  # They lie among the coefficients, and may be far larger.
-    return np.append(np.minimum(w.max(), (w * spread).max() / spread), 0.0)
+    others = np.minimum(w.max(), (w * spread).max() / spread)
+    return np.append(np.maximum(w, form.leeway * others), 0.0)
 
 
 @dataclass(frozen=True)

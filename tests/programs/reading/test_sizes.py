@@ -127,6 +127,19 @@ def test_a_factor_on_the_rows_does_not_hide_that_a_hinge_loses_their_digits():
     assert found.solve(method="pusolve") == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize("huge", [1e10, 1e13])
+def test_one_huge_coefficient_does_not_excuse_a_broken_constraint_on_the_others(huge):
+    w, X = cp.Variable(3), 100 * R[:, :2]
+    near = cp.sum_squares(X @ w[:2] - X @ [1, 2] - prices[:40])
+    small = cp.Problem(cp.Minimize(near), [cp.norm(w[:2]) <= 1])
+    A = np.block([[X, np.zeros((40, 1))], [np.zeros((5, 2)), np.ones((5, 1))]])
+    objective = cp.Minimize(cp.sum_squares(A @ w - np.r_[X @ [1, 2] + prices[:40], [huge] * 5]))
+    found = cp.Problem(objective, small.constraints).solve(method="pusolve")
+    assert found == pytest.approx(small.solve(**TIGHT), rel=1e-6)
+    program = cp.Problem(objective, [*small.constraints, w[0] + w[1] >= 1.5])
+    assert program.solve(method="pusolve") == np.inf
+
+
 def test_bounds_that_cross_only_by_rounding_meet():
     w = cp.Variable(2)
     program = cp.Problem(cp.Minimize(cp.sum_squares(w)), [0.1 * w <= 0.3, w[0] >= 3])
