@@ -189,7 +189,15 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
         if reading.may_be_flat and attempts.is_free:
             reading = read(program, may_square=True, is_literal=True)
     found = _answer(program, reading, attempts, is_warm)
-    for options in () if _is_final(found[1]) else _other_readings(*found[:2], attempts.tol):
+    if _is_final(found[1]):
+        return found
+    if found[1].violation and found[1].excess == np.inf and attempts.is_free:
+        # The objective's own unknowns and cones can hide a contradiction.
+        with suppress(InputError):
+            bare = cp.Problem(cp.Minimize(0), program.constraints)
+            if (alone := _answer(bare, read(bare), attempts, False))[1].status == "infeasible":
+                return alone
+    for options in _other_readings(*found[:2], attempts.tol):
         with suppress(InputError):
             other = read(program, may_square=True, **options)
             model, typed, values = _answer(program, other, attempts, is_warm=False)

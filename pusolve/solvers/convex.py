@@ -70,12 +70,13 @@ class _Attempts:
         form, run = self.form, self.run
         found = judge(form, iterate, run, quick=quick)
         # An optimum of zero has a scale only once the answer's dust is gone.
-        is_dust = found.yardstick.scale < _DUST * found.yardstick.ceiling and not quick
+        is_dust = found.yardstick.scale < _DUST * found.yardstick.ceiling
         is_unfit = found.breaches or (is_dust and not found.proves(run.tol))
         if is_unfit and run.meter.affords(_MENDING * form.n_features**3):
             with run.meter.untimed():
                 near = feasible_point(form, iterate.theta)
             if near:
+                quick = quick and not is_dust
                 found = judge(form, replace(iterate, theta=near.theta), run, quick=quick)
         self.seen.append(replace(found, solver=self.solver))
         return found.proves(run.tol) or bool(run.serves and run.serves(found, len(self.seen) - 1))

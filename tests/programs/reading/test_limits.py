@@ -205,3 +205,10 @@ def test_a_limit_on_the_soft_maximum_of_a_long_series(limit):
     objective = cp.Minimize(cp.sum_squares(x - series) + cost)
     assert_same_value(program := cp.Problem(objective, [cp.diff(x) >= 0, *constraints]))
     assert_duals_are_optimal(program)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [Grammar(3300518).bare_program, Grammar(3302044).program])
+def test_the_constraints_alone_show_a_contradiction_that_the_objective_hides(make):
+    assert_same_value(program := make())
+    assert program.status == "infeasible"

@@ -108,7 +108,7 @@ def test_an_intercept_that_cancels_up_to_rounding_leaves_no_trace(gap):
     assert_same_value(program)
 
 
-@pytest.mark.parametrize("seed", [840845, 801605, 3001109])
+@pytest.mark.parametrize("seed", [840845, 801605, 3001109, 3402699])
 def test_unknowns_that_no_dual_touches_or_that_are_dust_spoil_no_proof(seed):
     assert_same_value(Grammar(seed).bare_program())
 
