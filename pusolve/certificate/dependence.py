@@ -26,6 +26,8 @@ from pusolve.rows.precise import precise_scores, scores_vanish
 
 # Rounding each entry once or twice leaves a dependence off by this share of its terms' sizes.
 _ROUNDING = 3 * UNIT
+_SUMMED = 32 * UNIT  # The same for a linear term of one row, whose entries are sums themselves.
+_SHORT = 8  # A longer dependence is measured with more rounding, by the root of its length.
 _CHANCE = 20  # The square of a z-score that noise passes once in 100,000 times.
 _SLIGHT = 0.05  # Rounding errors repeat with a column's values, and so may explain this share.
 _EXPLAINED = 1e-10  # Where the kept columns leave this share of such scores, that is our rounding.
@@ -91,6 +93,12 @@ def _residuals(pieces: Callable[[Block], Any], null: Array, block: Block) -> tup
 
 def _misses(thetas: list[Array], block: Block) -> int:
     return int(len(block) and not all(scores_vanish(block, theta).all() for theta in thetas))
+
+
+def _tilts(thetas: Array, block: Block) -> int:
+    """Whether some direction moves a sum by more than the sum's own rounding."""
+    size = block.magnitudes().scores(np.abs(thetas))
+    return int(not np.all(np.abs(block.scores(thetas)) <= _SUMMED * size))
 
 
 def _on_support(enters: Callable[[Block], Any], visit: Callable[[Block], Any], block: Block) -> Any:
@@ -186,13 +194,15 @@ def dependence(
         reading = replace(mean.source.reading, one=0.0) if cancel else mean.source.reading
         terms.append((replace(mean.source, reading=reading), partial(_enters_mean, mean.labelled)))
 
-    def over_rows(visit: Callable[[Block], Any]) -> Any:
+    sums = [each for each in terms[len(form.parts) :] if each[0].given.n_rows == 1]
+
+    def over_rows(visit: Callable[[Block], Any], chosen: Any = None) -> Any:
         found = []
-        for source, enters in terms:
+        for source, enters in terms if chosen is None else chosen:
             share = 1 / Fraction(source.factor(Fraction(1)) * source.given.summary().total_weight)
             function = partial(_on_support, enters, visit)
             found.append(source.view(share).reduce(function, gram=True))
-        return add_all(found)
+        return add_all(found or [0])
 
     if factors != "dense":
         columns = columns[(over_rows(_touched) + np.abs(form.tilt))[columns] != 0]
@@ -212,16 +222,21 @@ def dependence(
         return Dependence(columns, apart=columns)
     if count == len(pivots.kept):  # Then the kept ones span everything.
         return Dependence(columns[pivots.kept], assumed)
-    null = pivots.null
+    null, covered = pivots.null, (form.penalty.ridge + form.penalty.lasso)[columns] > 0
     for dust in (1e-6, 1e-9):  # The first pass corrects the combinations, the second measures them.
         simple = [simplest(vector, form.spread[columns], dust) for vector in null.T]
         if sum(map(np.count_nonzero, simple)) <= _EXACT_ENTRIES * len(columns):
             thetas = np.zeros((len(simple), len(theta)))
             thetas[:, columns] = simple
             sound = all(thetas[np.arange(len(simple)), columns[pivots.dropped]])
-            if sound and not over_rows(partial(_misses, list(thetas))):
-                apart = columns[~thetas[:, columns].any(axis=0)]
-                return Dependence(columns[pivots.kept], assumed, apart=apart)
+            misses, is_apart = partial(_misses, list(thetas)), ~np.any(thetas, axis=0)[columns]
+            if sound and not over_rows(misses, [each for each in terms if each not in sums]):
+                # Supplies add up to zero only up to rounding, and one row has nothing to fit.
+                is_level = is_apart[covered].all() and not over_rows(partial(_tilts, thetas), sums)
+                if not (is_off := bool(over_rows(misses, sums))) or is_level:
+                    return Dependence(
+                        columns[pivots.kept], assumed or is_off, (), columns[is_apart]
+                    )
         pull, residuals, sizes = over_rows(partial(_residuals, pieces, null))
         null = null.copy()
         null[pivots.kept] -= pivots.solve(pull[pivots.kept])
@@ -229,15 +244,17 @@ def dependence(
             shares = np.abs(null) * form.spread[columns, None]
             null[pivots.kept] *= (shares > _DUST * shares.max(axis=0))[pivots.kept]
     # Where a penalty covers a direction, the penalty must bound it. So it is tried without those.
-    covered = (form.penalty.ridge + form.penalty.lasso)[columns] > 0
     if covered.any() and not covered[pivots.dropped].all():
         null = null * ~covered[:, None]
         _, residuals, sizes = over_rows(partial(_residuals, pieces, null))
     has_root = any(part.source.is_root for part in form.parts)
-    rounding = rank_noise(count, len(columns)) if has_root else _ROUNDING
+    shares = np.abs(null) * form.spread[columns, None]
+    lengths = np.fmax(shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0) / _SHORT, 1.0)
+    rounding = rank_noise(count, len(columns)) if has_root else _ROUNDING * np.sqrt(lengths)
     flat = (residuals <= rounding**2 * sizes) & ~covered[pivots.dropped]
     trusted = []
-    for k in np.flatnonzero(flat)[:_MOST_TESTED]:
+    # What a linear term of one row misses of a long sum would always seem to follow the dual.
+    for k in np.flatnonzero(flat & ~((lengths > 1) & bool(sums)))[:_MOST_TESTED]:
         direction = np.zeros(len(theta))
         direction[columns] = null[:, k]
         pulls, fits = over_rows(partial(_precise_pulls, direction)), np.zeros((2, len(theta)))

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 
 from pusolve import from_cvxpy, solve
 from tests.programs.reading.oracle import assert_same_value
@@ -118,3 +119,36 @@ def test_last_digits_that_fit_the_target_are_no_rounding_even_beside_a_constant(
     X = np.c_[x, x + y * np.spacing(x)]
     program = cp.Problem(cp.Minimize(cp.sum_squares(X @ cp.Variable(2) - y)))
     assert solve(from_cvxpy(program), strict=False).status != "optimal"
+
+
+def network(n):
+    """Return a connected graph's incidence matrix, its weights, and supplies that sum to zero."""
+    rng = np.random.default_rng(n)
+    tails = np.r_[: n - 1, rng.integers(n, size=2 * n)]
+    heads = np.r_[1:n, (tails[n - 1 :] + rng.integers(1, n, 2 * n)) % n]
+    E = np.eye(n)[tails] - np.eye(n)[heads]
+    return sparse.csr_array(E), rng.uniform(0.1, 1, len(E)), np.subtract(*rng.dirichlet([1] * n, 2))
+
+
+@pytest.mark.parametrize("n", [60, 80, 300])
+def test_supplies_that_balance_only_up_to_rounding_have_potentials(n):
+    (E, weights, supplies), u = network(n), cp.Variable(n)
+    laplacian = ((E.T * weights) @ E).toarray()
+    expected = -supplies[1:] @ np.linalg.solve(laplacian[1:, 1:], supplies[1:]) / 2
+    energy = weights @ cp.square(E @ u) / 2
+    program = cp.Problem(cp.Minimize(energy - supplies @ u))
+    assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-9)
+    assert program.solver_stats.extra_stats.assumptions == ("rank",)
+
+
+def test_supplies_that_do_not_balance_have_none():
+    (E, weights, supplies), u = network(60), cp.Variable(60)
+    program = cp.Problem(cp.Minimize(weights @ cp.square(E @ u) - (supplies + 1e-12) @ u))
+    assert program.solve(method="pusolve") == -np.inf
+
+
+def test_a_long_mean_that_is_subtracted_leaves_a_dependence():
+    y, u = np.random.default_rng(0).normal(size=150), cp.Variable(150)
+    program = cp.Problem(cp.Minimize(cp.sum_squares(u - y - cp.mean(u - y)) + cp.tv(u)))
+    expected = cp.Problem(cp.Minimize(cp.sum_squares(u - y) + cp.tv(u))).solve(solver="CLARABEL")
+    assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-7)
