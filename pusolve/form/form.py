@@ -123,17 +123,22 @@ class Form:
         """Estimate what forming and factoring a Newton matrix costs, in passes over the rows."""
         return max((part.rows.factoring_cost for part in self.data), default=0.0)
 
-    @cached_property
+    @property
     def is_structured(self) -> bool:
         """Whether a sparse factorisation is the cheaper one, as for a band."""
+        return self.fill < 1
+
+    @cached_property
+    def fill(self) -> float:
+        """Estimate the work of a sparse factorisation, as a share of a dense one's."""
         stored = (part for part in self.parts if part.source.columns is None)
         n, d = sum(part.rows.n_rows for part in stored), self.n_features
         if not self.in_memory or min(n, d) < _LEAST_STRUCTURED or 8 * self.n_entries > n * d:
-            return False
+            return np.inf
         blocks = [part.rows.whole() for part in self.parts]
         if any(block.is_implicit for block in blocks) or self.n_entries > 200 * (n + d):
-            return False
-        return bool(3 * Block.stack(blocks).sparse_flops < min(n, d) ** 3)
+            return np.inf
+        return float(3 * Block.stack(blocks).sparse_flops / min(n, d) ** 3)
 
     @property
     def in_memory(self) -> bool:

@@ -38,6 +38,7 @@ _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each 
 _KINKED = 6  # With kinks there are so many times the steps, and so many times more with blocks.
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
+_TANGLED = 0.05, 0.2  # The fill from which conjugate gradients win, and the same with kinks.
 _FACTORISATIONS = 20  # What an interior point takes.
 _LEAST_PATIENCE, _BORDER = 100, 20_000
 _FACTORING = CLOSED_FORM, QR, ACTIVE_SET, NEWTON, SCREENING, INTERIOR_POINT, PATH_NEWTON, CLARABEL
@@ -156,7 +157,10 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     it, coupled = _Traits(form), form.is_blockwise
     if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
         why, safe = "its factors are sparse", [INTERIOR_POINT, CLARABEL, AUGMENTED_LAGRANGIAN]
-        return [(it.is_conic, [CLARABEL], why), (True, safe, why)]
+        least = _TANGLED[it.chained] if it.order > 2 * _LARGE_ORDER or not it.chained else 1.0
+        filled = form.fill > least and not it.kinked and not it.arrow
+        tangled = filled, [NEWTON_CG, INTERIOR_POINT_CG, CLARABEL], "its factors would fill in"
+        return [(it.is_conic, [CLARABEL], why), tangled, (True, safe, why)]
     light = it.walled and not it.outputs
     light = light and ((it.kinked and coupled) or (it.sparse and (it.kinked or it.squares)))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)

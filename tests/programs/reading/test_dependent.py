@@ -143,8 +143,17 @@ def test_supplies_that_balance_only_up_to_rounding_have_potentials(n):
 
 def test_supplies_that_do_not_balance_have_none():
     (E, weights, supplies), u = network(60), cp.Variable(60)
-    program = cp.Problem(cp.Minimize(weights @ cp.square(E @ u) - (supplies + 1e-12) @ u))
-    assert program.solve(method="pusolve") == -np.inf
+    energy = weights @ cp.square(E @ u)
+    plain, slight = (cp.Problem(cp.Minimize(energy - (supplies + e) @ u)) for e in (1e-9, 1e-14))
+    assert plain.solve(method="pusolve") == -np.inf
+    assert solve(from_cvxpy(slight), strict=False).status in ("inaccurate", "unbounded")
+
+
+def test_ratings_on_a_random_graph_are_not_left_to_sparse_factors_that_fill_in():
+    (E, weights, _), u = network(400), cp.Variable(400)
+    program = cp.Problem(cp.Minimize(cp.sum(cp.logistic(E @ u)) - weights @ (E @ u)))
+    assert_same_value(program)
+    assert program.solver_stats.extra_stats.solver == "newton_cg"
 
 
 def test_a_long_mean_that_is_subtracted_leaves_a_dependence():
