@@ -27,9 +27,6 @@ from pusolve.rows.outputs import OutputRows
 from pusolve.rows.precise import precise_combination
 
 FEASIBILITY = 1e-9  # A bound on Mw must hold to this share of the row's size.
-# A form's leeway under our own methods: one huge coefficient must not excuse a broken constraint on
-# the others. An outside solver's zeros are further from exact, and nothing mends them.
-LEEWAY = 1e-5
 _STORAGE = 4 * UNIT  # What storing θ, and the last solve for it, may leave of a score's terms.
 
 
@@ -171,8 +168,18 @@ def room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGram
     return RoomGram(matrix, Largest(longest), blur)
 
 
-def _breaches(wall: Shape, block: Block, z: Array, sizes: Array) -> float:
-    size = block.magnitudes().scores(sizes) + np.abs(block.offset)
+def row_size(own: Any, borrowed: Any, end: Any) -> Any:
+    """Return a row's size, from that of its own terms and that with each as large as the largest.
+
+    Only a row whose end is zero can be all rounding. No huge coefficient excuses any other.
+    """
+    return np.where(end, np.minimum(borrowed, 1e3 * (own + end) + 1e-5 * borrowed), borrowed)
+
+
+def _breaches(wall: Shape, block: Block, z: Array, theta: Array, sizes: Array) -> float:
+    rows, end = block.magnitudes(), np.abs(block.offset)
+    stated = end + getattr(wall, "radius", 0.0)
+    size = row_size(rows.scores(np.abs(theta)), rows.scores(sizes) + end, stated)
     broken = ~((violation := wall.violation(z)) <= FEASIBILITY * size)
     return block.total(violation * broken) + UNDERFLOW * bool(broken.any())
 
@@ -200,8 +207,7 @@ def _sizes(form: Form, theta: Array) -> Array:
     for rows in (part.source.given for part in form.data):
         if isinstance(rows, OutputRows) and rows.n_features == len(w):
             w[rows.intercepts] = 0  # They lie among the coefficients, and may be far larger.
-    others = np.minimum(w.max(), (w * spread).max() / spread)
-    return np.append(np.maximum(w, form.leeway * others), 0.0)
+    return np.append(np.minimum(w.max(), (w * spread).max() / spread), 0.0)
 
 
 @dataclass(frozen=True)
@@ -233,7 +239,7 @@ class _Pass:
             "cross": roomy.moment(room * roomy.one) if self.crosses else np.zeros(len(self.theta)),
             "slack": block.total(dual.slack),
             "peak": Largest(each.max(initial=0.0)),
-            "breaches": _breaches(wall, block, z, self.sizes) if wall else 0,
+            "breaches": _breaches(wall, block, z, self.theta, self.sizes) if wall else 0,
             "diagonal": roomy.column_squares(each) if is_side else None,
             "gram": self.frame and room_gram(self.frame, part, roomy, room),
             "duals": [(u, dual.room)] if self.keep else [],

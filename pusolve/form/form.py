@@ -44,8 +44,6 @@ class Form:
         Where ``baseline`` is zero, what stands for it in the scale of an optimum of zero.
     slope : float
         Where it is zero, the usual slope.
-    leeway : float
-        In the size of a constraint's row, each coefficient counts as this share of the largest.
     scale : float
         The usual size of a score: 1 for margins, and the spread of y for residuals, or else what
         the constraints state.
@@ -68,7 +66,6 @@ class Form:
     least: float = 0.0
     at_zero: float = 0.0
     slope: float = 1.0
-    leeway: float = 1.0
 
     @cached_property
     def linear(self) -> Array:

@@ -52,7 +52,6 @@ class Lowering:
     """
 
     scale: float
-    leeway = 1.0  # Of the forms that are built from now on.
 
     def __init__(
         self,
@@ -351,7 +350,7 @@ class Lowering:
         sizes = self._usual, self.scale, self.spread, self.coordinates, self.meter, tuple(means)
         least = float(np.dot(np.array(factors), self._leasts))
         rest = 0.0, float(lift), self._least_size, least, self.baseline - self._usual, self._slope
-        return Form(tuple(parts), self._penalty(factors), *sizes, *rest, self.leeway)
+        return Form(tuple(parts), self._penalty(factors), *sizes, *rest)
 
     def forms(self, lam: float) -> list[Form]:
         """Return the form of each risk. The objective is the largest of theirs."""

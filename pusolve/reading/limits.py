@@ -17,7 +17,7 @@ from itertools import product
 
 import numpy as np
 
-from pusolve.certificate.measure import FEASIBILITY, LEEWAY
+from pusolve.certificate.measure import FEASIBILITY, row_size
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.public import Problem
@@ -84,10 +84,10 @@ class _Limit:
         return self.by_row(self.summand.terms(values)) + self.rest.at(values)
 
     def _size(self, values: Values) -> Array:
-        """Return the terms' sizes. As in any constraint, an entry has a share of the largest."""
-        sizes = {key: np.abs(values[key]) for key in self.rest.blocks}
-        tops = {key: np.maximum(each, LEEWAY * each.max()) for key, each in sizes.items()}
-        return self.by_row(self.summand.terms(values)) + self.rest.reach(tops)
+        """Return the terms' sizes. As in any constraint, an entry counts as the largest."""
+        tops = {key: np.abs(values[key]).max() + 0 * values[key] for key in self.rest.blocks}
+        terms = self.by_row(self.summand.terms(values))
+        return row_size(self.rest.reach(values), terms + self.rest.reach(tops), terms)
 
     def holds(self, values: Values, share: float = FEASIBILITY) -> bool:
         """Whether g ≤ t to a share of their terms' sizes. A negative share asks for room."""

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from pusolve.certificate import Certificate, Iterate
-from pusolve.certificate.measure import LEEWAY
 from pusolve.certificate.rays import Settled
 from pusolve.errors import InputError
 from pusolve.form import Form
@@ -51,7 +50,6 @@ class Session:
                 "columns that are empty, or hash them into fewer."
             )
         self.lowering = problem.lowered(self.meter, compact=native)
-        self.lowering.leeway = LEEWAY if native else 1.0
         if solver is not None:
             _require_acceptance(solver, problem, convex_form(self.lowering.form(problem.lam)))
         self._worker = (
