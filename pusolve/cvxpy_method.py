@@ -229,9 +229,8 @@ def _answer(
 
     if isinstance(reading, Limits):
         typed, values = reading.minimise(attempts.solve)
-        return (
-            reread(is_fine=True) if values and model.is_blurred(values) else (model, typed, values)
-        )
+        is_blurred = values and model.is_blurred(values)
+        return reread(is_fine=True) if is_blurred else (model, typed, values)
     start = reading.layout.pack(_current(program, model)) if is_warm else None
     solution = attempts.solve(reading.problem, start, 1.0 if model.ease else None)
     typed, factor = as_typed(solution, model.root)

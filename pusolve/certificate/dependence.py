@@ -234,9 +234,8 @@ def dependence(
                 # Supplies add up to zero only up to rounding, and one row has nothing to fit.
                 is_level = is_apart[covered].all() and not over_rows(partial(_tilts, thetas), sums)
                 if not (is_off := bool(over_rows(misses, sums))) or is_level:
-                    return Dependence(
-                        columns[pivots.kept], assumed or is_off, (), columns[is_apart]
-                    )
+                    apart = columns[is_apart]
+                    return Dependence(columns[pivots.kept], assumed or is_off, apart=apart)
         pull, residuals, sizes = over_rows(partial(_residuals, pieces, null))
         null = null.copy()
         null[pivots.kept] -= pivots.solve(pull[pivots.kept])

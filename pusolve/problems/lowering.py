@@ -381,7 +381,10 @@ def _has_no_unit(slot: Slot) -> bool:
     """Whether a term is no loss, or one on margins that need not have the size 1."""
     if not slot.source.is_data:
         return True
-    return bool(slot.atom.is_margin and slot.shape.pieces and slot.source.given.in_memory)
+    rows, shape = slot.source.given, slot.shape
+    if not (slot.atom.is_margin and shape.pieces and isinstance(rows, MemoryRows)):
+        return False
+    return bool(np.any(rows.offset) or shape.distance(np.zeros(1))[0] != 1)
 
 
 def _least(family: Any, block: Block) -> float:

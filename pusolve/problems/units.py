@@ -59,7 +59,8 @@ def inferred(spread: Array, is_known: Any, rows: sparse.csr_array) -> Array:
         entries, total = (reach > 0) @ rows, reach @ (rows > 0)
         is_new = ~is_known & (total > 0)
         spread = np.where(is_new, coarse(entries / np.where(is_new, total, 1.0)), spread)
-        is_known = is_known | is_new
+        if (is_known := is_known | is_new).all() or not is_new.any():
+            break
     return spread
 
 

@@ -172,10 +172,8 @@ class Model:
         for each in () if self.is_fine else self.summands:
             if not (hinge := each.lines[1:] and each.function and each.function.one_sided()):
                 continue
-            lines, largest = (
-                [x.rows for x in each.lines],
-                max(abs(x).max() for x in values.values()),
-            )
+            lines = [line.rows for line in each.lines]
+            largest = max(np.abs(entries).max(initial=0) for entries in values.values())
             factors = [abs(block.scale).max() for rows in lines for block in rows.blocks.values()]
             size = max(rows.reach(values).max() for rows in lines)
             dust = _DUST * largest * max(rows.lengths().max() for rows in lines)
