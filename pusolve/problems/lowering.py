@@ -382,7 +382,8 @@ def _has_no_unit(slot: Slot) -> bool:
     if not slot.source.is_data:
         return True
     rows, shape = slot.source.given, slot.shape
-    if not (slot.atom.is_margin and shape.pieces and isinstance(rows, MemoryRows)):
+    on_margins = slot.source.reading.argument is Argument.MARGIN
+    if not (on_margins and shape.pieces and isinstance(rows, MemoryRows)):
         return False
     return bool(np.any(rows.offset) or shape.distance(np.zeros(1))[0] != 1)
 

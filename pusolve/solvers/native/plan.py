@@ -158,7 +158,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
         why, safe = "its factors are sparse", [INTERIOR_POINT, CLARABEL, AUGMENTED_LAGRANGIAN]
         least = _TANGLED[it.chained] if it.order > 2 * _LARGE_ORDER or not it.chained else 1.0
-        filled = form.fill > least and not it.kinked and not it.arrow
+        filled = form.fill > least and it.sparse and not it.kinked and not it.arrow
         tangled = filled, [NEWTON_CG, INTERIOR_POINT_CG, CLARABEL], "its factors would fill in"
         return [(it.is_conic, [CLARABEL], why), tangled, (True, safe, why)]
     light = it.walled and not it.outputs
