@@ -52,7 +52,12 @@ def stated_length(
 
 
 def inferred(spread: Array, is_known: Any, rows: sparse.csr_array) -> Array:
-    """Give the columns that no loss has the spread at which they match the others in their rows."""
+    """Give the columns that no loss has the spread at which they match the others in their rows.
+
+    Columns in uneven units are no guide to their neighbours.
+    """
+    if not is_known.any() or is_uneven(spread[is_known]):
+        return spread
     rows = abs(rows)
     for _ in range(_HOPS):
         reach = rows @ (is_known / spread)
