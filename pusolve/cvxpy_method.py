@@ -24,7 +24,7 @@ from pusolve.errors import (
 from pusolve.linalg.rounding import EPS
 from pusolve.options import as_flag, as_positive, as_time_limit
 from pusolve.public import Problem
-from pusolve.reading.affine import Values
+from pusolve.reading.affine import Values, at_largest, largest_entry
 from pusolve.reading.limits import Limits
 from pusolve.reading.model import Model
 from pusolve.reading.program import read
@@ -310,12 +310,14 @@ def _require_agreement(
             f"its objective is {sign * theirs!r}, not {sign * solution.objective!r}"
         )
     # A variable that was removed carries the rounding of those that it is computed from.
-    tops = {key: np.full(len(each), np.abs(each).max(initial=0)) for key, each in values.items()}
-    largest = max(each.max(initial=0) for each in tops.values())
+    largest = largest_entry(values)
     # The proof measures a row by the largest unknown, whose units need not be its variables'.
     most = np.inf if solution.status in UNPROVEN else FEASIBILITY * largest
     unreported = np.array(residuals) - min(solution.violation, most) - _ROUNDINGS * EPS * largest
-    reaches = model.by_constraint(lambda _, rows: rows.reach(tops)) if any(unreported > 0) else {}
+    if not any(unreported > 0):
+        return
+    tops = at_largest(values)
+    reaches = model.by_constraint(lambda _, rows: rows.reach(tops))
     for k in np.flatnonzero(unreported > 0):
         # Constants that cancel are gone from the rows, but cvxpy rounds them.
         leaves = *(constraint := constraints[k]).constants(), *constraint.parameters()

@@ -231,11 +231,11 @@ def dependence(
             sound = all(thetas[np.arange(len(simple)), columns[pivots.dropped]])
             misses, is_apart = partial(_misses, list(thetas)), ~np.any(thetas, axis=0)[columns]
             if sound and not over_rows(misses, [each for each in terms if each not in sums]):
+                if not over_rows(misses, sums):
+                    return Dependence(columns[pivots.kept], assumed, apart=columns[is_apart])
                 # Supplies add up to zero only up to rounding, and one row has nothing to fit.
-                is_level = is_apart[covered].all() and not over_rows(partial(_tilts, thetas), sums)
-                if not (is_off := bool(over_rows(misses, sums))) or is_level:
-                    apart = columns[is_apart]
-                    return Dependence(columns[pivots.kept], assumed or is_off, apart=apart)
+                if is_apart[covered].all() and not over_rows(partial(_tilts, thetas), sums):
+                    return Dependence(columns[pivots.kept], True, apart=columns[is_apart])
         pull, residuals, sizes = over_rows(partial(_residuals, pieces, null))
         null = null.copy()
         null[pivots.kept] -= pivots.solve(pull[pivots.kept])

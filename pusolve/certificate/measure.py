@@ -27,6 +27,8 @@ from pusolve.rows.outputs import OutputRows
 from pusolve.rows.precise import precise_combination
 
 FEASIBILITY = 1e-9  # A bound on Mw must hold to this share of the row's size.
+_LEEWAY = 1e3  # A row with an end counts as at most so many times its own terms,
+_SPILLED = 1e-5  # plus this share of the largest's, for the rounding that those spread.
 _STORAGE = 4 * UNIT  # What storing θ, and the last solve for it, may leave of a score's terms.
 
 
@@ -173,7 +175,8 @@ def row_size(own: Any, borrowed: Any, end: Any) -> Any:
 
     Only a row whose end is zero can be all rounding. No huge coefficient excuses any other.
     """
-    return np.where(end, np.minimum(borrowed, 1e3 * (own + end) + 1e-5 * borrowed), borrowed)
+    most = _LEEWAY * (own + end) + _SPILLED * borrowed
+    return np.where(end, np.minimum(borrowed, most), borrowed)
 
 
 def _breaches(wall: Shape, block: Block, z: Array, theta: Array, sizes: Array) -> float:

@@ -44,6 +44,15 @@ def ratio(a: Array, b: Array) -> Array:
     return np.divide(a, b, out=np.ones(len(a)), where=b != 0)
 
 
+def largest_entry(values: Values) -> float:
+    return float(max(np.abs(each).max(initial=0) for each in values.values()))
+
+
+def at_largest(values: Values) -> Values:
+    """Return values in which each entry is as large as the largest of its variable."""
+    return {key: np.full(len(each), np.abs(each).max(initial=0)) for key, each in values.items()}
+
+
 def _are_close(a: Any, b: Any) -> bool:
     """Whether two matrices, dense or sparse, differ by the rounding of a's entries only."""
     return bool((abs(a - b) - ROUNDING * abs(a)).max() <= 0)

@@ -21,7 +21,7 @@ from pusolve.certificate.measure import FEASIBILITY, row_size
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.public import Problem
-from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
+from pusolve.reading.affine import ROUNDING, Affine, Values, at_largest, ratio
 from pusolve.reading.functions import ABSENT, Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
@@ -85,9 +85,8 @@ class _Limit:
 
     def _size(self, values: Values) -> Array:
         """Return the terms' sizes. As in any constraint, an entry counts as the largest."""
-        tops = {key: np.abs(values[key]).max() + 0 * values[key] for key in self.rest.blocks}
         terms = self.by_row(self.summand.terms(values))
-        return row_size(self.rest.reach(values), terms + self.rest.reach(tops), terms)
+        return row_size(self.rest.reach(values), terms + self.rest.reach(at_largest(values)), terms)
 
     def holds(self, values: Values, share: float = FEASIBILITY) -> bool:
         """Whether g ≤ t to a share of their terms' sizes. A negative share asks for room."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
+from pusolve.reading.affine import ROUNDING, Affine, Values, largest_entry, ratio
 from pusolve.reading.functions import Function, Length, Power
 from pusolve.rows import Indices
 
@@ -173,10 +173,9 @@ class Model:
             if not (hinge := each.lines[1:] and each.function and each.function.one_sided()):
                 continue
             lines = [line.rows for line in each.lines]
-            largest = max(np.abs(entries).max(initial=0) for entries in values.values())
             factors = [abs(block.scale).max() for rows in lines for block in rows.blocks.values()]
             size = max(rows.reach(values).max() for rows in lines)
-            dust = _DUST * largest * max(rows.lengths().max() for rows in lines)
+            dust = _DUST * largest_entry(values) * max(rows.lengths().max() for rows in lines)
             if dust < size < _BLURRED * (hinge.stretch or max(factors, default=0.0)):
                 return True
         return False
