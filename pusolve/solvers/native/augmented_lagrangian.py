@@ -225,7 +225,7 @@ def iterates(
         stalled, mark = (stalled + 1, mark) if gap > mark / 2 else (0, gap)
         enough = run.aim(form, objective)
         if stalled >= _MOST_IDLE:  # Near the answer, that is rounding, and a proof must decide.
-            enough = max(allowed, _PROMISING * form.baseline * (stalled >= 2 * _MOST_IDLE))
+            enough = max(allowed, _PROMISING * form.unit * (stalled >= 2 * _MOST_IDLE))
         if gap <= min(enough, offered / 4) and (steps or not answer):
             if not reviewed and first.block is not first.whole:
                 first.centre, reviewed = first.shares, True

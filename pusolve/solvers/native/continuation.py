@@ -99,7 +99,7 @@ class Continuation:
                 rough.narrow(max(NARROWING, enough / rough.count))
         else:
             # Past the sample's own error, further steps would only fit its noise.
-            error = np.sqrt(form.n_features / size) * form.baseline / form.scale / np.log(2)
+            error = np.sqrt(form.n_features / size) * form.unit / form.scale / np.log(2)
             for _ in range(4):
                 descent = rough.descent
                 if descent.movement * descent.at.curvature <= error or not descent.step():

@@ -1,7 +1,8 @@
 """Minimise a quadratic model of the smooth terms, together with the terms that are not smooth.
 
 This is the step of a proximal Newton method. With only ℓ₁ terms and plain bounds, an active set
-gives exact zeros. A penalty or a constraint with a matrix takes an interior point.
+gives exact zeros. It also serves the dual of a few penalties and constraints with a matrix. Others
+take an interior point.
 """
 
 from dataclasses import replace
@@ -17,7 +18,9 @@ from pusolve.losses import Array, Square, clamp
 from pusolve.penalties import Penalty
 from pusolve.rows import MemoryRows, Meter, Reading
 from pusolve.solvers.native.conic import CLARABEL, is_light
+from pusolve.solvers.native.design import Design
 from pusolve.solvers.native.interior_point import follow_path
+from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import Run
 
 _DAMPING = 1e-13  # Of the Hessian's diagonal. It keeps the model bounded where columns depend.
@@ -25,6 +28,9 @@ _FLATTEST = 1e-14  # The least curvature of a coordinate, as a share of a usual 
 _ENTERING = 10  # At least this many coordinates may leave a kink or a bound at once.
 _ZIGZAG = 20  # After so many steps in a row that were cut short, none may until one is whole.
 _MODEL_SLOT = -1
+_FEW_ROWS = 3, 60  # For each column, and beyond that. More make the dual too degenerate.
+_WELL_POSED = 1e8  # The dual holds the Hessian's inverse, and loses digits by its condition.
+_MET = 1e-11  # The share of its terms by which a row may miss its kink.
 _THINNEST, _THICKEST = 1e-11, 1e-4  # Slivers. A thinner one is lost in the rounding of a slope.
 _NEGLIGIBLE = 1e-5  # A coefficient's part in the scores, as a share of their usual size.
 
@@ -81,7 +87,10 @@ def minimise_model(
     sharp = [part for part in form.parts if not part.is_smooth]
     if not sharp:
         return Iterate(by_active_set(hessian, gradient, theta, form.penalty, run))
-    root = Cholesky(hessian, 0.0).root()
+    factor = Cholesky(hessian, 0.0)
+    if found := _by_dual(form.having(sharp), factor, gradient, theta, run):
+        return found
+    root = factor.root()
     rows = MemoryRows(root[:, :-1], offset=-root @ theta, one=root[:, -1])
     source = Source(rows, Reading(), Meter(), is_data=False)
     squares = Part(_MODEL_SLOT, rows, Square(1.0), len(root), source, Fraction(1))
@@ -99,6 +108,36 @@ def minimise_model(
     if found is None:
         raise np.linalg.LinAlgError("its quadratic model has no minimum within the constraints")
     return Iterate(found.theta, {p.slot: found.hints[p.slot] for p in sharp})
+
+
+def _by_dual(
+    sharp: Form, factor: Cholesky, gradient: Array, theta: Array, run: Run
+) -> Iterate | None:
+    """Minimise a model through the slopes of its kinks and walls, which lie in a box."""
+    count, most = sum(part.rows.n_rows for part in sharp.parts), np.dot(_FEW_ROWS, [len(theta), 1])
+    is_flat = all(part.shape.pieces for part in sharp.parts)
+    if not (is_flat and count <= most and factor.condition() <= _WELL_POSED):
+        return None
+    design, basis = Design(sharp, Stack.of(sharp)), factor.inverse_root()
+    rows, ends = design.block.design(), np.empty((2, len(design.weight)))
+    for shape, _, span in design.runs:
+        ends[:, span] = np.outer([shape.low, shape.high], design.weight[span])
+    B, z = np.vstack([rows @ basis, basis[design.index]]), design.z(theta)
+    if not B.any(axis=1).all():
+        return None
+    box, u = Penalty(0 * z, 0 * z, *ends), np.where(z > 0, ends[1], ends[0])
+    u, Q = np.where((z != 0) & np.isfinite(u), u, 0.0), B @ B.T
+    x = theta - basis @ (gradient @ basis + u @ B)
+    for _ in range(2):  # The second removes what the first left by rounding.
+        u, before = by_active_set(Q, -design.z(x), u, box, run), u
+        x = x - basis @ ((u - before) @ B)
+        z, size = design.z(x), np.max(np.abs(x) * sharp.spread) / sharp.spread
+        miss = np.where(z > 0, u < ends[1], u > ends[0]) * np.abs(z)
+        if np.all(miss <= _MET * np.append(np.abs(rows) @ size, size[design.index])):
+            is_held = ((ends[0] < u) & (u < ends[1]))[len(rows) :]
+            x[design.index[is_held]] = design.kinks[is_held]
+            return Iterate(sharp.penalty.project(x), design.hints(u / design.weight))
+    return None
 
 
 def by_active_set(

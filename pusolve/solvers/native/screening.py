@@ -113,7 +113,7 @@ def _solve_reduced(form: Form, n: int, start: Iterate, margin: float, run: Run) 
     is_warm = any(isinstance(hint, Multipliers) for hint in start.hints.values())
     found, narrow = None, _NARROW_WARM if is_warm else _NARROW
     if not form.penalty.is_strong:
-        run.floor = form.objective(start.theta) - _DIVERGED * form.baseline
+        run.floor = form.objective(start.theta) - _DIVERGED * form.unit
     try:
         if 3 * _leaf_size(form) < form.n_rows <= _STUCK * n:
             path = Continuation(form, run)

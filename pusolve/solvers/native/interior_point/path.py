@@ -95,7 +95,7 @@ class Path:
         self.slack = gap = sum(group.slack(z[group.span]) for group in self.groups)
         self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
         gap += residual_cost(form, theta, self.residual)
-        self.refines = gap - self.slack > self.complementarity / 100 and gap < _LATE * form.baseline
+        self.refines = gap - self.slack > self.complementarity / 100 and gap < _LATE * form.unit
         if self._promised is not None:  # Without stiff rows, a step seldom needs refining.
             miss = float(np.abs(self.residual).max())
             self._promised = miss if miss <= 2 * self._promised else None
