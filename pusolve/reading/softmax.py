@@ -15,7 +15,7 @@ from pusolve.reading.model import Model, Scores, Summand, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.rows import Indices
 
-COUPLED = 100  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
+COUPLED = 10  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
 
 
 def rebased(scores: Affine, width: int, bases: Indices) -> tuple[Affine, Affine]:

@@ -305,14 +305,17 @@ class Terms:
             curve.rise = partial(read, rows)
 
     def _write_linear(self) -> None:
-        """Write what is left of the linear part, as the scores of one row and of a row of zeros."""
-        if self._on_coef.any():
-            unit = 2.0 ** math.floor(math.log2(np.abs(self._on_coef).max()))  # A row has no factor.
-            self.risk += unit * mean_score(self._on_coef[None] / unit)
-            self._on_intercept.append(-unit)
+        """Write what is left of the linear part, as the score of one row.
+
+        If it is level in the intercept, a row of zeros takes that out again.
+        """
         slope, size = math.fsum(self._on_intercept), sum(map(abs, self._on_intercept))
-        if self._layout.intercept is None or abs(slope) <= ROUNDING * size:
-            slope = 0.0
+        has_intercept = self._layout.intercept is not None
+        slope *= has_intercept and abs(slope) > ROUNDING * size
+        if self._on_coef.any():  # Only in one row does a column's dependence on the intercept show.
+            unit = slope or 2.0 ** math.floor(math.log2(np.abs(self._on_coef).max()))
+            self.risk += unit * mean_score(self._on_coef[None] / unit)
+            slope = (slope - unit) * has_intercept
         if slope or not self.risk.multiples:  # Some term must say how many coefficients there are.
             self.risk += slope * mean_score(np.zeros((1, self._layout.n_features)))
 

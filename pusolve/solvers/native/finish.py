@@ -28,6 +28,7 @@ _LOOSE = 1e-5  # Whoever asks for less than this does not want rounding level.
 _DAMPINGS = 1e-11, 1e-16  # The second is for a face so ill-conditioned that the first stalls.
 _UNSEEN = 1e-9  # No damping here resolves a direction that moves the scores so little.
 _MOST_FACES, _MOST_STEPS = 8, 6
+_MOSTLY = 0.9  # With this share of the rows in use, a copy of those costs more than the others.
 _MARGIN = 4  # The dual is aimed inside by this many times the proof's bound on its rounding.
 
 
@@ -74,6 +75,8 @@ class _Face:
         """Pick out the rows and the coordinates that a step can use."""
         self.rows, self.columns = self.D.nonzero()[0], np.append(self.free[:-1].nonzero()[0], -1)
         block = self.block.columns(self.columns[:-1])
+        if len(self.rows) > _MOSTLY * len(block):
+            self.rows = np.arange(len(block))
         self.used = block if len(self.rows) == len(block) else block.take(self.rows)
         self.sums = [s for k, each in self.rounds.items() for s in each.mixtures(k, len(block))]
         self.used = Block.stack([self.used, *(block.mixed(sums) for sums, *_ in self.sums)])
@@ -87,7 +90,7 @@ class _Face:
         given = ridge[self.columns], unit[self.columns], damping
         count, gram = 0, 0.0
         for part, span in takewhile(lambda pair: pair[0] in self.grams, self.parts):
-            count += int(np.count_nonzero(self.D[span]))
+            count = int(self.rows.searchsorted(span.stop))
             gram = gram + self.grams[part][0][np.ix_(self.columns, self.columns)]
         self.system = SaddleSystem(self.used, self.bends, *given, known=(count, gram))
 
