@@ -221,25 +221,17 @@ def _answer(
 ) -> _Answer:
     """Return the model with its duals set, the proof for the program as typed, and the values."""
     model, attempts.unit = reading.model, reading.model.unit
-
-    def reread(**changes: bool) -> _Answer:
-        options = {name: getattr(model, name) for name in ("is_literal", "is_fine", "ease")}
-        options |= {"may_square": bool(model.root), **changes}
-        return _answer(program, read(program, **options), attempts, is_warm)
-
     if isinstance(reading, Limits):
-        typed, values = reading.minimise(attempts.solve)
-        is_blurred = values and model.is_blurred(values)
-        return reread(is_fine=True) if is_blurred else (model, typed, values)
+        return model, *reading.minimise(attempts.solve)
     start = reading.layout.pack(_current(program, model)) if is_warm else None
     solution = attempts.solve(reading.problem, start, 1.0 if model.ease else None)
     typed, factor = as_typed(solution, model.root)
     if typed.status != solution.status:  # The square's proof is too weak for the norm itself.
-        return reread(may_square=False)
+        again = read(program, is_literal=model.is_literal, ease=model.ease)
+        return _answer(program, again, attempts, is_warm)
     if _STATUSES.get(typed.status) not in settings.SOLUTION_PRESENT:
         return model, typed, None
-    if model.is_blurred(values := reading.values(solution)):
-        return reread(is_fine=True)
+    values = reading.values(solution)
     if program.constraints:
         reading.set_duals(solution, values, factor)
     return model, typed, values

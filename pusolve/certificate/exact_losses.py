@@ -4,6 +4,7 @@ Arguments are exact rationals. A result is a rational where the formula is ratio
 a ball: an interval that holds the true value. A comparison of balls is true only if it is certain.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -93,6 +94,12 @@ def _huber(delta: float) -> Formula:
     )
 
 
+def _shortfall(delta: float) -> Formula:
+    d = exact(delta) if delta < math.inf else None
+    piece = parabola(d and -2 * d, 0, softness=_HALF)
+    return Formula(lambda m: min(m, ZERO) ** 2 - (min(m + d, ZERO) ** 2 if d else 0), (piece,))
+
+
 def _quantile(tau: float) -> Formula:
     p = exact(tau)
     return Formula(lambda r: max(p * r, (p - 1) * r), (parabola(p - 1, p),), "residual")
@@ -151,6 +158,7 @@ LOSSES: dict[str, Callable[..., Formula]] = {
     "absolute": lambda: _lines([-1, 1], [0, 0], "residual"),
     "huber": _huber,
     "quantile": _quantile,
+    "shortfall": _shortfall,
     "poisson": lambda: Formula(lambda f: arb(f).exp(), (RISING,), "rate"),
     "binomial": lambda: Formula(_softplus, (_SHARE,), "rate"),
     "gamma": lambda: LINEAR._replace(argument="score", per_label=_growth(-ONE)),

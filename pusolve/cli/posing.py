@@ -201,7 +201,7 @@ def _fill_from_model(args: Namespace, model: Model) -> None:
                 f"A saved model brings its own columns and scaling. Leave --{flag} out."
             )
     stated = [model.settings[x] for x in ("penalty", "constraints") if x in model.settings]
-    if model.settings.get("loss") in ("piecewise_linear", "smooth"):
+    if model.settings.get("loss") in ("piecewise_linear", "shortfall", "smooth"):
         stated.append("a loss of its own")
     if stated:
         raise InputError(

@@ -148,5 +148,5 @@ LOSSES: Mapping[str, Loss] = MappingProxyType(BY_NAME)
 # The losses that take numbers, by name.
 BUILDERS: Mapping[str, Callable[..., Loss]] = {
     build.__name__: build
-    for build in (Loss.huber, Loss.quantile, Loss.tweedie, Loss.piecewise_linear)
+    for build in (Loss.huber, Loss.quantile, Loss.shortfall, Loss.tweedie, Loss.piecewise_linear)
 }

@@ -157,6 +157,19 @@ class Loss(Stored):
         return cls.of_residual("quantile", formula, Piece(0.0, -tau, high), tau)
 
     @classmethod
+    def shortfall(cls, delta: float) -> "Loss":
+        """Return the margin loss s², for s = max(0, −m), which turns linear at a finite δ.
+
+        cvxpy's ``square(pos(z))`` is read as it, since a hinge would round a small z away.
+        """
+        if delta != math.inf:
+            delta = as_positive(delta, "delta", "It is the s at which the loss turns linear.")
+        shape = Piecewise((Piece(0.0, 0.0, 2 * delta, 0.5),))
+        tail = f" for m ≥ −{delta:g}, else −{delta:g}·(2m + {delta:g})" * (delta < math.inf)
+        value = partial(_mirrored, shape)
+        return cls("shortfall", f"max(0, −m)²{tail}", value, parameters=(delta,), shape=shape)
+
+    @classmethod
     def tweedie(cls, p: float) -> "Loss":
         """Return the Tweedie loss for amounts y ≥ 0, whose variance is the mean to the power p."""
         p = as_number(p, "p")

@@ -124,7 +124,7 @@ class Curves:
             return False
         elif function.is_even and lines.slopes[0] == -lines.slopes[1]:
             curve = self._add(summand, z.times(lines.slopes[1]), function)
-        elif 0 in lines.slopes and function.one_sided() and not self.model.is_fine:
+        elif 0 in lines.slopes and function.one_sided():
             curve = self._add(summand, z.times(lines.slopes.sum()), function.one_sided())
         else:
             return False

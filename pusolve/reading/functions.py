@@ -12,6 +12,7 @@ from pusolve.programs.writer import lines_of
 from pusolve.reading.affine import close, ratio, shared
 
 ABSENT = -800.0  # A score whose exponential is below the least float.
+_SMALL = 1e-5  # A row with a smaller offset may be all so small that a hinge's 1 rounds it away.
 
 
 class Sample(NamedTuple):
@@ -146,8 +147,11 @@ class OneSided(Function):
         return 2 * np.clip(z, 0, self.limit)
 
     def fit(self, sample: Sample) -> Fit:
-        loss, sign = LOSSES["squared_hinge" if self.degree else "modified_huber"], sample.sign
-        return Fit(loss, -sign, sample.stretch**2 * sample.weight, sample.shift - sign)
+        weight, sign = sample.stretch**2 * sample.weight, sample.sign
+        if np.abs(sample.shift[weight != 0]).min() < _SMALL:
+            return Fit(Loss.shortfall(np.inf if self.degree else 2.0), -sign, weight, sample.shift)
+        loss = LOSSES["squared_hinge" if self.degree else "modified_huber"]
+        return Fit(loss, -sign, weight, sample.shift - sign)
 
 
 @dataclass

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pusolve.losses import Array
-from pusolve.reading.affine import ROUNDING, Affine, Values, largest_entry, ratio
+from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
 from pusolve.reading.functions import Function, Length, Power
 from pusolve.rows import Indices
 
 Places = dict[int, tuple[int, Indices]]
-
-_BLURRED, _DUST = 1e-5, 1e-14  # Rows this far below the largest unknown are zero, and not small.
 
 
 class UnreadableError(Exception):
@@ -126,8 +124,6 @@ class Model:
     is_literal : bool
         Whether each kink keeps its own slopes. Otherwise one may be written as another and a linear
         term, which is quicker to solve, but leaves a flat side flat only up to rounding.
-    is_fine : bool
-        Whether a one-sided square gets unknowns. As a loss it is a hinge, which adds 1 to its rows.
     ease : float
         The share by which the linear terms are weakened. A ray along which they cancel the other
         terms' slopes then rises, whichever way the multipliers were rounded.
@@ -146,7 +142,6 @@ class Model:
     typed: Callable[[Values], float] = lambda values: np.inf
     is_nonneg: bool = False
     is_literal: bool = False
-    is_fine: bool = False
     ease: float = 0.0
     undo_values: list[Callable[[dict[int, Array]], None]] = field(default_factory=list)
     undo_duals: list[Callable[[Values], None]] = field(default_factory=list)
@@ -166,19 +161,6 @@ class Model:
     def unit(self) -> float:
         """Their total weight. Unlike J₀, it does not grow with the answer's distance from zero."""
         return sum(float(np.abs(each.weight).sum()) for each in self.moved) or 1.0
-
-    def is_blurred(self, values: Values) -> bool:
-        """Whether the rows of a one-sided square are so small that a hinge loses their digits."""
-        for each in () if self.is_fine else self.summands:
-            if not (hinge := each.lines[1:] and each.function and each.function.one_sided()):
-                continue
-            lines = [line.rows for line in each.lines]
-            factors = [abs(block.scale).max() for rows in lines for block in rows.blocks.values()]
-            size = max(rows.reach(values).max() for rows in lines)
-            dust = _DUST * largest_entry(values) * max(rows.lengths().max() for rows in lines)
-            if dust < size < _BLURRED * (hinge.stretch or max(factors, default=0.0)):
-                return True
-        return False
 
     def without_limits(self) -> "Model":
         """Return a copy to rewrite, without the smooth limits. It hands its duals back to this."""

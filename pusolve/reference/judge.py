@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pusolve.certificate import Certificate, enclose
-from pusolve.certificate.measure import FEASIBILITY
 from pusolve.certificate.yardstick import Yardstick
 from pusolve.linalg import threads
 from pusolve.linalg.rounding import above
@@ -94,12 +93,9 @@ def excess_over(upper: float, least: float) -> float:
     return max(float(above(upper - least)), 0.0)
 
 
-def breach(problem: Problem, coef: Array, slack: Any, *, strict: bool = False) -> str | None:
-    """Describe a constraint that nothing within ``slack`` of each coefficient meets, if any.
-
-    ``strict`` is the certificate's rule, whose slack is a share: plain bounds must hold exactly.
-    """
-    reach = np.broadcast_to(slack * np.abs(coef).max() if strict else slack, coef.shape)
+def breach(problem: Problem, coef: Array, slack: Any) -> str | None:
+    """Describe a constraint that nothing within ``slack`` of each coefficient meets, if any."""
+    reach = np.broadcast_to(slack, coef.shape)
     outputs = enumerate(zip(np.atleast_2d(coef), np.atleast_2d(reach), strict=True))
     for (k, (w, room)), each in product(outputs, problem.constraints):
         found, what, output = w, "coefficient", f" in output {k}" * (coef.ndim > 1)
@@ -107,13 +103,10 @@ def breach(problem: Problem, coef: Array, slack: Any, *, strict: bool = False) -
             rows, what = Block(each.matrix, 1.0, -1.0), "row"
             found, room = rows.X @ w, rows.magnitudes().X @ room
         if not isinstance(each, Bounds):
-            room = room + slack * np.abs(each.center) if strict else room
             if (by := each.violation(w)) > np.linalg.norm(room, getattr(each, "norm", 1)):
                 return f"{each!r}{output}: it is {by:.3g} outside"
             continue
-        nearest = np.clip(found, each.lower, each.upper)
-        room = (room + slack * np.abs(nearest)) * (each.matrix is not None) if strict else room
-        beyond = np.abs(found - nearest)
+        beyond = np.abs(found - np.clip(found, each.lower, each.upper))
         if count := np.count_nonzero(broken := ~(beyond <= room)):
             j = int(np.argmax(np.where(broken, beyond, 0)))
             names = problem.feature_names if each.matrix is None else None
@@ -123,6 +116,10 @@ def breach(problem: Problem, coef: Array, slack: Any, *, strict: bool = False) -
     return None
 
 
-def is_feasible(problem: Problem, coef: Array) -> bool:
-    """Whether the constraints hold by the certificate's rule."""
-    return not breach(problem, coef, FEASIBILITY, strict=True)
+def is_feasible(problem: Problem, theta: Array) -> bool:
+    """Whether the constraints hold by the certificate's rule, and so plain bounds exactly."""
+    form, point = problem.lowered().form(problem.lam), flat_theta(problem, theta)
+    point = form.coordinates.pack(point[:-1], point[-1])
+    with np.errstate(all="ignore"):
+        is_broken = enclose(form, point, 1.0).breaches
+    return np.array_equal(form.penalty.project(point), point) and not is_broken

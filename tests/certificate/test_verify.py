@@ -28,6 +28,8 @@ CONVEX = [
     *(loss for loss in LOSSES.values() if loss.convex and loss.shape),
     ps.Loss.huber(0.3),
     ps.Loss.quantile(0.1),
+    ps.Loss.shortfall(0.7),
+    ps.Loss.shortfall(math.inf),
     ps.Loss.piecewise_linear([0.3, -0.1, -0.1, -2, -1], [0.1, 0.7, 0.2, 0, -5]),
     ps.Loss.piecewise_linear([0.25, -0.5, -1.25], [0.1, 0.7, 0.1]),
 ]

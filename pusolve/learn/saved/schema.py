@@ -14,6 +14,7 @@ from pusolve.learn.ranking.members import Member
 from pusolve.learn.saved.model import Model
 from pusolve.learn.saved.transform import Transform
 from pusolve.losses import LOSSES
+from pusolve.losses.catalogue import BUILDERS
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.rows import Indices
 from pusolve.rows.stored import from_sparse_parts, sparse_parts
@@ -23,7 +24,6 @@ from pusolve.tables.files.contents import as_text, read_bytes
 from pusolve.tables.table import MAX_SPARSE_COLUMNS
 
 NEWEST_VERSION = 3
-_BUILT_LOSSES = "huber", "quantile", "tweedie", "piecewise_linear", "smooth"
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _FAULTS = (msgspec.MsgspecError, ValueError, TypeError, LookupError, ArithmeticError)
 
@@ -250,7 +250,7 @@ def _model(decoded: Any) -> Model:
     if file.task != "pu":
         _require(not {"prior_interval", "positive_first"} & set(file.settings), "'task' is wrong")
     if file.task in ("regression", "classification"):
-        known = settings.loss in (*LOSSES, *_BUILT_LOSSES)
+        known = settings.loss in (*LOSSES, *BUILDERS, "smooth")
         _require(known and model.has_classes == ("classes" in file.settings), "'loss' is wrong")
     if model.has_classes:
         count = len(coef) if coef.ndim > 1 else 2

@@ -147,7 +147,7 @@ class Referee:
         return min(tied, key=lambda each: each.status == "inaccurate", default=lowest)
 
     def _is_feasible(self, solution: Solution) -> bool:
-        return solution.gap < math.inf or is_feasible(self.problem, solution.coef)
+        return solution.gap < math.inf or is_feasible(self.problem, theta_of(solution))
 
     def judge(self, rows: Sequence[Row]) -> Comparison:
         """Give every row its final status."""

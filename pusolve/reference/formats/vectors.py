@@ -11,6 +11,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from pusolve.certificate.measure import FEASIBILITY
 from pusolve.errors import InputError, NotConvergedError, unknown_choice
 from pusolve.losses import Array
 from pusolve.moved import FORMAT_VERSION, Stored, vector_solution
@@ -20,7 +21,7 @@ from pusolve.public import Problem
 from pusolve.reference.formats.atomic import as_path, replacing
 from pusolve.reference.formats.battery import as_named
 from pusolve.reference.formats.record import DAMAGE, check_format, from_record, to_record
-from pusolve.reference.judge import enclosure, is_feasible, model_of, theta_of
+from pusolve.reference.judge import breach, enclosure, model_of, theta_of
 from pusolve.reference.layout import plain
 from pusolve.reference.tight import NO_OPTIMUM, solve_tightly
 from pusolve.rows import as_vector
@@ -214,7 +215,7 @@ def _read_case(case: dict[str, Any]) -> Vector:
         nothing = *model_of(problem, np.full(size, math.nan)), math.inf, math.inf
         return case_of(*nothing, multipliers=_multipliers(problem, solution))
     coef, intercept = _model(problem, solution["coef"], solution["intercept"])
-    if not is_feasible(problem, coef):
+    if breach(problem, coef, FEASIBILITY * np.abs(coef).max()):  # The loosest rule of any writer.
         raise InputError(f"its answer breaks a constraint by {problem.violation(coef):g}.")
     ray = None if status == "optimal" else _model(problem, *solution["ray"])
     if status == "unbounded":

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pusolve import NotConvergedError, from_cvxpy
+from pusolve import NotConvergedError, export, from_cvxpy, read_export, solve
 from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import TIGHT, assert_duals_are_optimal, assert_same_value
 
@@ -83,6 +83,20 @@ def test_a_one_sided_square_of_tiny_rows_keeps_its_duals():
     tiny.solve(method="pusolve")
     for theirs, ours in zip(plain.constraints, tiny.constraints, strict=True):
         assert ours.dual_value == pytest.approx(theirs.dual_value, rel=1e-4, abs=1e-8)
+
+
+@pytest.mark.parametrize("bend", [cp.square, lambda z: cp.huber(z, 0.004)])
+@pytest.mark.parametrize("suffix", ["npz", "mat"])
+def test_the_problem_of_a_one_sided_square_keeps_tiny_rows(bend, suffix, tmp_path):
+    def semivariance(bend):
+        return invested(lambda w, c: (cp.sum(bend(cp.neg(R @ w))),))
+
+    for length, plain in (1.0, bend), (1e-13, cp.square):  # Tiny rows never reach the linear piece.
+        export(from_cvxpy(posed(semivariance(bend), length)), path := tmp_path / f"p.{suffix}")
+        found = solve(problem := read_export(path))
+        expected = posed(semivariance(plain)).solve(**TIGHT)
+        assert found.objective / length**2 == pytest.approx(expected, rel=1e-6)
+        assert problem.n_features == 12
 
 
 @pytest.mark.parametrize("stiffness", [1e6, 1e10, 1e30])

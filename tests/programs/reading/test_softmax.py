@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.interpolate import BSpline
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
@@ -126,3 +127,12 @@ def test_newtons_method_keeps_the_scores_of_a_row_together_in_its_sample(n):
     cp.Problem(cp.Minimize(risk + cp.sum_squares(W))).solve(method="pusolve", solver="newton")
     misfit = softmax(np.c_[X @ W.value, np.zeros(n)], axis=1) - np.eye(4)[labels]
     assert X.T @ misfit[:, :3] + 2 * W.value == pytest.approx(0, abs=1e-2)
+
+
+@pytest.mark.parametrize("n", [12, 60, 150])
+def test_a_density_with_many_knots_has_its_intercept_in_a_linear_term(n):
+    x, knots = np.sort(np.random.default_rng(0).random(n)), np.linspace(0, 1.001, 101)
+    B = BSpline.design_matrix(x, np.pad(knots, 3, "edge"), 3).toarray()
+    a = cp.Variable(B.shape[1])
+    likelihood = cp.log_sum_exp(B @ a) - B[n // 3 : n // 2].mean(axis=0) @ a
+    assert_same_value(cp.Problem(cp.Minimize(likelihood + 0.01 * cp.sum_squares(cp.diff(a, 2)))))

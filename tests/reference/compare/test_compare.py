@@ -288,6 +288,15 @@ def test_an_answer_that_breaks_a_constraint_is_wrong_however_low_it_is():
         assert not comparison.agree and "violation" in str(comparison)
 
 
+def test_a_huge_coefficient_does_not_make_a_broken_answer_the_best():
+    limit = bounds(upper=1, matrix=[[0, 1]])
+    targets = [1e10, 3]
+    problem = RidgeProblem(np.eye(2), targets, lam=0, fit_intercept=False, constraints=[limit])
+    comparison = compare(problem, [], candidates={"free": (targets, 0), "right": ([1e10, 1], 0)})
+    free, right = comparison.rows
+    assert comparison.best is right and "constraint" in free.note
+
+
 NO_OPTIMUM = {
     "unbounded": PUProblem([[2]], [[-1], [1]], prior=0.5, lam=0.5, penalty=l1()),
     "infeasible": TOY.replace(constraints=[bounds(upper=0), bounds(lower=1, matrix=[[1]])]),
