@@ -9,6 +9,7 @@ from scipy.interpolate import BSpline
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
+from pusolve import from_cvxpy, solve
 from tests.programs.reading.oracle import TIGHT, assert_duals_are_optimal, assert_same_value
 from tests.programs.reading.test_no_minimiser import assert_infimum
 
@@ -130,9 +131,10 @@ def test_newtons_method_keeps_the_scores_of_a_row_together_in_its_sample(n):
 
 
 @pytest.mark.parametrize("n", [12, 60, 150])
-def test_a_density_with_many_knots_has_its_intercept_in_a_linear_term(n):
+def test_a_density_with_many_knots_is_proven_as_first_read(n):
     x, knots = np.sort(np.random.default_rng(0).random(n)), np.linspace(0, 1.001, 101)
     B = BSpline.design_matrix(x, np.pad(knots, 3, "edge"), 3).toarray()
     a = cp.Variable(B.shape[1])
     likelihood = cp.log_sum_exp(B @ a) - B[n // 3 : n // 2].mean(axis=0) @ a
-    assert_same_value(cp.Problem(cp.Minimize(likelihood + 0.01 * cp.sum_squares(cp.diff(a, 2)))))
+    program = cp.Problem(cp.Minimize(likelihood + 0.01 * cp.sum_squares(cp.diff(a, 2))))
+    assert solve(from_cvxpy(program)).objective == pytest.approx(program.solve(**TIGHT), rel=1e-7)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from pusolve import from_cvxpy, solve
+from pusolve import from_cvxpy
 from pusolve.certificate import dependence
 from pusolve.linalg import sparse as linalg
 from tests.programs.reading.oracle import assert_same_value
@@ -240,8 +240,7 @@ def test_tables_and_graphs_are_proven_without_a_dense_triangle_or_full_factors(
 
 def test_a_large_vertex_under_scattered_equalities_needs_no_qr(monkeypatch):
     rng = np.random.default_rng(0)
-    A, x = sparse.random_array((150, 450), density=0.05, rng=rng), cp.Variable(450)
-    program = cp.Problem(cp.Minimize(cp.norm_inf(x)), [A @ x == A @ rng.random(450)])
+    A, x = sparse.random_array((300, 900), density=0.02, rng=rng), cp.Variable(900)
+    program = cp.Problem(cp.Minimize(cp.norm_inf(x)), [A @ x == A @ rng.random(900)])
     monkeypatch.setattr(dependence, "Pivoted", None)
-    found = solve(from_cvxpy(program), "augmented_lagrangian")
-    assert found.objective == pytest.approx(program.solve(solver="HIGHS"), rel=1e-7)
+    assert_same_value(program)
