@@ -367,8 +367,9 @@ class Block:
         parts = [self.X, np.ones((len(self), 1))]
         return replace(self, X=sparse.hstack(parts, "csr") if self.is_sparse else np.hstack(parts))
 
+    @cached_property
     def single(self) -> "Block":
-        """Return dense rows in single precision, whose products with many models are quicker."""
+        """Dense rows in single precision, whose products with many models are quicker."""
         return self if self.is_sparse else replace(self, X=self.X.astype(np.float32))
 
     def magnitudes(self) -> "Block":

@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from pusolve.losses import Array
+from pusolve.losses import Argument, Array
 from pusolve.rows.base import Meter, Reading, Rows
 from pusolve.rows.block import Block, Indices
 
 _MOST_ENTRIES = 2**24  # In the Gram matrices of all cells.
+_CANCELLED = 1e-4  # A sum that is a smaller share of its terms may have under eleven digits.
 
 
 def _by_cell(labels: Indices, count: int, block: Block) -> Array:
@@ -37,6 +38,14 @@ class Partition:
         rows = copy.copy(self._rows) if cell < 0 else self._rows.masked(self._labels != cell)
         rows.fold = self, cell
         return rows
+
+    def mean_squares(self, cell: int, coefs: Array, intercepts: Array) -> Array | None:
+        """Return each model's mean squared residual on a cell, if the Gram matrix tells it well."""
+        if (known := self._known.get((None, 0.0, Argument.RESIDUAL, 1.0))) is None:
+            return None
+        gram, thetas = known[cell], np.column_stack([coefs, intercepts, np.ones(len(coefs))])
+        sums, reach = np.vecdot(thetas @ gram, thetas), np.abs(thetas) @ np.sqrt(gram.diagonal())
+        return sums / gram[-2, -2] if np.all(sums > _CANCELLED * reach**2) else None
 
     def moments(self, reading: Reading, meter: Meter, *, without: int) -> Array:
         """Add up the other cells: subtracting one from the total could cancel."""

@@ -229,10 +229,16 @@ class Folds:
             total = np.full(len(coefs), float(risk.constant))
             for multiplier, atom in risk.multiples:
                 if isinstance(atom, MeanLoss | MeanScore):
-                    rows = atom.rows.subset(self._sample(atom.rows).splits[fold][1])
-                    total += float(multiplier) * replace(atom, rows=rows).values(coefs, intercepts)
+                    total += float(multiplier) * self._means(atom, fold, coefs, intercepts)
             risks.append(total)
         return np.max(risks, axis=0)
+
+    def _means(self, atom: MeanLoss | MeanScore, fold: int, *models: Array) -> Array:
+        partition = self._partitions.get(id(atom.rows)) if isinstance(atom, MeanLoss) else None
+        if partition and (found := partition.mean_squares(fold, *models)) is not None:
+            return found
+        rows = atom.rows.subset(self._sample(atom.rows).splits[fold][1])
+        return replace(atom, rows=rows).values(*models)
 
 
 class _OnRows(public.Problem):

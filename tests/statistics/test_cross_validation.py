@@ -55,6 +55,20 @@ def test_weights_and_offsets_go_with_their_rows(loss, folds):
     assert pickle.loads(pickle.dumps(found)).lam_min == LAMS[best]
 
 
+@pytest.mark.parametrize("noise", [1.0, 1e-2, 1e-7])
+def test_held_out_squares_keep_their_digits_in_a_close_fit(noise):
+    Z, weights, offset = X[:, :5], np.arange(120) % 5, np.cos(np.arange(120))
+    y = Z.sum(axis=1) + offset + noise * np.sin(np.arange(120) ** 2)
+    risk = mean_loss("squared", Z, y, sample_weight=weights, offset=offset)
+    found = cross_validate(Problem(risk, lam=1), lams := noise * LAMS, folds=LABELS)
+    train, A = weights * (LABELS != 0) / weights[LABELS != 0].sum(), np.c_[Z, np.ones(120)]
+    for lam, ours in zip(lams, found.losses[0], strict=True):
+        gram = A.T * train @ A + np.diag([lam / 2] * 5 + [0])
+        misses = A @ np.linalg.solve(gram, A.T * train @ (y - offset)) + offset - y
+        expected = np.average(misses**2, weights=weights * (LABELS == 0))
+        assert ours / expected == pytest.approx(1, abs=1e-12 / noise)
+
+
 @pytest.mark.parametrize("loss", ["logistic", "multinomial"])
 def test_folds_that_start_from_the_whole_path_reach_their_own_optima(loss):
     # One fold lacks the last column, and another lies far from the rest in the first.

@@ -14,7 +14,7 @@ from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, MemoryRows, add_all
-from pusolve.solvers.native.subset import Subset
+from pusolve.solvers.native.subset import CACHED, Subset
 
 _MANY, _LARGE = 4, 10**5  # With so many members and entries, it pays to convert rows to single.
 _TALL, _STIFF = 10, 1e4  # Rows for each column that repay an estimate of the condition; its limit.
@@ -74,7 +74,7 @@ def linear_blur(form: Form) -> float:
 
 
 def _slopes(thetas: Array, is_rough: bool, part: Label, block: Block) -> Array:
-    block = block.single() if is_rough else block
+    block = block.single if is_rough else block
     z = block.z(thetas)
     return block.combine(part.shape.slope(z.ravel()).reshape(z.shape) * block.signed(block.weight))  # type: ignore[arg-type]
 
@@ -86,7 +86,7 @@ def _local(
     if known:
         return 0.0, block.total(values), block.squares(slopes), len(block)
     bend = part.shape.hessian(slopes, curvature).times(block.weight)
-    rows = block.single() if is_rough else block
+    rows = block.single if is_rough else block
     hessian = [bend.root(block.design()).T] if wide else rows.hessian(bend)
     return hessian, block.total(values), block.squares(slopes), np.sum(curvature + 0 * slopes > 0)
 
@@ -102,7 +102,7 @@ class RowModel:
 
     def slopes(self, thetas: Array, is_rough: bool = False) -> Array:
         """Return each member's r, to about six digits if it ``is_rough``."""
-        form = self.family.form
+        form = self._form
         is_rough = is_rough and len(thetas) >= _MANY and self._fits_single
         visit = partial(_slopes, thetas, is_rough)
         return sum(form.each(visit, gram=form.n_features > form.n_rows), form.linear)
@@ -114,6 +114,15 @@ class RowModel:
         return expand(form, theta, arguments=arguments).gradient - form.penalty.ridge * theta
 
     @cached_property
+    def _form(self) -> Form:
+        """The form, in one block if it is small. That is converted once, and threads wait less."""
+        form = self.family.form
+        if not (self._fits_single and form.n_entries <= CACHED):
+            return form
+        parts: Any = form.parts
+        return form.having(replace(p, rows=replace(p.rows, undivided=True)) for p in parts)
+
+    @cached_property
     def _fits_single(self) -> bool:
         form = self.family.form
         sizes = np.append(form.spread, [form.scale, form.mass * form.usual_slope])
@@ -122,7 +131,7 @@ class RowModel:
         return repays and np.abs(np.log10(sizes)).max() < 8
 
     def local(self, theta: Array) -> Local:
-        form, known = self.family.form, self.subset.gram
+        form, known = self._form, self.subset.gram
         wide = bool(self.family.groups) and self.family.is_wide
         is_rough = self._fits_single and form.n_rows >= _TALL * len(theta) and not self._is_stiff
         found = form.each(partial(_local, theta, known is not None, wide, is_rough), gram=True)
