@@ -327,9 +327,9 @@ def _plain_part(form: Form, part: Part, sums: _Sums, theta: Array, shift: float)
     steepest = weights * float(part.shape.steepest(slopes / weights, moved))
     rounding = evaluation_error(part, sums.risk, source.sum_error)
     # A slope that was held above underflow is off by less than the shape's own error.
-    radius = (source.column_errors + gamma(part.shape.roundings - 16)) * duals + min(
-        part.shape.error, 1e-70
-    ) * weights
+    summed = source.moment_error if form.penalty.is_strong else source.column_errors
+    radius = (summed + gamma(part.shape.roundings - 16)) * duals
+    radius += min(part.shape.error, 1e-70) * weights
     peak, drift, noise = float(sums.peak.value), rounding + (steepest + duals) * moved, 0.0
     if part.shape.curvature:
         bend = 1.01 * part.shape.curvature * source.heaviest(part.multiplier)  # Room may be less.
