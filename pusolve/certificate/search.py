@@ -108,7 +108,7 @@ class _Search(Trial):
             return True
         if self.quick:
             return not finite and self._once(self._shrink)
-        is_unheld = self.split and np.isinf(self.charges[found.diagonal == 0]).any()
+        is_unheld = self.split and np.isinf(self.charges[found.diagonal < TINY_NORM]).any()
         if is_unheld and hopeful and self._once(self._promote):
             return True  # Those that no row with a dual holds need no proof, and take no repair.
         if hopeful and self._once(self._promote_heavy):

@@ -26,7 +26,6 @@ from pusolve.reading.functions import ABSENT, Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.reading.slacks import remove_slacks
-from pusolve.reading.softmax import COUPLED
 from pusolve.reading.translation import Translation
 from pusolve.solvers.solution import UNPROVEN, Solution, Status
 
@@ -59,7 +58,7 @@ class _Limit:
         self.line = model.above(summand.lines) if summand.lines[1:] else summand.lines[0]
         self.rows, self.function, weight = self.line.rows, summand.function, summand.weight
         self.rest, width = condition.rows, self.function.width
-        if width > COUPLED and len(weight) == len(self.rest) == 1 and weight[0] > 0:
+        if width and len(weight) == len(self.rest) == 1 and weight[0] > 0:
             # As exp(−t) + Σ exp(z − t) ≤ 1 it has the same multiplier, and couples no rows.
             rows = Affine.stack([self.rows, Affine.constant(np.zeros(1))])
             self.rows = rows + self.rest.times(1 / weight).take(np.zeros(len(rows), np.intp))

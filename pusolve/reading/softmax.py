@@ -15,7 +15,7 @@ from pusolve.reading.model import Model, Scores, Summand, Use
 from pusolve.reading.shifts import pin_shifts
 from pusolve.rows import Indices
 
-COUPLED = 10  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
+_COUPLED = 10  # A log_sum_exp of more rows is solved sooner as a sum of exponentials.
 
 
 def rebased(scores: Affine, width: int, bases: Indices) -> tuple[Affine, Affine]:
@@ -34,7 +34,7 @@ def choose_bases(model: Model) -> None:
     functions = [each.function for each in model.summands if not each.is_linear]
     may_stay = len(functions) > len(runs) and n_rows > 2 * sum(model.sizes.values())
     may_stay = may_stay and not any(isinstance(each, Length) for each in functions)
-    if n_rows > COUPLED * n_runs**2 and not model.is_literal:
+    if n_rows > _COUPLED * n_runs**2 and not model.is_literal:
         for each in runs:
             _uncouple(model, each)
     elif runs and (model.is_literal or not may_stay):

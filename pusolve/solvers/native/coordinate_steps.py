@@ -12,8 +12,9 @@ from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, clamp
 from pusolve.solvers.batch.steps import Sharp, Tableau
 from pusolve.solvers.native import compiled
+from pusolve.solvers.native.box import step_on_face
 from pusolve.solvers.native.descent import ProximalDescent
-from pusolve.solvers.native.model import model_diagonal, step_on_face
+from pusolve.solvers.native.model import model_diagonal
 from pusolve.solvers.native.subset import CACHED
 from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import Run, TooSlowError

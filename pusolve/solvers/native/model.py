@@ -13,24 +13,16 @@ import numpy as np
 from pusolve.certificate import Iterate
 from pusolve.form import Form, Part, Source
 from pusolve.linalg.cholesky import Cholesky
-from pusolve.linalg.rounding import EPS
-from pusolve.losses import Array, Square, clamp
-from pusolve.penalties import Penalty
+from pusolve.losses import Array, Square
 from pusolve.rows import MemoryRows, Meter, Reading
+from pusolve.solvers.native.box import by_active_set, by_dual
 from pusolve.solvers.native.conic import CLARABEL, is_light
-from pusolve.solvers.native.design import Design
 from pusolve.solvers.native.interior_point import follow_path
-from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import Run
 
 _DAMPING = 1e-13  # Of the Hessian's diagonal. It keeps the model bounded where columns depend.
 _FLATTEST = 1e-14  # The least curvature of a coordinate, as a share of a usual one.
-_ENTERING = 10  # At least this many coordinates may leave a kink or a bound at once.
-_ZIGZAG = 20  # After so many steps in a row that were cut short, none may until one is whole.
 _MODEL_SLOT = -1
-_FEW_ROWS = 3, 60  # For each column, and beyond that. More make the dual too degenerate.
-_WELL_POSED = 1e8  # The dual holds the Hessian's inverse, and loses digits by its condition.
-_MET = 1e-11  # The share of its terms by which a row may miss its kink.
 _THINNEST, _THICKEST = 1e-11, 1e-4  # Slivers. A thinner one is lost in the rounding of a slope.
 _NEGLIGIBLE = 1e-5  # A coefficient's part in the scores, as a share of their usual size.
 
@@ -68,9 +60,8 @@ def with_sliver(form: Form, theta: Array, aim: float) -> Form:
 
 def model_diagonal(form: Form, diagonal: Array) -> Array:
     """Add the ridge to the diagonal of a Gram matrix, and make it positive."""
-    usual = form.mass * form.usual_slope / form.scale * form.spread**2
     diagonal = diagonal + form.penalty.ridge
-    return np.where(diagonal > 0, diagonal * (1 + _DAMPING), _FLATTEST * usual)
+    return np.where(diagonal > 0, diagonal * (1 + _DAMPING), _FLATTEST * form.usual_curvature)
 
 
 def model_hessian(form: Form, gram: Array) -> Array:
@@ -88,7 +79,7 @@ def minimise_model(
     if not sharp:
         return Iterate(by_active_set(hessian, gradient, theta, form.penalty, run))
     factor = Cholesky(hessian, 0.0)
-    if found := _by_dual(form.having(sharp), factor, gradient, theta, run):
+    if found := by_dual(form.having(sharp), factor, gradient, theta, run):
         return found
     root = factor.root()
     rows = MemoryRows(root[:, :-1], offset=-root @ theta, one=root[:, -1])
@@ -108,110 +99,3 @@ def minimise_model(
     if found is None:
         raise np.linalg.LinAlgError("its quadratic model has no minimum within the constraints")
     return Iterate(found.theta, {p.slot: found.hints[p.slot] for p in sharp})
-
-
-def _by_dual(
-    sharp: Form, factor: Cholesky, gradient: Array, theta: Array, run: Run
-) -> Iterate | None:
-    """Minimise a model through the slopes of its kinks and walls, which lie in a box."""
-    count, most = sum(part.rows.n_rows for part in sharp.parts), np.dot(_FEW_ROWS, [len(theta), 1])
-    is_flat = all(part.shape.pieces for part in sharp.parts)
-    if not (is_flat and count <= most and factor.condition() <= _WELL_POSED):
-        return None
-    design, basis = Design(sharp, Stack.of(sharp)), factor.inverse_root()
-    rows, ends = design.block.design(), np.empty((2, len(design.weight)))
-    for shape, _, span in design.runs:
-        ends[:, span] = np.outer([shape.low, shape.high], design.weight[span])
-    B, z = np.vstack([rows @ basis, basis[design.index]]), design.z(theta)
-    if not B.any(axis=1).all():
-        return None
-    box, u = Penalty(0 * z, 0 * z, *ends), np.where(z > 0, ends[1], ends[0])
-    u, Q = np.where((z != 0) & np.isfinite(u), u, 0.0), B @ B.T
-    x = theta - basis @ (gradient @ basis + u @ B)
-    for _ in range(2):  # The second removes what the first left by rounding.
-        u, before = by_active_set(Q, -design.z(x), u, box, run), u
-        x = x - basis @ ((u - before) @ B)
-        z, size = design.z(x), np.max(np.abs(x) * sharp.spread) / sharp.spread
-        miss = np.where(z > 0, u < ends[1], u > ends[0]) * np.abs(z)
-        if np.all(miss <= _MET * np.append(np.abs(rows) @ size, size[design.index])):
-            is_held = ((ends[0] < u) & (u < ends[1]))[len(rows) :]
-            x[design.index[is_held]] = design.kinks[is_held]
-            return Iterate(sharp.penalty.project(x), design.hints(u / design.weight))
-    return None
-
-
-def by_active_set(
-    hessian: Array, gradient: Array, theta: Array, penalty: Penalty, run: Run
-) -> Array:
-    """Minimise gradient·s + ½·sᵀHs + the ℓ₁ term at θ + s, within the bounds."""
-    sharp, roots = replace(penalty, ridge=0 * theta), np.sqrt(hessian.diagonal())
-    x, solved, cut = penalty.project(theta), False, 0
-    for _ in range(20 + 5 * len(x)):
-        run.meter.check()
-        slope = gradient + hessian @ (x - theta)
-        low, high = sharp.subgradients(x)
-        excess = slope + clamp(-slope, low, high)  # The steepest slope that the penalty leaves.
-        noise = 8 * EPS * (np.abs(gradient) + penalty.lasso + roots * (roots @ np.abs(x - theta)))
-        entering = ((low < high) & (np.abs(excess) > noise)).nonzero()[0]
-        if solved and not len(entering):
-            break
-        free = (low == high).nonzero()[0]
-        worst = np.argsort(-np.abs(excess[entering]) / roots[entering])
-        entering = entering[worst[: max(_ENTERING, len(free)) * (cut < _ZIGZAG)]]
-        while True:
-            moving = np.append(free, entering)
-            H = hessian.take(moving, axis=0).take(moving, axis=1)
-            step = -Cholesky(H, 0.0).solve(excess[moving]) if len(moving) else np.zeros(0)
-            # A coordinate that the step would push the wrong way stays where it is.
-            right = (step * excess[moving])[len(free) :] < 0
-            if right.all():
-                break
-            entering = (
-                entering[right] if right.any() or len(right) == 1 or not solved else entering[:1]
-            )
-        if solved and not len(entering):
-            break
-        x = x.copy()
-        x[moving], solved = _advance(H, slope[moving], x[moving], step, penalty.take(moving))
-        cut = 0 if solved else cut + 1
-    return x
-
-
-def step_on_face(hessian: Array, slope: Array, x: Array, penalty: Penalty) -> Array:
-    """Take a Newton step from x in the coordinates that are on no kink and no bound."""
-    low, high = penalty.subgradients(x)
-    free = (low == high).nonzero()[0]
-    H, penalty, x = hessian.take(free, axis=0).take(free, axis=1), penalty.take(free), x.copy()
-    step = -Cholesky(H, 0.0).solve(slope[free] + penalty.lasso * np.sign(x[free]))
-    x[free] = _advance(H, slope[free], x[free], step, penalty)[0]
-    return x
-
-
-def _advance(
-    hessian: Array, slope: Array, old: Array, step: Array, penalty: Penalty
-) -> tuple[Array, bool]:
-    """Follow a Newton step. Return where it ends, and whether it was taken in full.
-
-    No coordinate may pass zero or a bound, where the model's formula changes.
-    """
-    side = np.where(old == 0, np.sign(step), np.sign(old)) * (penalty.lasso > 0)
-    floor = np.where(side > 0, np.maximum(penalty.lower, 0), penalty.lower)
-    ceiling = np.where(side < 0, np.minimum(penalty.upper, 0), penalty.upper)
-    end = np.where(step > 0, ceiling, floor)
-    reach = np.where(step != 0, (end - old) / step, np.inf)
-    first = float(reach.min(initial=1.0))
-    best = clamp(np.where(reach <= first, end, old + first * step), floor, ceiling)
-    if first == 1:
-        return best, True
-
-    def change(new: Array) -> float:
-        move = new - old
-        sharp = penalty.lasso @ (np.abs(new) - np.abs(old))
-        return float(move @ (slope + hessian @ move / 2) + sharp)
-
-    length, least = 1.0, change(best)
-    while length > max(first, 0.01):  # A longer step, projected, may settle many at once.
-        if change(trial := clamp(old + length * step, floor, ceiling)) < least:
-            return trial, False
-        length /= 2
-    return best, False

@@ -89,8 +89,9 @@ def test_an_optimum_of_zero_under_a_nested_square_is_proven():
     assert program.solver_stats.extra_stats.lower_bound == 0
 
 
-def test_unknowns_that_only_idle_rows_hold_need_no_room():
-    assert_same_value(Grammar(50069).bare_program())
+@pytest.mark.parametrize("seed", [50069, 5001687])
+def test_unknowns_that_only_idle_rows_hold_need_no_room(seed):
+    assert_same_value(Grammar(seed).bare_program())
 
 
 @pytest.mark.parametrize("seed", only([11621, 51653, 825303], 51653, 825303))

@@ -139,6 +139,13 @@ def test_a_cone_of_the_objective_does_not_hide_that_others_cannot_be_met():
     assert program.status == "infeasible"
 
 
+@pytest.mark.parametrize("held", [[0, 2], [1, 3]])
+def test_a_short_log_sum_exp_is_infeasible_whichever_scores_run_off(held):
+    x = cp.Variable(4)
+    limits = [x[held] >= [0.07, -0.34], cp.log_sum_exp(x) <= 0.5]  # Those two give 0.58.
+    assert cp.Problem(cp.Minimize(0), limits).solve(method="pusolve") == np.inf
+
+
 def test_a_ray_is_found_from_a_point_that_an_equality_holds_on_the_limit():
     assert Grammar(627901).bare_program().solve(method="pusolve") == -np.inf
 
