@@ -16,7 +16,8 @@ from pusolve.solvers.protocol import Run
 
 _ENTERING = 10  # At least this many coordinates may leave a kink or a bound at once.
 _ZIGZAG = 20  # After so many steps in a row that were cut short, none may until one is whole.
-_FEW_ROWS = 3, 60  # For each column, and beyond that. More make the dual too degenerate.
+_FEW_ROWS, _SPARE_ROWS = 1.5, 30  # For each column, and beside those. More make a dual degenerate.
+_DUAL_STEPS = 10  # Twice so many cost about as much as an interior point.
 _WELL_POSED = 1e8  # The dual holds the Hessian's inverse, and loses digits by its condition.
 _MET = 1e-11  # The share of its terms by which a row may miss its kink.
 
@@ -25,9 +26,13 @@ def by_dual(
     sharp: Form, factor: Cholesky, gradient: Array, theta: Array, run: Run
 ) -> Iterate | None:
     """Minimise a model through the slopes of its kinks and walls, which lie in a box."""
-    count, most = sum(part.rows.n_rows for part in sharp.parts), np.dot(_FEW_ROWS, [len(theta), 1])
+    held = (sharp.penalty.lasso > 0) | np.isfinite([sharp.penalty.lower, sharp.penalty.upper]).any(
+        0
+    )
+    count = sum(part.rows.n_rows for part in sharp.parts) + np.count_nonzero(held)
+    is_few = count <= _FEW_ROWS * len(theta) + _SPARE_ROWS
     is_flat = all(part.shape.pieces for part in sharp.parts)
-    if not (is_flat and count <= most and factor.condition() <= _WELL_POSED):
+    if not (is_few and is_flat and factor.condition() <= _WELL_POSED):
         return None
     design, basis = Design(sharp, Stack.of(sharp)), factor.inverse_root()
     rows, ends = design.block.design(), np.empty((2, len(design.weight)))
@@ -39,8 +44,8 @@ def by_dual(
     box, u = Penalty(0 * z, 0 * z, *ends), np.where(z > 0, ends[1], ends[0])
     u, Q = np.where((z != 0) & np.isfinite(u), u, 0.0), B @ B.T
     x = theta - basis @ (gradient @ basis + u @ B)
-    for _ in range(2):  # The second removes what the first left by rounding.
-        u, before = by_active_set(Q, -design.z(x), u, box, run), u
+    for _ in range(2):  # The second goes on, or removes what the first left by rounding.
+        u, before = by_active_set(Q, -design.z(x), u, box, run, _DUAL_STEPS), u
         x = x - basis @ ((u - before) @ B)
         z, size = design.z(x), np.max(np.abs(x) * sharp.spread) / sharp.spread
         miss = np.where(z > 0, u < ends[1], u > ends[0]) * np.abs(z)
@@ -52,12 +57,12 @@ def by_dual(
 
 
 def by_active_set(
-    hessian: Array, gradient: Array, theta: Array, penalty: Penalty, run: Run
+    hessian: Array, gradient: Array, theta: Array, penalty: Penalty, run: Run, steps: int = 0
 ) -> Array:
     """Minimise gradient·s + ½·sᵀHs + the ℓ₁ term at θ + s, within the bounds."""
     sharp, roots = replace(penalty, ridge=0 * theta), np.sqrt(hessian.diagonal())
     x, solved, cut = penalty.project(theta), False, 0
-    for _ in range(20 + 5 * len(x)):
+    for _ in range(steps or 20 + 5 * len(x)):
         run.meter.check()
         slope = gradient + hessian @ (x - theta)
         low, high = sharp.subgradients(x)
