@@ -49,6 +49,7 @@ def choose_bases(model: Model) -> None:
 def rebase_maxima(model: Model) -> None:
     """Take the labels' scores into each row's largest, as a multiclass hinge has them."""
     held = {key for s in model.summands if s.is_linear for key in s.lines[0].rows.blocks}
+    held -= {key for key in held if model.sizes[key] == 1}  # A level is no class's coefficient.
     maxima = []
     for each in model.summands:
         if each.lines[1:] and not each.function and each.branch is None:

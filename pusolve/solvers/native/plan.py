@@ -35,7 +35,8 @@ _SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than ite
 _TALL = 8  # Rows per column, from which sampling or screening the rows pays.
 _FEW_COLUMNS = 64  # Up to here, groups are solved sooner at once than down a path.
 _FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
-_KINKED = 6  # With kinks there are so many times the steps, and so many times more with blocks.
+_KINKED = 6  # Kinks take so many times the steps, and blocks so many times more. That counts
+_SIDE_ROWS = 4  # only if a step is dear, as under more matrix rows than this for each column.
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
 _TANGLED = 0.05, 0.2  # The fill from which conjugate gradients win, and the same with kinks.
@@ -77,7 +78,8 @@ class _Traits:
         )
         self.sparse = all(part.rows.is_mostly_zero for part in form.data)
         self.tall = tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
-        steps = 1 + form.is_blockwise
+        is_dear = form.is_blockwise or sum(part.rows.n_rows for part in side) > _SIDE_ROWS * d
+        steps = form.is_blockwise + (is_dear or not self.kinked)
         steps = _KINKED**steps if self.kinked else steps * (not self.squares)
         self.many = tall and n >= _FEW_ROWS * steps
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
