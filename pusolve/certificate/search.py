@@ -304,7 +304,7 @@ class _Search(Trial):
             self.recipe = self.recipe.then(Step(move.t))
             return True
         if found.slack > self.allowed + found.rise + found.fall:
-            return self._retreat()
+            return self._retreat() or (self.least_slack <= self.allowed and self._fill())
         if blurred and self._refine():
             return True
         if not self._is_factorable():
