@@ -1,6 +1,7 @@
 """Sparse factorisations, as a bordered band or by SuperLU, and what one would cost."""
 
 from contextlib import suppress
+from itertools import permutations
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +20,7 @@ _SLOWNESS = 12  # A sparse operation takes as long as this many in a dense produ
 _OVERHEAD = 4000  # and so does each row and column.
 _WIDEST_BAND, _WIDEST_BORDER = 24, 1000
 _THINNING = 7  # Minimum degree leaves exp(−this/k) of a random graph whose mean degree is k.
+_PEELED = 4  # The rounds in which leaves are taken off a graph.
 _HUB = 32  # A few rows or columns with more entries than this may be all that joins the others.
 _SMALL_PIVOT, _TRIES = 1e-3, 5
 _GROWTH = 1e8  # An unknown that the border moves by more than this is no stable pivot.
@@ -184,18 +186,25 @@ def factoring_flops(X: Any) -> float:
     if is_scattered and np.diff(X.indptr).max() <= most:
         return np.inf
     graph = sparse.block_array([[None, X], [X.T, None]], format="csr")
-    borders, n = _borders(graph), X.shape[0]
-    degrees, border = np.diff(graph.indptr) - graph.sign().power(2) @ borders[0], borders[0].sum()
-    rows, columns = np.split(degrees * ~borders[0], [n])
-    cores = _core_flops(rows, len(columns), border), _core_flops(columns, n, border)
-    tangled = _SLOWNESS * min(cores) + _OVERHEAD * sum(X.shape)
+    borders, links = _borders(graph), graph.sign().power(2)
+    hubs = borders[0] | (links @ ~borders[0] > _HUB)
+    tried = [borders[0], hubs][: 1 + (borders[0].sum() < hubs.sum() <= _WIDEST_BORDER)]
+    tangled = min(_core_flops(links, thick, X.shape[0]) for thick in tried)
+    tangled = _SLOWNESS * tangled + _OVERHEAD * sum(X.shape)
     return min(tangled, *(_flops_beside(graph, ~thick) for thick in borders))
 
 
-def _core_flops(degrees: Array, n_others: int, border: int) -> float:
+def _core_flops(links: Any, thick: Any, n_rows: int) -> float:
     """Estimate the work of eliminating one side of a random bipartite graph, and then the other."""
-    core = n_others * np.exp(-_THINNING * n_others / max(float(degrees @ (degrees - 1)), 1.0))
-    return float((core + border) ** 3 / 3 + np.sum((degrees + border) ** 2))
+    is_left, border, found = ~thick, float(thick.sum()), []
+    for _ in range(_PEELED):  # Leaves, such as the rows of |x| ≤ t, fill nothing in.
+        degrees = links @ is_left * is_left
+        is_left = degrees > 1
+    for own, others in permutations(np.split(degrees, [n_rows])):
+        count = np.count_nonzero(others)
+        core = count * np.exp(-_THINNING * count / max(float(own @ (own - 1)), 1.0))
+        found.append(float((core + border) ** 3 / 3 + np.sum((own + border) ** 2)))
+    return min(found)
 
 
 def _flops_beside(whole: Any, thin: Any) -> float:

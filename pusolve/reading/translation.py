@@ -15,6 +15,7 @@ from pusolve.reading.layout import Layout
 from pusolve.reading.model import Model, UnreadableError
 from pusolve.reading.sizes import least_change
 from pusolve.reading.slopes import SolvedSlopes
+from pusolve.reading.sums import shorten_sums
 from pusolve.reading.terms import Terms
 from pusolve.solvers.solution import Solution
 
@@ -31,6 +32,7 @@ class Translation:
     def __init__(self, model: Model) -> None:
         straighten(model)
         self.model, self._curves = model, Curves(model)
+        shorten_sums(model, self._curves.curves)
         curves = [curve for curve in self._curves.curves if not model.root or curve.branch == 0]
         self.layout = layout = Layout(model, curves)
         self._constraints = Constraints(model.conditions, layout)
