@@ -14,13 +14,13 @@ from scipy import sparse
 
 from pusolve.losses import Array, PerRow
 from pusolve.rows import Indices
-from pusolve.rows.columns import dense
 from pusolve.rows.matrices import (
     are_equal,
     as_operand,
     is_zero,
     lone_entries,
     product,
+    row_counts,
     scale_rows,
     stack_rows,
 )
@@ -58,9 +58,13 @@ def _are_close(a: Any, b: Any) -> bool:
     return bool((abs(a - b) - ROUNDING * abs(a)).max() <= 0)
 
 
-def _cancelled(column: Any, size: Array) -> Any:
+def _most_terms(left: Any, right: Any) -> int:
+    return int(min(row_counts(each).max(initial=0) for each in (left, right.T)))
+
+
+def _cancelled(total: Any, size: Any) -> Any:
     """Make zero what is only rounding, as an intercept is in the gap between two mean scores."""
-    return scale_rows(column, np.where(abs(dense(column)) > ROUNDING * size, 1.0, 0.0)[:, 0])
+    return as_operand(total * (abs(total) > ROUNDING * size))
 
 
 def row_multiples(a: Any, b: Any) -> Array | None:
@@ -111,17 +115,16 @@ class Block(NamedTuple):
     def plus(self, other: "Block") -> "Block":
         if are_equal(self.matrix, other.matrix):
             return Block((self.scale + other.scale) * ~close(self.scale, -other.scale), self.matrix)
-        total = (own := self.multiplied()) + other.multiplied()
-        total = _cancelled(total, abs(dense(own))) if total.shape[1] == 1 else total
-        return Block(np.ones(len(self.scale)), as_operand(total))
+        a, b = self.multiplied(), other.multiplied()
+        return Block(np.ones(len(self.scale)), _cancelled(a + b, (abs(a) + abs(b)) / 2))
 
     def mapped(self, matrix: Any) -> "Block":
         """Return matrix @ self."""
         factor = self.scale[0] if np.all(self.scale == self.scale[0]) else None
         inner = self.multiplied() if factor is None else self.matrix
         result = matrix if is_identity(inner) else product(matrix, inner)
-        if inner.shape[1] == 1 < inner.shape[0]:
-            result = _cancelled(result, np.sqrt(inner.shape[0]) * (abs(matrix) @ abs(dense(inner))))
+        if result is not matrix and (n_terms := _most_terms(matrix, inner)) > 1:
+            result = _cancelled(result, n_terms**0.5 * product(abs(matrix), abs(inner)))
         return Block(np.full(matrix.shape[0], 1.0 if factor is None else factor), result)
 
     def multiple_of(self, other: "Block") -> float | None:

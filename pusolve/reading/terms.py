@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from pusolve.errors import InputError
 from pusolve.losses import LOSSES, Array, PerRow
@@ -31,7 +32,7 @@ from pusolve.reading.functions import ABSENT, Fit, Length, Lines, LogSumExp, Sam
 from pusolve.reading.layout import Layout
 from pusolve.rows import Indices
 from pusolve.rows.columns import dense
-from pusolve.rows.matrices import are_equal, lone_entries
+from pusolve.rows.matrices import are_equal, lone_entries, product
 
 _MOST_DENSE = 10**7  # Entries among which labels are looked for.
 _FLAT = 0.999  # A tilt that takes this share of a kink's slope leaves that side as good as flat.
@@ -97,6 +98,7 @@ class Terms:
         picks = [c for c in self._lengths if all(b.entries() for b in c.z.blocks.values())]
         for alike in filter(None, [picks, *([c] for c in self._lengths if c not in picks)]):
             self._add_groups(alike)
+        self._drop_level_columns(curves)
         for group in self._groups:
             self._write(group)
         self._write_linear()
@@ -147,7 +149,8 @@ class Terms:
             if self._layout.ease and (tilt := _labelled(group, X.T @ weight)) is not None:
                 group.tilt += tilt
                 return
-        self._group(X).tilt += weight
+        tilt = self._group(X).tilt
+        tilt[:] = (tilt + weight) * ~close(tilt, -weight)
 
     def _place(self, curve: Curve) -> None:
         """File a curve under its matrix, as a function of scale·(f + shift)."""
@@ -197,6 +200,23 @@ class Terms:
             kink.curves.append((curve, sign))
         else:
             group.smooth.append((curve, Sample(weight, stretch, sign, shift, group.tilt)))
+
+    def _level(self) -> Any:
+        """Tell the columns in which the linear terms cancel, since rounding would make a ray there.
+
+        An intercept is one, in the gap between two mean scores.
+        """
+        tilted = [group for group in self._groups if group.tilt.any()]
+        size: Any = sum(len(g.tilt) ** 0.5 * (np.abs(g.tilt) @ abs(g.X)) for g in tilted)
+        return close(sum(g.tilt @ g.X for g in tilted), 0.0, size) & (size > 0)
+
+    def _drop_level_columns(self, curves: list[Curve]) -> None:
+        """Make those zero that no other term holds. In the others, a fold may not cancel."""
+        is_level = self._level()
+        for z in (curve.z for curve in curves if curve.function and is_level.any()):
+            is_level &= abs(self._layout.matrix(z, np.ones(len(z)))).sum(axis=0) == 0
+        for group in self._groups if is_level.any() else ():
+            group.X = product(group.X, sparse.diags_array(1.0 - is_level, format="csr"))
 
     def _write(self, group: _Scores) -> None:
         for curve, sample in group.smooth:
@@ -312,6 +332,8 @@ class Terms:
         slope, size = math.fsum(self._on_intercept), sum(map(abs, self._on_intercept))
         has_intercept = self._layout.intercept is not None
         slope *= has_intercept and abs(slope) > ROUNDING * size
+        if self._layout.is_literal:
+            self._on_coef *= ~self._level()
         if self._on_coef.any():  # Only in one row does a column's dependence on the intercept show.
             unit = slope or 2.0 ** math.floor(math.log2(np.abs(self._on_coef).max()))
             self.risk += unit * mean_score(self._on_coef[None] / unit)
