@@ -25,6 +25,7 @@ from pusolve.linalg.rounding import EPS
 from pusolve.options import as_flag, as_positive, as_time_limit
 from pusolve.public import Problem
 from pusolve.reading.affine import Values, at_largest, largest_entry
+from pusolve.reading.assemble import is_level
 from pusolve.reading.limits import Limits
 from pusolve.reading.model import Model
 from pusolve.reading.program import read
@@ -181,6 +182,13 @@ def _is_final(solution: Solution) -> bool:
     return solution.status not in UNPROVEN or solution.claimed in _OUT_OF_TIME
 
 
+def _may_be_level(reading: Translation | Limits, found: Solution) -> bool:
+    """Whether the linear terms cancel along a ray, which may then fall by their rounding alone."""
+    if isinstance(reading, Limits) or found.status != "unbounded" or found.ray is None:
+        return False
+    return is_level(reading.problem.risk, True, np.append(*found.ray))
+
+
 @np.errstate(all="ignore")
 def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _Answer:
     """Solve one reading of the program after another, until one leads to a proof."""
@@ -189,7 +197,7 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
         if reading.may_be_flat and attempts.is_free:
             reading = read(program, may_square=True, is_literal=True)
     found = _answer(program, reading, attempts, is_warm)
-    if _is_final(found[1]):
+    if _is_final(found[1]) and not _may_be_level(reading, found[1]):
         return found
     if found[1].violation and found[1].excess == np.inf and attempts.is_free:
         # The objective's own unknowns and cones can hide a contradiction.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.errors import InputError
+from pusolve.losses import Array
 from pusolve.problems import Constraint, MeanLoss, MeanScore, Term
 from pusolve.problems.baseline import Baseline
 from pusolve.problems.convexity import merged
@@ -103,17 +104,19 @@ def non_negative_risk(
         stated = zip(problem.statement.risks, (risks[floor], risks[1 - floor]), strict=True)
         constants = [float(risk.constant) for risk in risks]
         if close(constants[0], constants[1], float(on_u)) and all(
-            _same_slope(a, b, fit_intercept) for a, b in stated
+            is_level(a - b, fit_intercept) for a, b in stated
         ):
             return problem, floor
     return None
 
 
-def _same_slope(a: Term, b: Term, fit_intercept: bool) -> bool:
-    """Whether the linear parts of two risks agree, up to the rounding of their means."""
+def is_level(risk: Term, fit_intercept: bool, ray: Array | None = None) -> bool:
+    """Whether the linear part is constant up to the rounding of its means, or is so along a ray."""
     slope, size = np.zeros((2, 1))
-    for multiplier, atom in (a - b).select(MeanScore):
+    for multiplier, atom in risk.select(MeanScore):
         X, weight = atom.rows.X, float(multiplier) * shares(atom.rows)
         slope = slope + np.append(X.T @ weight, weight.sum() * fit_intercept)
         size = size + len(weight) * np.append(abs(X).T @ abs(weight), abs(weight).sum())
+    if ray is not None:  # A term of one row may be a sum too.
+        return bool(abs(np.sum(slope * ray)) <= 4 * ROUNDING * np.sum(size * np.abs(ray)))
     return bool(np.all(np.abs(slope) <= ROUNDING * size))

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pusolve import from_cvxpy, solve
-from tests.programs.reading.oracle import assert_same_value
+from tests.programs.reading.oracle import TIGHT, assert_same_value
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 seeds = given(st.integers(0, 2**32))
@@ -78,3 +78,30 @@ def test_centred_scores_cannot_fit_a_constant(seed):
     centred = (np.eye(len(y)) - 1 / len(y)) @ (np.column_stack([X, np.ones(len(y))]) @ v)
     program = cp.Problem(cp.Minimize(cp.sum_squares(centred - 1)))
     assert program.solve(method="pusolve") == pytest.approx(len(y), rel=1e-12)
+
+
+def residuals(n):
+    rng = np.random.default_rng(n)
+    return np.column_stack([rng.normal(size=(n, 4)), np.ones(n)]), rng.normal(size=n)
+
+
+def assert_quantile_fit(deviation, A, y, p):
+    """The least gap between the mean of the worst fifth and the mean is a quantile's loss."""
+    e = A @ cp.Variable(5) - y
+    expected = cp.Problem(cp.Minimize(p @ cp.maximum(4 * e, -e))).solve(**TIGHT)
+    assert cp.Problem(cp.Minimize(deviation)).solve(method="pusolve") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("n", [4838, 6024])
+def test_a_long_mean_keeps_the_dependence_of_two_intercepts(n):
+    A, y = residuals(n)
+    e = A @ cp.Variable(5) - y
+    assert_quantile_fit(cp.cvar(e, 0.8) - cp.mean(e), A, y, np.full(n, 1 / n))
+
+
+@pytest.mark.parametrize("miss", [-(2.0**-52), 2.0**-52, 2.0**-50])
+def test_a_mean_that_the_user_rounded_opens_no_ray(miss):
+    (A, y), v, level = residuals(200), cp.Variable(5), cp.Variable()
+    tail = level + 5 * cp.mean(cp.pos(A @ v - y - level))
+    mean = (A.mean(axis=0) * (1 + miss)) @ v - y.mean()
+    assert_quantile_fit(tail - mean, A, y, np.full(200, 1 / 200))
