@@ -2,6 +2,8 @@
 
 from fractions import Fraction
 
+import numpy as np
+
 from pusolve.errors import InputError
 from pusolve.losses import Array
 from pusolve.problems import MeanScore, Norm, Term
@@ -23,7 +25,8 @@ from pusolve.solvers.solution import Solution
 class Translation:
     """The ``problem`` of a model that has no smooth limits. The model is rewritten on the way.
 
-    It ``may_be_flat`` if it split a kink, and neither its rows nor a square hold every unknown.
+    It ``may_be_flat`` if it split a kink, and neither its rows nor a square hold every unknown,
+    or if a linear term may cancel the mean of its data's scores, as in max(z) − mean(z).
     """
 
     problem: Problem
@@ -52,6 +55,9 @@ class Translation:
                 raise
             is_held = any(norm.q > 1 for _, norm in terms.penalty.select(Norm))
             self.may_be_flat = terms.is_split and terms.n_rows < layout.n_features and not is_held
+            means = [mean.rows.X for _, mean in terms.risk.select(MeanScore)]
+            counts = [len(X) for X in means if isinstance(X, np.ndarray)]
+            self.may_be_flat |= 1 in counts and max(counts) >= max(terms.n_rows, 2)
             return
         if (found := non_negative_risk(curves, layout, self._slopes, *rest)) is None:
             why = "the larger of two sums is read only as the non-negative PU risk with a penalty"

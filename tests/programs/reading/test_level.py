@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pusolve import from_cvxpy, solve
+from pusolve.solvers import convex
 from tests.programs.reading.oracle import TIGHT, assert_same_value
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -105,3 +106,13 @@ def test_a_mean_that_the_user_rounded_opens_no_ray(miss):
     tail = level + 5 * cp.mean(cp.pos(A @ v - y - level))
     mean = (A.mean(axis=0) * (1 + miss)) @ v - y.mean()
     assert_quantile_fit(tail - mean, A, y, np.full(200, 1 / 200))
+
+
+@pytest.mark.parametrize("worst", [cp.max, lambda e: cp.cvar(e, 0.8)])
+def test_a_deviation_from_the_mean_is_proven_at_the_first_attempt(worst, monkeypatch):
+    calls, certify = [], convex.certify
+    monkeypatch.setattr(convex, "certify", lambda *a, **k: calls.append(1) or certify(*a, **k))
+    A, y = residuals(500)
+    e = A @ cp.Variable(5) - y
+    assert_same_value(cp.Problem(cp.Minimize(worst(e) - cp.mean(e))))
+    assert 0 < len(calls) < 4
