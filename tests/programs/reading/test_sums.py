@@ -30,7 +30,9 @@ SPELLINGS = {
     "slacks": with_slacks,
     "equalities": with_equalities,
     "caps": lambda e: (cp.norm1(e) / n, MEANS @ cp.pos(e) <= [9, 0.71, 9]),
-    "worst tail": lambda e: (cp.maximum(*(cp.cvar(e[groups == k], 0.8) for k in range(K))) - e[0],),
+    "worst tail": lambda e: (
+        cp.maximum(*(cp.sum_largest(e[groups == k], 60) / 60 for k in range(K))) - e[0],
+    ),
     "two worst": lambda e: (cp.sum_largest(MEANS @ cp.abs(e), 2),),
     "in a cone": lambda e: (cp.sum(e), cp.norm(MEANS @ cp.pos(-e)) <= 3),
 }
