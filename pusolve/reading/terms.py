@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from pusolve.errors import InputError
-from pusolve.linalg.doubled import Pair, sum_pairs
+from pusolve.linalg.doubled import Pair
 from pusolve.losses import LOSSES, Array, PerRow
 from pusolve.problems import (
     GroupNorm,
@@ -31,9 +31,10 @@ from pusolve.reading.affine import ROUNDING, Affine, close, ratio, row_multiples
 from pusolve.reading.curves import Curve
 from pusolve.reading.functions import ABSENT, Fit, Length, Lines, LogSumExp, Sample, fit_kink
 from pusolve.reading.layout import Layout
-from pusolve.rows import Indices
+from pusolve.rows import Block, Indices
 from pusolve.rows.columns import dense
-from pusolve.rows.matrices import are_equal, lone_entries, product, scale_rows
+from pusolve.rows.matrices import are_equal, lone_entries, product
+from pusolve.rows.precise import precise_combination
 
 _MOST_DENSE = 10**7  # Entries among which labels are looked for.
 _FLAT = 0.999  # A tilt that takes this share of a kink's slope leaves that side as good as flat.
@@ -242,7 +243,9 @@ class Terms:
             for curve, sign in kink.curves:
                 curve.rise = partial(_turned, read, sign)
         if self._layout.is_literal or lone_entries(group.X) is not None or group.X.shape[0] == 1:
-            self._on_coef += _column_sums(scale_rows(group.X, group.tilt))
+            # Sums that are rounded once keep a dependence of the columns.
+            sums = precise_combination(Block(group.X, 1.0, -1.0), Pair(group.tilt))
+            self._on_coef += sums.rounded()[:-1]
             return
         for side in (1, -1):
             if (weight := np.maximum(side * group.tilt, 0)).any():
@@ -336,7 +339,7 @@ class Terms:
         if self._layout.is_literal:
             self._on_coef *= ~self._level()
         if self._on_coef.any():  # Only in one row does a column's dependence on the intercept show.
-            unit = slope or 2.0 ** math.floor(math.log2(np.abs(self._on_coef).max()))
+            unit = slope or 2.0 ** (math.frexp(np.abs(self._on_coef).max())[1] - 1)
             self.risk += unit * mean_score(self._on_coef[None] / unit)
             slope = (slope - unit) * has_intercept
         if slope or not self.risk.multiples:  # Some term must say how many coefficients there are.
@@ -353,13 +356,6 @@ def _labelled(group: _Scores, slope: Array) -> Array | None:
     tilt: Any = np.linalg.lstsq(dense(X).T, slope)[0]
     tilt = unit * np.rint(ratio(tilt, unit))
     return tilt if close(X.T @ tilt, slope, len(tilt) * abs(X).T @ abs(tilt)).all() else None
-
-
-def _column_sums(X: Any) -> Array:
-    """Return sums that are rounded once, so that they keep a dependence of the columns."""
-    X = sparse.coo_array(X)
-    add = partial(np.bincount, X.col, minlength=X.shape[1])
-    return sum_pairs(Pair(X.data), add, lambda sums: sums[X.col]).high
 
 
 def _total(weight: Array) -> tuple[float, Array | None]:

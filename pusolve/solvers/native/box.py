@@ -26,9 +26,8 @@ def by_dual(
     sharp: Form, factor: Cholesky, gradient: Array, theta: Array, run: Run
 ) -> Iterate | None:
     """Minimise a model through the slopes of its kinks and walls, which lie in a box."""
-    held = (sharp.penalty.lasso > 0) | np.isfinite([sharp.penalty.lower, sharp.penalty.upper]).any(
-        0
-    )
+    penalty = sharp.penalty
+    held = (penalty.lasso > 0) | np.isfinite(penalty.lower) | np.isfinite(penalty.upper)
     count = sum(part.rows.n_rows for part in sharp.parts) + np.count_nonzero(held)
     is_few = count <= _FEW_ROWS * len(theta) + _SPARE_ROWS
     is_flat = all(part.shape.pieces for part in sharp.parts)
@@ -52,7 +51,7 @@ def by_dual(
         if np.all(miss <= _MET * np.append(np.abs(rows) @ size, size[design.index])):
             is_held = ((ends[0] < u) & (u < ends[1]))[len(rows) :]
             x[design.index[is_held]] = design.kinks[is_held]
-            return Iterate(sharp.penalty.project(x), design.hints(u / design.weight))
+            return Iterate(penalty.project(x), design.hints(u / design.weight))
     return None
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pusolve import from_cvxpy, solve
+from pusolve import InputError, from_cvxpy, solve
 from pusolve.solvers import convex
 from tests.programs.reading.oracle import TIGHT, assert_same_value
 
@@ -116,3 +116,9 @@ def test_a_deviation_from_the_mean_is_proven_at_the_first_attempt(worst, monkeyp
     e = A @ cp.Variable(5) - y
     assert_same_value(cp.Problem(cp.Minimize(worst(e) - cp.mean(e))))
     assert 0 < len(calls) < 4
+
+
+def test_a_cost_that_overflows_an_exact_sum_is_named():
+    w = cp.Variable(3)
+    with pytest.raises(InputError, match=r"data 1e\+305 holds"):
+        from_cvxpy(cp.Problem(cp.Minimize(1e305 * cp.sum(w)), [w >= 1]))
