@@ -321,8 +321,8 @@ def _require_agreement(
     for k in np.flatnonzero(unreported > 0):
         # Constants that cancel are gone from the rows, but cvxpy rounds them.
         leaves = *(constraint := constraints[k]).constants(), *constraint.parameters()
-        sizes = (np.abs(stored_values(each.value)) for each in leaves)
-        typed = max((np.max(each, where=each < np.inf, initial=0) for each in sizes), default=0)
+        sizes = (np.nan_to_num(stored_values(each.value), posinf=0, neginf=0) for each in leaves)
+        typed = max(map(np.linalg.norm, sizes), default=0)
         rounding = _ROUNDINGS * EPS * typed
         if unreported[k] > rounding + _AGREEMENT * np.max(reaches.get(constraint.id, 0.0)):
             raise _disagreement(f"{show(constraint)} is broken by {residuals[k]:.3g}")

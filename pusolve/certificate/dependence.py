@@ -246,10 +246,9 @@ def dependence(
     if covered.any() and not covered[pivots.dropped].all():
         null = null * ~covered[:, None]
         _, residuals, sizes = over_rows(partial(_residuals, pieces, null))
-    has_root = any(part.source.is_root for part in form.parts)
     shares = np.abs(null) * form.spread[columns, None]
     lengths = np.fmax(shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0) / _SHORT, 1.0)
-    rounding = rank_noise(count, len(columns)) if has_root else _ROUNDING * np.sqrt(lengths)
+    rounding = rank_noise(count, len(columns)) if form.is_computed else _ROUNDING * np.sqrt(lengths)
     flat = (residuals <= rounding**2 * sizes) & ~covered[pivots.dropped]
     trusted = []
     # What a linear term of one row misses of a long sum would always seem to follow the dual.

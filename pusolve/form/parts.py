@@ -27,8 +27,6 @@ class Source:
         constraint, which are summed.
     columns : array of int, or None
         If the rows are rows of the identity, the coordinate of each.
-    is_root : bool
-        Whether they are the root of a singular matrix, and so have a factorisation's rounding.
     """
 
     given: Rows
@@ -36,7 +34,6 @@ class Source:
     meter: Meter
     is_data: bool
     columns: Indices | None = None
-    is_root: bool = False
 
     def view(self, multiplier: Fraction) -> Rows:
         """Return the rows with the weights ω."""

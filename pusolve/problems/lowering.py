@@ -69,6 +69,8 @@ class Lowering:
         self._idle = fit_intercept and not any(map(_has_intercept, self._terms))
         self.statement, self.meter = statement, meter
         self.fit_intercept = fit_intercept and not self._idle
+        has_root = any(norm.assumption == "psd" for norm in statement.atoms(Norm))
+        self._is_computed = statement.is_computed or has_root
         self._columns = _occupied(statement) if compact else columns
         self._narrow = {id(rows): self._narrowed(rows) for rows in statement.samples}
         for rows in self._narrow.values():
@@ -253,7 +255,7 @@ class Lowering:
                 if len(ids):
                     source = self._side_source(block.take(ids) if len(ids) < len(block) else block)
                     columns = ids if norm.matrix is None else None
-                    source = replace(source, columns=columns, is_root=norm.assumption == "psd")
+                    source = replace(source, columns=columns)
                     yield Slot(norm, owner, multiplier, source, norm_shape(norm.q), ids)
 
     def _constraint_slots(self) -> Iterator[Slot]:
@@ -350,7 +352,7 @@ class Lowering:
         sizes = self._usual, self.scale, self.spread, self.coordinates, self.meter, tuple(means)
         least = float(np.dot(np.array(factors), self._leasts))
         rest = 0.0, float(lift), self._least_size, least, self.baseline - self._usual, self._slope
-        return Form(tuple(parts), self._penalty(factors), *sizes, *rest)
+        return Form(tuple(parts), self._penalty(factors), *sizes, *rest, self._is_computed)
 
     def forms(self, lam: float) -> list[Form]:
         """Return the form of each risk. The objective is the largest of theirs."""

@@ -40,6 +40,8 @@ class Statement:
         A constant that has no bearing on the tolerance.
     dual_scale : float
         ``Solution.dual`` is this multiple of the losses' slopes.
+    is_computed : bool
+        Whether its matrices may be products, and so are dependent only up to their rounding.
     """
 
     risks: tuple[Term, ...]
@@ -50,6 +52,7 @@ class Statement:
     loss_at_zero: float
     added: Fraction = Fraction(0)
     dual_scale: float = 1.0
+    is_computed: bool = False
 
     @classmethod
     def of(

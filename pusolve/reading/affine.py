@@ -4,8 +4,9 @@ A factor on the rows is kept beside the matrix, and not multiplied in. So the us
 the problem as it was given, and two multiples of one expression are seen to be such.
 """
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -63,8 +64,13 @@ def _most_terms(left: Any, right: Any) -> int:
 
 
 def _cancelled(total: Any, size: Any) -> Any:
-    """Make zero what is only rounding, as an intercept is in the gap between two mean scores."""
-    return as_operand(total * (abs(total) > ROUNDING * size))
+    """Make zero what is only rounding, as an intercept is in the gap between two mean scores.
+
+    A column is also judged as a whole, since a computed projection has rounding for its zeros.
+    """
+    left, shares = abs(total), ratio(np.ones(size.shape[0]), size.sum(axis=1))
+    is_dust = shares @ left < ROUNDING * (shares @ size)
+    return as_operand(total * (left * ~is_dust > ROUNDING * size))
 
 
 def row_multiples(a: Any, b: Any) -> Array | None:
@@ -95,10 +101,14 @@ def selection(ids: Indices, width: int, kept: Any = None) -> Any:
 
 
 class Block(NamedTuple):
-    """A matrix whose rows are still to be multiplied by ``scale``."""
+    """A matrix whose rows are still to be multiplied by ``scale``.
+
+    ``noise`` is about how many times ``ROUNDING`` the products that made it have left in it.
+    """
 
     scale: Array
     matrix: Any
+    noise: float = 0.0
 
     def multiplied(self) -> Any:
         return scale_rows(self.matrix, self.scale)
@@ -114,18 +124,22 @@ class Block(NamedTuple):
 
     def plus(self, other: "Block") -> "Block":
         if are_equal(self.matrix, other.matrix):
-            return Block((self.scale + other.scale) * ~close(self.scale, -other.scale), self.matrix)
-        a, b = self.multiplied(), other.multiplied()
-        return Block(np.ones(len(self.scale)), _cancelled(a + b, (abs(a) + abs(b)) / 2))
+            return self._replace(
+                scale=(self.scale + other.scale) * ~close(self.scale, -other.scale)
+            )
+        a, b, noise = self.multiplied(), other.multiplied(), max(self.noise, other.noise)
+        total = _cancelled(a + b, (1 + noise) / 2 * (abs(a) + abs(b)))
+        return Block(np.ones(len(self.scale)), total, noise)
 
     def mapped(self, matrix: Any) -> "Block":
         """Return matrix @ self."""
         factor = self.scale[0] if np.all(self.scale == self.scale[0]) else None
         inner = self.multiplied() if factor is None else self.matrix
-        result = matrix if is_identity(inner) else product(matrix, inner)
+        result, noise = matrix if is_identity(inner) else product(matrix, inner), self.noise
         if result is not matrix and (n_terms := _most_terms(matrix, inner)) > 1:
-            result = _cancelled(result, n_terms**0.5 * product(abs(matrix), abs(inner)))
-        return Block(np.full(matrix.shape[0], 1.0 if factor is None else factor), result)
+            noise = math.hypot(noise, n_terms**0.5)
+            result = _cancelled(result, noise * product(abs(matrix), abs(inner)))
+        return Block(np.full(matrix.shape[0], 1.0 if factor is None else factor), result, noise)
 
     def multiple_of(self, other: "Block") -> float | None:
         """Return the number that makes this of another block, if there is one."""
@@ -147,11 +161,15 @@ def is_identity(matrix: Any) -> bool:
 
 @dataclass(frozen=True)
 class Affine:
-    """The sum of a block times each variable, and of the offset ``scale``·``vector``."""
+    """The sum of a block times each variable, and of the offset ``scale``·``vector``.
+
+    ``blur`` is about the rounding of the sums that made the offsets, which may be all that is left.
+    """
 
     blocks: dict[int, Block]
     scale: Array
     vector: Array
+    blur: PerRow = 0.0
 
     @classmethod
     def constant(cls, values: Array) -> "Affine":
@@ -176,10 +194,11 @@ class Affine:
                 part.blocks.get(key) or Block(part.scale, sparse.csr_array((len(part), width)))
                 for part in parts
             ]
-            scales, matrices = zip(*found, strict=True)
-            blocks[key] = Block(np.concatenate(scales), stack_rows(matrices))
+            scales, matrices, noises = zip(*found, strict=True)
+            blocks[key] = Block(np.concatenate(scales), stack_rows(matrices), max(noises))
         scale = np.concatenate([part.scale for part in parts])
-        return cls(blocks, scale, np.concatenate([part.vector for part in parts]))
+        blur = np.concatenate([np.broadcast_to(part.blur, len(part)) for part in parts])
+        return cls(blocks, scale, np.concatenate([part.vector for part in parts]), blur)
 
     def __len__(self) -> int:
         return len(self.vector)
@@ -193,12 +212,12 @@ class Affine:
 
     def without(self, key: int) -> "Affine":
         blocks = {other: block for other, block in self.blocks.items() if other != key}
-        return Affine(blocks, self.scale, self.vector)
+        return replace(self, blocks=blocks)
 
     def pruned(self) -> "Affine":
         """Return the same function without its blocks of zeros."""
         blocks = {k: b for k, b in self.blocks.items() if b.scale.any() and not is_zero(b.matrix)}
-        return Affine(blocks, self.scale, self.vector)
+        return replace(self, blocks=blocks)
 
     def is_level(self) -> bool:
         """Whether all rows are one multiple of single entries, and there are several."""
@@ -207,8 +226,8 @@ class Affine:
         return len(self) > 1 and all(entries) and not any(map(np.ptp, parts))
 
     def times(self, factor: PerRow) -> "Affine":
-        blocks = {key: Block(factor * scale, M) for key, (scale, M) in self.blocks.items()}
-        return Affine(blocks, factor * self.scale, self.vector)
+        blocks = {key: Block(factor * scale, *rest) for key, (scale, *rest) in self.blocks.items()}
+        return Affine(blocks, factor * self.scale, self.vector, np.abs(factor) * self.blur)
 
     def __neg__(self) -> "Affine":
         return self.times(-1.0)
@@ -217,17 +236,20 @@ class Affine:
         blocks = dict(self.blocks)
         for key, block in other.blocks.items():
             blocks[key] = blocks[key].plus(block) if key in blocks else block
+        blur = self.blur + other.blur
         if self.vector.any() and other.vector.any():
-            return Affine(blocks, np.ones(len(self)), self.offset + other.offset)
+            a, b = self.offset, other.offset
+            return Affine(blocks, np.ones(len(a)), a + b, blur + ROUNDING * np.fmax(abs(a), abs(b)))
         shifted = self if self.vector.any() else other
-        return Affine(blocks, shifted.scale, shifted.vector)
+        return Affine(blocks, shifted.scale, shifted.vector, blur)
 
     def take(self, ids: Indices) -> "Affine":
         """Return some rows."""
         if np.array_equal(ids, np.arange(len(self))):
             return self
-        blocks = {key: Block(scale[ids], M[ids]) for key, (scale, M) in self.blocks.items()}
-        return Affine(blocks, self.scale[ids], self.vector[ids])
+        blocks = {key: Block(s[ids], M[ids], noise) for key, (s, M, noise) in self.blocks.items()}
+        blur = np.broadcast_to(self.blur, len(self))[ids]
+        return Affine(blocks, self.scale[ids], self.vector[ids], blur)
 
     def mapped(self, matrix: Any) -> "Affine":
         """Return matrix @ self."""
@@ -235,8 +257,12 @@ class Affine:
         if found is not None and 2 * np.count_nonzero(found[1]) >= matrix.shape[0]:
             return self.take(found[0]).times(found[1])
         blocks = {key: block.mapped(matrix) for key, block in self.blocks.items()}
-        offset = matrix @ self.offset if self.vector.any() else np.zeros(matrix.shape[0])
-        return Affine(blocks, np.ones(len(offset)), offset)
+        if not self.vector.any():
+            return Affine(blocks, np.ones(matrix.shape[0]), np.zeros(matrix.shape[0]))
+        # The old blur keeps its signs: their sizes alone would grow without end in a recursion.
+        size = np.sqrt(row_counts(matrix)) * (abs(matrix) @ abs(self.offset))
+        blur = ROUNDING * size + abs(matrix @ np.broadcast_to(self.blur, len(self)))
+        return Affine(blocks, np.ones(len(blur)), matrix @ self.offset, blur)
 
     def summed(self, size: int) -> "Affine":
         """Return so many rows, of which each adds up equally many of these in turn."""
@@ -258,15 +284,15 @@ class Affine:
         return None if None in factors else shared(np.array(factors))
 
     def at(self, values: Values) -> Array:
-        parts = (scale * (M @ values[key]) for key, (scale, M) in self.blocks.items())
+        parts = (scale * (M @ values[key]) for key, (scale, M, _) in self.blocks.items())
         return reduce(np.add, parts, self.offset)
 
     def reach(self, values: Values) -> Array:
         """Return the sum of the sizes of the numbers that each row adds up."""
-        parts = (abs(s) * (abs(M) @ abs(values[key])) for key, (s, M) in self.blocks.items())
+        parts = (abs(s) * (abs(M) @ abs(values[key])) for key, (s, M, _) in self.blocks.items())
         return reduce(np.add, parts, np.abs(self.offset))
 
     def lengths(self) -> Array:
         """Return the sum of the sizes of each row's factors."""
-        parts = (abs(scale) * abs(M).sum(axis=1) for scale, M in self.blocks.values())
+        parts = (abs(scale) * abs(M).sum(axis=1) for scale, M, _ in self.blocks.values())
         return reduce(np.add, parts, np.zeros(len(self)))

@@ -1,6 +1,7 @@
 """Put the terms and the constraints together as a ``Problem``."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -11,6 +12,7 @@ from pusolve.losses import Array
 from pusolve.problems import Constraint, MeanLoss, MeanScore, Term
 from pusolve.problems.baseline import Baseline
 from pusolve.problems.convexity import merged
+from pusolve.problems.statement import Statement
 from pusolve.programs.units import shares
 from pusolve.public import Problem, PUProblem
 from pusolve.reading.affine import ROUNDING, close
@@ -26,8 +28,11 @@ class ReadProblem(Problem):
 
     BASELINE = Baseline.USUAL
 
+    def _state(self) -> Statement:
+        return replace(super()._state(), is_computed=True)
 
-class CostlessProblem(Problem):
+
+class CostlessProblem(ReadProblem):
     """One whose model zero costs nothing, or next to it, so that its baseline sets no units."""
 
     BASELINE = Baseline.AT_ZERO

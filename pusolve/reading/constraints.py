@@ -30,7 +30,8 @@ class Constraints:
     def _add_linear(self, layout: Layout) -> None:
         conditions, d = self._conditions, layout.n_features
         matrices = [layout.matrix(each.rows, np.ones(len(each.rows))) for each in conditions]
-        is_plain = [row_counts(each) == 1 for each in matrices]
+        each_count = [*map(row_counts, matrices)]
+        is_plain, counts = [each == 1 for each in each_count], np.concatenate([[], *each_count])
 
         def stacked(plain: bool) -> Any:
             parts = zip(matrices, (each == plain for each in is_plain), strict=True)
@@ -38,9 +39,11 @@ class Constraints:
             return stack_rows(found or [np.zeros((0, d))])
 
         ends = np.concatenate([[], *(-each.rows.offset for each in conditions)]) + 0.0
+        blurs = np.concatenate([[], *(each.rows.blur + 0 * each.rows.scale for each in conditions)])
+        ends[(counts == 0) & (np.abs(ends) < blurs)] = 0.0  # Such as 0.1 + 0.2 − 0.3.
         lengths = [len(each.rows) for each in conditions]
         equal = np.repeat([each.is_equality for each in conditions], lengths).astype(bool)
-        plain = np.flatnonzero(np.concatenate([[], *is_plain]))
+        plain = np.flatnonzero(counts == 1)
         entries = lone_entries(stacked(True))
         assert entries is not None
         columns, factors = entries
@@ -67,7 +70,7 @@ class Constraints:
         if len(ids := self._general):
             lower, upper = np.where(equal[ids], ends[ids], -np.inf), ends[ids]
             matrix = compacted(stacked(False))
-            self._is_felt = row_counts(matrix) > 0  # The dual of 0 ≤ 0 could be anything.
+            self._is_felt = counts[ids] > 0  # The dual of 0 ≤ 0 could be anything.
             self.bounds.append(bounds(_shortened(lower), _shortened(upper), matrix=matrix))
 
     def set_duals(self, multipliers: Sequence[Array]) -> None:

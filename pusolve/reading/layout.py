@@ -43,7 +43,7 @@ class Layout:
     def matrix(self, z: Affine, scale: Array, last: Array | None = None) -> Any:
         """Return the coefficients' part of z/scale. ``last`` is the column of the one held at 1."""
         blocks = sorted((self._starts[key], block) for key, block in z.blocks.items())
-        parts = [(start, scale_rows(M, ratio(own, scale))) for start, (own, M) in blocks]
+        parts = [(start, scale_rows(M, ratio(own, scale))) for start, (own, M, _) in blocks]
         parts += [(self._total, last[:, None])] if self.has_one and last is not None else []
         parts = [(start, M) for start, M in parts if M.shape[1] > 1 or start not in self._at]
         # The entries whose columns stand side by side: those that z holds, and then all others.
