@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate.claim import Certificate
-from pusolve.certificate.dependence import Dependence, Factors, dependence, triangle
+from pusolve.certificate.dependence import Factors, dependence, triangle
 from pusolve.certificate.duals import Inward, Iterate, Multipliers, Recipe, Shrink, Slide, Step
 from pusolve.certificate.gap import DENSE_ORDER, LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
@@ -335,7 +335,7 @@ class _Search(Trial):
 
     def _restart(self, recipe: Recipe) -> bool:
         self.recipe, self.repairs = recipe, 0
-        return self._reframe()
+        return self._shed() if self.split else self._reframe()
 
     def _reframe(self) -> bool:
         """Start afresh on ``equal``, on which the factorisations have their turn again."""
@@ -423,12 +423,13 @@ class _Search(Trial):
         return True
 
     def _split_idle(self) -> bool:
-        """The same, if no row with a dual has any of them. Room would only give them one."""
-        every = np.arange(len(self.theta))
-        held = dependence(self.form, self.theta, self.recipe, every, None).kept
-        if is_idle := not self.equal[held].any():
-            self.equal, self.split = ~np.isin(every, held), Dependence(every[:0])
-        return is_idle
+        """The same for those whose rows have next to no dual. Room would only give them one."""
+        recipe = self.recipe.then(Shrink(1.0, _NEGLIGIBLE, self.unit))
+        held = dependence(self.form, self.theta, recipe, self.kept, None).kept
+        if len(held) == len(self.kept):
+            return False
+        self.recipe = recipe
+        return self._shed()
 
     def _split_sparsely(self) -> bool:
         """The same for a sparse G. A full row such as Σw = 0 may only pick among equal answers."""

@@ -300,6 +300,8 @@ class _Reader:
                 total += self._largest(rows).times(weight).summed(size)
                 continue
             top = self.model.variable(len(weight) if isinstance(each.function, Length) else size)
+            if isinstance(each.function, LogSumExp):  # Its base may run off while the sum stays.
+                top += -total
             self.model.conditions.append(Condition(-top, summand=each))
             if isinstance(each.function, Length):  # Each is a cone of its own.
                 each.weight, top = np.ones(len(weight)), top.times(weight).summed(size)

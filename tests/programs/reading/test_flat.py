@@ -89,7 +89,7 @@ def test_an_optimum_of_zero_under_a_nested_square_is_proven():
     assert program.solver_stats.extra_stats.lower_bound == 0
 
 
-@pytest.mark.parametrize("seed", [50069, 5001687])
+@pytest.mark.parametrize("seed", [50069, 5001687, 7101381])
 def test_unknowns_that_only_idle_rows_hold_need_no_room(seed):
     assert_same_value(Grammar(seed).bare_program())
 
@@ -154,6 +154,13 @@ def test_a_likelihood_whose_labels_were_multiplied_out_is_solved_beside_a_rare_l
     rest = X[~rare] @ w[:-1]  # The rare row is fitted in the limit, at no cost.
     expected = cp.Problem(cp.Maximize(labels[~rare] @ rest - cp.sum(cp.logistic(rest))))
     assert program.solve(method="pusolve") == pytest.approx(expected.solve("CLARABEL"), rel=1e-7)
+
+
+def test_a_nested_log_sum_exp_whose_other_scores_run_off_ends_at_the_one_that_is_held():
+    x = cp.Variable(4)
+    program = cp.Problem(cp.Minimize(cp.pos(cp.log_sum_exp(x)) ** 2), [x[0] == 0.25])
+    with pytest.warns(UserWarning, match="No point attains|inaccurate"):
+        assert program.solve(method="pusolve") == pytest.approx(0.25**2, rel=1e-8)
 
 
 @pytest.mark.parametrize("seed", [100236, 102004])
