@@ -26,7 +26,7 @@ from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
 from pusolve.solvers.native.screening import SCREENING
 from pusolve.solvers.native.systems import Stack
-from pusolve.solvers.native.working_set import working_set
+from pusolve.solvers.native.working_set import FEW_ROWS, working_set
 from pusolve.solvers.protocol import Method
 
 _FACTORABLE = 6000  # Past this order a factorisation is too slow to serve even as a fallback.
@@ -34,7 +34,7 @@ _BACKEND_WORK = 1e8  # Up to this many entries times the order, a backend is the
 _SMALL_ORDER = 150  # Up to this order, twenty factorisations cost less than iterating.
 _TALL = 8  # Rows per column, from which sampling or screening the rows pays.
 _FEW_COLUMNS = 64  # Up to here, groups are solved sooner at once than down a path.
-_FEW_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
+_MANY_ROWS = 3000  # Below this, one interior point is quicker than one for each Newton step.
 _KINKED = 6  # Kinks take so many times the steps, and blocks so many times more. That counts
 _SIDE_ROWS = 4  # only if a step is dear, as under more matrix rows than this for each column.
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
@@ -69,7 +69,9 @@ class _Traits:
         self.squares = all(part.shape.curvature for part in form.data)
         self.lines = all(part.shape.is_polyhedral for part in form.data)
         self.walled = not all(part.is_smooth for part in side)
-        self.chained = any(not part.is_smooth and part.source.columns is None for part in side)
+        chains = [part for part in side if not part.is_smooth and part.source.columns is None]
+        self.chained = bool(chains)
+        self.n_chained = sum(part.rows.n_rows for part in chains if not part.shape.is_blockwise)
         self.linear = self.lines and not form.penalty.is_strong  # Iterating is slow on those.
         # The rows.
         self.outputs = any(
@@ -81,7 +83,7 @@ class _Traits:
         is_dear = form.is_blockwise or sum(part.rows.n_rows for part in side) > _SIDE_ROWS * d
         steps = form.is_blockwise + (is_dear or not self.kinked)
         steps = _KINKED**steps if self.kinked else steps * (not self.squares)
-        self.many = tall and n >= _FEW_ROWS * steps
+        self.many = tall and n >= _MANY_ROWS * steps
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
         self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
         self.slight = held and n >= d <= _FEW_COLUMNS and not self.outputs
@@ -129,10 +131,11 @@ class _Traits:
         # Bounds alone leave about half of them, and a matrix admits them a few at a time.
         is_lasso = form.penalty.lasso.any() and form.parts == form.data
         is_lasso = is_lasso and not (self.kinked and form.penalty.is_strong)
-        is_slow = self.chained and (d < 2 * form.n_rows or self.order > _LARGE_ORDER)
+        is_slow = self.n_chained > FEW_ROWS and (d < 2 * form.n_rows or self.order > _LARGE_ORDER)
         if d <= 2 * _SMALL_ORDER or is_slow or (self.dear and not is_lasso):
             return []
-        if WORKING_SET.declines(form):
+        # Beside a few rows, a vertex takes many rounds, and each costs as much as all columns do.
+        if WORKING_SET.declines(form) or not (form.data or 3 * self.order > d):
             return []
         if compiled.repays(form) and not COORDINATE_DESCENT.declines(form):
             return [COORDINATE_DESCENT, WORKING_SET][: 1 + (self.order > _LARGE_ORDER)]
@@ -154,7 +157,7 @@ class _Traits:
 def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]]:
     """Return the rungs from the top: whether each suits the form, its methods, and why.
 
-    A working set's own problems are not ``is_whole``, and get no reducer and no backend.
+    A working set's own problems are not ``is_whole``, and get no reducer and seldom a backend.
     """
     it, coupled = _Traits(form), form.is_blockwise
     if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
@@ -175,10 +178,12 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     # On a linear program with a norm added, multipliers crawl towards the vertex.
     is_vertex = coupled and it.linear and not form.data and it.order == form.n_features
     is_vertex = is_vertex and any(isinstance(part.shape, Wall) for part in form.parts)
-    light = is_whole and ((is_vertex and bool(backend)) or (light and is_light(form)))
+    reducers = it.reducers() if is_whole else []
+    light = is_whole and light and is_light(form)
+    light = light or (is_vertex and it.work <= _BACKEND_WORK and not reducers)
     return [
         (light, [CLARABEL], "its factors are small"),
-        (True, it.reducers() if is_whole else [], "most coefficients may be zero"),
+        (True, reducers, "most coefficients may be zero"),
         (swept, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
         (True, it.unfactored(), "a factorisation would cost more"),
         (form.is_quadratic, [CLOSED_FORM, QR], "one factorisation solves it"),

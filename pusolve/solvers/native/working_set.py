@@ -28,6 +28,7 @@ _SPARE = 20  # Columns that join the set although they are only close to breakin
 _SETTLED = 0.1  # With fewer columns to add than this share of the set, it is solved exactly.
 _COPIED = 0.3  # The largest share of a tall matrix that is copied. Past it, all columns are used.
 _TALL = 8  # Rows per column.
+FEW_ROWS = 25  # Of constraints. A first set has columns enough to meet so many.
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,20 @@ def optional_columns(form: Form) -> Any:
     return ((low < high) & (form.penalty.lower <= 0) & (form.penalty.upper >= 0))[:-1]
 
 
+def _n_broken(form: Form) -> int:
+    """Count the rows of constraints that zero breaks."""
+    limits = ((part.shape, part.rows.whole()) for part in form.parts if part.shape.is_constraint)
+    return sum(int((shape.violation(rows.z(0 * form.spread)) > 0).sum()) for shape, rows in limits)
+
+
 def declines(form: Form) -> str | None:
-    if (
-        form.penalty.is_quadratic
-        or not form.data
-        or form.is_blockwise
-        or 2 * optional_columns(form).sum() < form.n_features
-    ):
+    if not form.parts or 2 * optional_columns(form).sum() < form.n_features:
         return "it is for an ℓ₁ penalty or a bound at zero on most coefficients"
-    for part in form.parts[len(form.data) :]:
-        block = part.rows.whole()
-        if part.shape.is_constraint and part.shape.violation(block.z(0 * form.spread)).any():
-            return "it starts from zero, which the constraints exclude"
+    coupled = (part for part in form.parts if part.shape.is_blockwise)
+    if any(part.is_data or part.source.columns is not None for part in coupled):
+        return "it takes no groups or classes"
+    if _n_broken(form) > FEW_ROWS:
+        return "it starts from zero, which many rows of the constraints exclude"
     return None if form.in_memory else NEEDS_MEMORY
 
 
@@ -88,12 +91,16 @@ def _choose(form: Form, theta: Array, state: Round, *, keep: bool) -> tuple[Indi
     chosen, settled = enlarged(
         needed, excess, max(_LEAST_COLUMNS, size, min(d // 40, _WIDE_INTAKE))
     )
-    if form.n_entries >= _TALL * d**2 and np.count_nonzero(chosen) > _COPIED * d:
+    is_tall = form.n_entries >= (_TALL if form.parts == form.data else _COPIED) * d**2
+    if is_tall and np.count_nonzero(chosen) > _COPIED * d:
         return np.arange(d), True
     return chosen.nonzero()[0], settled
 
 
 def _moment(found: Iterate, part: Label, block: Block) -> Array:
+    if part.shape.is_constraint and part.slot not in found.hints:  # It pulls if it is broken.
+        z = block.z(found.theta)
+        return block.moment(block.signed(np.sign(z) * (part.shape.violation(z) > 0)))
     return block.moment(block.signed(found.slopes(part, block)))
 
 
@@ -119,7 +126,7 @@ def reduced(inner: Inner, form: Form, start: Iterate | None, run: Run) -> Iterat
         )
         slopes = _sloped(form, found, form.restricted(used), np.append(used, d), True).state
         state = Round(form.data, slopes, Subset())
-    exact, tol = False, run.tol
+    exact, tol, is_excluded = False, run.tol, _n_broken(form) > 0
     for count in range(_ROUNDS):
         # Columns stay once the set has settled, so that it cannot cycle.
         keep = exact or count > _ROUNDS / 3 or (count > 0 and not form.width)
@@ -130,14 +137,21 @@ def reduced(inner: Inner, form: Form, start: Iterate | None, run: Run) -> Iterat
         )
         small, own = state.subset.restricted(form, columns), run.inner(form)
         own = replace(own, floor=run.floor, tol=tol, patience=run.patience)
+        may_lack = is_excluded and len(columns) < d  # Too few columns may leave no feasible point.
+        own.may_be_infeasible = may_lack or (is_excluded and run.may_be_infeasible)
         try:
             answer = inner(
                 small, replace(found, theta=found.theta[kept]), own, columns, state.subset, exact
             )
         except DivergenceError:
-            assert own.latest is not None
-            run.latest = Iterate(_widened(own.latest.theta, kept))
-            raise
+            if not may_lack:
+                assert own.latest is not None
+                run.latest = Iterate(_widened(own.latest.theta, kept))
+                raise
+            answer = None
+        if answer is None and may_lack:
+            state, exact = replace(state, subset=Subset(np.arange(d))), True
+            continue
         if answer is None:
             return
         # The rows of an lq penalty go with the columns, and their slopes need no hint.
@@ -145,7 +159,7 @@ def reduced(inner: Inner, form: Form, start: Iterate | None, run: Run) -> Iterat
         hints = {slot: hint for slot, hint in answer.hints.items() if slot not in moving}
         found = _sloped(form, Iterate(_widened(answer.theta, kept), hints), small, kept, exact)
         state = Round(form.data, found.state, Subset.of(small, columns, answer.state))
-        run.patience = own.patience
+        run.patience = own.patience if len(columns) < d else np.inf
         del small  # So that two large copies of columns are never held at once.
         iterate, found = replace(found, state=state), Iterate(found.theta, hints)
         value = iterate.expansion.value if iterate.expansion else 0.0
@@ -175,7 +189,7 @@ def working_set(plan: Callable[[Form], Sequence[Method]]) -> Method:
         run.patience -= _FACTORISATIONS * small.factoring_cost * small.n_entries / run.entries
         left, run.patience, found = run.patience, np.inf, None
         run.tol, warm = run.tol if exact else max(run.tol, _ROUGH), start.hints or start.theta.any()
-        for method in plan(small):
+        for method in plan(small)[: 1 if run.may_be_infeasible else None]:
             with suppress(np.linalg.LinAlgError):
                 found = found or next(method.iterates(small, start if warm else None, run), None)
         run.patience = left
