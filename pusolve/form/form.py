@@ -190,8 +190,10 @@ class Form:
     def usual_size(self, objective: float) -> float:
         """Guess the scale of an excess from the objective alone. Only a certificate knows it."""
         ceiling = max(abs(objective), self.baseline)
+        if ceiling <= EPS * self.at_zero:
+            return self.at_zero
         if self.means or np.any(self.tilt):
-            return self.baseline or (ceiling if ceiling > EPS * self.at_zero else self.at_zero)
+            return self.baseline or ceiling
         return min(
             max(objective - self.lift - self.least, self.least_size, _GOOD_FIT * self.baseline),
             ceiling,

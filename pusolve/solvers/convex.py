@@ -89,7 +89,8 @@ class _Attempts:
         is_proven = self.judged(iterate, quick=iterate.is_tentative)
         # A vertex can leave a proof no room, and then the dual from inside serves it too.
         if exact and (both := self.seen[-2].bounded_by(self.seen[-1])).proves(self.run.tol):
-            self.seen.append(both)
+            rise = both.objective - self.seen[-1].upper  # An optimum of zero would excuse any.
+            self.seen += [both] * (not is_proven or rise <= self.run.tol * both.yardstick.size)
             return True
         if is_proven or (not iterate.is_tentative and self._vanishes()):
             return True

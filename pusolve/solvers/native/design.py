@@ -92,25 +92,33 @@ class Design:
         z = self.block.z(theta)
         return np.append(z, theta[self.index] - self.kinks) if len(self.index) else z
 
+    def change(self, step: Array) -> Array:
+        """Return what a step adds to that."""
+        return np.append(self.block.signed(self.block.scores(step)), step[self.index])
+
     @cached_property
     def arrow(self) -> Arrow | None:
         return None if self.is_careful else Arrow.of(self.block)
 
     @cached_property
-    def _squares(self) -> tuple[Array | float, Indices | slice, Block]:
-        """The Hessian of the rows under a square, which is constant, and the other rows."""
-        D = np.zeros(len(self.weight))
+    def _alike(self) -> tuple[dict[int, Array], Indices | slice, Block]:
+        """The Hessians of long runs of rows that curve alike, by their first row, and the rest."""
+        block, grams, is_left = self.block, {}, np.ones(len(self.block), bool)
         for shape, _, span in self.runs:
-            D[span] = self.weight[span] * (shape.curvature or 0.0)
-        D, block = D[: len(self.block)], self.block
-        if 4 * np.count_nonzero(D) < len(D):
-            return 0.0, slice(None), block
-        return block.gram(D), (others := np.flatnonzero(D == 0)), block.take(others)
+            is_long = span.stop <= len(block) <= 8 * (span.stop - span.start)
+            if is_long and (shape.curvature or shape.is_blockwise):
+                shares, is_left[span] = self.weight[span] / self.weight[span.start], False
+                grams[span.start] = block.take(span).gram(shares)
+        others = np.flatnonzero(is_left)
+        return (grams, others, block.take(others)) if grams else (grams, slice(None), block)
 
     def gram(self, D: Array) -> Array:
         """Return the Hessian of the stored rows, given their curvatures."""
-        constant, others, block = self._squares
-        return constant + block.gram(D[others])
+        grams, others, block = self._alike
+        total = block.gram(D[others])
+        for first, gram in grams.items():
+            total += D[first] * gram
+        return total
 
     def gathered(self, values: Array) -> Array | float:
         """Sum by coordinate those of all rows' values that belong to the identity."""

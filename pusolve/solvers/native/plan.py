@@ -22,6 +22,7 @@ from pusolve.solvers.native.coordinate_descent import COORDINATE_DESCENT
 from pusolve.solvers.native.design import stored
 from pusolve.solvers.native.dual_coordinate_descent import DUAL_COORDINATE_DESCENT
 from pusolve.solvers.native.interior_point import INTERIOR_POINT, INTERIOR_POINT_CG
+from pusolve.solvers.native.interior_point.cone import is_coupled
 from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.native.newton_cg import NEWTON_CG
 from pusolve.solvers.native.screening import SCREENING
@@ -73,6 +74,7 @@ class _Traits:
         self.chained = bool(chains)
         self.n_chained = sum(part.rows.n_rows for part in chains if not part.shape.is_blockwise)
         self.linear = self.lines and not form.penalty.is_strong  # Iterating is slow on those.
+        self.coupled = is_coupled(form)
         # The rows.
         self.outputs = any(
             part.shape.is_blockwise or isinstance(part.source.given, OutputRows)
@@ -92,7 +94,7 @@ class _Traits:
         # The factors.
         thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
         most = _FACTORABLE if not thin else _FACTORABLE / 2 if self.linear else _LARGE_ORDER
-        self.dear = held and self.sharp and not form.is_blockwise and order > most
+        self.dear = held and self.sharp and not self.coupled and order > most
         self.dear = self.dear and not (self.arrow and len(self.arrow.rest) <= most)
         self.order, self.work = order, form.n_entries * order
 
@@ -157,9 +159,10 @@ class _Traits:
 def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]]:
     """Return the rungs from the top: whether each suits the form, its methods, and why.
 
-    A working set's own problems are not ``is_whole``, and get no reducer and seldom a backend.
+    A working set's own problems are not ``is_whole``, and get no reducer and no backend.
     """
-    it, coupled = _Traits(form), form.is_blockwise
+    it = _Traits(form)
+    coupled = it.coupled
     if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
         why, safe = "its factors are sparse", [INTERIOR_POINT, CLARABEL, AUGMENTED_LAGRANGIAN]
         least = _TANGLED[it.chained] if it.order > 2 * _LARGE_ORDER or not it.chained else 1.0
@@ -167,7 +170,9 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
         tangled = filled, [NEWTON_CG, INTERIOR_POINT_CG, CLARABEL], "its factors would fill in"
         return [(it.is_conic, [CLARABEL], why), tangled, (True, safe, why)]
     light = it.walled and not it.outputs
-    light = light and ((it.kinked and coupled) or (it.sparse and (it.kinked or it.squares)))
+    light = light and (
+        (it.kinked and form.is_blockwise) or (it.sparse and (it.kinked or it.squares))
+    )
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
     by_path = coupled and not it.slight and (it.tall or not it.squares)
     blocks = (it.tied and not it.linear) or (coupled and not it.many)
@@ -178,12 +183,10 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     # On a linear program with a norm added, multipliers crawl towards the vertex.
     is_vertex = coupled and it.linear and not form.data and it.order == form.n_features
     is_vertex = is_vertex and any(isinstance(part.shape, Wall) for part in form.parts)
-    reducers = it.reducers() if is_whole else []
-    light = is_whole and light and is_light(form)
-    light = light or (is_vertex and it.work <= _BACKEND_WORK and not reducers)
+    light = is_whole and ((is_vertex and bool(backend)) or (light and is_light(form)))
     return [
         (light, [CLARABEL], "its factors are small"),
-        (True, reducers, "most coefficients may be zero"),
+        (True, it.reducers() if is_whole else [], "most coefficients may be zero"),
         (swept, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
         (True, it.unfactored(), "a factorisation would cost more"),
         (form.is_quadratic, [CLOSED_FORM, QR], "one factorisation solves it"),

@@ -1,5 +1,7 @@
 """The shares and multipliers of rows that have one shape, and their part of a Newton step."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pusolve.losses import Array, PerRow, Piece, Shape
@@ -12,8 +14,11 @@ class Group:
     """The rows in ``span``, which share a shape. Arrays have a row for each piece.
 
     ``distance`` and ``multiplier`` have a layer for each finite end. ``spread`` is each row's
-    weight in the barrier over its weight in the objective.
+    weight in the barrier over its weight in the objective. Rows that are coupled yield by a factor
+    more along each of some orthonormal ``axes``.
     """
+
+    axes: Sequence[tuple[Array, float]] = ()
 
     def __init__(self, shape: Shape, span: slice, weight: Array, barrier: Array) -> None:
         self.shape, self.span, self.weight, self.spread = shape, span, weight, barrier / weight
@@ -43,6 +48,12 @@ class Group:
         """Sum values of any number of layers, under the rows' weights."""
         return float(np.add.reduce(values @ self.weight, axis=None))
 
+    def products(self, ahead: bool = False) -> float:
+        """Sum each distance times its multiplier, or the same of their steps."""
+        if ahead:
+            return self.total(self.distance_step * self.multiplier_step)
+        return self.total(self.distance * self.multiplier)
+
     def slack(self, z: Array) -> float:
         self.z, self.s = z, z - self.table.kink
         if not self.shape.is_polyhedral:
@@ -69,6 +80,10 @@ class Group:
         self.row_compliance = add_rows(self.compliance)
         return self.row_compliance
 
+    def target(self, mu: float, trust: float) -> Array:
+        """Return the products to aim at, less a share of what the last step's square adds."""
+        return mu * self.spread - trust * self.distance_step * self.multiplier_step
+
     def aim(self, products: Array | float) -> Array:
         """Aim at these products of distance and multiplier. Return each row's mean drive."""
         self.pulls = products / self.distance
@@ -79,8 +94,11 @@ class Group:
             self.mean_drive = add_rows(self.compliance * self.drive) / self.row_compliance
         return self.mean_drive
 
-    def follow(self, misfit: Array) -> float:
-        """Work out the step, and return the largest share by which it cuts a positive number."""
+    def follow(self, misfit: Array, measured: Array) -> float:
+        """Work out the step, and return the largest share by which it cuts a positive number.
+
+        Only rows with axes need the step in z as it was ``measured``.
+        """
         self.v_step = self.compliance * (misfit + (self.drive - self.mean_drive))
         self.distance_step = self.sides * self.v_step
         self.multiplier_step = self.pulls - self.multiplier - self.ratios * self.distance_step

@@ -12,6 +12,7 @@ from pusolve.losses import Array
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native import augmented_lagrangian
 from pusolve.solvers.native.design import Design, stored
+from pusolve.solvers.native.interior_point.cone import MOST_CONES, is_coupled
 from pusolve.solvers.native.interior_point.path import Path
 from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import NEEDS_MEMORY, DivergenceError, Method, Run
@@ -30,9 +31,9 @@ _INTERIOR = 0.05  # A dual with this share of the allowed gap is still well insi
 def _unsuited(form: Form) -> str | None:
     if form.is_quadratic and form.parts:
         return "a squared loss with an ℓ₂ penalty has a closed form"
-    if form.is_blockwise:
-        return "it takes no groups, balls or classes"
-    if not all(part.shape.has_conjugate for part in form.parts):
+    if is_coupled(form):
+        return f"it takes no groups, ℓ₁ balls or classes, and at most {MOST_CONES} 2-norms"
+    if not all(part.shape.has_conjugate or part.shape.is_blockwise for part in form.parts):
         return "it needs the conjugate of each loss, which a user's function does not give"
     return None if form.in_memory else NEEDS_MEMORY
 
@@ -54,7 +55,7 @@ def follow_path(
     careful: bool = False,
 ) -> Iterator[Iterate]:
     """Iterate from θ, whose scores are off by about ``error``, or from a cold start."""
-    if form.is_blockwise:  # The multipliers stand in, for the methods that need an inner one.
+    if is_coupled(form):  # The multipliers stand in, for the methods that need an inner one.
         start = None if theta is None else Iterate(theta)
         yield from augmented_lagrangian.iterates(form, start, run)
         return

@@ -13,6 +13,7 @@ from pusolve.losses.piecewise import add_rows
 from pusolve.solvers.native.arrow import ArrowSystem
 from pusolve.solvers.native.design import Design, residual_cost
 from pusolve.solvers.native.interior_point.barrier import Group
+from pusolve.solvers.native.interior_point.cone import Round
 from pusolve.solvers.native.interior_point.start import clearances, cold_start
 from pusolve.solvers.native.iterative import IterativeSystem
 from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, SparseSystem, System
@@ -41,7 +42,8 @@ def _groups(design: Design) -> list[Group]:
             design.n_data if is_data else len(design.weight) - design.n_data,
             design.weight[span],
         )
-        groups.append(Group(shape, span, weight, np.full(len(weight), design.form.mass / count)))
+        kind = Round if shape.is_blockwise else Group
+        groups.append(kind(shape, span, weight, np.full(len(weight), design.form.mass / count)))
     return groups
 
 
@@ -62,7 +64,7 @@ class Path:
         is_dense = not (iterative or design.is_careful or self.form.is_structured)
         self._by_rows = is_dense and 0 < len(design.block) < d and (is_plain or d > _SMALL_ORDER)
         self.barrier = sum(group.barrier for group in self.groups)
-        self.curved = not all(group.shape.pieces for group in self.groups)
+        self.curved = not all(g.shape.pieces or g.shape.is_blockwise for g in self.groups)
         # The largest residual that exact steps would have left, for as long as they have been so.
         is_plain = all(part.is_smooth for part in self.form.parts) and not iterative
         self._promised = math.inf if is_plain else None
@@ -93,7 +95,7 @@ class Path:
         stored = (group for group in self.groups if group.span.stop <= n or not group.shape.pieces)
         risk = sum(group.total(group.shape.value(z[group.span])) for group in stored)
         self.slack = gap = sum(group.slack(z[group.span]) for group in self.groups)
-        self.complementarity = sum(g.total(g.distance * g.multiplier) for g in self.groups)
+        self.complementarity = sum(group.products() for group in self.groups)
         gap += residual_cost(form, theta, self.residual)
         self.refines = gap - self.slack > self.complementarity / 100 and gap < _LATE * form.unit
         if self._promised is not None:  # Without stiff rows, a step seldom needs refining.
@@ -129,8 +131,7 @@ class Path:
 
     def _system(self, held: Array | float = 0.0) -> None:
         """Factor the Newton system, with this much more curvature on each coordinate."""
-        design = self.design
-        form, block, n = self.form, design.block, len(design.block)
+        design, form = self.design, self.form
         self.D = design.weight * _joined([group.linearise() for group in self.groups])
         for group in self.groups[::-1]:
             if group.is_equality:
@@ -139,30 +140,36 @@ class Path:
             if group.is_equality:
                 self.D[group.span] = group.stiffen(self._stiffness(group.span))
         self.curvature = form.penalty.ridge + held
-        ridge = self.curvature + design.gathered(self.D)
-        self.system: System
+        self.system, self._axes = self._factored(self.curvature + design.gathered(self.D)), None
+        if pairs := [(group.span, *pair) for group in self.groups for pair in group.axes]:
+            # A cone's axes change the system by a low rank. This is Woodbury's identity.
+            axes, factors = np.zeros((len(pairs), len(self.D))), np.array([p[2] for p in pairs])
+            for axis, (span, own, _) in zip(axes, pairs, strict=True):
+                axis[span] = own
+            solved = (self._solve(u, design.gathered(self.D * u) + 0 * self.theta) for u in axes)
+            steps, misfits = map(np.array, zip(*solved, strict=True))
+            axes *= (factors - 1)[:, None]
+            self._axes = np.linalg.solve(np.diag(factors) - axes @ misfits.T, axes), steps, misfits
+
+    def _factored(self, ridge: Array) -> System:
+        design = self.design
+        form, block, D = self.form, design.block, self.D[: len(design.block)]
         if self._iterative:
-            self.system = IterativeSystem(
-                form, [(block, self.D[:n])], ridge, self._iterative, _FORCING
-            )
-            return
+            return IterativeSystem(form, [(block, D)], ridge, self._iterative, _FORCING)
         if not (design.is_careful or self._by_rows):
             ridge = np.where(self.curvature > 0, ridge, ridge + _ANCHOR * form.usual_curvature)
         if design.arrow and not self._by_rows:
-            self.system = ArrowSystem(design.arrow, self.D[:n], ridge)
-            return
+            return ArrowSystem(design.arrow, D, ridge)
         if design.is_careful or form.is_structured:
-            self.system = SparseSystem(block, self.D[:n], ridge, form.usual_curvature)
-            return
+            return SparseSystem(block, D, ridge, form.usual_curvature)
         if not self._by_rows:
-            self.system = FeatureSystem(block, self.D[:n], ridge, design.gram(self.D[:n]))
-            return
+            return FeatureSystem(block, D, ridge, design.gram(D))
         if not form.penalty.is_strong:
             ridge[:-1] = np.where(ridge > 0, ridge, _PROXIMAL * self.form.usual_curvature)[:-1]
         # Under sharp terms the ridge changes at every step, and a kernel is not worth keeping.
         is_kept = block is design.stack.block and form.penalty.is_quadratic
         kernel = design.stack.kernel(ridge) if is_kept else block.kernel(1 / ridge[:-1])
-        self.system = KernelSystem(block, self.D[:n], ridge, kernel)
+        return KernelSystem(block, D, ridge, kernel)
 
     def _solve(self, drive: Array, linear: Array) -> tuple[Array, Array]:
         """Return the step in θ, and each row's step in z plus its drive."""
@@ -170,9 +177,12 @@ class Path:
         block, n = design.block, len(design.block)
         step, misfit = self.system.solve(-block.signed(drive[:n]), linear)
         misfit = block.signed(misfit)
-        return step, np.append(misfit, step[design.index] + drive[n:]) if len(
-            design.index
-        ) else misfit
+        if len(design.index):
+            misfit = np.append(misfit, step[design.index] + drive[n:])
+        if self._axes:
+            shares = self._axes[0] @ misfit
+            step, misfit = step + shares @ self._axes[1], misfit + shares @ self._axes[2]
+        return step, misfit
 
     def _direction(
         self, products: list[Array] | None, pull: Array | float = 0.0
@@ -193,7 +203,9 @@ class Path:
             miss = block.combine(self.D[:n] * block.signed(misfit[:n])) + self.residual + pull
             miss += design.gathered(self.D * misfit) + self.curvature * step
             step, misfit = map(np.add, (step, misfit), self._solve(0 * drive, miss))
-        return step, 1 / max([1e-9, *(group.follow(misfit[group.span]) for group in self.groups)])
+        change = design.change(step) if self._axes else misfit
+        cuts = (group.follow(misfit[group.span], change[group.span]) for group in self.groups)
+        return step, 1 / max([1e-9, *cuts])
 
     def _centred(self, mu: float, products: list[Array]) -> tuple[Array, float]:
         """Return the step to these products. If a few rows cut it short, aim those nearer to μ."""
@@ -215,8 +227,7 @@ class Path:
         step, longest = self._direction(None)
         length = min(longest, 1)
         if self.barrier and self.complementarity > 0:
-            crosses = [group.distance_step * group.multiplier_step for group in self.groups]
-            second_order = sum(map(Group.total, self.groups, crosses)) / self.complementarity
+            second_order = sum(group.products(True) for group in self.groups) / self.complementarity
             centring = min(max(1 - length + length**2 * second_order, 1e-3), 1) ** 3
             centring = max(
                 centring, min(_LAG * self.slack / self.complementarity, 0.5) * self.curved
@@ -224,8 +235,7 @@ class Path:
             mu = centring * self.complementarity / self.barrier
             # After a short predictor step the second-order term describes a point out of reach.
             trust = min(1, 4 * length) ** 2
-            pairs = zip(self.groups, crosses, strict=True)
-            step, longest = self._centred(mu, [mu * g.spread - trust * c for g, c in pairs])
+            step, longest = self._centred(mu, [group.target(mu, trust) for group in self.groups])
             length = min(1, longest * (0.999 if centring < 1e-3 else 0.98))
         self.theta = self.theta + length * step
         if self._promised is not None:
@@ -254,7 +264,7 @@ class Path:
         moved[index] = target[index]
         # Where answers are tied the predictor can be noise, and so θ itself is the last choice.
         points = [form.penalty.project(each) for each in (moved, target, theta)]
-        handicaps = np.array([0, allowed / 10, allowed])
-        return points[
-            np.argmin(np.nan_to_num([*map(form.objective, points)], nan=np.inf) + handicaps)
-        ]
+        z, walls = design.z(target), (g for g in self.groups if g.shape.is_constraint)
+        gain = sum(g.total(np.abs(g.v) * g.shape.violation(z[g.span])) for g in walls)
+        values = np.nan_to_num([*map(form.objective, points)], nan=np.inf)
+        return points[np.argmin(values + np.array([0, allowed / 10 + 2 * gain, allowed]))]

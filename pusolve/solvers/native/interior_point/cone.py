@@ -1,0 +1,140 @@
+"""One 2-norm, round ball or cone in a Newton step, under the scaling of Nesterov and Todd."""
+
+import math
+
+import numpy as np
+
+from pusolve.form import Form, Part
+from pusolve.losses import Array, PerRow, Shape
+from pusolve.penalties import Ball, Cone, Length
+from pusolve.solvers.native.interior_point.barrier import Group
+
+MOST_CONES = 12  # Each takes a solve or two more in every step.
+_SOFT = 1e-4  # Along an axis that yields less, the misfit has lost the digits of the step in z.
+
+
+def _is_one_cone(part: Part) -> bool:
+    """A length of coefficients is left out, since it would need exact zeros."""
+    shape, is_stored = part.shape, part.source.columns is None
+    if isinstance(shape, Cone | Ball) or (isinstance(shape, Length) and is_stored):
+        return len(shape.groups.sizes) == 1 and not (isinstance(shape, Ball) and shape.norm == 1)
+    return False
+
+
+def is_coupled(form: Form) -> bool:
+    """Whether some terms couple rows in a way that the interior point does not take."""
+    parts = [part for part in form.parts if part.shape.is_blockwise]
+    return len(parts) > MOST_CONES or not all(map(_is_one_cone, parts))
+
+
+def _mirrored(x: Array) -> Array:
+    return np.append(x[0], -x[1:])
+
+
+def _det(x: Array) -> float:
+    length = np.linalg.norm(x[1:])
+    return (x[0] - length) * (x[0] + length)
+
+
+def _boosted(w: Array, x: Array) -> Array:
+    """Apply the hyperbolic rotation that takes the cone's axis to w."""
+    along = w[1:] @ x[1:]
+    return np.append(w[0] * x[0] + along, x[1:] + (x[0] + along / (1 + w[0])) * w[1:])
+
+
+def _cut(x: Array, step: Array) -> float:
+    """Return the reciprocal of the longest share of a step that keeps x in the cone."""
+    size = np.sqrt(_det(x))
+    seen = _boosted(_mirrored(x) / size, step) / size
+    return float(np.linalg.norm(seen[1:]) - seen[0])
+
+
+class Round(Group):
+    """Rows whose slack s and dual x lie in one cone, with a head in front if the rows have none.
+
+    A ball's s has a head that tends to the radius, and a length's x has the head 1. The scaling
+    turns the cone's axis to w, and takes x and s to one point, the ``_middle``, up to factors.
+    """
+
+    def __init__(self, shape: Shape, span: slice, weight: Array, barrier: Array) -> None:
+        super().__init__(shape, span, weight, barrier)
+        self.ends, self.is_equality = {}, False
+        # It counts in the barrier as much as all its rows would, which saves steps.
+        self.barrier, self.spread = float(barrier.sum()), barrier.sum() / weight[:1]
+        self._first = int(not isinstance(shape, Cone))  # Where the rows start in s and x.
+
+    def _headed(self, z: Array, head: float) -> Array:
+        head = self.shape.radius if isinstance(self.shape, Ball) else head
+        return np.r_[[head] * self._first, z]
+
+    def _place(self, s: Array, x: Array) -> None:
+        self._s, self._x, self.v = s, x, -x[None, self._first :]
+
+    def start(self, z: Array, mu: float, usual: PerRow) -> None:
+        level, s = mu * float(self.spread[0]), self._headed(z, 0.0)
+        length = float(np.linalg.norm(s[1:]))
+        if self.shape.is_constraint:
+            s[0] = length + abs(s[0] - length) + level / float(np.linalg.norm(usual + 0 * z))
+        else:
+            s[0] = level / 2 + math.hypot(level / 2, length)
+        self._place(s, level * _mirrored(s) / _det(s))
+
+    def products(self, ahead: bool = False) -> float:
+        return float(self.weight[0] * (self._dx @ self._ds if ahead else self._x @ self._s))
+
+    def slack(self, z: Array) -> float:
+        """It is NaN once rounding has put a point on the cone's side, which ends the path."""
+        self.z = self._headed(z, self._s[0])
+        miss = float(self.weight[0] * self._x[0] * np.linalg.norm(self.z - self._s))
+        return self.products() + miss if min(_det(self._s), _det(self._x)) > 0 else math.nan
+
+    def linearise(self) -> Array:
+        s, x = self._s, self._x
+        a, b = np.sqrt([_det(s), _det(x)])
+        self._w = w = (s / a + _mirrored(x) / b) / np.sqrt(2 + 2 * (s @ x) / a / b)
+        self.compliance, self._middle, self._size = b / a, _boosted(w, x), b
+        length = np.linalg.norm(w[1:])
+        axis, self._stretch = w[1:] / (length or 1.0), 1 + 2 * length**2
+        self._lean = -2 * w[0] / self._stretch * w[1:]  # How a head and its rows are tied.
+        if self._first:
+            self.axes = [(axis, self._stretch ** (1 if self.shape.is_constraint else -1))]
+        else:
+            both = ((np.append(1, side * axis) / 2**0.5, side) for side in (1, -1))
+            self.axes = [(each, (w[0] + length) ** (-2 * side)) for each, side in both]
+        return np.full(len(self.weight), self.compliance)
+
+    def target(self, mu: float, trust: float) -> Array:
+        a, b = _boosted(_mirrored(self._w), self._ds), _boosted(self._w, self._dx)
+        return np.append(mu * self.spread - trust * a @ b, -trust * (a[0] * b[1:] + b[0] * a[1:]))
+
+    def aim(self, products: Array | float) -> Array:
+        m, p = self._middle, products + 0 * self._x
+        head = (m[0] * p[0] - m[1:] @ p[1:]) / self._size**2
+        self.drive = self.z - _boosted(self._w, np.append(head, (p[1:] - head * m[1:]) / m[0]))
+        self.mean_drive = self.drive[self._first :]
+        if isinstance(self.shape, Ball):
+            self.mean_drive = self.mean_drive + self.drive[0] * self._lean
+        return self.mean_drive
+
+    def follow(self, misfit: Array, measured: Array) -> float:
+        change = misfit - self.mean_drive
+        for axis, factor in self.axes:
+            own = axis @ measured if factor < _SOFT else axis @ (misfit / factor - self.mean_drive)
+            change += (own - axis @ change) * axis
+        if isinstance(self.shape, Ball):
+            change = np.append(0, change)
+            misfit = np.append(self.drive[0] / self._stretch + self._lean @ misfit, misfit)
+        elif self._first:
+            change = np.append(-self._lean @ (change + self.drive[1:]) - self.drive[0], change)
+            misfit = np.append(0, misfit)
+        self._dx, self._ds = -self.compliance * misfit, change + (self.z - self._s)
+        return max(_cut(self._x, self._dx), _cut(self._s, self._ds))
+
+    def recentring(self, length: float, mu: float) -> Array:
+        return 0 * self._x
+
+    def move(self, length: float) -> None:
+        self._place(self._s + length * self._ds, self._x + length * self._dx)
+
+    def on_kink(self) -> Array:
+        return np.zeros(len(self.weight))

@@ -1,0 +1,69 @@
+"""The interior point on a few 2-norms, balls and cones."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pusolve import (
+    InputError,
+    Problem,
+    ball,
+    from_cvxpy,
+    group_lasso,
+    l1,
+    mean_loss,
+    register_cvxpy,
+    solve,
+)
+
+register_cvxpy()
+KINDS = {
+    "norm": lambda z, w, t: (cp.norm(z), []),
+    "ball": lambda z, w, t: (0, [cp.norm(z) <= t]),
+    "cone": lambda z, w, t: (0, [cp.norm(z) <= t + w[0]]),
+    "idle ball": lambda z, w, t: (0, [cp.norm(z) <= 1000 * t]),
+}
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.integers(0, 10**6),
+    st.lists(st.sampled_from(list(KINDS)), min_size=1, max_size=3),
+    st.sampled_from([(40, 8), (10, 30), (20, 450)]),
+)
+def test_it_agrees_with_clarabel_in_few_steps(seed, kinds, shape):
+    rng, w = np.random.default_rng(seed), cp.Variable(shape[1])
+    inside, cost, limits = rng.uniform(0, 1, shape[1]), cp.norm1(w) / 10, []
+    for kind in kinds:
+        A, noise = rng.normal(size=shape), rng.normal(size=shape[0])
+        term, own = KINDS[kind](A @ (w - inside) - noise, w, 1.5 * np.linalg.norm(noise))
+        cost, limits = cost + term, limits + own
+    program = cp.Problem(cp.Minimize(cost), limits)
+    found = solve(from_cvxpy(program), solver="interior_point", progress=(lines := []).append)
+    assert found.objective == pytest.approx(program.solve("CLARABEL"), rel=1e-6, abs=1e-7)
+    assert len(lines) < 40
+
+
+def test_a_planted_sparse_signal_is_the_least_in_its_residual_ball():
+    """The residual is chosen so that its correlations are the signal's signs, and else less."""
+    rng = np.random.default_rng(0)
+    A, signal = rng.normal(size=(120, 900)), np.append(rng.normal(size=4), np.zeros(896))
+    residual = np.linalg.lstsq(A[:, :4].T, np.sign(signal[:4]))[0]
+    assert np.abs(residual @ A[:, 4:]).max() < 1
+    w = cp.Variable(900)
+    limit = cp.norm(A @ (w - signal) - residual) <= np.linalg.norm(residual)
+    (program := cp.Problem(cp.Minimize(cp.norm1(w)), [limit])).solve(method="pusolve")
+    assert program.solver_stats.extra_stats.solver == "interior_point"
+    assert w.value == pytest.approx(signal, rel=1e-9, abs=0)
+    assert limit.dual_value == pytest.approx(np.linalg.norm(residual), rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    "terms", [{"penalty": group_lasso([0, 0, 0])}, {"penalty": l1(), "constraints": [ball(1, 1)]}]
+)
+def test_it_declines_what_needs_exact_zeros_in_a_block(terms):
+    problem = Problem(mean_loss("squared", np.eye(3), np.arange(3.0)), lam=0.1, **terms)
+    with pytest.raises(InputError, match="no groups, ℓ₁ balls or classes"):
+        solve(problem, solver="interior_point")
