@@ -282,7 +282,7 @@ class _Search(Trial):
             return self._balance()
         if self.quick:
             return False
-        if move is None and self.form.data and self.form.width and self._once(self._split_sparsely):
+        if move is None and self.form.width and self._once(self._split_sparsely):
             return True
         if move is None and self.is_round and self._once(self._split_idle):
             return True

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import spilu, splu
 
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
@@ -115,7 +115,10 @@ def _superlu(matrix: Any, order: str, pivoting: float) -> Any:
 def _thin_first(matrix: Any, full: Any) -> Any:
     """Return LDLᵀ in the order that suits the thin nodes alone, with the full ones last."""
     thin = np.flatnonzero(~full)
-    order = np.r_[thin[np.argsort(factor(matrix[thin][:, thin]).perm_c)], np.flatnonzero(full)]
+    # SciPy gives no order without a factorisation, so this is one that drops every entry.
+    pattern = abs(matrix[thin][:, thin]).sign() + sparse.diags_array(np.full(len(thin), 1e9))
+    ranks = spilu(pattern, 1.0, 1, None, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    order = np.r_[thin[np.argsort(ranks.perm_c)], np.flatnonzero(full)]
     found, places = _superlu(matrix[order][:, order], "NATURAL", 0.0), np.argsort(order)
     factors = {"L": found.L, "U": found.U, "perm_c": found.perm_c[places]}
     return SimpleNamespace(**factors, solve=lambda rhs: found.solve(rhs[order])[places])

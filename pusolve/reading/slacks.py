@@ -1,7 +1,7 @@
 """Remove the variables that only stand for a function of the others.
 
 A slack lies on one side of some lines, and the objective presses it onto the nearest. A defined
-variable is set by an equality, or costs nothing and may as well rest on its only limit.
+variable is set by an equality, or gains nothing by leaving its only limit on one side.
 """
 
 from dataclasses import replace
@@ -39,7 +39,14 @@ def _covers(ids: Indices, factors: Array, size: int) -> bool:
 def _substitute(model: Model, key: int) -> bool:
     size, conditions = model.sizes[key], [c for c in model.conditions if key in c.rows.blocks]
     lines = [line for each in model.costs for line in each.lines if key in line.rows.blocks]
-    is_idle = not lines and not any(each.is_equality for each in conditions)
+    # The largest of some lines rises with each of them, as if each were held below a limit.
+    rising = {
+        x
+        for s in model.costs
+        if s.lines[1:] and not s.function and s.weight.min() >= 0
+        for x in s.lines
+    }
+    is_idle = rising.issuperset(lines) and not any(each.is_equality for each in conditions)
     if not conditions or not (is_idle or any(each.is_equality for each in conditions)):
         return False
     uses: list[Use] = [*conditions, *lines]

@@ -305,8 +305,8 @@ class _Reader:
             self.model.conditions.append(Condition(-top, summand=each))
             if isinstance(each.function, Length):  # Each is a cone of its own.
                 each.weight, top = np.ones(len(weight)), top.times(weight).summed(size)
-            elif each.function is None:
-                ids = np.flatnonzero(weight)
+            elif size == 1 and len(weight) == len(rows[0]) and weight.any():
+                ids = np.flatnonzero(weight)  # As where a mask picks one group's losses.
                 each.weight, each.lines = weight[ids], [Use(line.take(ids)) for line in rows]
             total += top
         return total

@@ -248,19 +248,22 @@ def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, 
     return int(np.count_nonzero(faded)), push, block.magnitudes().moment((~faded).astype(float))
 
 
-def _unfaded_gram(theta: Array, least: float, columns: Indices, part: Label, block: Block) -> Array:
+def _unfaded_gram(at: Iterate, least: float, columns: Indices, part: Label, block: Block) -> Array:
+    """A wall with a multiplier counts too, since a ray that left it would raise the objective."""
     shape = part.shape
-    held = (np.abs(shape.slope(block.z(theta))) >= least) | (shape.low < 0 < shape.high)
+    slopes = at.slopes(part, block) if shape.is_constraint else shape.slope(block.z(at.theta))
+    least = _FADED if shape.is_constraint and least else least
+    held = (np.abs(slopes) >= least) | (shape.low < 0 < shape.high)
     return block.columns(columns).gram(np.where(held, block.weight, 0.0))
 
 
-def _is_held(form: Form, theta: Array, least: float, columns: Indices) -> bool:
+def _is_held(form: Form, at: Iterate, least: float, columns: Indices) -> bool:
     """Whether the rows that have not faded, which no such ray moves, also hold these columns."""
     if len(columns) > _MOST_HELD:
         return False
 
     def nullity(least: float, level: float) -> int:
-        gram = add_all(form.each(partial(_unfaded_gram, theta, least, columns), gram=True))
+        gram = add_all(form.each(partial(_unfaded_gram, at, least, columns), gram=True))
         gram = gram + np.diag(form.penalty.ridge[np.append(columns, -1)])
         roots = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         return int(np.count_nonzero(np.linalg.eigvalsh(gram / np.outer(roots, roots)) <= level))
@@ -269,12 +272,12 @@ def _is_held(form: Form, theta: Array, least: float, columns: Indices) -> bool:
     return not (loose := nullity(least, _SHORTEST)) or loose == nullity(0.0, _UNSEEN)
 
 
-def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:
+def find_escape(form: Form, at: Iterate, run: Run) -> Settled | None:
     """Return a ray along which the objective falls for ever and ever more slowly, if there is one.
 
     θ is near the infimum, so the rows that such a ray separates have all but faded there.
     """
-    low, high = form.penalty.slopes_at_infinity()
+    theta, (low, high) = at.theta, form.penalty.slopes_at_infinity()
     open_ended = np.flatnonzero(((low == 0) | (high == 0))[:-1])
     if not any(fades(part.shape) for part in form.data):
         return None
@@ -284,7 +287,7 @@ def find_escape(form: Form, theta: Array, run: Run) -> Settled | None:
     if not len(open_ended) and (len(labels) > 1 or form.linear[-1] or form.penalty.ridge[-1]):
         return None
     count, push, others = add_all(form.each(partial(_faded, theta, _FADED * form.usual_slope)))
-    if not count or _is_held(form, theta, _FADED * form.usual_slope, open_ended):
+    if not count or _is_held(form, Iterate(theta, at.hints), _FADED * form.usual_slope, open_ended):
         return None
     # Columns that only those rows have, such as rare levels, give the plainest ray.
     if ray := prove_escape(form, -np.sign(push) * (others == 0)) or prove_escape(form, theta):

@@ -119,7 +119,7 @@ class Session:
         forms = self.lowering.forms(problem.lam)
         if found.proves(self.tol) and len(forms) == 1 and forms[0].is_convex:
             try:
-                return find_escape(forms[0], found.theta, run)
+                return find_escape(forms[0], found.iterate, run)
             except OutOfTimeError:
                 pass
         return None

@@ -26,6 +26,7 @@ _MOST_ENTRIES = 2**21  # With more entries than this, the passes of the steps th
 _SPARSE = 8  # An entry of sparse data counts for so many more.
 _LOOSE = 1e-5  # Whoever asks for less than this does not want rounding level.
 _DAMPINGS = 1e-11, 1e-16  # The second is for a face so ill-conditioned that the first stalls.
+_FILL = 16  # Under that one, a sparse factorisation must pivot, and may fill in so much more.
 _UNSEEN = 1e-9  # No damping here resolves a direction that moves the scores so little.
 _MOST_FACES, _MOST_STEPS = 8, 6
 _MOSTLY = 0.9  # With this share of the rows in use, a copy of those costs more than the others.
@@ -203,7 +204,7 @@ def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
                 return None
             if face.mend():
                 continue
-            if converged or len(dampings) == 1:
+            if converged or len(dampings) == 1 or (form.is_structured and _FILL * flops > budget):
                 # At a vertex that more kinks meet in than it needs, a zero comes out as rounding.
                 is_sparse = (form.penalty.lasso > 0) | form.is_blockwise
                 dust = np.abs(face.theta) * form.spread <= NOISE * form.scale

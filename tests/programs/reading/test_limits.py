@@ -219,3 +219,12 @@ def test_a_limit_on_the_soft_maximum_of_a_long_series(limit):
 def test_the_constraints_alone_show_a_contradiction_that_the_objective_hides(make):
     assert_same_value(program := make())
     assert program.status == "infeasible"
+
+
+def test_a_bound_on_each_groups_error_needs_no_unknown_under_their_largest():
+    rng, w, tops = np.random.default_rng(0), cp.Variable(3), [cp.Variable() for _ in range(3)]
+    limits = [top >= rng.normal(size=3) @ w + rng.normal() for top in tops]
+    program = cp.Problem(cp.Minimize(cp.maximum(*tops) + cp.sum_squares(w)), limits)
+    assert from_cvxpy(program).n_features == 4  # The coefficients, and the largest.
+    assert_same_value(program)
+    assert_duals_are_optimal(program)
