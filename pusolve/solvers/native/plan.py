@@ -180,10 +180,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
     safe = [INTERIOR_POINT, *[NEWTON_CG] * (not it.narrow), NEWTON]
     safe += [*[AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines), *backend]
-    # On a linear program with a norm added, multipliers crawl towards the vertex.
-    is_vertex = coupled and it.linear and not form.data and it.order == form.n_features
-    is_vertex = is_vertex and any(isinstance(part.shape, Wall) for part in form.parts)
-    light = is_whole and ((is_vertex and bool(backend)) or (light and is_light(form)))
+    light = is_whole and light and is_light(form)
     return [
         (light, [CLARABEL], "its factors are small"),
         (True, it.reducers() if is_whole else [], "most coefficients may be zero"),
