@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.blas import dtrmm
 
 from pusolve.certificate.measure import RoomGram
 from pusolve.linalg.cholesky import Cholesky
@@ -42,7 +43,8 @@ class Whitening:
         basis = factor.inverse_root()
         sizes = np.sqrt(gram.diagonal()) @ np.abs(basis)
         miss = (error + gamma(2 * len(gram) + 4)) * float(sizes @ sizes)
-        floor = _least_eigenvalue(basis.T @ gram @ basis) - miss
+        half = dtrmm(1.0, basis.T, gram.T, lower=1)  # The basis is a triangle.
+        floor = _least_eigenvalue(dtrmm(1.0, basis.T, half, 1, 1, 1, overwrite_b=1)) - miss
         leverage = float(np.linalg.norm(extent @ np.abs(basis))) * 1.01
         return cls(basis, floor, leverage) if floor >= _LEAST_FLOOR else None
 

@@ -169,6 +169,7 @@ def solve_form(
     budget, given = patience(form), start if start and start.is_given else None
     is_limited = any(part.shape.is_constraint for part in form.parts)
     run.may_be_infeasible = is_limited and bool(inquest)
+    slow: list[Method] = []
     while waiting:
         method = waiting.pop(0)
         attempts.solver, run.latest, trouble = method.name, None, "could not be certified"
@@ -194,7 +195,7 @@ def solve_form(
                 trouble = f"broke down ({error})"
             except TooSlowError:
                 # So that all who give up cost about as much as the factorisations that follow.
-                trouble, budget = "was converging slowly", budget / 4
+                trouble, budget, slow = "was converging slowly", budget / 4, slow or [method]
             except DivergenceError:
                 waiting.insert(0, method)  # If there is no ray, it is let go on.
             # A method that thought it was done was not held up by there being no solution.
@@ -214,6 +215,8 @@ def solve_form(
         if claimed == "time_limit":
             run.record.notes.append("The time limit was reached; this is the best iterate so far.")
             break
+        if not waiting:  # Slowly is better than not at all.
+            waiting, slow = slow, []
         if waiting and waiting[0] is not method:
             run.record.notes.append(f"{method.name} {trouble}, so auto moved to {waiting[0].name}.")
             if run.latest is not None:  # A method that took no step has not spoilt the start.

@@ -4,6 +4,7 @@ Each question is a convex problem of its own, which the native methods answer.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -41,6 +42,8 @@ _MOST_HELD = 2000  # The most columns whose Gram matrix is formed to rule a ray 
 _MOST_IDLE = 4  # The terms of cones that are left out in turn.
 _THINNER = 1e-5
 _REWARD = 1e-3  # What separating rows earns, beside the slopes that it must not raise.
+
+Holds = Callable[[Label, Block], Any]  # Which rows of a block do.
 
 
 @dataclass
@@ -213,6 +216,25 @@ def _finite_ends(shape: Shape) -> list[float]:
     return [0.0, *(abs(end) for end in (shape.low, shape.high) if math.isfinite(end))]
 
 
+def _is_steep(part: Label, block: Block) -> bool:
+    """Whether no ray may move these rows either way."""
+    return part.shape.low == -math.inf == -part.shape.high and not isinstance(part.shape, Cone)
+
+
+def _gram(holds: Holds | None, columns: Indices, part: Label, block: Block) -> Array:
+    return block.columns(columns).gram(block.weight * (holds(part, block) if holds else 1.0))
+
+
+def _nullity(form: Form, holds: Holds | None, columns: Indices, level: float) -> float:
+    """Count the directions in these columns that the ridge and some rows leave free, if cheap."""
+    if len(columns) > _MOST_HELD:
+        return math.inf
+    grams = form.each(partial(_gram, holds, columns), gram=True)
+    gram = add_all([np.diag(form.penalty.ridge[np.append(columns, -1)]), *grams])
+    roots = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    return int(np.count_nonzero(np.linalg.eigvalsh(gram / np.outer(roots, roots)) <= level))
+
+
 def find_ray(form: Form, guess: Array | None, run: Run) -> Settled | None:
     """Return a ray along which the objective falls without end, if one can be proven."""
     if guess is not None and (ray := prove_ray(form, guess)):
@@ -220,6 +242,10 @@ def find_ray(form: Form, guess: Array | None, run: Run) -> Settled | None:
     has_walls = any(
         not p.shape.is_constraint and math.isinf(p.shape.high - p.shape.low) for p in form.parts
     )
+    if has_walls and not _nullity(
+        form, _is_steep, np.flatnonzero(np.less(*ray_limits(form))[:-1]), _SHORTEST
+    ):
+        return None
     for steep in _STEEP if has_walls else _STEEP[:1]:
         # Without a ray the optimum is zero, which has no digits of its own to prove.
         found = _solve(replace(_recession(form, steep), least_size=1e-6 * form.baseline), run)
@@ -248,28 +274,18 @@ def _faded(theta: Array, least: float, part: Label, block: Block) -> tuple[int, 
     return int(np.count_nonzero(faded)), push, block.magnitudes().moment((~faded).astype(float))
 
 
-def _unfaded_gram(at: Iterate, least: float, columns: Indices, part: Label, block: Block) -> Array:
+def _is_unfaded(at: Iterate, least: float, part: Label, block: Block) -> Any:
     """A wall with a multiplier counts too, since a ray that left it would raise the objective."""
-    shape = part.shape
-    slopes = at.slopes(part, block) if shape.is_constraint else shape.slope(block.z(at.theta))
-    least = _FADED if shape.is_constraint and least else least
-    held = (np.abs(slopes) >= least) | (shape.low < 0 < shape.high)
-    return block.columns(columns).gram(np.where(held, block.weight, 0.0))
+    if (shape := part.shape).is_constraint:
+        return (np.abs(at.slopes(part, block)) >= _FADED) | _is_steep(part, block)
+    return (np.abs(shape.slope(block.z(at.theta))) >= least) | (shape.low < 0 < shape.high)
 
 
 def _is_held(form: Form, at: Iterate, least: float, columns: Indices) -> bool:
     """Whether the rows that have not faded, which no such ray moves, also hold these columns."""
-    if len(columns) > _MOST_HELD:
-        return False
-
-    def nullity(least: float, level: float) -> int:
-        gram = add_all(form.each(partial(_unfaded_gram, at, least, columns), gram=True))
-        gram = gram + np.diag(form.penalty.ridge[np.append(columns, -1)])
-        roots = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
-        return int(np.count_nonzero(np.linalg.eigvalsh(gram / np.outer(roots, roots)) <= level))
-
+    loose = _nullity(form, partial(_is_unfaded, at, least), columns, _SHORTEST)
     # A direction that moves no row at all, as dummies and classes have, is no ray.
-    return not (loose := nullity(least, _SHORTEST)) or loose == nullity(0.0, _UNSEEN)
+    return not loose or loose == _nullity(form, None, columns, _UNSEEN) < math.inf
 
 
 def find_escape(form: Form, at: Iterate, run: Run) -> Settled | None:

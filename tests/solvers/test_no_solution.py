@@ -6,6 +6,9 @@ from scipy import optimize, sparse
 
 import pusolve as ps
 from pusolve import Problem, bounds, l1, mean_loss, mean_score
+from pusolve.rows import Meter
+from pusolve.solvers import no_solution
+from pusolve.solvers.protocol import Run
 
 rng = np.random.default_rng(0)
 P, U = rng.normal(size=(20, 4)) + np.array([2, 0, 0, 0]), rng.normal(size=(60, 4))
@@ -140,3 +143,11 @@ def test_coefficients_that_move_no_score_start_no_search_for_a_ray(loss, monkeyp
     assert ps.solve(apart, strict=False).status == "unattained"
     monkeypatch.delattr("pusolve.solvers.no_solution.prove_escape")
     assert ps.solve(Problem(mean_loss(loss, X, y), lam=0)).status == "optimal"
+
+
+def test_no_ray_is_looked_for_where_a_power_holds_every_column(monkeypatch):
+    monkeypatch.setattr(no_solution, "_recession", None)
+    power = ps.lq(1.5, matrix=np.eye(4)[::-1])
+    problem = Problem(-1 * mean_score(P), penalty=power, lam=0.01, fit_intercept=False)
+    assert no_solution.find_ray(problem.lowered().forms(0.01)[0], None, Run(1e-8, Meter())) is None
+    assert ps.solve(problem).coef == pytest.approx(np.sign(m := 100 * P.mean(axis=0)) * m**2)

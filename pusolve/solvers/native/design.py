@@ -10,10 +10,15 @@ import numpy as np
 from pusolve.certificate import Multipliers
 from pusolve.form import Form
 from pusolve.losses import Array, Shape, Wall
-from pusolve.penalties import norm_shape
+from pusolve.penalties import Ball, norm_shape
 from pusolve.rows import Block, Indices
 from pusolve.solvers.native.arrow import Arrow
 from pusolve.solvers.native.systems import Stack
+
+
+def is_flat(shape: Shape) -> bool:
+    """Whether a shape needs no cone but the orthant."""
+    return bool(shape.pieces) or (isinstance(shape, Ball) and shape.norm == 1)
 
 
 def stored(form: Form) -> Form:
@@ -25,7 +30,8 @@ def _coordinate_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]
     """Yield the rows of the identity: their shape, coordinates, weights and kinks."""
     for part in form.parts:
         if (index := part.source.columns) is not None:
-            yield part.shape, index, part.rows.weight + np.zeros(len(index)), np.zeros(len(index))
+            zeros = np.zeros(len(index))
+            yield part.shape, index, zeros + part.rows.weight, zeros - part.rows.whole().offset
     yield from penalty_rows(form)
 
 
@@ -106,7 +112,7 @@ class Design:
         block, grams, is_left = self.block, {}, np.ones(len(self.block), bool)
         for shape, _, span in self.runs:
             is_long = span.stop <= len(block) <= 8 * (span.stop - span.start)
-            if is_long and (shape.curvature or shape.is_blockwise):
+            if is_long and (shape.curvature or (shape.is_blockwise and not is_flat(shape))):
                 shares, is_left[span] = self.weight[span] / self.weight[span.start], False
                 grams[span.start] = block.take(span).gram(shares)
         others = np.flatnonzero(is_left)

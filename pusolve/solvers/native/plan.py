@@ -74,7 +74,14 @@ class _Traits:
         self.chained = bool(chains)
         self.n_chained = sum(part.rows.n_rows for part in chains if not part.shape.is_blockwise)
         self.linear = self.lines and not form.penalty.is_strong  # Iterating is slow on those.
-        self.coupled = is_coupled(form)
+        # The factors.
+        thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
+        most = _FACTORABLE if not thin else _FACTORABLE / 2 if self.linear else _LARGE_ORDER
+        # The interior point takes a few cones, but multipliers do better than it does unfactored.
+        self.coupled = is_coupled(form) or (form.is_blockwise and (thin or order > most))
+        self.dear = held and self.sharp and not self.coupled and order > most
+        self.dear = self.dear and not (self.arrow and len(self.arrow.rest) <= most)
+        self.order, self.work = order, form.n_entries * order
         # The rows.
         self.outputs = any(
             part.shape.is_blockwise or isinstance(part.source.given, OutputRows)
@@ -82,8 +89,8 @@ class _Traits:
         )
         self.sparse = all(part.rows.is_mostly_zero for part in form.data)
         self.tall = tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
-        is_dear = form.is_blockwise or sum(part.rows.n_rows for part in side) > _SIDE_ROWS * d
-        steps = form.is_blockwise + (is_dear or not self.kinked)
+        is_dear = self.coupled or sum(part.rows.n_rows for part in side) > _SIDE_ROWS * d
+        steps = self.coupled + (is_dear or not self.kinked)
         steps = _KINKED**steps if self.kinked else steps * (not self.squares)
         self.many = tall and n >= _MANY_ROWS * steps
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
@@ -91,12 +98,6 @@ class _Traits:
         self.slight = held and n >= d <= _FEW_COLUMNS and not self.outputs
         self.wide = d > max(_LARGE_ORDER, 2 * n)
         self.tied = held and self.sharp and 0 < 4 * n < order > _LARGE_ORDER  # By a matrix term.
-        # The factors.
-        thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
-        most = _FACTORABLE if not thin else _FACTORABLE / 2 if self.linear else _LARGE_ORDER
-        self.dear = held and self.sharp and not self.coupled and order > most
-        self.dear = self.dear and not (self.arrow and len(self.arrow.rest) <= most)
-        self.order, self.work = order, form.n_entries * order
 
     @cached_property
     def arrow(self) -> Arrow | None:

@@ -12,7 +12,6 @@ from pusolve import (
     ball,
     from_cvxpy,
     group_lasso,
-    l1,
     mean_loss,
     register_cvxpy,
     solve,
@@ -23,6 +22,7 @@ KINDS = {
     "norm": lambda z, w, t: (cp.norm(z), []),
     "ball": lambda z, w, t: (0, [cp.norm(z) <= t]),
     "cone": lambda z, w, t: (0, [cp.norm(z) <= t + w[0]]),
+    "ℓ₁ ball": lambda z, w, t: (0, [cp.norm1(z) <= t * z.size**0.5]),
     "idle ball": lambda z, w, t: (0, [cp.norm(z) <= 1000 * t]),
 }
 
@@ -60,10 +60,16 @@ def test_a_planted_sparse_signal_is_the_least_in_its_residual_ball():
     assert limit.dual_value == pytest.approx(np.linalg.norm(residual), rel=1e-7)
 
 
-@pytest.mark.parametrize(
-    "terms", [{"penalty": group_lasso([0, 0, 0])}, {"penalty": l1(), "constraints": [ball(1, 1)]}]
-)
-def test_it_declines_what_needs_exact_zeros_in_a_block(terms):
-    problem = Problem(mean_loss("squared", np.eye(3), np.arange(3.0)), lam=0.1, **terms)
-    with pytest.raises(InputError, match="no groups, ℓ₁ balls or classes"):
+def test_the_nearest_point_of_an_l1_ball_has_exact_zeros():
+    risk = mean_loss("squared", np.eye(4), np.array([3.0, -2.5, 1.0, 0.5]))
+    problem = Problem(risk, lam=0.0, constraints=[ball(1.5, 1)], fit_intercept=False)
+    assert solve(problem, solver="interior_point").coef == pytest.approx(
+        [1, -0.5, 0, 0], abs=0, rel=1e-12
+    )
+
+
+def test_it_declines_groups_of_coefficients():
+    risk = mean_loss("squared", np.eye(3), np.arange(3.0))
+    problem = Problem(risk, lam=0.1, penalty=group_lasso([0, 0, 0]))
+    with pytest.raises(InputError, match="no groups or classes"):
         solve(problem, solver="interior_point")

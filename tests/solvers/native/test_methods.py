@@ -10,8 +10,11 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.datasets import gaussian_pu
-from pusolve import PUProblem, RidgeProblem, solve
+from pusolve import Problem, PUProblem, RidgeProblem, mean_loss, solve
+from pusolve.solvers.convex import solve_form
 from pusolve.solvers.native import compiled
+from pusolve.solvers.native.newton import NEWTON
+from pusolve.solvers.protocol import Method, Run, TooSlowError
 from tests.planted import PU_LOSSES, plant, pu_dual_bound, pu_objective
 
 ROUNDING = 1e-13
@@ -154,3 +157,17 @@ def test_wide_sparse_data_is_solved_without_a_factorisation(kind):
     else:
         problem = PUProblem(X[:900], X, prior=0.3, lam=1e-4, loss=kind)
     assert solve(problem).solver in ("newton_cg", "augmented_lagrangian", "dual_coordinate_descent")
+
+
+def test_a_method_that_was_left_for_being_slow_goes_on_when_the_others_fail():
+    def slow(form, start, run):
+        if run.patience < np.inf:
+            raise TooSlowError
+        yield from NEWTON.iterates(form, start, run)
+
+    risk = mean_loss("logistic", np.eye(4), np.array([1, -1, 1, 1]))
+    (form,) = Problem(risk, lam=0.1).lowered().forms(0.1)
+    methods = [Method("slow", slow, str), Method("idle", lambda *_: iter(()), str)]
+    found = solve_form(form, None, Run(1e-8, form.meter), methods)
+    assert found.solver == "slow"
+    assert found.proves(1e-8)

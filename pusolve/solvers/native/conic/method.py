@@ -11,7 +11,8 @@ from pusolve.form import Form
 from pusolve.problems.units import is_uneven
 from pusolve.rows import Block
 from pusolve.solvers.memory_limit import too_large
-from pusolve.solvers.native.conic.program import Program, is_flat, is_reducible
+from pusolve.solvers.native.conic.program import Program, is_reducible
+from pusolve.solvers.native.design import is_flat
 from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
 _FINEST = 1e-14  # Of the terms' sizes. Clarabel stalls about there,

@@ -13,15 +13,10 @@ from pusolve.losses import Array, Shape, clamp
 from pusolve.penalties import Ball, Groups, Length, Power, norm_shape
 from pusolve.rows import Block, Indices
 from pusolve.solvers.native.conic.cones import Cones, Term
-from pusolve.solvers.native.design import penalty_rows
+from pusolve.solvers.native.design import is_flat, penalty_rows
 
 _SHORT = 30  # Squares of rows with so many entries go into the Hessian, and need no variables.
 _DUST = 1e-5  # Nothing further than this share of the scores from a kink is moved onto it.
-
-
-def is_flat(shape: Shape) -> bool:
-    """Whether a shape needs no cone but the orthant."""
-    return bool(shape.pieces) or (isinstance(shape, Ball) and shape.norm == 1)
 
 
 def is_reducible(part: Part) -> bool:

@@ -15,10 +15,10 @@ class Group:
 
     ``distance`` and ``multiplier`` have a layer for each finite end. ``spread`` is each row's
     weight in the barrier over its weight in the objective. Rows that are coupled yield by a factor
-    more along each of some orthonormal ``axes``.
+    more along each of their ``axes``: a direction, the row that reads it off, and that factor.
     """
 
-    axes: Sequence[tuple[Array, float]] = ()
+    axes: Sequence[tuple[Array, Array, float]] = ()
 
     def __init__(self, shape: Shape, span: slice, weight: Array, barrier: Array) -> None:
         self.shape, self.span, self.weight, self.spread = shape, span, weight, barrier / weight
@@ -101,6 +101,9 @@ class Group:
         """
         self.v_step = self.compliance * (misfit + (self.drive - self.mean_drive))
         self.distance_step = self.sides * self.v_step
+        return self._cut()
+
+    def _cut(self) -> float:
         self.multiplier_step = self.pulls - self.multiplier - self.ratios * self.distance_step
         if not self.ends:
             return 0.0
@@ -124,4 +127,4 @@ class Group:
         """Return which rows of one piece end on their kink, going by a predictor step."""
         after = np.abs(self.multiplier + self.multiplier_step).max(axis=0, initial=0.0)
         vanishing = after <= _VANISHING * self.multiplier.max(axis=0, initial=0.0)
-        return vanishing[0] & bool(self.shape.pieces)
+        return vanishing[0] & bool(self.shape.pieces or self.shape.is_blockwise)

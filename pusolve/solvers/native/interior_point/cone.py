@@ -1,4 +1,4 @@
-"""One 2-norm, round ball or cone in a Newton step, under the scaling of Nesterov and Todd."""
+"""The rows of one 2-norm, ball or cone, and their part of a Newton step."""
 
 import math
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from pusolve.form import Form, Part
 from pusolve.losses import Array, PerRow, Shape
-from pusolve.penalties import Ball, Cone, Length
+from pusolve.penalties import Ball, Cone, Length, norm_shape
+from pusolve.solvers.native.design import is_flat
 from pusolve.solvers.native.interior_point.barrier import Group
 
 MOST_CONES = 12  # Each takes a solve or two more in every step.
@@ -17,7 +18,7 @@ def _is_one_cone(part: Part) -> bool:
     """A length of coefficients is left out, since it would need exact zeros."""
     shape, is_stored = part.shape, part.source.columns is None
     if isinstance(shape, Cone | Ball) or (isinstance(shape, Length) and is_stored):
-        return len(shape.groups.sizes) == 1 and not (isinstance(shape, Ball) and shape.norm == 1)
+        return len(shape.groups.sizes) == 1
     return False
 
 
@@ -25,6 +26,10 @@ def is_coupled(form: Form) -> bool:
     """Whether some terms couple rows in a way that the interior point does not take."""
     parts = [part for part in form.parts if part.shape.is_blockwise]
     return len(parts) > MOST_CONES or not all(map(_is_one_cone, parts))
+
+
+def kind_of(shape: Shape) -> type[Group]:
+    return (Budget if is_flat(shape) else Round) if shape.is_blockwise else Group
 
 
 def _mirrored(x: Array) -> Array:
@@ -49,11 +54,50 @@ def _cut(x: Array, step: Array) -> float:
     return float(np.linalg.norm(seen[1:]) - seen[0])
 
 
+class Budget(Group):
+    """An ℓ₁ ball: an ℓ₁ term whose ends ±μ move, so that its multipliers add up to the radius."""
+
+    shape: Ball
+
+    def __init__(self, shape: Shape, span: slice, weight: Array, barrier: Array) -> None:
+        super().__init__(norm_shape(1), span, weight, barrier)
+        assert isinstance(shape, Ball)
+        self.shape = shape
+
+    def start(self, z: Array, mu: float, usual: PerRow) -> None:
+        end = float(np.mean(usual))
+        super().start(z, mu / end, usual)
+        self.v, self.distance = end * self.v, end * self.distance
+
+    def slack(self, z: Array) -> float:
+        self.offsets, (below, above) = z[None], self.multiplier
+        miss = np.abs(z + below - above).sum() + abs(self.multiplier.sum() - self.shape.radius)
+        return self.products() + float(self.weight[0] * self.distance.mean() * miss)
+
+    def linearise(self) -> Array:
+        self.ratios = below, above = self.multiplier / self.distance
+        self.compliance, self._lean = 1 / (below + above), (below - above)[0]
+        reader, rest = self._lean * self.compliance[0], 4 * np.vdot(below * above, self.compliance)
+        self.axes = [(self._lean, reader / (reader @ self._lean or 1.0), self.ratios.sum() / rest)]
+        return self.compliance[0]
+
+    def aim(self, products: Array | float) -> Array:
+        drive = super().aim(products)
+        self._rise = (self.pulls.sum() - self.shape.radius) / self.ratios.sum()
+        return drive - self._rise * self._lean
+
+    def follow(self, misfit: Array, measured: Array) -> float:
+        self.v_step = self.compliance * misfit
+        rise = self._rise - self.v_step @ self._lean / self.ratios.sum()
+        self.distance_step = rise + self.sides * self.v_step
+        return self._cut()
+
+
 class Round(Group):
     """Rows whose slack s and dual x lie in one cone, with a head in front if the rows have none.
 
-    A ball's s has a head that tends to the radius, and a length's x has the head 1. The scaling
-    turns the cone's axis to w, and takes x and s to one point, the ``_middle``, up to factors.
+    A ball's s has a head that tends to the radius, and a length's x has the head 1. The scaling of
+    Nesterov and Todd turns the cone's axis to w, and takes x and s to multiples of ``_middle``.
     """
 
     def __init__(self, shape: Shape, span: slice, weight: Array, barrier: Array) -> None:
@@ -97,10 +141,10 @@ class Round(Group):
         axis, self._stretch = w[1:] / (length or 1.0), 1 + 2 * length**2
         self._lean = -2 * w[0] / self._stretch * w[1:]  # How a head and its rows are tied.
         if self._first:
-            self.axes = [(axis, self._stretch ** (1 if self.shape.is_constraint else -1))]
+            self.axes = [(axis, axis, self._stretch ** (1 if self.shape.is_constraint else -1))]
         else:
             both = ((np.append(1, side * axis) / 2**0.5, side) for side in (1, -1))
-            self.axes = [(each, (w[0] + length) ** (-2 * side)) for each, side in both]
+            self.axes = [(each, each, (w[0] + length) ** (-2 * side)) for each, side in both]
         return np.full(len(self.weight), self.compliance)
 
     def target(self, mu: float, trust: float) -> Array:
@@ -118,7 +162,7 @@ class Round(Group):
 
     def follow(self, misfit: Array, measured: Array) -> float:
         change = misfit - self.mean_drive
-        for axis, factor in self.axes:
+        for axis, _, factor in self.axes:
             own = axis @ measured if factor < _SOFT else axis @ (misfit / factor - self.mean_drive)
             change += (own - axis @ change) * axis
         if isinstance(self.shape, Ball):

@@ -32,7 +32,7 @@ def _unsuited(form: Form) -> str | None:
     if form.is_quadratic and form.parts:
         return "a squared loss with an ℓ₂ penalty has a closed form"
     if is_coupled(form):
-        return f"it takes no groups, ℓ₁ balls or classes, and at most {MOST_CONES} 2-norms"
+        return f"it takes no groups or classes, and at most {MOST_CONES} balls, cones and 2-norms"
     if not all(part.shape.has_conjugate or part.shape.is_blockwise for part in form.parts):
         return "it needs the conjugate of each loss, which a user's function does not give"
     return None if form.in_memory else NEEDS_MEMORY

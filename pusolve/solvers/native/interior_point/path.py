@@ -13,7 +13,7 @@ from pusolve.losses.piecewise import add_rows
 from pusolve.solvers.native.arrow import ArrowSystem
 from pusolve.solvers.native.design import Design, residual_cost
 from pusolve.solvers.native.interior_point.barrier import Group
-from pusolve.solvers.native.interior_point.cone import Round
+from pusolve.solvers.native.interior_point.cone import kind_of
 from pusolve.solvers.native.interior_point.start import clearances, cold_start
 from pusolve.solvers.native.iterative import IterativeSystem
 from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, SparseSystem, System
@@ -42,8 +42,8 @@ def _groups(design: Design) -> list[Group]:
             design.n_data if is_data else len(design.weight) - design.n_data,
             design.weight[span],
         )
-        kind = Round if shape.is_blockwise else Group
-        groups.append(kind(shape, span, weight, np.full(len(weight), design.form.mass / count)))
+        barrier = np.full(len(weight), design.form.mass / count)
+        groups.append(kind_of(shape)(shape, span, weight, barrier))
     return groups
 
 
@@ -141,15 +141,18 @@ class Path:
                 self.D[group.span] = group.stiffen(self._stiffness(group.span))
         self.curvature = form.penalty.ridge + held
         self.system, self._axes = self._factored(self.curvature + design.gathered(self.D)), None
-        if pairs := [(group.span, *pair) for group in self.groups for pair in group.axes]:
+        if found := [(group.span, *axis) for group in self.groups for axis in group.axes]:
             # A cone's axes change the system by a low rank. This is Woodbury's identity.
-            axes, factors = np.zeros((len(pairs), len(self.D))), np.array([p[2] for p in pairs])
-            for axis, (span, own, _) in zip(axes, pairs, strict=True):
-                axis[span] = own
+            axes, readers = np.zeros((2, len(found), len(self.D)))
+            for k, (span, axis, reader, factor) in enumerate(found):
+                axes[k, span], readers[k, span] = axis, (factor - 1) * reader
             solved = (self._solve(u, design.gathered(self.D * u) + 0 * self.theta) for u in axes)
             steps, misfits = map(np.array, zip(*solved, strict=True))
-            axes *= (factors - 1)[:, None]
-            self._axes = np.linalg.solve(np.diag(factors) - axes @ misfits.T, axes), steps, misfits
+            # Its two forms are equal, but each cancels on one side of a factor of 1.
+            factors = np.array([each[-1] for each in found])[:, None]
+            inner = np.where(factors > 1, readers @ (misfits - axes).T, readers @ misfits.T)
+            inner = np.minimum(factors, 1) * np.eye(len(found)) - inner
+            self._axes = np.linalg.solve(inner, readers), steps, misfits
 
     def _factored(self, ridge: Array) -> System:
         design = self.design
@@ -264,7 +267,11 @@ class Path:
         moved[index] = target[index]
         # Where answers are tied the predictor can be noise, and so θ itself is the last choice.
         points = [form.penalty.project(each) for each in (moved, target, theta)]
-        z, walls = design.z(target), (g for g in self.groups if g.shape.is_constraint)
-        gain = sum(g.total(np.abs(g.v) * g.shape.violation(z[g.span])) for g in walls)
+        # The target is charged what it gains by pushing through the walls.
+        push, walls = (
+            design.change(target - theta),
+            (g for g in self.groups if g.shape.is_constraint),
+        )
+        gain = max(sum(group.total(group.v * push[group.span]) for group in walls), 0.0)
         values = np.nan_to_num([*map(form.objective, points)], nan=np.inf)
-        return points[np.argmin(values + np.array([0, allowed / 10 + 2 * gain, allowed]))]
+        return points[np.argmin(values + np.array([0, allowed / 10 + gain, allowed]))]

@@ -24,7 +24,7 @@ def cold_start(design: Design, groups: list[Group]) -> tuple[Array, float]:
         # What the row would cost at a usual slope, as a multiple of its weight in the barrier.
         usual = 1.0 if group.shape.is_constraint else min(group.shape.high - group.shape.low, unit)
         size = max(size, usual * group.total(np.abs(z[group.span])) / form.mass / unit)
-        if group.span.stop <= len(block) and len(group.ends) == 2:
+        if group.span.stop <= len(block) and len(group.ends) == 2 and group.shape.pieces:
             middle[group.span] = (group.shape.low + group.shape.high) / 2
     observed = design.ids < form.n_rows  # The observations are the first parts.
     data, ridge = replace(block, weight=np.where(observed, block.weight, 0.0)), form.penalty.ridge
