@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from pusolve.certificate import Certificate, Iterate, certify
-from pusolve.certificate.rays import feasible_point
+from pusolve.certificate.rays import fades, feasible_point
 from pusolve.form import Form
 from pusolve.losses import Square
 from pusolve.penalties import Power
@@ -28,7 +28,7 @@ _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling witho
 _WILD = 1e4  # Methods see no target further out than this many usual scores, unless that shows.
 _CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
 _MENDING = 4  # Times d³, the operations that moving a point onto its constraints can take.
-_SHORTENINGS, _DUST = 8, 1e-12
+_SHORTENINGS, _DUST, _FURTHER = 8, 1e-12, 4.0
 
 
 def judge(form: Form, iterate: Iterate, run: Run, *, quick: bool = False) -> Certificate:
@@ -97,6 +97,16 @@ class _Attempts:
         if self.seen[-1].objective < math.inf:
             self.run.size = self.seen[-1].yardstick.allowance(self.run.tol) / self.run.tol
         return False
+
+    def faded(self) -> bool:
+        """Try whether losses that have all but faded do so wholly further along the same ray."""
+        last, form = self.seen[-1], self.form
+        is_faint = 0 < last.objective - form.constant < self.run.tol * form.baseline
+        if not (is_faint and form.data and all(fades(part.shape) for part in form.data)):
+            return False
+        if not (is_proven := self.judged(Iterate(_FURTHER * last.theta), quick=True)):
+            self.seen.pop()
+        return is_proven
 
     def _vanishes(self) -> bool:
         """Try once whether high powers are zero, which methods only crawl to. Squares then are."""
@@ -210,7 +220,7 @@ def solve_form(
         except OutOfTimeError:
             claimed = "time_limit"
         run.floor = run.floor if inquest else -math.inf
-        if run.latest is not None and attempts.judged(run.latest, quick=True):
+        if run.latest and (attempts.judged(run.latest, quick=True) or attempts.faded()):
             return attempts.seen[-1]
         if claimed == "time_limit":
             run.record.notes.append("The time limit was reached; this is the best iterate so far.")

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pusolve import PusolveWarning
+from pusolve.certificate import search
 from pusolve.solvers import convex
 from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value
@@ -176,3 +177,14 @@ def test_a_drawdown_that_more_assets_than_days_can_remove_is_zero():
     program = cp.Problem(cp.Minimize(cp.max(peak - wealth @ w)), rules)
     assert program.solve(method="pusolve") == pytest.approx(0, abs=1e-12)
     assert np.diff(wealth @ w.value).min() > -1e-12
+
+
+def test_nested_groups_on_more_columns_than_rows_are_proven_without_a_qr(monkeypatch):
+    monkeypatch.setattr(search._Search, "_orthogonalise", None)
+    rng, w = np.random.default_rng(0), cp.Variable(250)
+    X = rng.normal(size=(100, 250))
+    fit = cp.sum_squares(X @ w - X @ rng.normal(size=250)) / 100
+    program = cp.Problem(cp.Minimize(fit + sum(cp.norm(w[k:]) for k in range(249)) / 100))
+    program.solve(method="pusolve")
+    # No group is zero, so the objective is smooth there, and its gradient vanishes.
+    assert np.abs(program.objective.expr.grad[w].toarray()).max() < 1e-9

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.datasets import gaussian_pu
 from pusolve import Problem, PUProblem, RidgeProblem, mean_loss, solve
+from pusolve.certificate import Iterate
 from pusolve.solvers.convex import solve_form
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.newton import NEWTON
@@ -171,3 +172,15 @@ def test_a_method_that_was_left_for_being_slow_goes_on_when_the_others_fail():
     found = solve_form(form, None, Run(1e-8, form.meter), methods)
     assert found.solver == "slow"
     assert found.proves(1e-8)
+
+
+def test_a_method_that_stops_where_the_losses_have_all_but_faded_is_taken_further():
+    def faint(form, start, run):
+        run.latest = Iterate(np.array([25.0, -25.0, 0.0]))
+        return iter(())
+
+    risk = mean_loss("logistic", np.eye(2), np.array([1, -1]))
+    (form,) = Problem(risk, lam=0.0).lowered().forms(0.0)
+    found = solve_form(form, None, Run(1e-8, form.meter), [Method("faint", faint, str)])
+    assert found.proves(1e-8)
+    assert found.objective < 1e-20
