@@ -166,7 +166,8 @@ class _Attempts:
         if found.status != "optimal":
             return found
         size, least = max(abs(found.objective), self.unit), _FINEST * found.scale
-        is_shifted = 4 * abs(problem.added) > found.scale
+        # What cancels to rounding has no digits to go after.
+        is_shifted = 4 * abs(problem.added) > found.scale and abs(found.objective) > _COARSE * least
         wanted = max(self.tol * (abs(found.objective) if is_shifted else size), least)
         if not 0 < _COARSE * wanted < found.excess:
             return found

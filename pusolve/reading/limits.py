@@ -383,7 +383,8 @@ class Limits:
                 least, zero_step = size, (posed, step, values, nu, miss)
             self._n_proofs += 2 * (step.excess > math.sqrt(step.tol) * step.scale)
             stops = step.claimed == "time_limit" or self._n_proofs >= _MOST_PROOFS
-            if answer[0].status in _PROVEN or stops:
+            is_blind = step.status in UNPROVEN and least <= EPS * self._baseline
+            if answer[0].status in _PROVEN or stops or is_blind:
                 break
             rises = nu.sum() > (_LEAP if at else _LEAP**3) * (low := min(low, self._mu.sum()))
             low = math.inf if rises else low

@@ -208,7 +208,8 @@ def finish(form: Form, iterate: Iterate, run: Run) -> Iterate | None:
                 # At a vertex that more kinks meet in than it needs, a zero comes out as rounding.
                 is_sparse = (form.penalty.lasso > 0) | form.is_blockwise
                 dust = np.abs(face.theta) * form.spread <= NOISE * form.scale
-                is_zero = dust.all() and not form.baseline  # The model that costs nothing.
+                is_charged = (ridge := form.penalty.ridge > 0) | (not ridge[:-1].any())
+                is_zero = dust[is_charged].all() and not form.baseline  # It then costs nothing.
                 theta = form.penalty.project(face.theta * ~(dust & (is_sparse | is_zero)))
                 found = replace(iterate, theta=theta + 0.0, hints=face.hints(), is_exact=True)
                 return replace(found, next_theta=None, expansion=None, is_given=False)

@@ -157,6 +157,10 @@ def test_a_likelihood_whose_labels_were_multiplied_out_is_solved_beside_a_rare_l
     assert program.solve(method="pusolve") == pytest.approx(expected.solve("CLARABEL"), rel=1e-7)
 
 
+def test_a_square_of_one_coefficient_that_the_others_can_spare_is_zero():
+    assert Grammar(9300897).bare_program().solve(method="pusolve") == 0
+
+
 def test_a_nested_log_sum_exp_whose_other_scores_run_off_ends_at_the_one_that_is_held():
     x = cp.Variable(4)
     program = cp.Problem(cp.Minimize(cp.pos(cp.log_sum_exp(x)) ** 2), [x[0] == 0.25])
