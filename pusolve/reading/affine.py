@@ -66,11 +66,12 @@ def _most_terms(left: Any, right: Any) -> int:
 def _cancelled(total: Any, size: Any) -> Any:
     """Make zero what is only rounding, as an intercept is in the gap between two mean scores.
 
-    A column is also judged as a whole, since a computed projection has rounding for its zeros.
+    A dense column is also judged as a whole: a computed projection has rounding for its zeros.
     """
-    left, shares = abs(total), ratio(np.ones(size.shape[0]), size.sum(axis=1))
-    is_dust = shares @ left < ROUNDING * (shares @ size)
-    return as_operand(total * (left * ~is_dust > ROUNDING * size))
+    if isinstance(left := abs(total), np.ndarray):
+        shares = ratio(np.ones(len(left)), size.sum(axis=1))
+        left[:, shares @ left < ROUNDING * (shares @ size)] = 0
+    return as_operand(total * (left > ROUNDING * size))
 
 
 def row_multiples(a: Any, b: Any) -> Array | None:
