@@ -40,12 +40,8 @@ def _substitute(model: Model, key: int) -> bool:
     size, conditions = model.sizes[key], [c for c in model.conditions if key in c.rows.blocks]
     lines = [line for each in model.costs for line in each.lines if key in line.rows.blocks]
     # The largest of some lines rises with each of them, as if each were held below a limit.
-    rising = {
-        x
-        for s in model.costs
-        if s.lines[1:] and not s.function and s.weight.min() >= 0
-        for x in s.lines
-    }
+    maxima = (s for s in model.summands if s.lines[1:] and not s.function and s.weight.min() >= 0)
+    rising = {line for each in maxima for line in each.lines}
     is_idle = rising.issuperset(lines) and not any(each.is_equality for each in conditions)
     if not conditions or not (is_idle or any(each.is_equality for each in conditions)):
         return False
