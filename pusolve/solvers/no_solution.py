@@ -39,7 +39,6 @@ _FADED = 1e-6  # A slope this small beside a usual one may belong to a row that 
 _SHORTEST = 1e-7  # A ray that moves the scores by less is rounding error.
 _UNSEEN = 1e-13  # An eigenvalue of a scaled Gram matrix that may be rounding.
 _MOST_HELD = 2000  # The most columns whose Gram matrix is formed to rule a ray out.
-_MOST_IDLE = 4  # The terms of cones that are left out in turn.
 _THINNER = 1e-5
 _REWARD = 1e-3  # What separating rows earns, beside the slopes that it must not raise.
 
@@ -176,15 +175,10 @@ def _within_balls(form: Form, limits: list[Part], run: Run) -> Settled | None:
                 )
             form, point = form.having([*form.parts, part]), found.theta
     if cones := [part for part in limits if isinstance(part.shape, Cone)]:
-        # An idle cone needs a dual of exactly zero, which leaving it out gives.
-        for idle in (None, *cones[: _MOST_IDLE * (len(cones) > 1)]):
-            some = form.having(part for part in limits if part is not idle)
-            found = _compared(_widened(some), 0.0, run)
-            if found.lower > 0:
-                farkas = replace(found, r=None if found.r is None else np.delete(found.r, -2))
-                raise NoMinimumError("infeasible", some, None, None, farkas, found.assumptions)
-            if idle is None and found.objective < _ROUGH * form.baseline:
-                break
+        found = _compared(_widened(whole := form.having(limits)), 0.0, run)
+        if found.lower > 0:
+            farkas = replace(found, r=None if found.r is None else np.delete(found.r, -2))
+            raise NoMinimumError("infeasible", whole, None, None, farkas, found.assumptions)
         inside = (_narrowed(p, _THINNER * form.scale * p.reach(form.spread)) for p in cones)
         ridge = replace(form.penalty, ridge=form.usual_curvature)
         nearest = replace(form.having([*form.parts, *inside]), penalty=ridge)
