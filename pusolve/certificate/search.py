@@ -284,14 +284,14 @@ class _Search(Trial):
             return False
         if move is None and self.form.width and self._once(self._split_sparsely):
             return True
-        if move is None and self.is_round and self._once(self._split_idle):
+        is_walled = any(part.shape.is_constraint for part in self.form.parts)
+        if (is_walled or (move is None and self.is_round)) and self._once(self._split_idle):
             return True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
         if (self.is_round or (self.frame and self.frame.is_sparse)) and self._once(self._open):
             return True
         if move is None and (self._once(self._split_sparsely) or self._fill()):
             return True
-        is_walled = any(part.shape.is_constraint for part in self.form.parts)
         if is_walled and self.frame and len(self.kept) > DENSE_ORDER and self._once(self._open):
             return True
         if move is None and (self._once(self._split) or self._once(self._orthogonalise)):

@@ -36,7 +36,6 @@ _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
 _ENDS = np.array([-np.inf, np.inf])
 _TRUSTED = 4.0  # Times the largest entry so far.
-_ROOM = 1e-3  # A limit that is this share of its terms from binding may be left out of a proof.
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _FURTHEST = 1e60  # From their first guess. Further on, no problem could hold the multipliers.
@@ -88,7 +87,7 @@ class _Limit:
         return row_size(self.rest.reach(values), terms + self.rest.reach(at_largest(values)), terms)
 
     def holds(self, values: Values, share: float = FEASIBILITY) -> bool:
-        """Whether g ≤ t to a share of their terms' sizes. A negative share asks for room."""
+        """Whether g ≤ t to a share of their terms' sizes."""
         size = self._size(values)
         noise = self.by_row(self.summand.noise(values)) + EPS * size.max()
         return bool(np.all(self.excess(values) <= share * size + noise))
@@ -188,10 +187,7 @@ class Limits:
             pin_shifts(model := replace(model, summands=[], conditions=[*model.conditions]))
         model, cost = model.without_limits(), self._size(at) / len(mu) if at else 0.0
         for limit, own in zip(self._limits, np.split(mu, self._ends), strict=False):
-            # An idle tangent needs a dual of zero, but a variable may run off without it. Try both.
-            is_idle = proves and at and not own.any() and limit.holds(at, -_ROOM)
-            if not (is_idle and self._n_proofs % 2):
-                limit.add_to(model, own, at, proves, cost)
+            limit.add_to(model, own, at, proves, cost)
         # A step that has run off once may only go so far. Raising μ instead would make it crawl.
         if self._n_rays and at and not proves:
             far = _TRUSTED * max(np.abs(each).max() for each in at.values()) or np.inf
