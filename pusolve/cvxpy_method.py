@@ -200,6 +200,12 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
     found = _answer(program, reading, attempts, is_warm)
     if _is_final(found[1]) and not _may_be_level(reading, found[1]):
         return found
+    if found[1].violation and found[1].excess == np.inf and attempts.is_free:
+        # The objective's own unknowns and cones can hide a contradiction.
+        with suppress(InputError):
+            bare = cp.Problem(cp.Minimize(0), program.constraints)
+            if (alone := _answer(bare, read(bare), attempts, False))[1].status == "infeasible":
+                return alone
     for options in _other_readings(*found[:2], attempts.tol):
         with suppress(InputError):
             other = read(program, may_square=True, **options)

@@ -13,6 +13,7 @@ from benchmarks.datasets import gaussian_pu
 from pusolve import Problem, PUProblem, RidgeProblem, mean_loss, solve
 from pusolve.certificate import Iterate
 from pusolve.solvers.convex import solve_form
+from pusolve.solvers.driver import working
 from pusolve.solvers.native import compiled
 from pusolve.solvers.native.newton import NEWTON
 from pusolve.solvers.protocol import Method, Run, TooSlowError
@@ -169,7 +170,8 @@ def test_a_method_that_was_left_for_being_slow_goes_on_when_the_others_fail():
     risk = mean_loss("logistic", np.eye(4), np.array([1, -1, 1, 1]))
     (form,) = Problem(risk, lam=0.1).lowered().forms(0.1)
     methods = [Method("slow", slow, str), Method("idle", lambda *_: iter(()), str)]
-    found = solve_form(form, None, Run(1e-8, form.meter), methods)
+    with working():
+        found = solve_form(form, None, Run(1e-8, form.meter), methods)
     assert found.solver == "slow"
     assert found.proves(1e-8)
 
@@ -181,6 +183,7 @@ def test_a_method_that_stops_where_the_losses_have_all_but_faded_is_taken_furthe
 
     risk = mean_loss("logistic", np.eye(2), np.array([1, -1]))
     (form,) = Problem(risk, lam=0.0).lowered().forms(0.0)
-    found = solve_form(form, None, Run(1e-8, form.meter), [Method("faint", faint, str)])
+    with working():
+        found = solve_form(form, None, Run(1e-8, form.meter), [Method("faint", faint, str)])
     assert found.proves(1e-8)
     assert found.objective < 1e-20
