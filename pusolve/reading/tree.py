@@ -235,6 +235,7 @@ class _Reader:
             return [self.affine(batch) if sign > 0 else -self.affine(batch)]
         if isinstance(atom, AffAtom):
             sets = [self._lines_of(each, sign) for each in batch.operands() if each.batch.size]
+            sets = sets or [[Affine.constant(np.zeros(batch.size))]]
             if math.prod(map(len, sets)) > max(_MOST_LINES, *map(len, sets)):
                 sets = [[self._largest(each)] for each in sets]
             return [reduce(Affine.__add__, choice) for choice in product(*sets)]

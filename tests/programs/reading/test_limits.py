@@ -228,3 +228,10 @@ def test_a_bound_on_each_groups_error_needs_no_unknown_under_their_largest():
     assert from_cvxpy(program).n_features == 4  # The coefficients, and the largest.
     assert_same_value(program)
     assert_duals_are_optimal(program)
+
+
+def test_the_loss_of_an_empty_group_is_zero_inside_a_maximum():
+    w = cp.Variable(X.shape[1])
+    losses = [cp.sum_squares(X @ w - y), cp.sum(cp.logistic(X @ w)[np.zeros(n, bool)])]
+    found = cp.Problem(cp.Minimize(cp.max(cp.hstack(losses)))).solve(method="pusolve")
+    assert found == pytest.approx(np.linalg.lstsq(X, y)[1][0], rel=1e-8)
