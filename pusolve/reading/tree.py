@@ -263,6 +263,8 @@ class _Reader:
         if batch.kind != CURVED:
             return [self._applied(operand).times(sign)]
         size = batch.size if matrix is None else matrix.shape[0]
+        if not np.isfinite(scale).all():  # As in the mean of an empty group.
+            raise InputError(f"The program divides {show(batch.first)} by zero, or holds NaN.")
         entries = np.ones(1) if matrix is None else stored_values(matrix)
         a, b = ([np.min(x, initial=0), np.max(x, initial=0)] for x in (entries, scale))
         ends = np.outer(a, b)

@@ -42,7 +42,7 @@ _MOST_HELD = 2000  # The most columns whose Gram matrix is formed to rule a ray 
 _THINNER = 1e-5
 _REWARD = 1e-3  # What separating rows earns, beside the slopes that it must not raise.
 
-Holds = Callable[[Label, Block], Any]  # Which rows of a block do.
+Holds = Callable[[Label, Block], Any]  # Says which rows of a block a ray may not move.
 
 
 @dataclass
@@ -236,9 +236,8 @@ def find_ray(form: Form, guess: Array | None, run: Run) -> Settled | None:
     has_walls = any(
         not p.shape.is_constraint and math.isinf(p.shape.high - p.shape.low) for p in form.parts
     )
-    if has_walls and not _nullity(
-        form, _is_steep, np.flatnonzero(np.less(*ray_limits(form))[:-1]), _SHORTEST
-    ):
+    movable = np.flatnonzero(np.less(*ray_limits(form))[:-1])
+    if has_walls and not _nullity(form, _is_steep, movable, _SHORTEST):
         return None
     for steep in _STEEP if has_walls else _STEEP[:1]:
         # Without a ray the optimum is zero, which has no digits of its own to prove.

@@ -163,25 +163,21 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     A working set's own problems are not ``is_whole``, and get no reducer and no backend.
     """
     it = _Traits(form)
-    coupled = it.coupled
     if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
         why, safe = "its factors are sparse", [INTERIOR_POINT, CLARABEL, AUGMENTED_LAGRANGIAN]
         least = _TANGLED[it.chained] if it.order > 2 * _LARGE_ORDER or not it.chained else 1.0
         filled = form.fill > least and it.sparse and not it.kinked and not it.arrow
         tangled = filled, [NEWTON_CG, INTERIOR_POINT_CG, CLARABEL], "its factors would fill in"
         return [(it.is_conic, [CLARABEL], why), tangled, (True, safe, why)]
-    light = it.walled and not it.outputs
-    light = light and (
-        (it.kinked and form.is_blockwise) or (it.sparse and (it.kinked or it.squares))
-    )
+    light = (it.kinked and form.is_blockwise) or (it.sparse and (it.kinked or it.squares))
+    light = light and is_whole and it.walled and not it.outputs and is_light(form)
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
-    by_path = coupled and not it.slight and (it.tall or not it.squares)
-    blocks = (it.tied and not it.linear) or (coupled and not it.many)
+    by_path = it.coupled and not it.slight and (it.tall or not it.squares)
+    blocks = (it.tied and not it.linear) or (it.coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
     backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
     safe = [INTERIOR_POINT, *[NEWTON_CG] * (not it.narrow), NEWTON]
     safe += [*[AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines), *backend]
-    light = is_whole and light and is_light(form)
     return [
         (light, [CLARABEL], "its factors are small"),
         (True, it.reducers() if is_whole else [], "most coefficients may be zero"),

@@ -235,3 +235,6 @@ def test_the_loss_of_an_empty_group_is_zero_inside_a_maximum():
     losses = [cp.sum_squares(X @ w - y), cp.sum(cp.logistic(X @ w)[np.zeros(n, bool)])]
     found = cp.Problem(cp.Minimize(cp.max(cp.hstack(losses)))).solve(method="pusolve")
     assert found == pytest.approx(np.linalg.lstsq(X, y)[1][0], rel=1e-8)
+    means = cp.hstack([losses[0], losses[1] / 0])
+    with pytest.raises(InputError, match=r"divides .* by zero"):
+        cp.Problem(cp.Minimize(cp.max(means))).solve(method="pusolve")
