@@ -248,7 +248,8 @@ def dependence(
         _, residuals, sizes = over_rows(partial(_residuals, pieces, null))
     shares = np.abs(null) * form.spread[columns, None]
     lengths = np.fmax(shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0) / _SHORT, 1.0)
-    rounding = rank_noise(count, len(columns)) if form.is_computed else _ROUNDING * np.sqrt(lengths)
+    is_computed = any(source.is_computed for source, _ in terms)
+    rounding = rank_noise(count, len(columns)) if is_computed else _ROUNDING * np.sqrt(lengths)
     flat = (residuals <= rounding**2 * sizes) & ~covered[pivots.dropped]
     trusted = []
     # What a linear term of one row misses of a long sum would always seem to follow the dual.

@@ -50,8 +50,6 @@ class Form:
     spread : array
         The root mean square of each column of the data, or a guess where that is zero. Without a
         loss, that of its entries in the other matrices.
-    is_computed : bool
-        Whether some rows are products or factors of matrices, and have the rounding of those.
     """
 
     parts: tuple[Part, ...]
@@ -68,7 +66,6 @@ class Form:
     least: float = 0.0
     at_zero: float = 0.0
     slope: float = 1.0
-    is_computed: bool = False
 
     @cached_property
     def linear(self) -> Array:

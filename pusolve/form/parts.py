@@ -27,6 +27,8 @@ class Source:
         constraint, which are summed.
     columns : array of int, or None
         If the rows are rows of the identity, the coordinate of each.
+    is_computed : bool
+        Whether they may be products or factors of matrices, and so have the rounding of those.
     """
 
     given: Rows
@@ -34,6 +36,7 @@ class Source:
     meter: Meter
     is_data: bool
     columns: Indices | None = None
+    is_computed: bool = False
 
     def view(self, multiplier: Fraction) -> Rows:
         """Return the rows with the weights ω."""

@@ -69,8 +69,6 @@ class Lowering:
         self._idle = fit_intercept and not any(map(_has_intercept, self._terms))
         self.statement, self.meter = statement, meter
         self.fit_intercept = fit_intercept and not self._idle
-        has_root = any(norm.assumption == "psd" for norm in statement.atoms(Norm))
-        self._is_computed = statement.is_computed or has_root
         self._columns = _occupied(statement) if compact else columns
         self._narrow = {id(rows): self._narrowed(rows) for rows in statement.samples}
         for rows in self._narrow.values():
@@ -126,11 +124,12 @@ class Lowering:
     def _data_source(self, rows: Rows, argument: Argument | None) -> Source:
         centres = self.coordinates.centre, self.coordinates.y_centre
         reading = Reading(1.0, *centres, argument, one=float(self.fit_intercept))
-        return Source(self._narrow[id(rows)], reading, self.meter, is_data=True)
+        given, is_computed = self._narrow[id(rows)], self.statement.is_computed
+        return Source(given, reading, self.meter, is_data=True, is_computed=is_computed)
 
     def _side_source(self, block: Block, undivided: bool = False) -> Source:
-        rows = MemoryRows.of(block, undivided=undivided)
-        return Source(rows, Reading(one=0.0), Meter(), is_data=False)
+        rows, is_computed = MemoryRows.of(block, undivided=undivided), self.statement.is_computed
+        return Source(rows, Reading(one=0.0), Meter(), is_data=False, is_computed=is_computed)
 
     def _loss_slots(self) -> Iterator[Slot]:
         for owner, term in enumerate(self._terms):
@@ -255,7 +254,8 @@ class Lowering:
                 if len(ids):
                     source = self._side_source(block.take(ids) if len(ids) < len(block) else block)
                     columns = ids if norm.matrix is None else None
-                    source = replace(source, columns=columns)
+                    is_computed = source.is_computed or norm.assumption == "psd"
+                    source = replace(source, columns=columns, is_computed=is_computed)
                     yield Slot(norm, owner, multiplier, source, norm_shape(norm.q), ids)
 
     def _constraint_slots(self) -> Iterator[Slot]:
@@ -352,7 +352,7 @@ class Lowering:
         sizes = self._usual, self.scale, self.spread, self.coordinates, self.meter, tuple(means)
         least = float(np.dot(np.array(factors), self._leasts))
         rest = 0.0, float(lift), self._least_size, least, self.baseline - self._usual, self._slope
-        return Form(tuple(parts), self._penalty(factors), *sizes, *rest, self._is_computed)
+        return Form(tuple(parts), self._penalty(factors), *sizes, *rest)
 
     def forms(self, lam: float) -> list[Form]:
         """Return the form of each risk. The objective is the largest of theirs."""

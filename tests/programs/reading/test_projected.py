@@ -4,6 +4,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
+from pusolve import Problem, mean_loss, quadratic
+
 
 def panel(seed):
     """Return covariates, a full set of dummies and a target."""
@@ -79,3 +81,10 @@ def test_a_constraint_that_always_holds_does_so_despite_rounding(identity, miss,
     (X, G, y), w = panel(seed), cp.Variable(4)
     found = least(cp.sum_squares(X @ w - y), identity(X @ w - y, G) == miss)
     assert found == pytest.approx(np.inf if miss else np.linalg.lstsq(X, y)[1][0], rel=1e-10)
+
+
+def test_only_a_term_that_is_present_lends_its_rounding_to_the_rank():
+    X, _, y = panel(0)
+    problem = Problem(mean_loss("squared", X, y), penalty=quadratic(np.ones((4, 4))), lam=1.0)
+    forms = (problem.lowered().forms(lam)[0] for lam in (0.0, 1.0))
+    assert [any(part.source.is_computed for part in form.parts) for form in forms] == [False, True]
