@@ -11,7 +11,7 @@ import numpy as np
 from pusolve.certificate import Certificate, Iterate, certify
 from pusolve.certificate.rays import fades, feasible_point
 from pusolve.form import Form
-from pusolve.losses import Square
+from pusolve.losses import Array, Square
 from pusolve.penalties import Power
 from pusolve.rows import OutOfTimeError
 from pusolve.solvers.native.finish import finish
@@ -104,7 +104,11 @@ class _Attempts:
         is_faint = 0 < last.objective - form.constant < self.run.tol * form.baseline
         if not (is_faint and form.data and all(fades(part.shape) for part in form.data)):
             return False
-        if not (is_proven := self.judged(Iterate(_FURTHER * last.theta), quick=True)):
+        return self._guessed(_FURTHER * last.theta, quick=True)
+
+    def _guessed(self, theta: Array, *, quick: bool = False) -> bool:
+        """Certify a point that no method gave, and forget it unless it is optimal."""
+        if not (is_proven := self.judged(Iterate(theta), quick=quick)):
             self.seen.pop()
         return is_proven
 
@@ -118,10 +122,7 @@ class _Attempts:
         form = self.form.having(replace(p, shape=Square(1.0)) if p in flat else p for p in parts)
         form = replace(form, baseline=form.objective(0 * form.spread))
         found = solve_form(form, None, Run(self.run.tol, self.run.meter), choose(form)[0])
-        if not self.judged(Iterate(found.theta)):
-            self.seen.pop()
-            return False
-        return True
+        return self._guessed(found.theta)
 
     def n_unbounded(self, first: int = 0) -> int:
         """Count the answers from ``first`` on that are as good as the last, and have no bound."""

@@ -97,7 +97,7 @@ class Group:
     def follow(self, misfit: Array, measured: Array) -> float:
         """Work out the step, and return the largest share by which it cuts a positive number.
 
-        Only rows with axes need the step in z as it was ``measured``.
+        Only rows with an axis that yields less need the step in z as it was ``measured``.
         """
         self.v_step = self.compliance * (misfit + (self.drive - self.mean_drive))
         self.distance_step = self.sides * self.v_step

@@ -206,7 +206,8 @@ class Path:
             miss = block.combine(self.D[:n] * block.signed(misfit[:n])) + self.residual + pull
             miss += design.gathered(self.D * misfit) + self.curvature * step
             step, misfit = map(np.add, (step, misfit), self._solve(0 * drive, miss))
-        change = design.change(step) if self._axes else misfit
+        is_soft = self._axes and any(axis[-1] < 1 for group in self.groups for axis in group.axes)
+        change = design.change(step) if is_soft else misfit
         cuts = (group.follow(misfit[group.span], change[group.span]) for group in self.groups)
         return step, 1 / max([1e-9, *cuts])
 
