@@ -11,6 +11,7 @@ import numpy as np
 from pusolve.certificate import Certificate, Iterate, certify
 from pusolve.certificate.rays import fades, feasible_point
 from pusolve.form import Form
+from pusolve.form.basis import in_basis, orthonormal_basis
 from pusolve.losses import Array, Square
 from pusolve.penalties import Power
 from pusolve.rows import OutOfTimeError
@@ -27,6 +28,7 @@ _MOST_UNBOUNDED = 4  # Equally good ones with no bound. Two methods that end so 
 _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling without end.
 _WILD = 1e4  # Methods see no target further out than this many usual scores, unless that shows.
 _CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
+_ILL = 1e4  # The condition from which that can be why a method has failed.
 _MENDING = 4  # Times d³, the operations that moving a point onto its constraints can take.
 _SHORTENINGS, _DUST, _FURTHER = 8, 1e-12, 4.0
 
@@ -62,6 +64,7 @@ class _Attempts:
         self.form, self.run, self.solver = form, run, ""
         self.seen: list[Certificate] = []
         self.units, self.wild, self.has_squared = form, _WILD, False
+        self.has_rebased = False
         with form.meter.untimed():
             self.working = form.tamed(_WILD)
 
@@ -123,6 +126,28 @@ class _Attempts:
         form = replace(form, baseline=form.objective(0 * form.spread))
         found = solve_form(form, None, Run(self.run.tol, self.run.meter), choose(form)[0])
         return self._guessed(found.theta)
+
+    def rebased(self) -> bool:
+        """Try once to solve in orthonormal columns, and round a close fit in its own units."""
+        has_tried, self.has_rebased, form = self.has_rebased, True, self.form
+        if has_tried or not (turn := orthonormal_basis(form)):
+            return False
+        (basis, condition), origin = turn, 0 * form.spread
+        near = min(self.seen, key=lambda each: each.upper, default=None)
+        size, usual = near.yardstick.size if near else 0.0, form.baseline or form.at_zero
+        is_close = near and near.upper < math.inf and 0 < size < _CLOSE_FIT * usual
+        if near and is_close and form.penalty.free[:-1].all():
+            origin, form = near.theta, replace(form.at_size(size), least_size=size)
+            form = form if form.data else replace(form, scale=form.scale * size / usual)
+        elif condition < _ILL:
+            return False
+
+        def serves(found: Certificate, _: int = 0) -> bool:
+            self.solver = found.solver or self.solver
+            return self.judged(Iterate(origin + basis @ found.theta, found.iterate.hints))
+
+        form, run = in_basis(form, origin, basis), Run(self.run.tol / 4, self.run.meter)
+        return serves(solve_form(form, None, run, choose(form)[0]))
 
     def n_unbounded(self, first: int = 0) -> int:
         """Count the answers from ``first`` on that are as good as the last, and have no bound."""
@@ -213,6 +238,8 @@ def solve_form(
             is_broken = is_limited and all(each.breaches for each in attempts.seen[n_seen:])
             is_open = not waiting or waiting[0] is method or is_broken
             if run.latest and attempts.polished(run.latest):
+                return attempts.seen[-1]
+            if waiting[:1] != [method] and attempts.rebased():
                 return attempts.seen[-1]
             if inquest and is_open:
                 inquest(form, run.latest, run)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 
 from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form, Part
@@ -21,7 +22,7 @@ from pusolve.solvers.protocol import Run
 
 _DIRECT_ORDER = 400  # Up to this many columns, factoring beats conjugate gradients under a ridge.
 _FORCING = 0.1  # The share of the gradient that a step may leave.
-_LEAST_DAMPING = 1e-24
+_LEAST_DAMPING, _FAINTEST = 1e-24, 1e-28
 _DEPENDENT = 1e-10  # The damping of columns without a ridge that depend on each other.
 _ALWAYS_DIRECT = 3e8  # Operations that a factorisation may always take,
 _DIRECT_PASSES = 4000  # and for each entry, what conjugate gradients would take under sharp terms.
@@ -89,6 +90,23 @@ class FeatureSystem:
         """Return θ and f − t."""
         theta = self.factor.solve(self._block.combine(self._D * t) - c)
         return theta, self._block.scores(theta) - t
+
+
+class OrthogonalSystem:
+    """Factor √D·A by QR, which squares nothing. With the longest rows first, each stays accurate."""
+
+    def __init__(self, block: Block, D: Array, ridge: Array, usual: Array) -> None:
+        self._root, prior = np.sqrt(np.maximum(D, 1e-290)), np.sqrt(ridge + _FAINTEST * usual)
+        A = np.vstack([self._root[:, None] * block.design(), np.diag(prior)])
+        self._scale = 1 / np.linalg.norm(A, axis=0)
+        order = np.argsort(-np.abs(A * self._scale).max(axis=1))
+        Q, self._R = np.linalg.qr(A[order] * self._scale)
+        self._Q = Q[np.argsort(order)[: len(D)]]
+
+    def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
+        """Return θ and f − t."""
+        fit = (self._root * t) @ self._Q - dtrsv(self._R, self._scale * c, trans=1)
+        return self._scale * dtrsv(self._R, fit), self._Q @ fit / self._root - t
 
 
 class KernelSystem:

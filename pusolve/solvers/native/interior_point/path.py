@@ -16,7 +16,7 @@ from pusolve.solvers.native.interior_point.barrier import Group
 from pusolve.solvers.native.interior_point.cone import kind_of
 from pusolve.solvers.native.interior_point.start import clearances, cold_start
 from pusolve.solvers.native.iterative import IterativeSystem
-from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, SparseSystem, System
+from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, OrthogonalSystem, SparseSystem, System
 from pusolve.solvers.protocol import Run
 
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
@@ -164,7 +164,9 @@ class Path:
         if design.arrow and not self._by_rows:
             return ArrowSystem(design.arrow, D, ridge)
         if design.is_careful or form.is_structured:
-            return SparseSystem(block, D, ridge, form.usual_curvature)
+            is_tall = len(block) >= form.n_features and not form.is_structured
+            kind = OrthogonalSystem if is_tall else SparseSystem
+            return kind(block, D, ridge, form.usual_curvature)
         if not self._by_rows:
             return FeatureSystem(block, D, ridge, design.gram(D))
         if not form.penalty.is_strong:
