@@ -36,6 +36,7 @@ from pusolve.reading.tree import RELATIONS
 from pusolve.rows import Indices
 from pusolve.rows.matrices import stored_values
 from pusolve.solvers import Solution, solve
+from pusolve.solvers.convex import SINGULAR
 from pusolve.solvers.solution import UNPROVEN
 
 NAME = "pusolve"
@@ -218,6 +219,9 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
 
 def _other_readings(model: Model, unproven: Solution, tol: float) -> Iterator[dict[str, Any]]:
     """Yield the options of the readings that may lead to a proof where this one did not."""
+    may_be_zero = unproven.lower_bound <= 0 and unproven.objective < tol * model.unit
+    if model.is_nonneg and may_be_zero and len(model.summands) == 1:
+        yield {"is_floored": True}
     # The literal reading changes only kinks, bounds and the sum of the linear terms' rows.
     if model.conditions or not all(each.function for each in model.summands):
         yield {"is_literal": not model.is_literal}
@@ -281,6 +285,7 @@ def _not_proven(program: cp.Problem, solution: Solution) -> NotConvergedError:
         )
     if not all(arg.is_pwl() for each in program.constraints for arg in each.args):
         remedy = f"If a curved limit leaves no room, widen it by {_ROOM:g} of itself. {remedy}"
+    remedy = SINGULAR.removesuffix(".") if SINGULAR in solution.notes else remedy
     remedy = "Raise time_limit" if solution.claimed in _OUT_OF_TIME else remedy
     return NotConvergedError(
         f"The program was read, but not solved to tol={solution.tol:g}: {solution.solver} "

@@ -49,7 +49,8 @@ def in_basis(form: Form, origin: Array, basis: Array) -> Form:
     def turned(source: Source) -> Source:
         if source.columns is not None:
             return source
-        assert isinstance(given := source.given, MemoryRows)
+        given = source.given
+        assert isinstance(given, MemoryRows)
         A = given.view(source.reading, source.meter).whole().design()
         given = replace(given, X=A @ basis[:, :-1], offset=given.offset + A @ origin)
         return replace(source, given=given, reading=replace(source.reading, centre=None))

@@ -124,6 +124,8 @@ class Model:
     is_literal : bool
         Whether each kink keeps its own slopes. Otherwise one may be written as another and a linear
         term, which is quicker to solve, but leaves a flat side flat only up to rounding.
+    is_floored : bool
+        Whether an objective that is never negative says so, and so needs no dual to prove a zero.
     ease : float
         The share by which the linear terms are weakened. A ray along which they cancel the other
         terms' slopes then rises, whichever way the multipliers were rounded.
@@ -142,6 +144,7 @@ class Model:
     typed: Callable[[Values], float] = lambda values: np.inf
     is_nonneg: bool = False
     is_literal: bool = False
+    is_floored: bool = False
     ease: float = 0.0
     undo_values: list[Callable[[dict[int, Array]], None]] = field(default_factory=list)
     undo_duals: list[Callable[[Values], None]] = field(default_factory=list)

@@ -7,7 +7,7 @@ import numpy as np
 from pusolve.reading.curves import Curve
 from pusolve.reading.model import Model
 
-_MOST_CUTS = 100
+_MOST_CUTS, _MANY = 100, 10
 
 
 def least_change(model: Model, curves: list[Curve]) -> float:
@@ -18,8 +18,11 @@ def least_change(model: Model, curves: list[Curve]) -> float:
     """
     every = [*(curve.z for curve in curves), *(each.rows for each in model.conditions)]
     reaches = [rows.lengths() for rows in every]
-    lengths = (np.abs(z.offset) / r for z, r in zip(every, reaches, strict=True))
-    length = min((each.min(where=each > 0, initial=np.inf) for each in lengths), default=np.inf)
+    lengths = [z.offset / r for z, r in zip(every, reaches, strict=True)]
+    length = min((abs(x).min(where=abs(x) > 0, initial=np.inf) for x in lengths), default=np.inf)
+    # Some of many targets may be next to zero. Those that zero breaks ask for a length anyway.
+    broken = (each[(each > 0) & (each < np.inf)] for each in lengths[len(curves) :])
+    length = max(length, min((np.median(x) for x in broken if len(x) >= _MANY), default=0))
 
     def change(length: float) -> float:
         total: Any = 0.0

@@ -31,6 +31,10 @@ _CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started wi
 _ILL = 1e4  # The condition from which that can be why a method has failed.
 _MENDING = 4  # Times d³, the operations that moving a point onto its constraints can take.
 _SHORTENINGS, _DUST, _FURTHER = 8, 1e-12, 4.0
+SINGULAR = (
+    "Some columns so nearly depend on each other that the best coefficients cancel beyond the "
+    "digits of float64. Use fewer or orthogonal columns, such as Chebyshev polynomials for powers."
+)
 
 
 def judge(form: Form, iterate: Iterate, run: Run, *, quick: bool = False) -> Certificate:
@@ -64,7 +68,7 @@ class _Attempts:
         self.form, self.run, self.solver = form, run, ""
         self.seen: list[Certificate] = []
         self.units, self.wild, self.has_squared = form, _WILD, False
-        self.has_rebased = False
+        self.has_rebased = self.is_singular = False
         with form.meter.untimed():
             self.working = form.tamed(_WILD)
 
@@ -132,22 +136,17 @@ class _Attempts:
         has_tried, self.has_rebased, form = self.has_rebased, True, self.form
         if has_tried or not (turn := orthonormal_basis(form)):
             return False
-        (basis, condition), origin = turn, 0 * form.spread
-        near = min(self.seen, key=lambda each: each.upper, default=None)
-        size, usual = near.yardstick.size if near else 0.0, form.baseline or form.at_zero
-        is_close = near and near.upper < math.inf and 0 < size < _CLOSE_FIT * usual
-        if near and is_close and form.penalty.free[:-1].all():
+        (basis, condition), origin, usual = turn, 0 * form.spread, form.baseline or form.at_zero
+        near = min(self.seen, key=lambda each: each.upper, default=Certificate(Iterate(origin), 0))
+        if 0 < (size := near.yardstick.size) < _CLOSE_FIT * usual and form.penalty.free[:-1].all():
             origin, form = near.theta, replace(form.at_size(size), least_size=size)
             form = form if form.data else replace(form, scale=form.scale * size / usual)
         elif condition < _ILL:
             return False
-
-        def serves(found: Certificate, _: int = 0) -> bool:
-            self.solver = found.solver or self.solver
-            return self.judged(Iterate(origin + basis @ found.theta, found.iterate.hints))
-
         form, run = in_basis(form, origin, basis), Run(self.run.tol / 4, self.run.meter)
-        return serves(solve_form(form, None, run, choose(form)[0]))
+        found = solve_form(form, None, run, choose(form)[0])
+        self.solver, self.is_singular = found.solver, condition > _ILL**2 and found.proves(run.tol)
+        return self.judged(Iterate(origin + basis @ found.theta, found.iterate.hints))
 
     def n_unbounded(self, first: int = 0) -> int:
         """Count the answers from ``first`` on that are as good as the last, and have no bound."""
@@ -261,5 +260,5 @@ def solve_form(
                 start = run.latest if method.is_close else None
     attempts.fall_back(start)
     best, troubles = best_of(attempts.seen), (e.trouble for e in attempts.seen if not e.breaches)
-    trouble = best.trouble or next(filter(None, troubles), "")
+    trouble = SINGULAR * attempts.is_singular or best.trouble or next(filter(None, troubles), "")
     return replace(best, iterate=replace(best.iterate, claimed=claimed), trouble=trouble)

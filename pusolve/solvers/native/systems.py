@@ -93,7 +93,7 @@ class FeatureSystem:
 
 
 class OrthogonalSystem:
-    """Factor √D·A by QR, which squares nothing. With the longest rows first, each stays accurate."""
+    """Factor √D·A by QR, which squares nothing. With long rows first, each stays accurate."""
 
     def __init__(self, block: Block, D: Array, ridge: Array, usual: Array) -> None:
         self._root, prior = np.sqrt(np.maximum(D, 1e-290)), np.sqrt(ridge + _FAINTEST * usual)

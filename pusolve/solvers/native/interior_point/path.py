@@ -16,7 +16,13 @@ from pusolve.solvers.native.interior_point.barrier import Group
 from pusolve.solvers.native.interior_point.cone import kind_of
 from pusolve.solvers.native.interior_point.start import clearances, cold_start
 from pusolve.solvers.native.iterative import IterativeSystem
-from pusolve.solvers.native.systems import FeatureSystem, KernelSystem, OrthogonalSystem, SparseSystem, System
+from pusolve.solvers.native.systems import (
+    FeatureSystem,
+    KernelSystem,
+    OrthogonalSystem,
+    SparseSystem,
+    System,
+)
 from pusolve.solvers.protocol import Run
 
 _SMALL_ORDER = 400  # Up to this d, the Hessian is factored even where the kernel is smaller.
