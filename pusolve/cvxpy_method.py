@@ -309,8 +309,8 @@ def _require_agreement(
     residuals = [np.max(np.abs(_residual(each)), initial=0.0) for each in constraints]
     miss = abs(theirs - solution.objective)
     size = max(abs(theirs), abs(float(problem.added)), solution.scale)
-    # An unproven answer may leave an added unknown below the atom that it stands for.
-    is_close = miss <= _AGREEMENT * size or (solution.status in UNPROVEN and solution.violation)
+    # An unproven answer may be huge, or leave an added unknown below the atom that it stands for.
+    is_close = miss <= _AGREEMENT * size or solution.status in UNPROVEN
     if not is_close and miss > _AGREEMENT * problem.lowered().baseline:
         raise _disagreement(
             f"its objective is {sign * theirs!r}, not {sign * solution.objective!r}"

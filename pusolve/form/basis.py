@@ -39,7 +39,7 @@ def orthonormal_basis(form: Form) -> tuple[Array, float] | None:
     pivots = Pivoted.of(A, rank_noise(*A.shape))
     kept, lengths = columns[pivots.kept], np.linalg.norm(A, axis=0)[pivots.kept]
     basis, first = np.diag(1.0 * ~free), int(d in kept)  # An intercept is the first pivot.
-    basis[np.ix_(kept, kept[kept < d])], basis[d, d] = pivots.inverse[:, first:], 1.0
+    basis[np.ix_(kept, kept[kept < d])], basis[d, d] = pivots.inverse[:, first:], first
     return basis, float(np.abs(pivots.inverse.T * lengths).max(initial=0))
 
 

@@ -260,5 +260,5 @@ def solve_form(
                 start = run.latest if method.is_close else None
     attempts.fall_back(start)
     best, troubles = best_of(attempts.seen), (e.trouble for e in attempts.seen if not e.breaches)
-    trouble = SINGULAR * attempts.is_singular or best.trouble or next(filter(None, troubles), "")
+    trouble = SINGULAR if attempts.is_singular else best.trouble or next(filter(None, troubles), "")
     return replace(best, iterate=replace(best.iterate, claimed=claimed), trouble=trouble)

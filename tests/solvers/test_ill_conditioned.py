@@ -73,3 +73,16 @@ def test_side_lobes_below_rounding_count_as_zero():
 def test_coefficients_that_float64_cannot_hold_are_named_as_the_cause():
     with pytest.raises(NotConvergedError, match=r"nearly depend on each other.*Chebyshev"):
         fit("minimax", np.vander(x, 19)).solve(method="pusolve")
+
+
+@pytest.mark.parametrize("degree", [20, 24, 28])
+def test_an_absent_intercept_stays_at_zero_under_qr(degree):
+    problem = Problem(
+        mean_loss("absolute", np.vander(2 * x - 1, degree), y), lam=0, fit_intercept=False
+    )
+    assert solve(problem, "interior_point", strict=False).intercept == 0
+
+
+def test_an_unproven_answer_with_huge_coefficients_is_handed_over():
+    program = fit("groups", np.vander(x, 24))
+    assert program.solve(method="pusolve", strict=False) < fit("groups", np.vander(x, 13)).solve()

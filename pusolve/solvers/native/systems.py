@@ -102,6 +102,7 @@ class OrthogonalSystem:
         order = np.argsort(-np.abs(A * self._scale).max(axis=1))
         Q, self._R = np.linalg.qr(A[order] * self._scale)
         self._Q = Q[np.argsort(order)[: len(D)]]
+        self._scale[-1] *= np.any(block.one)  # An absent intercept gets no rounding either.
 
     def solve(self, t: Array, c: Array) -> tuple[Array, Array]:
         """Return θ and f − t."""

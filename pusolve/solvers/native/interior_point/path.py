@@ -276,11 +276,13 @@ class Path:
         moved[index] = target[index]
         # Where answers are tied the predictor can be noise, and so θ itself is the last choice.
         points = [form.penalty.project(each) for each in (moved, target, theta)]
-        # The target is charged what it gains by pushing through the walls.
-        push, walls = (
-            design.change(target - theta),
-            (g for g in self.groups if g.shape.is_constraint),
+        values = np.nan_to_num([form.objective(x) + self._toll(x) for x in points], nan=np.inf)
+        return points[np.argmin(values + np.array([0, allowed / 10, allowed]))]
+
+    def _toll(self, theta: Array) -> float:
+        """Return what it may cost to pull a point back through the walls, as under a maximum."""
+        z, walls = self.design.z(theta), (g for g in self.groups if g.shape.is_constraint)
+        return sum(
+            float(np.max(g.weight * g.shape.violation(z[g.span])) * np.abs(g.v).sum())
+            for g in walls
         )
-        gain = max(sum(group.total(group.v * push[group.span]) for group in walls), 0.0)
-        values = np.nan_to_num([*map(form.objective, points)], nan=np.inf)
-        return points[np.argmin(values + np.array([0, allowed / 10 + gain, allowed]))]
