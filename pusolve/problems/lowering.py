@@ -25,6 +25,7 @@ from pusolve.rows import Block, Indices, MemoryRows, Meter, Reading, Rows, add_a
 from pusolve.rows.inputs import LARGEST
 
 _UNDERFLOWING = 1e-300  # A number this small may have lost digits.
+_SMALL = 2**12  # Up to so many cells, a dense matrix is quicker than any sparse one.
 _CONSTRAINTS = -1  # The owner of the constraints' rows. A term's are owned by its position.
 
 
@@ -128,6 +129,8 @@ class Lowering:
         return Source(given, reading, self.meter, is_data=True, is_computed=is_computed)
 
     def _side_source(self, block: Block, undivided: bool = False) -> Source:
+        if block.is_sparse and not block.is_implicit and len(block) * block.n_features <= _SMALL:
+            block = replace(block, X=block.dense())
         rows, is_computed = MemoryRows.of(block, undivided=undivided), self.statement.is_computed
         return Source(rows, Reading(one=0.0), Meter(), is_data=False, is_computed=is_computed)
 

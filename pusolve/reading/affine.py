@@ -181,7 +181,8 @@ class Affine:
         """Return a variable's entries, or some of them."""
         ones = np.ones(n := size if ids is None else len(ids))
         parts = ones, np.arange(n) if ids is None else ids, np.arange(n + 1)
-        return cls({key: Block(ones, sparse.csr_array(parts, (n, size)))}, ones, np.zeros(n))
+        matrix = np.ones((n, 1)) if size == 1 else sparse.csr_array(parts, (n, size))
+        return cls({key: Block(ones, matrix)}, ones, np.zeros(n))
 
     @classmethod
     def stack(cls, parts: Sequence["Affine"]) -> "Affine":

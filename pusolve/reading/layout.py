@@ -14,6 +14,7 @@ from pusolve.reading.model import Model
 from pusolve.rows.columns import dense
 from pusolve.rows.matrices import column_of, join_columns, scale_rows
 
+_SHORT = 256  # One row of up to so many entries is quicker dense.
 Entry = tuple[int, int]  # A variable's id, and a position in it.
 
 
@@ -52,7 +53,8 @@ class Layout:
         places[held] = np.arange(len(held))
         others = self._order[places[self._order] < 0]
         places[others] = len(held) + np.arange(len(others))
-        empty = [sparse.csr_array((len(z), len(others)))] if len(others) else []
+        zeros = np.zeros if len(z) == 1 and self.n_features <= _SHORT else sparse.csr_array
+        empty = [zeros((len(z), len(others)))] if len(others) else []
         matrix, places = join_columns([*(M for _, M in parts), *empty]), places[self._order]
         is_ordered = np.array_equal(places, np.arange(matrix.shape[1]))
         return compacted(matrix if is_ordered else matrix[:, places])

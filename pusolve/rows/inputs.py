@@ -239,8 +239,8 @@ def _as_csr(X: Any, name: str) -> Any:
 
 def entry_names(values: Any) -> Names:
     """Return the index of a pandas Series or frame, or None for pandas' default numbering."""
-    labelled = is_pandas_like_series(values) or is_pandas_like_dataframe(values)
-    keys = list(values.index) if labelled else []
+    tests = is_pandas_like_series, is_pandas_like_dataframe
+    keys = list(values.index) if hasattr(values, "index") and any(f(values) for f in tests) else []
     return None if keys == list(range(len(keys))) else tuple(map(str, keys))
 
 

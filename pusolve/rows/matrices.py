@@ -40,7 +40,8 @@ def scale_rows(X: Any, factors: PerRow) -> Any:
 def stack_rows(matrices: Sequence[Any]) -> Any:
     """Return the matrices one below the other in float64, as a sparse one if any of them is."""
     if any(map(sparse.issparse, matrices)):
-        return sparse.vstack([sparse.csr_array(X, dtype=np.float64) for X in matrices], "csr")
+        first, *others = (sparse.csr_array(X, dtype=np.float64) for X in matrices)
+        return sparse.vstack([first, *others], "csr") if others else first
     return np.vstack(matrices, dtype=np.float64)
 
 

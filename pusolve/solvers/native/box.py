@@ -1,15 +1,15 @@
-"""An active set for a quadratic with ℓ₁ terms in a box, and for a few matrix rows by their dual."""
+"""An active set for a quadratic with ℓ₁ terms in a box, for a ball, and for a few matrix rows."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from pusolve.certificate import Iterate
+from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, clamp
-from pusolve.penalties import Penalty
+from pusolve.penalties import Ball, Penalty
 from pusolve.solvers.native.design import Design
 from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import Run
@@ -18,6 +18,7 @@ _ENTERING = 10  # At least this many coordinates may leave a kink or a bound at 
 _ZIGZAG = 20  # After so many steps in a row that were cut short, none may until one is whole.
 _FEW_ROWS, _SPARE_ROWS = 1.5, 30  # For each column, and beside those. More make a dual degenerate.
 _DUAL_STEPS = 10  # Twice so many cost about as much as an interior point.
+_MULTIPLIERS = 20  # The most that are tried for a ball.
 _WELL_POSED = 1e8  # The dual holds the Hessian's inverse, and loses digits by its condition.
 _MET = 1e-11  # The share of its terms by which a row may miss its kink.
 
@@ -52,6 +53,48 @@ def by_dual(
             is_held = ((ends[0] < u) & (u < ends[1]))[len(rows) :]
             x[design.index[is_held]] = design.kinks[is_held]
             return Iterate(penalty.project(x), design.hints(u / design.weight))
+    return None
+
+
+def has_plain_ball(form: Form) -> bool:
+    """Whether the only part that is not smooth is a ball of coefficients round zero."""
+    sharp = [part for part in form.parts if not part.is_smooth]
+    if len(sharp) != 1 or not isinstance(ball := sharp[0].shape, Ball) or not ball.radius:
+        return False
+    return sharp[0].source.columns is not None and not np.any(sharp[0].rows.whole().offset)
+
+
+def by_multiplier(
+    sharp: Form, hessian: Array, gradient: Array, theta: Array, run: Run
+) -> Iterate | None:
+    """Minimise a model in one ball of coefficients, as the penalty μ·‖w‖ᵖ/p that fills it."""
+    (part,), penalty = sharp.parts, sharp.penalty
+    ball, index = part.shape, part.source.columns
+    assert isinstance(ball, Ball)
+    assert index is not None
+    is_flat, inside = ball.norm == 1, np.zeros(len(theta))
+    inside[index] = 1
+    x, low, high = theta, -1.0, np.inf
+    # This is μ if θ is the answer. At zero it would only just hold every coefficient there.
+    push = (gradient + clamp(-gradient, *replace(penalty, ridge=0 * x).subgradients(x)))[index]
+    mu = np.abs(push).max() if is_flat else np.linalg.norm(push) / ball.radius
+    mu = mu if theta[index].any() else mu / 2
+    for _ in range(_MULTIPLIERS):
+        lasso, ridge = (mu * inside * each for each in (is_flat, not is_flat))
+        own, H = replace(penalty, lasso=penalty.lasso + lasso), hessian + np.diag(ridge)
+        x = by_active_set(H, gradient + hessian @ (x - theta) + ridge * x, x, own, run)
+        size, normal = ball.size(x[index]), inside * (np.sign(x) if is_flat else x)
+        if abs(over := size - ball.radius) <= _MET * ball.radius or (over < 0 and not mu):
+            spare = clamp(-gradient - hessian @ (x - theta), -mu, mu) * is_flat
+            u = np.where(x, mu * normal, spare)[index] / part.rows.weight
+            return Iterate(x, {part.slot: Multipliers(u)})
+        low, high = (mu, high) if over > 0 else (low, mu)
+        free = np.flatnonzero(np.equal(*own.subgradients(x)))
+        fall = normal[free] @ Cholesky(H[free][:, free], 0.0).solve(normal[free]) if size else 0.0
+        # Newton's step. Under the norm 2 it is for 1/‖w‖, which is nearly linear in μ.
+        mu = max(mu + over * (1 if is_flat else size**2 / ball.radius) / (fall or 1e-200), 0.0)
+        if not low < mu < high:
+            mu = (max(low, 0.0) + high) / 2 if high < np.inf else 2 * low
     return None
 
 

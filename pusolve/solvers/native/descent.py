@@ -241,7 +241,8 @@ class ProximalDescent(Descent):
     def _minimise(self, form: Form) -> tuple[Iterate, float]:
         """Return the model's minimiser, and the step's square in the norm of the Gram matrix."""
         at, gram = self.at, self._corrected_gram()
-        found = minimise_model(form, at.theta, at.gradient, gram, at.value, self.run)
+        is_rough = self.smooth is not self.form
+        found = minimise_model(form, at.theta, at.gradient, gram, at.value, self.run, is_rough)
         step = found.theta - at.theta
         return found, float(step @ gram @ step)
 

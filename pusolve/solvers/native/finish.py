@@ -10,10 +10,11 @@ from itertools import takewhile
 import numpy as np
 
 from pusolve.certificate import Iterate, Multipliers
+from pusolve.certificate.duals import Recipe
 from pusolve.form import Form
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, clamp
-from pusolve.rows import Block
+from pusolve.rows import Block, add_all
 from pusolve.solvers.native.faces import NOISE, Kinks, Rounds
 from pusolve.solvers.native.factors import Reductions
 from pusolve.solvers.native.saddle import SaddleSystem, cheapest
@@ -39,13 +40,21 @@ class _Face:
     def __init__(self, form: Form, iterate: Iterate, run: Run) -> None:
         self.form, self.stack = form, Stack.of(form, iterate)
         self.block, self.theta = self.stack.block, form.penalty.project(iterate.theta)
-        self.v = np.concatenate([iterate.slopes(p.label, p.rows.whole()) for p in form.parts])
         self.weight = np.broadcast_to(self.block.weight, len(self.block))
-        self.z = self.block.z(self.theta)
-        self.parts = list(zip(form.parts, self.stack.spans, strict=True))
+        self.z, self.v = self.block.z(self.theta), np.empty(len(self.block))
+        self.parts, hinted = (
+            list(zip(form.parts, self.stack.spans, strict=True)),
+            Recipe(iterate.hints).hinted,
+        )
+        for part, span in self.parts:
+            z = self.z[span]
+            self.v[span] = hinted(part.label, part.rows.whole(), z, part.shape.slope(z))
         risk = sum(self.weight[span] @ part.shape.value(self.z[span]) for part, span in self.parts)
         size = run.size or form.usual_size(form.total(risk, self.theta)) or 1.0
-        self.grams = Reductions.of(form, iterate).grams
+        # The first rows may be squares whose Hessian the method has. They stay out of the system.
+        grams = Reductions.of(form, iterate).grams
+        known = list(takewhile(grams.__contains__, form.parts))
+        self.grams, self.first = [grams[p][0] for p in known], sum(p.rows.n_rows for p in known)
         self.kinks: dict[int, Kinks] = {}
         self.rounds: dict[int, Rounds] = {}
         for part, span in self.parts:
@@ -60,7 +69,7 @@ class _Face:
 
     def expand(self) -> None:
         """Set each row's slope, its curvature D, and the change t that is wanted in its z."""
-        self.z = z = self.block.z(self.theta)
+        z = self.z
         self.form.meter.passes += 1
         D, self.t, self.rooms = np.zeros((3, len(z)))
         for part, span in self.parts:
@@ -74,32 +83,32 @@ class _Face:
 
     def linearise(self) -> None:
         """Pick out the rows and the coordinates that a step can use."""
-        self.rows, self.columns = self.D.nonzero()[0], np.append(self.free[:-1].nonzero()[0], -1)
-        block = self.block.columns(self.columns[:-1])
-        if len(self.rows) > _MOSTLY * len(block):
+        block, self.columns = self.block, np.append(self.free[:-1].nonzero()[0], -1)
+        self.rows = self.first + self.D[self.first :].nonzero()[0]
+        if len(self.rows) > _MOSTLY * len(block) and not self.first:
             self.rows = np.arange(len(block))
-        self.used = block if len(self.rows) == len(block) else block.take(self.rows)
         self.sums = [s for k, each in self.rounds.items() for s in each.mixtures(k, len(block))]
-        self.used = Block.stack([self.used, *(block.mixed(sums) for sums, *_ in self.sums)])
+        used = [block if len(self.rows) == len(block) else block.take(self.rows)]
+        used += [block.mixed(sums) for sums, *_ in self.sums]
+        self.used = Block.stack([each.columns(self.columns[:-1]) for each in used])
         self.bends = np.concatenate([self.D[self.rows], *(D for _, D, _ in self.sums)])
 
     def flops(self) -> float:
-        return cheapest(self.used, self.bends, self.form.penalty.ridge[self.columns])[1]
+        ridge = self.form.penalty.ridge[self.columns]
+        return cheapest(self.used, self.bends, ridge, has_gram=bool(self.first))[1]
 
     def factor(self, damping: float) -> None:
         ridge, unit = self.form.penalty.ridge, self.form.usual_curvature
         given = ridge[self.columns], unit[self.columns], damping
-        count, gram = 0, 0.0
-        for part, span in takewhile(lambda pair: pair[0] in self.grams, self.parts):
-            count = int(self.rows.searchsorted(span.stop))
-            gram = gram + self.grams[part][0][np.ix_(self.columns, self.columns)]
-        self.system = SaddleSystem(self.used, self.bends, *given, known=(count, gram))
+        gram = add_all(self.grams)[self.columns][:, self.columns] if self.first else None
+        self.system = SaddleSystem(self.used, self.bends, *given, gram=gram)
 
     def _solve(self, share: float, c: Array) -> tuple[Array, Array]:
-        """Return the changes in the free coordinates and in the slopes, for a share of t."""
+        """Return the changes in θ and in the slopes of the system's rows, for a share of t."""
         t = [self.t[self.rows], *(self.rooms[rows] * (D > 0) for _, D, rows in self.sums)]
         given = share * self.used.signed(np.hstack(t)), c[self.columns]
-        step, pulls = self.system.solve(*given, softly=not share or bool(self.sums))
+        step = np.zeros(len(c))
+        step[self.columns], pulls = self.system.solve(*given, softly=not share or bool(self.sums))
         own, *others = np.split(self.used.signed(pulls), np.cumsum([*map(len, t)])[:-1])
         change = np.zeros(len(self.v))
         change[self.rows] = own
@@ -114,12 +123,11 @@ class _Face:
         for _ in range(_MOST_STEPS):
             slope = self.r + penalty.ridge * self.theta + penalty.lasso * self.side
             step, change = self._solve(1.0, slope)
-            self.theta = self.theta.copy()
-            self.theta[self.columns] += step
-            self.v, before = self.v + change, self.z
+            self.theta, self.v, before = self.theta + step, self.v + change, self.z
+            self.z = self.block.z(self.theta)
             self.expand()
             size = np.abs(self.theta[self.columns] * spread).max() + EPS * self.form.scale
-            length = np.abs(step * spread).max() / size
+            length = np.abs(step[self.columns] * spread).max() / size
             if length < last < np.inf and length * length / last < EPS:  # The next would be less.
                 return True
             # Along a dependence the steps are magnified rounding, which less damping makes worse.
@@ -148,6 +156,7 @@ class _Face:
                 changed |= kinks.mend(self.z[span], self.v[span], doubt)
         crossed = (penalty.lasso > 0) & (theta * self.side < 0)
         self.theta = penalty.project(np.where(crossed, 0.0, theta))
+        self.z = self.z if np.array_equal(self.theta, theta) else self.block.z(self.theta)
         low, high = penalty.subgradients(self.theta)
         push = -self.r - clamp(-self.r, low, high)
         leaving, entering = self.theta != theta, ~self.free & (np.abs(push) > self.radius())
@@ -162,7 +171,11 @@ class _Face:
         margin = np.minimum(_MARGIN * self.radius() + NOISE * penalty.lasso, (high - low) / 2)
         miss = (self.r + clamp(-self.r, low + margin, high - margin)) * (low < high)
         if miss[self.columns].any():
-            v += self._solve(0.0, miss)[1]
+            step, change = self._solve(0.0, miss)
+            v += change
+            for part, span in self.parts[: len(self.grams)]:
+                block = part.rows.whole()
+                v[span] += (part.shape.curvature or 0.0) * block.signed(block.scores(step))
         return self.stack.hints(self.block.signed(v))
 
 

@@ -1,8 +1,8 @@
 """Minimise a quadratic model of the smooth terms, together with the terms that are not smooth.
 
 This is the step of a proximal Newton method. With only ℓ₁ terms and plain bounds, an active set
-gives exact zeros. It also serves the dual of a few penalties and constraints with a matrix. Others
-take an interior point.
+gives exact zeros. It also serves a ball, and the dual of a few penalties and constraints with a
+matrix. Others take an interior point.
 """
 
 from dataclasses import replace
@@ -15,13 +15,14 @@ from pusolve.form import Form, Part, Source
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array, Square
 from pusolve.rows import MemoryRows, Meter, Reading
-from pusolve.solvers.native.box import by_active_set, by_dual
+from pusolve.solvers.native.box import by_active_set, by_dual, by_multiplier, has_plain_ball
 from pusolve.solvers.native.conic import CLARABEL, is_light
 from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.protocol import Run
 
 _DAMPING = 1e-13  # Of the Hessian's diagonal. It keeps the model bounded where columns depend.
 _FLATTEST = 1e-14  # The least curvature of a coordinate, as a share of a usual one.
+_SINGULAR, _ROUGH = 1e10, 1e-5  # From such a condition on, a rough step takes this damping.
 _MODEL_SLOT = -1
 _THINNEST, _THICKEST = 1e-11, 1e-4  # Slivers. A thinner one is lost in the rounding of a slope.
 _NEGLIGIBLE = 1e-5  # A coefficient's part in the scores, as a share of their usual size.
@@ -71,15 +72,29 @@ def model_hessian(form: Form, gram: Array) -> Array:
 
 
 def minimise_model(
-    form: Form, theta: Array, gradient: Array, gram: Array, value: float, run: Run
+    form: Form,
+    theta: Array,
+    gradient: Array,
+    gram: Array,
+    value: float,
+    run: Run,
+    is_rough: bool = False,
 ) -> Iterate:
-    """Minimise the model at θ, given its value there. Its Hessian is ``gram`` and the ridge."""
+    """Minimise the model at θ, given its value there. Its Hessian is ``gram`` and the ridge.
+
+    If the step ``is_rough`` anyway, a singular model may be damped, so that it has a dual.
+    """
     hessian = model_hessian(form, gram)
     sharp = [part for part in form.parts if not part.is_smooth]
     if not sharp:
         return Iterate(by_active_set(hessian, gradient, theta, form.penalty, run))
+    limits = form.having(sharp)
+    if has_plain_ball(limits) and (found := by_multiplier(limits, hessian, gradient, theta, run)):
+        return found
     factor = Cholesky(hessian, 0.0)
-    if found := by_dual(form.having(sharp), factor, gradient, theta, run):
+    is_damped = is_rough and factor.condition() > _SINGULAR
+    damped = Cholesky(hessian, _ROUGH * hessian.diagonal()) if is_damped else factor
+    if found := by_dual(limits, damped, gradient, theta, run):
         return found
     root = factor.root()
     rows = MemoryRows(root[:, :-1], offset=-root @ theta, one=root[:, -1])

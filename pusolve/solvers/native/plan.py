@@ -16,6 +16,7 @@ from pusolve.solvers.native.augmented_lagrangian import (
     MULTIPLIERS,
     is_one_kinked_loss,
 )
+from pusolve.solvers.native.box import has_plain_ball
 from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
 from pusolve.solvers.native.conic import CLARABEL, is_light
 from pusolve.solvers.native.coordinate_descent import COORDINATE_DESCENT
@@ -93,6 +94,7 @@ class _Traits:
         steps = self.coupled + (is_dear or not self.kinked)
         steps = _KINKED**steps if self.kinked else steps * (not self.squares)
         self.many = tall and n >= _MANY_ROWS * steps
+        self.many |= n >= 2 * d and not self.kinked and has_plain_ball(form)  # A step is cheap.
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
         self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
         self.slight = held and n >= d <= _FEW_COLUMNS and not self.outputs

@@ -7,7 +7,6 @@ A row that is held has D = ∞. Normal equations would square its condition, so 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -33,17 +32,19 @@ def dense_flops(n: float, d: float, entries: int, n_held: int, n_bare: int) -> d
     }
 
 
-def cheapest(block: Block, D: Array, ridge: Array) -> tuple[str, float]:
-    """Return the cheapest way to factor, and its operations."""
+def cheapest(block: Block, D: Array, ridge: Array, has_gram: bool) -> tuple[str, float]:
+    """Return the cheapest way to factor, and its operations. Only one can add a Gram matrix."""
     (n, d), counts = block.X.shape, (int(np.isinf(D).sum()), int((ridge == 0).sum()))
     ways = dense_flops(n, d, block.n_entries, *counts)
+    if has_gram:
+        return "columns", ways["columns"]
     if min(ways.values()) > _SURELY_DENSE:
         ways["sparse"] = block.sparse_flops
     return min(ways.items(), key=lambda way: way[1])
 
 
 def _dense_solver(corner: Array, rows: Array, softness: Array) -> Callable[[Array], Array]:
-    matrix = np.block([[corner, rows.T], [rows, -softness]])
+    matrix = np.vstack([np.hstack([corner, rows.T]), np.hstack([rows, -softness])])
     if not len(matrix):
         return lambda rhs: rhs
     lu, pivots, failed = lapack.dgetrf(matrix.T, overwrite_a=1)
@@ -55,8 +56,7 @@ def _dense_solver(corner: Array, rows: Array, softness: Array) -> Callable[[Arra
 class SaddleSystem:
     """The factored system. A D may be negative, if the whole Hessian is not.
 
-    ``unit`` is a usual curvature of each coordinate. ``known`` is a number of first rows, and
-    their Hessian.
+    ``unit`` is a usual curvature of each coordinate. ``gram`` is the Hessian of more rows.
 
     Both diagonals are moved from zero by the share ``damping``. So a step stays short where the
     answer or its multipliers are not unique, and repeated solves still converge.
@@ -70,13 +70,12 @@ class SaddleSystem:
         unit: Array,
         damping: float,
         by: str = "",
-        known: tuple[int, Any] = (0, 0.0),
+        gram: Array | None = None,
     ) -> None:
-        held, by = np.isinf(D), by or cheapest(block, D, ridge)[0]
+        held, by = np.isinf(D), by or cheapest(block, D, ridge, gram is not None)[0]
         soft, self._sign = np.where(held, 0.0, np.abs(D)), np.where(D < 0, -1.0, 1.0)
         if by == "columns":
-            rest = block.take(slice(known[0], None)) if known[0] else block
-            self._gram = known[1] + rest.gram((soft * (D > 0))[known[0] :])
+            self._gram = block.gram(soft * (D > 0)) + (0.0 if gram is None else gram)
             diagonal = ridge + self._gram.diagonal()
         else:
             diagonal = ridge + np.append(block.column_squares(soft), (soft * block.one**2).sum())

@@ -49,3 +49,19 @@ def test_screening_takes_a_risk_that_is_zero_at_zero():
     found = ps.solve(ps.from_cvxpy(program), "screening")
     assert found.objective == pytest.approx(program.solve(solver="HIGHS"), rel=1e-7)
     assert found.iterations < 100
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.sampled_from([1, 2]), st.sampled_from([0.0, 0.05]), st.booleans())
+def test_a_ball_of_coefficients_needs_no_interior_point(seed, norm, lam, is_positive):
+    rng, d = np.random.default_rng(seed), 8
+    X = rng.normal(size=(60, d)) + rng.normal(size=(60, 1))
+    y, radius = X @ rng.normal(size=d) + rng.normal(size=60), 10 ** rng.uniform(-2, 1.3)
+    constraints = [ps.ball(radius, norm), *[ps.bounds(0)] * is_positive]
+    risk = ps.mean_loss("squared", X, y)
+    with mock.patch.object(model, "is_light", side_effect=AssertionError):
+        found = ps.solve(ps.Problem(risk, lam=lam, penalty=ps.l1(), constraints=constraints))
+    w, b = cp.Variable(d, nonneg=is_positive), cp.Variable()
+    cost = cp.sum_squares(X @ w + b - y) / 60 + lam * cp.norm1(w)
+    expected = cp.Problem(cp.Minimize(cost), [cp.norm(w, norm) <= radius]).solve(solver="CLARABEL")
+    assert (found.solver, found.objective) == ("active_set", pytest.approx(expected, rel=1e-6))
