@@ -33,6 +33,7 @@ from pusolve.linalg.rounding import above, below, gamma
 from pusolve.linalg.sparse import most_entries
 from pusolve.losses import Array, clamp
 from pusolve.rows import Block, Indices
+from pusolve.rows.matrices import are_equal
 
 LARGEST_ORDER = 5000  # The most coordinates whose Gram matrix a proof factors.
 DENSE_ORDER = 200
@@ -101,6 +102,7 @@ class Trial:
         for part in self.norms:
             self.equal[part.source.columns] = False
         self.precise, self.trouble = False, ""
+        self._known: tuple[Any, SparseWhitening | None] | None = None
         # One full row would fill a sparse G, so at first the others must do all the moving.
         is_large = np.count_nonzero(self.equal) > DENSE_ORDER and iterate.gram is None
         if is_large and self._longest > _SHORT and form.is_structured:
@@ -200,7 +202,12 @@ class Trial:
             terms = sum(_column_counts(part.rows.whole()) for part in self.form.parts)
             most = terms.max() + 32  # γ is convex, so a shorter sum has at most its share of this.
             errors = gamma(most) * (terms[self.kept] + 32) / most, error
-            return SparseWhitening.of(*gram, errors, min(self._longest, self.recipe.longest) + 1)
+            length = min(self._longest, self.recipe.longest) + 1
+            # Squares and equalities keep their room, so that G may be the last attempt's.
+            key = gram[0], np.hstack([gram[1], errors[0], length])[None]
+            if not (self._known and all(map(are_equal, key, self._known[0]))):
+                self._known = key, SparseWhitening.of(*gram, errors, length)
+            return self._known[1]
         return Whitening.of_gram(*gram, error) if gram else None
 
     def aims(self, r: Array) -> Array:

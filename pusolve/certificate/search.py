@@ -282,6 +282,9 @@ class _Search(Trial):
             return self._balance()
         if self.quick:
             return False
+        is_unheld = self.frame and (found.diagonal[self.kept] < TINY_NORM).any()
+        if move is None and is_unheld and self._once(self._shed):
+            return True
         if move is None and self.form.width and self._once(self._split_sparsely):
             return True
         is_walled = any(part.shape.is_constraint for part in self.form.parts)

@@ -29,6 +29,7 @@ _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling witho
 _WILD = 1e4  # Methods see no target further out than this many usual scores, unless that shows.
 _CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
 _ILL = 1e4  # The condition from which that can be why a method has failed.
+_NEAR_MISS = 1e-5  # Of the objective's size, at a usual multiplier.
 _MENDING = 4  # Times d³, the operations that moving a point onto its constraints can take.
 _SHORTENINGS, _DUST, _FURTHER = 8, 1e-12, 4.0
 SINGULAR = (
@@ -59,6 +60,11 @@ def best_of(candidates: Sequence[Certificate]) -> Certificate:
     for other in candidates:
         best = best.bounded_by(other)
     return best
+
+
+def _is_far_out(found: Certificate) -> bool:
+    """Whether an answer breaks the constraints by more than a method's own inaccuracy would."""
+    return found.breaches > _NEAR_MISS * min(found.yardstick.size, found.yardstick.ceiling)
 
 
 class _Attempts:
@@ -234,7 +240,7 @@ def solve_form(
             except DivergenceError:
                 waiting.insert(0, method)  # If there is no ray, it is let go on.
             # A method that thought it was done was not held up by there being no solution.
-            is_broken = is_limited and all(each.breaches for each in attempts.seen[n_seen:])
+            is_broken = is_limited and all(map(_is_far_out, attempts.seen[n_seen:]))
             is_open = not waiting or waiting[0] is method or is_broken
             if run.latest and attempts.polished(run.latest):
                 return attempts.seen[-1]
