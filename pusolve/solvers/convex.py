@@ -11,13 +11,13 @@ import numpy as np
 from pusolve.certificate import Certificate, Iterate, certify
 from pusolve.certificate.rays import fades, feasible_point
 from pusolve.form import Form
-from pusolve.form.basis import in_basis, orthonormal_basis
 from pusolve.losses import Array, Square
 from pusolve.penalties import Power
 from pusolve.rows import OutOfTimeError
 from pusolve.solvers.native.finish import finish
 from pusolve.solvers.native.plan import choose, patience
 from pusolve.solvers.protocol import DivergenceError, Method, Run, TooSlowError
+from pusolve.solvers.rebase import CLOSE_FIT, Rebased
 
 Convex = Callable[[Form, Iterate | None, Run], Certificate]
 # Raises if it can prove that a form has no solution. It is given the method's last iterate.
@@ -27,8 +27,7 @@ _MOST_FAILURES = 15  # Candidates of one method that the certificate may turn do
 _MOST_UNBOUNDED = 4  # Equally good ones with no bound. Two methods that end so are the last.
 _SUSPICIOUS = 1e3  # An objective this many J₀ below zero may be falling without end.
 _WILD = 1e4  # Methods see no target further out than this many usual scores, unless that shows.
-_CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
-_ILL = 1e4  # The condition from which that can be why a method has failed.
+_SINGULAR = 1e8  # Such a condition is blamed where only orthonormal columns led to a proof.
 _NEAR_MISS = 1e-5  # Of the objective's size, at a usual multiplier.
 _MENDING = 4  # Times d³, the operations that moving a point onto its constraints can take.
 _SHORTENINGS, _DUST, _FURTHER = 8, 1e-12, 4.0
@@ -139,20 +138,14 @@ class _Attempts:
 
     def rebased(self) -> bool:
         """Try once to solve in orthonormal columns, and round a close fit in its own units."""
-        has_tried, self.has_rebased, form = self.has_rebased, True, self.form
-        if has_tried or not (turn := orthonormal_basis(form)):
+        has_tried, self.has_rebased = self.has_rebased, True
+        if has_tried or not (other := Rebased.of(self.form, self.seen)):
             return False
-        (basis, condition), origin, usual = turn, 0 * form.spread, form.baseline or form.at_zero
-        near = min(self.seen, key=lambda each: each.upper, default=Certificate(Iterate(origin), 0))
-        if 0 < (size := near.yardstick.size) < _CLOSE_FIT * usual and form.penalty.free[:-1].all():
-            origin, form = near.theta, replace(form.at_size(size), least_size=size)
-            form = form if form.data else replace(form, scale=form.scale * size / usual)
-        elif condition < _ILL:
-            return False
-        form, run = in_basis(form, origin, basis), Run(self.run.tol / 4, self.run.meter)
+        form, run = other.form(), Run(self.run.tol / 4, self.run.meter)
         found = solve_form(form, None, run, choose(form)[0])
-        self.solver, self.is_singular = found.solver, condition > _ILL**2 and found.proves(run.tol)
-        return self.judged(Iterate(origin + basis @ found.theta, found.iterate.hints))
+        self.solver = found.solver
+        self.is_singular = other.condition > _SINGULAR and found.proves(run.tol)
+        return self.judged(other.undone(found.iterate))
 
     def n_unbounded(self, first: int = 0) -> int:
         """Count the answers from ``first`` on that are as good as the last, and have no bound."""
@@ -171,7 +164,7 @@ class _Attempts:
         last, form = self.seen[-1], self.form
         if self.working is not self.units and not last.proves(math.sqrt(self.run.tol)):
             self.wild *= _WILD
-        elif 0 < last.yardstick.scale < _CLOSE_FIT * self.units.baseline and not last.breaches:
+        elif 0 < last.yardstick.scale < CLOSE_FIT * self.units.baseline and not last.breaches:
             self.units = form.at_size(last.yardstick.scale)
         else:
             return False
@@ -244,7 +237,7 @@ def solve_form(
             is_open = not waiting or waiting[0] is method or is_broken
             if run.latest and attempts.polished(run.latest):
                 return attempts.seen[-1]
-            if waiting[:1] != [method] and attempts.rebased():
+            if method not in waiting[:1] + slow * bool(waiting) and attempts.rebased():
                 return attempts.seen[-1]
             if inquest and is_open:
                 inquest(form, run.latest, run)

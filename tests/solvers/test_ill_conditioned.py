@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.polynomial import chebyshev
 
-from pusolve import Loss, NotConvergedError, Problem, mean_loss, register_cvxpy, solve
+from pusolve import Loss, NotConvergedError, Problem, group_lasso, mean_loss, register_cvxpy, solve
 
 register_cvxpy()
 x = np.linspace(0, 1, 400)
@@ -41,6 +41,21 @@ def test_a_loss_on_powers_and_an_intercept_has_the_same_optimum(loss):
     bases = np.vander(x, 15)[:, :-1], chebyshev.chebvander(2 * x - 1, 14)[:, 1:]
     powers, orthogonal = (solve(Problem(mean_loss(loss, A, y), lam=0)) for A in bases)
     assert powers.objective == pytest.approx(orthogonal.objective, rel=1e-7)
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_groups_of_raw_powers_are_solved_and_the_idle_one_is_zero(loss):
+    A, groups = np.vander(100 * x, 13, True)[:, 1:], np.arange(12) // 2
+    found = solve(Problem(mean_loss(loss, A, y), lam=1.0, penalty=group_lasso(groups)))
+    Q, R = np.linalg.qr(A - A.mean(axis=0))
+    basis, v, b = np.linalg.inv(R), cp.Variable(12), cp.Variable()
+    miss, w = Q @ v + b - y, basis @ v
+    risk = cp.mean(cp.square(miss) if loss == "squared" else cp.abs(miss))
+    cost = risk + 2**0.5 * sum(cp.norm(w[groups == g]) for g in range(6))
+    assert found.objective == pytest.approx(
+        cp.Problem(cp.Minimize(cost)).solve("CLARABEL"), rel=1e-6
+    )
+    assert not found.coef[:2].any()
 
 
 @pytest.mark.parametrize("degree", [8, 10, 12, 14])

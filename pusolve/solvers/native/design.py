@@ -26,7 +26,7 @@ def stored(form: Form) -> Form:
     return form.having(part for part in form.parts if part.source.columns is None)
 
 
-def _coordinate_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]]:
+def coordinate_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]]:
     """Yield the rows of the identity: their shape, coordinates, weights and kinks."""
     for part in form.parts:
         if (index := part.source.columns) is not None:
@@ -35,9 +35,13 @@ def _coordinate_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]
     yield from penalty_rows(form)
 
 
-def penalty_rows(form: Form) -> Iterator[tuple[Shape, Indices, Array, Array]]:
-    """Yield the ℓ₁ terms and the plain bounds as such rows."""
+def penalty_rows(
+    form: Form, with_ridge: bool = False
+) -> Iterator[tuple[Shape, Indices, Array, Array]]:
+    """Yield the ℓ₁ terms and the plain bounds as such rows, and perhaps first the ℓ₂ terms."""
     penalty = form.penalty
+    if with_ridge and len(index := np.flatnonzero(penalty.ridge)):
+        yield norm_shape(2), index, penalty.ridge[index], np.zeros(len(index))
     if penalty.is_quadratic:
         return
     natural = form.unit / form.scale * form.spread
@@ -80,7 +84,7 @@ class Design:
         pairs = zip(stack.parts, stack.spans, strict=True)
         for kind, same in groupby(pairs, lambda pair: (pair[0].shape, pair[0].is_data)):
             runs.append((*kind, sum(int(np.count_nonzero(weight[span])) for _, span in same)))
-        extra = list(_coordinate_rows(form))
+        extra = list(coordinate_rows(form))
         runs += [(shape, False, len(index)) for shape, index, *_ in extra]
         self.index = np.concatenate([none, *(each[1] for each in extra)])
         self.kinks = np.concatenate([none, *(each[3] for each in extra)])

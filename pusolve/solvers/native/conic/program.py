@@ -10,7 +10,7 @@ from pusolve.certificate import Iterate, Multipliers
 from pusolve.form import Form, Part
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array, Shape, clamp
-from pusolve.penalties import Ball, Groups, Length, Power, norm_shape
+from pusolve.penalties import Ball, Groups, Length, Power
 from pusolve.rows import Block, Indices
 from pusolve.solvers.native.conic.cones import Cones, Term
 from pusolve.solvers.native.design import is_flat, penalty_rows
@@ -89,11 +89,9 @@ class _Rows:
 
 def _terms(form: Form) -> list[_Rows]:
     """Return the parts, and then the penalty as rows of the identity."""
-    ridged = np.flatnonzero(ridge := form.penalty.ridge)
-    squares = [(norm_shape(2), ridged, ridge[ridged], 0 * ridge[ridged])] * bool(len(ridged))
     others = (
         _Rows(shape, Block(np.empty((len(index), 0)), weight, -1.0, 0, -kink), index)
-        for shape, index, weight, kink in (*squares, *penalty_rows(form))
+        for shape, index, weight, kink in penalty_rows(form, with_ridge=True)
     )
     return [*map(_Rows.of, form.parts), *others]
 
