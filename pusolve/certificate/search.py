@@ -97,7 +97,9 @@ class _Search(Trial):
         found, move = self.found, self.move
         self.least_slack = min(self.least_slack, found.slack)
         if move is None or not move.reach <= 1:
-            return self._make_room()
+            # A zero needs no dual, only a measurement that can tell it from rounding.
+            may_be_zero = found.size <= found.rise and not self.form.linear.any()
+            return (may_be_zero and self._refine()) or self._make_room()
         rounding = found.rise + found.fall
         finite, hopeful = self.charges.max() < math.inf, found.slack <= self.allowed + rounding
         is_dear = not finite and np.count_nonzero(self.theta) > _DEAR_REPAIR

@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
@@ -21,7 +21,7 @@ from pusolve.certificate.measure import FEASIBILITY, row_size
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array
 from pusolve.public import Problem
-from pusolve.reading.affine import ROUNDING, Affine, Values, at_largest, ratio
+from pusolve.reading.affine import ROUNDING, Affine, Values, at_largest, largest_entry, ratio
 from pusolve.reading.functions import ABSENT, Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
@@ -35,7 +35,7 @@ Solve = Callable[[Problem, Solution | tuple[Array, float] | None, float | None],
 _PROVEN = "optimal", "unattained"
 _MOST_STEPS, _MOST_PROOFS, _MOST_RAYS, _HALVINGS = 60, 6, 10, 30
 _ENDS = np.array([-np.inf, np.inf])
-_TRUSTED = 4.0  # Times the largest entry so far.
+_TRUSTED, _HELD = 4.0, 3.9  # Times the largest entry so far: a step's reach, and all but that.
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _FURTHEST = 1e60  # From their first guess. Further on, no problem could hold the multipliers.
@@ -190,7 +190,7 @@ class Limits:
             limit.add_to(model, own, at, proves, cost)
         # A step that has run off once may only go so far. Raising μ instead would make it crawl.
         if self._n_rays and at and not proves:
-            far = _TRUSTED * max(np.abs(each).max() for each in at.values()) or np.inf
+            far = _TRUSTED * largest_entry(at) or np.inf
             for key, side in product(at, (-1.0, 1.0)) if far < np.inf else ():
                 rows = Affine.variable(key, len(at[key])).times(side)
                 model.conditions.append(Condition(rows.with_offset(rows.offset - far)))
@@ -242,6 +242,7 @@ class Limits:
         squares = ([Use(Affine.variable(key, size))] for key, size in sizes.items())
         costs = [Summand(np.ones(len(s[0].rows)), s, Power(2.0), self.source) for s in squares]
         shortest.model = replace(self.model, summands=costs, typed=lambda values: math.inf)
+        shortest._n_rays, shortest._n_proofs = 0, 0
         shortest._first, shortest._answers = shortest._posed(self._mu, None), {}
         found, at = shortest.minimise(solve)
         if at and all(each.holds(at) for each in self._limits):
@@ -347,7 +348,7 @@ class Limits:
         low = math.inf  # The least multiplier since a contradiction was last looked for.
         least, zero_step = math.inf, None  # The step whose terms are the smallest.
         answer, prices, was_met, fall = None, 0 * self._mu, False, 1.0
-        ends = self._mu / _FURTHEST, self._mu * _FURTHEST
+        ends, ray = (self._mu / _FURTHEST, self._mu * _FURTHEST), cache(lambda: self._ray(solve))
         # A limit that leaves room round zero may well be idle. Others show it after a step.
         zero = {key: np.zeros(size) for key, size in self.model.sizes.items()}
         is_tilted = any(s.is_linear and s.lines[0].rows.blocks for s in self.model.summands)
@@ -365,13 +366,17 @@ class Limits:
             has_run_off = step.excess == math.inf and step.objective < -_SUNK * self._baseline
             if step.status == "unbounded" or has_run_off:
                 self._mu, self._n_rays = self._mu * _LEAP**2, self._n_rays + 1
-                if self._n_rays == 1 and (found := self._ray(solve)):
+                # The first guess at μ may only have been too small, and a ray is dear to look for.
+                if count and (found := ray()):
                     return found, None
                 if self._n_rays < _MOST_RAYS:
                     continue
             if step.status in ("failed", "unbounded"):
                 break
             posed.set_duals(step, values := posed.values(step))
+            is_held = self._n_rays and at and largest_entry(values) > _HELD * largest_entry(at)
+            if is_held and (found := ray()):
+                return found, None
             nu = np.concatenate([np.maximum(each.condition.dual, 0) for each in self._limits])
             miss = self._miss(values)
             answer = self._judged(step, values, nu, miss, solve), values
@@ -407,4 +412,6 @@ class Limits:
             posed, step, values, nu, miss = zero_step
             posed.set_duals(step, values)
             answer = self._judged(step, values, nu, miss, solve, is_zero=True), values
+        if self._n_rays and not (answer and answer[0].status in _PROVEN) and (found := ray()):
+            return found, None
         return answer or (replace(step, status="failed", excess=math.inf), None)

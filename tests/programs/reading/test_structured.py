@@ -244,3 +244,11 @@ def test_a_large_vertex_under_scattered_equalities_needs_no_qr(monkeypatch):
     program = cp.Problem(cp.Minimize(cp.norm_inf(x)), [A @ x == A @ rng.random(900)])
     monkeypatch.setattr(dependence, "Pivoted", None)
     assert_same_value(program)
+
+
+def test_fused_tasks_that_fit_exactly_are_proven_past_the_columns_that_a_proof_factors():
+    rng = np.random.default_rng(0)
+    X, y, W = rng.normal(size=(10, 8, 520)), rng.normal(size=(10, 8)), cp.Variable((520, 10))
+    fit = sum(cp.sum_squares(X[k] @ W[:, k] - y[k]) for k in range(10))
+    program = cp.Problem(cp.Minimize(fit + 5 * cp.sum(cp.abs(cp.diff(W, axis=1)))))
+    assert program.solve(method="pusolve") < 1e-10

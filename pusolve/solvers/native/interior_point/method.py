@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from pusolve.certificate import Iterate
-from pusolve.form import Form
+from pusolve.form import Form, Label
 from pusolve.losses import Array
+from pusolve.rows import Block
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native import augmented_lagrangian
 from pusolve.solvers.native.design import Design, stored
@@ -109,12 +110,21 @@ def follow_path(
         yield best.answer(goal)
 
 
+def _miss(start: Iterate, part: Label, block: Block) -> float:
+    """Return the rows' share of a start's gap, with violations at a usual multiplier."""
+    z, shape = block.z(start.theta), part.shape
+    slack = shape.dual(z, start.slopes(part, block)).slack
+    return block.total(slack + (shape.violation(z) if shape.is_constraint else 0.0))
+
+
 def iterates(
     form: Form, start: Iterate | None, run: Run, *, iterative: bool = False
 ) -> Iterator[Iterate]:
     # A point on the boundary is a poor start for this method, so a warm start is only checked.
     if start and form.penalty.is_quadratic:
-        yield start
+        miss = sum(form.each(partial(_miss, start)))
+        if miss <= _PROMISING * run.allowance(form, form.objective(start.theta)):
+            yield start
     yield from follow_path(form, run, stack=Stack.of(stored(form), start), iterative=iterative)
     n = sum(part.rows.n_rows for part in form.parts)
     if not iterative and n * form.n_features * min(n, form.n_features) <= _CAREFUL:
