@@ -92,6 +92,10 @@ class _Limit:
         noise = self.by_row(self.summand.noise(values)) + EPS * size.max()
         return bool(np.all(self.excess(values) <= share * size + noise))
 
+    def has_room(self, values: Values) -> bool:
+        """Whether every g is below its t by a share of its usual size."""
+        return bool(np.all(self.excess(values) < -_LEAST_SCALE * self.usual))
+
     def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool, cost: float) -> None:
         """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t).
 
@@ -326,7 +330,9 @@ class Limits:
                 allowed += min(proof.gap, _ROUNDED * proof.scale, math.sqrt(step.tol) * scale)
         gap = float(upper - (lower := min(self._lower, objective)))
         # Rows that run off in an idle limit lead to no better point.
-        slopes = (f.slope(s.largest(values)).min() for f, s in self._curved if f.fades)
+        idle = [each.summand for each in self._limits if each.has_room(values)]
+        curved = ((f, s) for f, s in self._curved if f.fades and s not in idle)
+        slopes = (f.slope(s.largest(values)).min() for f, s in curved)
         runs_off = step.status == "unattained" and (
             carried.any() or min(slopes, default=1) < _FADED
         )

@@ -66,3 +66,14 @@ def test_the_worst_row_may_fade_beside_terms_that_do_not():
     fit = cp.sum_squares(X @ w - mixed)
     program = cp.Problem(cp.Minimize(fit + cp.max(cp.logistic(X @ w - b))))
     assert_infimum(program, np.linalg.lstsq(X, mixed)[1][0])
+
+
+def test_rows_that_run_off_inside_a_flat_stretch_leave_the_optimum_attained():
+    w, v = cp.Variable(4), cp.Variable(2)
+    cost = 0.3 * cp.pos(cp.mean(cp.exp(w / 3)) - 1) ** 2 + 2 * cp.sum(
+        cp.pos(v + cp.mean(cp.pos(w)))
+    )
+    rules = [2 * w[::2] + 2 * v == -1, w <= np.array([0.2, -0.6, -0.6, 2])]
+    program = cp.Problem(cp.Minimize(cost), rules)
+    assert program.solve(method="pusolve") == pytest.approx(0.2)
+    assert program.status == "optimal"
