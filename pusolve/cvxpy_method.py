@@ -219,8 +219,7 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
 
 def _other_readings(model: Model, unproven: Solution, tol: float) -> Iterator[dict[str, Any]]:
     """Yield the options of the readings that may lead to a proof where this one did not."""
-    may_be_zero = unproven.lower_bound <= 0 and unproven.objective < tol * model.unit
-    if model.is_nonneg and may_be_zero and len(model.summands) == 1:
+    if model.takes_floor and unproven.lower_bound <= 0 and unproven.objective < tol * model.unit:
         yield {"is_floored": True}
     # The literal reading changes only kinks, bounds and the sum of the linear terms' rows.
     if model.conditions or not all(each.function for each in model.summands):

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from pusolve.linalg.rounding import EPS
-from pusolve.reading.affine import Affine
 from pusolve.reading.functions import Length, Power
-from pusolve.reading.model import Model, Use
+from pusolve.reading.model import Model
 from pusolve.solvers import Solution
 
 
@@ -23,13 +22,6 @@ def square(model: Model) -> None:
         added = math.fsum(s.weight @ s.lines[0].rows.offset for s in fixed)
         model.root = float(norm.weight[0]), added
         norm.weight, norm.function, norm.branch = np.ones(norm.function.width), Power(2.0), 0
-
-
-def add_floor(model: Model) -> None:
-    """Take the positive part of an objective that is one linear term, such as a largest size."""
-    first, *others = model.summands
-    if first.is_linear and not others and len(first.weight) == 1 and first.weight[0] > 0:
-        first.lines.append(Use(Affine.constant(np.zeros(1))))
 
 
 def as_typed(solution: Solution, root: tuple[float, float] | None) -> tuple[Solution, float]:

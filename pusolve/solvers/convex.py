@@ -136,13 +136,20 @@ class _Attempts:
         found = solve_form(form, None, Run(self.run.tol, self.run.meter), choose(form)[0])
         return self._guessed(found.theta)
 
-    def rebased(self) -> bool:
-        """Try once to solve in orthonormal columns, and round a close fit in its own units."""
+    def rebased(self, methods: Sequence[Method]) -> bool:
+        """Try once to solve in orthonormal columns, and round a close fit in its own units.
+
+        A method that is alone may have been named, so that no other may stand in for it.
+        """
         has_tried, self.has_rebased = self.has_rebased, True
         if has_tried or not (other := Rebased.of(self.form, self.seen)):
             return False
         form, run = other.form(), Run(self.run.tol / 4, self.run.meter)
-        found = solve_form(form, None, run, choose(form)[0])
+        methods = choose(form)[0] if methods[1:] else [m for m in methods if not m.declines(form)]
+        if not methods:
+            return False
+        found = solve_form(form, None, run, methods)
+        self.run.record.notes.append("It was solved again in orthonormal columns.")
         self.solver = found.solver
         self.is_singular = other.condition > _SINGULAR and found.proves(run.tol)
         return self.judged(other.undone(found.iterate))
@@ -237,12 +244,12 @@ def solve_form(
             is_open = not waiting or waiting[0] is method or is_broken
             if run.latest and attempts.polished(run.latest):
                 return attempts.seen[-1]
-            if method not in waiting[:1] + slow * bool(waiting) and attempts.rebased():
-                return attempts.seen[-1]
             if inquest and is_open:
                 inquest(form, run.latest, run)
                 run.may_be_infeasible = False
                 inquest = None if run.latest else inquest  # An iterate may yet show a ray.
+            if method not in waiting[:1] + slow * bool(waiting) and attempts.rebased(methods):
+                return attempts.seen[-1]
         except OutOfTimeError:
             claimed = "time_limit"
         run.floor = run.floor if inquest else -math.inf

@@ -26,7 +26,7 @@ _HELD = 1e-6  # What an ℓ₁ term, a group or a bound counts for in a basis, b
 _DUST = 1e-13  # Of the terms that add up to a coefficient.
 
 
-def _orthonormal_basis(form: Form, blocks: list[Block]) -> tuple[Array, float]:
+def _orthonormal_basis(form: Form) -> tuple[Array, float]:
     """Return a basis in which the columns are orthonormal, and about their condition now.
 
     It leaves out those that are only rounding, and keeps the intercept.
@@ -34,6 +34,7 @@ def _orthonormal_basis(form: Form, blocks: list[Block]) -> tuple[Array, float]:
     d, prior = form.n_features, form.penalty.ridge / form.usual_curvature
     for _, index, *_ in coordinate_rows(form):
         prior[index] += _HELD**2
+    blocks = (part.rows.whole() for part in stored(form).parts)
     rows = Block.stack([replace(b, weight=b.weight / (b.total(1.0) or 1.0)) for b in blocks])
     R = Triangle(rows.design() * np.sqrt(np.reshape(rows.weight, (-1, 1)))).R
     R = np.vstack([R, np.diag(np.sqrt(prior) * form.spread)])[:, : d + form.penalty.free[d]]
@@ -56,14 +57,13 @@ class Rebased:
     def of(cls, form: Form, seen: list[Certificate]) -> "Rebased | None":
         """Return None if that is too dear, or the answers so far give no reason for it."""
         parts, d = stored(form).parts, form.n_features
-        n = sum(part.rows.n_rows for part in parts)
-        is_small = 1 < d <= n <= min(_MOST_ENTRIES / d, _MOST_WORK / d**2)
-        if not (form.in_memory and is_small) or form.is_structured:
+        given = [part.source.given for part in parts] + [m.source.given for _, m in form.means]
+        n, is_tall = sum(rows.n_rows for rows in given), 1 < d <= sum(p.rows.n_rows for p in parts)
+        is_small = is_tall and n <= min(_MOST_ENTRIES / d, _MOST_WORK / d**2)
+        is_plain = all(type(rows) is MemoryRows for rows in given)  # Not Dask, and one output.
+        if not (is_small and is_plain and form.meter.affords(6 * n * d * d)) or form.is_structured:
             return None
-        blocks = [part.rows.whole() for part in parts]
-        if any(block.is_implicit for block in blocks) or not form.meter.affords(6 * n * d * d):
-            return None
-        (basis, condition), usual = _orthonormal_basis(form, blocks), form.baseline or form.at_zero
+        (basis, condition), usual = _orthonormal_basis(form), form.baseline or form.at_zero
         near = min(seen, key=lambda each: each.upper, default=None)
         if near and 0 < (size := near.yardstick.size) < CLOSE_FIT * usual:
             form = replace(form.at_size(size), least_size=size)

@@ -101,3 +101,10 @@ def test_an_absent_intercept_stays_at_zero_under_qr(degree):
 def test_an_unproven_answer_with_huge_coefficients_is_handed_over():
     program = fit("groups", np.vander(x, 24))
     assert program.solve(method="pusolve", strict=False) < fit("groups", np.vander(x, 13)).solve()
+
+
+def test_a_named_solver_is_the_one_that_solves_again():
+    problem = Problem(mean_loss("absolute", np.vander(x, 15)[:, :-1], y), lam=0)
+    found = solve(problem, "augmented_lagrangian")
+    assert found.solver == "augmented_lagrangian"
+    assert any("orthonormal" in note for note in found.notes)
