@@ -81,6 +81,19 @@ def test_side_lobes_far_below_the_main_one_are_dolphs(degree):
     assert window(degree, 1.0).solve(method="pusolve") == pytest.approx(level, rel=1e-8, abs=2e-15)
 
 
+@pytest.mark.parametrize(("taps", "edge"), [(16, 0.6), (24, 0.5)])
+def test_a_stop_band_of_160_db_is_that_of_the_filter_in_balanced_units(taps, edge):
+    def design(stop, keep):
+        w = cp.Variable(taps)
+        return cp.Problem(cp.Minimize(cp.norm(stop @ w, "inf")), [cp.abs(keep @ w - 1) <= 0.1])
+
+    C = np.cos(np.outer(np.pi * x, np.arange(taps)))
+    stop, keep = C[x > edge], C[x < 0.3]
+    Q = np.linalg.qr(np.vstack([1e8 * stop, keep]))[0]
+    expected = 1e-8 * design(Q[: len(stop)], Q[len(stop) :]).solve(solver="CLARABEL")
+    assert design(stop, keep).solve(method="pusolve") == pytest.approx(expected, rel=1e-6, abs=0)
+
+
 def test_side_lobes_below_rounding_count_as_zero():
     assert window(40, 1.0).solve(method="pusolve") < 1e-9
 
