@@ -61,9 +61,9 @@ class Iterate:
     is_exact: bool = False
     is_given: bool = False
 
-    def slopes(self, part: Label, block: Block) -> Array:
-        """Return the hinted v of a block's rows, neither clipped nor repaired."""
-        z = block.z(self.theta)
+    def slopes(self, part: Label, block: Block, z: Array | None = None) -> Array:
+        """Return the hinted v of a block's rows, neither clipped nor repaired. z may be known."""
+        z = block.z(self.theta) if z is None else z
         return Recipe(self.hints).hinted(part, block, z, part.shape.slope(z))
 
 

@@ -11,12 +11,13 @@ from fractions import Fraction
 import numpy as np
 
 from pusolve.certificate import Certificate, Iterate
+from pusolve.certificate.dependence import triangle
 from pusolve.form import Form, Mean, Part, Source
 from pusolve.form.coordinates import Coordinates
-from pusolve.linalg.orthogonal import Pivoted, Triangle, rank_noise
+from pusolve.linalg.orthogonal import Pivoted, rank_noise
 from pusolve.losses import Array
 from pusolve.penalties import Penalty
-from pusolve.rows import Block, MemoryRows, Meter, Reading
+from pusolve.rows import Block, MemoryRows, Meter, Reading, add_all
 from pusolve.solvers.native.design import coordinate_rows, penalty_rows, stored
 
 CLOSE_FIT = 1e-4  # Below this share of J₀, the units that methods started with are too coarse.
@@ -35,10 +36,10 @@ def _orthonormal_basis(form: Form) -> tuple[Array, float]:
     for _, index, *_ in coordinate_rows(form):
         prior[index] += _HELD**2
     blocks = (part.rows.whole() for part in stored(form).parts)
-    rows = Block.stack([replace(b, weight=b.weight / (b.total(1.0) or 1.0)) for b in blocks])
-    R = Triangle(rows.design() * np.sqrt(np.reshape(rows.weight, (-1, 1)))).R
-    R = np.vstack([R, np.diag(np.sqrt(prior) * form.spread)])[:, : d + form.penalty.free[d]]
-    pivots, basis = Pivoted.of(R, rank_noise(len(rows), d)), np.zeros((d + 1, d + 1))
+    alike = (replace(b, weight=b.weight / (b.total(1.0) or 1.0)) for b in blocks)
+    rows, count = add_all(triangle(np.arange(d + 1), block) for block in alike)
+    R = np.vstack([rows.R, np.diag(np.sqrt(prior) * form.spread)])[:, : d + form.penalty.free[d]]
+    pivots, basis = Pivoted.of(R, rank_noise(count, d)), np.zeros((d + 1, d + 1))
     kept, first = pivots.kept, int(d in pivots.kept)  # An intercept is the first pivot.
     basis[np.ix_(kept, kept[kept < d])], basis[d, d] = pivots.inverse[:, first:], first
     return basis, float(np.abs(pivots.inverse.T * np.linalg.norm(R, axis=0)[kept]).max(initial=0))

@@ -10,7 +10,7 @@ from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, clamp
 from pusolve.penalties import Ball, Penalty
-from pusolve.solvers.native.design import Design
+from pusolve.solvers.native.design import Design, is_flat
 from pusolve.solvers.native.systems import Stack
 from pusolve.solvers.protocol import Run
 
@@ -72,27 +72,27 @@ def by_multiplier(
     ball, index = part.shape, part.source.columns
     assert isinstance(ball, Ball)
     assert index is not None
-    is_flat, inside = ball.norm == 1, np.zeros(len(theta))
+    is_l1, inside = is_flat(ball), np.zeros(len(theta))
     inside[index] = 1
     x, low, high = theta, -1.0, np.inf
     # This is μ if θ is the answer. At zero it would only just hold every coefficient there.
     push = (gradient + clamp(-gradient, *replace(penalty, ridge=0 * x).subgradients(x)))[index]
-    mu = np.abs(push).max() if is_flat else np.linalg.norm(push) / ball.radius
+    mu = np.abs(push).max() if is_l1 else np.linalg.norm(push) / ball.radius
     mu = mu if theta[index].any() else mu / 2
     for _ in range(_MULTIPLIERS):
-        lasso, ridge = (mu * inside * each for each in (is_flat, not is_flat))
+        lasso, ridge = (mu * inside * each for each in (is_l1, not is_l1))
         own, H = replace(penalty, lasso=penalty.lasso + lasso), hessian + np.diag(ridge)
         x = by_active_set(H, gradient + hessian @ (x - theta) + ridge * x, x, own, run)
-        size, normal = ball.size(x[index]), inside * (np.sign(x) if is_flat else x)
+        size, normal = ball.size(x[index]), inside * (np.sign(x) if is_l1 else x)
         if abs(over := size - ball.radius) <= _MET * ball.radius or (over < 0 and not mu):
-            spare = clamp(-gradient - hessian @ (x - theta), -mu, mu) * is_flat
+            spare = clamp(-gradient - hessian @ (x - theta), -mu, mu) * is_l1
             u = np.where(x, mu * normal, spare)[index] / part.rows.weight
             return Iterate(x, {part.slot: Multipliers(u)})
         low, high = (mu, high) if over > 0 else (low, mu)
         free = np.flatnonzero(np.equal(*own.subgradients(x)))
         fall = normal[free] @ Cholesky(H[free][:, free], 0.0).solve(normal[free]) if size else 0.0
         # Newton's step. Under the norm 2 it is for 1/‖w‖, which is nearly linear in μ.
-        mu = max(mu + over * (1 if is_flat else size**2 / ball.radius) / (fall or 1e-200), 0.0)
+        mu = max(mu + over * (1 if is_l1 else size**2 / ball.radius) / (fall or 1e-200), 0.0)
         if not low < mu < high:
             mu = (max(low, 0.0) + high) / 2 if high < np.inf else 2 * low
     return None

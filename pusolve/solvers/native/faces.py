@@ -12,6 +12,7 @@ from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, Piecewise
 from pusolve.penalties import Ball, Cone, Groups, Length
 from pusolve.rows import Indices
+from pusolve.solvers.native.design import is_flat
 
 NOISE = 64 * EPS  # A change of face must rest on more than this share of the terms.
 
@@ -72,8 +73,7 @@ class Rounds:
         shape = self.shape = part.shape
         assert isinstance(shape, Length | Ball | Cone)
         self.owners, self.radius = shape.groups, shape.radius if isinstance(shape, Ball) else 0.0
-        is_flat = isinstance(shape, Ball) and shape.norm == 1
-        self.cells = Groups(np.arange(len(z))) if is_flat else shape.groups
+        self.cells = Groups(np.arange(len(z))) if is_flat(shape) else shape.groups
         self.heads = shape.groups.leads if isinstance(shape, Cone) else np.zeros(len(z), bool)
         lengths, duals = (self.cells.norms(each * ~self.heads) for each in (z, v))
         mu = -self.owners.sums(v * self.heads) + duals.max() * isinstance(shape, Ball)

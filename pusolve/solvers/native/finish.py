@@ -10,7 +10,6 @@ from itertools import takewhile
 import numpy as np
 
 from pusolve.certificate import Iterate, Multipliers
-from pusolve.certificate.duals import Recipe
 from pusolve.form import Form
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Array, clamp
@@ -41,14 +40,10 @@ class _Face:
         self.form, self.stack = form, Stack.of(form, iterate)
         self.block, self.theta = self.stack.block, form.penalty.project(iterate.theta)
         self.weight = np.broadcast_to(self.block.weight, len(self.block))
-        self.z, self.v = self.block.z(self.theta), np.empty(len(self.block))
-        self.parts, hinted = (
-            list(zip(form.parts, self.stack.spans, strict=True)),
-            Recipe(iterate.hints).hinted,
-        )
-        for part, span in self.parts:
-            z = self.z[span]
-            self.v[span] = hinted(part.label, part.rows.whole(), z, part.shape.slope(z))
+        self.z = self.block.z(self.theta)
+        self.parts = list(zip(form.parts, self.stack.spans, strict=True))
+        slopes = [iterate.slopes(p.label, p.rows.whole(), self.z[span]) for p, span in self.parts]
+        self.v = np.concatenate(slopes)
         risk = sum(self.weight[span] @ part.shape.value(self.z[span]) for part, span in self.parts)
         size = run.size or form.usual_size(form.total(risk, self.theta)) or 1.0
         # The first rows may be squares whose Hessian the method has. They stay out of the system.

@@ -113,7 +113,7 @@ def follow_path(
 def _miss(start: Iterate, part: Label, block: Block) -> float:
     """Return the rows' share of a start's gap, with violations at a usual multiplier."""
     z, shape = block.z(start.theta), part.shape
-    slack = shape.dual(z, start.slopes(part, block)).slack
+    slack = shape.dual(z, start.slopes(part, block, z)).slack
     return block.total(slack + (shape.violation(z) if shape.is_constraint else 0.0))
 
 

@@ -281,7 +281,9 @@ class Path:
 
     def _toll(self, theta: Array) -> float:
         """Return what it may cost to pull a point back through the walls, as under a maximum."""
-        z, walls = self.design.z(theta), (g for g in self.groups if g.shape.is_constraint)
+        if not (walls := [g for g in self.groups if g.shape.is_constraint]):
+            return 0.0
+        z = self.design.z(theta)
         return sum(
             float(np.max(g.weight * g.shape.violation(z[g.span])) * np.abs(g.v).sum())
             for g in walls
