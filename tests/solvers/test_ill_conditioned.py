@@ -6,6 +6,7 @@ import pytest
 from numpy.polynomial import chebyshev
 
 from pusolve import Loss, NotConvergedError, Problem, group_lasso, mean_loss, register_cvxpy, solve
+from pusolve.reading.program import read
 
 register_cvxpy()
 x = np.linspace(0, 1, 400)
@@ -96,6 +97,22 @@ def test_a_stop_band_of_160_db_is_that_of_the_filter_in_balanced_units(taps, edg
 
 def test_side_lobes_below_rounding_count_as_zero():
     assert window(40, 1.0).solve(method="pusolve") < 1e-9
+
+
+def test_a_stop_band_below_rounding_counts_as_zero():
+    C, w = np.cos(np.outer(np.pi * x, np.arange(32))), cp.Variable(32)
+    stop, keep = C[x > 0.6] @ w, C[x < 0.3] @ w
+    program = cp.Problem(cp.Minimize(cp.max(cp.abs(stop))), [keep <= 1.1, keep >= 0.9])
+    assert program.solve(method="pusolve") < 1e-9
+    assert np.abs(keep.value - 1).max() <= 0.1 + 1e-9
+
+
+def test_a_maximum_read_as_its_positive_part_keeps_its_optimum():
+    program = fit("minimax", chebyshev.chebvander(2 * x - 1, 6))
+    plain, floored = (read(program, is_floored=each).problem for each in (False, True))
+    kinks = [each.lowered().form(each.lam).penalty.lasso.sum() for each in (plain, floored)]
+    assert kinks == [0, 0.5]
+    assert solve(floored).objective == pytest.approx(program.solve(solver="CLARABEL"), rel=1e-7)
 
 
 def test_coefficients_that_float64_cannot_hold_are_named_as_the_cause():
