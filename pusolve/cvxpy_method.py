@@ -219,8 +219,6 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
 
 def _other_readings(model: Model, unproven: Solution, tol: float) -> Iterator[dict[str, Any]]:
     """Yield the options of the readings that may lead to a proof where this one did not."""
-    if model.takes_floor and unproven.lower_bound <= 0 and unproven.objective < tol * model.unit:
-        yield {"is_floored": True}
     # The literal reading changes only kinks, bounds and the sum of the linear terms' rows.
     if model.conditions or not all(each.function for each in model.summands):
         yield {"is_literal": not model.is_literal}

@@ -124,8 +124,6 @@ class Model:
     is_literal : bool
         Whether each kink keeps its own slopes. Otherwise one may be written as another and a linear
         term, which is quicker to solve, but leaves a flat side flat only up to rounding.
-    is_floored : bool
-        Whether an objective that ``takes_floor`` is written as its positive part.
     ease : float
         The share by which the linear terms are weakened. A ray along which they cancel the other
         terms' slopes then rises, whichever way the multipliers were rounded.
@@ -144,7 +142,6 @@ class Model:
     typed: Callable[[Values], float] = lambda values: np.inf
     is_nonneg: bool = False
     is_literal: bool = False
-    is_floored: bool = False
     ease: float = 0.0
     undo_values: list[Callable[[dict[int, Array]], None]] = field(default_factory=list)
     undo_duals: list[Callable[[Values], None]] = field(default_factory=list)
@@ -164,14 +161,6 @@ class Model:
     def unit(self) -> float:
         """Their total weight. Unlike J₀, it does not grow with the answer's distance from zero."""
         return sum(float(np.abs(each.weight).sum()) for each in self.moved) or 1.0
-
-    @property
-    def takes_floor(self) -> bool:
-        """Whether the objective is one linear term that is never negative, as a largest size is."""
-        if not self.is_nonneg or len(self.summands) != 1:
-            return False
-        (only,), is_limited = self.summands, any(each.is_limit for each in self.conditions)
-        return only.is_linear and len(only.weight) == 1 and only.weight[0] > 0 and not is_limited
 
     def without_limits(self) -> "Model":
         """Return a copy to rewrite, without the smooth limits. It hands its duals back to this."""

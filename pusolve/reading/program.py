@@ -7,9 +7,8 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.public import Problem
-from pusolve.reading.affine import Affine
 from pusolve.reading.limits import Limits
-from pusolve.reading.model import UnreadableError, Use
+from pusolve.reading.model import UnreadableError
 from pusolve.reading.refusal import refusal, show
 from pusolve.reading.root import square
 from pusolve.reading.slacks import remove_slacks
@@ -70,8 +69,6 @@ def read(program: cp.Problem, may_square: bool = False, **options: Any) -> Trans
                 rebase_maxima(model)
                 if any(each.is_limit for each in model.conditions):
                     return Limits(model)
-                if model.is_floored and model.takes_floor:
-                    model.summands[0].lines.append(Use(Affine.constant(np.zeros(1))))
                 if may_square:
                     square(model)
                 return Translation(model)

@@ -82,7 +82,7 @@ def read_model(program: cp.Problem, prefers_fork: bool) -> Model:
         reader.tops.clear()  # These may be broken, so no constraint may lean on their unknowns.
     reader.require([*{each.id: each for each in program.constraints}.values()])
     pin_shifts(model)
-    if any(each.is_limit or each.is_inner for each in model.conditions):  # Or a Problem knows.
+    if any(each.is_limit for each in model.conditions):  # Or a Problem knows.
         model.is_nonneg = (objective := sign * program.objective.expr).is_nonneg()
         model.typed = partial(_value_at, objective, model.places)
     return model

@@ -6,7 +6,6 @@ import pytest
 from numpy.polynomial import chebyshev
 
 from pusolve import Loss, NotConvergedError, Problem, group_lasso, mean_loss, register_cvxpy, solve
-from pusolve.reading.program import read
 
 register_cvxpy()
 x = np.linspace(0, 1, 400)
@@ -105,14 +104,6 @@ def test_a_stop_band_below_rounding_counts_as_zero():
     program = cp.Problem(cp.Minimize(cp.max(cp.abs(stop))), [keep <= 1.1, keep >= 0.9])
     assert program.solve(method="pusolve") < 1e-9
     assert np.abs(keep.value - 1).max() <= 0.1 + 1e-9
-
-
-def test_a_maximum_read_as_its_positive_part_keeps_its_optimum():
-    program = fit("minimax", chebyshev.chebvander(2 * x - 1, 6))
-    plain, floored = (read(program, is_floored=each).problem for each in (False, True))
-    kinks = [each.lowered().form(each.lam).penalty.lasso.sum() for each in (plain, floored)]
-    assert kinks == [0, 0.5]
-    assert solve(floored).objective == pytest.approx(program.solve(solver="CLARABEL"), rel=1e-7)
 
 
 def test_coefficients_that_float64_cannot_hold_are_named_as_the_cause():
