@@ -39,12 +39,19 @@ _TRUSTED, _HELD = 4.0, 3.9  # Times the largest entry so far: a step's reach, an
 _CARRIED = 0.9  # The share of the multipliers that a proof puts on the limits themselves.
 _LEAP = 10.0  # By which a multiplier may fall in a step. One that rises more is suspect.
 _FURTHEST = 1e60  # From their first guess. Further on, no problem could hold the multipliers.
+_FAR = 1e9  # So many times a ray, which moves the scores by about 1, reach any limit in its way.
 _SUNK = 1e6  # A step this many J₀ below zero is taken to have a ray, proven or not.
 _DUST = 1e-30  # Nearer zero, a power's slope may be too small for a problem to hold.
 _FADED = FEASIBILITY / 10  # Terms that add up to less than this share of a limit have no tangent.
 _ROUNDED = 1e-11  # A gap of this share of its terms is as small as their rounding allows.
 _EXACT = 16 * EPS  # What is taken for zero: in terms that fade, or in what is squared.
+_SPARE = 1e-3  # The room that shows a flat stretch, as a share of a limit's usual size.
 _LEAST_SCALE = 1e-4  # An objective below this share of a proof's terms may be zero at the optimum.
+
+
+def _rounding(found: Solution) -> float:
+    """Return an excess that has passed only as rounding, or zero."""
+    return found.excess if found.status in _PROVEN and found.excess > found.tol * found.scale else 0
 
 
 class _Limit:
@@ -96,8 +103,10 @@ class _Limit:
         """Whether every g is below its t by a share of its usual size."""
         return bool(np.all(self.excess(values) < -_LEAST_SCALE * self.usual))
 
-    def add_to(self, model: Model, mu: Array, at: Values | None, proves: bool, cost: float) -> None:
-        """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t).
+    def add_to(
+        self, model: Model, mu: Array, at: Values | None, proves: bool, cost: float, room: float
+    ) -> None:
+        """Add ℓ ≤ t with ``room`` times its usual size to spare, and μ·(g − ℓ) or else μ·(g − t).
 
         Without values, ℓ is level if g has a least value. A step then sends off at once the rows
         that can run off. Those get no tangent again, since it would hold them to a crawl.
@@ -117,8 +126,10 @@ class _Limit:
         # A steep tangent would dwarf the data's rows in a proof, and a flat one hide t's units.
         far = max((np.abs(at[key]).max() for key in rows.blocks), default=0.0) if at else 0.0
         least = np.minimum(self._size(at) / far, 0.5) if at and far else 0.5
-        unit = np.ldexp(1.0, -np.frexp(np.maximum(tangent.lengths(), least))[1])
-        model.conditions.append(cut := Condition((rest + tangent).times(unit)))
+        lengths = tangent.lengths()
+        unit = np.ldexp(1.0, -np.frexp(np.where(lengths, np.maximum(lengths, least), 0.5))[1])
+        spare = Affine.constant(room * self.usual * self.condition.is_inner)
+        model.conditions.append(cut := Condition((rest + tangent + spare).times(unit)))
         weights = weight * mu.repeat(len(weight) // len(mu))
         model.summands += [
             replace(self.summand, weight=weights, lines=[Use(rows)]),
@@ -184,14 +195,20 @@ class Limits:
         return min(whole, inner or whole, self.model.unit)
 
     def _posed(
-        self, mu: Array, at: Values | None, *, proves: bool = False, costs: bool = True
+        self,
+        mu: Array,
+        at: Values | None,
+        *,
+        proves: bool = False,
+        costs: bool = True,
+        room: float = 0.0,
     ) -> Translation:
         model = self.model
         if not costs:
             pin_shifts(model := replace(model, summands=[], conditions=[*model.conditions]))
         model, cost = model.without_limits(), self._size(at) / len(mu) if at else 0.0
         for limit, own in zip(self._limits, np.split(mu, self._ends), strict=False):
-            limit.add_to(model, own, at, proves, cost)
+            limit.add_to(model, own, at, proves, cost, room)
         # A step that has run off once may only go so far. Raising μ instead would make it crawl.
         if self._n_rays and at and not proves:
             far = _TRUSTED * largest_entry(at) or np.inf
@@ -213,6 +230,9 @@ class Limits:
 
     def _excess(self, values: Values) -> Array:
         return np.concatenate([each.excess(values) for each in self._limits])
+
+    def _nu(self) -> Array:
+        return np.concatenate([np.maximum(each.condition.dual, 0) for each in self._limits])
 
     def _terms(self, values: Values) -> Array:
         return np.concatenate([[], *(each.terms(values) for each in self.model.summands)])
@@ -267,6 +287,11 @@ class Limits:
         for use in (use for each in self._limits for use in (each.condition, each.line)):
             use.dual = np.zeros(len(use.rows))
         posed.set_duals(found, values)
+        if found.ray is not None:  # A limit may bind further out, where nothing is left to gain.
+            coef, intercept = (_FAR * each for each in found.ray)
+            far = replace(found, coef=found.coef + coef, intercept=found.intercept + intercept)
+            if not all(each.holds(posed.values(far)) for each in self._limits):
+                found = replace(found, status="optimal", ray=None)
         return found, values
 
     def _miss(self, values: Values) -> float:
@@ -298,12 +323,13 @@ class Limits:
         objective, noise = math.fsum(terms), sum(s.noise(values).sum() for s in self.model.summands)
         most = _LEAP**2 * max(abs(objective), self.model.unit)  # Far from zero, terms cancel.
         scale = min(float(np.abs(terms).sum()), step.scale, most)
-        loose = math.sqrt(step.tol) * max(step.scale, abs(objective))
+        loose = math.sqrt(step.tol) * max(step.scale, abs(objective)) + _rounding(step)
         allowed, gain = min(2 * noise, loose), float(nu @ broken)
         is_nonneg = self.model.is_nonneg
         # A step needs no full proof of its own, only feasibility and duals that are near right.
         # Its objective is above f by μ·(g − ℓ), which shows how far it went.
-        holds = max(gain, miss, step.objective - objective - noise) <= step.tol / 10 * step.scale
+        short = step.tol / 10 * step.scale + _rounding(step)
+        holds = max(gain, miss, step.objective - objective - noise) <= short
         holds = holds and step.excess <= loose and miss <= step.tol * scale
         # What the violations gain counts against the answer, as if it had been paid for.
         upper = objective + noise + gain + (miss if miss < math.inf else 0.0)
@@ -327,7 +353,8 @@ class Limits:
                 self._lower = proof.lower_bound
             if proof.status in _PROVEN:  # Under a tight limit, μ·g and its rounding can dwarf f.
                 scale = max(scale, _LEAST_SCALE * min(proof.scale, step.scale))
-                allowed += min(proof.gap, _ROUNDED * proof.scale, math.sqrt(step.tol) * scale)
+                most = min(_ROUNDED * proof.scale, math.sqrt(step.tol) * scale)
+                allowed += min(proof.gap, max(most, 2 * _rounding(proof)))
         gap = float(upper - (lower := min(self._lower, objective)))
         # Rows that run off in an idle limit lead to no better point.
         idle = [each.summand for each in self._limits if each.has_room(values)]
@@ -347,6 +374,15 @@ class Limits:
             scale=scale,
             violation=max(step.violation, float(broken.max())),
         )
+
+    def _attained(self, solve: Solve, at: Values) -> tuple[Solution, Values] | None:
+        """Return a minimiser, if rows run off only inside atoms that are flat further on."""
+        step = solve((posed := self._posed(self._mu, at, room=_SPARE)).problem, None, 1.0)
+        if step.status not in _PROVEN:
+            return None
+        posed.set_duals(step, values := posed.values(step))
+        found = self._judged(step, values, self._nu(), self._miss(values), solve)
+        return (found, values) if found.status == "optimal" else None
 
     def minimise(self, solve: Solve) -> tuple[Solution, Values | None]:
         """Return the answer with its proof, and its values. The model's duals are set."""
@@ -383,12 +419,15 @@ class Limits:
             is_held = self._n_rays and at and largest_entry(values) > _HELD * largest_entry(at)
             if is_held and (found := ray()):
                 return found, None
-            nu = np.concatenate([np.maximum(each.condition.dual, 0) for each in self._limits])
-            miss = self._miss(values)
+            nu, miss = self._nu(), self._miss(values)
             answer = self._judged(step, values, nu, miss, solve), values
+            if answer[0].status == "unattained" and self._own_mu.any():
+                if attained := self._attained(solve, values):
+                    return attained
+                posed.set_duals(step, values)
             if (size := self._size(values) + miss) < least and step.excess < math.inf:
                 least, zero_step = size, (posed, step, values, nu, miss)
-            self._n_proofs += 2 * (step.excess > math.sqrt(step.tol) * step.scale)
+            self._n_proofs += 2 * (step.excess > math.sqrt(step.tol) * step.scale + _rounding(step))
             stops = step.claimed == "time_limit" or self._n_proofs >= _MOST_PROOFS
             is_blind = step.status in UNPROVEN and least <= EPS * self._baseline
             if answer[0].status in _PROVEN or stops or is_blind:

@@ -77,3 +77,36 @@ def test_rows_that_run_off_inside_a_flat_stretch_leave_the_optimum_attained():
     program = cp.Problem(cp.Minimize(cost), rules)
     assert program.solve(method="pusolve") == pytest.approx(0.2)
     assert program.status == "optimal"
+
+
+@pytest.mark.parametrize("outer", [cp.pos, lambda z: cp.pos(z) ** 2, lambda z: cp.huber(cp.pos(z))])
+def test_a_soft_maximum_that_can_pass_a_kink_leaves_the_optimum_attained(outer):
+    w = cp.Variable(2)
+    program = cp.Problem(cp.Minimize(outer(cp.log_sum_exp(cp.hstack([w[1] - w[0], -w[1]])))))
+    assert program.solve(method="pusolve") == 0
+    assert program.status == "optimal"
+
+
+def test_a_limit_that_has_faded_sets_no_units_for_the_next_step():
+    w = cp.Variable(3)
+    rules = [cp.log_sum_exp(w) <= 1, cp.log_sum_exp(np.abs(X[:6, :3]) @ w) <= 0.5]
+    program = cp.Problem(cp.Minimize(cp.logistic(2 * w[0]) + cp.logistic(-2 * w[2])), rules)
+    assert_infimum(program, np.log1p(np.exp(-2)))
+    assert np.abs(w.value).max() < 1e3
+
+
+@pytest.mark.parametrize("reach", [16.0, 20.0, 25.0, 30.0])
+def test_a_tiny_optimum_under_a_limit_is_proven_to_rounding(reach):
+    w = cp.Variable()
+    program = cp.Problem(cp.Minimize(cp.logistic(-w)), [cp.exp(w - reach) <= 1])
+    assert program.solve(method="pusolve") == pytest.approx(
+        np.log1p(np.exp(-reach)), rel=1e-6, abs=0
+    )
+
+
+@pytest.mark.parametrize("limit", [lambda w: cp.exp(w - 100), lambda w: (w / 100) ** 4])
+def test_a_limit_that_stops_a_ray_far_out_leaves_the_optimum_attained(limit):
+    w = cp.Variable()
+    program = cp.Problem(cp.Minimize(cp.logistic(-w)), [limit(w) <= 1])
+    assert program.solve(method="pusolve") < 1e-15
+    assert program.status == "optimal"
