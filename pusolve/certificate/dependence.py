@@ -188,12 +188,7 @@ def dependence(
     terms = [
         (part.source, partial(_may_have_dual, theta, recipe, part.label)) for part in form.parts
     ]
-    # Means whose multipliers cancel put exactly nothing on the intercept.
-    cancel = not any(mean.labelled for _, mean in form.means) and not sum(m for m, _ in form.means)
-    for _, mean in form.means:
-        reading = replace(mean.source.reading, one=0.0) if cancel else mean.source.reading
-        terms.append((replace(mean.source, reading=reading), partial(_enters_mean, mean.labelled)))
-
+    terms += [(rows, partial(_enters_mean, labelled)) for rows, labelled in form.linear_rows()]
     sums = [each for each in terms[len(form.parts) :] if each[0].given.n_rows == 1]
 
     def over_rows(visit: Callable[[Block], Any], chosen: Any = None) -> Any:

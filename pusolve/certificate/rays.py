@@ -240,9 +240,9 @@ def prove_escape(form: Form, direction: Array) -> Settled | None:
         )
         for part in parts
     ]
-    for _, mean in form.means:
-        reading = replace(mean.source.reading, homogeneous=True, by_label=mean.labelled)
-        walls.append((mean.source.given.view(reading, form.meter), Wall(-math.inf, math.inf)))
+    for source, labelled in form.linear_rows():
+        reading = replace(source.reading, homogeneous=True, by_label=labelled)
+        walls.append((source.given.view(reading, form.meter), Wall(-math.inf, math.inf)))
     movable = form.penalty.lasso == 0
     ray = _settled_ray(form, walls, clamp(direction, *ray_limits(form)) * movable)
     if (

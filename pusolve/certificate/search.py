@@ -281,7 +281,8 @@ class _Search(Trial):
         """Deal with a G that could not be inverted, or a move that is too long."""
         move, found = self.move, self.found
         if not self.equal[:-1].any():
-            return self._balance()
+            is_one_sided = 0 in self.form.intercept_slopes()  # Only u = 0 then balances it.
+            return (is_one_sided and self._once(self._split_idle)) or self._balance()
         if self.quick:
             return False
         is_unheld = self.frame and (found.diagonal[self.kept] < TINY_NORM).any()

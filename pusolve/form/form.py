@@ -1,6 +1,6 @@
 """The form: Σ ωᵢ·gᵢ(zᵢ) + c·θ + constant + Σ hⱼ(θⱼ), with θ = (w, b)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.form.coordinates import Coordinates
-from pusolve.form.parts import Label, Mean, Part
+from pusolve.form.parts import Label, Mean, Part, Source
 from pusolve.linalg.rounding import EPS
 from pusolve.losses import Argument, Array
 from pusolve.penalties import Penalty
@@ -171,6 +171,13 @@ class Form:
         low, high = self.penalty.slopes_at_infinity()
         falls = (-self.linear < low) | (-self.linear > high)
         return bool(falls.any()) or any(part.shape.floor < 0 for part in self.parts)
+
+    def linear_rows(self) -> Iterator[tuple[Source, bool]]:
+        """Yield each mean's rows, and whether it is labelled. Means may cancel on the intercept."""
+        moves = any(mean.labelled for _, mean in self.means) or sum(m for m, _ in self.means)
+        for _, mean in self.means:
+            reading = mean.source.reading if moves else replace(mean.source.reading, one=0.0)
+            yield replace(mean.source, reading=reading), mean.labelled
 
     def intercept_slopes(self) -> tuple[float, float]:
         """Return the objective's slope in b as b goes to −∞ and to +∞."""

@@ -5,7 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pusolve import Answer, NotConvergedError, Problem, RidgeProblem, bounds, mean_score, solve
+from pusolve import (
+    Answer,
+    NotConvergedError,
+    Problem,
+    RidgeProblem,
+    bounds,
+    l2,
+    mean_loss,
+    mean_score,
+    solve,
+)
 from pusolve.certificate import Iterate, Multipliers, certify
 from tests.planted import PU_LOSSES, plant, pu_dual_bound
 
@@ -118,3 +128,15 @@ def test_huge_coefficients_do_not_excuse_an_objective_below_the_optimum(miss):
             return Answer(np.array([1e11 + 1 - miss, 1e11]), 0.0)
 
     assert solve(problem, Wild(), strict=False).status == "inaccurate"
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "modified_huber"])
+def test_an_intercept_that_takes_every_row_past_its_margin_needs_no_dual(loss):
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    problem = Problem(
+        mean_loss(loss, X, np.ones(50)),
+        lam=1.0,
+        penalty=l2(matrix=[[1.0, 0.0], [1.0, -1.0]]),
+        constraints=[bounds([0.5, -1.0], 2.0)],
+    )
+    assert solve(problem).objective == pytest.approx(0.5**2 / 2)

@@ -110,3 +110,9 @@ def test_a_limit_that_stops_a_ray_far_out_leaves_the_optimum_attained(limit):
     program = cp.Problem(cp.Minimize(cp.logistic(-w)), [limit(w) <= 1])
     assert program.solve(method="pusolve") < 1e-15
     assert program.status == "optimal"
+
+
+def test_a_linear_term_without_the_intercept_lets_that_run_off():
+    w, b = cp.Variable(5), cp.Variable()
+    cost = cp.sum(cp.logistic(X @ w + b)) + cp.sum_squares(w) - cp.sum(w)
+    assert_infimum(cp.Problem(cp.Minimize(cost), [w >= 0.2, w <= 1]), -5 / 4)
