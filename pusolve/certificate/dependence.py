@@ -5,7 +5,7 @@ One-hot columns are, with the intercept. Where that holds only up to rounding, t
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from typing import Any, Literal, NamedTuple
