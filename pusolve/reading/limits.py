@@ -437,7 +437,8 @@ class Limits:
             was_met = was_met or all(each.holds(values) for each in self._limits)
             # A tangent near the least value of g is flat, and sends a step too far for any duals.
             suspect = (self._mu, None) if step.status in UNPROVEN else (nu, at) if rises else None
-            if suspect and not was_met and (found := self._contradiction(solve, *suspect)):
+            suspect = None if was_met or self._own_mu.all() else suspect
+            if suspect and (found := self._contradiction(solve, *suspect)):
                 return found, None
             if step.excess == math.inf and not self.model.ease:
                 break  # A flat ray is the likely cause, and another reading the cure.
@@ -449,7 +450,10 @@ class Limits:
                     return relaxed
             fall = min(fall * _LEAP, _LEAP**3) if falls else _LEAP
             prices = np.maximum(nu, np.minimum((prices + nu) / 2, _LEAP**2 * self._mu))
-            stays = (self._excess(values) > 0) & (not at)  # A level tangent has no multiplier.
+            # A level tangent has no multiplier but the objective's own slope, which sets units.
+            stays, inner = (self._excess(values) > 0) & (not at), self._own_mu > 0
+            if not at and (share := nu @ inner / (self._mu @ inner)) > math.sqrt(_FADED):
+                self._mu = self._mu * np.where(inner, share, 1.0)
             self._mu = np.maximum(nu, self._mu / np.where(stays, 1.0, fall)).clip(*ends)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
             at = self._search(at, own, prices) if at else own
