@@ -103,10 +103,11 @@ def _solve(program: Program, run: Run, shift: float, *, is_careful: bool = False
 
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    # Without a loss, the columns say less of the coefficients' sizes than the user's units do,
-    # unless they differ as raw data does.
+    # Without a loss, or under one with a row for each coefficient, the columns say less of their
+    # sizes than the user's units do, unless they differ as raw data does.
     units = [form.scale / form.spread, np.full(len(form.spread), form.scale)]
-    if run.certifies and not form.data and not is_uneven(form.spread[:-1]):
+    is_slight = sum(part.rows.n_entries for part in form.data) <= form.n_features
+    if run.certifies and is_slight and not is_uneven(form.spread[:-1]):
         units.reverse()
     for shift, own in zip(_SHIFTS, units, strict=True):
         if found := _solve(Program(form, own), run, shift, is_careful=shift > _SHIFTS[0]):
