@@ -16,7 +16,8 @@ from pusolve.solvers.native.descent import Descent, engine_for
 from pusolve.solvers.protocol import Run
 
 NARROWING = 0.25  # The usual ratio of one band to the one before.
-_NATURAL_WIDTH = 4.0  # The logistic loss's own. For a hinge, it holds every row at θ = 0.
+_NATURAL_WIDTH = 4.0  # The logistic loss's own.
+_KINKED_WIDTH = 2.5  # It still holds every row of a hinge at θ = 0.
 _SAMPLE_STEPS = 25
 _STEPS = 120  # A safer method, where there is one, is the quicker way out of a long crawl.
 _LAST_RESORT_STEPS = 1000
@@ -25,7 +26,7 @@ _WIDENINGS = 8
 
 def natural_width(form: Form) -> float:
     """Return the width of a band that holds most rows before anything is fitted."""
-    return _NATURAL_WIDTH * form.scale
+    return (_NATURAL_WIDTH if form.width else _KINKED_WIDTH) * form.scale
 
 
 def sample_size(form: Form) -> int:

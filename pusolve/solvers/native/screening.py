@@ -41,7 +41,7 @@ def declines(form: Form) -> str | None:
 
 def _leaf_size(form: Form) -> int:
     """Return the number of rows that the interior point solves faster than more smoothing would."""
-    return max(10 * form.n_features, 300)
+    return max(7 * form.n_features, 300)
 
 
 def _follow(path: Continuation) -> Iterator[Iterate]:
