@@ -9,7 +9,10 @@ from scipy.special import expit
 
 import pusolve as ps
 from pusolve import Loss, Problem, bounds, l1, l2, mean_loss, solve
+from pusolve.certificate import Iterate, Multipliers
+from pusolve.solvers.native.finish import finish
 from pusolve.solvers.native.plan import NATIVE
+from pusolve.solvers.protocol import Run
 
 quick = settings(max_examples=12, deadline=None, derandomize=True)
 seeds = st.integers(0, 10_000)
@@ -173,3 +176,30 @@ def test_every_native_solver_meets_the_optimality_conditions(loss, kind, centre)
             assert mu[jumps] == pytest.approx(lam * np.sign(D @ w)[jumps], abs=1e-14), solver
         else:
             assert np.abs(pull).max() < 1e-11, solver
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", ["l2", "l1"])
+@pytest.mark.parametrize("loss", ["absolute", "hinge"])
+def test_an_answer_from_the_rows_near_the_kinks_meets_them_too(loss, kind, seed):
+    X, y = regression(seed, n=4000, d=30)
+    y = np.sign(y + 3 * np.sin(X[:, 0] * 50)) if loss == "hinge" else y
+    problem = Problem(mean_loss(loss, X, y), lam=1e-3, penalty=l1() if kind == "l1" else l2())
+    found = solve(problem, "screening")
+    w, u = found.coef, found.dual
+    low, high = SLOPES[loss](X @ w + found.intercept, y)
+    assert (low - 1e-9 <= u).all() and (u <= high + 1e-9).all()
+    slope = 1e-3 * (np.sign(w) if kind == "l1" else w)
+    assert np.abs(X.T @ u / len(y) + slope)[w != 0].max() < 1e-11
+
+
+def test_a_finish_lets_go_of_one_row_too_many():
+    """The median of these is 0, and the row beside it looks as if it were on its kink as well."""
+    y = np.array([-2, -1, 0, 1e-7, 2.0])
+    problem = Problem(mean_loss("absolute", np.zeros((5, 1)), y), lam=1.0)
+    form = problem.lowered().form(1.0)
+    slopes = {form.parts[0].slot: Multipliers(np.array([1, 1, -1e-3, -1 + 1e-3, -1]))}
+    start = Iterate(form.coordinates.pack(np.zeros(1), 1e-9), slopes)
+    with np.errstate(all="ignore"):
+        found = finish(form, start, Run(1e-8, form.meter))
+    assert abs(form.coordinates.unpack(found.theta)[1]) < 1e-15

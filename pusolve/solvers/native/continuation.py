@@ -17,7 +17,7 @@ from pusolve.solvers.protocol import Run
 
 NARROWING = 0.25  # The usual ratio of one band to the one before.
 _NATURAL_WIDTH = 4.0  # The logistic loss's own.
-_KINKED_WIDTH = 2.5  # It still holds every row of a hinge at θ = 0.
+_KINKED_WIDTH = 2.5  # It holds every row of a hinge at θ = 0, and saves steps but no passes.
 _SAMPLE_STEPS = 25
 _STEPS = 120  # A safer method, where there is one, is the quicker way out of a long crawl.
 _LAST_RESORT_STEPS = 1000
@@ -26,7 +26,7 @@ _WIDENINGS = 8
 
 def natural_width(form: Form) -> float:
     """Return the width of a band that holds most rows before anything is fitted."""
-    return (_NATURAL_WIDTH if form.width else _KINKED_WIDTH) * form.scale
+    return (_NATURAL_WIDTH if form.width or not form.in_memory else _KINKED_WIDTH) * form.scale
 
 
 def sample_size(form: Form) -> int:
@@ -77,20 +77,20 @@ class Continuation:
         self.width = width
         self.descent.begin(theta, width, gram)
 
-    def _begin_at_zero(self) -> None:
-        self.begin(np.zeros(self.form.n_features + 1), natural_width(self.form))
+    def _begin_at_zero(self, width: float) -> None:
+        self.begin(np.zeros(self.form.n_features + 1), width)
         self._origin = self.descent.at.theta
         self.converge(at_least=self.form.n_rows / 8)
 
     def begin_cold(self) -> None:
         """Start from the answer on a sample, or from zero."""
-        form, size = self.form, sample_size(self.form)
+        form, size, width = self.form, sample_size(self.form), natural_width(self.form)
         if not size:
-            self._begin_at_zero()
+            self._begin_at_zero(width)
             return
         rough = Continuation(form.sampled(size), self.run.inner(form), type(self.descent))
         rough.steps_left = _SAMPLE_STEPS
-        rough._begin_at_zero()
+        rough._begin_at_zero(width)
         # With fewer rows than this, the band would not cover the sample's own error.
         enough = 3 * np.sqrt(size * form.n_features)
         if not form.width:
@@ -108,7 +108,7 @@ class Continuation:
         origin = rough._origin
         at_origin = rough.descent.smooth.objective(origin)
         if not form.penalty.is_strong and not rough.converge():  # The sample may be unbounded.
-            self._begin_at_zero()
+            self._begin_at_zero(width)
             return
         self.begin(rough.estimate(), rough.width)
         self._retreat(origin, at_origin)  # The sample may have been overfitted.

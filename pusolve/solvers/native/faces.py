@@ -52,6 +52,12 @@ class Kinks:
         D[:], t[:] = np.where(low < high, np.inf, 0.0), np.where(low < high, kink - z, 0.0)
         v[:] = np.where(low < high, v, low)
 
+    def first_out(self, old: Array, new: Array) -> float:
+        """Return the share of a change in the slopes at which the first leaves its interval."""
+        low, high, _ = self.ends()
+        shares = (np.where(new > old, high, low) - old) / (new - old)
+        return float(shares.min(where=(low < high) & (shares > 0), initial=1.0))
+
     def mend(self, z: Array, v: Array, blur: Array) -> bool:
         """Move the rows whose z or v has left its place. Return whether there were any."""
         (low, high, _), between = self.ends(), self.place // 2

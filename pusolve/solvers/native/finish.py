@@ -29,6 +29,7 @@ _DAMPINGS = 1e-11, 1e-16  # The second is for a face so ill-conditioned that the
 _FILL = 16  # Under that one, a sparse factorisation must pivot, and may fill in so much more.
 _UNSEEN = 1e-9  # No damping here resolves a direction that moves the scores so little.
 _MOST_FACES, _MOST_STEPS = 8, 6
+_WILD = 100  # No change of face multiplies the slopes by so much.
 _MOSTLY = 0.9  # With this share of the rows in use, a copy of those costs more than the others.
 _MARGIN = 4  # The dual is aimed inside by this many times the proof's bound on its rounding.
 
@@ -65,7 +66,7 @@ class _Face:
     def expand(self) -> None:
         """Set each row's slope, its curvature D, and the change t that is wanted in its z."""
         z = self.z
-        self.form.meter.passes += 1
+        self.form.parts[0].rows.meter.passes += 1
         D, self.t, self.rooms = np.zeros((3, len(z)))
         for part, span in self.parts:
             if sharp := self.kinks.get(span.start) or self.rounds.get(span.start):
@@ -114,6 +115,7 @@ class _Face:
     def converge(self) -> bool:
         """Take steps with one factor. Return whether they came down to rounding level."""
         penalty, spread, last = self.form.penalty, self.form.spread[self.columns], np.inf
+        self.before = self.v.copy()
         is_plain, last_seen = not (self.kinks or self.rounds or penalty.ridge[:-1].any()), np.inf
         for _ in range(_MOST_STEPS):
             slope = self.r + penalty.ridge * self.theta + penalty.lasso * self.side
@@ -136,19 +138,25 @@ class _Face:
 
     def radius(self) -> Array:
         """Bound the rounding error of r as a proof does."""
-        pulls = self.weight * self.v
-        sizes = [(p.source, float(np.linalg.norm(pulls[span]))) for p, span in self.parts]
+        squares = (self.weight * self.v) ** 2  # A part may hold only some of its source's rows.
+        means = ((part.source, squares[span].mean()) for part, span in self.parts)
+        sizes = [(source, (mean * source.given.n_rows) ** 0.5) for source, mean in means]
         sizes += [(mean.source, abs(float(m)) * mean.size) for m, mean in self.form.means]
         return np.asarray(sum(source.sum_error * size * source.norms for source, size in sizes))
 
     def mend(self) -> bool:
         """Change the face where θ or v has left it. Return whether there was any such place."""
-        penalty, theta, changed = self.form.penalty, self.theta, False
-        for part, span in self.parts:
-            if kinks := self.kinks.get(span.start):
-                blur = NOISE * part.rows.whole().magnitudes().scores(np.abs(theta))
-                doubt = np.where(self.weight[span] > 0, blur, np.inf)
-                changed |= kinks.mend(self.z[span], self.v[span], doubt)
+        penalty, theta, changed, old = self.form.penalty, self.theta, False, self.before
+        kinked = [(self.kinks[s.start], p, s) for p, s in self.parts if s.start in self.kinks]
+        # Held rows that contradict each other drive their slopes apart. Only the first must go.
+        if kinked and np.abs(self.v).max() > _WILD * np.abs(old).max():
+            share = min(kinks.first_out(old[span], self.v[span]) for kinks, _, span in kinked)
+            self.v = old + min(2 * share, 1) * (self.v - old)
+            self.expand()
+        for kinks, part, span in kinked:
+            blur = NOISE * part.rows.whole().magnitudes().scores(np.abs(theta))
+            doubt = np.where(self.weight[span] > 0, blur, np.inf)
+            changed |= kinks.mend(self.z[span], self.v[span], doubt)
         crossed = (penalty.lasso > 0) & (theta * self.side < 0)
         self.theta = penalty.project(np.where(crossed, 0.0, theta))
         self.z = self.z if np.array_equal(self.theta, theta) else self.block.z(self.theta)

@@ -17,6 +17,7 @@ from pusolve.losses import Array, Piecewise
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native import augmented_lagrangian
 from pusolve.solvers.native.continuation import NARROWING, Continuation
+from pusolve.solvers.native.finish import finish
 from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.native.near_rows import NearRows, worth_gathering
 from pusolve.solvers.protocol import DivergenceError, Method, Run
@@ -98,7 +99,8 @@ def _screen(
         start = near.extend(form, found)
         # The certificate reads every row anyway, so it is the first to look for crossed ones.
         if run.certifies and not form.penalty.free[:-1].any():
-            yield replace(start, is_tentative=True)
+            exact = finish(reduced, found, run)
+            yield replace(near.extend(form, exact) if exact else start, is_tentative=True)
         wider = near.widened(form, start.theta)
         if wider is near:
             yield start
