@@ -174,7 +174,8 @@ class Form:
 
     def linear_rows(self) -> Iterator[tuple[Source, bool]]:
         """Yield each mean's rows, and whether it is labelled. Means may cancel on the intercept."""
-        moves = any(mean.labelled for _, mean in self.means) or sum(m for m, _ in self.means)
+        total = sum((multiplier for multiplier, _ in self.means), Fraction(0))
+        moves = total or any(mean.labelled for _, mean in self.means)
         for _, mean in self.means:
             reading = mean.source.reading if moves else replace(mean.source.reading, one=0.0)
             yield replace(mean.source, reading=reading), mean.labelled
