@@ -18,7 +18,8 @@ _INSIDE = 0.2  # The share of the gap that a sliver may cost.
 
 
 def declines(form: Form) -> str | None:
-    if not form.data or not all(part.shape.curvature for part in form.data):
+    bends = [part.shape.curvature for part in form.parts]
+    if not (any(bends) and all(bends[: len(form.data)])):
         return "it is for the squared loss"
     if form.is_quadratic:
         return "a squared loss with an ℓ₂ penalty has a closed form"

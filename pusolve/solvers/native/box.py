@@ -1,4 +1,4 @@
-"""An active set for a quadratic with ℓ₁ terms in a box, for a ball, and for a few matrix rows."""
+"""An active set for a quadratic with ℓ₁ terms in a box, for one constraint, and for a few rows."""
 
 from dataclasses import replace
 
@@ -12,13 +12,15 @@ from pusolve.losses import Array, clamp
 from pusolve.penalties import Ball, Penalty
 from pusolve.solvers.native.design import Design, is_flat
 from pusolve.solvers.native.systems import Stack
-from pusolve.solvers.protocol import Run
+from pusolve.solvers.protocol import Run, TooSlowError
 
 _ENTERING = 10  # At least this many coordinates may leave a kink or a bound at once.
 _ZIGZAG = 20  # After so many steps in a row that were cut short, none may until one is whole.
+_LEAST_WORK, _PER_ENTRY = 1e9, 150  # In operations. The second is for the copies of a matrix.
 _FEW_ROWS, _SPARE_ROWS = 1.5, 30  # For each column, and beside those. More make a dual degenerate.
 _DUAL_STEPS = 10  # Twice so many cost about as much as an interior point.
-_MULTIPLIERS = 20  # The most that are tried for a ball.
+_MULTIPLIERS = 20  # The most that are tried for one constraint.
+_LONG = 100  # With fewer coefficients, a row's multiplier is found sooner together with theirs.
 _WELL_POSED = 1e8  # The dual holds the Hessian's inverse, and loses digits by its condition.
 _MET = 1e-11  # The share of its terms by which a row may miss its kink.
 
@@ -56,57 +58,77 @@ def by_dual(
     return None
 
 
-def has_plain_ball(form: Form) -> bool:
-    """Whether the only part that is not smooth is a ball of coefficients round zero."""
+def has_one_multiplier(form: Form) -> bool:
+    """Whether the only part that is not smooth is a ball round zero, or a long constraint's row."""
     sharp = [part for part in form.parts if not part.is_smooth]
-    if len(sharp) != 1 or not isinstance(ball := sharp[0].shape, Ball) or not ball.radius:
+    if len(sharp) != 1 or not sharp[0].shape.is_constraint:
         return False
-    return sharp[0].source.columns is not None and not np.any(sharp[0].rows.whole().offset)
+    rows, shape = sharp[0].rows, sharp[0].shape
+    if isinstance(shape, Ball) and shape.radius and sharp[0].source.columns is not None:
+        return not np.any(rows.whole().offset)
+    return bool(shape.pieces) and rows.n_rows == 1 and form.n_features > _LONG
 
 
 def by_multiplier(
     sharp: Form, hessian: Array, gradient: Array, theta: Array, run: Run
 ) -> Iterate | None:
-    """Minimise a model in one ball of coefficients, as the penalty μ·‖w‖ᵖ/p that fills it."""
-    (part,), penalty = sharp.parts, sharp.penalty
-    ball, index = part.shape, part.source.columns
-    assert isinstance(ball, Ball)
-    assert index is not None
-    is_l1, inside = is_flat(ball), np.zeros(len(theta))
-    inside[index] = 1
-    x, low, high = theta, -1.0, np.inf
-    # This is μ if θ is the answer. At zero it would only just hold every coefficient there.
-    push = (gradient + clamp(-gradient, *replace(penalty, ridge=0 * x).subgradients(x)))[index]
-    mu = np.abs(push).max() if is_l1 else np.linalg.norm(push) / ball.radius
-    mu = mu if theta[index].any() else mu / 2
-    for _ in range(_MULTIPLIERS):
+    """Minimise a model under one constraint, as the term μ·z or μ·‖w‖ᵖ/p that makes it hold."""
+    (part,), penalty, (inside, row) = sharp.parts, sharp.penalty, np.zeros((2, len(theta)))
+    ball, index, block = part.shape, part.source.columns, part.rows.whole()
+    is_l1, x, low, high = is_flat(ball), theta, -np.inf, np.inf
+    # This gives μ if θ is the answer. At zero it would only just hold every coefficient there.
+    push = gradient + clamp(-gradient, *replace(penalty, ridge=0 * x).subgradients(x))
+    if isinstance(ball, Ball):
+        inside[index], ends = 1, (0.0, np.inf)
+        mu = np.abs(push[index]).max() if is_l1 else np.linalg.norm(push[index]) / ball.radius
+        mu = mu if theta[index].any() else mu / 2
+    else:
+        row, ends = block.signed(block.design()[0]), (ball.low, ball.high)
+        own_row = row * np.equal(*penalty.subgradients(x))
+        mu = np.clip(-(push @ own_row) / (own_row @ own_row or 1.0), *ends)
+    for count in range(_MULTIPLIERS):
         lasso, ridge = (mu * inside * each for each in (is_l1, not is_l1))
-        own, H = replace(penalty, lasso=penalty.lasso + lasso), hessian + np.diag(ridge)
-        x = by_active_set(H, gradient + hessian @ (x - theta) + ridge * x, x, own, run)
-        size, normal = ball.size(x[index]), inside * (np.sign(x) if is_l1 else x)
-        if abs(over := size - ball.radius) <= _MET * ball.radius or (over < 0 and not mu):
+        own = replace(penalty, lasso=penalty.lasso + lasso)
+        H = hessian if is_l1 else hessian + np.diag(ridge)
+        x = by_active_set(H, gradient + hessian @ (x - theta) + ridge * x + mu * row, x, own, run)
+        normal = row + inside * (np.sign(x) if is_l1 else x)
+        if isinstance(ball, Ball):
+            size = ball.size(x[index])
+            over, room = size - ball.radius, ball.radius
+        else:
+            over, room = block.z(x)[0], float(np.abs(row) @ np.abs(x))
+        if abs(over) <= _MET * room or mu == ends[int(over > 0)]:
             spare = clamp(-gradient - hessian @ (x - theta), -mu, mu) * is_l1
-            u = np.where(x, mu * normal, spare)[index] / part.rows.weight
-            return Iterate(x, {part.slot: Multipliers(u)})
+            u = np.where(x, mu * normal, spare)[index] if inside.any() else np.full(1, mu)
+            return Iterate(x, {part.slot: Multipliers(block.signed(u) / block.weight)})
         low, high = (mu, high) if over > 0 else (low, mu)
         free = np.flatnonzero(np.equal(*own.subgradients(x)))
-        fall = normal[free] @ Cholesky(H[free][:, free], 0.0).solve(normal[free]) if size else 0.0
+        fall = (row + inside) ** 2 @ (1 / H.diagonal()) / 10**count  # If no coefficient can move.
+        if normal[free].any():
+            fall = normal[free] @ Cholesky(H[np.ix_(free, free)], 0.0).solve(normal[free])
         # Newton's step. Under the norm 2 it is for 1/‖w‖, which is nearly linear in μ.
-        mu = max(mu + over * (1 if is_l1 else size**2 / ball.radius) / (fall or 1e-200), 0.0)
-        if not low < mu < high:
-            mu = (max(low, 0.0) + high) / 2 if high < np.inf else 2 * low
+        mu = np.clip(mu + over * (1 if is_l1 else size**2 / room) / fall, *ends)
+        if not np.isfinite(mu := mu if low < mu < high else (max(low, ends[0]) + high) / 2):
+            break
     return None
 
 
 def by_active_set(
     hessian: Array, gradient: Array, theta: Array, penalty: Penalty, run: Run, steps: int = 0
 ) -> Array:
-    """Minimise gradient·s + ½·sᵀHs + the ℓ₁ term at θ + s, within the bounds."""
+    """Minimise gradient·s + ½·sᵀHs + the ℓ₁ term at θ + s, within the bounds.
+
+    Under a singular H they may be met one at a time. Unless ``steps`` are given, that is a
+    ``TooSlowError`` once it has cost about half of an interior point.
+    """
+    budget = np.inf if steps else 3.0 * len(theta) ** 3 + _LEAST_WORK
     sharp, roots = replace(penalty, ridge=0 * theta), np.sqrt(hessian.diagonal())
-    x, solved, cut = penalty.project(theta), False, 0
+    x, slope, solved, cut = penalty.project(theta), gradient, False, 0
     for _ in range(steps or 20 + 5 * len(x)):
         run.meter.check()
-        slope = gradient + hessian @ (x - theta)
+        if budget < 0:
+            raise TooSlowError
+        slope = slope if cut else gradient + hessian @ (x - theta)
         low, high = sharp.subgradients(x)
         excess = slope + clamp(-slope, low, high)  # The steepest slope that the penalty leaves.
         noise = 8 * EPS * (np.abs(gradient) + penalty.lasso + roots * (roots @ np.abs(x - theta)))
@@ -118,8 +140,9 @@ def by_active_set(
         entering = entering[worst[: max(_ENTERING, len(free)) * (cut < _ZIGZAG)]]
         while True:
             moving = np.append(free, entering)
-            H = hessian.take(moving, axis=0).take(moving, axis=1)
+            H = (rows := hessian.take(moving, axis=0)).take(moving, axis=1)
             step = -Cholesky(H, 0.0).solve(excess[moving]) if len(moving) else np.zeros(0)
+            budget -= H.size * len(H) / 3 + _PER_ENTRY * (H.size + rows.size / 4)
             # A coordinate that the step would push the wrong way stays where it is.
             right = (step * excess[moving])[len(free) :] < 0
             if right.all():
@@ -129,9 +152,9 @@ def by_active_set(
             )
         if solved and not len(entering):
             break
-        x = x.copy()
-        x[moving], solved = _advance(H, slope[moving], x[moving], step, penalty.take(moving))
-        cut = 0 if solved else cut + 1
+        x, old = x.copy(), x[moving]
+        x[moving], solved = _advance(H, slope[moving], old, step, penalty.take(moving))
+        slope, cut = slope + (x[moving] - old) @ rows, 0 if solved else cut + 1
     return x
 
 

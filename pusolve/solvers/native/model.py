@@ -1,12 +1,14 @@
 """Minimise a quadratic model of the smooth terms, together with the terms that are not smooth.
 
 This is the step of a proximal Newton method. With only ℓ₁ terms and plain bounds, an active set
-gives exact zeros. It also serves a ball, and the dual of a few penalties and constraints with a
-matrix. Others take an interior point.
+gives exact zeros. It also serves a ball or one long row, and the dual of a few penalties and
+constraints with a matrix. Others take an interior point.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
@@ -15,10 +17,10 @@ from pusolve.form import Form, Part, Source
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array, Square
 from pusolve.rows import MemoryRows, Meter, Reading
-from pusolve.solvers.native.box import by_active_set, by_dual, by_multiplier, has_plain_ball
+from pusolve.solvers.native.box import by_active_set, by_dual, by_multiplier, has_one_multiplier
 from pusolve.solvers.native.conic import CLARABEL, is_light
 from pusolve.solvers.native.interior_point import follow_path
-from pusolve.solvers.protocol import Run
+from pusolve.solvers.protocol import Run, TooSlowError
 
 _DAMPING = 1e-13  # Of the Hessian's diagonal. It keeps the model bounded where columns depend.
 _FLATTEST = 1e-14  # The least curvature of a coordinate, as a share of a usual one.
@@ -86,17 +88,18 @@ def minimise_model(
     """
     hessian = model_hessian(form, gram)
     sharp = [part for part in form.parts if not part.is_smooth]
-    if not sharp:
-        return Iterate(by_active_set(hessian, gradient, theta, form.penalty, run))
-    limits = form.having(sharp)
-    if has_plain_ball(limits) and (found := by_multiplier(limits, hessian, gradient, theta, run)):
-        return found
-    factor = Cholesky(hessian, 0.0)
-    is_damped = is_rough and factor.condition() > _SINGULAR
-    damped = Cholesky(hessian, _ROUGH * hessian.diagonal()) if is_damped else factor
-    if found := by_dual(limits, damped, gradient, theta, run):
-        return found
-    root = factor.root()
+    given, factor = (hessian, gradient, theta), cache(lambda: Cholesky(hessian, 0.0))
+    with suppress(TooSlowError):
+        if not sharp:
+            return Iterate(by_active_set(*given, form.penalty, run))
+        limits = form.having(sharp)
+        if has_one_multiplier(limits) and (found := by_multiplier(limits, *given, run)):
+            return found
+        is_damped = is_rough and factor().condition() > _SINGULAR
+        damped = Cholesky(hessian, _ROUGH * hessian.diagonal()) if is_damped else factor()
+        if found := by_dual(limits, damped, gradient, theta, run):
+            return found
+    root = factor().root()
     rows = MemoryRows(root[:, :-1], offset=-root @ theta, one=root[:, -1])
     source = Source(rows, Reading(), Meter(), is_data=False)
     squares = Part(_MODEL_SLOT, rows, Square(1.0), len(root), source, Fraction(1))

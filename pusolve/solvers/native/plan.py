@@ -16,7 +16,7 @@ from pusolve.solvers.native.augmented_lagrangian import (
     MULTIPLIERS,
     is_one_kinked_loss,
 )
-from pusolve.solvers.native.box import has_plain_ball
+from pusolve.solvers.native.box import has_one_multiplier
 from pusolve.solvers.native.closed_form import CLOSED_FORM, QR
 from pusolve.solvers.native.conic import CLARABEL, is_light
 from pusolve.solvers.native.coordinate_descent import COORDINATE_DESCENT
@@ -94,7 +94,10 @@ class _Traits:
         steps = self.coupled + (is_dear or not self.kinked)
         steps = _KINKED**steps if self.kinked else steps * (not self.squares)
         self.many = tall and n >= _MANY_ROWS * steps
-        self.many |= n >= 2 * d and not self.kinked and has_plain_ball(form)  # A step is cheap.
+        is_cheap = not self.walled or has_one_multiplier(form)  # What a Newton step then is.
+        self.many |= n >= 2 * d and not self.kinked and self.walled and is_cheap
+        bent = sum(part.rows.n_entries for part in side if part.shape.curvature)
+        self.boxed = is_cheap and self.sharp and not n and _SMALL_ORDER**2 < d * d <= bent
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
         self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
         self.slight = held and n >= d <= _FEW_COLUMNS and not self.outputs
@@ -133,6 +136,8 @@ class _Traits:
     def reducers(self) -> list[Method]:
         """Return the methods on a working set of columns, if most coefficients may be zero."""
         form, d = self.form, self.form.n_features
+        if self.boxed:  # As the dual of a kernel machine is. Its active set is a working set too.
+            return [ACTIVE_SET]
         # Bounds alone leave about half of them, and a matrix admits them a few at a time.
         is_lasso = form.penalty.lasso.any() and form.parts == form.data
         is_lasso = is_lasso and not (self.kinked and form.penalty.is_strong)
