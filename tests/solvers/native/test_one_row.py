@@ -8,6 +8,7 @@ from sklearn.svm import SVC
 
 from pusolve import from_cvxpy, register_cvxpy, solve
 from pusolve.solvers.native import box, model
+from tests.programs.reading.oracle import TIGHT
 
 register_cvxpy()
 
@@ -65,7 +66,7 @@ def test_a_budget_has_clarabels_multiplier_whether_or_not_it_binds(rule, gain):
     w = cp.Variable(160)
     cost = cp.quad_form(w, np.cov(returns.T)) - gain * returns.mean(axis=0) @ w
     program = cp.Problem(cp.Minimize(cost), [budget := rule(cp.sum(w)), w >= 0, w <= 0.05])
-    expected = program.solve(solver="CLARABEL", tol_gap_abs=1e-13), float(budget.dual_value)
+    expected = program.solve(**TIGHT), float(budget.dual_value)
     found = program.solve(method="pusolve"), float(budget.dual_value)
     assert found == pytest.approx(expected, abs=1e-7)
     assert program.solver_stats.extra_stats.solver == "active_set"
