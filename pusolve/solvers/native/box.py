@@ -16,7 +16,7 @@ from pusolve.solvers.protocol import Run, TooSlowError
 
 _ENTERING = 10  # At least this many coordinates may leave a kink or a bound at once.
 _ZIGZAG = 20  # After so many steps in a row that were cut short, none may until one is whole.
-_LEAST_WORK, _PER_ENTRY = 1e9, 150  # In operations. The second is for the copies of a matrix.
+_PER_STEP, _PER_ENTRY = 2e6, 150  # What Python and the copies of a matrix cost, in operations.
 _FEW_ROWS, _SPARE_ROWS = 1.5, 30  # For each column, and beside those. More make a dual degenerate.
 _DUAL_STEPS = 10  # Twice so many cost about as much as an interior point.
 _MULTIPLIERS = 20  # The most that are tried for one constraint.
@@ -118,15 +118,14 @@ def by_active_set(
 ) -> Array:
     """Minimise gradient·s + ½·sᵀHs + the ℓ₁ term at θ + s, within the bounds.
 
-    Under a singular H they may be met one at a time. Unless ``steps`` are given, that is a
-    ``TooSlowError`` once it has cost about half of an interior point.
+    Under a singular H they may be met one at a time. That spends the run's patience, which is
+    counted in operations here.
     """
-    budget = np.inf if steps else 3.0 * len(theta) ** 3 + _LEAST_WORK
     sharp, roots = replace(penalty, ridge=0 * theta), np.sqrt(hessian.diagonal())
     x, slope, solved, cut = penalty.project(theta), gradient, False, 0
     for _ in range(steps or 20 + 5 * len(x)):
         run.meter.check()
-        if budget < 0:
+        if run.patience < 0:
             raise TooSlowError
         slope = slope if cut else gradient + hessian @ (x - theta)
         low, high = sharp.subgradients(x)
@@ -142,7 +141,7 @@ def by_active_set(
             moving = np.append(free, entering)
             H = (rows := hessian.take(moving, axis=0)).take(moving, axis=1)
             step = -Cholesky(H, 0.0).solve(excess[moving]) if len(moving) else np.zeros(0)
-            budget -= H.size * len(H) / 3 + _PER_ENTRY * (H.size + rows.size / 4)
+            run.patience -= H.size * len(H) / 3 + _PER_ENTRY * (H.size + rows.size / 4) + _PER_STEP
             # A coordinate that the step would push the wrong way stays where it is.
             right = (step * excess[moving])[len(free) :] < 0
             if right.all():

@@ -25,6 +25,7 @@ from pusolve.solvers.protocol import Run, TooSlowError
 _DAMPING = 1e-13  # Of the Hessian's diagonal. It keeps the model bounded where columns depend.
 _FLATTEST = 1e-14  # The least curvature of a coordinate, as a share of a usual one.
 _SINGULAR, _ROUGH = 1e10, 1e-5  # From such a condition on, a rough step takes this damping.
+_LEAST_WORK = 4e8  # With six times the order's cube, the operations of about an interior point.
 _MODEL_SLOT = -1
 _THINNEST, _THICKEST = 1e-11, 1e-4  # Slivers. A thinner one is lost in the rounding of a slope.
 _NEGLIGIBLE = 1e-5  # A coefficient's part in the scores, as a share of their usual size.
@@ -89,15 +90,16 @@ def minimise_model(
     hessian = model_hessian(form, gram)
     sharp = [part for part in form.parts if not part.is_smooth]
     given, factor = (hessian, gradient, theta), cache(lambda: Cholesky(hessian, 0.0))
+    brief = replace(run, patience=6.0 * len(theta) ** 3 + _LEAST_WORK)
     with suppress(TooSlowError):
         if not sharp:
-            return Iterate(by_active_set(*given, form.penalty, run))
+            return Iterate(by_active_set(*given, form.penalty, brief))
         limits = form.having(sharp)
-        if has_one_multiplier(limits) and (found := by_multiplier(limits, *given, run)):
+        if has_one_multiplier(limits) and (found := by_multiplier(limits, *given, brief)):
             return found
         is_damped = is_rough and factor().condition() > _SINGULAR
         damped = Cholesky(hessian, _ROUGH * hessian.diagonal()) if is_damped else factor()
-        if found := by_dual(limits, damped, gradient, theta, run):
+        if found := by_dual(limits, damped, gradient, theta, brief):
             return found
     root = factor().root()
     rows = MemoryRows(root[:, :-1], offset=-root @ theta, one=root[:, -1])

@@ -95,7 +95,8 @@ class _Traits:
         steps = _KINKED**steps if self.kinked else steps * (not self.squares)
         self.many = tall and n >= _MANY_ROWS * steps
         is_cheap = not self.walled or has_one_multiplier(form)  # What a Newton step then is.
-        self.many |= n >= 2 * d and not self.kinked and self.walled and is_cheap
+        is_steady = self.squares or (form.is_blockwise and not self.kinked)
+        self.many |= n >= 2 * d and self.walled and is_cheap and is_steady
         bent = sum(part.rows.n_entries for part in side if part.shape.curvature)
         self.boxed = is_cheap and self.sharp and not n and _SMALL_ORDER**2 < d * d <= bent
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)

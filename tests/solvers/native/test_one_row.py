@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from pusolve import from_cvxpy, register_cvxpy, solve
-from pusolve.solvers.native import box, model
+from pusolve.solvers.native import model
 from tests.programs.reading.oracle import TIGHT
 
 register_cvxpy()
@@ -44,7 +44,7 @@ def test_the_dual_of_a_kernel_machine_is_libsvms(C):
 def test_an_active_set_that_gives_up_leaves_the_same_answer(monkeypatch):
     X, y = classes(200, 10)
     expected = solve(problem := svm_dual(rbf_kernel(X), y, 1.0))
-    monkeypatch.setattr(box, "_LEAST_WORK", -np.inf)
+    monkeypatch.setattr(model, "_LEAST_WORK", -np.inf)
     found = solve(problem)
     assert found.solver == "active_set"
     assert found.coef == pytest.approx(expected.coef, abs=1e-9)
