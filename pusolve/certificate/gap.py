@@ -117,10 +117,10 @@ class Trial:
     def _longest(self) -> int:
         return max((part.source.given.summary().longest_row for part in self.form.parts), default=0)
 
-    def reframe(self, wanted: Any = False) -> None:
-        """Start afresh on ``equal``, and ask for G on those coordinates and on the ``wanted``."""
-        self.split: Dependence | None = None
-        columns = np.flatnonzero(self.equal | wanted)
+    def reframe(self, split: Dependence | None = None) -> None:
+        """Start afresh on ``equal``, and ask for G on those coordinates that need a proof."""
+        self.split = split
+        columns = self.kept
         # With more columns than rows G is singular, so the dependent ones go first.
         fits = len(columns) <= min(self.most, sum(p.rows.n_rows for p in self.form.parts) + 1)
         needed = columns.size and columns[0] < self.form.n_features and not self.quick
@@ -186,6 +186,8 @@ class Trial:
             return self.iterate.gram[np.ix_(columns, columns)], np.zeros(len(columns))
         found, frame = self.found.gram, self.frame
         if found is None or frame is None or frame.basis is not None:
+            return None
+        if not np.isin(columns, frame.columns).all():
             return None
         places = frame.columns.searchsorted(columns)
         matrix = (

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pusolve.certificate.claim import Certificate
-from pusolve.certificate.dependence import Factors, dependence, triangle
+from pusolve.certificate.dependence import Dependence, Factors, dependence, triangle
 from pusolve.certificate.duals import Inward, Iterate, Multipliers, Recipe, Shrink, Slide, Step
 from pusolve.certificate.gap import DENSE_ORDER, LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
@@ -110,9 +110,10 @@ class _Search(Trial):
             return True
         if self.quick:
             return not finite and self._once(self._shrink)
-        is_unheld = self.split and np.isinf(self.charges[found.diagonal < TINY_NORM]).any()
-        if is_unheld and hopeful and self._once(self._promote):
-            return True  # Those that no row with a dual holds need no proof, and take no repair.
+        unheld = np.isinf(self.charges) & (found.diagonal < TINY_NORM) & (self.form.linear == 0)
+        if hopeful and unheld.any():
+            self.equal = self.equal | unheld
+            return self._shed()  # No row with a dual holds them, so they need no proof.
         if hopeful and self._once(self._promote_heavy):
             return True
         if finite and not hopeful:
@@ -182,14 +183,16 @@ class _Search(Trial):
         affordable = self.allowed / 20 / (np.abs(theta) @ np.sqrt(found.diagonal) or math.inf)
         margin = 4 * np.maximum(radius, found.radius) + affordable * np.sqrt(found.diagonal)
         aims = self.inside(self.aims(found.r), margin + gamma(64) * penalty.lasso)
-        wanted = self.equal | (self._is_off_kinks() | (aims != found.r)) & ~self._is_resting()
+        equal = self.equal & (found.diagonal >= TINY_NORM)
+        loose = (self._is_off_kinks() | (aims != found.r)) & ~self._is_resting()
+        wanted = np.where(self.equal, equal, loose)
         if np.count_nonzero(wanted) > (_LARGEST_REPAIR if penalty.is_strong else self.most):
             if not penalty.is_strong and np.count_nonzero(self.equal) <= LARGEST_ORDER:
                 self.trouble = (
                     f"{np.count_nonzero(wanted):,} coefficients without an ℓ₂ penalty are neither "
                     f"zero nor at a bound, and a proof can take {LARGEST_ORDER:,} such."
                 )
-            wanted = self.equal
+            wanted = equal
         if self.recipe.opened:
             self.repairs += 1
             columns = np.union1d(self.kept, np.flatnonzero(wanted & ~self.equal))
@@ -197,7 +200,7 @@ class _Search(Trial):
         columns = np.flatnonzero(wanted)
         known = self.frame and (self.has_gram or np.isin(columns, self.frame.columns).all())
         t = np.zeros(d + 1)
-        if self.move and np.array_equal(wanted, self.equal):
+        if self.move and np.array_equal(wanted, equal):
             t = self.move.t
         elif known and (gram := self.gram(columns)):
             try:
@@ -242,7 +245,7 @@ class _Search(Trial):
         # Under a ridge on many columns, another step of the method is far cheaper than this.
         is_dear = self.form.penalty.is_strong and len(self.theta) > _LARGEST_REPAIR
         most = _LARGEST_REPAIR / 4 if is_dear else self.most
-        if not (chosen & ~self.equal).any() or np.sum(chosen | self.equal) > most:
+        if not (chosen & ~self.equal).any() or np.sum(chosen & ~self.equal) + len(self.kept) > most:
             return False
         self.equal = self.equal | chosen
         return self._restart(self.recipe)
@@ -343,9 +346,9 @@ class _Search(Trial):
         self.recipe, self.repairs = recipe, 0
         return self._shed() if self.split else self._reframe()
 
-    def _reframe(self) -> bool:
+    def _reframe(self, split: Dependence | None = None) -> bool:
         """Start afresh on ``equal``, on which the factorisations have their turn again."""
-        self.reframe()
+        self.reframe(split)
         self.tried -= {self._split, self._split_sparsely, self._orthogonalise}
         return True
 
@@ -396,10 +399,8 @@ class _Search(Trial):
 
     def _shed(self) -> bool:
         """Leave out the columns that no row with a dual has."""
-        self._reframe()  # The last frame may be on fewer columns.
         columns = np.flatnonzero(self.equal)
-        self.split = dependence(self.form, self.theta, self.recipe, columns, None)
-        return True
+        return self._reframe(dependence(self.form, self.theta, self.recipe, columns, None))
 
     def _is_factorable(self) -> bool:
         m, n = int(np.count_nonzero(self.equal)), sum(p.rows.n_rows for p in self.form.parts)
@@ -425,7 +426,8 @@ class _Search(Trial):
         self.split = dependence(self.form, self.theta, self.recipe, columns, factors)
         if len(kept := self.split.kept) == len(columns):
             return False
-        self.frame = self.frame or (self.framed(kept) if len(kept) else None)
+        if not (self.frame and np.isin(kept, self.frame.columns).all()):
+            self.frame = self.framed(kept) if len(kept) else None
         return True
 
     def _split_idle(self) -> bool:

@@ -1,6 +1,7 @@
 """Write the long sums of slack variables as trees of short ones.
 
-A proof must move the dual of every row that holds such a sum, and a long row would fill its matrix.
+Unless they have a bound, a proof must move the dual of every row that holds such a sum, and a long
+row would fill its matrix.
 """
 
 import numpy as np
@@ -23,6 +24,7 @@ def shorten_sums(model: Model, curves: list[Curve]) -> None:
         every = *(each.z for each in costs), *(each.rows for each in limits)
         counts = [row_counts(rows.blocks[key].matrix) for rows in every]
         is_slack = all(c.function and n.max() > _LONG for c, n in zip(costs, counts, strict=False))
+        is_slack = is_slack and not any(_is_bound(each, key) for each in limits)
         # A product with data is no such sum: it holds each entry many times.
         if is_slack and sum(each[each > 1].sum() for each in counts) <= 2 * model.sizes[key]:
             for cost in costs:
@@ -31,6 +33,12 @@ def shorten_sums(model: Model, curves: list[Curve]) -> None:
                 each.rows = _split(
                     model, each.rows, key, each.is_equality or isinstance(each, Cone)
                 )
+
+
+def _is_bound(limit: Condition, key: int) -> bool:
+    """Whether a condition is a plain bound on a variable, whose entries then need no move."""
+    blocks = {} if isinstance(limit, Cone) else limit.rows.pruned().blocks
+    return list(blocks) == [key] and blocks[key].entries() is not None
 
 
 def _split(model: Model, rows: Affine, key: int, is_exact: bool, most: int = _LONG) -> Affine:

@@ -127,11 +127,12 @@ class _Traits:
         LAPACK. But it only makes equalities stiff, and a long chain of them gives way.
         """
         form, shapes = self.form, [part.shape for part in self.form.parts]
-        if form.is_blockwise:
+        if form.is_blockwise and (is_coupled(form) or not self.arrow):
             return True
         dense = sum(part.rows.n_entries for part in form.data if not part.rows.is_mostly_zero)
         dense = max(dense, len(self.arrow.block) * len(self.arrow.rest) if self.arrow else 0)
-        suits = all(shape.pieces for shape in shapes) or Wall(-math.inf, math.inf) in shapes
+        suits = all(shape.pieces or shape.is_blockwise for shape in shapes)
+        suits = suits or Wall(-math.inf, math.inf) in shapes
         return suits and dense <= _BORDER
 
     def reducers(self) -> list[Method]:

@@ -38,15 +38,27 @@ SPELLINGS = {
 }
 
 
+BOUNDED = "caps", "worst tail", "in a cone"
+
+
 @pytest.mark.parametrize("name", SPELLINGS)
-def test_a_long_sum_leaves_only_short_rows_and_the_same_program(name):
+def test_only_slacks_with_a_bound_keep_a_long_row_and_the_program_stays_the_same(name):
     w = cp.Variable(4, bounds=[-9, 9])
     objective, *constraints = SPELLINGS[name](X @ w - y)
     program = cp.Problem(cp.Minimize(objective), constraints)
     matrices = (each.matrix for each in from_cvxpy(program).statement.multiplied)
-    assert max(row_counts(each).max() for each in matrices if each is not None) < 20
+    longest = max(row_counts(each).max() for each in matrices if each is not None)
+    assert longest > 200 if name in BOUNDED else longest < 20
     assert_same_value(program)
     assert_duals_are_optimal(program)
+
+
+def test_more_idle_slacks_than_a_proof_can_factor_need_no_proof():
+    rng = np.random.default_rng(1)
+    A, t, w = rng.normal(size=(6000, 6)), rng.normal(size=6000), cp.Variable(6)
+    program = cp.Problem(cp.Minimize(cp.sum_squares(A @ w - t)), [cp.mean(cp.pos(A @ w)) <= 50])
+    assert program.solve(method="pusolve") == pytest.approx(np.linalg.lstsq(A, t)[1][0])
+    assert program.solver_stats.extra_stats.solver == "interior_point"
 
 
 def test_the_sum_of_a_model_s_own_coefficients_stays_one_row():

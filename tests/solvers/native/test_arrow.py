@@ -23,14 +23,15 @@ def effects(rng, n, groups, d):
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
-@given(st.integers(0, 1000), st.integers(1, 6))
-def test_the_system_agrees_with_dense_normal_equations(seed, d):
+@given(st.integers(0, 1000), st.integers(1, 6), st.integers(0, 3))
+def test_the_system_agrees_with_dense_normal_equations(seed, d, n_long):
     rng = np.random.default_rng(seed)
-    block = Block(effects(rng, 700, 70, d), 1.0, -1.0, one=1.0 * (rng.random(700) < 0.5))
-    D, ridge = 10 ** rng.uniform(-3, 3, 700), rng.choice([0.0, 2.0], 71 + d)
-    t, c, A = rng.normal(size=700), rng.normal(size=71 + d), block.design()
+    X = sparse.vstack([effects(rng, 700 - n_long, 80, d), rng.random((n_long, 80 + d))], "csr")
+    block = Block(X, 1.0, -1.0, one=1.0 * (rng.random(700) < 0.5))
+    D, ridge = 10 ** rng.uniform(-3, 3, 700), rng.choice([0.0, 2.0], 81 + d)
+    t, c, A = rng.normal(size=700), rng.normal(size=81 + d), block.design()
     arrow = Arrow.of(block)
-    assert len(arrow.lone) == 70
+    assert (len(arrow.lone), len(arrow.long)) == (80, n_long)
     theta, misfit = ArrowSystem(arrow, D, ridge).solve(t, c)
     exact = np.linalg.solve(A.T * D @ A + np.diag(ridge), A.T @ (D * t) - c)
     assert theta == pytest.approx(exact, abs=1e-8)
