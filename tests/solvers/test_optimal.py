@@ -178,11 +178,11 @@ def test_every_native_solver_meets_the_optimality_conditions(loss, kind, centre)
             assert np.abs(pull).max() < 1e-11, solver
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("seed", "n"), [(0, 4000), (1, 4000), (2, 4000), (3, 50_000)])
 @pytest.mark.parametrize("kind", ["l2", "l1"])
 @pytest.mark.parametrize("loss", ["absolute", "hinge"])
-def test_an_answer_from_the_rows_near_the_kinks_meets_them_too(loss, kind, seed):
-    X, y = regression(seed, n=4000, d=30)
+def test_an_answer_from_the_rows_near_the_kinks_meets_them_too(loss, kind, seed, n):
+    X, y = regression(seed, n=n, d=30)
     y = np.sign(y + 3 * np.sin(X[:, 0] * 50)) if loss == "hinge" else y
     problem = Problem(mean_loss(loss, X, y), lam=1e-3, penalty=l1() if kind == "l1" else l2())
     found = solve(problem, "screening")

@@ -28,6 +28,7 @@ _NARROW, _NARROW_WARM = 150, 100
 _EARLY = 3  # A band with up to this many times the rows that can be gathered is cut down to them,
 _STILL = 20  # if what is left is this many times wider than the last step.
 _WIDENINGS = 10
+_NEAREST = 0.01  # Of a band, the share that an answer's last steps stay in.
 _STUCK = 0.75  # A band that keeps this share of its rows holds rows that stay on a kink.
 _STEEPEST_NARROWING = 1e-3
 _RULER_ROWS = 1000
@@ -45,7 +46,7 @@ def _leaf_size(form: Form) -> int:
     return max(7 * form.n_features, 300)
 
 
-def _follow(path: Continuation) -> Iterator[Iterate]:
+def _follow(path: Continuation, finishes: bool = False) -> Iterator[Iterate]:
     """Narrow the band, and screen whenever it holds few enough rows."""
     form = path.form
     n, leaf = form.n_rows, _leaf_size(form)
@@ -65,9 +66,8 @@ def _follow(path: Continuation) -> Iterator[Iterate]:
             share = min(1, wanted / (count + 1))
             start, margin = path.iterate(path.estimate()), share * path.width / 2
             near = NearRows.gather(form, start.theta, caution * margin)
-            if (
-                yield from _screen(form, near, start, near.margin, path.run, path.descent.at.value)
-            ):
+            given = near.margin, path.run, path.descent.at.value, finishes
+            if (yield from _screen(form, near, start, *given)):
                 return
             caution *= 3
         # Rows that sit on a kink at the optimum never leave the band, so stop waiting for them.
@@ -78,8 +78,24 @@ def _follow(path: Continuation) -> Iterator[Iterate]:
         path.narrow(ratio, floor=path.negligible_width() / 2, extrapolate=ratio < NARROWING)
 
 
+def _finished(form: Form, near: NearRows, reduced: Form, found: Iterate, run: Run) -> Iterate:
+    """Carry an answer on the near rows back to all, at rounding level if that can be had."""
+    if reduced.n_rows > 3 * _leaf_size(form):
+        nearest = NearRows.gather(reduced, found.theta, _NEAREST * near.margin)
+        if (least := nearest.reduced(reduced)) and 2 * least.n_rows < reduced.n_rows:
+            given = reduced, nearest, least, nearest.restrict(reduced, found), run
+            return near.extend(form, _finished(*given))
+    return near.extend(form, finish(reduced, found, run) or found)
+
+
 def _screen(
-    form: Form, near: NearRows, start: Iterate, margin: float, run: Run, objective: float
+    form: Form,
+    near: NearRows,
+    start: Iterate,
+    margin: float,
+    run: Run,
+    objective: float,
+    finishes: bool = False,
 ) -> Generator[Iterate, None, bool]:
     """Solve on the near rows and add to them until they are right; False if they were far too few.
 
@@ -99,8 +115,8 @@ def _screen(
         start = near.extend(form, found)
         # The certificate reads every row anyway, so it is the first to look for crossed ones.
         if run.certifies and not form.penalty.free[:-1].any():
-            exact = finish(reduced, found, run)
-            yield replace(near.extend(form, exact) if exact else start, is_tentative=True)
+            first = _finished(form, near, reduced, found, run) if finishes else start
+            yield replace(first, is_tentative=True)
         wider = near.widened(form, start.theta)
         if wider is near:
             yield start
@@ -183,13 +199,13 @@ def _from_start(form: Form, start: Iterate, state: _State, run: Run) -> Iterator
             roomy = min(margin + 6 * stride, margin_for(worth_gathering(form)))
             near = NearRows.gather(form, theta, roomy if roomy > margin + stride else margin)
         objective = form.having([*ruler.data, *form.parts[len(form.data) :]]).objective(theta)
-        for found in _screen(form, near, start, margin, run, objective):
+        for found in _screen(form, near, start, margin, run, objective, state.miss is None):
             yield remembered(found, near)
     path = Continuation(form, run)
     least = margin_for(3 * np.sqrt(n * d)), 5e-4 * form.scale
     path.begin(theta, 2 * max(min(margin, margin_for(n / 8)), *least))
     path.converge(at_least=min(np.sqrt(n * d), n / 6))
-    for found in _follow(path):
+    for found in _follow(path, finishes=state.miss is None):  # A path is held to tol alone.
         yield remembered(found, None)
 
 
@@ -201,7 +217,7 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
         path = Continuation(form, run)
         path.begin_cold()
         # The next start on these rows will be the answer to another problem.
-        for found in _follow(path):
+        for found in _follow(path, finishes=True):
             yield replace(found, state=_State(form.data, miss=np.inf))
     else:
         state = start.state if isinstance(start.state, _State) else _State(form.data)
