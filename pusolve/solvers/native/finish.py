@@ -151,7 +151,7 @@ class _Face:
         # Held rows that contradict each other drive their slopes apart. Only the first must go.
         if kinked and np.abs(self.v).max() > _WILD * np.abs(old).max():
             share = min(kinks.first_out(old[span], self.v[span]) for kinks, _, span in kinked)
-            self.v = old + min(2 * share, 1) * (self.v - old)
+            self.v = old + min(1.01 * share, 1) * (self.v - old)
             self.expand()
         for kinks, part, span in kinked:
             blur = NOISE * part.rows.whole().magnitudes().scores(np.abs(theta))

@@ -85,7 +85,9 @@ def _finished(form: Form, near: NearRows, reduced: Form, found: Iterate, run: Ru
         if (least := nearest.reduced(reduced)) and 2 * least.n_rows < reduced.n_rows:
             given = reduced, nearest, least, nearest.restrict(reduced, found), run
             return near.extend(form, _finished(*given))
-    return near.extend(form, finish(reduced, found, run) or found)
+    # Whether a row is on its kink is judged by the band's width, and not by a usual score.
+    own = replace(run, size=reduced.mass * form.usual_slope * near.margin)
+    return near.extend(form, finish(reduced, found, own) or found)
 
 
 def _screen(
