@@ -58,6 +58,11 @@ class Kinks:
         shares = (np.where(new > old, high, low) - old) / (new - old)
         return float(shares.min(where=(low < high) & (shares > 0), initial=1.0))
 
+    def crossings(self, old: Array, new: Array) -> Array:
+        """Return the shares of a change in z at which rows between two kinks reach one."""
+        shares = (self.kinks[self.place // 2 + (new > old)] - old) / (new - old)
+        return shares[(self.place % 2 == 0) & (shares > 0) & (shares < 1)]
+
     def mend(self, z: Array, v: Array, blur: Array) -> bool:
         """Move the rows whose z or v has left its place. Return whether there were any."""
         (low, high, _), between = self.ends(), self.place // 2

@@ -115,7 +115,7 @@ class _Face:
     def converge(self) -> bool:
         """Take steps with one factor. Return whether they came down to rounding level."""
         penalty, spread, last = self.form.penalty, self.form.spread[self.columns], np.inf
-        self.before = self.v.copy()
+        self.before = self.theta, self.z, self.v.copy()
         is_plain, last_seen = not (self.kinks or self.rounds or penalty.ridge[:-1].any()), np.inf
         for _ in range(_MOST_STEPS):
             slope = self.r + penalty.ridge * self.theta + penalty.lasso * self.side
@@ -144,15 +144,26 @@ class _Face:
         sizes += [(mean.source, abs(float(m)) * mean.size) for m, mean in self.form.means]
         return np.asarray(sum(source.sum_error * size * source.norms for source, size in sizes))
 
+    def _cut_short(self, kinked: list[tuple[Kinks, slice]]) -> None:
+        """Take back most of a step on a face that held too many rows, or too few."""
+        (theta, z, v), room = self.before, max(len(self.columns) - np.isinf(self.D).sum(), 1)
+        # Held rows that contradict each other drive their slopes apart. Only the first must go.
+        if np.abs(self.v).max() > _WILD * np.abs(v).max():
+            share = min(1.01 * min(each.first_out(v[s], self.v[s]) for each, s in kinked), 1)
+        elif len(ends := np.hstack([each.crossings(z[s], self.z[s]) for each, s in kinked])) > room:
+            share = np.sort(ends)[room - 1 : room + 1].mean()
+            self.theta, self.z = theta + share * (self.theta - theta), z + share * (self.z - z)
+        else:
+            return
+        self.v = v + share * (self.v - v)
+        self.expand()
+
     def mend(self) -> bool:
         """Change the face where θ or v has left it. Return whether there was any such place."""
-        penalty, theta, changed, old = self.form.penalty, self.theta, False, self.before
         kinked = [(self.kinks[s.start], p, s) for p, s in self.parts if s.start in self.kinks]
-        # Held rows that contradict each other drive their slopes apart. Only the first must go.
-        if kinked and np.abs(self.v).max() > _WILD * np.abs(old).max():
-            share = min(kinks.first_out(old[span], self.v[span]) for kinks, _, span in kinked)
-            self.v = old + min(1.01 * share, 1) * (self.v - old)
-            self.expand()
+        if kinked:
+            self._cut_short([(kinks, span) for kinks, _, span in kinked])
+        penalty, theta, changed = self.form.penalty, self.theta, False
         for kinks, part, span in kinked:
             blur = NOISE * part.rows.whole().magnitudes().scores(np.abs(theta))
             doubt = np.where(self.weight[span] > 0, blur, np.inf)
