@@ -179,7 +179,8 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
         tangled = filled, [NEWTON_CG, INTERIOR_POINT_CG, CLARABEL], "its factors would fill in"
         return [(it.is_conic, [CLARABEL], why), tangled, (True, safe, why)]
     light = (it.kinked and form.is_blockwise) or (it.sparse and (it.kinked or it.squares))
-    light = light and is_whole and it.walled and not it.outputs and is_light(form)
+    is_hard = it.sparse and it.wide and it.linear and it.coupled and it.work <= _BACKEND_WORK
+    light = light and is_whole and it.walled and not it.outputs and (is_hard or is_light(form))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
     by_path = it.coupled and not it.slight and (it.tall or not it.squares)
     blocks = (it.tied and not it.linear) or (it.coupled and not it.many)

@@ -12,6 +12,7 @@ from scipy import sparse
 import pusolve as ps
 from pusolve.solvers.convex import solve_form
 from pusolve.solvers.native.conic import CLARABEL
+from pusolve.solvers.native.conic.program import Program
 from pusolve.solvers.protocol import Run
 
 rng = np.random.default_rng(0)
@@ -110,3 +111,23 @@ def test_a_band_with_many_dense_rows_is_left_to_our_own_factors():
     penalty = ps.l1() + ps.l1(matrix=sparse.csr_array(steps))
     solution = ps.solve(ps.Problem(risk, lam=0.02, penalty=penalty))
     assert (solution.status, solution.solver) == ("optimal", "interior_point")
+
+
+def wide_and_sparse(n, d):
+    rng = np.random.default_rng(0)
+    A = 10 * rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.01)
+    return sparse.csr_array(A), A[:, :10] @ rng.normal(size=10) / 2 + rng.normal(size=n)
+
+
+def test_the_squares_of_a_wide_fit_stay_out_of_the_hessian():
+    A, t = wide_and_sparse(200, 2000)
+    form = ps.Problem(ps.mean_loss("squared", A, t), lam=0.02, penalty=ps.l1()).lowered().form(0.02)
+    assert Program(form, form.scale / form.spread).data[0].nnz <= 201
+
+
+def test_groups_that_are_all_but_zero_are_left_so_if_rows_on_a_kink_need_them():
+    A, t = wide_and_sparse(600, 5000)
+    groups = ps.group_lasso(np.arange(5000) // 5)
+    found = ps.solve(ps.Problem(ps.mean_loss("absolute", A, t), lam=0.02, penalty=groups))
+    assert found.solver == "cvxpy:clarabel"
+    assert np.count_nonzero(found.coef) < 2500

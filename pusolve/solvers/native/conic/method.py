@@ -17,6 +17,7 @@ from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
 _FINEST = 1e-14  # Of the terms' sizes. Clarabel stalls about there,
 _FEASIBLE = 1e-11  # and its residuals about here.
+_FINE_DUST = 1e-9  # Of the scores. It is what only these residuals leave of a zero.
 _LIGHT = 6e6  # Up to this work in a step, Clarabel's is quicker than one of ours in NumPy.
 # What it adds to its matrices' diagonals. Its default is more than the least eigenvalues of a long
 # chain of differences, but under a budget on them it breaks down with less, at such a residual.
@@ -80,7 +81,9 @@ def _watch(program: Program, run: Run, stopped: list[BaseException]) -> Generato
     yield True
 
 
-def _solve(program: Program, run: Run, shift: float, *, is_careful: bool = False) -> Iterate | None:
+def _solve(
+    program: Program, run: Run, shift: float, *, is_careful: bool = False
+) -> Iterator[Iterate]:
     settings, stopped = clarabel.DefaultSettings(), list[BaseException]()
     settings.verbose, settings.max_threads = False, 1
     settings.tol_gap_abs = settings.tol_gap_rel = _FINEST
@@ -98,8 +101,13 @@ def _solve(program: Program, run: Run, shift: float, *, is_careful: bool = False
         run.latest = answer = program.iterate(x, np.array(found.z))
     for error in stopped:
         raise error
-    has_broken = answer and found.r_prim > _BROKEN and shift < _DEFAULT_SHIFT
-    return _solve(program, run, _DEFAULT_SHIFT) if has_broken else answer
+    if answer and found.r_prim > _BROKEN and shift < _DEFAULT_SHIFT:
+        yield from _solve(program, run, _DEFAULT_SHIFT)
+    elif answer:
+        yield answer
+        # Moving coefficients onto their kinks may have moved rows off theirs.
+        nearer = program.iterate(x, np.array(found.z), _FINE_DUST)
+        yield from [nearer] * (not np.array_equal(nearer.theta, answer.theta))
 
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
@@ -110,8 +118,7 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
     if run.certifies and is_slight and not is_uneven(form.spread[:-1]):
         units.reverse()
     for shift, own in zip(_SHIFTS, units, strict=True):
-        if found := _solve(Program(form, own), run, shift, is_careful=shift > _SHIFTS[0]):
-            yield found
+        yield from _solve(Program(form, own), run, shift, is_careful=shift > _SHIFTS[0])
 
 
 CLARABEL = Method("cvxpy:clarabel", iterates, declines, is_close=True)

@@ -15,7 +15,7 @@ from pusolve.rows import Block, Indices
 from pusolve.solvers.native.conic.cones import Cones, Term
 from pusolve.solvers.native.design import is_flat, penalty_rows
 
-_SHORT = 30  # Squares of rows with so many entries go into the Hessian, and need no variables.
+_SHORT, _SHORTEST = 30, 4  # Entries in a row.
 _DUST = 1e-5  # Nothing further than this share of the scores from a kink is moved onto it.
 
 
@@ -25,6 +25,12 @@ def is_reducible(part: Part) -> bool:
     is_one = isinstance(shape, Length | Ball) and not is_flat(shape) and shape.groups.sizes[0] == n
     is_tall = n > 2 * d + 4 and part.rows.n_entries > max(d * d / 4, 2 * n)
     return bool(shape.curvature or is_one) and is_tall
+
+
+def _suits_hessian(counts: Indices, columns: Indices) -> bool:
+    """Whether squared rows need no variables. Those of a wide fit would fill the Hessian."""
+    is_tall = 2 * len(counts) > np.count_nonzero(np.bincount(columns))
+    return counts @ counts <= (max(_SHORT, len(counts)) if is_tall else _SHORTEST) * counts.sum()
 
 
 @dataclass
@@ -120,7 +126,7 @@ class Program:
             lengths[span] = length = term.lengths(squares[span].astype(np.float64))
             offset[span] = block.signed(block.offset + np.zeros(len(block))) / length
             self._weights[span] = weight = block.weight * length
-            if shape.curvature and own @ own <= max(_SHORT, min(len(own), d)) * own.sum():
+            if shape.curvature and _suits_hessian(own, j[(span.start <= i) & (i < span.stop)]):
                 cones.bends[0][span] = shape.curvature * weight * length
             else:
                 cones.write(shape, Term(np.arange(span.start, span.stop), weight, length))
@@ -145,11 +151,11 @@ class Program:
         self.constant = float((self._costs + self._bends * offset / 2) @ offset)
         self.data = self.gain * P, self.gain * q, -(self._matrix @ M).tocsc(), b, cones.cones
 
-    def iterate(self, x: Array, y: Array) -> Iterate:
+    def iterate(self, x: Array, y: Array, dust: float = _DUST) -> Iterate:
         """Return θ, with exact zeros and bounds, and the slopes of each part."""
         z, d = self._map @ x + self._offset, len(self._units)
         pulls = self._costs + self._bends * z - y @ self._matrix / self.gain
-        theta, dust, slopes = x[:d] * self._units, _DUST * max(np.abs(x[:d]).max(), 1.0), []
+        theta, dust, slopes = x[:d] * self._units, dust * max(np.abs(x[:d]).max(), 1.0), []
         for term, span in zip(self._terms, self._spans, strict=True):
             weight = self._weights[span]
             slopes.append(v := np.where(weight > 0, pulls[span] / weight, 0.0))
