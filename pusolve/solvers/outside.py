@@ -1,4 +1,4 @@
-"""Ask a backend or a user's solver, and certify what it answers. Judging has no time limit."""
+"""Ask a backend or a user's solver, and certify what it answers, outside its time limit."""
 
 import math
 import time
@@ -27,6 +27,7 @@ from pusolve.solvers.table import convex_form, solver_name
 _BORROWED = 100  # A bound for an outside answer is this many times tighter than the tolerance,
 _TIGHTEST = 1e-13  # down to this.
 _LEAST_SECONDS = 1e-3
+_GRACE, _LEAST_GRACE = 10, 30.0  # That bound may take so many time limits, or so many seconds.
 
 
 @dataclass
@@ -41,9 +42,10 @@ class Outside:
     def solve(self, problem: Problem, start: Iterate | None, run: Run) -> Certificate:
         """Return the solver's answer with its proof, or raise ``NoMinimumError``."""
         deadline, run.meter.deadline = run.meter.deadline, math.inf
+        grace = max(_GRACE * (deadline - time.perf_counter()), _LEAST_GRACE)
         answer = self.last = self._ask(problem, start, deadline, run)
         with threads.claimed():
-            return self._judge(problem, answer, run)
+            return self._judge(problem, answer, run, grace)
 
     def _ask(self, problem: Problem, start: Iterate | None, deadline: float, run: Run) -> Answer:
         given, record = None, run.record
@@ -66,7 +68,7 @@ class Outside:
         record.notes += filter(None, [answer.note])
         return answer
 
-    def _judge(self, problem: Problem, answer: Answer, run: Run) -> Certificate:
+    def _judge(self, problem: Problem, answer: Answer, run: Run, grace: float) -> Certificate:
         forms = self.lowering.forms(problem.lam)
         form, has_dual = forms[-1], len(forms) == 1 and forms[0].is_convex
         aside = Run(max(run.tol / _BORROWED, min(run.tol, _TIGHTEST)), run.meter)
@@ -91,6 +93,7 @@ class Outside:
         if found.objective == math.inf or not choose(convex_form(form))[0]:
             return found
         # Any feasible dual is a proof. A right answer must not fail for want of multipliers.
+        run.meter.deadline = time.perf_counter() + grace
         bound = self._native_bound(problem, forms, found, aside)
         tighter = found.bounded_by(bound)
         if tighter is not found:

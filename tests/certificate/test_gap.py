@@ -140,3 +140,12 @@ def test_an_intercept_that_takes_every_row_past_its_margin_needs_no_dual(loss):
         constraints=[bounds([0.5, -1.0], 2.0)],
     )
     assert solve(problem).objective == pytest.approx(0.5**2 / 2)
+
+
+def test_the_bound_for_an_outside_answer_has_a_time_limit_of_its_own(monkeypatch):
+    planted = plant("double_hinge", 200, 5)
+    says = Says(planted.coef, planted.intercept)
+    assert solve(planted.problem, says, time_limit=1e-9).status == "optimal"
+    monkeypatch.setattr("pusolve.solvers.outside._LEAST_GRACE", 0.0)
+    assert solve(planted.problem, says, time_limit=1e-9, strict=False).status == "inaccurate"
+    assert solve(planted.problem, says).status == "optimal"

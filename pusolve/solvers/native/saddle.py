@@ -155,6 +155,7 @@ class SaddleSystem:
         softness = np.where(self._held, self._damping, self._sign)
         values = np.r_[ridge + self._damping, values, values, -softness]
         matrix = sparse.coo_array((values, both_ways))
+        matrix.eliminate_zeros()  # Rows without curvature would be filled in, but not ordered.
         factors = factor(matrix, 0.01, is_damped=self._damping >= _STABLE)
 
         def both(c: Array, t: Array, softly: bool) -> tuple[Array, Array]:

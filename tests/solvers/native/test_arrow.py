@@ -10,6 +10,7 @@ from scipy import optimize, sparse
 import pusolve as ps
 from pusolve.linalg.sparse import factor, least_eigenvalue
 from pusolve.rows import Block
+from pusolve.solvers.native import saddle
 from pusolve.solvers.native.arrow import Arrow, ArrowSystem
 
 
@@ -74,3 +75,13 @@ def test_a_hard_margin_on_many_rows_takes_few_steps():
     w = cp.Variable(20)
     cp.Problem(cp.Minimize(cp.sum_squares(w)), [A @ w >= 1]).solve(solver="CLARABEL")
     assert found.coef == pytest.approx(w.value, rel=1e-5, abs=1e-5)
+
+
+def test_rows_without_curvature_are_no_part_of_a_sparse_factorisation(monkeypatch):
+    seen, X = [], effects(np.random.default_rng(3), 300, 100, 1)
+    monkeypatch.setattr(saddle, "factor", lambda matrix, *_, **__: seen.append(matrix))
+    D = 1.0 * (np.arange(300) < 10)
+    saddle.SaddleSystem(
+        Block(X, 1.0, -1.0, one=0.0), D, np.ones(102), np.ones(102), 1e-11, "sparse"
+    )
+    assert seen[0].nnz == 2 * X[:10].nnz + 102 + 300
