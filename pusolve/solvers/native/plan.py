@@ -160,7 +160,9 @@ class _Traits:
         if not self.dear:
             is_large = form.factoring_cost >= 300 and min(form.n_rows, form.n_features) > 200
             is_large = is_large if form.is_quadratic else not (self.small or self.narrow)
-            return [NEWTON_CG] * is_large
+            is_balled = form.is_blockwise and not (self.chained or self.kinked or is_coupled(form))
+            is_balled = is_balled and self.sparse and self.wide and bool(form.data)
+            return [INTERIOR_POINT_CG] * is_balled + [NEWTON_CG] * is_large
         if not self.sparse or (self.linear and self.chained):
             return [AUGMENTED_LAGRANGIAN, INTERIOR_POINT_CG, *[MULTIPLIERS] * self.sparse]
         return [MULTIPLIERS, INTERIOR_POINT_CG][:: -1 if self.chained else 1]
