@@ -4,6 +4,8 @@ import math
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from pusolve.form import Form
 from pusolve.losses import Wall
 from pusolve.rows.outputs import OutputRows
@@ -98,7 +100,10 @@ class _Traits:
         is_steady = self.squares or (form.is_blockwise and not self.kinked)
         self.many |= n >= 2 * d and self.walled and is_cheap and is_steady
         bent = sum(part.rows.n_entries for part in side if part.shape.curvature)
+        # As the dual of a kernel machine is. Under w ≥ 0 alone, few of many columns are in use.
+        is_long_only = not form.penalty.lower[:-1].any() and np.isinf(form.penalty.upper).all()
         self.boxed = is_cheap and self.sharp and not n and _SMALL_ORDER**2 < d * d <= bent
+        self.boxed = self.boxed and not (is_long_only and d > 2 * _LARGE_ORDER)
         self.small = min(n, d) <= _SMALL_ORDER and (d <= n or form.n_entries >= n * d)
         self.narrow = not held or (n >= d and (d <= _SMALL_ORDER or (cost < 100 and tall)))
         self.slight = held and n >= d <= _FEW_COLUMNS and not self.outputs
@@ -138,8 +143,6 @@ class _Traits:
     def reducers(self) -> list[Method]:
         """Return the methods on a working set of columns, if most coefficients may be zero."""
         form, d = self.form, self.form.n_features
-        if self.boxed:  # As the dual of a kernel machine is. Its active set is a working set too.
-            return [ACTIVE_SET]
         # Bounds alone leave about half of them, and a matrix admits them a few at a time.
         is_lasso = form.penalty.lasso.any() and form.parts == form.data
         is_lasso = is_lasso and not (self.kinked and form.penalty.is_strong)
@@ -187,12 +190,13 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     by_path = it.coupled and not it.slight and (it.tall or not it.squares)
     blocks = (it.tied and not it.linear) or (it.coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
+    reducers = [ACTIVE_SET] * it.boxed + it.reducers() if is_whole else []
     backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
     safe = [INTERIOR_POINT, *[NEWTON_CG] * (not it.narrow), NEWTON]
     safe += [*[AUGMENTED_LAGRANGIAN] * (it.sharp or it.lines), *backend]
     return [
         (light, [CLARABEL], "its factors are small"),
-        (True, it.reducers() if is_whole else [], "most coefficients may be zero"),
+        (is_whole, reducers, "most coefficients may be zero"),
         (swept, [DUAL_COORDINATE_DESCENT], "a step on one row reads few entries"),
         (True, it.unfactored(), "a factorisation would cost more"),
         (form.is_quadratic, [CLOSED_FORM, QR], "one factorisation solves it"),
