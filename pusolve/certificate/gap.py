@@ -181,7 +181,7 @@ class Trial:
         return self.iterate.gram is not None and not (self.frame and self.frame.basis is not None)
 
     def gram(self, columns: Indices) -> tuple[Array, Array] | None:
-        """Return G and the columns' extents on some of the frame's coordinates."""
+        """Return G and the columns' extents on some coordinates, if the frame has them all."""
         if self.iterate.gram is not None and self.has_gram:
             return self.iterate.gram[np.ix_(columns, columns)], np.zeros(len(columns))
         found, frame = self.found.gram, self.frame

@@ -198,11 +198,10 @@ class _Search(Trial):
             columns = np.union1d(self.kept, np.flatnonzero(wanted & ~self.equal))
             return bool(len(columns)) and self._take(self.nudged(columns, aims - found.r))
         columns = np.flatnonzero(wanted)
-        known = self.frame and (self.has_gram or np.isin(columns, self.frame.columns).all())
         t = np.zeros(d + 1)
         if self.move and np.array_equal(wanted, equal):
             t = self.move.t
-        elif known and (gram := self.gram(columns)):
+        elif self.frame and (gram := self.gram(columns)):
             try:
                 factor = factor_damped(gram[0], penalty.ridge[columns])
             except np.linalg.LinAlgError:  # G overflowed.

@@ -106,8 +106,9 @@ class _Limit:
     def add_to(
         self, model: Model, mu: Array, at: Values | None, proves: bool, cost: float, room: float
     ) -> None:
-        """Add ℓ ≤ t with ``room`` times its usual size to spare, and μ·(g − ℓ) or else μ·(g − t).
+        """Add ℓ ≤ t and μ·(g − ℓ), or for a proof μ·(g − t).
 
+        A limit inside the objective keeps ``room`` times its usual size to spare.
         Without values, ℓ is level if g has a least value. A step then sends off at once the rows
         that can run off. Those get no tangent again, since it would hold them to a crawl.
         Inside the objective, they are measured against its ``cost`` for each row.

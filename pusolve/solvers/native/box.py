@@ -153,7 +153,8 @@ def by_active_set(
             break
         x, old = x.copy(), x[moving]
         x[moving], solved = _advance(H, slope[moving], old, step, penalty.take(moving))
-        slope, cut = slope + (x[moving] - old) @ rows, 0 if solved else cut + 1
+        if cut := 0 if solved else cut + 1:
+            slope = slope + (x[moving] - old) @ rows
     return x
 
 
