@@ -26,6 +26,7 @@ from pusolve.options import as_flag, as_positive, as_time_limit
 from pusolve.public import Problem
 from pusolve.reading.affine import Values, at_largest, largest_entry
 from pusolve.reading.assemble import is_level
+from pusolve.reading.cones import has_balls
 from pusolve.reading.limits import Limits
 from pusolve.reading.model import Model
 from pusolve.reading.program import read
@@ -219,6 +220,8 @@ def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _A
 
 def _other_readings(model: Model, unproven: Solution, tol: float) -> Iterator[dict[str, Any]]:
     """Yield the options of the readings that may lead to a proof where this one did not."""
+    if has_balls(model):
+        yield {"is_tight": True}
     # The literal reading changes only kinks, bounds and the sum of the linear terms' rows.
     if model.conditions or not all(each.function for each in model.summands):
         yield {"is_literal": not model.is_literal}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pusolve.reading.affine import Affine, Values, ratio
-from pusolve.reading.functions import Length
+from pusolve.reading.functions import Length, Power
 from pusolve.reading.model import Condition, Model, Summand, Use
 
 
@@ -32,6 +32,27 @@ def straighten(model: Model) -> None:
         summand = condition.summand
         assert summand is not None
         (_add_norms if summand.function else _add_largest)(model, condition, summand)
+
+
+def has_balls(model: Model) -> bool:
+    """Whether a model holds 2-norms or squares below constants, as they were read or as cones."""
+    cones = (each for each in model.conditions if isinstance(each, Cone) and each.norm == 2)
+    return any(cones) or any(map(_is_ball, model.conditions))
+
+
+def _is_ball(condition: Condition) -> bool:
+    rows, function = condition.rows.pruned(), condition.summand and condition.summand.function
+    return bool(function and not (condition.is_limit or rows.blocks) and rows.offset.max() < 0)
+
+
+def square_balls(model: Model) -> None:
+    """Make each ball a smooth limit. Without room it has no multiplier, but its tangents do."""
+    for ball in filter(_is_ball, model.conditions):
+        ball.is_tight, summand = True, ball.summand
+        if summand and isinstance(length := summand.function, Length):
+            # As ‖z‖²/2r ≤ r/2 it keeps its multiplier.
+            summand.weight = np.repeat(-0.5 / ball.rows.offset, length.width)
+            summand.function, ball.rows = Power(2.0), ball.rows.times(0.5)
 
 
 def _cone(model: Model, top: Affine, rows: Affine, norm: int = 2) -> Cone:

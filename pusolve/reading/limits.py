@@ -332,6 +332,9 @@ class Limits:
         short = step.tol / 10 * step.scale + _rounding(step)
         holds = max(gain, miss, step.objective - objective - noise) <= short
         holds = holds and step.excess <= loose and miss <= step.tol * scale
+        # Without room μ grows without end, and only its rounding may excuse a violation.
+        excused = min(gain, _EXACT * step.scale)
+        holds = holds and gain <= step.tol * scale + excused + _rounding(step)
         # What the violations gain counts against the answer, as if it had been paid for.
         upper = objective + noise + gain + (miss if miss < math.inf else 0.0)
         may_vanish = is_nonneg and (step.excess < math.inf or not step.violation)
@@ -348,14 +351,15 @@ class Limits:
             share = max(scale / step.scale, _LEAST_SCALE) / 2 if scale < step.scale else 0.5
             posed = self._posed(carried, None if is_zero else values, proves=True)
             proof = self._resumed(solve, posed, None, share)
-            self._n_proofs += bool(carried.any()) or proof.status not in _PROVEN
+            rises = step.tol * scale < proof.lower_bound - self._lower < math.inf
+            self._n_proofs += (bool(carried.any()) and not rises) or proof.status not in _PROVEN
             self._n_proofs += 2 * (proof.status in UNPROVEN and proof.excess == math.inf)
             if self._lower < proof.lower_bound < math.inf:
                 self._lower = proof.lower_bound
             if proof.status in _PROVEN:  # Under a tight limit, μ·g and its rounding can dwarf f.
-                scale = max(scale, _LEAST_SCALE * min(proof.scale, step.scale))
+                scale = max(scale, _LEAST_SCALE * min(proof.scale, step.scale, self._baseline))
                 most = min(_ROUNDED * proof.scale, math.sqrt(step.tol) * scale)
-                allowed += min(proof.gap, max(most, 2 * _rounding(proof)))
+                allowed += excused + min(proof.gap, max(most, 2 * _rounding(proof)))
         gap = float(upper - (lower := min(self._lower, objective)))
         # Rows that run off in an idle limit lead to no better point.
         idle = [each.summand for each in self._limits if each.has_room(values)]
@@ -457,7 +461,7 @@ class Limits:
                 self._mu = self._mu * np.where(inner, share, 1.0)
             self._mu = np.maximum(nu, self._mu / np.where(stays, 1.0, fall)).clip(*ends)
             own = {key: values[key] for key in self.model.sizes}  # Each step adds other unknowns.
-            at = self._search(at, own, prices) if at else own
+            at = self._search(at, own, 2 * prices) if at else own
         if zero_step and answer and answer[0].status in UNPROVEN and least <= EPS * self._baseline:
             posed, step, values, nu, miss = zero_step
             posed.set_duals(step, values)

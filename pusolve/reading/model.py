@@ -74,19 +74,21 @@ class Condition(Use):
     """The constraint that the rows are at most zero, or are zero.
 
     A curved one adds a ``summand`` first: an equal number of its terms in turn to each row.
-    It ``is_inner`` if it stands for a part of the objective.
+    It ``is_inner`` if it stands for a part of the objective, and ``is_tight`` if it is a ball that
+    may have no room.
     """
 
     is_equality: bool = False
     summand: Summand | None = None
     is_inner: bool = False
+    is_tight: bool = False
 
     @property
     def is_limit(self) -> bool:
         """Whether it is curved, and no cone: a smooth function other than the squares of a ball."""
         function = self.summand and self.summand.function
         if isinstance(function, Power) and function.degree == 2:
-            return bool(self.rows.pruned().blocks)
+            return self.is_tight or bool(self.rows.pruned().blocks)
         return function is not None and not isinstance(function, Length)
 
 

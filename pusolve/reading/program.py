@@ -7,6 +7,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.public import Problem
+from pusolve.reading.cones import square_balls
 from pusolve.reading.limits import Limits
 from pusolve.reading.model import UnreadableError
 from pusolve.reading.refusal import refusal, show
@@ -43,11 +44,14 @@ def from_cvxpy(program: cp.Problem) -> Problem:
     return found.problem
 
 
-def read(program: cp.Problem, may_square: bool = False, **options: Any) -> Translation | Limits:
+def read(
+    program: cp.Problem, may_square: bool = False, is_tight: bool = False, **options: Any
+) -> Translation | Limits:
     """Return a program's problem, or what poses several if it has smooth limits.
 
     With ``may_square``, an objective that is one 2-norm becomes that norm's square, which has the
-    same minimisers and is far quicker to solve. The other options are the ``Model``'s.
+    same minimisers and is far quicker to solve. With ``is_tight``, balls become smooth limits.
+    The other options are the ``Model``'s.
     """
     if not isinstance(program, cp.Problem):
         raise InputError(
@@ -67,6 +71,8 @@ def read(program: cp.Problem, may_square: bool = False, **options: Any) -> Trans
                 choose_bases(model)
                 remove_slacks(model)
                 rebase_maxima(model)
+                if is_tight:
+                    square_balls(model)
                 if any(each.is_limit for each in model.conditions):
                     return Limits(model)
                 if may_square:

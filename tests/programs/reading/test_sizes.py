@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pusolve import NotConvergedError, export, from_cvxpy, read_export, solve
+from pusolve import export, from_cvxpy, read_export, solve
 from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import TIGHT, assert_duals_are_optimal, assert_same_value
 
@@ -163,15 +163,30 @@ def test_bounds_that_cross_only_by_rounding_meet():
     assert program.solve(method="pusolve") == np.inf
 
 
-def test_a_limit_set_to_an_earlier_optimum_is_proven_with_the_room_that_the_error_advises():
-    w = cp.Variable(12)
-    risk, whole = cp.sum_squares(R @ w), cp.sum(w) == 1
-    least = cp.Problem(cp.Minimize(risk), [whole]).solve(method="pusolve")
-    with pytest.raises(NotConvergedError, match="widen it by 1e-07"):
-        cp.Problem(cp.Maximize(gains @ w), [whole, risk <= least]).solve(method="pusolve")
-    # On the frontier, the gain above the safest weights' is the root of the risk above theirs.
-    inverse = np.linalg.inv(R.T @ R)
+@pytest.mark.parametrize(("room", "accuracy"), [(0, 3e-7), (1e-12, 3e-7), (1e-7, 1e-8)])
+@pytest.mark.parametrize("root", [1, 2])
+def test_a_ball_set_to_an_earlier_optimum_is_proven(room, accuracy, root):
+    """On the frontier, the gain above the safest weights' is the root of the risk above theirs.
+
+    Without room, a few roundings of the risk thus move it in the seventh digit.
+    """
+    w, inverse = cp.Variable(12), np.linalg.inv(R.T @ R)
     a, b, c = inverse.sum(), inverse.sum(axis=0) @ gains, gains @ inverse @ gains
-    program = cp.Problem(cp.Maximize(gains @ w), [whole, risk <= (1 + 1e-7) / a])
-    expected = b / a + np.sqrt((c - b * b / a) * 1e-7 / a)
-    assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-8)
+    risk = cp.sum_squares(R @ w) if root == 1 else cp.norm(R @ w)
+    limits = [cp.sum(w) == 1, risk <= ((1 + room) / a) ** (1 / root)]
+    expected = b / a + np.sqrt((c - b * b / a) * room / a)
+    found = cp.Problem(cp.Maximize(gains @ w), limits).solve(method="pusolve")
+    assert found == pytest.approx(expected, rel=accuracy, abs=0)
+    pull = limits[1].dual_value * risk.grad[w].toarray().ravel()
+    assert pull + limits[0].dual_value == pytest.approx(gains, abs=1e-5 * np.abs(pull).max())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_smooth_limit_without_room_leaves_only_the_best_fit(seed):
+    """Residuals this small make Huber's loss a sum of squares."""
+    rng, w = np.random.default_rng(seed), cp.Variable(8)
+    X = rng.normal(size=(60, 8))
+    y = X @ rng.normal(size=8) + rng.normal(size=60)
+    best, (least,) = np.linalg.lstsq(X, y)[:2]
+    program = cp.Problem(cp.Minimize(cp.norm1(w)), [cp.sum(cp.huber(X @ w - y, 9)) <= least])
+    assert program.solve(method="pusolve") == pytest.approx(np.abs(best).sum(), rel=1e-7)
