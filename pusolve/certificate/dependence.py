@@ -16,9 +16,9 @@ from scipy import sparse
 from pusolve.certificate.duals import Recipe
 from pusolve.certificate.measure import select
 from pusolve.form import Form, Label
+from pusolve.linalg.low_rank import SparsePivoted
 from pusolve.linalg.orthogonal import Pivoted, Triangle, pattern_noise, rank_noise, simplest
 from pusolve.linalg.rounding import UNIT, gamma
-from pusolve.linalg.sparse import SparsePivoted, most_entries
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, add_all
 from pusolve.rows.matrices import scale_rows
@@ -119,7 +119,7 @@ def _may_have_dual(theta: Array, recipe: Recipe | None, part: Label, block: Bloc
     found = np.zeros(len(block), bool)
     for z in (middle - error, middle, middle + error):
         dual = recipe.dual(part, block, z, part.shape.slope(z))
-        later = recipe.held(block, part.shape.dual(z, dual.v))
+        later = part.shape.dual(z, dual.v)
         found |= (dual.v != 0) | (dual.room != 0) | (later.room != 0)
     return found
 
@@ -212,7 +212,7 @@ def dependence(
         pivots = Pivoted.of(rows.rows, pattern_noise(count, len(columns)))
     else:
         rows = sparse.vstack(over_rows(pieces), "csr")
-        pivots, count = SparsePivoted(rows, most_entries(len(theta))), rows.shape[0]
+        pivots, count = SparsePivoted(rows), rows.shape[0]
     if not len(pivots.dropped):
         return Dependence(columns, apart=columns)
     if count == len(pivots.kept):  # Then the kept ones span everything.

@@ -9,7 +9,7 @@ import numpy as np
 
 from pusolve.form import Expansion, Label
 from pusolve.losses import Array, Dual, PerRow, Shape, clamp
-from pusolve.rows import Block, Flags, Indices
+from pusolve.rows import Block, Indices
 
 _KEPT = 0.01  # A move leaves each dual this share of its distance from an end, and so some room.
 
@@ -140,13 +140,12 @@ Move = Step | Slide | Inward | Shrink
 class Recipe:
     """A dual as a function of the rows: the hints, then each move in turn.
 
-    A row with more entries than ``longest`` is given no room, and so stays out of G. Once a move
-    has ``opened`` every row, G gets up to ``widest`` times that room, and a ``Nudge`` the rest.
+    Once a move has ``opened`` every row, G gets up to ``widest`` times that room, and a ``Nudge``
+    the rest.
     """
 
     hints: Mapping[int, Hint]
     moves: tuple[Move, ...] = ()
-    longest: float = math.inf
     opened: Inward | None = None
     widest: float = 1.0
 
@@ -169,12 +168,11 @@ class Recipe:
     def dual(self, part: Label, block: Block, z: Array, slope: Array) -> Dual:
         """Return the dual of a block's rows, given their z and the slope of g there."""
         shape, v = part.shape, self.hinted(part, block, z, slope)
-        if self.moves or self.opened or self.longest < math.inf:
+        if self.moves or self.opened:
             found = shape.dual(z, v)
             found = shape.widened(found, self.opened.room(shape) / 4) if self.opened else found
-            found = self.held(block, found)
             for move in self.moves:
-                found = self.held(block, move(shape, block, z, found))
+                found = move(shape, block, z, found)
             return found
         if shape.is_polyhedral:
             # Away from its kinks such a loss has neither slack nor room, and that is most rows.
@@ -186,15 +184,6 @@ class Recipe:
         if shape.curvature and v is slope:
             return Dual(v, np.zeros(len(z)), shape.curvature)  # A square's slope has no slack.
         return shape.dual(z, v)
-
-    def held(self, block: Block, dual: Dual) -> Dual:
-        """Take all room from the rows that are too long."""
-        if self.longest == math.inf:
-            return dual
-        return dual._replace(room=np.where(self.is_long(block), 0.0, dual.room))
-
-    def is_long(self, block: Block) -> Flags:
-        return np.diff(block.sparse().indptr) > self.longest
 
     def narrowed(self, shape: Shape, room: PerRow) -> PerRow:
         """Return the part of each room that G has."""

@@ -26,18 +26,17 @@ from pusolve.certificate.measure import (
     measure_precisely,
 )
 from pusolve.certificate.nudge import Nudge, nudge
-from pusolve.certificate.whitening import SparseWhitening, Whitening
+from pusolve.certificate.whitening import SparseWhitening, SplitWhitening, Whitening
 from pusolve.certificate.yardstick import Yardstick
 from pusolve.form import Form, Label
+from pusolve.linalg.low_rank import LowRank, longest_inside
 from pusolve.linalg.rounding import above, below, gamma
-from pusolve.linalg.sparse import most_entries
 from pusolve.losses import Array, clamp
-from pusolve.rows import Block, Indices
+from pusolve.rows import Block, Indices, add_all
 from pusolve.rows.matrices import are_equal
 
 LARGEST_ORDER = 5000  # The most coordinates whose Gram matrix a proof factors.
 DENSE_ORDER = 200
-_SHORT = 16  # Rows with no more entries than this are always in a sparse G.
 _ONLY_ROUNDING = 32  # A slack within so many times the noise is taken to be no more than that.
 _OVERFLOWED = 1e290
 _LARGEST = float(np.finfo(np.float64).max)
@@ -103,19 +102,7 @@ class Trial:
             self.equal[part.source.columns] = False
         self.precise, self.trouble = False, ""
         self._known: tuple[Any, SparseWhitening | None] | None = None
-        # One full row would fill a sparse G, so at first the others must do all the moving.
-        is_large = np.count_nonzero(self.equal) > DENSE_ORDER and iterate.gram is None
-        if is_large and self._longest > _SHORT and form.is_structured:
-            # So would many limits of middling length, such as the sums of a table's rows.
-            side = (each[each > _SHORT] for _, each in self._thin_lengths[len(form.data) :])
-            fills = sum(np.sum(each**2.0) for each in side) > _SHORT / 2 * form.n_entries
-            if self._longest > (most := _SHORT if fills else most_entries(len(self.theta))):
-                self.recipe = replace(self.recipe, longest=most)
         self.reframe()
-
-    @property
-    def _longest(self) -> int:
-        return max((part.source.given.summary().longest_row for part in self.form.parts), default=0)
 
     def reframe(self, split: Dependence | None = None) -> None:
         """Start afresh on ``equal``, and ask for G on those coordinates that need a proof."""
@@ -127,22 +114,20 @@ class Trial:
         self.frame = self.framed(columns) if needed and fits else None
 
     @cached_property
-    def _thin_lengths(self) -> list[tuple[Any, Array]]:
-        """For each part, its thick columns, and each row's entries in the others."""
-        d, found = self.form.n_features, []
-        for X in (part.rows.whole().sparse() for part in self.form.parts):
-            thick = np.bincount(X.indices, minlength=d) > d / 8  # Each fills a row and a column.
-            found.append((thick, np.diff(np.append(0, np.cumsum(~thick[X.indices]))[X.indptr])))
-        return found
+    def _pattern(self) -> tuple[list[Any], float]:
+        """Each part's rows, and the entries past which a row stays apart from a sparse G."""
+        rows = [part.rows.whole().sparse() for part in self.form.parts]
+        return rows, longest_inside(np.hstack([np.diff(X.indptr) for X in rows]), len(self.theta))
 
     @cached_property
     def is_sparse(self) -> bool:
         """Whether G is cheap as a sparse matrix."""
         if not self.form.is_structured:
             return False
-        d, entries = self.form.n_features, 0.0
-        for part, (thick, lengths) in zip(self.form.parts, self._thin_lengths, strict=True):
-            lengths = lengths * ~self.recipe.is_long(part.rows.whole())
+        (rows, longest), d, entries = self._pattern, self.form.n_features, 0.0
+        for X in (X[np.diff(X.indptr) <= longest] for X in rows):
+            thick = np.bincount(X.indices, minlength=d) > d / 8  # Each fills a row and a column.
+            lengths = np.diff(np.append(0, np.cumsum(~thick[X.indices]))[X.indptr])
             entries += 2 * d * np.count_nonzero(thick) + np.sum(lengths**2.0)
         return entries < d**2 / 4
 
@@ -158,7 +143,8 @@ class Trial:
         if len(columns) <= DENSE_ORDER or not self.is_sparse:
             return Frame(columns)
         counts = sum(_column_counts(part.rows.whole())[columns] for part in self.form.parts)
-        return Frame(columns, is_sparse=float(np.median(counts)) <= self.form.n_features / 8)
+        is_thin = float(np.median(counts)) <= self.form.n_features / 8
+        return Frame(columns, None, is_thin or self._pattern[1] < math.inf, self._pattern[1])
 
     @property
     def kept(self) -> Indices:
@@ -180,7 +166,7 @@ class Trial:
         """Whether the solver's Gram matrix is the G that is wanted."""
         return self.iterate.gram is not None and not (self.frame and self.frame.basis is not None)
 
-    def gram(self, columns: Indices) -> tuple[Array, Array] | None:
+    def gram(self, columns: Indices) -> tuple[Any, Array] | None:
         """Return G and the columns' extents on some coordinates, if the frame has them all."""
         if self.iterate.gram is not None and self.has_gram:
             return self.iterate.gram[np.ix_(columns, columns)], np.zeros(len(columns))
@@ -189,22 +175,24 @@ class Trial:
             return None
         if not np.isin(columns, frame.columns).all():
             return None
-        places = frame.columns.searchsorted(columns)
-        matrix = (
-            found.matrix if len(places) == len(frame.columns) else found.matrix[places][:, places]
-        )
+        places, matrix = frame.columns.searchsorted(columns), found.matrix
+        if len(places) < len(frame.columns):
+            is_split = isinstance(matrix, LowRank)
+            matrix = matrix.among(places) if is_split else matrix[places][:, places]
         return matrix, found.extent.value[places]
 
-    def _whitening(self) -> Whitening | SparseWhitening | None:
+    def _whitening(self) -> Whitening | SparseWhitening | SplitWhitening | None:
         error = max((part.source.sum_error for part in self.form.parts), default=0.0)
         if self.frame and self.frame.basis is not None and self.found.gram:
             return Whitening.of_basis(self.frame.basis, self.found.gram, error)
         gram = self.gram(self.kept) if self.frame else None
         if gram and not isinstance(gram[0], np.ndarray):
-            terms = sum(_column_counts(part.rows.whole()) for part in self.form.parts)
+            terms = add_all(_column_counts(part.rows.whole()) for part in self.form.parts)
             most = terms.max() + 32  # γ is convex, so a shorter sum has at most its share of this.
             errors = gamma(most) * (terms[self.kept] + 32) / most, error
-            length = min(self._longest, self.recipe.longest) + 1
+            length = max(part.source.given.summary().longest_row for part in self.form.parts) + 1
+            if isinstance(gram[0], LowRank):
+                return SplitWhitening.of(*gram, errors, min(length, self._pattern[1]))
             # Squares and equalities keep their room, so that G may be the last attempt's.
             key = gram[0], np.hstack([gram[1], errors[0], length])[None]
             if not (self._known and all(map(are_equal, key, self._known[0]))):

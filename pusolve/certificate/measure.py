@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from pusolve.certificate.duals import Recipe
 from pusolve.certificate.yardstick import part_size, rest_size
@@ -20,6 +19,7 @@ from pusolve.form.expansion import offset_squares
 from pusolve.form.parts import TINY_NORM
 from pusolve.form.precise import precise_linear, precise_pass, precise_rest, precise_z, weighted
 from pusolve.linalg.doubled import Pair, error_of_sum, sum_pairs
+from pusolve.linalg.low_rank import sparse_gram
 from pusolve.linalg.rounding import UNDERFLOW, UNIT, gamma
 from pusolve.losses import Argument, Array, Dual, PerRow, Shape
 from pusolve.rows import Block, Indices
@@ -34,11 +34,15 @@ _STORAGE = 4 * UNIT  # What storing θ, and the last solve for it, may leave of 
 
 @dataclass(frozen=True)
 class Frame:
-    """The coordinates on which G = Σ ω·room·aaᵀ is wanted; as WᵀGW if there is a ``basis`` W."""
+    """The coordinates on which G = Σ ω·room·aaᵀ is wanted; as WᵀGW if there is a ``basis`` W.
+
+    A sparse G keeps the rows with more entries than ``longest`` apart, as a ``LowRank``.
+    """
 
     columns: Indices
     basis: Array | None = None
     is_sparse: bool = False
+    longest: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class RoomGram(NamedTuple):
     it is the largest length of such a row. ``blur`` is the squared error of the rows in a basis.
     """
 
-    matrix: Array
+    matrix: Any
     extent: Largest
     blur: float
 
@@ -155,7 +159,7 @@ def room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGram
         extent = block.extent()[:m] if limited else np.zeros(m)
         if frame.is_sparse:
             A = block.sparse_design()[:, :m]
-            return RoomGram(A.T @ sparse.diags_array(weight) @ A, Largest(extent), 0.0)
+            return RoomGram(sparse_gram(A, weight, frame.longest), Largest(extent), 0.0)
         return RoomGram(block.gram(weight)[:m, :m], Largest(extent), 0.0)
     order = frame.basis.shape[1]
     matrix, longest, blur = np.zeros((order, order)), 0.0, 0.0

@@ -19,11 +19,12 @@ from pusolve.certificate.measure import Frame, room_gram
 from pusolve.form import Form, Part
 from pusolve.form.parts import TINY_NORM
 from pusolve.linalg.conjugate import steps
+from pusolve.linalg.low_rank import factor_damped
 from pusolve.linalg.rounding import UNDERFLOW
-from pusolve.linalg.sparse import factor_damped
 from pusolve.losses import Array, PerRow, clamp
 from pusolve.losses.shape import Bend
 from pusolve.penalties import Cone, Length
+from pusolve.rows import add_all
 
 _WIDEST = 3e3  # Times the least room, the most that a row counts for. Its square must be factored.
 _SPENT = 1e-4  # A dual that is pushed below this share of the least room can only be zero.
@@ -108,7 +109,8 @@ class Nudge:
 
 def _shift(terms: Sequence[_Rows], frame: Frame, aim: Array) -> Array:
     """Set the shifts, and return their sum in r. Conjugate gradients find what the factors lose."""
-    factors = factor_damped(sum(rows.gram(frame) for rows in terms), np.zeros(len(frame.columns)))
+    gram = add_all(rows.gram(frame) for rows in terms)
+    factors = factor_damped(gram, np.zeros(len(frame.columns)))
 
     def image(way: Array) -> Array:
         for rows in terms:

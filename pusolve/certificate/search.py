@@ -15,16 +15,16 @@ import numpy as np
 
 from pusolve.certificate.claim import Certificate
 from pusolve.certificate.dependence import Dependence, Factors, dependence, triangle
-from pusolve.certificate.duals import Inward, Iterate, Multipliers, Recipe, Shrink, Slide, Step
+from pusolve.certificate.duals import Inward, Iterate, Recipe, Shrink, Slide, Step
 from pusolve.certificate.gap import DENSE_ORDER, LARGEST_ORDER, Trial
 from pusolve.certificate.measure import Frame
 from pusolve.certificate.nudge import Nudge
 from pusolve.form import Form, Label, Part
 from pusolve.form.parts import TINY_NORM
+from pusolve.linalg.low_rank import factor_damped
 from pusolve.linalg.orthogonal import Pivoted
 from pusolve.linalg.rounding import gamma
-from pusolve.linalg.sparse import factor_damped
-from pusolve.losses import Array, Wall, clamp
+from pusolve.losses import Array, clamp
 from pusolve.penalties import Cone, Length
 from pusolve.rows import Block, Indices, OutOfTimeError, add_all
 
@@ -41,7 +41,6 @@ _NUDGES, _SPOILT = 16, 100  # The most that are taken, and what they may multipl
 _UNEVEN = 1e3  # A dense bound can use rooms that differ so much. A sparse one needs them alike.
 _PROBE = 1e-6  # Such a share whose cost stands out from the slack that a dual has anyway.
 _NEGLIGIBLE = 1e-9  # A dual this small beside the usual slope may stand for an exact zero.
-_IDLE = 1e-6  # The same for a full row of a constraint, where the others can take up the change.
 
 
 def certify(form: Form, iterate: Iterate, tol: float, *, quick: bool = False) -> Certificate:
@@ -290,7 +289,8 @@ class _Search(Trial):
         is_unheld = self.frame and (found.diagonal[self.kept] < TINY_NORM).any()
         if move is None and is_unheld and self._once(self._shed):
             return True
-        if move is None and self.form.width and self._once(self._split_sparsely):
+        is_smooth = self.form.width and any(part.shape.width for part in self.form.parts)
+        if move is None and is_smooth and self._once(self._split_sparsely):
             return True
         is_walled = any(part.shape.is_constraint for part in self.form.parts)
         if (is_walled or (move is None and self.is_round)) and self._once(self._split_idle):
@@ -298,7 +298,7 @@ class _Search(Trial):
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
         if (self.is_round or (self.frame and self.frame.is_sparse)) and self._once(self._open):
             return True
-        if move is None and (self._once(self._split_sparsely) or self._fill()):
+        if move is None and self._once(self._split_sparsely):
             return True
         if is_walled and self.frame and len(self.kept) > DENSE_ORDER and self._once(self._open):
             return True
@@ -312,7 +312,7 @@ class _Search(Trial):
             self.recipe = self.recipe.then(Step(move.t))
             return True
         if found.slack > self.allowed + found.rise + found.fall:
-            return self._retreat() or (self.least_slack <= self.allowed and self._fill())
+            return self._retreat()
         if blurred and self._refine():
             return True
         if not self._is_factorable():
@@ -321,7 +321,7 @@ class _Search(Trial):
             "No feasible dual was found. Coefficients without a penalty have columns that are "
             "nearly dependent, or rows that they separate."
         )
-        return self._fill() or any(map(self._once, (self._snap, self._open, self._blend)))
+        return any(map(self._once, (self._snap, self._open, self._blend)))
 
     def _balance(self) -> bool:
         """Bring the intercept's entry of r near zero, and leave room for the rest of the way."""
@@ -350,14 +350,6 @@ class _Search(Trial):
         self.reframe(split)
         self.tried -= {self._split, self._split_sparsely, self._orthogonalise}
         return True
-
-    def _fill(self) -> bool:
-        """Let the full rows move too. The steps so far were for another G."""
-        if self.recipe.longest == math.inf:
-            return False
-        vars(self).pop("is_sparse", None)
-        self.tried -= {self._open}
-        return self._restart(Recipe(self.iterate.hints))
 
     def _snap(self) -> bool:
         """Set tiny duals to zero. A column with entries on no other rows then needs no proof.
@@ -439,7 +431,7 @@ class _Search(Trial):
         return self._shed()
 
     def _split_sparsely(self) -> bool:
-        """The same for a sparse G. A full row such as Σw = 0 may only pick among equal answers."""
+        """The same for a sparse G."""
         form, m = self.form, int(np.count_nonzero(self.equal))
         # On thin rows this is far cheaper than a QR, even if the factors fill in.
         is_thin = form.in_memory and not form.is_blockwise and m <= LARGEST_ORDER
@@ -447,13 +439,6 @@ class _Search(Trial):
         is_thin = is_thin and 8 * form.n_entries < m * sum(part.rows.n_rows for part in form.parts)
         if m <= DENSE_ORDER or not (is_thin or form.is_structured):
             return False
-        hints = dict(self.recipe.hints)
-        for part in form.parts:
-            block, recipe = part.rows.whole(), self.recipe
-            if isinstance(part.shape, Wall) and (is_long := recipe.is_long(block)).any():
-                u = block.signed(replace(self.iterate, hints=hints).slopes(part.label, block))
-                hints[part.slot] = Multipliers(np.where(is_long & (abs(u) < _IDLE), 0.0, u))
-        self.recipe = replace(self.recipe, hints=hints)
         with suppress(np.linalg.LinAlgError):
             return self._split("sparse")
         return False

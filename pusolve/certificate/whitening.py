@@ -6,6 +6,7 @@ here trusts a factorisation: any W will do, once WᵀGW is shown to be near the 
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +16,14 @@ from scipy.linalg.blas import dtrmm
 
 from pusolve.certificate.measure import RoomGram
 from pusolve.linalg.cholesky import Cholesky
+from pusolve.linalg.low_rank import Anchored, LowRank
 from pusolve.linalg.rounding import gamma
 from pusolve.linalg.sparse import factor, least_eigenvalue
 from pusolve.losses import Array
 
 _LEAST_FLOOR = 0.25  # Below this, a better W is worth its cost.
 _UNEVEN = 1e-3  # Below this least eigenvalue, another scaling is tried.
+_SPREAD = 32
 _UNDERFLOWED = 1e-290  # A sum of squares this small may have lost its digits.
 
 
@@ -121,6 +124,64 @@ class SparseWhitening:
 
     def solve(self, residual: Array) -> Array:
         return self.scale * self.factors.solve(self.scale * residual)
+
+
+@dataclass(frozen=True)
+class SplitWhitening:
+    """The same bounds where a few long rows hold what the short ones leave loose.
+
+    Write t = v + Za, with v on the held columns, where G is at least its sparse part S. If Z is
+    all but orthonormal under G, and orthogonal to those, then tᵀGt ≥ floor·(vᵀSv + aᵀa).
+    """
+
+    factors: Anchored
+    held: SparseWhitening
+    loose: Whitening
+    floor: float
+
+    @classmethod
+    def of(
+        cls, gram: LowRank, extent: Array, errors: tuple[Array, float], length: float
+    ) -> "SplitWhitening | None":
+        """``length`` is the most entries in a short row."""
+        diagonal = gram.diagonal()
+        if not _UNDERFLOWED < diagonal.min() <= diagonal.max() < math.inf:
+            return None
+        for spread in 0, min(_SPREAD, len(diagonal) // 4):
+            with suppress(np.linalg.LinAlgError):
+                factors = Anchored(gram, 0 * diagonal, spread)
+                if found := cls._checked(factors, gram, extent, errors, length):
+                    return found
+        return None
+
+    @classmethod
+    def _checked(
+        cls, factors: Anchored, gram: LowRank, extent: Array, errors: Any, length: float
+    ) -> "SplitWhitening | None":
+        ids, Z, roots = factors.held, factors.basis, np.sqrt(gram.diagonal())
+        stretch = math.sqrt(max(np.diff(gram.long.indptr).max(initial=0) / length, 1.0))
+        given = gram.short[ids][:, ids], stretch * extent[ids], (errors[0][ids], errors[1])
+        if not (held := SparseWhitening.of(*given, length)):
+            return None
+        # Forming G and multiplying by it are as if it were off by this times Σ ω·room·|a||a|ᵀ.
+        error = errors[0].max() + errors[1] + gamma(2 * len(roots) + gram.long.shape[0] + 16)
+        sizes = length * gram.short.diagonal() @ Z**2 + np.sum((abs(gram.long) @ abs(Z)) ** 2, 0)
+        images, size = gram @ Z, 1.01 * math.sqrt(sizes.sum())
+        lean = held.energy(np.linalg.norm(images[ids], axis=1), error * size * roots[ids])
+        floor = _least_eigenvalue(Z.T @ images) - error * size**2 - 1.01 * lean
+        loose = Whitening(Z, 1.0, float(np.linalg.norm(extent @ np.abs(Z))) * 1.01)
+        return cls(factors, held, loose, floor) if floor >= _LEAST_FLOOR else None
+
+    def energy(self, residual: Array, radius: Array) -> float:
+        ids = self.factors.held
+        both = self.held.energy(residual[ids], radius[ids]), self.loose.energy(residual, radius)
+        return 1.01 * math.hypot(*both) / math.sqrt(self.floor)
+
+    def reach(self, energy: float) -> float:
+        return (self.held.reach(energy) + self.loose.reach(energy)) / math.sqrt(self.floor)
+
+    def solve(self, residual: Array) -> Array:
+        return self.factors.solve(residual)
 
 
 def _least_eigenvalue(near_identity: Array) -> float:

@@ -11,7 +11,6 @@ from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import spilu, splu
 
-from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.rounding import gamma
 from pusolve.losses import Array
 
@@ -25,8 +24,6 @@ _HUB = 32  # A few rows or columns with more entries than this may be all that j
 _SMALL_PIVOT, _TRIES = 1e-3, 5
 _GROWTH = 1e8  # An unknown that the border moves by more than this is no stable pivot.
 _SHUNNED = 2.0**-16  # A row scaled by this is no pivot while there is another, and loses no bit.
-_DAMPINGS = 1e-13, 1e-11  # Shares of the diagonal. A pivot that grows with them is none of its own.
-_MOST_NULL = 2**24  # The entries of all the combinations of columns that vanish.
 
 
 def most_entries(order: int) -> float:
@@ -145,36 +142,6 @@ def factor(matrix: Any, pivoting: float = 0.0, *, is_damped: bool = False) -> An
     matrix = matrix if scale is None else sparse.csc_array(matrix * scale[:, None])
     found = _superlu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", pivoting)
     return found if scale is None else SimpleNamespace(solve=lambda rhs: found.solve(scale * rhs))
-
-
-def factor_damped(gram: Any, ridge: Array) -> Any:
-    """Factor a dense or sparse Gram matrix plus a ridge, for steps: it may be singular."""
-    if isinstance(gram, np.ndarray):
-        return Cholesky(gram, ridge)
-    diagonal = gram.diagonal() + ridge
-    return factor(gram + sparse.diags_array(ridge + np.where(diagonal > 0, 1e-14 * diagonal, 1.0)))
-
-
-class SparsePivoted:
-    """Splits the columns of a sparse matrix as ``Pivoted`` does, but only as a guess.
-
-    A column that depends on those before it has a pivot made of the damping alone. Full rows are
-    left out, as they would fill the factors.
-    """
-
-    def __init__(self, matrix: Any, longest: float) -> None:
-        matrix, m = matrix[np.diff(matrix.indptr) <= longest], matrix.shape[1]
-        gram = sparse.csr_array(matrix.T @ matrix)
-        units = sparse.diags_array(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
-        both = (factor(gram + share * units) for share in _DAMPINGS)
-        less, more = (each.U.diagonal()[each.perm_c] for each in both)
-        is_dropped = more > 10 * less
-        is_dropped[np.flatnonzero(is_dropped)[_MOST_NULL // m :]] = False
-        self.kept, self.dropped = np.flatnonzero(~is_dropped), np.flatnonzero(is_dropped)
-        self.null = 1.0 * np.equal.outer(np.arange(m), self.dropped)
-        if is_dropped.any():
-            self.solve = factor((rows := gram[self.kept])[:, self.kept]).solve
-            self.null[self.kept] = -self.solve(rows[:, self.dropped].toarray())
 
 
 def factoring_flops(X: Any) -> float:

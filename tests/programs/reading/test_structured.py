@@ -221,7 +221,25 @@ def lipschitz_extension():
     return cp.norm_inf(random_graph(700) @ u), [u[:70] == np.random.default_rng(1).normal(size=70)]
 
 
-@pytest.mark.parametrize("spelling", [balanced_table, robust_ranking, lipschitz_extension])
+def wide_fused_fit():
+    """Nothing but the data holds the level, and no dense proof takes so many unknowns."""
+    rng, w = np.random.default_rng(0), cp.Variable(5200)
+    X = sparse.random_array((60, 5200), density=0.05, rng=rng)
+    y = X @ np.repeat(rng.normal(size=10), 520) + rng.normal(size=60)
+    return cp.sum_squares(X @ w - y) + 5 * cp.tv(w), []
+
+
+def smooth_days_of_given_months():
+    """Second differences alone are too nearly singular for a proof."""
+    days, totals = cp.Variable(3000), np.cumsum(np.random.default_rng(0).normal(size=100))
+    months = sparse.kron(sparse.eye_array(100), np.ones((1, 30)), "csr")
+    return cp.norm1(cp.diff(days, 2)), [months @ days == totals]
+
+
+TABLES = [balanced_table, robust_ranking, lipschitz_extension]
+
+
+@pytest.mark.parametrize("spelling", [*TABLES, wide_fused_fit, smooth_days_of_given_months])
 def test_tables_and_graphs_are_proven_without_a_dense_triangle_or_full_factors(
     spelling, monkeypatch
 ):

@@ -1,0 +1,147 @@
+"""Sparse Gram matrices, from which a few long rows are kept apart because they would fill them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pusolve.linalg.cholesky import Cholesky
+from pusolve.linalg.orthogonal import Pivoted
+from pusolve.linalg.sparse import factor, most_entries
+from pusolve.losses import Array
+from pusolve.rows import Indices
+from pusolve.rows.matrices import scale_rows
+
+_SHORT = 16  # Rows with no more entries than this never stay apart.
+_LOOSE = 1e-5  # The short rows do not hold a column whose pivot is this share of a usual one.
+_DAMPINGS = 1e-13, 1e-11  # Shares of the diagonal. A pivot that grows with them is none of its own.
+_MOST_NULL = 2**24  # The entries of all the combinations of columns that the short rows leave.
+_UNSEEN = 1e-9  # Of its terms' sizes, what a row leaves of a combination that it does not hold.
+
+
+def longest_inside(lengths: Array, order: int) -> float:
+    """Return the entries past which rows are best kept apart, given those of every row."""
+    for most in _SHORT, most_entries(order):
+        long = lengths[lengths > most]
+        if np.sum(long**2.0) > 4 * lengths.sum() and len(long) <= order / 3:
+            return most
+    return math.inf
+
+
+def sparse_gram(A: Any, weight: Array, longest: float) -> Any:
+    """Return Σ weight·aaᵀ, as a ``LowRank`` if there is a ``longest``."""
+    if longest == math.inf:
+        return A.T @ sparse.diags_array(weight) @ A
+    is_long = np.diff(A.indptr) > longest
+    long = scale_rows(A[is_long], np.sqrt(weight[is_long]))
+    return LowRank(sparse_gram(A[~is_long], weight[~is_long], math.inf), long)
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """The matrix ``short`` + BᵀB, where B holds the ``long`` rows."""
+
+    short: Any
+    long: Any
+
+    __array_ufunc__ = None  # So that a NumPy number on the left leaves ``*`` to this class.
+
+    def __add__(self, other: "LowRank") -> "LowRank":
+        return LowRank(self.short + other.short, sparse.vstack([self.long, other.long], "csr"))
+
+    def __rmul__(self, factor: float) -> "LowRank":
+        return LowRank(factor * self.short, factor**0.5 * self.long)
+
+    def __sub__(self, other: "LowRank") -> "LowRank":
+        """Return a matrix that is at least the difference, which serves a preconditioner."""
+        return LowRank(self.short - other.short, self.long)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return self.short @ vectors + self.long.T @ (self.long @ vectors)
+
+    def diagonal(self) -> Array:
+        return self.short.diagonal() + self.long.power(2).sum(axis=0)
+
+    def among(self, ids: Indices) -> "LowRank":
+        return LowRank(self.short[ids][:, ids], self.long[:, ids])
+
+
+def _damped(gram: Any, ridge: Array, units: Any = 1.0) -> Any:
+    diagonal = gram.diagonal() + ridge
+    damping = np.where(diagonal > 0, 1e-14 * diagonal, units)
+    return sparse.csr_array(gram + sparse.diags_array(ridge + damping))
+
+
+class Anchored:
+    """Inverts such a matrix G, plus a ridge, in two parts.
+
+    On the ``held`` columns the short rows alone are definite, so that a saddle needs no pivoting.
+    The columns of ``basis`` span the rest. Under G they are orthonormal, and orthogonal to those.
+    A long chain of differences is only just definite, which ``spread`` more of them along it cure.
+    """
+
+    def __init__(self, gram: LowRank, ridge: Array, spread: int = 0) -> None:
+        units = gram.diagonal() + ridge
+        units, short = np.where(units > 0, units, 1.0), gram.short + sparse.diags_array(ridge)
+        shares, (n, d) = short.diagonal() / units, gram.long.shape
+        least = _LOOSE * (np.median(shares[shares > 0]) if shares.any() else 1.0)
+        probe = factor(short + sparse.diags_array(_LOOSE * least * units))
+        pivots = probe.U.diagonal()[probe.perm_c] / units
+        loose = np.argsort(pivots)[: min(np.sum(pivots < least), n + 2, _MOST_NULL // d, d - 1)]
+        loose = np.union1d(loose, np.linspace(0, d - 1, min(spread, _MOST_NULL // d), dtype=int))
+        self.held = np.delete(np.arange(d), loose)
+        gram = LowRank(_damped(gram.short, ridge, 1e-14 * units), gram.long)
+        S, B = gram.short[self.held][:, self.held], gram.long[:, self.held]
+        self._saddle = factor(sparse.block_array([[S, B.T], [B, -sparse.eye_array(n)]]))
+        self._n, self.basis = n, 1.0 * np.equal.outer(np.arange(d), loose)
+        if len(loose):
+            for _ in range(2):
+                self.basis[self.held] -= self._solve_held(gram @ self.basis)
+            self.basis @= Cholesky(self.basis.T @ (gram @ self.basis), 0.0).inverse_root()
+
+    def _solve_held(self, rhs: Array) -> Array:
+        padded = np.concatenate([rhs[self.held], np.zeros((self._n, *rhs.shape[1:]))])
+        return self._saddle.solve(padded)[: len(self.held)]
+
+    def solve(self, rhs: Array) -> Array:
+        found = self.basis @ (self.basis.T @ rhs)
+        found[self.held] += self._solve_held(rhs)
+        return found
+
+
+def factor_damped(gram: Any, ridge: Array) -> Any:
+    """Factor any Gram matrix plus a ridge, for steps: it may be singular."""
+    if isinstance(gram, np.ndarray | LowRank):
+        return Cholesky(gram, ridge) if isinstance(gram, np.ndarray) else Anchored(gram, ridge)
+    return factor(_damped(gram, ridge))
+
+
+class SparsePivoted:
+    """Splits the columns of a sparse matrix as ``Pivoted`` does, but only as a guess.
+
+    A column that depends on those before it in the short rows has a pivot made of the damping
+    alone. A dense QR then finds which combinations of such the long rows leave free as well.
+    """
+
+    def __init__(self, matrix: Any) -> None:
+        n, m = matrix.shape
+        whole = sparse_gram(matrix, np.ones(n), min(longest_inside(np.diff(matrix.indptr), m), m))
+        gram, long = sparse.csr_array(whole.short), whole.long
+        units = sparse.diags_array(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+        both = (factor(gram + share * units) for share in _DAMPINGS)
+        less, more = (each.U.diagonal()[each.perm_c] for each in both)
+        self.dropped = np.flatnonzero(more > 10 * less)[: _MOST_NULL // m]
+        self.kept = np.delete(np.arange(m), self.dropped)
+        self.null = 1.0 * np.equal.outer(np.arange(m), self.dropped)
+        if len(self.dropped):
+            self.solve = factor((rows := gram[self.kept])[:, self.kept]).solve
+            self.null[self.kept] = -self.solve(rows[:, self.dropped].toarray())
+        seen = long @ self.null
+        if (is_seen := np.abs(seen) > _UNSEEN * (abs(long) @ np.abs(self.null))).any():
+            pivots = Pivoted.of(seen * is_seen, _UNSEEN)
+            self.null, self.dropped = self.null @ pivots.null, self.dropped[pivots.dropped]
+            self.kept = np.delete(np.arange(m), self.dropped)
+            if len(self.dropped):
+                self.solve = Anchored(whole.among(self.kept), np.zeros(len(self.kept))).solve

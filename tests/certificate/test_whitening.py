@@ -1,0 +1,55 @@
+"""The bounds on the inverse of a Gram matrix with long rows, against exact arithmetic."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from flint import fmpq, fmpq_mat
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from pusolve.certificate.whitening import SplitWhitening
+from pusolve.linalg.low_rank import SparsePivoted, sparse_gram
+from pusolve.linalg.rounding import gamma
+
+
+def exactly(array):
+    return fmpq_mat([[fmpq(*Fraction(x).as_integer_ratio()) for x in row] for row in array])
+
+
+def whitening(A, room):
+    gram = sparse_gram(sparse.csr_array(A), room, 4)
+    errors = np.full(A.shape[1], gamma(len(A))), 0.0
+    return SplitWhitening.of(gram, np.abs(A).max(axis=0), errors, 4)
+
+
+@given(st.integers(0, 999), st.integers(1, 3), st.integers(0, 3), st.integers(0, 3))
+def test_the_exact_move_is_within_the_bounds(seed, order, cuts, decades):
+    rng, d = np.random.default_rng(seed), 24
+    chain = np.delete(np.diff(np.eye(d), order, axis=0), rng.choice(d - 3, cuts), axis=0)
+    A = np.vstack([chain, rng.normal(size=(order + cuts + 1, d))]) * 2.0 ** rng.integers(-3, 4, d)
+    room, s = 10 ** rng.uniform(0, decades, len(A)), rng.normal(size=d)
+    found, rows = whitening(A, room), exactly(A)
+    t = (rows.transpose() * exactly(np.diag(room)) * rows).solve(exactly(s[:, None]))
+    energy = found.energy(s, 0 * s)
+    assert float((exactly(s[None]) * t)[0, 0]) <= energy**2
+    assert max(abs(float(each)) for each in (rows * t).entries()) <= found.reach(energy)
+    assert found.solve(s) == pytest.approx([float(each) for each in t.entries()], rel=1e-4)
+
+
+@given(st.integers(0, 999), st.integers(1, 2))
+def test_long_rows_that_miss_a_loose_direction_give_no_bound(seed, order):
+    rng = np.random.default_rng(seed)
+    long = np.diff(rng.integers(-9, 10, (3, 23)), prepend=0, append=0)  # Each sums to zero.
+    A = np.vstack([np.diff(np.eye(24), order, axis=0), long])
+    assert whitening(A, 10 ** rng.uniform(0, 3, len(A))) is None
+
+
+@pytest.mark.parametrize(("n_long", "n_loose"), [(0, 3), (1, 2), (2, 1), (4, 0)])
+def test_each_long_row_holds_one_of_the_directions_that_the_short_ones_leave(n_long, n_loose):
+    chains = np.delete(np.diff(np.eye(300), axis=0), [99, 199], axis=0)
+    A = np.vstack([chains, np.random.default_rng(0).normal(size=(n_long, 300))])
+    pivots = SparsePivoted(sparse.csr_array(A))
+    assert len(pivots.dropped) == np.linalg.matrix_rank(pivots.null) == n_loose
+    assert np.abs(A @ pivots.null).max(initial=0) < 1e-8
