@@ -14,7 +14,7 @@ from pusolve.losses import Array
 from pusolve.rows import Indices
 from pusolve.rows.matrices import scale_rows
 
-_SHORT = 16  # Rows with no more entries than this never stay apart.
+_SHORT = 8  # Rows with no more entries than this never stay apart.
 _LOOSE = 1e-5  # The short rows do not hold a column whose pivot is this share of a usual one.
 _DAMPINGS = 1e-13, 1e-11  # Shares of the diagonal. A pivot that grows with them is none of its own.
 _MOST_NULL = 2**24  # The entries of all the combinations of columns that the short rows leave.
@@ -25,7 +25,7 @@ def longest_inside(lengths: Array, order: int) -> float:
     """Return the entries past which rows are best kept apart, given those of every row."""
     for most in _SHORT, most_entries(order):
         long = lengths[lengths > most]
-        if np.sum(long**2.0) > 4 * lengths.sum() and len(long) <= order / 3:
+        if np.sum(long**2.0) > 2 * lengths.sum() and len(long) <= order / 3:
             return most
     return math.inf
 

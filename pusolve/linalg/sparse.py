@@ -1,11 +1,13 @@
 """Sparse factorisations, as a bordered band or by SuperLU, and what one would cost."""
 
 from contextlib import suppress
+from functools import lru_cache
 from itertools import permutations
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import qdldl
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
@@ -34,8 +36,10 @@ def most_entries(order: int) -> float:
 def _borders(graph: Any) -> list[Any]:
     """Return the nodes to eliminate last: the nearly full ones, or all hubs if those are few."""
     degrees = np.diff(graph.indptr)
-    full, hubs = degrees > most_entries(len(degrees)), degrees > _HUB
-    return [full, hubs] if full.sum() < hubs.sum() <= min(_WIDEST_BORDER, len(hubs) / 8) else [full]
+    found, most = [degrees > most_entries(len(degrees))], min(_WIDEST_BORDER, len(degrees) / 8)
+    for hubs in (degrees > _HUB / share for share in (1, 2, 4)):
+        found += [hubs] if found[-1].sum() < hubs.sum() <= most else []
+    return found
 
 
 class _Band:
@@ -109,16 +113,21 @@ def _superlu(matrix: Any, order: str, pivoting: float) -> Any:
         raise np.linalg.LinAlgError("the Newton matrix is singular") from error
 
 
-def _thin_first(matrix: Any, full: Any) -> Any:
-    """Return LDLᵀ in the order that suits the thin nodes alone, with the full ones last."""
-    thin = np.flatnonzero(~full)
-    # SciPy gives no order without a factorisation, so this is one that drops every entry.
-    pattern = abs(matrix[thin][:, thin]).sign() + sparse.diags_array(np.full(len(thin), 1e9))
-    ranks = spilu(pattern, 1.0, 1, None, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-    order = np.r_[thin[np.argsort(ranks.perm_c)], np.flatnonzero(full)]
-    found, places = _superlu(matrix[order][:, order], "NATURAL", 0.0), np.argsort(order)
-    factors = {"L": found.L, "U": found.U, "perm_c": found.perm_c[places]}
-    return SimpleNamespace(**factors, solve=lambda rhs: found.solve(rhs[order])[places])
+@lru_cache(maxsize=1)  # The steps of an interior point all have the same pattern.
+def _order(rows: bytes, starts: bytes, is_tangled: bool) -> Any:
+    """Return the nodes of a compressed pattern in an order of minimum degree, the full ones last.
+
+    No library gives one without a factorisation. SciPy's may drop every entry, but takes quadratic
+    time among many hubs. QDLDL's does not, but is slow where the factors are dense.
+    """
+    indices, indptr = np.frombuffer(rows, np.intc), np.frombuffer(starts, np.intc)
+    graph = sparse.csc_array((np.ones(len(indices)), indices, indptr), (len(indptr) - 1,) * 2)
+    thin = np.flatnonzero(~(full := _borders(graph)[0]))
+    pattern = graph[thin][:, thin] + sparse.diags_array(np.full(len(thin), 1e9))
+    if is_tangled:
+        return np.r_[thin[qdldl.Solver(pattern).factors()[2]], np.flatnonzero(full)]
+    found = spilu(pattern, 1.0, 1, None, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    return np.r_[thin[np.argsort(found.perm_c)], np.flatnonzero(full)]
 
 
 def factor(matrix: Any, pivoting: float = 0.0, *, is_damped: bool = False) -> Any:
@@ -131,17 +140,21 @@ def factor(matrix: Any, pivoting: float = 0.0, *, is_damped: bool = False) -> An
             return _Bordered(sparse.csr_array(matrix))
     pivoting *= not is_damped
     full, *hubs = _borders(matrix := sparse.csc_array(matrix))
-    if not pivoting and 0 < np.count_nonzero(full) < len(full) / 2:
-        return _thin_first(matrix, full)
     # Minimum degree is the better order, but takes quadratic time where a column is nearly full.
     # Pivoting can spoil it, too. The other orders the matrix's square, which many hubs fill.
     is_tangled = any(np.diff(matrix.indptr)[each & ~full].sum() > _WIDEST_BORDER for each in hubs)
-    is_thin = is_tangled or not (pivoting or full.any())
     # A pivot in a full row would fill all the later ones, so such rows are made small.
-    scale = np.where(full, _SHUNNED, 1.0) if pivoting and full.any() else None
-    matrix = matrix if scale is None else sparse.csc_array(matrix * scale[:, None])
-    found = _superlu(matrix, "MMD_AT_PLUS_A" if is_thin else "COLAMD", pivoting)
-    return found if scale is None else SimpleNamespace(solve=lambda rhs: found.solve(scale * rhs))
+    scale = np.where(full & bool(pivoting), _SHUNNED, 1.0)
+    scaled = sparse.csc_array(matrix * scale[:, None]) if scale.min() < 1 else matrix
+    if is_tangled or (not pivoting and 0 < np.count_nonzero(full) < len(full) / 2):
+        rows, starts = (each.astype(np.intc).tobytes() for each in (matrix.indices, matrix.indptr))
+        order = _order(rows, starts, is_tangled)
+        found, places = _superlu(scaled[order][:, order], "NATURAL", pivoting), np.argsort(order)
+        parts = {"nnz": found.nnz, "perm_c": found.perm_c[places]}
+        parts |= {} if pivoting else {"L": found.L, "U": found.U}
+        return SimpleNamespace(**parts, solve=lambda b: found.solve((scale * b.T).T[order])[places])
+    found = _superlu(scaled, "COLAMD" if pivoting or full.any() else "MMD_AT_PLUS_A", pivoting)
+    return found if scaled is matrix else SimpleNamespace(solve=lambda b: found.solve(scale * b))
 
 
 def factoring_flops(X: Any) -> float:
@@ -187,7 +200,10 @@ def _flops_beside(whole: Any, thin: Any) -> float:
         widths[linked] = np.maximum(places[linked] - first, 0) / 2  # Minimum degree does better.
     if border:  # A node fills in only what its own piece of the graph touches.
         pieces = connected_components(graph, connection="strong")[1]
-        widths += np.bincount(pieces, np.diff(whole.indptr)[thin] - degrees).clip(0, border)[pieces]
+        touched = np.bincount(pieces, np.diff(whole.indptr)[thin] - degrees)[pieces]
+        # Dissection leaves only the cuts between large regions beside all of that.
+        met = 3 * np.sqrt(widths + 1) * touched / np.bincount(pieces)[pieces]
+        widths += np.sqrt(touched.clip(0, border) * np.minimum(touched, met).clip(0, border))
     return _SLOWNESS * (float(widths @ widths) + border**3) + _OVERHEAD * len(thin)
 
 

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import optimize, sparse
+from scipy.sparse.linalg import eigsh
 from sklearn.isotonic import isotonic_regression
 
 import pusolve as ps
@@ -145,3 +146,20 @@ def test_rows_that_only_hubs_join_are_factored_with_little_fill():
     factors, x = factor(K, 0.01), rng.normal(size=2 * n + 80)
     assert factors.solve(K @ x) == pytest.approx(x)
     assert factors.nnz < 4 * K.nnz
+
+
+@pytest.mark.parametrize("length", [20, 60])
+def test_a_chain_that_many_hubs_cross_is_factored_with_little_fill(length):
+    rng, n, d = np.random.default_rng(length), 150, 1500
+    hubs = sparse.random_array((n, d), density=length / d, rng=rng)
+    A = sparse.vstack([hubs, sparse.eye_array(d - 1, d, k=1) - sparse.eye_array(d - 1, d)], "csr")
+    assert factoring_flops(A) < d**3 / 10
+    K = sparse.block_array([[sparse.eye_array(d), A.T], [A, -sparse.eye_array(A.shape[0])]])
+    for pivoting in 0.0, 0.01:
+        factors, x = factor(K, pivoting), rng.normal(size=K.shape[0])
+        assert factors.solve(K @ x) == pytest.approx(x)
+        assert factors.nnz < 10 * K.nnz
+    # The bound multiplies the factors out, so it fails unless their order is reported truly.
+    least = eigsh(K, 1, which="SA", v0=np.ones(K.shape[0]))[0][0]
+    definite = K + (0.01 - least) * sparse.eye_array(K.shape[0])
+    assert 0.002 < least_eigenvalue(definite, factor(definite)) < 0.01
