@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.orthogonal import Pivoted
 from pusolve.linalg.sparse import factor, most_entries
 from pusolve.losses import Array
-from pusolve.rows import Indices
-from pusolve.rows.matrices import scale_rows
 
 _SHORT = 8  # Rows with no more entries than this never stay apart.
 _LOOSE = 1e-5  # The short rows do not hold a column whose pivot is this share of a usual one.
@@ -35,7 +34,7 @@ def sparse_gram(A: Any, weight: Array, longest: float) -> Any:
     if longest == math.inf:
         return A.T @ sparse.diags_array(weight) @ A
     is_long = np.diff(A.indptr) > longest
-    long = scale_rows(A[is_long], np.sqrt(weight[is_long]))
+    long = sparse.csr_array(sparse.diags_array(np.sqrt(weight[is_long])) @ A[is_long])
     return LowRank(sparse_gram(A[~is_long], weight[~is_long], math.inf), long)
 
 
@@ -64,7 +63,7 @@ class LowRank:
     def diagonal(self) -> Array:
         return self.short.diagonal() + self.long.power(2).sum(axis=0)
 
-    def among(self, ids: Indices) -> "LowRank":
+    def among(self, ids: NDArray[np.intp]) -> "LowRank":
         return LowRank(self.short[ids][:, ids], self.long[:, ids])
 
 
