@@ -7,7 +7,7 @@ import pytest
 from flint import fmpq, fmpq_mat
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import linalg, sparse
 
 from pusolve.certificate.whitening import SplitWhitening
 from pusolve.linalg.low_rank import SparsePivoted, sparse_gram
@@ -51,5 +51,5 @@ def test_each_long_row_holds_one_of_the_directions_that_the_short_ones_leave(n_l
     chains = np.delete(np.diff(np.eye(300), axis=0), [99, 199], axis=0)
     A = np.vstack([chains, np.random.default_rng(0).normal(size=(n_long, 300))])
     pivots = SparsePivoted(sparse.csr_array(A))
-    assert len(pivots.dropped) == np.linalg.matrix_rank(pivots.null) == n_loose
+    assert len(pivots.dropped) == linalg.orth(pivots.null).shape[1] == n_loose
     assert np.abs(A @ pivots.null).max(initial=0) < 1e-8
