@@ -26,7 +26,7 @@ def assert_infimum(program, expected):
     with pytest.warns(PusolveWarning, match="No point attains"):
         assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-7, abs=1e-11)
     assert program.solver_stats.extra_stats.status == "unattained"
-    assert all(each.violation() < 1e-9 for each in program.constraints)
+    assert all(np.max(each.violation()) < 1e-9 for each in program.constraints)
 
 
 @pytest.mark.parametrize("loss", [cp.logistic, cp.exp])
