@@ -19,9 +19,9 @@ from pusolve.form import Form, Label
 from pusolve.linalg.low_rank import SparsePivoted
 from pusolve.linalg.orthogonal import Pivoted, Triangle, pattern_noise, rank_noise, simplest
 from pusolve.linalg.rounding import UNIT, gamma
+from pusolve.linalg.sparse import scale_rows
 from pusolve.losses import Array
 from pusolve.rows import Block, Indices, add_all
-from pusolve.rows.matrices import scale_rows
 from pusolve.rows.precise import precise_scores, scores_vanish
 
 # Rounding each entry once or twice leaves a dependence off by this share of its terms' sizes.

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.linalg.orthogonal import Pivoted
-from pusolve.linalg.sparse import factor, most_entries
+from pusolve.linalg.sparse import factor, most_entries, scale_rows
 from pusolve.losses import Array
 
 _SHORT = 8  # Rows with no more entries than this never stay apart.
@@ -34,7 +34,7 @@ def sparse_gram(A: Any, weight: Array, longest: float) -> Any:
     if longest == math.inf:
         return A.T @ sparse.diags_array(weight) @ A
     is_long = np.diff(A.indptr) > longest
-    long = sparse.csr_array(sparse.diags_array(np.sqrt(weight[is_long])) @ A[is_long])
+    long = scale_rows(A[is_long], np.sqrt(weight[is_long]))
     return LowRank(sparse_gram(A[~is_long], weight[~is_long], math.inf), long)
 
 

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import spilu, splu
 
 from pusolve.linalg.rounding import gamma
-from pusolve.losses import Array
+from pusolve.losses import Array, PerRow
 
 _LONGEST = 14  # Rows with more entries than this, on average, fill in unless they are a band.
 _SLOWNESS = 12  # A sparse operation takes as long as this many in a dense product,
@@ -26,6 +26,19 @@ _HUB = 32  # A few rows or columns with more entries than this may be all that j
 _SMALL_PIVOT, _TRIES = 1e-3, 5
 _GROWTH = 1e8  # An unknown that the border moves by more than this is no stable pivot.
 _SHUNNED = 2.0**-16  # A row scaled by this is no pivot while there is another, and loses no bit.
+
+
+def scale_rows(X: Any, factors: PerRow) -> Any:
+    """Return X with each row multiplied by its factor."""
+    if np.all(factors == 1):
+        return X
+    column = np.broadcast_to(factors, X.shape[0])
+    if sparse.issparse(X):
+        X = sparse.csr_array(X, dtype=np.float64, copy=True)
+        X.data *= column.repeat(np.diff(X.indptr))
+        X.eliminate_zeros()
+        return X
+    return column[:, None] * X
 
 
 def most_entries(order: int) -> float:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pusolve.linalg.sparse import scale_rows
 from pusolve.losses import Array, PerRow
 from pusolve.rows import Rows
-from pusolve.rows.matrices import scale_rows, standardised
+from pusolve.rows.matrices import standardised
 from pusolve.rows.outputs import OutputRows
 
 

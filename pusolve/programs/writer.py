@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pusolve.linalg.sparse import scale_rows
 from pusolve.losses import Argument, Array, Loss, PerRow, Piece, Shape, clamp
 from pusolve.penalties import Groups, norm_shape
 from pusolve.problems import (
@@ -25,7 +26,6 @@ from pusolve.problems import (
 from pusolve.problems.lowering import slope_of, tilt_of
 from pusolve.programs.units import Units, entries, shares
 from pusolve.rows import Rows, pick
-from pusolve.rows.matrices import scale_rows
 
 # Reads something off a program that has been solved.
 Reader = Callable[[], Array]

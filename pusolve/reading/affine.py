@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from pusolve.linalg.sparse import scale_rows
 from pusolve.losses import Array, PerRow
 from pusolve.rows import Indices
 from pusolve.rows.matrices import (
@@ -22,7 +23,6 @@ from pusolve.rows.matrices import (
     lone_entries,
     product,
     row_counts,
-    scale_rows,
     stack_rows,
 )
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pusolve.linalg.sparse import scale_rows
 from pusolve.losses import Array
 from pusolve.reading.affine import Affine, Values, ratio, shared
 from pusolve.reading.curves import Curve
 from pusolve.reading.functions import Power
 from pusolve.reading.model import Model
 from pusolve.rows.columns import dense
-from pusolve.rows.matrices import column_of, join_columns, scale_rows
+from pusolve.rows.matrices import column_of, join_columns
 
 _SHORT = 256  # One row of up to so many entries is quicker dense.
 Entry = tuple[int, int]  # A variable's id, and a position in it.

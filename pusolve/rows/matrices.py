@@ -24,19 +24,6 @@ def standardised(X: Any, centre: Array | None, spread: PerRow) -> Any:
     return X
 
 
-def scale_rows(X: Any, factors: PerRow) -> Any:
-    """Return X with each row multiplied by its factor."""
-    if np.all(factors == 1):
-        return X
-    column = np.broadcast_to(factors, X.shape[0])
-    if sparse.issparse(X):
-        X = sparse.csr_array(X, dtype=np.float64, copy=True)
-        X.data *= column.repeat(np.diff(X.indptr))
-        X.eliminate_zeros()
-        return X
-    return column[:, None] * X
-
-
 def stack_rows(matrices: Sequence[Any]) -> Any:
     """Return the matrices one below the other in float64, as a sparse one if any of them is."""
     if any(map(sparse.issparse, matrices)):

@@ -23,10 +23,11 @@ from pusolve.certificate.rays import (
     ray_limits,
 )
 from pusolve.form import Coordinates, Form, Label, Part
+from pusolve.linalg.sparse import scale_rows
 from pusolve.losses import Array, Piece, Piecewise, Shape, Wall
 from pusolve.penalties import Ball, Cone, Length, Penalty, norm_shape
 from pusolve.rows import Block, Indices, MemoryRows, add_all
-from pusolve.rows.matrices import join_columns, scale_rows
+from pusolve.rows.matrices import join_columns
 from pusolve.solvers.convex import solve_form
 from pusolve.solvers.native.plan import INTERIOR_POINT, choose
 from pusolve.solvers.protocol import Run
