@@ -1,4 +1,5 @@
 import gc
+import signal
 from collections import defaultdict
 
 import pytest
@@ -35,6 +36,14 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent: set PUSOLVE_DATA to their folder")
     return folder
+
+
+@pytest.fixture
+def ctrl_c():
+    """Let Ctrl-C raise, which a process that was started in the background ignores."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="session", autouse=True)

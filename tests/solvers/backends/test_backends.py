@@ -295,7 +295,7 @@ def test_a_ctrl_c_that_the_backend_caught_is_raised(owner, method, raw, name, mo
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs sigtimedwait")
-def test_a_ctrl_c_that_the_backend_would_forget_is_raised():
+def test_a_ctrl_c_that_the_backend_would_forget_is_raised(ctrl_c):
     def forgetful():
         # Like SCS while it factorises: a C handler that tells nobody. labs does nothing visible.
         libc = ctypes.CDLL(None)
@@ -305,14 +305,10 @@ def test_a_ctrl_c_that_the_backend_would_forget_is_raised():
             os.kill(os.getpid(), signal.SIGINT)
         time.sleep(0.05)
 
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            interruptible(forgetful)
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(KeyboardInterrupt):
+        interruptible(forgetful)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
 
 
 def test_threads_leave_standard_output_as_it_was(capsys):

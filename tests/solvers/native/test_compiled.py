@@ -2,7 +2,6 @@
 
 import _thread
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -164,10 +163,7 @@ def test_the_time_limit_stops_the_sweeps():
     assert time.perf_counter() - began < 5
 
 
-def test_ctrl_c_stops_the_sweeps(request):
-    # A process that was started in the background ignores Ctrl-C.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+def test_ctrl_c_stops_the_sweeps(ctrl_c):
     P, U = correlated_pu(20_000, 30)
     problem, lines = PUProblem(P, U, prior=0.4, lam=1e-7), []
 

@@ -77,11 +77,8 @@ def trend_filter(n):
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="It sends a POSIX signal.")
-def test_ctrl_c_between_clarabels_steps_is_not_swallowed(monkeypatch, capfd, request):
+def test_ctrl_c_between_clarabels_steps_is_not_swallowed(monkeypatch, capfd, ctrl_c):
     import clarabel
-
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
 
     class Interrupted:
         def __init__(self, *data):
