@@ -90,6 +90,8 @@ def _solve(
     settings.tol_feas = _FEASIBLE
     settings.iterative_refinement_enable = is_careful or _is_curved(program.form)
     settings.static_regularization_constant = shift
+    # It would put 2e-7 in place of a pivot near the shift, and stall short of the tolerance.
+    settings.dynamic_regularization_enable = is_careful
     if is_careful:  # Long steps can jam it against the side of an exponential cone.
         settings.max_step_fraction = 0.9
     solver = clarabel.DefaultSolver(*program.data, settings)
