@@ -97,8 +97,10 @@ class _Bordered:
             if not (unstable := ~(np.abs(band.solve(probe)) <= _GROWTH)).any():
                 break
             # A run of unknowns that are tied together is held once one of them is in the border.
-            ends = unstable & (band.pivots < _SMALL_PIVOT)
-            thick[band.ids[ends if ends.any() else unstable]] = True
+            # A long chain of higher differences sags between its ends, and is held along the way.
+            ends, ids = unstable & (band.pivots < _SMALL_PIVOT), band.ids[unstable]
+            ids = ids[:: 1 + len(ids) // _WIDEST_BAND]
+            thick[band.ids[ends] if ends.any() else ids] = True
         else:
             raise np.linalg.LinAlgError("the band is unstable")
         if len(self._thick):
@@ -187,6 +189,11 @@ def factoring_flops(X: Any) -> float:
     tried = [borders[0], hubs][: 1 + (borders[0].sum() < hubs.sum() <= _WIDEST_BORDER)]
     tangled = min(_core_flops(links, thick, X.shape[0]) for thick in tried)
     tangled = _SLOWNESS * tangled + _OVERHEAD * sum(X.shape)
+    # Scattered rows across a chain of differences need be no longer than the chain's own.
+    ends = X.indices.take([X.indptr[:-1], X.indptr[1:] - 1], mode="clip")
+    is_wide = (np.abs(ends[1] - ends[0]) > _WIDEST_BAND) & (np.diff(X.indptr) > 1)
+    if 0 < np.count_nonzero(is_wide) <= min(_WIDEST_BORDER, X.shape[0] / 4):
+        borders.append(borders[0] | np.pad(is_wide, (0, X.shape[1])))
     return min(tangled, *(_flops_beside(graph, ~thick) for thick in borders))
 
 
