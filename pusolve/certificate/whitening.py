@@ -16,7 +16,7 @@ from scipy.linalg.blas import dtrmm
 
 from pusolve.certificate.measure import RoomGram
 from pusolve.linalg.cholesky import Cholesky
-from pusolve.linalg.low_rank import Anchored, LowRank
+from pusolve.linalg.low_rank import Anchored, LowRank, loose_columns
 from pusolve.linalg.rounding import gamma
 from pusolve.linalg.sparse import factor, least_eigenvalue
 from pusolve.losses import Array
@@ -147,30 +147,33 @@ class SplitWhitening:
         diagonal = gram.diagonal()
         if not _UNDERFLOWED < diagonal.min() <= diagonal.max() < math.inf:
             return None
-        for spread in 0, min(_SPREAD, len(diagonal) // 4):
-            with suppress(np.linalg.LinAlgError):
-                factors = Anchored(gram, 0 * diagonal, spread)
-                if found := cls._checked(factors, gram, extent, errors, length):
-                    return found
+        # A long chain of differences is only just definite, which more loose columns along it cure.
+        along = np.linspace(0, len(diagonal) - 1, min(_SPREAD, len(diagonal) // 4), dtype=int)
+        with suppress(np.linalg.LinAlgError):
+            least = loose_columns(gram, 0 * diagonal)
+            given = gram, extent, errors, length
+            return cls._checked(np.union1d(least, along), *given) or cls._checked(least, *given)
         return None
 
     @classmethod
     def _checked(
-        cls, factors: Anchored, gram: LowRank, extent: Array, errors: Any, length: float
+        cls, loose: Any, gram: LowRank, extent: Array, errors: Any, length: float
     ) -> "SplitWhitening | None":
-        ids, Z, roots = factors.held, factors.basis, np.sqrt(gram.diagonal())
+        roots = np.sqrt(gram.diagonal())
+        ids = np.delete(np.arange(len(roots)), loose)
         stretch = math.sqrt(max(np.diff(gram.long.indptr).max(initial=0) / length, 1.0))
         given = gram.short[ids][:, ids], stretch * extent[ids], (errors[0][ids], errors[1])
         if not (held := SparseWhitening.of(*given, length)):
             return None
+        Z = (factors := Anchored(gram, 0 * roots, loose)).basis
         # Forming G and multiplying by it are as if it were off by this times Σ ω·room·|a||a|ᵀ.
         error = errors[0].max() + errors[1] + gamma(2 * len(roots) + gram.long.shape[0] + 16)
         sizes = length * gram.short.diagonal() @ Z**2 + np.sum((abs(gram.long) @ abs(Z)) ** 2, 0)
         images, size = gram @ Z, 1.01 * math.sqrt(sizes.sum())
         lean = held.energy(np.linalg.norm(images[ids], axis=1), error * size * roots[ids])
         floor = _least_eigenvalue(Z.T @ images) - error * size**2 - 1.01 * lean
-        loose = Whitening(Z, 1.0, float(np.linalg.norm(extent @ np.abs(Z))) * 1.01)
-        return cls(factors, held, loose, floor) if floor >= _LEAST_FLOOR else None
+        rest = Whitening(Z, 1.0, float(np.linalg.norm(extent @ np.abs(Z))) * 1.01)
+        return cls(factors, held, rest, floor) if floor >= _LEAST_FLOOR else None
 
     def energy(self, residual: Array, radius: Array) -> float:
         ids = self.factors.held

@@ -15,6 +15,7 @@ from pusolve.losses import Array
 
 _SHORT = 8  # Rows with no more entries than this never stay apart.
 _LOOSE = 1e-5  # The short rows do not hold a column whose pivot is this share of a usual one.
+_SLACK = 1e-9  # The same for a step, which needs few digits. Each loose column costs two solves.
 _DAMPINGS = 1e-13, 1e-11  # Shares of the diagonal. A pivot that grows with them is none of its own.
 _MOST_NULL = 2**24  # The entries of all the combinations of columns that the short rows leave.
 _UNSEEN = 1e-9  # Of its terms' sizes, what a row leaves of a combination that it does not hold.
@@ -73,24 +74,27 @@ def _damped(gram: Any, ridge: Array, units: Any = 1.0) -> Any:
     return sparse.csr_array(gram + sparse.diags_array(ridge + damping))
 
 
+def loose_columns(gram: LowRank, ridge: Array, share: float = _LOOSE) -> NDArray[np.intp]:
+    """Return the columns whose pivots in the short rows are below this share of a usual one."""
+    units = gram.diagonal() + ridge
+    units, short = np.where(units > 0, units, 1.0), gram.short + sparse.diags_array(ridge)
+    shares, (n, d) = short.diagonal() / units, gram.long.shape
+    least = share * (np.median(shares[shares > 0]) if shares.any() else 1.0)
+    probe = factor(short + sparse.diags_array(_LOOSE * least * units))
+    pivots = probe.U.diagonal()[probe.perm_c] / units
+    return np.sort(np.argsort(pivots)[: min(np.sum(pivots < least), n + 2, _MOST_NULL // d, d - 1)])
+
+
 class Anchored:
     """Inverts such a matrix G, plus a ridge, in two parts.
 
-    On the ``held`` columns the short rows alone are definite, so that a saddle needs no pivoting.
+    But for the ``loose`` columns the short rows alone are definite, so a saddle needs no pivoting.
     The columns of ``basis`` span the rest. Under G they are orthonormal, and orthogonal to those.
-    A long chain of differences is only just definite, which ``spread`` more of them along it cure.
     """
 
-    def __init__(self, gram: LowRank, ridge: Array, spread: int = 0) -> None:
-        units = gram.diagonal() + ridge
-        units, short = np.where(units > 0, units, 1.0), gram.short + sparse.diags_array(ridge)
-        shares, (n, d) = short.diagonal() / units, gram.long.shape
-        least = _LOOSE * (np.median(shares[shares > 0]) if shares.any() else 1.0)
-        probe = factor(short + sparse.diags_array(_LOOSE * least * units))
-        pivots = probe.U.diagonal()[probe.perm_c] / units
-        loose = np.argsort(pivots)[: min(np.sum(pivots < least), n + 2, _MOST_NULL // d, d - 1)]
-        loose = np.union1d(loose, np.linspace(0, d - 1, min(spread, _MOST_NULL // d), dtype=int))
-        self.held = np.delete(np.arange(d), loose)
+    def __init__(self, gram: LowRank, ridge: Array, loose: NDArray[np.intp]) -> None:
+        units, (n, d) = gram.diagonal() + ridge, gram.long.shape
+        units, self.held = np.where(units > 0, units, 1.0), np.delete(np.arange(d), loose)
         gram = LowRank(_damped(gram.short, ridge, 1e-14 * units), gram.long)
         S, B = gram.short[self.held][:, self.held], gram.long[:, self.held]
         self._saddle = factor(sparse.block_array([[S, B.T], [B, -sparse.eye_array(n)]]))
@@ -112,9 +116,9 @@ class Anchored:
 
 def factor_damped(gram: Any, ridge: Array) -> Any:
     """Factor any Gram matrix plus a ridge, for steps: it may be singular."""
-    if isinstance(gram, np.ndarray | LowRank):
-        return Cholesky(gram, ridge) if isinstance(gram, np.ndarray) else Anchored(gram, ridge)
-    return factor(_damped(gram, ridge))
+    if isinstance(gram, LowRank):
+        return Anchored(gram, ridge, loose_columns(gram, ridge, _SLACK))
+    return Cholesky(gram, ridge) if isinstance(gram, np.ndarray) else factor(_damped(gram, ridge))
 
 
 class SparsePivoted:
@@ -143,4 +147,5 @@ class SparsePivoted:
             self.null, self.dropped = self.null @ pivots.null, self.dropped[pivots.dropped]
             self.kept = np.delete(np.arange(m), self.dropped)
             if len(self.dropped):
-                self.solve = Anchored(whole.among(self.kept), np.zeros(len(self.kept))).solve
+                given = whole.among(self.kept), np.zeros(len(self.kept))
+                self.solve = Anchored(*given, loose_columns(*given)).solve
