@@ -36,6 +36,7 @@ _DEAR_VERTEX = 1e9  # Past these, a sparse proof waits for a dual that has more 
 _ROUNDS = 32  # Only a dual that is far from feasible needs more than three.
 _REPAIRS = 2  # The second removes what the first left by rounding.
 _CRAMPED = 0.03  # The share of some row's room that a move may take up by rounding alone.
+_NEAR = 30  # Doubled precision is tried before more room, if rounding reaches no further.
 _BLEND = 1e-10  # The share of an interior point that gives a vertex room, at no visible cost.
 _NUDGES, _SPOILT = 16, 100  # The most that are taken, and what they may multiply the slack by.
 _UNEVEN = 1e3  # A dense bound can use rooms that differ so much. A sparse one needs them alike.
@@ -295,8 +296,11 @@ class _Search(Trial):
         is_walled = any(part.shape.is_constraint for part in self.form.parts)
         if (is_walled or (move is None and self.is_round)) and self._once(self._split_idle):
             return True
+        is_sparse = self.frame and self.frame.is_sparse
+        if is_sparse and move and move.is_blurred and move.reach < _NEAR and self._refine():
+            return True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
-        if (self.is_round or (self.frame and self.frame.is_sparse)) and self._once(self._open):
+        if (self.is_round or is_sparse) and self._once(self._open):
             return True
         if move is None and self._once(self._split_sparsely):
             return True
