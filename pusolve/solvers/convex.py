@@ -74,13 +74,16 @@ class _Attempts:
         self.seen: list[Certificate] = []
         self.units, self.wild, self.has_squared = form, _WILD, False
         self.has_rebased = self.is_singular = False
+        self._refuted: Iterate | None = None  # The last one to have had a full search.
         with form.meter.untimed():
             self.working = form.tamed(_WILD)
 
     def judged(self, iterate: Iterate, *, quick: bool = False) -> bool:
         """Certify an iterate, or a feasible point near it. Return whether that is optimal."""
         form, run = self.form, self.run
-        found = judge(form, iterate, run, quick=quick)
+        if iterate is self._refuted:  # The next method may hand its start back.
+            return False
+        found, self._refuted = judge(form, iterate, run, quick=quick), None if quick else iterate
         # An optimum of zero has a scale only once the answer's dust is gone.
         is_dust = found.yardstick.scale < _DUST * found.yardstick.ceiling
         is_unfit = found.breaches or (is_dust and not found.proves(run.tol))
