@@ -43,6 +43,7 @@ _KINKED = 6  # Kinks take so many times the steps, and blocks so many times more
 _SIDE_ROWS = 4  # only if a step is dear, as under more matrix rows than this for each column.
 _LARGE_ORDER = 400  # From this order on, conjugate gradients are tried first under sharp terms,
 _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of their steps reads.
+_DENSE_ORDER = 2000  # On dense rows they and the multipliers are the slower up to this order.
 _TANGLED = 0.05, 0.2  # The fill from which conjugate gradients win, and the same with kinks.
 _FACTORISATIONS = 20  # What an interior point takes.
 _LEAST_PATIENCE, _BORDER = 100, 20_000
@@ -79,7 +80,9 @@ class _Traits:
         self.linear = self.lines and not form.penalty.is_strong  # Iterating is slow on those.
         # The factors.
         thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
-        most = _FACTORABLE if not thin else _FACTORABLE / 2 if self.linear else _LARGE_ORDER
+        self.sparse = all(part.rows.is_mostly_zero for part in form.data)
+        most = _LARGE_ORDER if self.sparse else _DENSE_ORDER
+        most = _FACTORABLE if not thin else _FACTORABLE // 2 if self.linear else most
         # The interior point takes a few cones, but multipliers do better than it does unfactored.
         self.coupled = is_coupled(form) or (form.is_blockwise and (thin or order > most))
         self.dear = held and self.sharp and not self.coupled and order > most
@@ -90,7 +93,6 @@ class _Traits:
             part.shape.is_blockwise or isinstance(part.source.given, OutputRows)
             for part in form.data
         )
-        self.sparse = all(part.rows.is_mostly_zero for part in form.data)
         self.tall = tall = not held or (n >= _TALL * d and cost < _SMALL_ORDER)
         is_dear = self.coupled or sum(part.rows.n_rows for part in side) > _SIDE_ROWS * d
         steps = self.coupled + (is_dear or not self.kinked)
@@ -188,7 +190,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     light = light and is_whole and it.walled and not it.outputs and (is_hard or is_light(form))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
     by_path = it.coupled and not it.slight and (it.tall or not it.squares)
-    blocks = (it.tied and not it.linear) or (it.coupled and not it.many)
+    blocks = (it.tied and not it.linear and it.order > _DENSE_ORDER) or (it.coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
     reducers = [ACTIVE_SET] * it.boxed + it.reducers() if is_whole else []
     backend = [CLARABEL] * (is_whole and it.work <= _BACKEND_WORK)
