@@ -123,7 +123,8 @@ class _Search(Trial):
         penalty = self.form.penalty
         inside = penalty.slack(self.theta, self.inside(nearest, 0.0), 0.0).sum()
         consistent = inside <= self.allowed and np.array_equal(nearest, self.inside(nearest, 0.0))
-        rounding += finite * float(move.radius @ (np.abs(self.theta) * (penalty.ridge == 0)))
+        if finite or self.overshoot:
+            rounding += float(move.radius @ (np.abs(self.theta) * (penalty.ridge == 0)))
         blur = rounding + found.drift + move.energy**2 + (self.charges.sum() - inside)
         if blur < self.allowed / 20:  # No finer measurement would help, and it is dear.
             is_repaired = self.repairs < _REPAIRS and self._repair()
@@ -153,6 +154,7 @@ class _Search(Trial):
         if self.precise or self.quick:
             return False
         self.precise, self.repairs = True, 0
+        self.tried.discard(self._trim)  # It has far less rounding to get past.
         self.trouble = self.trouble or (
             "Rounding error keeps the proof from being tighter, even in doubled precision: large "
             "terms cancel in the scores, or the penalty is negligible beside some columns."
@@ -183,6 +185,11 @@ class _Search(Trial):
         affordable = self.allowed / 20 / (np.abs(theta) @ np.sqrt(found.diagonal) or math.inf)
         margin = 4 * np.maximum(radius, found.radius) + affordable * np.sqrt(found.diagonal)
         aims = self.inside(self.aims(found.r), margin + gamma(64) * penalty.lasso)
+        for part in self.norms if self.overshoot else ():
+            # One share for all groups, since dependent columns allow no other.
+            block = part.rows.whole()
+            pulls = block.weight * self.recipe.at(theta, part.label, block).v
+            aims[part.source.columns] += self._sliver() / 2 * pulls
         equal = self.equal & (found.diagonal >= TINY_NORM)
         loose = (self._is_off_kinks() | (aims != found.r)) & ~self._is_resting()
         wanted = np.where(self.equal, equal, loose)
@@ -249,17 +256,19 @@ class _Search(Trial):
         self.equal = self.equal | chosen
         return self._restart(self.recipe)
 
-    def _trim(self) -> bool:
-        """Shrink the dual if that costs only a small share of the gap."""
-        form, theta = self.form, self.theta
-        # Under smooth losses, only the sharp penalties lose by it in proportion.
-        sharp = float(form.penalty.lasso @ np.abs(theta))
+    def _sliver(self) -> float:
+        """Return the share of the sharp penalties that costs half of the allowed excess."""
+        sharp = float(self.form.penalty.lasso @ np.abs(self.theta))
         for part in self.norms:
             block = part.rows.whole()
-            sharp += block.total(part.shape.value(block.z(theta)))
-        is_smooth = all(part.shape.width for part in form.parts if part not in self.norms)
-        share = min(self.allowed / 2 / sharp, 1e-3) if 0 < sharp < math.inf and is_smooth else 0.0
-        return self._shrink(1 - max(share, self.tol / 4))
+            sharp += block.total(part.shape.value(block.z(self.theta)))
+        return min(self.allowed / 2 / sharp, 1e-3) if 0 < sharp < math.inf else 0.0
+
+    def _trim(self) -> bool:
+        """Shrink the dual if that costs only a small share of the gap."""
+        # Under smooth losses, only the sharp penalties lose by it in proportion.
+        is_smooth = all(part.shape.width for part in self.form.parts if part not in self.norms)
+        return self._shrink(1 - max(self._sliver() * is_smooth, 0.4 * self.tol))
 
     def _shrink(self, least: float = 0.0) -> bool:
         """With the dual r shrinks to the linear term, and so can be made to fit if that does."""

@@ -26,6 +26,7 @@ from pusolve import (
     solve,
     solve_path,
 )
+from pusolve.certificate import search
 from pusolve.penalties import Ball, Cone, Groups, Length
 from pusolve.problems import Cones
 
@@ -257,3 +258,20 @@ def test_a_bound_that_holds_inside_a_ball_is_met_exactly_and_has_its_multiplier(
     found = solve(Problem(risk, lam=0, constraints=limits), "augmented_lagrangian")
     assert found.coef[0] == -0.1
     assert found.multipliers[1][0] < 0
+
+
+@pytest.mark.parametrize("loss", ["poisson", "absolute"])
+def test_the_levels_of_factors_are_proven_without_a_qr(loss, monkeypatch):
+    """Each factor's levels add up to the intercept, and the rounding of sums exceeds the room."""
+    rng, n, sizes = np.random.default_rng(0), 5000, (10, 50, 100)
+    codes = [(size * rng.random(n) ** 2).astype(int) for size in sizes]
+    X = sparse.hstack([sparse.csr_array((np.ones(n), (np.arange(n), k))) for k in codes], "csr")
+    y, w, b = rng.poisson(np.exp(X @ rng.normal(size=160) / 2)), cp.Variable(160), cp.Variable()
+    f = X @ w + b
+    risk = cp.sum(cp.exp(f)) - y @ f if loss == "poisson" else cp.norm1(f - y)
+    groups = cp.sum(cp.norm(cp.reshape(w, (5, -1), order="F"), axis=0))
+    expected = cp.Problem(cp.Minimize(risk + groups)).solve(solver="CLARABEL")
+    monkeypatch.setattr(search._Search, "_is_factorable", lambda _: pytest.fail("it needs a QR"))
+    penalty = group_lasso(np.arange(160) // 5, np.ones(32))
+    found = solve(Problem(n * mean_loss(loss, X, y), lam=1, penalty=penalty))
+    assert found.objective == pytest.approx(expected, rel=1e-7)
