@@ -97,7 +97,9 @@ class _Traits:
         is_dear = self.coupled or sum(part.rows.n_rows for part in side) > _SIDE_ROWS * d
         steps = self.coupled + (is_dear or not self.kinked)
         steps = _KINKED**steps if self.kinked else steps * (not self.squares)
-        self.many = tall and n >= _MANY_ROWS * steps
+        # A Newton step's own program is dense, and may have more entries than sparse rows do.
+        outweighs = held and self.n_chained > FEW_ROWS and form.n_entries < d * d
+        self.many = tall and n >= _MANY_ROWS * steps and not outweighs
         is_cheap = not self.walled or has_one_multiplier(form)  # What a Newton step then is.
         is_steady = self.squares or (form.is_blockwise and not self.kinked)
         self.many |= n >= 2 * d and self.walled and is_cheap and is_steady
@@ -187,7 +189,10 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
         return [(it.is_conic, [CLARABEL], why), tangled, (True, safe, why)]
     light = (it.kinked and form.is_blockwise) or (it.sparse and (it.kinked or it.squares))
     is_hard = it.sparse and it.wide and it.linear and it.coupled and it.work <= _BACKEND_WORK
-    light = light and is_whole and it.walled and not it.outputs and (is_hard or is_light(form))
+    light = light and is_whole and it.walled and not it.outputs
+    light = light and (
+        is_hard or is_light(form, _KINKED ** (it.sparse and it.kinked and it.coupled))
+    )
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
     by_path = it.coupled and not it.slight and (it.tall or not it.squares)
     blocks = (it.tied and not it.linear and it.order > _DENSE_ORDER) or (it.coupled and not it.many)

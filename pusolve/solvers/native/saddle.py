@@ -16,7 +16,7 @@ from pusolve.linalg.sparse import factor
 from pusolve.losses import Array
 from pusolve.rows import Block, Flags
 
-_SURELY_DENSE = 2e7  # Below so many operations, no sparse factorisation is worth estimating.
+_SURELY_DENSE = 1.5e8  # Below so many operations, no sparse factorisation is worth estimating.
 _STABLE = 1e-11  # With so much damping, any order of pivots leaves a third of the digits.
 
 Solve = Callable[[Array, Array, bool], tuple[Array, Array]]

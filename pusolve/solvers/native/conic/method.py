@@ -25,8 +25,8 @@ _SHIFTS, _DEFAULT_SHIFT, _BROKEN = (1e-11, 1e-9), 1e-8, 1e-6
 _ANSWERS = "Solved", "AlmostSolved", "InsufficientProgress", "MaxIterations", "CallbackTerminated"
 
 
-def is_light(form: Form) -> bool:
-    """Whether Clarabel's factors would be small."""
+def is_light(form: Form, steps: float = 1.0) -> bool:
+    """Whether Clarabel's factors would be small, where we take so many steps for each of its."""
     if not form.in_memory or declines(form):
         return False
     blocks, work, d = [], 0.0, float(form.n_features)
@@ -37,13 +37,13 @@ def is_light(form: Form) -> bool:
         elif part.source.columns is None:
             blocks.append(part.rows.whole())
     n, entries = sum(map(len, blocks)), float(sum(block.n_entries for block in blocks))
-    work += 400 * n + 30 * entries
-    if work > _LIGHT or any(block.is_implicit for block in blocks):
+    work, most = work + 400 * n + 30 * entries, steps * _LIGHT
+    if work > most or any(block.is_implicit for block in blocks):
         return False
     by_rows, by_columns = 5 * entries**2 / max(n, 1) + d**3 / 3, 5 * entries**2 / d + n**3 / 3
-    if work + min(by_rows, by_columns) <= _LIGHT:
+    if work + min(by_rows, by_columns) <= most:
         return True
-    return bool(blocks) and work + Block.stack(blocks).sparse_flops / 12 <= _LIGHT
+    return bool(blocks) and work + Block.stack(blocks).sparse_flops / 12 <= most
 
 
 def _is_curved(form: Form) -> bool:
