@@ -256,7 +256,9 @@ class ProximalDescent(Descent):
         sliver = self.form.penalty.lasso - form.penalty.lasso
         self._relief = float(sliver @ (np.abs(found.theta) - np.abs(at.theta)))
         self.decrement = -float(at.gradient @ self.direction) - self._sharp
-        return energy + 2 * form.penalty.smooth_value(self.direction)
+        # Under a smoothed kink, a step that no row's curvature resists is still to be taken.
+        energy += 2 * form.penalty.smooth_value(self.direction)
+        return energy if self.smooth is self.form else max(energy, self.decrement)
 
 
 def engine_for(form: Form) -> type[Descent]:

@@ -25,6 +25,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
 }
 _CONSTANT = 1e-12  # A column that keeps this share of its curvature once centred is a constant.
+_LOST = 1e-15  # What rounding leaves of a large move, as a share of it.
+_PRESSING = 0.1  # The share of the last sweep's largest miss from which a row moves.
 
 
 class _Cache(FunctionCache):
@@ -185,6 +187,127 @@ def exchange(table: Array, free: Any, x: Array, members: Array, terms: Array, fo
         for j in range(p):
             found[m, j] = x[j]
     return len(members)
+
+
+@_compiled
+def _release(Q: Array, R: Array, held: Any, first: int, k: int) -> None:
+    """Take one of the rows ``held`` out of their factors RQ by rotations, which leaves k rows."""
+    for i in range(first, k):
+        held[i] = held[i + 1]
+        for c in range(i + 2):
+            R[i, c] = R[i + 1, c]
+        length = (R[i, i] ** 2 + R[i, i + 1] ** 2) ** 0.5
+        cos, sin, R[i, i], a, b = R[i, i] / length, R[i, i + 1] / length, length, Q[i], Q[i + 1]
+        for c in range(i + 2, k + 1):
+            left, right = R[c, i], R[c, i + 1]
+            R[c, i], R[c, i + 1] = cos * left + sin * right, cos * right - sin * left
+        for c in range(len(a)):
+            a[c], b[c] = cos * a[c] + sin * b[c], cos * b[c] - sin * a[c]
+
+
+@_compiled
+def exchange_rows(
+    rows: tuple[Array, Any, Any],
+    facts: Array,
+    ids: Any,
+    terms: Array,
+    order: Any,
+    count: int,
+    scale: Array,
+    u: Array,
+    x: Array,
+    tol: float,
+    work: float,
+) -> float:
+    """Ascend on the slopes u of kinks in z = A[ids]·x + offset. x moves by −scale²·A[ids]ᵀu.
+
+    One slope moves at a time, and those of the rows that are held on their kinks follow it, as in
+    the method of Goldfarb and Idnani. Times ``scale``, those rows are RQ, with Q orthogonal.
+
+    ``rows`` has no columns if it is dense. ``facts`` holds each row's −y, and one more entry and
+    its column. ``terms`` holds the offsets, the ends of u, and what makes the misses alike. The
+    first ``count`` in ``order`` are in play, and others join them when those are right. Returns
+    what is left of ``work``.
+    """
+    (values, columns, starts), d, low, high, k = rows, len(x), terms[1], terms[2], np.intp(0)
+    Q, R, way, follow = np.zeros((d, d)), np.zeros((d + 1, d)), np.zeros(d), np.zeros(d)
+    held, is_held, most = np.zeros(d, np.intp), np.zeros(len(u), np.bool_), np.inf
+    for c in range(d):
+        Q[c, c] = 1.0
+    while work > 0:
+        # A sweep leaves the rows that miss by far less than the last one's did.
+        least, most, is_review = max(_PRESSING * most, tol), 0.0, most <= tol
+        for place in range(count * is_review, len(u) if is_review else count):
+            j = order[place]
+            first, sign, last = starts[ids[j]], facts[0, ids[j]], np.intp(facts[2, ids[j]])
+            length = np.intp(starts[ids[j] + 1] - first)
+            while not is_held[j] and work > 0:
+                z, work = facts[1, ids[j]] * x[last], work - 4 * length - 40
+                for c in range(length * (len(columns) == 0)):
+                    z += values[first + np.uint64(c)] * x[c]
+                for c in range(length * (len(columns) > 0)):
+                    z += values[first + np.uint64(c)] * x[columns[first + np.uint64(c)]]
+                z = sign * z + terms[0, j]
+                end, miss = high[j] if z > 0 else low[j], abs(z) * terms[3, j]
+                if u[j] == end or miss <= tol:
+                    break
+                most, tol = max(most, miss), max(tol, _LOST * miss)
+                if is_review:
+                    order[place], order[count], count = order[count], j, count + 1
+                if is_review or (miss <= least and not low[j] < u[j] < high[j]):
+                    break
+                for c in range(d):
+                    way[c] = sign * facts[1, ids[j]] * scale[c] * (c == last)
+                for c in range(length):
+                    i = np.intp(columns[first + np.uint64(c)]) if len(columns) else c
+                    way[i] += sign * values[first + np.uint64(c)] * scale[i]
+                whole, bend, work = 0.0, 0.0, work - 8 * d * (d + 10)
+                for i in range(d):
+                    share = 0.0
+                    for c in range(d):
+                        share += Q[i, c] * way[c]
+                    R[k, i] = follow[i] = share
+                    whole, bend = whole + share**2, bend + share**2 * (i >= k)
+                bend *= bend > (100 * _LOST) ** 2 * whole
+                arrives = abs(z) < abs(end - u[j]) * bend
+                step, stopped = z / bend if arrives else end - u[j], -1
+                for i in range(k - 1, -1, -1):
+                    share = follow[i] = follow[i] / R[i, i]
+                    for c in range(i):
+                        follow[c] -= share * R[i, c]
+                    room = u[held[i]] - (low[held[i]] if share * z > 0 else high[held[i]])
+                    if abs(room) < abs(share * step):
+                        step, stopped = np.copysign(room / share, z), i
+                if not abs(step) < np.inf:
+                    return 0.0
+                u[j] = u[j] + step if arrives or stopped >= 0 else end
+                for i in range(k):
+                    u[held[i]] -= step * follow[i]
+                for c in range(d):
+                    way[c] = 0.0
+                for i in range(k, d * (bend > 0)):
+                    share = follow[i]
+                    for c in range(d):
+                        way[c] += share * Q[i, c]
+                for c in range(d):
+                    x[c] -= step * scale[c] * way[c]
+                if stopped >= 0:
+                    i, k = held[stopped], k - 1
+                    u[i], is_held[i] = low[i] if follow[stopped] * z > 0 else high[i], False
+                    _release(Q, R, held, stopped, k)
+                elif arrives:  # A reflection turns the next row of Q that way.
+                    R[k, k] = root = -np.copysign(bend**0.5, follow[k])
+                    follow[k] -= root
+                    for c in range(d):
+                        way[c] = (way[c] / root - Q[k, c]) / follow[k]
+                    for i in range(k, d):
+                        share = follow[i]
+                        for c in range(d):
+                            Q[i, c] += share * way[c]
+                    held[k], is_held[j], k = j, True, k + 1
+        if is_review and not most:
+            break
+    return work
 
 
 @_compiled

@@ -3,7 +3,7 @@
 Newton's method on ever narrower smoothed kinks locates the answer. Every row far from a kink then
 has a known slope and moves into the linear term. The few rows that remain form a smaller problem
 of the same kind, solved in the same way or by the interior point. Fixed rows that turn out to have
-crossed a kink are added, until there are none.
+crossed a kink are added, until there are none. Along a path, exchanges come first where they suit.
 """
 
 from collections.abc import Generator, Iterator
@@ -11,26 +11,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pusolve.certificate import Iterate, Multipliers
+from pusolve.certificate import Iterate
 from pusolve.form import Form, Part
 from pusolve.losses import Array, Piecewise
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native import augmented_lagrangian
 from pusolve.solvers.native.continuation import NARROWING, Continuation
+from pusolve.solvers.native.exchanges import by_exchanges, suits
 from pusolve.solvers.native.finish import finish
 from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.native.near_rows import NearRows, worth_gathering
+from pusolve.solvers.native.subset import CACHED
 from pusolve.solvers.protocol import DivergenceError, Method, Run
 
-# Past so many columns, factoring every row that is left is the larger cost: from a smoothed loss,
-# and from multipliers, which the augmented Lagrangian can build on.
-_NARROW, _NARROW_WARM = 150, 100
+_NARROW = 150  # Past so many columns, factoring every row that is left is the larger cost.
 _EARLY = 3  # A band with up to this many times the rows that can be gathered is cut down to them,
 _STILL = 20  # if what is left is this many times wider than the last step.
 _WIDENINGS = 10
 _NEAREST = 0.01  # Of a band, the share that an answer's last steps stay in.
 _STUCK = 0.75  # A band that keeps this share of its rows holds rows that stay on a kink.
 _STEEPEST_NARROWING = 1e-3
+_CLOSE = 0.05  # Of a usual score.
 _RULER_ROWS = 1000
 _DIVERGED = 1e6  # The rows that are left may be too few to bound the problem: this many J₀.
 
@@ -51,6 +52,7 @@ def _follow(path: Continuation, finishes: bool = False) -> Iterator[Iterate]:
     form = path.form
     n, leaf = form.n_rows, _leaf_size(form)
     few = max(1.6 * leaf, worth_gathering(form))
+    most = max(min(n / 3, 8 * few), CACHED / form.n_features)  # Of rows that stay on a kink.
     caution, ratio, previous = 1.0, NARROWING, np.inf
     while path.converge(NARROWING if ratio >= NARROWING else ratio / 10):
         if path.width <= path.negligible_width():
@@ -61,12 +63,12 @@ def _follow(path: Continuation, finishes: bool = False) -> Iterator[Iterate]:
         # A large band's middle will do, once the scores have settled well within it.
         is_still = path.descent.movement * _STILL * count <= path.width * few
         early = few > 1.6 * leaf and count <= _EARLY * few and is_still and not stuck
-        if count <= few or early or (stuck and count <= min(n / 3, 8 * few)):
+        if count <= few or early or (stuck and count <= most):
             wanted = leaf if count <= 1.6 * leaf else 0.7 * few if early else count + 1
             share = min(1, wanted / (count + 1))
             start, margin = path.iterate(path.estimate()), share * path.width / 2
             near = NearRows.gather(form, start.theta, caution * margin)
-            given = near.margin, path.run, path.descent.at.value, finishes
+            given = near.margin, path.run, path.descent.at.value, finishes, stuck
             if (yield from _screen(form, near, start, *given)):
                 return
             caution *= 3
@@ -74,7 +76,7 @@ def _follow(path: Continuation, finishes: bool = False) -> Iterator[Iterate]:
         ratio = max(ratio / 4, _STEEPEST_NARROWING) if stuck and count > few else NARROWING
         if few < count < 4 * few and not stuck:
             ratio = max(NARROWING, 0.7 * few / count)
-        previous = count if ratio <= NARROWING else np.inf
+        previous = count
         path.narrow(ratio, floor=path.negligible_width() / 2, extrapolate=ratio < NARROWING)
 
 
@@ -98,6 +100,7 @@ def _screen(
     run: Run,
     objective: float,
     finishes: bool = False,
+    is_stuck: bool = False,
 ) -> Generator[Iterate, None, bool]:
     """Solve on the near rows and add to them until they are right; False if they were far too few.
 
@@ -111,7 +114,8 @@ def _screen(
         if near.margin > 2 * margin:
             nearer = NearRows.gather(reduced, start.theta, margin)
             found = next(_screen(reduced, nearer, start, margin, inner, objective), None)
-        found = found or _solve_reduced(reduced, form.n_rows, start, near.margin, inner)
+        may_shrink = not is_stuck and reduced.n_rows <= _STUCK * form.n_rows
+        found = found or _solve_reduced(reduced, may_shrink, start, near.margin, inner)
         if found is None:
             return False
         start = near.extend(form, found)
@@ -128,18 +132,19 @@ def _screen(
     return False
 
 
-def _solve_reduced(form: Form, n: int, start: Iterate, margin: float, run: Run) -> Iterate | None:
-    """Solve on what is left of n rows. If that is most of them, screening again would not end."""
-    is_warm = any(isinstance(hint, Multipliers) for hint in start.hints.values())
-    found, narrow = None, _NARROW_WARM if is_warm else _NARROW
+def _solve_reduced(
+    form: Form, may_shrink: bool, start: Iterate, margin: float, run: Run
+) -> Iterate | None:
+    """Solve on the rows that are left, by screening them again if many more may go."""
+    found = None
     if not form.penalty.is_strong:
         run.floor = form.objective(start.theta) - _DIVERGED * form.unit
     try:
-        if 3 * _leaf_size(form) < form.n_rows <= _STUCK * n:
+        if may_shrink and form.n_rows > 3 * _leaf_size(form):
             path = Continuation(form, run)
             path.begin(start.theta, margin / 2)
             found = next(_follow(path), None)
-        elif form.n_features > narrow and augmented_lagrangian.is_one_kinked_loss(form):
+        elif form.n_features > _NARROW and augmented_lagrangian.is_one_kinked_loss(form):
             found = next(
                 augmented_lagrangian.iterates(form, start, run, error=margin / 2, limit=60), None
             )
@@ -194,7 +199,7 @@ def _from_start(form: Form, start: Iterate, state: _State, run: Run) -> Iterator
     )
     if not form.in_memory:  # A pass costs more than solving on all the rows that can be gathered.
         margin = max(margin_for(worth_gathering(form)), state.miss or 0.0)
-    if start.hints and np.mean(distances <= margin) < max(0.2, 30 * d / n):
+    if start.hints and margin < np.inf and np.mean(distances <= margin) < max(0.2, 30 * d / n):
         near = state.near
         if near is None or margin + _apart(ruler, theta, near.anchor) > near.margin:
             stride = np.inf if state.theta is None else _apart(ruler, theta, state.theta)
@@ -226,6 +231,12 @@ def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
         if state.data != form.data:  # The ruler still serves if only the weights have changed.
             same = [part.source for part in state.data] == [part.source for part in form.data]
             state = _State(form.data, state.ruler if same and not form.in_memory else None)
+        # Once exchanges have given up, they wait for a start that was close.
+        is_hopeful = start.hints and not _CLOSE * form.scale < (state.miss or 0) < np.inf
+        if is_hopeful and suits(form) and (moved := by_exchanges(form, start, run)):
+            found = replace(moved, state=_State(form.data, miss=np.inf))
+            # As below, only an answer that is on no path is finished.
+            yield from [replace(found, is_tentative=True), found][state.miss is None :]
         yield from _from_start(form, start, state, run)
 
 
