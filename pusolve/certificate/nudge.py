@@ -54,9 +54,10 @@ class _Rows:
             length = shape.groups.norms(self.u * ~heads)
             self.normal = shape.groups.directions(np.where(heads, length, self.u))
             along = np.maximum(free, np.sqrt(self.room * length) * (shape.groups.counts <= _GROUP))
+        # An equality's room costs nothing, but with all of it the other rows would be rounding.
+        most = _WIDEST * (min(self.least, opened.share) if shape.is_constraint else self.least)
         across, self.give = (
-            weight * (np.minimum(each, _WIDEST * self.least) / opened.share) ** 2
-            for each in (free, along)
+            weight * (np.minimum(each, most) / opened.share) ** 2 for each in (free, along)
         )
         self.held = self.give - across
 

@@ -51,6 +51,12 @@ def test_the_optimum_is_proven_with_or_without_a_sum_of_zero(cost, is_centred):
     assert_same_value(cp.Problem(cp.Minimize(cost(x)), [cp.sum(x) == 0] * is_centred))
 
 
+def test_the_room_of_a_long_equality_does_not_drown_that_of_the_other_rows():
+    x = cp.Variable(N)
+    program = cp.Problem(cp.Minimize(unwrapping(x)), [cp.sum(x) == 0])
+    assert solve(from_cvxpy(program)).solver == "cvxpy:clarabel"  # The first answer is proven.
+
+
 @pytest.mark.parametrize("size", [1e-5, 1e-8, 1e-11])
 def test_a_column_that_only_nearly_depends_on_the_effects_is_not_left_out(size):
     """Its faint part fits the outcome exactly."""
