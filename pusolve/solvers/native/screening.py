@@ -30,6 +30,7 @@ _STILL = 20  # if what is left is this many times wider than the last step.
 _WIDENINGS = 10
 _NEAREST = 0.01  # Of a band, the share that an answer's last steps stay in.
 _STUCK = 0.75  # A band that keeps this share of its rows holds rows that stay on a kink.
+_CRAWL = 12  # After so many steps, an interior point takes such rows even if they are many.
 _STEEPEST_NARROWING = 1e-3
 _CLOSE = 0.05  # Of a usual score.
 _RULER_ROWS = 1000
@@ -52,14 +53,15 @@ def _follow(path: Continuation, finishes: bool = False) -> Iterator[Iterate]:
     form = path.form
     n, leaf = form.n_rows, _leaf_size(form)
     few = max(1.6 * leaf, worth_gathering(form))
-    most = max(min(n / 3, 8 * few), CACHED / form.n_features)  # Of rows that stay on a kink.
-    caution, ratio, previous = 1.0, NARROWING, np.inf
+    caution, ratio, previous, steps = 1.0, NARROWING, np.inf, path.steps_left
     while path.converge(NARROWING if ratio >= NARROWING else ratio / 10):
         if path.width <= path.negligible_width():
             yield from path.finish()
             return
         count = path.count
         stuck = count > _STUCK * previous
+        is_slow = steps - path.steps_left > _CRAWL
+        most = max(min(n / 3, 8 * few), is_slow * min(_STUCK * n, CACHED / form.n_features))
         # A large band's middle will do, once the scores have settled well within it.
         is_still = path.descent.movement * _STILL * count <= path.width * few
         early = few > 1.6 * leaf and count <= _EARLY * few and is_still and not stuck
