@@ -130,7 +130,8 @@ class Follower:
         """Whether one exact step finds any member from anywhere, so that none needs a start."""
         family, order = self.family, len(self._optional)
         is_whole = order <= min(_ALL_COLUMNS, family.form.n_rows)
-        return bool(self.moments and is_whole and self._loops and not family.unit.ridge.any())
+        is_quick = is_whole and (order <= _EXCHANGES or self._loops)
+        return bool(self.moments and is_quick and not family.unit.ridge.any())
 
     def _excess(self, r: Array, weights: Weights) -> Array:
         """Return how far each slope is past what would hold its coordinate at zero."""
