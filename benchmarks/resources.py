@@ -20,14 +20,15 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks import cases
+from benchmarks.paths import draw
 from benchmarks.peers import Task
 from benchmarks.timing import Targets, best_times, duration, second_core
-from pusolve import PUProblem, RidgeProblem, Solution, solve, solve_path
+from pusolve import Problem, PUProblem, RidgeProblem, Solution, l1, mean_loss, solve, solve_path
 
 LOSSES = ("double_hinge", "logistic", "squared")
 LAMS = tuple(np.logspace(-1, -5, 30))
 GRAMS = {"double_hinge": 3.5, "logistic": 2.5, "squared": 2}
-COLD_SOLVES, GROWTH, EXTRA_MEMORY, INTERCEPT, HUGE_BYTES = 12, 12, 0.35, 2, 2e9
+COLD_SOLVES, LAM_MAX, GROWTH, EXTRA_MEMORY, INTERCEPT, HUGE_BYTES = 12, 10, 12, 0.35, 2, 2e9
 
 Rows = Iterator[list[str]]
 
@@ -66,6 +67,18 @@ def paths(targets: Targets) -> Rows:
             targets.at_most(f"cold solves in a {loss} path, {data.name}", 10 * path / ten, most)
             cells.append(f"{duration(path)}: **{10 * path / ten:.1f}** cold solves")
         yield [data.name, *cells]
+
+
+def lam_max(targets: Targets) -> Rows:
+    shapes, cells = [(100, 1000), (200, 2000), (500, 5000)], []
+    yield ["Hinge with ℓ₁", *(f"{n} × {d:,}" for n, d in shapes)]
+    for n, d in shapes:
+        problem = Problem(mean_loss("hinge", *draw("logistic", n, d)), lam=1, penalty=l1())
+        half = problem.replace(lam=problem.lam_max() / 2)
+        seconds, cold = best_times(problem.lam_max, partial(solve, half), budget=1)
+        targets.at_most(f"cold solves in lam_max, {n} × {d}", seconds / cold, LAM_MAX)
+        cells.append(f"{duration(seconds)}: **{seconds / cold:.1f}** cold solves")
+    yield ["`lam_max`, against a solve at half of it", *cells]
 
 
 def _peak(task: Task) -> float:
@@ -166,4 +179,5 @@ def huge_sparse(targets: Targets) -> Rows:
     yield ["Time, and the process's peak memory", *cells]
 
 
-TABLES = {table.__name__: table for table in (intercept, paths, tall, huge_sparse, first_call)}
+_TABLES = intercept, paths, lam_max, tall, huge_sparse, first_call
+TABLES = {table.__name__: table for table in _TABLES}

@@ -21,6 +21,7 @@ from pusolve.problems.lowering import Lowering
 from pusolve.rows import MemoryRows
 from pusolve.solvers.batch import Follower
 from pusolve.solvers.largest import solve_largest
+from pusolve.solvers.native.interior_point import follow_path
 from pusolve.solvers.natively import solve_convex
 from pusolve.solvers.no_solution import NoMinimumError
 from pusolve.solvers.protocol import Run
@@ -30,6 +31,7 @@ _FINISHED = 1e-10  # Enough where kinks make the finish exact. A tighter proof c
 _USABLE = 1e-8  # The relative gap that a solve here must reach.
 _TANGENT = 1e-6  # The same where a group's cone is all but tangent to the risk.
 _MOST_STEPS = 60
+_FEW = 5  # Steps go on among the columns in use, if those are at most one in so many.
 _TIE = 1e-9  # Two risks this close at θ₀ both count.
 _WIDE = 100.0
 _NEAR = 1e-6  # Rows within this share of a usual score from a kink may be on it.
@@ -123,6 +125,25 @@ def _ceiling(form: Form, theta: Array, unit: Array, groups: list[Part]) -> float
     return float((sizes / unit)[unit > 0].max())
 
 
+def _further(form: Form, unit: Array, level: float, rise: float) -> float:
+    """Return what more Dinkelbach steps add to this rise in λ, on a few columns.
+
+    They need no proof: any point within the bounds shows that λ is at least so large.
+    """
+    first, penalty = rise, form.penalty
+    is_free = form.in_memory and not any(part.shape.is_constraint for part in form.parts)
+    for _ in range(_MOST_STEPS * is_free):
+        raised = replace(form, penalty=replace(penalty, lasso=penalty.lasso + rise * unit))
+        found = next(follow_path(raised, Run(_FINISHED, form.meter).inner(form, level)), None)
+        if found is None:
+            break
+        gain, size = level - raised.objective(found.theta), float(unit @ np.abs(found.theta))
+        if not (size and gain > _TIE * form.unit):
+            break
+        rise += gain / size
+    return rise - first
+
+
 def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
     """Return the least λ at which θ is optimal, if the ℓ₁ weights are fixed + λ·unit."""
     (fixed, unit), groups, forms = _weights(lowering), _groups(lowering), lowering.forms(lam)
@@ -160,7 +181,9 @@ def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
                 return lam + (max(level - found.lower, 0.0) / last if scaled else 0.0)
             lam = guesses.pop()
         else:
-            lam, guesses = lam + gain / size, []
+            lam, guesses, kept = lam + gain / size, [], np.flatnonzero((found.theta != 0) | ~held)
+            if len(trial) == 1 and not groups and max(_FEW * len(kept), form.n_rows) < len(theta):
+                lam += _further(trial[0].restricted(kept[:-1]), lasso[kept], level, gain / size)
     return lam
 
 
