@@ -62,6 +62,7 @@ def paths(targets: Targets) -> Rows:
         cells = []
         for loss in LOSSES:
             task = cases.pu(data, loss, *LAMS)
+            run(task), run(task)  # The second call may load the compiled loops.
             path, ten = best_times(partial(run, task), partial(_cold, task), budget=1)
             most = COLD_SOLVES if loss == "double_hinge" else None
             targets.at_most(f"cold solves in a {loss} path, {data.name}", 10 * path / ten, most)

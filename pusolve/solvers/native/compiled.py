@@ -46,20 +46,22 @@ def missing() -> str | None:
     return None if found else "it needs Numba, which is not installed (pip install numba)"
 
 
-def repays(form: Form, *, at_once: bool = True) -> bool:
+def repays(form: Form, *, at_once: bool = True, is_long: bool = False) -> bool:
     """Whether compiled loops would save more time than they may take to load.
 
     They do in a call that has run for a while, and from the second call on. If they are to replace
-    passes over the data, they do so ``at_once`` for a very large problem.
+    passes over the data, they do so ``at_once`` for a very large problem. A loop that ``is_long``
+    takes several times as long to compile, even once the others are loaded.
     """
+    now = time.perf_counter()
+    has_time = form.meter.deadline - now > _COMPILING
     if (is_small := form.n_entries < _LEAST_ENTRIES / 4) or _KERNELS in sys.modules:
-        return not is_small
+        return not is_small and (has_time or not is_long)
     sparse = all(part.rows.is_mostly_zero for part in form.parts)
     if form.n_entries < _LEAST_ENTRIES and not sparse:
         return False
-    now = time.perf_counter()
     if not _first:
         _first.append((threads.calls, now))
-    is_busy = threads.calls != _first[0][0] or now - _first[0][1] > _LOADING
+    is_busy = threads.calls != _first[0][0] or now - _first[0][1] > _LOADING * (4 if is_long else 1)
     is_large = at_once and form.n_entries >= _LARGE / (10 if sparse else 1)
-    return (is_busy or is_large) and form.meter.deadline - now > _COMPILING
+    return (is_busy or is_large) and has_time

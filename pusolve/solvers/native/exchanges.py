@@ -34,7 +34,8 @@ def suits(form: Form) -> bool:
     is_flat = all(part.shape.pieces and not part.shape.width for part in form.parts)
     work = n * d * d * (1 if form.penalty.is_strong else _LINEAR)
     fits = form.in_memory and form.n_entries <= CACHED and n <= _TALLEST * d and work <= _LARGEST
-    return bool(is_flat and fits and compiled.repays(form, at_once=False) and compiled.kernels())
+    repays = is_flat and fits and compiled.repays(form, at_once=False, is_long=True)
+    return bool(repays and compiled.kernels())
 
 
 def _pieces(design: Design, start: Iterate, z: Array) -> list[Any]:
