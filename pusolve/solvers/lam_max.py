@@ -134,10 +134,11 @@ def _further(form: Form, unit: Array, level: float, rise: float) -> float:
     is_free = form.in_memory and not any(part.shape.is_constraint for part in form.parts)
     for _ in range(_MOST_STEPS * is_free):
         raised = replace(form, penalty=replace(penalty, lasso=penalty.lasso + rise * unit))
-        found = next(follow_path(raised, Run(_FINISHED, form.meter).inner(form, level)), None)
-        if found is None:
+        try:
+            theta = next(follow_path(raised, Run(_FINISHED, form.meter).inner(form, level))).theta
+        except (StopIteration, np.linalg.LinAlgError):
             break
-        gain, size = level - raised.objective(found.theta), float(unit @ np.abs(found.theta))
+        gain, size = level - raised.objective(theta), float(unit @ np.abs(theta))
         if not (size and gain > _TIE * form.unit):
             break
         rise += gain / size
