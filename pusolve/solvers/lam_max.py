@@ -131,8 +131,7 @@ def _further(form: Form, unit: Array, level: float, rise: float) -> float:
     They need no proof: any point within the bounds shows that λ is at least so large.
     """
     first, penalty = rise, form.penalty
-    is_free = form.in_memory and not any(part.shape.is_constraint for part in form.parts)
-    for _ in range(_MOST_STEPS * is_free):
+    for _ in range(_MOST_STEPS):
         raised = replace(form, penalty=replace(penalty, lasso=penalty.lasso + rise * unit))
         try:
             theta = next(follow_path(raised, Run(_FINISHED, form.meter).inner(form, level))).theta
@@ -169,6 +168,8 @@ def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
     # Near the answer few coefficients move, which is far quicker to solve than λ = 0.
     guesses = list(_ceiling(forms[0], theta, unit, groups) * _GUESSES)
     lam, size = guesses.pop(), 0.0
+    is_walled = any(part.shape.is_constraint for part in form.parts)
+    may_narrow = form.in_memory and len(forms) == 1 and not (groups or is_walled)
     for _ in range(_MOST_STEPS):
         boxed = Penalty(0 * theta, fixed + lam * lasso, *box)
         scaled = tuple(_groups(lowering, lam)) if lam else ()
@@ -183,7 +184,7 @@ def _threshold(lowering: Lowering, lam: float, theta: Array) -> float:
             lam = guesses.pop()
         else:
             lam, guesses, kept = lam + gain / size, [], np.flatnonzero((found.theta != 0) | ~held)
-            if len(trial) == 1 and not groups and max(_FEW * len(kept), form.n_rows) < len(theta):
+            if may_narrow and max(_FEW * len(kept), form.n_rows) < len(theta):
                 lam += _further(trial[0].restricted(kept[:-1]), lasso[kept], level, gain / size)
     return lam
 

@@ -68,6 +68,15 @@ def test_lam_max_is_that_in_memory(name):
     assert found == pytest.approx(expected, rel=1e-8)
 
 
+def test_lam_max_collects_no_columns_of_wide_data():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 120))
+    y = np.sign(rng.normal(size=20) + X[:, 0])
+    risks = (mean_loss("hinge", rows, y) for rows in (da.from_array(X, (10, 120)), X))
+    found, expected = (Problem(risk, lam=1, penalty=l1()).lam_max() for risk in risks)
+    assert found == pytest.approx(expected, rel=1e-8)
+
+
 def test_an_unbounded_problem_is_proven():
     problem = pu(chunked, prior=0.9, lam=1e-3, penalty=l1())
     coef, intercept = ps.solve(problem, strict=False).ray
