@@ -149,10 +149,14 @@ class SplitWhitening:
             return None
         # A long chain of differences is only just definite, which more loose columns along it cure.
         along = np.linspace(0, len(diagonal) - 1, min(_SPREAD, len(diagonal) // 4), dtype=int)
-        with suppress(np.linalg.LinAlgError):
+        try:
             least = loose_columns(gram, 0 * diagonal)
-            given = gram, extent, errors, length
-            return cls._checked(np.union1d(least, along), *given) or cls._checked(least, *given)
+        except np.linalg.LinAlgError:
+            return None
+        for loose in np.union1d(least, along), least:
+            with suppress(np.linalg.LinAlgError):
+                if found := cls._checked(loose, gram, extent, errors, length):
+                    return found
         return None
 
     @classmethod
