@@ -22,10 +22,8 @@ _IN_PLAY = 8  # For each column, the rows that are looked at from the start.
 _PROXIMAL, _ANCHORS = 1e-8, 5  # The ridge that is lent, in natural units, and its most centres.
 _WILD = 1e4  # A first step of more usual sizes than this leaves its rounding in the answer.
 _SLIVER = 0.05  # The share of the tolerance that aiming inside the ℓ₁ weights may cost.
-_MET, _DUST = (
-    1e-13,
-    1e-11,
-)  # Shares of its usual size by which a row may miss its kink, and lie on it.
+_MET = 1e-13  # The share of its usual size by which a row may miss its kink.
+_DUST = 1e-11  # A coefficient within this share of a kink or a bound is put on it.
 
 
 def suits(form: Form) -> bool:
@@ -99,11 +97,13 @@ def by_exchanges(form: Form, start: Iterate, run: Run) -> Iterate | None:
         given = ids, terms, order, first, scale, u, step, _MET * size
         if (work := compiled.kernels().exchange_rows(*rows, *given, work)) <= 0:
             break
+        aim = run.aim(form, form.total(u @ z, theta))
         theta, miss = theta + step, lent * step
-        cost = residual_cost(form, theta, miss)
         if penalty.is_strong:  # A proof moves the intercept's miss onto the coefficients.
             cost = miss[-1] ** 2 * np.sum(form.spread[:-1] ** 2 / penalty.ridge[:-1])
-        if cost <= run.aim(form, form.total(u @ z, theta - step)) and not is_wild:
+        else:
+            cost = residual_cost(form, theta, miss)
+        if cost <= aim and not is_wild:
             misses = np.abs(theta[design.index] - design.kinks) * form.spread[design.index]
             held = misses <= _DUST * size
             theta[design.index[held]] = design.kinks[held]
