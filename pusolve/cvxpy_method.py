@@ -59,6 +59,7 @@ _ROUNDINGS = 64
 _FINEST, _COARSE = 1e-14, 30  # The least tol that is aimed at, and the least gain worth a solve.
 _ROOM = 1e-7  # An optimum moves with the root of this, so far less leaves it to rounding.
 _EASE = 1e-4  # Times the tolerance. At 1e-8 that is some thousands of roundings.
+_DOUBT = 0.01  # The share of the tolerance that a rewriting's rounding may take.
 
 _Answer = tuple[Model, Solution, Values | None]
 
@@ -185,6 +186,12 @@ def _is_final(solution: Solution) -> bool:
     return solution.status not in UNPROVEN or solution.claimed in _OUT_OF_TIME
 
 
+def _is_beyond_doubt(model: Model, found: Solution, values: Values | None) -> bool:
+    if found.status != "optimal" or not values:
+        return False
+    return sum(doubt(values) for doubt in model.doubts) <= _DOUBT * found.tol * found.scale
+
+
 def _may_be_level(reading: Translation | Limits, found: Solution) -> bool:
     """Whether the linear terms cancel along a ray, which may then fall by their rounding alone."""
     if isinstance(reading, Limits) or found.status != "unbounded" or found.ray is None:
@@ -195,7 +202,11 @@ def _may_be_level(reading: Translation | Limits, found: Solution) -> bool:
 @np.errstate(all="ignore")
 def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _Answer:
     """Solve one reading of the program after another, until one leads to a proof."""
-    reading = read(program, may_square=True)
+    reading = read(program, may_square=True, may_rotate=attempts.is_free)
+    if reading.model.doubts:
+        if _is_beyond_doubt(*(found := _answer(program, reading, attempts, is_warm))):
+            return found
+        reading = read(program, may_square=True)
     with suppress(InputError):  # The literal reading has no subtracted kinks.
         if reading.may_be_flat and attempts.is_free:
             reading = read(program, may_square=True, is_literal=True)
@@ -245,7 +256,7 @@ def _answer(
     if _STATUSES.get(typed.status) not in settings.SOLUTION_PRESENT:
         return model, typed, None
     values = reading.values(solution)
-    if program.constraints:
+    if program.constraints or model.doubts:
         reading.set_duals(solution, values, factor)
     return model, typed, values
 

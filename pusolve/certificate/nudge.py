@@ -41,7 +41,9 @@ class _Rows:
     Each gives way to a score by ``give``, but by ``held`` less along its group's ``normal``.
     """
 
-    def __init__(self, part: Part, duals: Measured, opened: Inward, excess: float) -> None:
+    def __init__(
+        self, part: Part, duals: Measured, opened: Inward, excess: float, frame: Frame
+    ) -> None:
         self.part, self.block, self.least = part, part.rows.whole(), opened.room(part.shape)
         self.u, weight = np.concatenate([u for u, _ in duals]), self.block.weight
         self.room = np.concatenate([room + 0 * u for u, room in duals]) * (weight > 0)
@@ -53,7 +55,8 @@ class _Rows:
             heads = shape.groups.leads & isinstance(shape, Cone)
             length = shape.groups.norms(self.u * ~heads)
             self.normal = shape.groups.directions(np.where(heads, length, self.u))
-            along = np.maximum(free, np.sqrt(self.room * length) * (shape.groups.counts <= _GROUP))
+            fits = shape.groups.counts <= (_GROUP if frame.is_sparse else math.inf)
+            along = np.maximum(free, np.sqrt(self.room * length) * fits)
         # An equality's room costs nothing, but with all of it the other rows would be rounding.
         most = _WIDEST * (min(self.least, opened.share) if shape.is_constraint else self.least)
         across, self.give = (
@@ -143,7 +146,7 @@ def nudge(
 ) -> Nudge | None:
     """Aim at a change in r on the frame's columns, given the ``allowed`` excess."""
     excess = allowed / sum(part.rows.n_rows for part in form.parts)
-    terms = [_Rows(*each, opened, excess) for each in zip(form.parts, duals, strict=True)]
+    terms = [_Rows(*each, opened, excess, frame) for each in zip(form.parts, duals, strict=True)]
     try:
         change = _shift(terms, frame, aim)
     except np.linalg.LinAlgError:

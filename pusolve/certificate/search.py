@@ -114,6 +114,9 @@ class _Search(Trial):
         if hopeful and unheld.any():
             self.equal = self.equal | unheld
             return self._shed()  # No row with a dual holds them, so they need no proof.
+        # A repair aims inside by more than rounding, and a sphere has no room for that.
+        if hopeful and self.is_round and not finite and self._once(self._promote):
+            return self._once(self._open) or True
         if hopeful and self._once(self._promote_heavy):
             return True
         if finite and not hopeful:

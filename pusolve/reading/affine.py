@@ -192,8 +192,12 @@ class Affine:
         widths = {key: b.matrix.shape[1] for part in parts for key, b in part.blocks.items()}
         blocks = {}
         for key, width in widths.items():
+            own = [part.blocks[key].matrix for part in parts if key in part.blocks]
+            n_dense = sum(len(matrix) for matrix in own if isinstance(matrix, np.ndarray))
+            is_dense = width == 1 or 2 * n_dense >= sum(map(len, parts))
+            zeros = np.zeros if is_dense else sparse.csr_array
             found = [
-                part.blocks.get(key) or Block(part.scale, sparse.csr_array((len(part), width)))
+                part.blocks.get(key) or Block(part.scale, zeros((len(part), width)))
                 for part in parts
             ]
             scales, matrices, noises = zip(*found, strict=True)

@@ -4,9 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pusolve.reading.affine import Affine, Values, ratio
+from pusolve.certificate.measure import FEASIBILITY
+from pusolve.losses import Array
+from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
 from pusolve.reading.functions import Length, Power
 from pusolve.reading.model import Condition, Model, Summand, Use
+
+_FEW = 300_000  # Entries of squared rows. With more, their tangents are the quicker.
+_COARSEST = 1e-5  # The least share of s² that a rotated cone's t may be.
 
 
 @dataclass(eq=False)
@@ -53,6 +58,54 @@ def square_balls(model: Model) -> None:
             # As ‖z‖²/2r ≤ r/2 it keeps its multiplier.
             summand.weight = np.repeat(-0.5 / ball.rows.offset, length.width)
             summand.function, ball.rows = Power(2.0), ball.rows.times(0.5)
+
+
+def rotate(model: Model) -> None:
+    """Make the smooth limits cones, if all are of squares and are small.
+
+    ‖z‖² ≤ t is ‖(z, t/2s − s/2)‖ ≤ t/2s + s/2 for any s > 0. A power of two divides exactly, but
+    the sums lose the digits of t unless s is near √t, which leaves the model a doubt.
+    """
+    limits = [each for each in model.conditions if each.is_limit]
+    squares = [
+        s for each in limits if (s := each.summand) and s.function and s.function.degree == 2
+    ]
+    entries = sum(b.matrix.size for s in squares for b in s.lines[0].rows.blocks.values())
+    is_plain = all(isinstance(s.function, Power) and not s.lines[1:] for s in squares)
+    if len(squares) == len(limits) and is_plain and entries <= _FEW and model.fork is None:
+        for limit, summand in zip(limits, squares, strict=True):
+            _rotate(model, limit, summand)
+
+
+def _rotate(model: Model, limit: Condition, summand: Summand) -> None:
+    (line,), top, n = summand.lines, -limit.rows, len(limit.rows)
+    roots, width = (
+        np.sqrt(summand.weight),
+        sum(b.matrix.shape[1] for b in line.rows.blocks.values()),
+    )
+
+    def by_row(terms: Array) -> Array:
+        return terms.reshape(n, -1).sum(axis=1)
+
+    usual = line.rows.offset**2 + (line.rows.lengths() / max(width, 1)) ** 2
+    s = np.ldexp(1.0, np.frexp(np.sqrt(by_row(summand.weight * usual)))[1])
+    head, side = (top.times(0.5 / s) + Affine.constant(sign * s / 2) for sign in (1, -1))
+    model.conditions.remove(limit)
+    cone = _cone(model, head, side.heading(line.rows.times(roots)))
+
+    def undo(values: Values) -> None:
+        duals = cone.dual.reshape(n, -1)
+        limit.dual, line.dual = -duals[:, :2].sum(axis=1) / (2 * s), roots * duals[:, 2:].ravel()
+
+    def doubt(values: Values) -> float:
+        used, given = by_row(summand.terms(values)), top.at(values)
+        if np.any((used > given + FEASIBILITY * used) | (given < _COARSEST * s * s)):
+            return np.inf
+        rounding = ROUNDING * (given / s + s) * (np.abs(top.offset) / s + s)
+        return float(np.abs(limit.dual) @ (np.maximum(used - given, 0) + rounding))
+
+    model.undo_duals.append(undo)
+    model.doubts.append(doubt)
 
 
 def _cone(model: Model, top: Affine, rows: Affine, norm: int = 2) -> Cone:

@@ -8,18 +8,21 @@ import numpy as np
 from pusolve.losses import Array
 from pusolve.problems import Cones, Constraint, ball, bounds
 from pusolve.problems.regularisers import load_matrix
-from pusolve.reading.affine import close, is_identity
+from pusolve.reading.affine import Affine, close, is_identity
 from pusolve.reading.cones import Cone
 from pusolve.reading.layout import Layout, compacted
 from pusolve.reading.model import Condition
 from pusolve.rows.matrices import lone_entries, row_counts, stack_rows
+
+_MOST_APART = 4
+_SMALL = 30_000  # Entries, up to which each further constraint costs more than its rows do.
 
 
 class Constraints:
     """The plain bounds, one constraint with a matrix for all other rows, and then the cones."""
 
     def __init__(self, conditions: Sequence[Condition], layout: Layout) -> None:
-        self._cones = [each for each in conditions if isinstance(each, Cone)]
+        self._cones = _joined([each for each in conditions if isinstance(each, Cone)], layout)
         conditions = [each for each in conditions if not isinstance(each, Cone)]
         self._conditions, self._has_box, self._general = conditions, False, np.zeros(0, np.intp)
         self.bounds: list[Constraint] = []
@@ -82,21 +85,33 @@ class Constraints:
         n_linear = len(multipliers) - len(self._cones)
         if len(self._general):
             duals[self._general] = multipliers[n_linear - 1] * self._is_felt
-        for cone, mu in zip(self._cones, multipliers[n_linear:], strict=True):
-            size = np.linalg.norm(mu, np.inf if cone.norm == 1 else 2)
-            cone.dual = mu if cone.radius is None else np.append(-size, mu)
+        for cones, mu in zip(self._cones, multipliers[n_linear:], strict=True):
+            if cones[0].radius is not None:
+                mu = np.append(-np.linalg.norm(mu, np.inf if cones[0].norm == 1 else 2), mu)
+            for cone in cones:
+                cone.dual, mu = np.split(mu, [len(cone.rows)])
         for condition, dual in zip(self._conditions, np.split(duals, ends[1:]), strict=False):
             condition.dual = dual
 
 
-def _conic(cone: Cone, layout: Layout) -> Constraint:
-    rows = cone.rows if cone.radius is None else cone.rows.take(np.arange(1, cone.width))
+def _joined(cones: list[Cone], layout: Layout) -> list[list[Cone]]:
+    """Return the cones of each constraint. Only a few large ones are quicker apart."""
+    headed = [each for each in cones if each.radius is None]
+    size = sum(len(each.rows) for each in headed) * layout.n_features
+    if not headed or (len(headed) <= _MOST_APART and size > _SMALL):
+        return [[each] for each in cones]
+    return [headed, *([each] for each in cones if each.radius is not None)]
+
+
+def _conic(cones: list[Cone], layout: Layout) -> Constraint:
+    rows, first = Affine.stack([each.rows for each in cones]), cones[0]
+    rows = rows if first.radius is None else rows.take(np.arange(1, first.width))
     matrix, center = layout.matrix(rows, np.ones(len(rows))), -rows.offset + 0.0
-    if cone.radius is not None:
-        return ball(
-            cone.radius, cone.norm, matrix=None if is_identity(matrix) else matrix, center=center
-        )
-    return Cones(np.arange(len(rows)) // cone.width, load_matrix(matrix, "a cone")[0], center)
+    if first.radius is not None:
+        matrix = None if is_identity(matrix) else matrix
+        return ball(first.radius, first.norm, matrix=matrix, center=center)
+    heads = np.concatenate([np.arange(len(each.rows)) % each.width == 0 for each in cones])
+    return Cones(np.cumsum(heads) - 1, load_matrix(matrix, "a cone")[0], center)
 
 
 def _shortened(values: Array) -> Array | float:

@@ -131,6 +131,8 @@ class Model:
         terms' slopes then rises, whichever way the multipliers were rounded.
     undo_values, undo_duals : list
         What each rewriting of the model leaves to do after a solve. The last is done first.
+    doubts : list
+        Once the duals are set, what each rewriting that is not exact may have moved the value by.
     """
 
     places: Places
@@ -147,6 +149,7 @@ class Model:
     ease: float = 0.0
     undo_values: list[Callable[[dict[int, Array]], None]] = field(default_factory=list)
     undo_duals: list[Callable[[Values], None]] = field(default_factory=list)
+    doubts: list[Callable[[Values], float]] = field(default_factory=list)
     n_added: int = 0
 
     @property

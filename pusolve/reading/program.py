@@ -7,7 +7,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.public import Problem
-from pusolve.reading.cones import square_balls
+from pusolve.reading.cones import rotate, square_balls
 from pusolve.reading.limits import Limits
 from pusolve.reading.model import UnreadableError
 from pusolve.reading.refusal import refusal, show
@@ -45,13 +45,17 @@ def from_cvxpy(program: cp.Problem) -> Problem:
 
 
 def read(
-    program: cp.Problem, may_square: bool = False, is_tight: bool = False, **options: Any
+    program: cp.Problem,
+    may_square: bool = False,
+    is_tight: bool = False,
+    may_rotate: bool = False,
+    **options: Any,
 ) -> Translation | Limits:
     """Return a program's problem, or what poses several if it has smooth limits.
 
     With ``may_square``, an objective that is one 2-norm becomes that norm's square, which has the
     same minimisers and is far quicker to solve. With ``is_tight``, balls become smooth limits.
-    The other options are the ``Model``'s.
+    With ``may_rotate``, small limits on squares become cones. Other options are the ``Model``'s.
     """
     if not isinstance(program, cp.Problem):
         raise InputError(
@@ -73,6 +77,8 @@ def read(
                 rebase_maxima(model)
                 if is_tight:
                     square_balls(model)
+                if may_rotate:
+                    rotate(model)
                 if any(each.is_limit for each in model.conditions):
                     return Limits(model)
                 if may_square:

@@ -18,10 +18,13 @@ _MOST_LINES = 16  # A variable above more lines than this, as in a minimax fit, 
 
 def remove_slacks(model: Model) -> None:
     """Remove from a model what variables it can do without."""
-    # An unknown above a smooth limit cannot be pressed, but the largest of lines that hold it can.
-    tops = {k for c in model.conditions if c.is_limit and len(c.rows) > 1 for k in c.rows.blocks}
+    # An unknown above a curve cannot be pressed, but the largest of lines that hold it can.
+    curved = [each for each in model.conditions if each.summand]
+    tops = {k for c in curved if c.is_limit and len(c.rows) > 1 for k in c.rows.blocks if k < 0}
+    lone = {k for c in curved if len(c.rows) == 1 for k in c.rows.blocks if k < 0}
     for each in model.summands:
-        if each.lines[1:] and any(k < 0 and k in tops for x in each.lines for k in x.rows.blocks):
+        n_held = [sum(bool(x.rows.blocks.keys() & k) for x in each.lines) for k in (tops, lone)]
+        if each.lines[1:] and (n_held[0] or (n_held[1] > 1 and len(each.lines[0].rows) == 1)):
             each.lines = [model.above(each.lines)]
     before = 0
     while before != (before := len(model.sizes)):

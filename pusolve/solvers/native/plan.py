@@ -189,7 +189,7 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
         return [(it.is_conic, [CLARABEL], why), tangled, (True, safe, why)]
     light = (it.kinked and form.is_blockwise) or (it.sparse and (it.kinked or it.squares))
     is_hard = it.sparse and it.wide and it.linear and it.coupled and it.work <= _BACKEND_WORK
-    steps = _KINKED if it.sparse and it.kinked and it.coupled else 1
+    steps = _KINKED if it.sparse and it.coupled and (it.kinked or not form.data) else 1
     light = light and is_whole and it.walled and not it.outputs
     light = light and (is_hard or is_light(form, steps))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
