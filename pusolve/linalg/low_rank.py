@@ -67,6 +67,16 @@ class LowRank:
     def among(self, ids: NDArray[np.intp]) -> "LowRank":
         return LowRank(self.short[ids][:, ids], self.long[:, ids])
 
+    def nullity(self, ridge: Array, level: float) -> int:
+        """Count the eigenvalues below a level, with a ridge added and the diagonal scaled to 1.
+
+        Each is a negative pivot of the shifted saddle, and so is each long row.
+        """
+        units, B = self.diagonal() + ridge, self.long
+        S = self.short + sparse.diags_array(ridge - level * np.where(units > 0, units, 1.0))
+        saddle = factor(sparse.block_array([[S, B.T], [B, -sparse.eye_array(B.shape[0])]]))
+        return int(np.count_nonzero(saddle.U.diagonal() < 0)) - B.shape[0]
+
 
 def _damped(gram: Any, ridge: Array, units: Any = 1.0) -> Any:
     diagonal = gram.diagonal() + ridge

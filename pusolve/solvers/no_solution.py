@@ -24,7 +24,7 @@ from pusolve.certificate.rays import (
     ray_limits,
 )
 from pusolve.form import Coordinates, Form, Label, Part
-from pusolve.linalg.low_rank import factor_damped, longest_inside, sparse_gram
+from pusolve.linalg.low_rank import longest_inside, sparse_gram
 from pusolve.linalg.sparse import scale_rows
 from pusolve.losses import Array, Piece, Piecewise, Shape, Wall
 from pusolve.penalties import Ball, Cone, Length, Penalty, norm_shape
@@ -41,7 +41,7 @@ _TOL, _ROUGH = 1e-11, 1e-7
 _FADED = 1e-6  # A slope this small beside a usual one may belong to a row that is being separated.
 _SHORTEST = 1e-7  # A ray that moves the scores by less is rounding error.
 _UNSEEN = 1e-13  # An eigenvalue of a scaled Gram matrix that may be rounding.
-_DEFINITE = 1e-11  # One that is surely not, and is far above a sparse factor's damping.
+_DEFINITE = 1e-11  # One that is surely not. A long chain of differences has such small ones.
 _MOST_HELD = 2000  # The most columns whose Gram matrix is formed to rule a ray out.
 _THINNER = 1e-5
 _REWARD = 1e-3  # What separating rows earns, beside the slopes that it must not raise.
@@ -219,34 +219,23 @@ def _is_steep(part: Label, block: Block) -> bool:
     return part.shape.low == -math.inf == -part.shape.high and not isinstance(part.shape, Cone)
 
 
-def _gram(holds: Holds | None, columns: Indices, part: Label, block: Block) -> Array:
-    return block.columns(columns).gram(block.weight * (holds(part, block) if holds else 1.0))
+def _gram(holds: Holds, columns: Indices, part: Label, block: Block) -> Array:
+    return block.columns(columns).gram(block.weight * holds(part, block))
 
 
-def _is_definite(form: Form, holds: Holds, columns: Indices) -> bool:
-    """Whether the ridge and some sparse rows hold all these columns, by inverse iteration."""
-    blocks = [(part.label, part.rows.whole()) for part in form.parts]
-    rows = Block.stack([replace(b, weight=b.weight * holds(part, b)) for part, b in blocks])
-    A, weight = rows.columns(columns).sparse_design(), rows.weight + np.zeros(len(rows))
-    gram = sparse_gram(A, weight, longest_inside(np.diff(A.indptr), len(columns)))
-    ridge = form.penalty.ridge[np.append(columns, -1)]
-    roots, vector = np.sqrt(gram.diagonal() + ridge), np.cos(np.arange(len(ridge)) ** 2.0)
-    with suppress(np.linalg.LinAlgError):
-        factors = factor_damped(gram, ridge)
-        for _ in range(3):
-            vector = roots * factors.solve(roots * vector / np.linalg.norm(vector))
-        return bool(roots.all() and np.linalg.norm(vector) * _DEFINITE < 1)
-    return False
-
-
-def _nullity(form: Form, holds: Holds | None, columns: Indices, level: float) -> float:
+def _nullity(form: Form, holds: Holds, columns: Indices, level: float) -> float:
     """Count the directions in these columns that the ridge and some rows leave free, if cheap."""
-    if holds and form.is_structured and _is_definite(form, holds, columns):
-        return 0
+    ridge = form.penalty.ridge[np.append(columns, -1)]
+    if form.is_structured:
+        blocks = [(part.label, part.rows.whole()) for part in form.parts]
+        rows = Block.stack([replace(b, weight=b.weight * holds(part, b)) for part, b in blocks])
+        A, weight = rows.columns(columns).sparse_design(), rows.weight + np.zeros(len(rows))
+        longest = min(longest_inside(np.diff(A.indptr), len(columns)), len(ridge))
+        with suppress(np.linalg.LinAlgError):
+            return sparse_gram(A, weight, longest).nullity(ridge, min(level, _DEFINITE))
     if len(columns) > _MOST_HELD:
         return math.inf
-    grams = form.each(partial(_gram, holds, columns), gram=True)
-    gram = add_all([np.diag(form.penalty.ridge[np.append(columns, -1)]), *grams])
+    gram = add_all([np.diag(ridge), *form.each(partial(_gram, holds, columns), gram=True)])
     roots = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
     return int(np.count_nonzero(np.linalg.eigvalsh(gram / np.outer(roots, roots)) <= level))
 
@@ -300,7 +289,7 @@ def _is_held(form: Form, at: Iterate, least: float, columns: Indices) -> bool:
     """Whether the rows that have not faded, which no such ray moves, also hold these columns."""
     loose = _nullity(form, partial(_is_unfaded, at, least), columns, _SHORTEST)
     # A direction that moves no row at all, as dummies and classes have, is no ray.
-    return not loose or loose == _nullity(form, None, columns, _UNSEEN) < math.inf
+    return not loose or loose == _nullity(form, lambda *_: 1.0, columns, _UNSEEN) < math.inf
 
 
 def find_escape(form: Form, at: Iterate, run: Run) -> Settled | None:

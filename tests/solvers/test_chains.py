@@ -76,10 +76,11 @@ def test_a_chain_is_held_by_no_fewer_rows_than_its_order(order, count, length, f
     form = fused("logistic", X, np.sign(y), order).lowered().form(5)
     unfaded = np.isin(np.arange(60), first + np.arange(count))
     rows = sparse.vstack([X[unfaded], differences(300, order)]).toarray()
-    least = np.linalg.eigvalsh(rows.T @ rows)[0]
+    rows /= np.linalg.norm(rows, axis=0)
+    values = np.linalg.eigvalsh(rows.T @ rows)
 
     def holds(part, block):
         return unfaded if len(block) == 60 else 1.0
 
-    is_definite = no_solution._is_definite(form, holds, np.arange(300))
-    assert is_definite == (least > 1e-13) or 1e-13 < least < 1e-8
+    count = no_solution._nullity(form, holds, np.arange(300), 1e-11)
+    assert np.sum(values < 1e-13) <= count <= np.sum(values < 1e-9)

@@ -1,6 +1,7 @@
 """When to ask Clarabel, and when to stop it."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from typing import Any
 
 import clarabel
@@ -17,6 +18,8 @@ from pusolve.solvers.protocol import NEEDS_MEMORY, Method, Run
 
 _FINEST = 1e-14  # Of the terms' sizes. Clarabel stalls about there,
 _FEASIBLE = 1e-11  # and its residuals about here.
+_EXACT = 1e-13  # Residuals that need no finish.
+_CRAWL = 4  # Steps that do not halve a gap inside the tolerance. It can go on so for a hundred.
 _FINE_DUST = 1e-9  # Of the scores. It is what only these residuals leave of a zero.
 _LIGHT = 6e6  # Up to this work in a step, Clarabel's is quicker than one of ours in NumPy.
 # What it adds to its matrices' diagonals. Its default is more than the least eigenvalues of a long
@@ -65,7 +68,7 @@ def _watch(program: Program, run: Run, stopped: list[BaseException]) -> Generato
     form, is_done, is_curved = program.form, False, _is_curved(program.form)
     # Well inside the tolerance, since moving onto the kinks costs about as much as is left.
     share = run.tol / (1e2 if is_curved else 1e3 if form.is_structured else 1e5)
-    feasible = _FEASIBLE * (30 if is_curved else 1)
+    feasible, gaps = _FEASIBLE * (30 if is_curved else 1), [np.inf] * _CRAWL
     try:
         while True:
             info = yield is_done
@@ -74,8 +77,9 @@ def _watch(program: Program, run: Run, stopped: list[BaseException]) -> Generato
             run.meter.check()
             value = info.cost_primal / program.gain + program.constant
             size = run.size or abs(value - form.least)
-            is_done = max(info.res_primal, info.res_dual) <= feasible
-            is_done = is_done and info.gap_abs <= share * program.gain * size
+            gaps.append(gap := info.gap_abs / program.gain)
+            is_done = max(info.res_primal, info.res_dual) <= feasible and gap <= share * size
+            is_done |= is_curved and gaps[-1 - _CRAWL] / 2 < gap <= run.tol * size
     except (KeyboardInterrupt, Exception) as error:
         stopped.append(error)
     yield True
@@ -88,7 +92,9 @@ def _solve(
     settings.verbose, settings.max_threads = False, 1
     settings.tol_gap_abs = settings.tol_gap_rel = _FINEST
     settings.tol_feas = _FEASIBLE
-    settings.iterative_refinement_enable = is_careful or _is_curved(program.form)
+    # Squares under equalities take one linear solve, which refinement brings to rounding level.
+    is_linear = all(isinstance(cone, clarabel.ZeroConeT) for cone in program.data[-1])
+    settings.iterative_refinement_enable = is_careful or is_linear or _is_curved(program.form)
     settings.static_regularization_constant = shift
     # It would put 2e-7 in place of a pivot near the shift, and stall short of the tolerance.
     settings.dynamic_regularization_enable = is_careful
@@ -105,6 +111,8 @@ def _solve(
         raise error
     if answer and found.r_prim > _BROKEN and shift < _DEFAULT_SHIFT:
         yield from _solve(program, run, _DEFAULT_SHIFT)
+    elif answer and is_linear and max(found.r_prim, found.r_dual) < _EXACT:
+        yield from (replace(answer, is_exact=True), answer)
     elif answer:
         yield answer
         # Moving coefficients onto their kinks may have moved rows off theirs.
