@@ -294,7 +294,7 @@ def _not_proven(program: cp.Problem, solution: Solution) -> NotConvergedError:
         remedy = (
             "If variables can grow without end at no cost, bound them or penalise them a little"
         )
-    if not all(arg.is_pwl() for each in program.constraints for arg in each.args):
+    if not all(map(_is_flat, program.constraints)):
         remedy = f"If a curved limit leaves no room, widen it by {_ROOM:g} of itself. {remedy}"
     remedy = SINGULAR.removesuffix(".") if SINGULAR in solution.notes else remedy
     remedy = "Raise time_limit" if solution.claimed in _OUT_OF_TIME else remedy
@@ -329,8 +329,13 @@ def _require_agreement(
     # A variable that was removed carries the rounding of those that it is computed from.
     largest = largest_entry(values)
     # The proof measures a row by the largest unknown, whose units need not be its variables'.
-    most = np.inf if solution.status in UNPROVEN else FEASIBILITY * largest
-    unreported = np.array(residuals) - min(solution.violation, most) - _ROUNDINGS * EPS * largest
+    # A smooth limit is measured by its own terms.
+    most = np.full(
+        len(constraints), np.inf if solution.status in UNPROVEN else FEASIBILITY * largest
+    )
+    if any(each.is_limit for each in model.conditions):
+        most[[not _is_flat(each) for each in constraints]] = np.inf
+    unreported = residuals - np.minimum(solution.violation, most) - _ROUNDINGS * EPS * largest
     if not any(unreported > 0):
         return
     tops = at_largest(values)
@@ -343,6 +348,10 @@ def _require_agreement(
         rounding = _ROUNDINGS * EPS * typed
         if unreported[k] > rounding + _AGREEMENT * np.max(reaches.get(constraint.id, 0.0)):
             raise _disagreement(f"{show(constraint)} is broken by {residuals[k]:.3g}")
+
+
+def _is_flat(constraint: Any) -> bool:
+    return all(arg.is_pwl() for arg in constraint.args)
 
 
 def _residual(constraint: Any) -> Any:

@@ -101,7 +101,7 @@ class Trial:
         for part in self.norms:
             self.equal[part.source.columns] = False
         self.precise, self.trouble = False, ""
-        self._known: tuple[Any, SparseWhitening | None] | None = None
+        self._known: tuple[Any, SparseWhitening | SplitWhitening | None] | None = None
         self.reframe()
 
     def reframe(self, split: Dependence | None = None) -> None:
@@ -196,7 +196,8 @@ class Trial:
             # Squares and equalities keep their room, so that G may be the last attempt's.
             key = gram[0], np.hstack([gram[1], errors[0], length])[None]
             if not (self._known and all(map(are_equal, key, self._known[0]))):
-                self._known = key, SparseWhitening.of(*gram, errors, length)
+                found = SparseWhitening.of(*gram, errors, length)
+                self._known = key, SplitWhitening.instead(found, *gram, errors, length)
             return self._known[1]
         return Whitening.of_gram(*gram, error) if gram else None
 

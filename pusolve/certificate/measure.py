@@ -21,6 +21,7 @@ from pusolve.form.precise import precise_linear, precise_pass, precise_rest, pre
 from pusolve.linalg.doubled import Pair, error_of_sum, sum_pairs
 from pusolve.linalg.low_rank import sparse_gram
 from pusolve.linalg.rounding import UNDERFLOW, UNIT, gamma
+from pusolve.linalg.sparse import scale_rows
 from pusolve.losses import Argument, Array, Dual, PerRow, Shape
 from pusolve.rows import Block, Indices
 from pusolve.rows.outputs import OutputRows
@@ -149,14 +150,20 @@ def select(block: Block, columns: Indices) -> Block:
     return block.columns(columns[columns < block.n_features])
 
 
-def room_gram(frame: Frame, part: Label, block: Block, room: PerRow) -> RoomGram:
-    """Return a block's share of G."""
+def room_gram(
+    frame: Frame, part: Label, block: Block, room: PerRow, whole: PerRow | None = None
+) -> RoomGram:
+    """Return a block's share of G. Rows with a larger ``whole`` room reach less far."""
     m, weight = len(frame.columns), np.broadcast_to(block.weight * room, len(block))
-    rows = weight.nonzero()[0]
+    rows, size = weight.nonzero()[0], len(block)
     block = select(block if len(rows) == len(block) else block.take(rows), frame.columns)
     weight, limited = weight[rows], part.shape.reach < math.inf and len(rows)
     if frame.basis is None:
-        extent = block.extent()[:m] if limited else np.zeros(m)
+        seen = block
+        if limited and whole is not None and not block.is_implicit:
+            share = np.broadcast_to(room / whole * (1 + gamma(4)), size)[rows]
+            seen = replace(block, X=scale_rows(block.X, share), one=block.one * share)
+        extent = seen.extent()[:m] if limited else np.zeros(m)
         if frame.is_sparse:
             A = block.sparse_design()[:, :m]
             return RoomGram(sparse_gram(A, weight, frame.longest), Largest(extent), 0.0)
@@ -236,9 +243,11 @@ class _Pass:
         return cls(theta, recipe, frame, form.in_memory, sizes, form.coordinates.origin(theta))
 
     def _common(self, part: Label, block: Block, z: Array, dual: Dual, u: Array) -> dict[str, Any]:
-        room, roomy = self.recipe.narrowed(part.shape, dual.room), block
-        if part.shape.is_polyhedral and 4 * len(rows := (room != 0).nonzero()[0]) < len(block):  # type: ignore[union-attr]
-            room, roomy = room[rows], block.take(rows)  # type: ignore[index]
+        whole: Any = dual.room
+        roomy = block
+        if part.shape.is_polyhedral and 4 * len(rows := whole.nonzero()[0]) < len(block):
+            whole, roomy = whole[rows], block.take(rows)
+        room, whole = self.recipe.narrowed(part.shape, whole), whole if self.recipe.opened else None
         wall = part.shape if part.shape.is_constraint else None
         is_side = not (part.is_data or block.is_implicit)
         each = np.broadcast_to(roomy.weight * room, len(roomy))
@@ -248,7 +257,7 @@ class _Pass:
             "peak": Largest(each.max(initial=0.0)),
             "breaches": _breaches(wall, block, z, self.theta, self.sizes) if wall else 0,
             "diagonal": roomy.column_squares(each) if is_side else None,
-            "gram": self.frame and room_gram(self.frame, part, roomy, room),
+            "gram": self.frame and room_gram(self.frame, part, roomy, room, whole),
             "duals": [(u, dual.room)] if self.keep else [],
         }
 

@@ -28,7 +28,7 @@ from pusolve.rows import add_all
 
 _WIDEST = 3e3  # Times the least room, the most that a row counts for. Its square must be factored.
 _SPENT = 1e-4  # A dual that is pushed below this share of the least room can only be zero.
-_GROUP = 50  # The normal of a larger group would fill a sparse matrix.
+_GROUP = 50  # The normal of a larger group would fill a sparse matrix, and is left to the steps.
 _STEPS, _SOLVED = 12, 1e-13
 _ASTRAY = 30  # A residual that grows so much is chasing its rounding along a null direction.
 
@@ -55,8 +55,9 @@ class _Rows:
             heads = shape.groups.leads & isinstance(shape, Cone)
             length = shape.groups.norms(self.u * ~heads)
             self.normal = shape.groups.directions(np.where(heads, length, self.u))
-            fits = shape.groups.counts <= (_GROUP if frame.is_sparse else math.inf)
-            along = np.maximum(free, np.sqrt(self.room * length) * fits)
+            self._fits = shape.groups.counts <= (_GROUP if frame.is_sparse else math.inf)
+            is_few = np.count_nonzero(shape.groups.leads & ~self._fits & (length > 0)) <= _STEPS / 2
+            along = np.maximum(free, np.sqrt(self.room * length) * (self._fits | is_few))
         # An equality's room costs nothing, but with all of it the other rows would be rounding.
         most = _WIDEST * (min(self.least, opened.share) if shape.is_constraint else self.least)
         across, self.give = (
@@ -66,8 +67,8 @@ class _Rows:
 
     def gram(self, frame: Frame) -> Any:
         gram = room_gram(frame, self.part.label, self.block, self.give).matrix
-        if isinstance(shape := self.part.shape, Length | Cone) and self.held.any():
-            terms = ((self.normal, self.block.weight * self.held),)
+        if isinstance(shape := self.part.shape, Length | Cone) and self.held[self._fits].any():
+            terms = ((self.normal * self._fits, self.block.weight * self.held * self._fits),)
             sums, weights = Bend(0.0, shape.groups.labels, terms).coupling()
             gram = gram - room_gram(frame, self.part.label, self.block.mixed(sums), weights).matrix
         return gram

@@ -23,6 +23,7 @@ from pusolve.losses import Array
 
 _LEAST_FLOOR = 0.25  # Below this, a better W is worth its cost.
 _UNEVEN = 1e-3  # Below this least eigenvalue, another scaling is tried.
+_WEAK = 1e-7  # And below this, a split.
 _SPREAD = 32
 _UNDERFLOWED = 1e-290  # A sum of squares this small may have lost its digits.
 
@@ -158,6 +159,18 @@ class SplitWhitening:
                 if found := cls._checked(loose, gram, extent, errors, length):
                     return found
         return None
+
+    @classmethod
+    def instead(
+        cls, found: SparseWhitening | None, gram: Any, *rest: Any
+    ) -> "SparseWhitening | SplitWhitening | None":
+        """Better a weak bound by taking the full columns for loose, as beside slack variables."""
+        order, gram = gram.shape[0], sparse.csr_array(gram)
+        full = np.flatnonzero(2 * np.diff(gram.indptr) > order)
+        if found and found.floor < _WEAK and 0 < len(full) < order / 8:
+            with suppress(np.linalg.LinAlgError):
+                return cls._checked(full, LowRank(gram, gram[:0]), *rest) or found
+        return found
 
     @classmethod
     def _checked(

@@ -10,7 +10,7 @@ from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
 from pusolve.reading.functions import Length, Power
 from pusolve.reading.model import Condition, Model, Summand, Use
 
-_FEW = 300_000  # Entries of squared rows. With more, their tangents are the quicker.
+_FEW, _MOST_CONES = 300_000, 300  # With more entries or more limits, tangents are the quicker.
 _COARSEST = 1e-5  # The least share of s² that a rotated cone's t may be.
 
 
@@ -72,7 +72,8 @@ def rotate(model: Model) -> None:
     ]
     entries = sum(b.matrix.size for s in squares for b in s.lines[0].rows.blocks.values())
     is_plain = all(isinstance(s.function, Power) and not s.lines[1:] for s in squares)
-    if len(squares) == len(limits) and is_plain and entries <= _FEW and model.fork is None:
+    is_small = entries <= _FEW and sum(len(each.rows) for each in limits) <= _MOST_CONES
+    if len(squares) == len(limits) and is_plain and is_small and model.fork is None:
         for limit, summand in zip(limits, squares, strict=True):
             _rotate(model, limit, summand)
 

@@ -14,15 +14,16 @@ from pusolve.reading.layout import Layout, compacted
 from pusolve.reading.model import Condition
 from pusolve.rows.matrices import lone_entries, row_counts, stack_rows
 
-_MOST_APART = 4
-_SMALL = 30_000  # Entries, up to which each further constraint costs more than its rows do.
-
 
 class Constraints:
     """The plain bounds, one constraint with a matrix for all other rows, and then the cones."""
 
     def __init__(self, conditions: Sequence[Condition], layout: Layout) -> None:
-        self._cones = _joined([each for each in conditions if isinstance(each, Cone)], layout)
+        cones = [each for each in conditions if isinstance(each, Cone)]
+        headed = [each for each in cones if each.radius is None]  # These make one constraint.
+        self._cones = [[each] for each in cones if each.radius is not None] + [headed] * bool(
+            headed
+        )
         conditions = [each for each in conditions if not isinstance(each, Cone)]
         self._conditions, self._has_box, self._general = conditions, False, np.zeros(0, np.intp)
         self.bounds: list[Constraint] = []
@@ -92,15 +93,6 @@ class Constraints:
                 cone.dual, mu = np.split(mu, [len(cone.rows)])
         for condition, dual in zip(self._conditions, np.split(duals, ends[1:]), strict=False):
             condition.dual = dual
-
-
-def _joined(cones: list[Cone], layout: Layout) -> list[list[Cone]]:
-    """Return the cones of each constraint. Only a few large ones are quicker apart."""
-    headed = [each for each in cones if each.radius is None]
-    size = sum(len(each.rows) for each in headed) * layout.n_features
-    if not headed or (len(headed) <= _MOST_APART and size > _SMALL):
-        return [[each] for each in cones]
-    return [headed, *([each] for each in cones if each.radius is not None)]
 
 
 def _conic(cones: list[Cone], layout: Layout) -> Constraint:

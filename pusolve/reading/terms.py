@@ -311,7 +311,9 @@ class Terms:
             self._layout.matrix(z, np.ones(len(z))),
         )
         ids, signs = lone_entries(matrix) or (labels[:0], np.zeros(1))
-        if np.all(np.abs(signs) == 1) and np.bincount(ids).max() == 1 and not z.vector.any():
+        # Unknowns of ours need no exact zeros, and with a matrix the interior point takes them.
+        is_plain = not z.vector.any() and max(z.blocks, default=0) > 0
+        if np.all(np.abs(signs) == 1) and np.bincount(ids).max() == 1 and is_plain:
             own = np.full(matrix.shape[1], len(weight))  # The last group holds all the others.
             own[ids], labels, matrix = labels, own, None
             weight = np.append(weight, 0.0)[: own.max() + 1]

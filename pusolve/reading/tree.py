@@ -277,6 +277,8 @@ class _Reader:
             return [self._total(batch, operand.pulled(np.array([sign])), 1)]
         if ends.min() < 0 < ends.max():
             raise UnreadableError(batch.first, "some of its entries are subtracted")
+        if not is_pick and (order := _by_sums(batch, matrix)) is not None:
+            return [self._total(batch, operand.pulled(np.full(size, sign)), size, order)]
         inner = sign if ends.max() > 0 else -sign
         lines = self.lines(batch, inner) if is_pick else [self.top(batch, inner)]
         return [operand.applied_to(line).times(sign * inner) for line in lines]
@@ -292,12 +294,18 @@ class _Reader:
                 return self.lines(arg, sign)
         raise UnreadableError(arg.first, "it is in a norm or a power, but its sign is not known")
 
-    def _total(self, batch: Batch, weight: Array, size: int) -> Affine:
-        """Return rows above the entries of weight·expression, or above their sum if one row."""
+    def _total(self, batch: Batch, weight: Array, size: int, order: Any = None) -> Affine:
+        """Return so many rows, each above its share of the entries of weight·expression."""
         total, self._may_fork = Affine.constant(np.zeros(size)), False
         for each in self.summands(batch, weight):
             if not each.is_linear and each.weight.min() < 0:
                 raise UnreadableError(each.source, _NOT_CONVEX)
+            if order is not None:
+                ids = np.arange(len(each.weight)).reshape(batch.size, -1)[order].ravel()
+                each.weight, each.lines = (
+                    each.weight[ids],
+                    [Use(x.rows.take(ids)) for x in each.lines],
+                )
             rows, weight = [line.rows for line in each.lines], each.weight
             if each.function is None and (each.is_linear or size > 1):
                 total += self._largest(rows).times(weight).summed(size)
@@ -432,6 +440,16 @@ def _summand(
     if not all(np.isfinite(each).all() for each in (weight, *(line.offset for line in lines))):
         raise InputError(f"{show(source)} holds NaN or infinity, or the program divides by zero.")
     return Summand(weight, [*map(Use, lines)], function, source, branch)
+
+
+def _by_sums(batch: Batch, matrix: Any) -> Indices | None:
+    """Return the entries of a smooth atom sum by sum, if a matrix shares them out equally."""
+    if not isinstance(atom := batch.first, PowerAtom | _HUBER | cp.logistic | cp.exp):
+        return None
+    rows = sparse.csr_array(matrix)
+    is_shared = not np.ptp(np.diff(rows.indptr)) and rows.nnz == batch.size and rows.data.all()
+    is_shared = is_shared and len(np.unique(rows.indices)) == rows.nnz
+    return rows.indices if is_shared and not _is_identity(atom) else None
 
 
 def _curvature(atom: Any) -> float:

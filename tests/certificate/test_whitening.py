@@ -1,5 +1,6 @@
 """The bounds on the inverse of a Gram matrix with long rows, against exact arithmetic."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, sparse
 
-from pusolve.certificate.whitening import SplitWhitening
+from pusolve.certificate.whitening import SparseWhitening, SplitWhitening
 from pusolve.linalg.low_rank import SparsePivoted, sparse_gram
 from pusolve.linalg.rounding import gamma
 
@@ -30,7 +31,23 @@ def test_the_exact_move_is_within_the_bounds(seed, order, cuts, decades):
     chain = np.delete(np.diff(np.eye(d), order, axis=0), rng.choice(d - 3, cuts), axis=0)
     A = np.vstack([chain, rng.normal(size=(order + cuts + 1, d))]) * 2.0 ** rng.integers(-3, 4, d)
     room, s = 10 ** rng.uniform(0, decades, len(A)), rng.normal(size=d)
-    found, rows = whitening(A, room), exactly(A)
+    assert_bounds_hold(whitening(A, room), A, room, s)
+
+
+@given(st.integers(0, 999), st.floats(0, 8))
+def test_full_columns_beside_stiff_slacks_are_split_off(seed, decades):
+    rng, n = np.random.default_rng(seed), 30
+    A = np.block([[rng.normal(size=(n, 2)), np.eye(n) / 2], [np.zeros((n, 2)), np.eye(n)]])
+    room, s = np.repeat([10.0**decades, 1.0], n), rng.normal(size=n + 2)
+    gram, errors = sparse_gram(sparse.csr_array(A), room, np.inf), (np.full(n + 2, gamma(n)), 0.0)
+    weak = SparseWhitening.of(gram, extent := np.abs(A).max(axis=0), errors, 3)
+    found = SplitWhitening.instead(replace(weak, floor=0.0), gram, extent, errors, 3)
+    assert_bounds_hold(found, A, room, s)
+    assert isinstance(found, SplitWhitening)
+
+
+def assert_bounds_hold(found, A, room, s):
+    rows = exactly(A)
     t = (rows.transpose() * exactly(np.diag(room)) * rows).solve(exactly(s[:, None]))
     energy = found.energy(s, 0 * s)
     assert float((exactly(s[None]) * t)[0, 0]) <= energy**2

@@ -10,7 +10,7 @@ import numpy as np
 from pusolve.certificate import Multipliers
 from pusolve.form import Form
 from pusolve.losses import Array, Shape, Wall
-from pusolve.penalties import Ball, norm_shape
+from pusolve.penalties import Ball, Cone, Groups, norm_shape
 from pusolve.rows import Block, Indices
 from pusolve.solvers.native.arrow import Arrow
 from pusolve.solvers.native.systems import Stack
@@ -56,6 +56,13 @@ def penalty_rows(
             yield shape, index, weight[index], kink[index]
 
 
+def _apart(shape: Shape, size: int) -> list[tuple[Shape, int]]:
+    """Return a run of rows with each of its cones on its own."""
+    if not isinstance(shape, Cone):
+        return [(shape, size)]
+    return [(Cone(Groups(np.zeros(n, np.intp))), n) for n in shape.groups.sizes.tolist()]
+
+
 class Design:
     """The rows of a form whose weight is not zero.
 
@@ -86,6 +93,9 @@ class Design:
             runs.append((*kind, sum(int(np.count_nonzero(weight[span])) for _, span in same)))
         extra = list(coordinate_rows(form))
         runs += [(shape, False, len(index)) for shape, index, *_ in extra]
+        runs = [
+            (one, is_data, size) for shape, is_data, n in runs for one, size in _apart(shape, n)
+        ]
         self.index = np.concatenate([none, *(each[1] for each in extra)])
         self.kinks = np.concatenate([none, *(each[3] for each in extra)])
         self.weight = np.concatenate([weight[self.ids], *(each[2] for each in extra)])

@@ -46,6 +46,7 @@ _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of
 _DENSE_ORDER = 2000  # On dense rows they and the multipliers are the slower up to this order.
 _TANGLED = 0.05, 0.2  # The fill from which conjugate gradients win, and the same with kinks.
 _FACTORISATIONS = 20  # What an interior point takes.
+_FEW_CONES = 4
 _LEAST_PATIENCE, _BORDER = 100, 20_000
 _FACTORING = CLOSED_FORM, QR, ACTIVE_SET, NEWTON, SCREENING, INTERIOR_POINT, PATH_NEWTON, CLARABEL
 
@@ -84,7 +85,9 @@ class _Traits:
         most = _LARGE_ORDER if self.sparse else _DENSE_ORDER
         most = _FACTORABLE if not thin else _FACTORABLE // 2 if self.linear else most
         # The interior point takes a few cones, but multipliers do better than it does unfactored.
-        self.coupled = is_coupled(form) or (form.is_blockwise and (thin or order > most))
+        self.coupled = is_coupled(form, _FEW_CONES) or (
+            form.is_blockwise and (thin or order > most)
+        )
         self.dear = held and self.sharp and not self.coupled and order > most
         self.dear = self.dear and not (self.arrow and len(self.arrow.rest) <= most)
         self.order, self.work = order, form.n_entries * order
@@ -189,7 +192,8 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
         return [(it.is_conic, [CLARABEL], why), tangled, (True, safe, why)]
     light = (it.kinked and form.is_blockwise) or (it.sparse and (it.kinked or it.squares))
     is_hard = it.sparse and it.wide and it.linear and it.coupled and it.work <= _BACKEND_WORK
-    steps = _KINKED if it.sparse and it.coupled and (it.kinked or not form.data) else 1
+    is_flat = it.kinked or not form.data or it.n_chained > form.n_features
+    steps = _KINKED if it.sparse and it.coupled and is_flat else 1
     light = light and is_whole and it.walled and not it.outputs
     light = light and (is_hard or is_light(form, steps))
     by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)

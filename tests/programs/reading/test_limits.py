@@ -49,6 +49,12 @@ PROGRAMS = {
         squares(w, b),
         [cp.sum(cp.huber(w, 0.1)) + cp.sum(cp.exp(cp.abs(w))) <= 5],
     ),
+    "squares, summed by rows": lambda w, b: cp.max(cp.sum(cp.square(X - w[None]), axis=1)) + b**2,
+    "sums by columns": lambda w, b: (
+        squares(w, b),
+        [np.arange(1, n + 1) @ cp.huber(cp.multiply(X, w[None])) / n**2 <= 0.05],
+    ),
+    "a norm of losses": lambda w, b: cp.norm(cp.pos(losses(w, b) - w[0])) / 6 + w[0],
     "one cone": lambda w, b: (b + cp.norm1(w), [cp.SOC(b, X @ w - y)]),
     "cones by rows": lambda w, b: (
         squares(w, b),
@@ -238,3 +244,19 @@ def test_the_loss_of_an_empty_group_is_zero_inside_a_maximum():
     means = cp.hstack([losses[0], losses[1] / 0])
     with pytest.raises(InputError, match=r"divides .* by zero"):
         cp.Problem(cp.Minimize(cp.max(means))).solve(method="pusolve")
+
+
+def test_a_limit_at_zero_is_measured_by_its_own_terms():
+    """Its answer breaks a limit by 1.3e-9, where the sums are 1 and the variables are smaller."""
+    rng, x = np.random.default_rng(0), cp.Variable(50)
+    cost = cp.log_sum_exp(rng.normal(size=(100, 50)) @ x)
+    limits = [cp.log_sum_exp(rng.normal(size=(10, 50)) @ x - 3) <= 0 for _ in range(20)]
+    assert_same_value(cp.Problem(cp.Minimize(cost), limits))
+    assert max(each.violation() for each in limits) < 1e-8
+
+
+def test_sums_of_a_smooth_atom_need_no_unknown_for_each_entry():
+    centre = cp.Variable((1, 4))
+    program = cp.Problem(cp.Minimize(cp.max(cp.sum(cp.exp(X - centre), axis=1)) + cp.sum(centre)))
+    assert_same_value(program)
+    assert len(program.solver_stats.extra_stats.coef) <= 5

@@ -14,18 +14,19 @@ MOST_CONES = 12  # Each takes a solve or two more in every step.
 _SOFT = 1e-4  # Along an axis that yields less, the misfit has lost the digits of the step in z.
 
 
-def _is_one_cone(part: Part) -> bool:
-    """A length of coefficients is left out, since it would need exact zeros."""
+def _n_cones(part: Part) -> float:
+    """Lengths of coefficients count as too many, since they would need exact zeros."""
     shape, is_stored = part.shape, part.source.columns is None
     if isinstance(shape, Cone | Ball) or (isinstance(shape, Length) and is_stored):
-        return len(shape.groups.sizes) == 1
-    return False
+        count = len(shape.groups.sizes)
+        return count if count == 1 or isinstance(shape, Cone) else math.inf
+    return math.inf if shape.is_blockwise else 0
 
 
-def is_coupled(form: Form) -> bool:
-    """Whether some terms couple rows in a way that the interior point does not take."""
-    parts = [part for part in form.parts if part.shape.is_blockwise]
-    return len(parts) > MOST_CONES or not all(map(_is_one_cone, parts))
+def is_coupled(form: Form, most: int = MOST_CONES) -> bool:
+    """Whether the interior point cannot take a form's cones, or a term has more than ``most``."""
+    counts = [*map(_n_cones, form.parts)]
+    return sum(counts) > MOST_CONES or max(counts, default=0) > most
 
 
 def kind_of(shape: Shape) -> type[Group]:
