@@ -109,7 +109,8 @@ class SparseWhitening:
         scaled = sparse.diags_array(scale) @ gram @ sparse.diags_array(scale)
         blur = 1.01 * length * float(((errors[0] + gamma(4)) * scaled.diagonal()).max())
         try:
-            factors = factor(scaled)
+            # After a pivot of exactly zero, SuperLU miscalls BLAS, which prints.
+            factors = factor(scaled + blur / 16 * sparse.eye_array(len(scale)))
             floor = (least_eigenvalue(scaled, factors, blur) - blur) * (1 - 2 * errors[1])
         except np.linalg.LinAlgError:
             return None

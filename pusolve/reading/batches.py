@@ -29,7 +29,7 @@ from pusolve.reading.affine import Affine, selection
 from pusolve.reading.model import Places, UnreadableError
 from pusolve.rows import Indices
 from pusolve.rows.columns import dense
-from pusolve.rows.matrices import as_operand, stack_rows
+from pusolve.rows.matrices import as_operand, lone_entries, stack_rows
 
 CONSTANT, AFFINE, CURVED = range(3)
 INDEXING = (index, special_index)
@@ -274,6 +274,17 @@ class Operand(NamedTuple):
     def applied_to(self, rows: Affine) -> Affine:
         rows = rows if self.matrix is None else rows.mapped(self.matrix)
         return rows if np.all(self.scale == 1) else rows.times(self.scale)
+
+    def innermost(self) -> "Operand":
+        """Return the same, past the affine atoms that only rearrange or scale one argument."""
+        if self.matrix is None or not isinstance(self.batch.first, AffAtom):
+            return self
+        inner, *others = self.batch.operands()
+        if others or not (inner.matrix is None or lone_entries(inner.matrix)):
+            return self
+        matrix = sparse.csr_array(self.matrix) * (inner.scale + np.zeros(self.batch.size))
+        matrix = matrix if inner.matrix is None else matrix @ inner.matrix
+        return Operand(inner.batch, matrix, self.scale).innermost()
 
     def pulled(self, weight: Array) -> Array:
         """Return the weights of the argument's entries, from those of the atom's."""

@@ -61,8 +61,12 @@ class _Limit:
         summand, self.condition = condition.summand, condition
         assert summand is not None
         assert summand.function is not None
-        self.line = model.above(summand.lines) if summand.lines[1:] else summand.lines[0]
-        self.rows, self.function, weight = self.line.rows, summand.function, summand.weight
+        lines, self.function, weight = summand.lines, summand.function, summand.weight
+        nonzero = [each for each in lines if each.rows.pruned().blocks or each.rows.offset.any()]
+        if len(nonzero) == 1 < len(lines) and (one_sided := self.function.one_sided()):
+            lines, self.function = nonzero, one_sided
+        self.line = model.above(lines) if lines[1:] else lines[0]
+        self.rows = self.line.rows
         self.rest, width = condition.rows, self.function.width
         if width and len(weight) == len(self.rest) == 1 and weight[0] > 0:
             # As exp(−t) + Σ exp(z − t) ≤ 1 it has the same multiplier, and couples no rows.

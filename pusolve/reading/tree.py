@@ -20,6 +20,7 @@ from cvxpy.constraints import Equality, Inequality, NonNeg, NonPos, Zero
 from scipy import sparse
 
 from pusolve.errors import InputError
+from pusolve.linalg.sparse import scale_rows
 from pusolve.losses import Array
 from pusolve.reading.affine import Affine, Values
 from pusolve.reading.batches import (
@@ -62,6 +63,7 @@ _LARGEST = (cp.abs, cp.maximum, cp.minimum, cp.max, cp.min, cp.norm_inf)
 _SIGNS = {"nonneg": [0, np.inf], "pos": [0, np.inf], "nonpos": [-np.inf, 0], "neg": [-np.inf, 0]}
 _MOST_LINES = 16  # Sums of maxima multiply their numbers of lines.
 _LONGEST_SUM = 200  # A longer sum in more rows than this gets an unknown, and fills no matrix.
+_PADDING = 10  # The most rows that sums of unequal lengths may have for each entry.
 _NOT_CONVEX = "the way that it is used is not convex"
 
 
@@ -277,8 +279,8 @@ class _Reader:
             return [self._total(batch, operand.pulled(np.array([sign])), 1)]
         if ends.min() < 0 < ends.max():
             raise UnreadableError(batch.first, "some of its entries are subtracted")
-        if not is_pick and (order := _by_sums(batch, matrix)) is not None:
-            return [self._total(batch, operand.pulled(np.full(size, sign)), size, order)]
+        if not is_pick and (shares := _shares(sums := operand.innermost(), sign)):
+            return [self._total(sums.batch, np.ones(sums.batch.size), size, shares)]
         inner = sign if ends.max() > 0 else -sign
         lines = self.lines(batch, inner) if is_pick else [self.top(batch, inner)]
         return [operand.applied_to(line).times(sign * inner) for line in lines]
@@ -294,18 +296,16 @@ class _Reader:
                 return self.lines(arg, sign)
         raise UnreadableError(arg.first, "it is in a norm or a power, but its sign is not known")
 
-    def _total(self, batch: Batch, weight: Array, size: int, order: Any = None) -> Affine:
+    def _total(self, batch: Batch, weight: Array, size: int, shares: Any = None) -> Affine:
         """Return so many rows, each above its share of the entries of weight·expression."""
         total, self._may_fork = Affine.constant(np.zeros(size)), False
         for each in self.summands(batch, weight):
             if not each.is_linear and each.weight.min() < 0:
                 raise UnreadableError(each.source, _NOT_CONVEX)
-            if order is not None:
-                ids = np.arange(len(each.weight)).reshape(batch.size, -1)[order].ravel()
-                each.weight, each.lines = (
-                    each.weight[ids],
-                    [Use(x.rows.take(ids)) for x in each.lines],
-                )
+            if shares:
+                ids = np.arange(len(each.weight)).reshape(batch.size, -1)[shares[0]]
+                each.weight = (each.weight[ids] * shares[1][:, None]).ravel()
+                each.lines = [Use(line.rows.take(ids.ravel())) for line in each.lines]
             rows, weight = [line.rows for line in each.lines], each.weight
             if each.function is None and (each.is_linear or size > 1):
                 total += self._largest(rows).times(weight).summed(size)
@@ -442,14 +442,21 @@ def _summand(
     return Summand(weight, [*map(Use, lines)], function, source, branch)
 
 
-def _by_sums(batch: Batch, matrix: Any) -> Indices | None:
-    """Return the entries of a smooth atom sum by sum, if a matrix shares them out equally."""
-    if not isinstance(atom := batch.first, PowerAtom | _HUBER | cp.logistic | cp.exp):
+def _shares(operand: Operand, sign: float) -> tuple[Indices, Array] | None:
+    """Return the entries and factors in each of some sums of a smooth atom, padded with zeros.
+
+    Such sums then need no unknown for each entry.
+    """
+    batch, matrix, scale = operand
+    if not isinstance(batch.first, PowerAtom | _HUBER | cp.logistic | cp.exp):
         return None
-    rows = sparse.csr_array(matrix)
-    is_shared = not np.ptp(np.diff(rows.indptr)) and rows.nnz == batch.size and rows.data.all()
-    is_shared = is_shared and len(np.unique(rows.indices)) == rows.nnz
-    return rows.indices if is_shared and not _is_identity(atom) else None
+    rows = scale_rows(sparse.csr_array(matrix), sign * scale)
+    counts, places = np.diff(rows.indptr)[:, None], np.arange(row_counts(rows).max())
+    is_small = 2 <= len(places) <= _PADDING * batch.size / len(counts)
+    if _is_identity(batch.first) or not (is_small and counts.all() and rows.data.min() > 0):
+        return None
+    ids = rows.indptr[:-1, None] + places % counts
+    return rows.indices[ids].ravel(), (rows.data[ids] * (places < counts)).ravel()
 
 
 def _curvature(atom: Any) -> float:
