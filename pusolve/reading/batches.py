@@ -280,7 +280,11 @@ class Operand(NamedTuple):
         if self.matrix is None or not isinstance(self.batch.first, AffAtom):
             return self
         inner, *others = self.batch.operands()
-        if others or not (inner.matrix is None or lone_entries(inner.matrix)):
+        if (
+            others
+            or not inner.batch.size
+            or not (inner.matrix is None or lone_entries(inner.matrix))
+        ):
             return self
         matrix = sparse.csr_array(self.matrix) * (inner.scale + np.zeros(self.batch.size))
         matrix = matrix if inner.matrix is None else matrix @ inner.matrix

@@ -4,14 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pusolve.certificate.measure import FEASIBILITY
-from pusolve.losses import Array
-from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
+from pusolve.reading.affine import Affine, Values, ratio
 from pusolve.reading.functions import Length, Power
 from pusolve.reading.model import Condition, Model, Summand, Use
-
-_FEW, _MOST_CONES = 300_000, 300  # With more entries or more limits, tangents are the quicker.
-_COARSEST = 1e-5  # The least share of s² that a rotated cone's t may be.
 
 
 @dataclass(eq=False)
@@ -60,56 +55,7 @@ def square_balls(model: Model) -> None:
             summand.function, ball.rows = Power(2.0), ball.rows.times(0.5)
 
 
-def rotate(model: Model) -> None:
-    """Make the smooth limits cones, if all are of squares and are small.
-
-    ‖z‖² ≤ t is ‖(z, t/2s − s/2)‖ ≤ t/2s + s/2 for any s > 0. A power of two divides exactly, but
-    the sums lose the digits of t unless s is near √t, which leaves the model a doubt.
-    """
-    limits = [each for each in model.conditions if each.is_limit]
-    squares = [
-        s for each in limits if (s := each.summand) and s.function and s.function.degree == 2
-    ]
-    entries = sum(b.matrix.size for s in squares for b in s.lines[0].rows.blocks.values())
-    is_plain = all(isinstance(s.function, Power) and not s.lines[1:] for s in squares)
-    is_small = entries <= _FEW and sum(len(each.rows) for each in limits) <= _MOST_CONES
-    if len(squares) == len(limits) and is_plain and is_small and model.fork is None:
-        for limit, summand in zip(limits, squares, strict=True):
-            _rotate(model, limit, summand)
-
-
-def _rotate(model: Model, limit: Condition, summand: Summand) -> None:
-    (line,), top, n = summand.lines, -limit.rows, len(limit.rows)
-    roots, width = (
-        np.sqrt(summand.weight),
-        sum(b.matrix.shape[1] for b in line.rows.blocks.values()),
-    )
-
-    def by_row(terms: Array) -> Array:
-        return terms.reshape(n, -1).sum(axis=1)
-
-    usual = line.rows.offset**2 + (line.rows.lengths() / max(width, 1)) ** 2
-    s = np.ldexp(1.0, np.frexp(np.sqrt(by_row(summand.weight * usual)))[1])
-    head, side = (top.times(0.5 / s) + Affine.constant(sign * s / 2) for sign in (1, -1))
-    model.conditions.remove(limit)
-    cone = _cone(model, head, side.heading(line.rows.times(roots)))
-
-    def undo(values: Values) -> None:
-        duals = cone.dual.reshape(n, -1)
-        limit.dual, line.dual = -duals[:, :2].sum(axis=1) / (2 * s), roots * duals[:, 2:].ravel()
-
-    def doubt(values: Values) -> float:
-        used, given = by_row(summand.terms(values)), top.at(values)
-        if np.any((used > given + FEASIBILITY * used) | (given < _COARSEST * s * s)):
-            return np.inf
-        rounding = ROUNDING * (given / s + s) * (np.abs(top.offset) / s + s)
-        return float(np.abs(limit.dual) @ (np.maximum(used - given, 0) + rounding))
-
-    model.undo_duals.append(undo)
-    model.doubts.append(doubt)
-
-
-def _cone(model: Model, top: Affine, rows: Affine, norm: int = 2) -> Cone:
+def add_cone(model: Model, top: Affine, rows: Affine, norm: int = 2) -> Cone:
     """Require each row of ``top`` to be at least the norm of its share of the rows."""
     radius = float(top.offset[0]) if _is_radius(top) else None
     cone = Cone(top.heading(rows), width=len(rows) // len(top) + 1, norm=norm, radius=radius)
@@ -126,7 +72,7 @@ def _add_largest(model: Model, condition: Condition, summand: Summand) -> None:
     (first, second, *others), weight = summand.lines, summand.weight
     top, both = -condition.rows.pruned(), (first.rows + second.rows).pruned()
     if _is_radius(top) and not (others or both.blocks or both.offset.any()):
-        ball = _cone(model, top, first.rows.times(weight), norm=1)
+        ball = add_cone(model, top, first.rows.times(weight), norm=1)
 
         def undo_ball(values: Values) -> None:
             condition.dual, slope = -ball.dual[:1], ball.dual[1:]
@@ -150,7 +96,7 @@ def _add_norms(model: Model, condition: Condition, summand: Summand) -> None:
     if not isinstance(summand.function, Length):
         factor, top = np.sqrt(summand.weight), Affine.constant(np.sqrt(top.offset))
         slope = ratio(slope / 2, top.offset)
-    cone = _cone(model, top, line.rows.times(factor))
+    cone = add_cone(model, top, line.rows.times(factor))
 
     def undo(values: Values) -> None:
         duals = cone.dual.reshape(n, -1)

@@ -231,6 +231,8 @@ class Limits:
         start = self._answers.get(shape) or (posed.layout.pack(at) if at else None)
         if (found := solve(posed.problem, start, share)).status == "optimal":
             self._answers[shape] = found
+            if isinstance(start, Solution) and np.array_equal(found.coef, start.coef):
+                del self._answers[shape]  # It would be good enough for ever, and get no better.
         return found
 
     def _excess(self, values: Values) -> Array:

@@ -7,11 +7,12 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.public import Problem
-from pusolve.reading.cones import rotate, square_balls
+from pusolve.reading.cones import square_balls
 from pusolve.reading.limits import Limits
 from pusolve.reading.model import UnreadableError
 from pusolve.reading.refusal import refusal, show
 from pusolve.reading.root import square
+from pusolve.reading.rotation import rotate
 from pusolve.reading.slacks import remove_slacks
 from pusolve.reading.softmax import choose_bases, rebase_maxima
 from pusolve.reading.translation import Translation

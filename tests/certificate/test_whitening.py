@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import linalg, sparse
 
 from pusolve.certificate.whitening import SparseWhitening, SplitWhitening
+from pusolve.linalg import sparse as factoring
 from pusolve.linalg.low_rank import SparsePivoted, sparse_gram
 from pusolve.linalg.rounding import gamma
 
@@ -70,3 +71,18 @@ def test_each_long_row_holds_one_of_the_directions_that_the_short_ones_leave(n_l
     pivots = SparsePivoted(sparse.csr_array(A))
     assert len(pivots.dropped) == linalg.orth(pivots.null).shape[1] == n_loose
     assert np.abs(A @ pivots.null).max(initial=0) < 1e-8
+
+
+def test_superlu_meets_no_zero_pivot(monkeypatch):
+    """It goes on from one with wrong sizes, of which BLAS complains on the standard output."""
+    pivots, splu = [], factoring.splu
+
+    def watched(*args, **options):
+        pivots.append(0.0)
+        pivots[-1] = abs((found := splu(*args, **options)).U.diagonal()).min()
+        return found
+
+    monkeypatch.setattr(factoring, "splu", watched)
+    twins = sparse.csr_array(np.kron(np.eye(3), np.ones((2, 2))))
+    assert SparseWhitening.of(twins, np.ones(6), (np.full(6, gamma(8)), 0.0), 2) is None
+    assert min(pivots) > 0

@@ -73,3 +73,13 @@ def test_squares_far_below_their_data_keep_their_digits(gap):
     w = cp.Variable()
     program = cp.Problem(cp.Minimize(cp.maximum(cp.square(w - 1), cp.square(w - 1 - gap))))
     assert program.solve(method="pusolve") == pytest.approx(gap**2 / 4, rel=1e-7, abs=0)
+
+
+@pytest.mark.parametrize("budget", [1e-6, 1.0, 1e6])
+def test_the_size_of_a_worst_variance_is_guessed_from_the_budget(solves, budget):
+    w, scales = cp.Variable(2), np.array([[1.0, 3.0], [3.0, 1.0]])
+    worst = cp.maximum(*(cp.quad_form(w, np.diag(each)) for each in scales))
+    program = cp.Problem(cp.Minimize(worst), [cp.sum(w) == budget])
+    assert program.solve(method="pusolve") == pytest.approx(budget**2, rel=1e-8, abs=0)
+    assert program.constraints[0].dual_value == pytest.approx(-2 * budget, rel=1e-6, abs=0)
+    assert len(solves) == 1

@@ -54,6 +54,13 @@ PROGRAMS = {
         squares(w, b),
         [np.arange(1, n + 1) @ cp.huber(cp.multiply(X, w[None])) / n**2 <= 0.05],
     ),
+    "unequal groups": lambda w, b: (
+        cp.max(np.tril(np.ones((5, n)), n // 2)[::2] @ (losses(w, b) * 2)[::-1]) + cp.norm1(w)
+    ),
+    "each class's squared hinge": lambda w, b: (
+        cp.sum_squares(w),
+        [CLASSES.T @ cp.square(cp.pos(1 - cp.multiply(signs, X @ w + b))) <= 0.95 * CLASSES.sum(0)],
+    ),
     "a norm of losses": lambda w, b: cp.norm(cp.pos(losses(w, b) - w[0])) / 6 + w[0],
     "one cone": lambda w, b: (b + cp.norm1(w), [cp.SOC(b, X @ w - y)]),
     "cones by rows": lambda w, b: (
@@ -258,5 +265,13 @@ def test_a_limit_at_zero_is_measured_by_its_own_terms():
 def test_sums_of_a_smooth_atom_need_no_unknown_for_each_entry():
     centre = cp.Variable((1, 4))
     program = cp.Problem(cp.Minimize(cp.max(cp.sum(cp.exp(X - centre), axis=1)) + cp.sum(centre)))
+    assert_same_value(program)
+    assert len(program.solver_stats.extra_stats.coef) <= 5
+
+
+@pytest.mark.parametrize("atom", [cp.logistic, cp.huber, lambda z: cp.square(cp.pos(z))])
+def test_nor_do_the_sums_of_groups(atom):
+    w = cp.Variable(4)
+    program = cp.Problem(cp.Minimize(cp.max(CLASSES.T @ atom(X @ w - y)) + cp.sum_squares(w)))
     assert_same_value(program)
     assert len(program.solver_stats.extra_stats.coef) <= 5
