@@ -436,12 +436,10 @@ def _precise_part(form: Form, part: Part, visit: _Pass, shift: float) -> Measure
     summed, risk = 4 * error_of_sum(source.given.summary().longest_sum), scale * sums.risk
     sizes, fall, rise, blur, drift, noise = (1.01 * scale.high * each for each in sums.sizes)
     rounding = evaluation_error(part, risk.high, summed)
-    # The dual of one piece, or of a cone, is taken as it stands. Others are rounded on the way.
     # A repair by steps aims by the rounding that is stated, and so needs one.
     shape = part.shape
-    stands = len(shape.pieces) == 1 or (shape.is_blockwise and not shape.width)
     is_repaired = not (shape.curvature or visit.recipe.opened)
-    relative = summed + gamma(is_repaired if stands else shape.roundings - 8)
+    relative = summed + gamma(is_repaired if shape.keeps_dual else shape.roundings - 8)
     radius = relative * sizes + UNDERFLOW * source.norms + UNDERFLOW * (source.norms > 0)
     rooms = _rooms(part, sums, scale.high)
     # The slack of pieces is exact for a z within the drift's reach. The others' are differences.

@@ -26,7 +26,9 @@ from pusolve.losses.shape import Bend
 from pusolve.penalties import Cone, Length
 from pusolve.rows import add_all
 
-_WIDEST = 3e3  # Times the least room, the most that a row counts for. Its square must be factored.
+# Times the least room, the most that a row counts for. Its square must be factored, and where that
+# leaves this share of the aim, the next is tried.
+_WIDEST, _MISSED = (3e3, 10.0), 1e-3
 _SPENT = 1e-4  # A dual that is pushed below this share of the least room can only be zero.
 _GROUP = 50  # The normal of a larger group would fill a sparse matrix, and is left to the steps.
 _STEPS, _SOLVED = 12, 1e-13
@@ -42,7 +44,13 @@ class _Rows:
     """
 
     def __init__(
-        self, part: Part, duals: Measured, opened: Inward, excess: float, frame: Frame
+        self,
+        part: Part,
+        duals: Measured,
+        opened: Inward,
+        excess: float,
+        frame: Frame,
+        widest: float,
     ) -> None:
         self.part, self.block, self.least = part, part.rows.whole(), opened.room(part.shape)
         self.u, weight = np.concatenate([u for u, _ in duals]), self.block.weight
@@ -59,7 +67,7 @@ class _Rows:
             is_few = np.count_nonzero(shape.groups.leads & ~self._fits & (length > 0)) <= _STEPS / 2
             along = np.maximum(free, np.sqrt(self.room * length) * (self._fits | is_few))
         # An equality's room costs nothing, but with all of it the other rows would be rounding.
-        most = _WIDEST * (min(self.least, opened.share) if shape.is_constraint else self.least)
+        most = widest * (min(self.least, opened.share) if shape.is_constraint else self.least)
         across, self.give = (
             weight * (np.minimum(each, most) / opened.share) ** 2 for each in (free, along)
         )
@@ -147,11 +155,15 @@ def nudge(
 ) -> Nudge | None:
     """Aim at a change in r on the frame's columns, given the ``allowed`` excess."""
     excess = allowed / sum(part.rows.n_rows for part in form.parts)
-    terms = [_Rows(*each, opened, excess, frame) for each in zip(form.parts, duals, strict=True)]
-    try:
-        change = _shift(terms, frame, aim)
-    except np.linalg.LinAlgError:
-        return None
+    for widest in _WIDEST:
+        pairs = zip(form.parts, duals, strict=True)
+        terms = [_Rows(*each, opened, excess, frame, widest) for each in pairs]
+        try:
+            change = _shift(terms, frame, aim)
+        except np.linalg.LinAlgError:
+            return None
+        if np.abs(aim - change)[frame.columns].max() <= _MISSED * np.abs(aim[frame.columns]).max():
+            break
     radius, energy, reach = np.zeros(len(aim)), 0.0, 0.0
     for rows in terms:
         size, source = np.abs(rows.shift), rows.part.source

@@ -157,6 +157,11 @@ class Shape(ABC):
         return 16 + 2 * len(self.pieces)
 
     @property
+    def keeps_dual(self) -> bool:
+        """Whether ``dual`` gives the slack of the very v that it returns, not of one it rounded."""
+        return len(self.pieces) == 1 or (self.is_blockwise and not self.width)
+
+    @property
     def convex_part(self) -> "Shape":
         """The function that, less ``concave_part``, makes g."""
         return self

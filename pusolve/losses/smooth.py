@@ -22,7 +22,7 @@ class Softplus(Shape):
 
     low, high = 0.0, 1.0
     cone = "ExpCone"
-    room_is_curvature = True
+    room_is_curvature = keeps_dual = True
     error = 16 * _EPS  # The slack is a difference of entropies, which are at most log 2.
 
     def smoothed(self, width: float) -> "Softplus":
@@ -76,7 +76,7 @@ class Exponential(Shape):
 
     low = 0.0
     cone = "ExpCone"
-    room_is_curvature = True
+    room_is_curvature = keeps_dual = True
     error = 1e-70  # What holding z above its least value adds.
 
     @property
