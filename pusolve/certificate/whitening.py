@@ -186,7 +186,7 @@ class SplitWhitening:
         Z = (factors := Anchored(gram, 0 * roots, loose)).basis
         # Forming G and multiplying by it are as if it were off by this times Σ ω·room·|a||a|ᵀ.
         error = errors[0].max() + errors[1] + gamma(2 * len(roots) + gram.long.shape[0] + 16)
-        sizes = length * gram.short.diagonal() @ Z**2 + np.sum((abs(gram.long) @ abs(Z)) ** 2, 0)
+        sizes = length * gram.short.diagonal() @ Z**2 + np.sum((abs(gram.rows) @ abs(Z)) ** 2, 0)
         images, size = gram @ Z, 1.01 * math.sqrt(sizes.sum())
         lean = held.energy(np.linalg.norm(images[ids], axis=1), error * size * roots[ids])
         floor = _least_eigenvalue(Z.T @ images) - error * size**2 - 1.01 * lean

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,12 @@ class LowRank:
         return LowRank(self.short - other.short, self.long)
 
     def __matmul__(self, vectors: Array) -> Array:
-        return self.short @ vectors + self.long.T @ (self.long @ vectors)
+        return self.short @ vectors + self.rows.T @ (self.rows @ vectors)
+
+    @cached_property
+    def rows(self) -> Any:
+        """The long rows, in the storage that is the quicker to multiply."""
+        return self.long.toarray() if 8 * self.long.nnz > math.prod(self.long.shape) else self.long
 
     def diagonal(self) -> Array:
         return self.short.diagonal() + self.long.power(2).sum(axis=0)

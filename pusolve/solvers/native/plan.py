@@ -81,7 +81,10 @@ class _Traits:
         self.linear = self.lines and not form.penalty.is_strong  # Iterating is slow on those.
         # The factors.
         thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
-        self.sparse = all(part.rows.is_mostly_zero for part in form.data)
+        # Beside an ℓ₁ term, the rows of a 2-norm fill the factors as those of a loss do.
+        norms = [part for part in chains if part.shape.is_blockwise and form.penalty.lasso.any()]
+        self.fits = form.data or norms
+        self.sparse = all(part.rows.is_mostly_zero for part in self.fits)
         most = _LARGE_ORDER if self.sparse else _DENSE_ORDER
         most = _FACTORABLE if not thin else _FACTORABLE // 2 if self.linear else most
         # The interior point takes a few cones, but multipliers do better than it does unfactored.
@@ -139,9 +142,9 @@ class _Traits:
         LAPACK. But it only makes equalities stiff, and a long chain of them gives way.
         """
         form, shapes = self.form, [part.shape for part in self.form.parts]
-        if form.is_blockwise and (is_coupled(form) or not self.arrow):
+        dense = sum(part.rows.n_entries for part in self.fits if not part.rows.is_mostly_zero)
+        if form.is_blockwise and (is_coupled(form) or not (self.arrow or dense > _BORDER)):
             return True
-        dense = sum(part.rows.n_entries for part in form.data if not part.rows.is_mostly_zero)
         dense = max(dense, len(self.arrow.block) * len(self.arrow.rest) if self.arrow else 0)
         suits = all(shape.pieces or shape.is_blockwise for shape in shapes)
         suits = suits or Wall(-math.inf, math.inf) in shapes
