@@ -1,7 +1,8 @@
-"""The bounds on the inverse of a Gram matrix with long rows, against exact arithmetic."""
+"""The bounds on the inverse of a Gram matrix, against exact arithmetic."""
 
 from dataclasses import replace
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, sparse
 
-from pusolve.certificate.whitening import SparseWhitening, SplitWhitening
+from pusolve.certificate.measure import Frame, room_gram
+from pusolve.certificate.whitening import SparseWhitening, SplitWhitening, Whitening
 from pusolve.linalg import sparse as factoring
 from pusolve.linalg.low_rank import SparsePivoted, sparse_gram
 from pusolve.linalg.rounding import gamma
+from pusolve.losses import Wall
+from pusolve.rows import Block
 
 
 def exactly(array):
@@ -86,3 +90,17 @@ def test_superlu_meets_no_zero_pivot(monkeypatch):
     twins = sparse.csr_array(np.kron(np.eye(3), np.ones((2, 2))))
     assert SparseWhitening.of(twins, np.ones(6), (np.full(6, gamma(8)), 0.0), 2) is None
     assert min(pivots) > 0
+
+
+@given(st.integers(0, 999), st.integers(0, 6))
+def test_a_move_stays_within_its_reach_of_each_whole_room(seed, decades):
+    rng = np.random.default_rng(seed)
+    A, s, whole = rng.normal(size=(12, 3)), rng.normal(size=3), 10 ** rng.uniform(0, decades, 12)
+    room, wall = np.minimum(whole, 3.0), SimpleNamespace(shape=Wall(0.0, np.inf))
+    gram = room_gram(Frame(np.arange(3)), wall, Block(A, 1.0, -1.0, one=0.0), room, whole)
+    found, rows = Whitening.of_gram(gram.matrix, gram.extent.value, gamma(16)), exactly(A)
+    moves = exactly(np.diag(room)) * rows
+    moves *= (rows.transpose() * moves).solve(exactly(s[:, None]))
+    shares = np.abs([float(each) for each in moves.entries()]) / whole
+    assert shares.max() <= found.reach(found.energy(s, 0 * s))
+    assert gram.extent.value == pytest.approx(np.abs(A.T * room / whole).max(axis=1))

@@ -84,3 +84,17 @@ def test_a_chain_is_held_by_no_fewer_rows_than_its_order(order, count, length, f
 
     count = no_solution._nullity(form, holds, np.arange(300), 1e-11)
     assert np.sum(values < 1e-13) <= count <= np.sum(values < 1e-9)
+
+
+def test_a_level_that_only_separated_rows_see_is_proven():
+    """The other rows sum to zero, so the infimum is their optimum."""
+    X, y = scattered(100, 600, 30)
+    steps = X[:, 1:] @ differences(600, 1)
+    steps.data = np.rint(8 * steps.data)
+    steps -= sparse.csr_array((steps.sum(axis=1), (range(100), [0] * 100)), steps.shape)
+    rows, labels = sparse.vstack([steps, abs(X[:5])], format="csr"), np.r_[np.sign(y), [1] * 5]
+    found = ps.solve(fused("logistic", rows, labels, 1), strict=False)
+    w = cp.Variable(600)
+    least = cp.sum(cp.logistic(-cp.multiply(np.sign(y), steps @ w))) + 5 * cp.tv(w)
+    expected = cp.Problem(cp.Minimize(least)).solve(solver="CLARABEL")
+    assert found.excess <= 1e-8 * found.scale and found.objective == pytest.approx(expected, 1e-7)
