@@ -16,6 +16,7 @@ from pusolve.reading.model import Condition, Model, Summand
 from pusolve.rows.columns import dense
 
 _MOST_ENTRIES, _MOST_CONES = 500_000, 300  # With more, tangents are the quicker.
+_OTHERS = 10  # What another term's entry counts for. Beside cones it loses its quickest method.
 _COARSEST = 1e-5  # The least share of s² that t may be.
 _CLOSEST = 1e-6  # A cone does badly where a fit leaves less than this share of its squared targets.
 _STIFF = 1e3
@@ -32,7 +33,11 @@ def rotate(model: Model) -> None:
     width, counts = sum(model.sizes[key] for key in keys), [len(each.rows) for each in limits]
     ties = [c.rows for c in model.conditions if c.is_equality and c.rows.blocks.keys() <= keys]
     height = max(sum(map(len, rows + ties)), width)
-    if not 0 < height * width <= _MOST_ENTRIES or sum(counts) > _MOST_CONES:
+    others = [*model.conditions, *(line for each in model.summands for line in each.lines)]
+    size = height * width + _OTHERS * sum(
+        b.matrix.size for u in others for b in u.rows.blocks.values()
+    )
+    if not width or size > _MOST_ENTRIES or sum(counts) > _MOST_CONES:
         return
     if (z := _usual(rows, ties)) is None:
         return

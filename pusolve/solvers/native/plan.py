@@ -81,9 +81,9 @@ class _Traits:
         self.linear = self.lines and not form.penalty.is_strong  # Iterating is slow on those.
         # The factors.
         thin = 4 * form.n_entries < order * d and order**3 > _CUBE_PER_ENTRY * form.n_entries
-        # Beside an ℓ₁ term, the rows of a 2-norm fill the factors as those of a loss do.
-        norms = [part for part in chains if part.shape.is_blockwise and form.penalty.lasso.any()]
-        self.fits = form.data or norms
+        # Beside an ℓ₁ term, the wide rows of a 2-norm fill the factors as those of a loss do.
+        norms = [part for part in chains if part.shape.is_blockwise and part.rows.n_rows < d]
+        self.fits = form.data or norms * bool(form.penalty.lasso.any())
         self.sparse = all(part.rows.is_mostly_zero for part in self.fits)
         most = _LARGE_ORDER if self.sparse else _DENSE_ORDER
         most = _FACTORABLE if not thin else _FACTORABLE // 2 if self.linear else most
