@@ -110,8 +110,8 @@ class Trial:
         columns = self.kept
         # With more columns than rows G is singular, so the dependent ones go first.
         fits = len(columns) <= min(self.most, sum(p.rows.n_rows for p in self.form.parts) + 1)
-        needed = columns.size and columns[0] < self.form.n_features and not self.quick
-        self.frame = self.framed(columns) if needed and fits else None
+        needed = columns.size and (columns[0] < self.form.n_features or self.recipe.opened)
+        self.frame = self.framed(columns) if needed and fits and not self.quick else None
 
     @cached_property
     def _pattern(self) -> tuple[list[Any], float]:

@@ -90,6 +90,7 @@ class _Search(Trial):
         super().__init__(form, iterate, tol, quick)
         self.unit, self.repairs, self.nudges, self.blend = form.usual_slope, 0, 0, 0.0
         self.is_round, self.least_slack = any(map(_is_round, form.parts)), math.inf
+        self.factors: Factors = None  # What finds the dependent columns after each new dual.
         self.tried: set[Callable[[], bool]] = set()
 
     def advance(self) -> bool:
@@ -115,7 +116,9 @@ class _Search(Trial):
             self.equal = self.equal | unheld
             return self._shed()  # No row with a dual holds them, so they need no proof.
         # A repair aims inside by more than rounding, and a sphere has no room for that.
-        if hopeful and self.is_round and not finite and self._once(self._promote):
+        # Under ℓ₁, though, dependent columns allow nothing else.
+        is_walled = self.is_round and not (finite or self.form.penalty.lasso.any())
+        if hopeful and is_walled and self._once(self._promote):
             return self._once(self._open) or True
         if hopeful and self._once(self._promote_heavy):
             return True
@@ -294,7 +297,7 @@ class _Search(Trial):
     def _make_room(self) -> bool:
         """Deal with a G that could not be inverted, or a move that is too long."""
         move, found = self.move, self.found
-        if not self.equal[:-1].any():
+        if not (self.equal[:-1].any() or self.recipe.opened):
             is_one_sided = 0 in self.form.intercept_slopes()  # Only u = 0 then balances it.
             return (is_one_sided and self._once(self._split_idle)) or self._balance()
         if self.quick:
@@ -311,6 +314,15 @@ class _Search(Trial):
         is_sparse = self.frame and self.frame.is_sparse
         if is_sparse and move and move.is_blurred and move.reach < _NEAR and self._refine():
             return True
+        # A nudge would run off along a dependence.
+        if (
+            move is None
+            and self.is_round
+            and len(self.kept) <= DENSE_ORDER
+            and self._once(self._split)
+        ):
+            self.factors = "dense"
+            return self._once(self._open) or True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
         if (self.is_round or is_sparse) and self._once(self._open):
             return True
@@ -407,7 +419,8 @@ class _Search(Trial):
     def _shed(self) -> bool:
         """Leave out the columns that no row with a dual has."""
         columns = np.flatnonzero(self.equal)
-        return self._reframe(dependence(self.form, self.theta, self.recipe, columns, None))
+        factors = self.factors if len(columns) <= DENSE_ORDER else None
+        return self._reframe(dependence(self.form, self.theta, self.recipe, columns, factors))
 
     def _is_factorable(self) -> bool:
         m, n = int(np.count_nonzero(self.equal)), sum(p.rows.n_rows for p in self.form.parts)

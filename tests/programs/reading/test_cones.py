@@ -83,3 +83,13 @@ def test_the_size_of_a_worst_variance_is_guessed_from_the_budget(solves, budget)
     assert program.solve(method="pusolve") == pytest.approx(budget**2, rel=1e-8, abs=0)
     assert program.constraints[0].dual_value == pytest.approx(-2 * budget, rel=1e-6, abs=0)
     assert len(solves) == 1
+
+
+@pytest.mark.parametrize("penalty", [lambda w: 0, lambda w: cp.norm1(w) / 100])
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_a_norm_of_losses_on_dummies_and_twins(penalty, is_grouped):
+    rng, w = np.random.default_rng(0), cp.Variable(7)
+    X = np.c_[rng.normal(size=(60, 3))[:, [0, 0, 1, 2]], np.eye(3)[np.arange(60) % 3]]
+    losses = cp.huber(X @ w + cp.Variable() - X[:, 1:5].sum(axis=1) - rng.normal(size=60))
+    sums = np.kron(np.eye(6), np.ones(10)) @ losses if is_grouped else losses
+    assert_same_value(cp.Problem(cp.Minimize(cp.norm(sums) + penalty(w))))

@@ -20,7 +20,7 @@ _FINEST = 1e-14  # Of the terms' sizes. Clarabel stalls about there,
 _FEASIBLE = 1e-11  # and its residuals about here.
 _EXACT = 1e-13  # Residuals that need no finish.
 _CRAWL = 4  # Steps that do not halve a gap inside the tolerance. It can go on so for a hundred.
-_FINE_DUST = 1e-9  # Of the scores. It is what only these residuals leave of a zero.
+_FINE_DUSTS = 1e-9, 0.0  # Of the scores. The first is what only these residuals leave of a zero.
 _LIGHT = 6e6  # Up to this work in a step, Clarabel's is quicker than one of ours in NumPy.
 # What it adds to its matrices' diagonals. Its default is more than the least eigenvalues of a long
 # chain of differences, but under a budget on them it breaks down with less, at such a residual.
@@ -115,9 +115,9 @@ def _solve(
         yield from (replace(answer, is_exact=True), answer)
     elif answer:
         yield answer
-        # Moving coefficients onto their kinks may have moved rows off theirs.
-        nearer = program.iterate(x, np.array(found.z), _FINE_DUST)
-        yield from [nearer] * (not np.array_equal(nearer.theta, answer.theta))
+        for dust in _FINE_DUSTS:  # Moving coefficients onto kinks may have moved rows off theirs.
+            last, answer = answer, program.iterate(x, np.array(found.z), dust)
+            yield from [answer] * (not np.array_equal(last.theta, answer.theta))
 
 
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
