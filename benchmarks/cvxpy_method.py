@@ -70,6 +70,10 @@ def programs(n: int, d: int) -> dict[str, Callable[[Any, Any], tuple]]:
         pixels = cp.Variable((side, side))
         return (cp.sum_squares(pixels - np.resize(walk, pixels.shape)) + cp.tv(pixels),)
 
+    def variances(w: Any, _: Any) -> tuple:
+        each = (cp.quad_form(w, np.cov(rows.T)) for rows in np.array_split(X, 10))
+        return cp.maximum(*each), cp.sum(w) == 1, w >= 0
+
     return {
         "logistic, ℓ₁": lambda w, b: (cp.mean(cp.logistic(-margins(w, b))) + _LAM * cp.norm1(w),),
         "softmax of 4 classes": softmax,
@@ -95,6 +99,7 @@ def programs(n: int, d: int) -> dict[str, Callable[[Any, Any], tuple]]:
             cp.mean(cp.logistic(-X[y > 0] @ w - b)),
             cp.mean(cp.logistic(X[y < 0] @ w + b)) <= 0.2,
         ),
+        "the worst of ten variances": variances,
         "trend filter of a series": trend,
         "total variation of an image": image,
     }
