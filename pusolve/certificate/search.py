@@ -314,14 +314,9 @@ class _Search(Trial):
         is_sparse = self.frame and self.frame.is_sparse
         if is_sparse and move and move.is_blurred and move.reach < _NEAR and self._refine():
             return True
-        # A nudge would run off along a dependence.
-        if (
-            move is None
-            and self.is_round
-            and len(self.kept) <= DENSE_ORDER
-            and self._once(self._split)
-        ):
-            self.factors = "dense"
+        is_small = self.is_round and len(self.kept) <= DENSE_ORDER
+        if move is None and is_small and self._once(self._split):
+            self.factors = "dense"  # A nudge would run off along the dependence.
             return self._once(self._open) or True
         # Room is far cheaper than a dense factorisation, and all that a flat edge lacks.
         if (self.is_round or is_sparse) and self._once(self._open):

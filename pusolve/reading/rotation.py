@@ -9,7 +9,7 @@ import numpy as np
 from pusolve.certificate.measure import FEASIBILITY
 from pusolve.linalg.cholesky import Cholesky
 from pusolve.losses import Array
-from pusolve.reading.affine import ROUNDING, Affine, Values
+from pusolve.reading.affine import ROUNDING, Affine, Values, ratio
 from pusolve.reading.cones import add_cone
 from pusolve.reading.functions import Power
 from pusolve.reading.model import Condition, Model, Summand
@@ -19,7 +19,7 @@ _MOST_ENTRIES, _MOST_CONES = 500_000, 300  # With more, tangents are the quicker
 _OTHERS = 10  # What another term's entry counts for. Beside cones it loses its quickest method.
 _COARSEST = 1e-5  # The least share of s² that t may be.
 _CLOSEST = 1e-6  # A cone does badly where a fit leaves less than this share of its squared targets.
-_STIFF = 1e3
+_STIFF, _LARGEST = 1e3, 1e65
 
 
 def rotate(model: Model) -> None:
@@ -41,9 +41,8 @@ def rotate(model: Model) -> None:
         return
     if (z := _usual(rows, ties)) is None:
         return
-    for limit, summand, own in zip(
-        limits, sums, np.split(z, np.cumsum([*map(len, rows)])), strict=False
-    ):
+    ends = np.cumsum([*map(len, rows)])
+    for limit, summand, own in zip(limits, sums, np.split(z, ends), strict=False):
         size = np.linalg.norm(own.reshape(len(limit.rows), -1), axis=1)
         _rotate(model, limit, summand, np.ldexp(1.0, np.frexp(size)[1]))
 
@@ -52,13 +51,15 @@ def _usual(rows: list[Affine], ties: list[Affine]) -> Array | None:
     """Guess the rows' sizes from their least squares under some equalities, unless those vanish."""
     whole, n = Affine.stack(rows + ties), sum(map(len, rows))
     A, b = np.hstack([dense(each.multiplied()) for each in whole.blocks.values()]), whole.offset
+    if not np.abs(np.c_[A, b]).max() < _LARGEST:  # Or it is NaN, which a later error explains.
+        return None
     if not b.any():
         return np.abs(A[:n]).mean(axis=1)
-    weight, lengths = np.ones(len(b)), np.linalg.norm(A, axis=1)
-    weight[n:] = (_STIFF * np.linalg.norm(lengths[:n]) / np.where(lengths, lengths, np.inf))[
-        n:
-    ] ** 2
-    x = Cholesky((A.T * weight) @ A, 0.0, 1e-14).solve(-(weight * b) @ A)
+    factors = ratio(
+        np.full(len(b) - n, _STIFF * np.linalg.norm(A[:n])), np.linalg.norm(A[n:], 2, 1)
+    )
+    A[n:], b[n:] = factors[:, None] * A[n:], factors * b[n:]
+    x = Cholesky(A.T @ A, 0.0, 1e-14).solve(-b @ A)
     z, terms = (A @ x + b)[:n], np.sqrt(A[:n] ** 2 @ x**2 + b[:n] ** 2)
     if len(b) <= len(x):  # So few rows are always fitted, and other terms decide.
         return terms

@@ -46,7 +46,7 @@ _CUBE_PER_ENTRY = 2000  # if its cube is this many times the entries that one of
 _DENSE_ORDER = 2000  # On dense rows they and the multipliers are the slower up to this order.
 _TANGLED = 0.05, 0.2  # The fill from which conjugate gradients win, and the same with kinks.
 _FACTORISATIONS = 20  # What an interior point takes.
-_FEW_CONES = 4
+_FEW_CONES = 4  # Past so many in one term, multipliers are quicker than the interior point.
 _LEAST_PATIENCE, _BORDER = 100, 20_000
 _FACTORING = CLOSED_FORM, QR, ACTIVE_SET, NEWTON, SCREENING, INTERIOR_POINT, PATH_NEWTON, CLARABEL
 

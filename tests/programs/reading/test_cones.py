@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from pusolve import cvxpy_method, from_cvxpy
+from pusolve import InputError, cvxpy_method, from_cvxpy
 from tests.programs.reading.oracle import assert_duals_are_optimal, assert_same_value
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -93,3 +93,11 @@ def test_a_norm_of_losses_on_dummies_and_twins(penalty, is_grouped):
     losses = cp.huber(X @ w + cp.Variable() - X[:, 1:5].sum(axis=1) - rng.normal(size=60))
     sums = np.kron(np.eye(6), np.ones(10)) @ losses if is_grouped else losses
     assert_same_value(cp.Problem(cp.Minimize(cp.norm(sums) + penalty(w))))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e200])
+def test_bad_data_in_a_square_is_named(bad):
+    w, A = cp.Variable(2), np.array([[1.0, bad], [2.0, 1.0], [1.0, 3.0]])
+    worst = cp.maximum(cp.sum_squares(A @ w - 1), cp.sum_squares(w), cp.square(w[0] - 1))
+    with pytest.raises(InputError, match="holds NaN, infinity or a value beyond"):
+        cp.Problem(cp.Minimize(worst)).solve(method="pusolve")
