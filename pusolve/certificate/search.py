@@ -117,8 +117,8 @@ class _Search(Trial):
             return self._shed()  # No row with a dual holds them, so they need no proof.
         # A repair aims inside by more than rounding, and a sphere has no room for that.
         # Under ℓ₁, though, dependent columns allow nothing else.
-        is_walled = self.is_round and not (finite or self.form.penalty.lasso.any())
-        if hopeful and is_walled and self._once(self._promote):
+        is_on_edge = self.is_round and not (finite or self.form.penalty.lasso.any())
+        if hopeful and is_on_edge and self._once(self._promote):
             return self._once(self._open) or True
         if hopeful and self._once(self._promote_heavy):
             return True

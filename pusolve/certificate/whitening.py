@@ -166,9 +166,11 @@ class SplitWhitening:
         cls, found: SparseWhitening | None, gram: Any, *rest: Any
     ) -> "SparseWhitening | SplitWhitening | None":
         """Better a weak bound by taking the full columns for loose, as beside slack variables."""
+        if not (found and found.floor < _WEAK):
+            return found
         order, gram = gram.shape[0], sparse.csr_array(gram)
         full = np.flatnonzero(2 * np.diff(gram.indptr) > order)
-        if found and found.floor < _WEAK and 0 < len(full) < order / 8:
+        if 0 < len(full) < order / 8:
             with suppress(np.linalg.LinAlgError):
                 return cls._checked(full, LowRank(gram, gram[:0]), *rest) or found
         return found

@@ -78,10 +78,15 @@ class LowRank:
 
         Each is a negative pivot of the shifted saddle, and so is each long row.
         """
-        units, B = self.diagonal() + ridge, self.long
-        S = self.short + sparse.diags_array(ridge - level * np.where(units > 0, units, 1.0))
-        saddle = factor(sparse.block_array([[S, B.T], [B, -sparse.eye_array(B.shape[0])]]))
-        return int(np.count_nonzero(saddle.U.diagonal() < 0)) - B.shape[0]
+        units = self.diagonal() + ridge
+        shift = sparse.diags_array(ridge - level * np.where(units > 0, units, 1.0))
+        pivots = LowRank(self.short + shift, self.long).saddle().U.diagonal()
+        return int(np.count_nonzero(pivots < 0)) - self.long.shape[0]
+
+    def saddle(self) -> Any:
+        """Factor the matrix with an unknown for each long row, which keeps it sparse."""
+        B = self.long
+        return factor(sparse.block_array([[self.short, B.T], [B, -sparse.eye_array(B.shape[0])]]))
 
 
 def _damped(gram: Any, ridge: Array, units: Any = 1.0) -> Any:
@@ -112,8 +117,7 @@ class Anchored:
         units, (n, d) = gram.diagonal() + ridge, gram.long.shape
         units, self.held = np.where(units > 0, units, 1.0), np.delete(np.arange(d), loose)
         gram = LowRank(_damped(gram.short, ridge, 1e-14 * units), gram.long)
-        S, B = gram.short[self.held][:, self.held], gram.long[:, self.held]
-        self._saddle = factor(sparse.block_array([[S, B.T], [B, -sparse.eye_array(n)]]))
+        self._saddle = gram.among(self.held).saddle()
         self._n, self.basis = n, 1.0 * np.equal.outer(np.arange(d), loose)
         if len(loose):
             for _ in range(2):

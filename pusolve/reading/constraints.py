@@ -21,9 +21,8 @@ class Constraints:
     def __init__(self, conditions: Sequence[Condition], layout: Layout) -> None:
         cones = [each for each in conditions if isinstance(each, Cone)]
         headed = [each for each in cones if each.radius is None]  # These make one constraint.
-        self._cones = [[each] for each in cones if each.radius is not None] + [headed] * bool(
-            headed
-        )
+        self._cones = [[each] for each in cones if each.radius is not None]
+        self._cones += [headed] if headed else []
         conditions = [each for each in conditions if not isinstance(each, Cone)]
         self._conditions, self._has_box, self._general = conditions, False, np.zeros(0, np.intp)
         self.bounds: list[Constraint] = []

@@ -62,9 +62,10 @@ class _Limit:
         assert summand is not None
         assert summand.function is not None
         lines, self.function, weight = summand.lines, summand.function, summand.weight
-        nonzero = [each for each in lines if each.rows.pruned().blocks or each.rows.offset.any()]
-        if len(nonzero) == 1 < len(lines) and (one_sided := self.function.one_sided()):
-            lines, self.function = nonzero, one_sided
+        if lines[1:] and (one_sided := self.function.one_sided()):
+            nonzero = [x for x in lines if x.rows.pruned().blocks or x.rows.offset.any()]
+            if len(nonzero) == 1:
+                lines, self.function = nonzero, one_sided
         self.line = model.above(lines) if lines[1:] else lines[0]
         self.rows = self.line.rows
         self.rest, width = condition.rows, self.function.width

@@ -22,9 +22,9 @@ def remove_slacks(model: Model) -> None:
     curved = [each for each in model.conditions if each.summand]
     tops = {k for c in curved if c.is_limit and len(c.rows) > 1 for k in c.rows.blocks if k < 0}
     lone = {k for c in curved if len(c.rows) == 1 for k in c.rows.blocks if k < 0}
-    for each in model.summands:
+    for each in (each for each in model.summands if each.lines[1:]):
         n_held = [sum(bool(x.rows.blocks.keys() & k) for x in each.lines) for k in (tops, lone)]
-        if each.lines[1:] and (n_held[0] or (n_held[1] > 1 and len(each.lines[0].rows) == 1)):
+        if n_held[0] or (n_held[1] > 1 and len(each.lines[0].rows) == 1):
             each.lines = [model.above(each.lines)]
     before = 0
     while before != (before := len(model.sizes)):

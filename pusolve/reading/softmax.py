@@ -34,7 +34,7 @@ def choose_bases(model: Model) -> None:
     functions = [each.function for each in model.summands if not each.is_linear]
     may_stay = len(functions) > len(runs) and n_rows > 2 * sum(model.sizes.values())
     may_stay = may_stay and not any(isinstance(each, Length) for each in functions)
-    # One over other atoms brings many rows of constraints, which the interior point then takes.
+    # Added unknowns bring constraints, which the interior point takes only beside exponentials.
     if n_rows > (2 if model.n_added else _COUPLED) * n_runs**2 and not model.is_literal:
         for each in runs:
             _uncouple(model, each)
