@@ -97,13 +97,15 @@ def settle(form: Form, walls: Walls, theta: Array, movable: Any) -> Settled | No
     A = design[:, movable] / spread
     pivots = Pivoted.of(A.T, rank_noise(*A.shape[::-1]))
     kept = near.take(pivots.kept)
-    A, theta, radius = A[pivots.kept], theta.copy(), none.copy()
+    A, given, theta, radius = A[pivots.kept], theta, theta.copy(), none.copy()
     if len(A):
         whitening = Whitening.of_gram(A @ A.T, np.zeros(len(A)), gamma(A.shape[1] + 4))
         if whitening is None:
             return None
         for _ in range(2):
             theta[movable] -= whitening.solve(kept.scores(theta) + kept.offset) @ A / spread
+        if (held := np.abs(theta) < _DUST * np.abs(given)).any():  # The walls hold these at zero.
+            return settle(form, walls, theta * ~held, movable & ~held)
         reach = kept.magnitudes().scores(np.abs(theta)) + np.abs(kept.offset)
         miss = kept.scores(theta) + kept.offset
         radius[movable] = whitening.energy(miss, gamma(len(theta) + 4) * reach) / spread
@@ -194,7 +196,7 @@ def _settled_ray(form: Form, walls: Walls, direction: Array) -> Settled | None:
         simple = simplest(ray.theta, form.spread) / 2.0**19
         if not _counts(walls, simple, 0 * simple)[1]:
             ray = Settled(simple, 0 * simple)
-    if ray is None or not np.array_equal(np.sign(ray.theta), np.sign(direction)):
+    if ray is None or np.any(ray.theta * (np.sign(ray.theta) != np.sign(direction))):
         return None
     trusted = frozenset(filter(None, (part.shape.assumption for part in form.parts)))
     return replace(ray, assumptions=ray.assumptions | trusted)

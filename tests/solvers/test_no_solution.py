@@ -6,6 +6,7 @@ from scipy import optimize, sparse
 
 import pusolve as ps
 from pusolve import Problem, bounds, l1, mean_loss, mean_score
+from pusolve.certificate.rays import prove_escape
 from pusolve.rows import Meter
 from pusolve.solvers import no_solution
 from pusolve.solvers.protocol import Run
@@ -151,3 +152,14 @@ def test_no_ray_is_looked_for_where_a_power_holds_every_column(monkeypatch):
     problem = Problem(-1 * mean_score(P), penalty=power, lam=0.01, fit_intercept=False)
     assert no_solution.find_ray(problem.lowered().forms(0.01)[0], None, Run(1e-8, Meter())) is None
     assert ps.solve(problem).coef == pytest.approx(np.sign(m := 100 * P.mean(axis=0)) * m**2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_ray_is_zero_where_equalities_hold_it(seed):
+    """A method's ray is only near one. What a correction leaves of the rest must not refute it."""
+    rng = np.random.default_rng(seed)
+    X, held = rng.normal(size=(40, 6)), np.c_[np.zeros(5), rng.normal(size=(5, 5))]
+    risk = mean_loss("logistic", X * [1, 0, 0, 0, 0, 0], np.sign(X[:, 0]))
+    problem = Problem(risk, lam=0.0, constraints=[bounds(0, 0, matrix=held)])
+    ray = prove_escape(problem.lowered().form(0.0), np.r_[1.0, rng.normal(size=5) / 20, 0.0])
+    assert np.sign(ray.theta).tolist() == [1, 0, 0, 0, 0, 0, 0]
