@@ -26,7 +26,12 @@ from pusolve.certificate.measure import (
     measure_precisely,
 )
 from pusolve.certificate.nudge import Nudge, nudge
-from pusolve.certificate.whitening import SparseWhitening, SplitWhitening, Whitening
+from pusolve.certificate.whitening import (
+    SparseWhitening,
+    SplitWhitening,
+    Whitening,
+    whiten_sparsely,
+)
 from pusolve.certificate.yardstick import Yardstick
 from pusolve.form import Form, Label
 from pusolve.linalg.low_rank import LowRank, longest_inside
@@ -192,12 +197,11 @@ class Trial:
             errors = gamma(most) * (terms[self.kept] + 32) / most, error
             length = max(part.source.given.summary().longest_row for part in self.form.parts) + 1
             if isinstance(gram[0], LowRank):
-                return SplitWhitening.of(*gram, errors, min(length, self._pattern[1]))
+                return whiten_sparsely(*gram, errors, min(length, self._pattern[1]))
             # Squares and equalities keep their room, so that G may be the last attempt's.
             key = gram[0], np.hstack([gram[1], errors[0], length])[None]
             if not (self._known and all(map(are_equal, key, self._known[0]))):
-                found = SparseWhitening.of(*gram, errors, length)
-                self._known = key, SplitWhitening.instead(found, *gram, errors, length)
+                self._known = key, whiten_sparsely(*gram, errors, length)
             return self._known[1]
         return Whitening.of_gram(*gram, error) if gram else None
 

@@ -23,7 +23,6 @@ from pusolve.losses import Array
 
 _LEAST_FLOOR = 0.25  # Below this, a better W is worth its cost.
 _UNEVEN = 1e-3  # Below this least eigenvalue, another scaling is tried.
-_WEAK = 1e-7  # And below this, a split.
 _SPREAD = 32
 _UNDERFLOWED = 1e-290  # A sum of squares this small may have lost its digits.
 
@@ -143,40 +142,6 @@ class SplitWhitening:
 
     @classmethod
     def of(
-        cls, gram: LowRank, extent: Array, errors: tuple[Array, float], length: float
-    ) -> "SplitWhitening | None":
-        """``length`` is the most entries in a short row."""
-        diagonal = gram.diagonal()
-        if not _UNDERFLOWED < diagonal.min() <= diagonal.max() < math.inf:
-            return None
-        # A long chain of differences is only just definite, which more loose columns along it cure.
-        along = np.linspace(0, len(diagonal) - 1, min(_SPREAD, len(diagonal) // 4), dtype=int)
-        try:
-            least = loose_columns(gram, 0 * diagonal)
-        except np.linalg.LinAlgError:
-            return None
-        for loose in np.union1d(least, along), least:
-            with suppress(np.linalg.LinAlgError):
-                if found := cls._checked(loose, gram, extent, errors, length):
-                    return found
-        return None
-
-    @classmethod
-    def instead(
-        cls, found: SparseWhitening | None, gram: Any, *rest: Any
-    ) -> "SparseWhitening | SplitWhitening | None":
-        """Better a weak bound by taking the full columns for loose, as beside slack variables."""
-        if not (found and found.floor < _WEAK):
-            return found
-        order, gram = gram.shape[0], sparse.csr_array(gram)
-        full = np.flatnonzero(2 * np.diff(gram.indptr) > order)
-        if 0 < len(full) < order / 8:
-            with suppress(np.linalg.LinAlgError):
-                return cls._checked(full, LowRank(gram, gram[:0]), *rest) or found
-        return found
-
-    @classmethod
-    def _checked(
         cls, loose: Any, gram: LowRank, extent: Array, errors: Any, length: float
     ) -> "SplitWhitening | None":
         roots = np.sqrt(gram.diagonal())
@@ -205,6 +170,37 @@ class SplitWhitening:
 
     def solve(self, residual: Array) -> Array:
         return self.factors.solve(residual)
+
+
+def whiten_sparsely(
+    gram: Any, extent: Array, errors: tuple[Array, float], length: float
+) -> SparseWhitening | SplitWhitening | None:
+    """Bound the inverse of a sparse G or a ``LowRank``, with ``length`` entries in a short row."""
+    diagonal, is_split = gram.diagonal(), isinstance(gram, LowRank)
+    if not _UNDERFLOWED < diagonal.min() <= diagonal.max() < math.inf:
+        return None
+    whole = gram if is_split else LowRank(short := sparse.csr_array(gram), short[:0])
+    for loose in _loose_sets(whole, is_split):
+        with suppress(np.linalg.LinAlgError):
+            if found := SplitWhitening.of(loose, whole, extent, errors, length):
+                return found
+    return None if is_split else SparseWhitening.of(gram, extent, errors, length)
+
+
+def _loose_sets(gram: LowRank, is_split: bool) -> list[Any]:
+    order = gram.long.shape[1]
+    if not is_split:  # Full columns, as beside slack variables, are bounded sooner and better so.
+        full = np.flatnonzero(2 * np.diff(gram.short.indptr) > order)
+        return [full] * (0 < len(full) < order / 8)
+    try:
+        least = loose_columns(gram, np.zeros(order))
+    except np.linalg.LinAlgError:
+        return []
+    # A long chain of differences is only just definite, which more loose columns along it cure.
+    return [
+        np.union1d(least, np.linspace(0, order - 1, min(_SPREAD, order // 4), dtype=int)),
+        least,
+    ]
 
 
 def _least_eigenvalue(near_identity: Array) -> float:

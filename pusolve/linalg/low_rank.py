@@ -34,10 +34,22 @@ def longest_inside(lengths: Array, order: int) -> float:
 def sparse_gram(A: Any, weight: Array, longest: float) -> Any:
     """Return Σ weight·aaᵀ, as a ``LowRank`` if there is a ``longest``."""
     if longest == math.inf:
-        return A.T @ sparse.diags_array(weight) @ A
+        return _bordered_gram(A, weight)
     is_long = np.diff(A.indptr) > longest
     long = scale_rows(A[is_long], np.sqrt(weight[is_long]))
     return LowRank(sparse_gram(A[~is_long], weight[~is_long], math.inf), long)
+
+
+def _bordered_gram(A: Any, weight: Array) -> Any:
+    """Multiply the columns that most rows have, as beside slack variables, as dense ones."""
+    is_full = 2 * np.bincount(A.indices, minlength=A.shape[1]) > A.shape[0]
+    if np.count_nonzero(is_full) <= _SHORT:
+        return A.T @ sparse.diags_array(weight) @ A
+    thin, full = A[:, ~is_full], A[:, is_full].toarray()
+    edge, corner = (each.T @ (weight[:, None] * full) for each in (thin, full))
+    top = sparse.hstack([sparse.csr_array(_bordered_gram(thin, weight)), sparse.csr_array(edge)])
+    places = np.argsort(np.argsort(is_full, kind="stable"))
+    return sparse.vstack([top, sparse.csr_array(np.c_[edge.T, corner])], "csr")[places][:, places]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The bounds on the inverse of a Gram matrix, against exact arithmetic."""
 
-from dataclasses import replace
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -12,7 +11,12 @@ from hypothesis import strategies as st
 from scipy import linalg, sparse
 
 from pusolve.certificate.measure import Frame, room_gram
-from pusolve.certificate.whitening import SparseWhitening, SplitWhitening, Whitening
+from pusolve.certificate.whitening import (
+    SparseWhitening,
+    SplitWhitening,
+    Whitening,
+    whiten_sparsely,
+)
 from pusolve.linalg import sparse as factoring
 from pusolve.linalg.low_rank import SparsePivoted, sparse_gram
 from pusolve.linalg.rounding import gamma
@@ -27,7 +31,7 @@ def exactly(array):
 def whitening(A, room):
     gram = sparse_gram(sparse.csr_array(A), room, 4)
     errors = np.full(A.shape[1], gamma(len(A))), 0.0
-    return SplitWhitening.of(gram, np.abs(A).max(axis=0), errors, 4)
+    return whiten_sparsely(gram, np.abs(A).max(axis=0), errors, 4)
 
 
 @given(st.integers(0, 999), st.integers(1, 3), st.integers(0, 3), st.integers(0, 3))
@@ -45,8 +49,7 @@ def test_full_columns_beside_stiff_slacks_are_split_off(seed, decades):
     A = np.block([[rng.normal(size=(n, 2)), np.eye(n) / 2], [np.zeros((n, 2)), np.eye(n)]])
     room, s = np.repeat([10.0**decades, 1.0], n), rng.normal(size=n + 2)
     gram, errors = sparse_gram(sparse.csr_array(A), room, np.inf), (np.full(n + 2, gamma(n)), 0.0)
-    weak = SparseWhitening.of(gram, extent := np.abs(A).max(axis=0), errors, 3)
-    found = SplitWhitening.instead(replace(weak, floor=0.0), gram, extent, errors, 3)
+    found = whiten_sparsely(gram, np.abs(A).max(axis=0), errors, 3)
     assert_bounds_hold(found, A, room, s)
     assert isinstance(found, SplitWhitening)
 
