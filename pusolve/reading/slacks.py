@@ -42,9 +42,9 @@ def _covers(ids: Indices, factors: Array, size: int) -> bool:
 def _substitute(model: Model, key: int) -> bool:
     size, conditions = model.sizes[key], [c for c in model.conditions if key in c.rows.blocks]
     lines = [line for each in model.costs for line in each.lines if key in line.rows.blocks]
-    # The largest of some lines rises with each of them, as if each were held below a limit.
-    maxima = (s for s in model.summands if s.lines[1:] and not s.function and s.weight.min() >= 0)
-    rising = {line for each in maxima for line in each.lines}
+    # A line that a cost rises with is as good as held below a limit.
+    costs = (s for s in model.summands if (s.function.fades if s.function else s.lines[1:]))
+    rising = {line for each in costs if each.weight.min() >= 0 for line in each.lines}
     is_idle = rising.issuperset(lines) and not any(each.is_equality for each in conditions)
     if not conditions or not (is_idle or any(each.is_equality for each in conditions)):
         return False

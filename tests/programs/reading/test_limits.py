@@ -275,3 +275,13 @@ def test_nor_do_the_sums_of_groups(atom):
     program = cp.Problem(cp.Minimize(cp.max(CLASSES.T @ atom(X @ w - y)) + cp.sum_squares(w)))
     assert_same_value(program)
     assert len(program.solver_stats.extra_stats.coef) <= 5
+
+
+@pytest.mark.parametrize("outer", [cp.exp, cp.logistic])
+def test_a_slack_under_a_rising_atom_is_its_one_floor(outer):
+    w, t = cp.Variable(X.shape[1]), cp.Variable(n)
+    cost = cp.mean(outer(t)) + cp.sum_squares(w)
+    program = cp.Problem(cp.Minimize(cost), [t >= -cp.multiply(signs, X @ w)])
+    assert from_cvxpy(program).n_features == X.shape[1]
+    assert_same_value(program)
+    assert_duals_are_optimal(program)
