@@ -357,7 +357,7 @@ class Limits:
         if holds and upper - self._lower > step.tol * scale + allowed:
             share = max(scale / step.scale, _LEAST_SCALE) / 2 if scale < step.scale else 0.5
             posed = self._posed(carried, None if is_zero else values, proves=True)
-            proof = self._resumed(solve, posed, None, share)
+            proof = self._resumed(solve, posed, None if is_zero else values, share)
             rises = step.tol * scale < proof.lower_bound - self._lower < math.inf
             self._n_proofs += (bool(carried.any()) and not rises) or proof.status not in _PROVEN
             self._n_proofs += 2 * (proof.status in UNPROVEN and proof.excess == math.inf)

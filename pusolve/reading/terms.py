@@ -36,7 +36,6 @@ from pusolve.rows.columns import dense
 from pusolve.rows.matrices import are_equal, lone_entries, product
 from pusolve.rows.precise import precise_combination
 
-_LONG = 1000  # The rows of a 2-norm from which Clarabel is slow.
 _MOST_DENSE = 10**7  # Entries among which labels are looked for.
 _FLAT = 0.999  # A tilt that takes this share of a kink's slope leaves that side as good as flat.
 
@@ -312,9 +311,7 @@ class Terms:
             self._layout.matrix(z, np.ones(len(z))),
         )
         ids, signs = lone_entries(matrix) or (labels[:0], np.zeros(1))
-        # Unknowns of ours need no exact zeros, and with a matrix the interior point takes them.
-        is_plain = not z.vector.any() and (max(z.blocks, default=0) > 0 or len(z) < _LONG)
-        if np.all(np.abs(signs) == 1) and np.bincount(ids).max() == 1 and is_plain:
+        if np.all(np.abs(signs) == 1) and np.bincount(ids).max() == 1 and not z.vector.any():
             own = np.full(matrix.shape[1], len(weight))  # The last group holds all the others.
             own[ids], labels, matrix = labels, own, None
             weight = np.append(weight, 0.0)[: own.max() + 1]

@@ -10,7 +10,7 @@ import numpy as np
 from pusolve.certificate import Multipliers
 from pusolve.form import Form
 from pusolve.losses import Array, Shape, Wall
-from pusolve.penalties import Ball, Cone, Groups, norm_shape
+from pusolve.penalties import Ball, Cone, Groups, Length, norm_shape
 from pusolve.rows import Block, Indices
 from pusolve.solvers.native.arrow import Arrow
 from pusolve.solvers.native.systems import Stack
@@ -57,10 +57,11 @@ def penalty_rows(
 
 
 def _apart(shape: Shape, size: int) -> list[tuple[Shape, int]]:
-    """Return a run of rows with each of its cones on its own."""
-    if not isinstance(shape, Cone):
+    """Return a run of rows with each of its cones or groups on its own."""
+    if not isinstance(shape, Cone | Length):
         return [(shape, size)]
-    return [(Cone(Groups(np.zeros(n, np.intp))), n) for n in shape.groups.sizes.tolist()]
+    sizes = shape.groups.counts[shape.groups.leads].tolist()
+    return [(type(shape)(Groups(np.zeros(n, np.intp))), n) for n in sizes]
 
 
 class Design:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pusolve.form import Form
 from pusolve.losses import Wall
+from pusolve.penalties import Length
 from pusolve.rows.outputs import OutputRows
 from pusolve.solvers.batch import PATH_NEWTON
 from pusolve.solvers.native import compiled
@@ -88,9 +89,9 @@ class _Traits:
         most = _LARGE_ORDER if self.sparse else _DENSE_ORDER
         most = _FACTORABLE if not thin else _FACTORABLE // 2 if self.linear else most
         # The interior point takes a few cones, but multipliers do better than it does unfactored.
-        self.coupled = is_coupled(form, _FEW_CONES) or (
-            form.is_blockwise and (thin or order > most)
-        )
+        plain = (part.shape for part in side if part.source.columns is not None)
+        self.coupled = is_coupled(form, _FEW_CONES) or any(isinstance(s, Length) for s in plain)
+        self.coupled |= form.is_blockwise and (thin or order > most)
         self.dear = held and self.sharp and not self.coupled and order > most
         self.dear = self.dear and not (self.arrow and len(self.arrow.rest) <= most)
         self.order, self.work = order, form.n_entries * order

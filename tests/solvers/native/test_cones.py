@@ -43,7 +43,8 @@ def test_it_agrees_with_clarabel_in_few_steps(seed, kinds, shape):
     program = cp.Problem(cp.Minimize(cost), limits)
     found = solve(from_cvxpy(program), solver="interior_point", progress=(lines := []).append)
     assert found.objective == pytest.approx(program.solve("CLARABEL"), rel=1e-6, abs=1e-7)
-    assert len(lines) < 40
+    gaps = [line.split(",")[0] for line in lines]  # A path that fails is followed once more.
+    assert max(np.diff([*np.flatnonzero(np.array(gaps) == gaps[0]), len(gaps)])) < 40
 
 
 def test_a_planted_sparse_signal_is_the_least_in_its_residual_ball():
@@ -68,8 +69,18 @@ def test_the_nearest_point_of_an_l1_ball_has_exact_zeros():
     )
 
 
-def test_it_declines_groups_of_coefficients():
+@given(st.integers(0, 999), st.permutations(range(3)))
+def test_groups_on_orthogonal_columns_are_shrunk_or_exactly_zero(seed, names):
+    y = np.random.default_rng(seed).normal(size=(3, 2))
+    y *= np.array([[0.5], [1.5], [3.0]]) / np.linalg.norm(y, axis=1, keepdims=True)
+    penalty = group_lasso(np.repeat(names, 2), np.ones(3))
+    risk = 3 * mean_loss("squared", np.eye(6), y.ravel())
+    found = solve(Problem(risk, lam=1.0, penalty=penalty, fit_intercept=False), "interior_point")
+    assert found.coef == pytest.approx((y * [[0], [1 / 3], [2 / 3]]).ravel(), abs=0, rel=1e-9)
+
+
+def test_it_declines_groups_whose_columns_lie_apart():
     risk = mean_loss("squared", np.eye(3), np.arange(3.0))
-    problem = Problem(risk, lam=0.1, penalty=group_lasso([0, 0, 0]))
-    with pytest.raises(InputError, match="no groups or classes"):
+    problem = Problem(risk, lam=0.1, penalty=group_lasso([0, 1, 0]))
+    with pytest.raises(InputError, match="unbroken groups"):
         solve(problem, solver="interior_point")

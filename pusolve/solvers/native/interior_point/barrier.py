@@ -7,7 +7,7 @@ import numpy as np
 from pusolve.losses import Array, PerRow, Piece, Shape
 from pusolve.losses.piecewise import PieceTable, add_rows
 
-_VANISHING = 0.75  # A multiplier that the predictor step cuts to below this share is heading for 0.
+VANISHING = 0.75  # A multiplier that the predictor step cuts to below this share is heading for 0.
 
 
 class Group:
@@ -126,5 +126,5 @@ class Group:
     def on_kink(self) -> Array:
         """Return which rows of one piece end on their kink, going by a predictor step."""
         after = np.abs(self.multiplier + self.multiplier_step).max(axis=0, initial=0.0)
-        vanishing = after <= _VANISHING * self.multiplier.max(axis=0, initial=0.0)
+        vanishing = after <= VANISHING * self.multiplier.max(axis=0, initial=0.0)
         return vanishing[0] & bool(self.shape.pieces or self.shape.is_blockwise)

@@ -8,18 +8,16 @@ from pusolve.form import Form, Part
 from pusolve.losses import Array, PerRow, Shape
 from pusolve.penalties import Ball, Cone, Length, norm_shape
 from pusolve.solvers.native.design import is_flat
-from pusolve.solvers.native.interior_point.barrier import Group
+from pusolve.solvers.native.interior_point.barrier import VANISHING, Group
 
 MOST_CONES = 12  # Each takes a solve or two more in every step.
 _SOFT = 1e-4  # Along an axis that yields less, the misfit has lost the digits of the step in z.
 
 
 def _n_cones(part: Part) -> float:
-    """Lengths of coefficients count as too many, since they would need exact zeros."""
-    shape, is_stored = part.shape, part.source.columns is None
-    if isinstance(shape, Cone | Ball) or (isinstance(shape, Length) and is_stored):
+    if isinstance(shape := part.shape, Cone | Ball | Length):
         count = len(shape.groups.sizes)
-        return count if count == 1 or isinstance(shape, Cone) else math.inf
+        return count if np.count_nonzero(np.diff(shape.groups.labels)) < count else math.inf
     return math.inf if shape.is_blockwise else 0
 
 
@@ -182,4 +180,5 @@ class Round(Group):
         self._place(self._s + length * self._ds, self._x + length * self._dx)
 
     def on_kink(self) -> Array:
-        return np.zeros(len(self.weight))
+        is_tip = not self.shape.is_constraint and self._ds[0] <= (VANISHING - 1) * self._s[0]
+        return np.full(len(self.weight), is_tip)

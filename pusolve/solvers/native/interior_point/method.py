@@ -9,10 +9,10 @@ import numpy as np
 from pusolve.certificate import Iterate
 from pusolve.form import Form, Label
 from pusolve.losses import Array
-from pusolve.rows import Block
+from pusolve.rows import Block, add_all
 from pusolve.solvers.memory_limit import too_large
 from pusolve.solvers.native import augmented_lagrangian
-from pusolve.solvers.native.design import Design, stored
+from pusolve.solvers.native.design import Design, residual_cost, stored
 from pusolve.solvers.native.interior_point.cone import MOST_CONES, is_coupled
 from pusolve.solvers.native.interior_point.path import Path
 from pusolve.solvers.native.systems import Stack
@@ -26,6 +26,7 @@ _MOST_IDLE = 5  # The same, once only rounding error is left to remove.
 _CAREFUL = 1e7  # Up to so many operations a step, a failed path is followed again with more care.
 _WARM_TRIAL = 10  # By this iteration a warm start has cut μ a hundredfold, or was too far off.
 _PROMISING = 1e4  # The certificate may yet mend an estimated gap of this many times the allowed.
+_FADED = -30.0
 _INTERIOR = 0.05  # A dual with this share of the allowed gap is still well inside its bounds.
 
 
@@ -33,7 +34,7 @@ def _unsuited(form: Form) -> str | None:
     if form.is_quadratic and form.parts:
         return "a squared loss with an ℓ₂ penalty has a closed form"
     if is_coupled(form):
-        return f"it takes no groups or classes, and at most {MOST_CONES} balls, cones and 2-norms"
+        return f"it takes no classes, and at most {MOST_CONES} balls, cones and unbroken groups"
     if not all(part.shape.has_conjugate or part.shape.is_blockwise for part in form.parts):
         return "it needs the conjugate of each loss, which a user's function does not give"
     return None if form.in_memory else NEEDS_MEMORY
@@ -91,10 +92,9 @@ def follow_path(
             yield answer
         if idle > _MOST_IDLE or stalled > _MOST_STALLED:
             break
-        if objective < lowest:
-            lowest = objective
-            run.offer(iterate, "interior point: gap", gap, objective)
-        run.meter.check()
+        if objective < lowest or not count:
+            lowest, offered = objective, iterate
+        run.offer(offered, "interior point: gap", gap, objective)
         crawled = crawled + 1 if path.advance() < _SHORT and gap > _PROMISING * allowed else 0
         if crawled == _JAMMED and boost > 1 and run.may_be_infeasible:
             raise DivergenceError
@@ -110,11 +110,18 @@ def follow_path(
         yield best.answer(goal)
 
 
-def _miss(start: Iterate, part: Label, block: Block) -> float:
-    """Return the rows' share of a start's gap, with violations at a usual multiplier."""
+def _miss(start: Iterate, part: Label, block: Block) -> tuple[float, Array]:
+    """Return the rows' share of a start's gap, with violations at a usual multiplier, and of r."""
     z, shape = block.z(start.theta), part.shape
-    slack = shape.dual(z, start.slopes(part, block, z)).slack
-    return block.total(slack + (shape.violation(z) if shape.is_constraint else 0.0))
+    v, slack, _ = shape.dual(z, start.slopes(part, block, z))
+    slack = slack + (shape.violation(z) if shape.is_constraint else 0.0)
+    return block.total(slack), block.moment(block.signed(v))
+
+
+def _saves_steps(form: Form, start: Iterate) -> bool:
+    """An exponential takes a step for each unit that z has to go. Faded rows would run further."""
+    steep = [part for part in form.data if part.shape.width == np.inf and not part.shape.pieces]
+    return bool(steep) and all(part.rows.whole().z(start.theta).min() > _FADED for part in steep)
 
 
 def iterates(
@@ -122,10 +129,16 @@ def iterates(
 ) -> Iterator[Iterate]:
     # A point on the boundary is a poor start for this method, so a warm start is only checked.
     if start and form.penalty.is_quadratic:
-        miss = sum(form.each(partial(_miss, start)))
+        r = form.linear + form.penalty.ridge * start.theta
+        miss, r = add_all([(0.0, r), *form.each(partial(_miss, start))])
+        miss += residual_cost(form, start.theta, r)
         if miss <= _PROMISING * run.allowance(form, form.objective(start.theta)):
             yield start
-    yield from follow_path(form, run, stack=Stack.of(stored(form), start), iterative=iterative)
+    theta, error = (
+        (start.theta, form.scale) if start and _saves_steps(form, start) else (None, None)
+    )
+    stack = Stack.of(stored(form), start)
+    yield from follow_path(form, run, theta, error, stack, iterative=iterative)
     n = sum(part.rows.n_rows for part in form.parts)
     if not iterative and n * form.n_features * min(n, form.n_features) <= _CAREFUL:
         yield from follow_path(form, run, careful=True)
