@@ -62,7 +62,10 @@ def patience(form: Form) -> float:
     """Return the passes that an iterative method may make before factoring would have been done."""
     tied = sum(p.rows.n_rows for p in form.parts if not p.is_data and p.source.columns is None)
     cost = form.factoring_cost + min(tied, form.n_features) ** 3 / 36 / max(form.n_entries, 1)
-    return max(cost * (1 if form.is_quadratic else _FACTORISATIONS), _LEAST_PATIENCE)
+    again = cost
+    if form.has_smooth_penalties and form.penalty.is_strong and _order(form) < form.n_features:
+        again = min(_order(form) ** 3 / 36 / max(form.n_entries, 1), cost)  # The kernel is kept.
+    return max(cost + again * (0 if form.is_quadratic else _FACTORISATIONS - 1), _LEAST_PATIENCE)
 
 
 class _Traits:
@@ -200,7 +203,8 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     steps = _KINKED if it.sparse and it.coupled and is_flat else 1
     light = light and is_whole and it.walled and not it.outputs
     light = light and (is_hard or is_light(form, steps))
-    by_rows = is_one_kinked_loss(form) and not (it.tall or it.small)
+    has_kernel = it.small or (it.wide and not it.sparse and it.order <= _DENSE_ORDER)
+    by_rows = is_one_kinked_loss(form) and not (it.tall or has_kernel)
     by_path = it.coupled and not it.slight and (it.tall or not it.squares)
     blocks = (it.tied and not it.linear and it.order > _DENSE_ORDER) or (it.coupled and not it.many)
     swept = is_whole and by_rows and it.sparse and compiled.repays(form)
