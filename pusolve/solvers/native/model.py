@@ -94,12 +94,13 @@ def minimise_model(
     with suppress(TooSlowError):
         if not sharp:
             return Iterate(by_active_set(*given, form.penalty, brief))
-        limits = form.having(sharp)
-        if has_one_multiplier(limits) and (found := by_multiplier(limits, *given, brief)):
+        limits, is_damped = form.having(sharp), is_rough and factor().condition() > _SINGULAR
+        damping = _ROUGH * is_damped * hessian.diagonal()
+        damped = (hessian + np.diag(damping) if is_damped else hessian), gradient, theta
+        if has_one_multiplier(limits) and (found := by_multiplier(limits, *damped, brief)):
             return found
-        is_damped = is_rough and factor().condition() > _SINGULAR
-        damped = Cholesky(hessian, _ROUGH * hessian.diagonal()) if is_damped else factor()
-        if found := by_dual(limits, damped, gradient, theta, brief):
+        own = Cholesky(hessian, damping) if is_damped else factor()
+        if found := by_dual(limits, own, gradient, theta, brief):
             return found
     root = factor().root()
     rows = MemoryRows(root[:, :-1], offset=-root @ theta, one=root[:, -1])
