@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pusolve.certificate import Iterate
-from pusolve.form import Expansion, Form, expand
+from pusolve.form import Expansion, Form
 from pusolve.losses import Array
 from pusolve.solvers.native.continuation import Continuation
 from pusolve.solvers.native.descent import Descent
@@ -47,45 +47,19 @@ class TruncatedDescent(Descent):
         norm, ridge = float(np.linalg.norm(gradient)), form.penalty.ridge
         self._first_norm = max(self._first_norm, norm)
         enough = _enough(form, self.run, at.value, self._first_norm)
-        goal = max(min(_LOOSEST, np.sqrt(norm / (self._first_norm or 1))) * norm, 0.5 * enough)
+        share = min(_LOOSEST, np.sqrt(norm / (self._first_norm or 1)))
+        goal = max((10 * _EXHAUSTED if form.is_quadratic else share) * norm, 0.5 * enough)
         if norm <= enough:
             return gradient / (ridge.max() + at.curvature)
         D = self._stack.curvatures(self.smooth, at.theta)
-        return IterativeSystem(form, [(self._stack.block, D)], ridge, self.run, 0.0, 1000).step(
+        return IterativeSystem(form, [(self._stack.block, D)], ridge, self.run, 0.0, 5000).step(
             gradient, goal
         )
 
 
-def _quadratic(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    stack, ridge = Stack.of(form, start), form.penalty.ridge
-    # From zero, CG stays in the row space, so without a ridge it finds the answer of least norm.
-    theta = start.theta if start and ridge[:-1].any() else np.zeros(form.n_features + 1)
-    D = np.empty(len(stack.block))
-    for part, span in zip(form.parts, stack.spans, strict=True):
-        D[span] = part.shape.curvature
-    D *= stack.block.weight
-    first_norm, previous = 0.0, np.inf
-    for _ in range(200):
-        at = expand(form, theta, proof=True)
-        iterate, norm = (
-            Iterate(theta, expansion=at, state=stack),
-            float(np.linalg.norm(at.gradient)),
-        )
-        first_norm = first_norm or norm
-        if norm <= (enough := _enough(form, run, at.value, first_norm)):
-            yield iterate
-        run.offer(iterate, "conjugate gradients: gradient", norm, at.value)
-        if not at.value < previous:
-            break
-        previous, goal = at.value, max(0.5 * min(enough, norm), 1e-12 * norm)
-        system = IterativeSystem(form, [(stack.block, D)], ridge, run, 0.0, 5000)
-        theta = theta - system.step(at.gradient, goal)
-    yield Iterate(theta)
-
-
 def iterates(form: Form, start: Iterate | None, run: Run) -> Iterator[Iterate]:
-    if form.is_quadratic:
-        return _quadratic(form, start, run)
+    # From zero, CG stays in the row space, so without a ridge it finds the answer of least norm.
+    start = None if form.is_quadratic and not form.penalty.ridge[:-1].any() else start
     return follow(Continuation(form, run, TruncatedDescent), start)
 
 
