@@ -41,6 +41,13 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def multiplies_in_place() -> bool:
+    """Whether BLAS has kernels for small products, as OpenBLAS has for AVX-512."""
+    kinds = {getattr(library, "architecture", None) for library in _blas().lib_controllers}
+    return bool(kinds & {"SkylakeX", "Cooperlake", "SapphireRapids"})
+
+
 def _threaded() -> dict[LibController, int]:
     """Return the libraries that this thread may run on several threads, and on how many."""
     counts = {library: library.get_num_threads() or 1 for library in _blas().lib_controllers}

@@ -21,7 +21,7 @@ Flags = NDArray[np.bool_]
 
 _CACHE_ENTRIES = 2**18  # 2 MB: a second product over the same rows finds them in cache.
 _WIDE = 1000  # With more columns, it pays to look for those that no model uses.
-_UNPACKED = 5 * 10**5  # BLAS multiplies so small a product in place, which takes half the time.
+_UNPACKED = 5 * 10**5  # Some BLAS multiply so small a product in place, in half the time.
 _LONG_ROW = 48  # From this length on, a call for each row costs less than waiting for memory.
 _DENSE_IS_FASTER = 0.04  # Above this density BLAS beats a sparse matrix product.
 
@@ -124,12 +124,13 @@ class Block:
         X = self.X
         return sparse.csc_array((X.data**2, X.indices, X.indptr), X.shape[::-1])
 
-    def _runs(self, count: int) -> tuple[Array, Array]:
+    def _runs(self, count: int) -> tuple[Array, Array] | None:
         """Split dense rows into equal runs for a product with so many models, and a rest."""
         n, d = self.X.shape
         size = _UNPACKED // max(count * d, 1) // 16 * 16
-        count = n // size if size >= 64 and self.X.flags.c_contiguous else 0
-        return self.X[: count * size].reshape(count, size, d), self.X[count * size :]
+        if not (n >= size >= 64 and self.X.flags.c_contiguous and threads.multiplies_in_place()):
+            return None
+        return self.X[: n - n % size].reshape(-1, size, d), self.X[n - n % size :]
 
     def scores(self, theta: Array) -> Array:
         """Return f = Xw + b. Given a row of θ for each of many models, return a row for each."""
@@ -138,15 +139,16 @@ class Block:
                 used = np.append(theta[:, :-1].any(axis=0), True).nonzero()[0]
                 if 8 * len(used) < self.n_features:
                     return self.columns(used[:-1]).scores(theta[:, used])
+            W = theta[:, :-1].astype(self.X.dtype) if not self.is_sparse else theta[:, :-1]
             if self.is_sparse:
-                many = np.ascontiguousarray((self.X @ np.ascontiguousarray(theta[:, :-1].T)).T)
+                many = np.ascontiguousarray((self.X @ np.ascontiguousarray(W.T)).T)
+            elif runs := self._runs(len(W)):
+                many, split = np.empty((len(W), len(self)), W.dtype), len(self) - len(runs[1])
+                many[:, :split] = (runs[0] @ np.ascontiguousarray(W.T)).reshape(split, len(W)).T
+                many[:, split:] = W @ runs[1].T
             else:
-                W = np.ascontiguousarray(theta[:, :-1].T, self.X.dtype)
-                runs, rest = self._runs(len(theta))
-                many, split = np.empty((len(theta), len(self))), len(self) - len(rest)
-                many[:, :split] = (runs @ W).reshape(split, len(theta)).T
-                many[:, split:] = W.T @ rest.T
-            many += theta[:, -1:] * self.one
+                many = W @ self.X.T
+            many += theta[:, -1:].astype(many.dtype) * self.one
             return many
         X, w = self.X, theta[:-1]
         if self.is_sparse or not X.flags.forc:
@@ -183,13 +185,12 @@ class Block:
         if v.ndim == 2:
             if self.is_sparse:
                 pulls = (self._transposed @ v.T).T
+            elif runs := self._runs(len(v)):
+                V, split = v.astype(self.X.dtype, copy=False), len(self) - len(runs[1])
+                stacked = np.ascontiguousarray(V[:, :split].T).reshape(*runs[0].shape[:2], len(v))
+                pulls = V[:, split:] @ runs[1] + (runs[0].mT @ stacked).sum(axis=0).T
             else:
-                runs, rest = self._runs(len(v))
-                V, split = v.astype(self.X.dtype, copy=False), len(self) - len(rest)
-                pulls = V[:, split:] @ rest
-                if split:
-                    V = np.ascontiguousarray(V[:, :split].T).reshape(*runs.shape[:2], len(v))
-                    pulls += (runs.mT @ V).sum(axis=0).T
+                pulls = v.astype(self.X.dtype, copy=False) @ self.X
             ones = v @ self.one if np.ndim(self.one) else self.one * v.sum(axis=1)
             return np.concatenate([pulls, ones[:, None]], axis=1)
         out = np.empty(self.X.shape[1] + 1)
@@ -370,7 +371,8 @@ class Block:
     @cached_property
     def single(self) -> "Block":
         """Dense rows in single precision, whose products with many models are quicker."""
-        return self if self.is_sparse else replace(self, X=self.X.astype(np.float32))
+        own: Any = {name: np.float32(getattr(self, name)) for name in ("X", "weight", "y")}
+        return replace(self, **own)
 
     def magnitudes(self) -> "Block":
         """Return the rows with the absolute value of every entry."""
