@@ -27,7 +27,9 @@ _ARMIJO = 1e-3  # A full step must gain this share of what it predicts,
 _MISJUDGED = 0.6  # and leave or overshoot less than this share of the slope.
 _PROXIMAL_ROWS = 60  # For each column. A gap under ℓ₁ is of first order, so it takes more steps.
 _BEST_GAIN = 1e-5  # A step seldom leaves a smaller share of the gap than this.
-_SAMPLED = 6  # Rows in a Hessian, in units of n/d, which cost about as much as a pass.
+# Rows in a Hessian, in units of n/d. The first cost about as much as a pass. The second repay their
+# cost on dense rows without kinks, where the steps go on to the last digits.
+_SAMPLED = 6, 20
 _EXHAUSTED = 1e-11  # A decrement this far below the gap says that only rounding is left.
 
 
@@ -59,7 +61,8 @@ class Descent:
         self._curvature = 0.2 * min(slopes, 5 * form.usual_slope) * form.mass / form.scale
         n, d = form.n_rows, form.n_features
         # At most as costly as the pass itself. Where passes are what costs, never sample.
-        affordable = max(8 * d, _SAMPLED * n / d * min(1, d / 50) ** 2, _CHEAP_HESSIAN / d**2)
+        sampled = _SAMPLED[all(p.shape.width and p.rows.storage == "dense" for p in form.data)]
+        affordable = max(8 * d, sampled * n / d * min(1, d / 50) ** 2, _CHEAP_HESSIAN / d**2)
         self._budget = affordable if form.in_memory else np.inf
         self._cheap = n * d * d <= _CHEAP_HESSIAN or not form.in_memory
         self._pairs: list[tuple[Array, Array]] = []
