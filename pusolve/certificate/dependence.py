@@ -40,14 +40,14 @@ Factors = Literal["dense", "sparse"] | None
 
 
 class _Noise(NamedTuple):
-    """A direction whose scores are taken for rounding, and what is fitted of them.
+    """A direction whose scores are taken for rounding, and the kept columns' fit of them.
 
-    That is by the kept columns, and by a ``level``: centring leaves the same error in every row.
+    ``flat`` is their fit of a constant, unless they span that. Centring leaves one in every row.
     """
 
     direction: Array
     rest: Array
-    level: float
+    flat: Array | None
 
 
 @dataclass(frozen=True)
@@ -124,27 +124,22 @@ def _may_have_dual(theta: Array, recipe: Recipe | None, part: Label, block: Bloc
     return found
 
 
-def _precise_pulls(direction: Array, block: Block) -> Array:
-    """Return the moments of a direction's scores and of a constant, each followed by its total."""
-    if not len(block):
-        return np.zeros((2, len(direction) + 1))
-    both = precise_scores(block, direction).rounded(), 1.0
-    return np.array([np.append(block.moment(each), block.total(each)) for each in both])
+def _precise_pull(direction: Array, block: Block) -> Array:
+    return block.moment(precise_scores(block, direction).rounded()) if len(block) else 0 * direction
 
 
-def _agreement(slopes: Callable[[Block], Any], fit: _Noise, block: Block) -> Any:
+def _constant_pull(block: Block) -> tuple[Array, float]:
+    return block.moment(1.0), block.total(1.0)
+
+
+def _agreement(slopes: Callable[[Block], Any], fit: _Noise, level: float, block: Block) -> Any:
     if not len(block):
-        return np.zeros(5)
+        return np.zeros(7)
     scores, u = precise_scores(block, fit.direction).rounded(), slopes(block)
-    noise = scores - block.scores(fit.rest) - fit.level
-    sums = (
-        block.total(u * noise),
-        block.squares(u * noise),
-        block.total(noise**2),
-        block.total(u * u),
-        block.total(scores**2),
-    )
-    return np.array(sums)
+    constant = 0.0 if fit.flat is None else 1 - block.scores(fit.flat)
+    noise = scores - block.scores(fit.rest) - level * constant
+    products = u * noise, noise**2, u * u, scores**2, noise * constant, constant**2
+    return np.array([block.squares(u * noise), *map(block.total, products)])
 
 
 def _slopes(theta: Array, recipe: Recipe, part: Label, block: Block) -> Array:
@@ -155,7 +150,7 @@ def _mean_slopes(side: int, labelled: bool, block: Block) -> Any:
     return side * (block.y if labelled else 1.0)
 
 
-def _explains(form: Form, theta: Array, recipe: Recipe, fit: _Noise) -> bool:
+def _explains(form: Form, theta: Array, recipe: Recipe, fit: _Noise, level: float = 0.0) -> bool:
     """Whether the scores of a direction, less their fit, follow the dual beyond chance.
 
     Then they are no rounding noise, however small, and large coefficients would fit them.
@@ -164,13 +159,16 @@ def _explains(form: Form, theta: Array, recipe: Recipe, fit: _Noise) -> bool:
     for factor, mean in form.means:
         slopes = partial(_mean_slopes, 1 if factor > 0 else -1, mean.labelled)
         terms.append((mean.source.view(abs(factor)), slopes))
-    sums = (rows.reduce(partial(_agreement, slopes, fit)) for rows, slopes in terms)
-    along, spread, noise, size, whole = add_all(sums)
+    sums = add_all(rows.reduce(partial(_agreement, slopes, fit, level)) for rows, slopes in terms)
+    spread, along, noise, size, whole, mean, mass = sums
     if noise <= _EXPLAINED**2 * whole:
         return False
     by_chance = along**2 <= _CHANCE * spread and (along**2 < 0.9 * noise * size or form.n_rows < 10)
     is_fitted = size <= (_ROUNDING * form.usual_slope) ** 2 * 1e8 * form.mass
-    return not (by_chance or is_fitted or along**2 <= _SLIGHT * noise * size)
+    if by_chance or is_fitted or along**2 <= _SLIGHT * noise * size:
+        return False
+    # A constant can only excuse them. One that is fitted to noise follows residuals with a mean.
+    return bool(level or not mean) or _explains(form, theta, recipe, fit, mean / mass)
 
 
 def _touched(block: Block) -> Array:
@@ -246,15 +244,19 @@ def dependence(
     is_computed = any(source.is_computed for source, _ in terms)
     rounding = rank_noise(count, len(columns)) if is_computed else _ROUNDING * np.sqrt(lengths)
     flat = (residuals <= rounding**2 * sizes) & ~covered[pivots.dropped]
-    trusted = []
+
+    def fitted(pull: Array) -> Array:
+        fit = np.zeros(len(theta))
+        fit[columns[pivots.kept]] = pivots.solve(pull[columns[pivots.kept]])
+        return fit
+
+    (pull, mass), trusted = over_rows(_constant_pull), []
+    level = None if mass - pull @ fitted(pull) <= _SPANNED * mass else fitted(pull)
     # What a linear term of one row misses of a long sum would always seem to follow the dual.
     for k in np.flatnonzero(flat & ~((lengths > 1) & bool(sums)))[:_MOST_TESTED]:
         direction = np.zeros(len(theta))
         direction[columns] = null[:, k]
-        pulls, fits = over_rows(partial(_precise_pulls, direction)), np.zeros((2, len(theta)))
-        fits[:, columns[pivots.kept]] = [*map(pivots.solve, pulls[:, columns[pivots.kept]])]
-        along, left = pulls[:, -1] - pulls[:, :-1] @ fits[1]
-        level = along / left if left > _SPANNED * pulls[1, -1] else 0.0
-        trusted.append(_Noise(direction, fits[0] - level * fits[1], level))
+        rest = fitted(over_rows(partial(_precise_pull, direction)))
+        trusted.append(_Noise(direction, rest, level))
     kept = np.setdiff1d(columns, columns[pivots.dropped[flat]])
     return Dependence(kept, bool(flat.any()), tuple(trusted), columns[covered])

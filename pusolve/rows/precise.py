@@ -43,7 +43,9 @@ def _grouped(index: Any, count: int, axis: int) -> tuple[Summation, Summation]:
 
 def precise_scores(block: Block, theta: Array) -> Pair:
     """Return each aᵢ·θ."""
-    sums = []
+    sums, used = [], np.append(np.flatnonzero(theta[:-1]), -1)
+    if 2 * len(used) < len(theta) and not block.is_sparse:
+        block, theta = block.columns(used[:-1]), theta[used]
     for _, run in _runs(block):
         values, rows, columns = _entries(run)
         sums.append(sum_pairs(two_product(values, theta[columns]), *_grouped(rows, len(run), 1)))

@@ -192,3 +192,13 @@ def test_nested_groups_on_more_columns_than_rows_are_proven_without_a_qr(monkeyp
     program.solve(method="pusolve")
     # No group is zero, so the objective is smooth there, and its gradient vanishes.
     assert np.abs(program.objective.expr.grad[w].toarray()).max() < 1e-9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_mean_of_the_residuals_is_not_taken_for_a_fit_of_a_kernels_rounding(seed):
+    rng, a = np.random.default_rng(seed), cp.Variable(300)
+    rows = rng.normal(size=(300, 2))
+    K, seen = rows @ rows.T, rows[:, 0] + 2 + rng.normal(size=300)
+    cost = cp.sum_squares(K @ a - seen) + cp.quad_form(a, cp.psd_wrap(K))
+    expected = seen @ np.linalg.solve(K + np.eye(300), seen)
+    assert cp.Problem(cp.Minimize(cost)).solve(method="pusolve") == pytest.approx(expected)
