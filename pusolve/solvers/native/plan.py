@@ -80,7 +80,7 @@ class _Traits:
         self.lines = all(part.shape.is_polyhedral for part in form.data)
         self.walled = not all(part.is_smooth for part in side)
         chains = [part for part in side if not part.is_smooth and part.source.columns is None]
-        self.chained = bool(chains)
+        self.chained = sum(part.rows.n_rows for part in chains)
         self.n_chained = sum(part.rows.n_rows for part in chains if not part.shape.is_blockwise)
         self.linear = self.lines and not form.penalty.is_strong  # Iterating is slow on those.
         # The factors.
@@ -193,13 +193,13 @@ def _ladder(form: Form, *, is_whole: bool) -> list[tuple[Any, list[Method], str]
     it = _Traits(form)
     if is_whole and (it.sharp or not form.penalty.is_strong) and form.is_structured:
         why, safe = "its factors are sparse", [INTERIOR_POINT, CLARABEL, AUGMENTED_LAGRANGIAN]
-        least = _TANGLED[it.chained] if it.order > 2 * _LARGE_ORDER or not it.chained else 1.0
+        least = _TANGLED[it.chained > 0] if it.order > 2 * _LARGE_ORDER or not it.chained else 1.0
         filled = form.fill > least and it.sparse and not it.kinked and not it.arrow
         tangled = filled, [NEWTON_CG, INTERIOR_POINT_CG, CLARABEL], "its factors would fill in"
         return [(it.is_conic, [CLARABEL], why), tangled, (True, safe, why)]
     light = (it.kinked and form.is_blockwise) or (it.sparse and (it.kinked or it.squares))
     is_hard = it.sparse and it.wide and it.linear and it.coupled and it.work <= _BACKEND_WORK
-    is_flat = it.kinked or not form.data or it.n_chained > form.n_features
+    is_flat = it.kinked or not form.data or it.chained > form.n_features
     steps = _KINKED if it.sparse and it.coupled and is_flat else 1
     light = light and is_whole and it.walled and not it.outputs
     light = light and (is_hard or is_light(form, steps))
