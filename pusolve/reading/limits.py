@@ -25,7 +25,7 @@ from pusolve.reading.affine import ROUNDING, Affine, Values, at_largest, largest
 from pusolve.reading.functions import ABSENT, Exp, Power
 from pusolve.reading.model import Condition, Model, Summand, UnreadableError, Use
 from pusolve.reading.shifts import pin_shifts
-from pusolve.reading.slacks import remove_slacks
+from pusolve.reading.slacks import cancel_slope, remove_slacks
 from pusolve.reading.translation import Translation
 from pusolve.solvers.solution import UNPROVEN, Solution, Status
 
@@ -221,6 +221,9 @@ class Limits:
             for key, side in product(at, (-1.0, 1.0)) if far < np.inf else ():
                 rows = Affine.variable(key, len(at[key])).times(side)
                 model.conditions.append(Condition(rows.with_offset(rows.offset - far)))
+        if at and proves and costs:
+            for key in sorted({key for each in self._limits for key in each.rest.blocks}):
+                cancel_slope(model, key, at)
         remove_slacks(model)
         return Translation(model)
 
@@ -357,7 +360,7 @@ class Limits:
         if holds and upper - self._lower > step.tol * scale + allowed:
             share = max(scale / step.scale, _LEAST_SCALE) / 2 if scale < step.scale else 0.5
             posed = self._posed(carried, None if is_zero else values, proves=True)
-            proof = self._resumed(solve, posed, None if is_zero else values, share)
+            proof = self._resumed(solve, posed, None, share)
             rises = step.tol * scale < proof.lower_bound - self._lower < math.inf
             self._n_proofs += (bool(carried.any()) and not rises) or proof.status not in _PROVEN
             self._n_proofs += 2 * (proof.status in UNPROVEN and proof.excess == math.inf)

@@ -34,6 +34,39 @@ def remove_slacks(model: Model) -> None:
                     del model.sizes[key]
 
 
+def cancel_slope(model: Model, key: int, at: Values) -> None:
+    """Lower a model's objective, so that its linear terms no longer keep a variable from removal.
+
+    A share of the variable's only other cost becomes its tangent, which cancels them. Under one
+    condition alone that loses nothing at the optimum, if the values are there.
+    """
+    uses = [(s, line) for s in model.summands for line in s.lines if key in line.rows.blocks]
+    linear, bent = ([use for use in uses if use[0].is_linear == each] for each in (True, False))
+    if len(bent) != 1 or sum(key in each.rows.blocks for each in model.conditions) != 1:
+        return
+    ((cost, line),), size = bent, model.sizes[key]
+    f, entries = cost.function, line.rows.blocks[key].entries()
+    if not (_rises(cost) and entries and _covers(*entries, size)) or (f and f.width):
+        return
+    z = line.rows.at(at)
+    value, slope = (f.value(z), f.slope(z)) if f else (z, np.ones(size))
+    pulls = (use.rows.blocks[key].pull(each.weight) for each, use in linear)
+    pull = sum(pulls, np.zeros(size))[entries[0]]
+    share = np.where(pull == 0, 0.0, -pull / entries[1] / slope)
+    if np.all((share >= 0) & (share <= cost.weight)):
+        tangent = line.rows.without(key).times(slope) + Affine.constant(value - slope * z)
+        model.summands.append(Summand(share, [Use(tangent)], None, cost.source))
+        cost.weight = cost.weight - share
+        for _, use in linear:
+            use.rows = use.rows.without(key)
+
+
+def _rises(cost: Summand) -> bool:
+    """Whether a summand is curved, and rises with each of its lines."""
+    is_rising = cost.function.fades if cost.function else cost.lines[1:]
+    return bool(is_rising and cost.weight.min() >= 0)
+
+
 def _covers(ids: Indices, factors: Array, size: int) -> bool:
     """Whether some rows hold each entry of a variable once."""
     return len(ids) == size and bool(factors.all() and np.bincount(ids, minlength=size).all())
@@ -43,8 +76,7 @@ def _substitute(model: Model, key: int) -> bool:
     size, conditions = model.sizes[key], [c for c in model.conditions if key in c.rows.blocks]
     lines = [line for each in model.costs for line in each.lines if key in line.rows.blocks]
     # A line that a cost rises with is as good as held below a limit.
-    costs = (s for s in model.summands if (s.function.fades if s.function else s.lines[1:]))
-    rising = {line for each in costs if each.weight.min() >= 0 for line in each.lines}
+    rising = {line for each in filter(_rises, model.summands) for line in each.lines}
     is_idle = rising.issuperset(lines) and not any(each.is_equality for each in conditions)
     if not conditions or not (is_idle or any(each.is_equality for each in conditions)):
         return False

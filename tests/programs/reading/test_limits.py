@@ -1,5 +1,7 @@
 """Smooth atoms in constraints and inside other atoms, and second-order cones as typed."""
 
+from unittest.mock import patch
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -285,3 +287,21 @@ def test_a_slack_under_a_rising_atom_is_its_one_floor(outer):
     assert from_cvxpy(program).n_features == X.shape[1]
     assert_same_value(program)
     assert_duals_are_optimal(program)
+
+
+@pytest.mark.parametrize(
+    "outer", [cp.log_sum_exp, lambda t: cp.sum_largest(t, 9), lambda t: cp.sum(cp.logistic(t - 2))]
+)
+@pytest.mark.parametrize("ceiling", [None, 0.75])
+def test_a_rising_atom_of_losses_is_bounded_from_below_without_an_unknown_for_each(outer, ceiling):
+    w, t, sizes = cp.Variable(X.shape[1]), cp.Variable(n), []
+    rules = [cp.logistic(-cp.multiply(signs, X @ w)) <= t, *([t <= ceiling] if ceiling else [])]
+    program = cp.Problem(cp.Minimize(outer(t) + cp.sum_squares(w - 1)), rules)
+    expected = program.solve(**TIGHT)
+    with patch(
+        "pusolve.cvxpy_method.solve",
+        lambda problem, **given: sizes.append(problem.n_features) or solve(problem, **given),
+    ):
+        assert program.solve(method="pusolve") == pytest.approx(expected, rel=1e-7)
+    assert program.solver_stats.extra_stats.lower_bound <= expected * (1 + 1e-9)
+    assert ceiling or max(sizes) < n

@@ -26,7 +26,6 @@ _MOST_IDLE = 5  # The same, once only rounding error is left to remove.
 _CAREFUL = 1e7  # Up to so many operations a step, a failed path is followed again with more care.
 _WARM_TRIAL = 10  # By this iteration a warm start has cut μ a hundredfold, or was too far off.
 _PROMISING = 1e4  # The certificate may yet mend an estimated gap of this many times the allowed.
-_FADED = -30.0
 _INTERIOR = 0.05  # A dual with this share of the allowed gap is still well inside its bounds.
 
 
@@ -118,12 +117,6 @@ def _miss(start: Iterate, part: Label, block: Block) -> tuple[float, Array]:
     return block.total(slack), block.moment(block.signed(v))
 
 
-def _saves_steps(form: Form, start: Iterate) -> bool:
-    """An exponential takes a step for each unit that z has to go. Faded rows would run further."""
-    steep = [part for part in form.data if part.shape.width == np.inf and not part.shape.pieces]
-    return bool(steep) and all(part.rows.whole().z(start.theta).min() > _FADED for part in steep)
-
-
 def iterates(
     form: Form, start: Iterate | None, run: Run, *, iterative: bool = False
 ) -> Iterator[Iterate]:
@@ -134,11 +127,7 @@ def iterates(
         miss += residual_cost(form, start.theta, r)
         if miss <= _PROMISING * run.allowance(form, form.objective(start.theta)):
             yield start
-    theta, error = (
-        (start.theta, form.scale) if start and _saves_steps(form, start) else (None, None)
-    )
-    stack = Stack.of(stored(form), start)
-    yield from follow_path(form, run, theta, error, stack, iterative=iterative)
+    yield from follow_path(form, run, stack=Stack.of(stored(form), start), iterative=iterative)
     n = sum(part.rows.n_rows for part in form.parts)
     if not iterative and n * form.n_features * min(n, form.n_features) <= _CAREFUL:
         yield from follow_path(form, run, careful=True)
