@@ -202,7 +202,7 @@ def _may_be_level(reading: Translation | Limits, found: Solution) -> bool:
 @np.errstate(all="ignore")
 def _first_proven(program: cp.Problem, attempts: _Attempts, is_warm: bool) -> _Answer:
     """Solve one reading of the program after another, until one leads to a proof."""
-    reading = read(program, may_square=True, may_rotate=attempts.is_free)
+    reading = read(program, may_square=True, may_round=attempts.is_free)
     if reading.model.doubts:
         if _is_beyond_doubt(*(found := _answer(program, reading, attempts, is_warm))):
             return found

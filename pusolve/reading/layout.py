@@ -27,7 +27,8 @@ class Layout:
 
     def __init__(self, model: Model, curves: list[Curve]) -> None:
         bent = [curve for curve in curves if curve.function is not None and curve.z.blocks]
-        found = (entry for entry in _candidates(model, bent) if _is_intercept(entry, model, bent))
+        entries = levels(model, max((curve.z for curve in bent), key=len)) if bent else ()
+        found = (entry for entry in entries if _is_intercept(entry, model, bent))
         self.is_literal, self.ease, self._sizes = model.is_literal, model.ease, model.sizes
         self.intercept = None if self.is_literal else next(found, None)
         self.has_one = any(
@@ -61,12 +62,12 @@ class Layout:
         return compacted(matrix if is_ordered else matrix[:, places])
 
     def intercept_column(self, z: Affine) -> Array:
-        return np.zeros(len(z)) if self.intercept is None else _column(z, self.intercept)
+        return np.zeros(len(z)) if self.intercept is None else column(z, self.intercept)
 
     def scale(self, z: Affine) -> Array:
         """Return each row's factor that leaves the user's matrices as they are, if one does."""
-        if (column := self.intercept_column(z)).any():
-            return column
+        if (own := self.intercept_column(z)).any():
+            return own
         first, *others = (b.scale for key, b in z.blocks.items())
         if not all(np.array_equal(abs(first), abs(s)) for s in others):
             return np.ones(len(z))
@@ -91,29 +92,28 @@ def compacted(matrix: Any) -> Any:
     return dense(matrix) if is_full else matrix
 
 
-def _column(z: Affine, entry: Entry) -> Array:
+def column(z: Affine, entry: Entry) -> Array:
     if (block := z.blocks.get(entry[0])) is None:
         return np.zeros(len(z))
     return block.scale * column_of(block.matrix, entry[1])
 
 
-def _candidates(model: Model, curves: list[Curve]) -> Iterator[Entry]:
-    """Yield the entries that the longest curve adds to every row or takes from it."""
-    if not curves or sum(model.sizes.values()) == 1:
+def levels(model: Model, z: Affine) -> Iterator[Entry]:
+    """Yield the entries that seem to be added to every row or taken from it."""
+    if sum(model.sizes.values()) == 1:
         return
-    blocks = max(curves, key=lambda curve: len(curve.z)).z.blocks
-    for key in sorted(blocks, key=model.sizes.__getitem__):
-        matrix = blocks[key].matrix
+    for key in sorted(z.blocks, key=model.sizes.__getitem__):
+        matrix = z.blocks[key].matrix
         ends = np.abs(dense(matrix[[0, matrix.shape[0] // 2, matrix.shape[0] - 1]]))
         yield from ((key, int(j)) for j in np.flatnonzero(np.all(ends == 1, axis=0)))
 
 
 def _is_intercept(entry: Entry, model: Model, curves: list[Curve]) -> bool:
     """Whether an entry is free, is in every score of every loss, and is in no norm."""
-    if any(_column(each.rows, entry).any() for each in model.conditions):
+    if any(column(each.rows, entry).any() for each in model.conditions):
         return False
     for curve in curves:
-        function, z, size = curve.function, curve.z, np.abs(_column(curve.z, entry))
+        function, z, size = curve.function, curve.z, np.abs(column(curve.z, entry))
         assert function is not None
         if not size.any():
             if not function.is_norm or (function.is_loss and z.vector.any()):

@@ -7,6 +7,7 @@ import numpy as np
 
 from pusolve.errors import InputError
 from pusolve.public import Problem
+from pusolve.reading.centring import centre
 from pusolve.reading.cones import square_balls
 from pusolve.reading.limits import Limits
 from pusolve.reading.model import UnreadableError
@@ -49,14 +50,14 @@ def read(
     program: cp.Problem,
     may_square: bool = False,
     is_tight: bool = False,
-    may_rotate: bool = False,
+    may_round: bool = False,
     **options: Any,
 ) -> Translation | Limits:
     """Return a program's problem, or what poses several if it has smooth limits.
 
     With ``may_square``, an objective that is one 2-norm becomes that norm's square, which has the
     same minimisers and is far quicker to solve. With ``is_tight``, balls become smooth limits.
-    With ``may_rotate``, small limits on squares become cones. Other options are the ``Model``'s.
+    With ``may_round``, the rewritings that leave a doubt are made. Other options are the model's.
     """
     if not isinstance(program, cp.Problem):
         raise InputError(
@@ -78,7 +79,8 @@ def read(
                 rebase_maxima(model)
                 if is_tight:
                     square_balls(model)
-                if may_rotate:
+                if may_round:
+                    centre(model)
                     rotate(model)
                 if any(each.is_limit for each in model.conditions):
                     return Limits(model)
