@@ -41,6 +41,7 @@ COVARIATES = {
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("kind", COVARIATES)
 @pytest.mark.parametrize(("n", "d"), [(300, 20), (80, 300)])
 def test_a_lasso_path_beside_free_covariates_is_that_of_their_residuals(kind, n, d):

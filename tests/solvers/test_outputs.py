@@ -275,6 +275,7 @@ def dated(origin, unit):
     return Z + origin * np.eye(4)[0], Z, labels
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize(("origin", "unit"), [(20240000, 1), (1.7e9, 30), (1.7e12, 1e7), (0, 1e10)])
 @pytest.mark.parametrize(("q", "penalty"), [(2, l2()), (1, l1())])
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])

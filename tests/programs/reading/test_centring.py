@@ -29,6 +29,7 @@ def program_of(name, X, level):
     return cp.Problem(cp.Minimize(cost + cp.norm1(w[:6]) / 100), rules), f
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("name", SPELLINGS)
 @pytest.mark.parametrize("level", [1, -1, "a column"])
 def test_far_columns_change_no_value_score_or_dual(name, level):

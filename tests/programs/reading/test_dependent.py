@@ -7,6 +7,7 @@ from scipy import sparse
 
 from pusolve import from_cvxpy, solve
 from tests.programs.reading.oracle import assert_same_value
+from tests.thinning import only
 
 N = 5400  # More unknowns than a dense proof takes.
 rng = np.random.default_rng(0)
@@ -42,6 +43,7 @@ def unwrapping(x):
     return sum(cp.norm1(each - OUTCOME[: each.size]) for each in slopes)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("is_centred", [False, True])
 @pytest.mark.parametrize(
     "cost", [trend_beside_dummies, trend_beside_a_line, trend_and_season, fixed_effects, unwrapping]
@@ -57,7 +59,7 @@ def test_the_room_of_a_long_equality_does_not_drown_that_of_the_other_rows():
     assert solve(from_cvxpy(program)).solver == "cvxpy:clarabel"  # The first answer is proven.
 
 
-@pytest.mark.parametrize("size", [1e-5, 1e-8, 1e-11])
+@pytest.mark.parametrize("size", only([1e-5, 1e-8, 1e-11], 1e-5, 1e-11))
 def test_a_column_that_only_nearly_depends_on_the_effects_is_not_left_out(size):
     """Its faint part fits the outcome exactly."""
     faint = 1.0 * (PERIOD == 0) + size * np.sign(OUTCOME)
@@ -84,7 +86,7 @@ def test_moments_that_contradict_each_other_stop_the_interior_point_early():
     assert program.solver_stats.extra_stats.passes < 200
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", only(range(3), 1))
 def test_an_ordinal_machine_under_l1_on_nested_dummies(seed):
     rng, n = np.random.default_rng(seed), 3000
     H = np.eye(6)[rng.choice(6, n, p=rng.dirichlet([3] * 6))]

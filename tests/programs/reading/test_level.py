@@ -35,6 +35,7 @@ GAPS = {
 }
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("level", LEVELS)
 @pytest.mark.parametrize("gap", GAPS)
 @quick

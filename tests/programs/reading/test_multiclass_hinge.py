@@ -38,6 +38,7 @@ def program(spelling, n, d, K, penalty=lambda W: 0, own=1.0):
     return cp.Problem(cp.Minimize(loss + 0.003 * penalty(W)), rules)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("spelling", [by_axis, by_class, by_least, with_slacks])
 @pytest.mark.parametrize("shape", [(90, 4, 2), (90, 4, 3), (20, 30, 3), (60, 2, 18)])
 def test_the_labels_scores_go_into_the_largest(spelling, shape):

@@ -6,6 +6,7 @@ import pytest
 
 from pusolve import PusolveWarning
 from tests.programs.reading.oracle import TIGHT
+from tests.thinning import only
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 rng = np.random.default_rng(0)
@@ -53,7 +54,7 @@ def test_the_soft_maximum_of_separated_margins_is_unbounded():
     assert program.solve(method="pusolve", time_limit=20) == -np.inf
 
 
-@pytest.mark.parametrize("share", [1.0, 1 / 12])
+@pytest.mark.parametrize("share", only([1.0, 1 / 12], 1 / 12))
 def test_labels_that_were_multiplied_into_few_rows_are_found_again(share):
     wide, labels, w = rng.normal(size=(12, 30)), 1.0 * (mixed[:12] > 0), cp.Variable(30)
     likelihood = labels @ wide @ w - cp.sum(cp.logistic(wide @ w))

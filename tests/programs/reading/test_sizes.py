@@ -163,6 +163,7 @@ def test_bounds_that_cross_only_by_rounding_meet():
     assert program.solve(method="pusolve") == np.inf
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize(("room", "accuracy"), [(0, 3e-7), (1e-12, 3e-7), (1e-7, 1e-8)])
 @pytest.mark.parametrize("root", [1, 2])
 def test_a_ball_set_to_an_earlier_optimum_is_proven(room, accuracy, root):

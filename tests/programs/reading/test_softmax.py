@@ -54,6 +54,7 @@ def test_separated_classes_have_the_infimum_zero(spelling):
     assert_infimum(least(spelling(X, X.argmax(axis=1), np.full(21, 1 / 21))), 0.0)
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("spelling", SPELLINGS)
 @pytest.mark.parametrize("is_discrete", [False, True])
 def test_a_column_of_one_class_only_takes_its_rows_out(spelling, is_discrete):

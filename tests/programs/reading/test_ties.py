@@ -72,7 +72,7 @@ def test_a_margin_that_is_not_worth_opening_leaves_every_row_on_the_kink():
     assert program.solve(method="pusolve") == pytest.approx(0, abs=1e-12)
 
 
-@pytest.mark.parametrize("seed", [50951, 90721, 201951, 301573, 301851])
+@pytest.mark.parametrize("seed", [50951, 90721, 201951, 301573, *only([301851])])
 def test_a_small_program_is_given_room_too(seed):
     assert_same_value(Grammar(seed).bare_program())
 

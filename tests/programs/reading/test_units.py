@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pusolve import PusolveError
 from tests.programs.reading.grammar import Grammar
 from tests.programs.reading.oracle import TIGHT
+from tests.thinning import only
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 rng = np.random.default_rng(0)
@@ -40,6 +41,7 @@ def assert_unmoved(name, unit, origin):
     assert program.status == "optimal"
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("origin", [20.0, 400.0, 1e6])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_distant_origin_changes_nothing(name, origin):
@@ -62,7 +64,7 @@ def test_a_constant_that_cancels_a_large_linear_term_costs_no_accuracy():
     assert posed(spelling, 4096, -5e5).solve(method="pusolve") == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("unit", [1e2, 1e4])
+@pytest.mark.parametrize("unit", only([1e2, 1e4], 1e4))
 def test_a_limit_that_is_met_only_far_from_the_first_steps_is_not_called_infeasible(unit):
     x, z = cp.Variable(), cp.Variable()
     limits = [cp.huber(x / 100) <= 1, cp.huber(z - 1e4) <= 1]
