@@ -123,7 +123,9 @@ class _Search(Trial):
         if hopeful and self._once(self._promote_heavy):
             return True
         if finite and not hopeful:
-            return self._retreat()
+            # Only doubled precision tells what rounding the user's intercept costs on a kink.
+            cost = math.ulp(self.form.coordinates.origin(self.theta)) * self.form.mass * self.unit
+            return (found.slack <= self.allowed + 8 * cost and self._refine()) or self._retreat()
         # What the penalty's slack would be if every rounding error had fallen our way.
         nearest = clamp(self.aims(move.r), move.r - move.radius, move.r + move.radius)
         penalty = self.form.penalty

@@ -112,6 +112,16 @@ def test_an_exact_fit_is_certified(loss, solver):
     assert model(found) == pytest.approx([1, -2, 0.3, 0, 5], abs=1e-6)
 
 
+@quick
+@given(seeds, st.sampled_from([0.0, 1e-7]))
+def test_a_close_fit_on_a_high_level_is_forgiven_the_rounding_of_its_intercept(seed, noise):
+    rng = np.random.default_rng(seed)
+    X, coef = rng.normal(size=(15, 7)), np.r_[rng.normal(size=3) / 1000, np.zeros(4)]
+    y = X @ coef + 100 + noise * rng.normal(size=15)
+    risk = mean_loss(Loss.quantile(0.8), X, y, sample_weight=rng.random(15))
+    assert solve(Problem(risk, lam=0)).coef == pytest.approx(coef, abs=1e-12 + 30 * noise)
+
+
 def test_a_baseline_that_was_given_is_a_floor_under_the_scale():
     risk = mean_loss("squared", *regression(0))
     assert solve(Problem(risk, lam=0, baseline=50.0)).scale == 50
