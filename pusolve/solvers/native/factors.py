@@ -140,7 +140,10 @@ class OrthogonalFactor:
             return
         # Of all minimisers, take the shortest: remove the part that X cannot see.
         if len(Vt) < d:
-            seen = np.linalg.qr(Vt[:rank].T * scale)[0]
+            # With the large rows first, and pivoting, QR errs in each row by that row's rounding.
+            order = np.argsort(-scale[:, 0])
+            seen = np.empty((d, rank))
+            seen[order] = linalg.qr((Vt[:rank].T * scale)[order], mode="economic", pivoting=True)[0]
             self._root = seen @ (seen.T @ self._root)
         else:
             # Undoing the scale would magnify rounding noise on the small columns.

@@ -43,6 +43,18 @@ def test_ill_conditioned_fits_match_exact_arithmetic(degree, lam):
     assert correct_digits(found, np.array(list(exact), dtype=float)) >= 10
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wide_ridge_on_columns_of_any_units_matches_exact_arithmetic(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(12, 36)) * 10 ** rng.uniform(-12, 12, 36), rng.normal(size=12)
+    with mpmath.workdps(120):
+        A = mpmath.matrix(X)
+        kernel = A * A.T + 24 * mpmath.mpf(1e-14) * mpmath.eye(12)
+        exact = np.array(list(A.T * mpmath.lu_solve(kernel, mpmath.matrix(y))), dtype=float)
+    found = solve(RidgeProblem(X, y, lam=1e-14, fit_intercept=False)).coef
+    assert correct_digits(found, exact) >= 9
+
+
 @pytest.mark.parametrize("shape", [(50, 8), (8, 50), (9, 9)], ids=str)
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_dependent_columns_give_the_least_norm(shape, fit_intercept):
