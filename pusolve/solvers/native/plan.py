@@ -61,10 +61,10 @@ def _order(form: Form) -> int:
 def patience(form: Form) -> float:
     """Return the passes that an iterative method may make before factoring would have been done."""
     tied = sum(p.rows.n_rows for p in form.parts if not p.is_data and p.source.columns is None)
-    cost = form.factoring_cost + min(tied, form.n_features) ** 3 / 36 / max(form.n_entries, 1)
-    again = cost
+    a_pass = 36 * max(form.n_entries, 1)  # In units of the cube of a factored order.
+    again = cost = form.factoring_cost + min(tied, form.n_features) ** 3 / a_pass
     if form.has_smooth_penalties and form.penalty.is_strong and _order(form) < form.n_features:
-        again = min(_order(form) ** 3 / 36 / max(form.n_entries, 1), cost)  # The kernel is kept.
+        again = min(_order(form) ** 3 / a_pass, cost)  # The kernel is kept.
     return max(cost + again * (0 if form.is_quadratic else _FACTORISATIONS - 1), _LEAST_PATIENCE)
 
 
